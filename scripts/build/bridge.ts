@@ -1,0 +1,42 @@
+import { cp } from "node:fs/promises";
+import { join } from "node:path";
+import { ensureFolder } from "../../src/support/atomic.ts";
+import { contentKey } from "../../src/support/hash.ts";
+import { buildWithCmake } from "./cmake.ts";
+import { buildCachePath, projectPath } from "./layout.ts";
+import { requireToolchain } from "./toolchain.ts";
+
+/** The libraries of the bridge's parts, compiled against the llama.cpp build in `llama`. */
+export async function buildBridge(llama: string): Promise<string[]> {
+  const files = [...new Bun.Glob("**/*").scanSync(projectPath("ffi"))].sort();
+  const parts = new Set(files.flatMap((file) => file.match(/^(?!shared\/)(\w+)\/.*\.cpp$/)?.slice(1) ?? []));
+  const options = {
+    LLAMA_SOURCE: join(llama, "source"),
+    LLAMA_LIBRARIES: join(llama, "lib"),
+    ENGINE_SANITIZE: process.env.ENGINE_SANITIZE ? "ON" : "OFF",
+  };
+  const libraries: string[] = [];
+  for (const part of parts) {
+    const name = `libengine-${part}.so`;
+    const key = contentKey(JSON.stringify(options), await sourceKey(part, files));
+    const folder = await ensureFolder(buildCachePath(`bridge-${part}-${key}`), async (staging) => {
+      requireToolchain();
+      const output = projectPath("build/bridge");
+      const targets = [`engine-${part}`];
+      const built = await buildWithCmake({ label: "the bridge", source: projectPath("ffi"), output, options, targets });
+      await cp(join(built, name), join(staging, name));
+    });
+    libraries.push(join(folder, name));
+  }
+  return libraries;
+}
+
+/** A key of a part's own files, the shared ones, and the headers of other parts that it includes. */
+async function sourceKey(part: string, files: string[]): Promise<string> {
+  const read = (file: string) => Bun.file(projectPath("ffi", file)).text();
+  const own = files.filter((file) => file.startsWith(`${part}/`) || file.startsWith("shared/") || !file.includes("/"));
+  const texts = await Promise.all(own.map(read));
+  const borrowed = (file: string) =>
+    file.endsWith(".h") && texts.some((text) => text.includes(`#include "${file.split("/")[0]}/`));
+  return contentKey(...own, ...texts, ...(await Promise.all(files.filter(borrowed).map(read))));
+}

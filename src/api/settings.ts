@@ -1,0 +1,16 @@
+/** How the HTTP server listens and whom it answers. */
+export interface ApiSettings {
+  host: string;
+  /** 0 takes a free port. */
+  port: number;
+  /** Any one of these opens the API. With none it is open. */
+  apiKeys: string[];
+  /** `--allow-host`: names, besides loopback's own, that a request's `Host` may give. */
+  allowedHosts: string[];
+  /** `--allow-origin`: origins whose pages may call the API; `*` is all. */
+  allowedOrigins: string[];
+  /** `--embedding-token-ids`: whether token ids sent to `/v1/embeddings` are the model's own. */
+  embeddingTokenIds: "refuse" | "model";
+  /** Whether `/` serves the page. */
+  page: boolean;
+}

@@ -1,0 +1,3 @@
+export async function runChatChild(): Promise<void> {
+  throw new Error("the chat process is not written yet");
+}

@@ -1,0 +1,126 @@
+import type { Progress, Prompt, Route, Sampled, Sampling } from "../inference/generation.ts";
+
+export type ContentPart = { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array };
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  /** JSON text as the client or the model wrote it, which may be cut off. */
+  arguments: string;
+}
+
+export type Message =
+  | { role: "system" | "developer" | "user"; content: ContentPart[] }
+  | { role: "assistant"; content: ContentPart[]; reasoning?: string; toolCalls?: ToolCall[] }
+  | { role: "tool"; content: ContentPart[]; toolCallId?: string; name?: string };
+
+export type JsonObject = Record<string, unknown>;
+
+export interface Tool {
+  name: string;
+  description?: string;
+  /** A JSON schema. */
+  parameters: JsonObject;
+}
+
+/** What the reply's text must look like. */
+export type OutputFormat = { kind: "json"; schema?: JsonObject } | { kind: "grammar"; gbnf: string };
+
+export interface Conversation {
+  kind: "chat";
+  messages: Message[];
+  tools?: Tool[];
+  toolChoice?: "auto" | "none" | "required" | { name: string };
+  parallelToolCalls?: boolean;
+  /** `effort: "none"` turns thinking off. `budget` counts tokens. */
+  reasoning?: { effort?: string; budget?: number };
+  templateArguments?: JsonObject;
+  /** False leaves out the opening of the assistant's turn. */
+  addGenerationPrompt?: boolean;
+}
+
+/** A prompt that passes through no template. */
+export interface PlainPrompt {
+  kind: "plain";
+  /** Text and token ids in any order. The model's start token is added when the first is text. */
+  pieces: (string | number)[];
+}
+
+/** The gap between two pieces of a file, for a model with fill-in-the-middle tokens. */
+export interface Infill {
+  kind: "infill";
+  prefix: string;
+  suffix: string;
+  /** The beginning of the middle. */
+  middle?: string;
+  files?: { name?: string; text: string }[];
+}
+
+export type Input = Conversation | PlainPrompt | Infill;
+
+/** The one request that every dialect translates to. It asks for one reply. */
+export interface ReplyRequest {
+  input: Input;
+  format?: OutputFormat;
+  /** Over the server's defaults. */
+  sampling: Partial<Sampling>;
+  maxTokens?: number;
+  stop?: string[];
+  /** Asks for log-probabilities, with this many alternatives a token. */
+  logprobs?: number;
+  cachePrompt?: boolean;
+}
+
+export type Finish = { reason: "end" | "length" | "tool_calls" } | { reason: "stop_string"; stop: string };
+
+export interface Usage extends Progress {
+  /** The whole prompt, cached tokens included. */
+  promptTokens: number;
+  generatedTokens: number;
+  reasoningTokens: number;
+}
+
+/**
+ * The one event stream that every dialect translates from. Text is whole characters. A step's `tokens` come before
+ * the text that they complete, a `tool_call` before its `tool_arguments`, and `finish` once, last.
+ */
+export type ReplyEvent =
+  | { type: "tokens"; tokens: Sampled[] }
+  | { type: "reasoning"; text: string }
+  | { type: "content"; text: string }
+  | { type: "tool_call"; index: number; id: string; name: string }
+  | { type: "tool_arguments"; index: number; text: string }
+  | { type: "finish"; finish: Finish; usage: Usage };
+
+/** An accepted request. Leaving the loop cancels it; a failure is thrown as a `RequestError`. */
+export interface Reply extends AsyncIterable<ReplyEvent> {
+  readonly prompt: Prompt;
+  readonly route: Route;
+}
+
+/** A model's text side. Failures are `RequestError`s whose `field` uses the names of OpenAI's chat request. */
+export interface Chat {
+  /** The Jinja source in use. */
+  readonly template: string;
+  /** What a request's `sampling` is laid over. */
+  readonly sampling: Sampling;
+  /** Resolves once the request is queued. */
+  reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply>;
+  render(conversation: Conversation): Promise<string>;
+  countTokens(input: Input): Promise<number>;
+  stop(): Promise<void>;
+}
+
+/** The server's side of every reply. */
+export interface ChatSettings {
+  sampling: Sampling;
+  /** The limit of a request that sets none. */
+  maxTokens?: number;
+  /** Jinja source that replaces the model's own. */
+  template?: string;
+  templateArguments: JsonObject;
+  /** `none` leaves reasoning in the content. */
+  reasoningFormat: "auto" | "none";
+  /** Tokens of reasoning to allow; 0 turns thinking off. */
+  reasoningBudget?: number;
+}

@@ -1,0 +1,92 @@
+export const CACHE_TYPES = ["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"] as const;
+export type CacheType = (typeof CACHE_TYPES)[number];
+
+export type Pooling = "mean" | "cls" | "last" | "rank";
+
+/** Where draft tokens come from. Without `maxTokens`, each source has its own default. */
+export type DraftSettings =
+  | { kind: "none" }
+  | { kind: "ngram"; maxTokens?: number }
+  | {
+      kind: "model" | "mtp" | "dflash";
+      /** Absent for an MTP head inside the model's own file. */
+      path?: string;
+      maxTokens?: number;
+      minProbability?: number;
+    };
+
+/** Overrides of the model's own RoPE settings. */
+export interface RopeSettings {
+  scaling?: "none" | "linear" | "yarn";
+  frequencyBase?: number;
+  frequencyScale?: number;
+  yarnOriginalContext?: number;
+  yarnExtrapolationFactor?: number;
+  yarnAttentionFactor?: number;
+  yarnBetaFast?: number;
+  yarnBetaSlow?: number;
+}
+
+/** How to load and run one model. An absent field is chosen from the model and the device. */
+export interface ModelSettings {
+  /** The GGUF file, or the first of its shards. */
+  path: string;
+  task: "generate" | "embed" | "rerank";
+  pooling?: Pooling;
+  projector?: { path: string; offload: boolean };
+  adapters: { path: string; scale: number }[];
+  rope: RopeSettings;
+
+  /** `auto`, a profile's name such as `vulkan`, or a ggml name such as `Vulkan0`. */
+  device: string;
+  runtime?: string;
+  /** `HOST:PORT` of each node to split the model over. */
+  rpc: string[];
+  routePolicy?: string;
+  layaModel?: string;
+  prefill?: { device: string; minTokens: number };
+
+  /** The KV cells that all requests share. */
+  contextSize?: number;
+  parallel: number;
+  maxQueue: number;
+  threads?: number;
+  gpuLayers?: number;
+  /** `PATTERN=BUFFER_TYPE`, as llama-server's `-ot` takes them. */
+  tensorOverrides: string[];
+  batchSize: number;
+  microBatchSize?: number;
+  flashAttention: "auto" | "on" | "off";
+  cacheTypeK: CacheType;
+  cacheTypeV: CacheType;
+  unifiedKv?: boolean;
+  mmap: boolean;
+  mlock: boolean;
+
+  draft: DraftSettings;
+  /** Limits of the prompt cache's tiers in bytes; 0 turns one off. */
+  cacheRam?: number;
+  cacheDisk?: number;
+  warm: "auto" | "block" | "off";
+  watchdogSeconds: number;
+}
+
+export const DEFAULT_SETTINGS: Omit<ModelSettings, "path"> = {
+  task: "generate",
+  adapters: [],
+  rope: {},
+  device: "auto",
+  rpc: [],
+  parallel: 4,
+  maxQueue: 1024,
+  tensorOverrides: [],
+  batchSize: 2048,
+  flashAttention: "auto",
+  cacheTypeK: "f16",
+  cacheTypeV: "f16",
+  mmap: true,
+  mlock: false,
+  draft: { kind: "ngram" },
+  warm: "auto",
+  watchdogSeconds: 120,
+};

@@ -1,0 +1,39 @@
+import { join } from "node:path";
+import { type Static, Type } from "@sinclair/typebox";
+import { Value } from "@sinclair/typebox/value";
+import { UserError } from "../support/errors.ts";
+
+/** Raised whenever a signature or a record in `ffi/` changes meaning. */
+export const BRIDGE_ABI = 1;
+
+const Hashed = Type.Object({ name: Type.String(), sha256: Type.String() });
+
+/** `runtime.json`. */
+export const RuntimeManifest = Type.Object({
+  format: Type.Literal(1),
+  name: Type.String(),
+  bridgeAbi: Type.Integer(),
+  llamaVersion: Type.String(),
+  /** A key of all the libraries' content. */
+  hash: Type.String(),
+  patches: Type.Array(Hashed),
+  libraries: Type.Array(Hashed),
+  /** The bridge's parts: `core`, and the optional ones that were built. */
+  capabilities: Type.Array(Type.String()),
+});
+export type RuntimeManifest = Static<typeof RuntimeManifest>;
+
+/** One llama.cpp build with our bridge, in one folder. */
+export interface Runtime {
+  folder: string;
+  manifest: RuntimeManifest;
+}
+
+export async function readRuntime(folder: string): Promise<Runtime> {
+  const path = join(folder, "runtime.json");
+  const manifest: unknown = await Bun.file(path)
+    .json()
+    .catch(() => undefined);
+  if (!Value.Check(RuntimeManifest, manifest)) throw new UserError(`${path} is missing or damaged: delete ${folder}`);
+  return { folder, manifest };
+}

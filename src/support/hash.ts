@@ -1,0 +1,13 @@
+/** A short, stable name for some content. Parts are length-prefixed, so their boundaries count. */
+export function contentKey(...parts: (string | NodeJS.TypedArray)[]): string {
+  const hasher = new Bun.CryptoHasher("sha256");
+  for (const part of parts) hasher.update(`${part.length}:`).update(part);
+  return hasher.digest("hex").slice(0, 32);
+}
+
+/** The SHA-256 of a file in hex, read in bounded memory. */
+export async function fileSha256(path: string): Promise<string> {
+  const hasher = new Bun.CryptoHasher("sha256");
+  for await (const chunk of Bun.file(path).stream()) hasher.update(chunk);
+  return hasher.digest("hex");
+}
