@@ -1,0 +1,103 @@
+import { stat } from "node:fs/promises";
+import { basename } from "node:path";
+import type { Sampling } from "../inference/generation.ts";
+import { UserError } from "../support/errors.ts";
+import { contentKey } from "../support/hash.ts";
+import type { Metadata, Scalar } from "./gguf/metadata.ts";
+import { type Gguf, type GgufTensor, readGguf } from "./gguf/read.ts";
+import { modelStem } from "./gguf/shards.ts";
+import { elementCount, type TensorType } from "./gguf/tensor-types.ts";
+
+/** What a model's header says, read without loading it. Plain data, so it can cross to another process. */
+export interface ModelFacts {
+  /** The file to load: the first shard, where there are several. */
+  path: string;
+  files: string[];
+  name: string;
+  architecture: string;
+  /** 0 when the file states none. */
+  trainedContext: number;
+  layers: number;
+  parameters: number;
+  weightBytes: number;
+  /** 0 for a dense model. */
+  experts: number;
+  /** How many tensors there are of each type. */
+  tensorTypes: Partial<Record<TensorType, number>>;
+  /** The value of `onebit.hadamard_q4_0`, unchecked. */
+  hadamardStamp: Scalar | readonly Scalar[] | undefined;
+  /** Equal for models that compile to the same kernels, such as two fine-tunes in one quantization. */
+  geometryKey: string;
+  /** The sampling defaults that the model's makers recommend. */
+  sampling: Partial<Sampling>;
+}
+
+const SAMPLING_KEYS = [
+  ["temperature", "temp"],
+  ["topK", "top_k"],
+  ["topP", "top_p"],
+  ["minP", "min_p"],
+  ["repeatPenalty", "penalty_repeat"],
+  ["repeatLastN", "penalty_last_n"],
+] as const;
+
+/** Reads a model's facts. A file that is no model is a `UserError` that says what it is. */
+export async function readFacts(path: string): Promise<ModelFacts> {
+  return factsOf(await readGguf(path));
+}
+
+/** The facts of a header that is already read. */
+export function factsOf({ files, metadata, tensors }: Gguf): ModelFacts {
+  const [path] = files;
+  const architecture = metadata.string("general.architecture");
+  if (!architecture || tensors.length === 0) {
+    throw new UserError(
+      `${path} is a GGUF file but not a model: it has no ${architecture ? "weights" : "architecture"}`,
+    );
+  }
+  const tensorTypes: ModelFacts["tensorTypes"] = {};
+  for (const { type } of tensors) tensorTypes[type] = (tensorTypes[type] ?? 0) + 1;
+  return {
+    path,
+    files,
+    name: metadata.string("general.name") || modelStem(basename(path)),
+    architecture,
+    trainedContext: metadata.number(`${architecture}.context_length`) ?? 0,
+    layers: metadata.number(`${architecture}.block_count`) ?? 0,
+    parameters: tensors.reduce((total, { shape }) => total + elementCount(shape), 0),
+    weightBytes: tensors.reduce((total, { bytes }) => total + bytes, 0),
+    experts: metadata.number(`${architecture}.expert_count`) ?? 0,
+    tensorTypes,
+    hadamardStamp: metadata.get("onebit.hadamard_q4_0")?.value,
+    geometryKey: geometryKey(architecture, metadata, tensors),
+    sampling: samplingDefaults(metadata),
+  };
+}
+
+/**
+ * Names one state of a model's files, without reading them. Any write changes a file's ctime, which no tool can set
+ * back, so changed weights never keep a key. Sampling the weights would miss a fine-tune of a few rows. A copy gets
+ * a new key, which costs only a cold cache.
+ */
+export async function modelContentKey({ files }: Pick<ModelFacts, "files">): Promise<string> {
+  const stats = await Promise.all(files.map((file) => stat(file, { bigint: true })));
+  return contentKey(...stats.map(({ ino, size, mtimeNs, ctimeNs }) => `${ino} ${size} ${mtimeNs} ${ctimeNs}`));
+}
+
+function geometryKey(architecture: string, metadata: Metadata, tensors: GgufTensor[]): string {
+  const settings = [...metadata]
+    .filter(([key]) => [`${architecture}.`, "onebit.", "prism."].some((prefix) => key.startsWith(prefix)))
+    .map(([key, { value }]) => `${key}=${value}`);
+  const shapes = tensors.map(({ name, type, shape }) => `${name} ${type} ${shape}`);
+  return contentKey(architecture, ...settings.sort(), ...shapes.sort());
+}
+
+function samplingDefaults(metadata: Metadata): Partial<Sampling> {
+  const sampling: Partial<Sampling> = {};
+  for (const [field, key] of SAMPLING_KEYS) {
+    const value = metadata.number(`general.sampling.${key}`);
+    // Stored as float32, 0.6 would read as 0.6000000238.
+    if (value !== undefined) sampling[field] = Number(value.toPrecision(7));
+  }
+  return sampling;
+}

@@ -1,0 +1,34 @@
+import { open } from "node:fs/promises";
+import { messageOf, UserError } from "../../support/errors.ts";
+
+/** Opens a GGUF file, or says what the path is instead. The caller closes the handle. */
+export async function openGguf(path: string) {
+  const handle = await open(path).catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ENOENT") throw new UserError(`${path} does not exist: check the model's path`);
+    throw new UserError(`${path} cannot be read: ${messageOf(error)}`);
+  });
+  try {
+    const stats = await handle.stat();
+    if (!stats.isFile()) throw new UserError(`${path} is not a file: name a .gguf file`);
+    const { buffer, bytesRead } = await handle.read(Buffer.alloc(256), 0, 256, 0);
+    const start = buffer.toString("utf8", 0, bytesRead);
+    if (!start.startsWith("GGUF")) throw new UserError(`${path} ${whatItIs(start)}`);
+    return { handle, size: stats.size };
+  } catch (error) {
+    await handle.close();
+    throw error;
+  }
+}
+
+function whatItIs(start: string): string {
+  if (start === "") return "is empty: download it again";
+  if (start.startsWith("version https://git-lfs")) return "is a Git LFS pointer, not the model: run git lfs pull";
+  if (start.trimStart().startsWith("<")) {
+    return "is an HTML page, not a model: download it with -hf, or from its /resolve/ link";
+  }
+  if (start.includes('{"__metadata__"') || start.includes('"dtype"')) {
+    return "is a safetensors file: name its folder to have it converted";
+  }
+  if (/^(tjgg|lmgg|fmgg)/.test(start)) return "is in the old GGML format: get a GGUF file of the model";
+  return "is not a GGUF file: name a .gguf file or a safetensors folder";
+}
