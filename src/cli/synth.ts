@@ -1,9 +1,62 @@
-import type { CommandModule } from "yargs";
+import type { CommandModule, InferredOptionTypes, Options } from "yargs";
+import { WEIGHT_TYPES } from "../bench/synthetic/noise.ts";
+import { messageOf, UserError } from "../support/errors.ts";
+import { userPath } from "../support/paths.ts";
 
-export const synth: CommandModule = {
-  command: "synth",
-  describe: false,
-  handler() {
-    throw new Error("engine synth is not written yet");
+const OPTIONS = {
+  vocab: { type: "string", describe: "A GGUF file to take the tokenizer from; tiny shapes need none" },
+  template: { type: "string", describe: "A Jinja chat template file" },
+  type: { choices: WEIGHT_TYPES, describe: "The weights' type: by default Q4_0 for a real shape, F32 for a tiny one" },
+  "head-type": { choices: WEIGHT_TYPES, describe: "The type of the output matrix, or of a tied embedding" },
+  hadamard: { type: "boolean", default: false, describe: "Stamp the Q4_0 weights as Hadamard-rotated" },
+  seed: { type: "number", default: 1, describe: "The same seed gives the same file" },
+} as const satisfies Record<string, Options>;
+
+export const synth: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & { shape: string; out: string }> = {
+  command: "synth <shape> <out>",
+  describe: "Write a model with random weights, for benchmarks and tests",
+  builder: (yargs) =>
+    yargs
+      .positional("shape", {
+        type: "string",
+        demandOption: true,
+        describe: "qwen3-0.6b, qwen3-8b, qwen3-30b-a3b, or a tiny one such as dense",
+      })
+      .positional("out", { type: "string", demandOption: true, describe: "The GGUF file to write" })
+      .options(OPTIONS),
+  async handler({ shape, out, vocab, template, type, headType, hadamard, seed }) {
+    const { isShapeName, SHAPES } = await import("../bench/synthetic/shapes.ts");
+    const { writeSynthetic } = await import("../bench/synthetic/write.ts");
+    if (!isShapeName(shape)) {
+      throw new UserError(`there is no shape named ${shape}: choose from ${Object.keys(SHAPES).join(", ")}`, 2);
+    }
+    if ("real" in SHAPES[shape] && !vocab) {
+      throw new UserError(`${shape} needs a real vocabulary to have its real speed: give --vocab a Qwen GGUF file`, 2);
+    }
+    if (!Number.isInteger(seed)) throw new UserError("--seed takes a whole number", 2);
+    const path = userPath(out);
+    if (await Bun.file(path).exists()) throw new UserError(`${path} exists: remove it, or name another file`);
+
+    const vocabulary = vocab && userPath(vocab);
+    const options = {
+      vocabulary,
+      template: template && (await readTemplate(template)),
+      type,
+      headType,
+      hadamard,
+      seed,
+    };
+    await writeSynthetic(path, shape, options).catch((error) => {
+      throw error instanceof UserError ? error : new UserError(`${path} cannot be written: ${messageOf(error)}`);
+    });
+    console.log(path);
   },
 };
+
+function readTemplate(path: string): Promise<string> {
+  return Bun.file(userPath(path))
+    .text()
+    .catch((error) => {
+      throw new UserError(`--template ${path} cannot be read: ${messageOf(error)}`);
+    });
+}

@@ -1,0 +1,56 @@
+import type { Entries, GgufValue } from "../../models/gguf/metadata.ts";
+import type { WeightType } from "./noise.ts";
+
+/** One tensor of a generated model. Shapes are in ggml's order, the input dimension first. */
+export type Weight =
+  | { kind: "random"; name: string; shape: number[]; deviation: number; type?: WeightType }
+  | { kind: "computed"; name: string; shape: number[]; at(index: number): number };
+
+/** A whole number is written as an integer, unless it comes with its type. */
+export type Setting = string | boolean | number | number[] | GgufValue;
+
+/** A model before its numbers are drawn. */
+export interface Blueprint {
+  architecture: string;
+  /** Metadata under the architecture's name. */
+  settings: Record<string, Setting>;
+  /** Metadata under its full name. */
+  extra?: Entries;
+  weights: Weight[];
+}
+
+/** A matrix, or a stack of them, that keeps the size of its input times `gain`. */
+export function matrix(name: string, shape: [number, ...number[]], gain = 1, type?: WeightType): Weight {
+  return { kind: "random", name: `${name}.weight`, shape, deviation: gain / Math.sqrt(shape[0]), type };
+}
+
+/** A table of embeddings whose entries are of size one. */
+export function table(name: string, width: number, rows: number, type?: WeightType): Weight {
+  return { kind: "random", name: `${name}.weight`, shape: [width, rows], deviation: 1, type };
+}
+
+export function constant(name: string, shape: number[], value: number): Weight {
+  return { kind: "computed", name, shape, at: () => value };
+}
+
+/** The weights of a norm, which scale its output to `gain`. */
+export function norm(name: string, width: number, gain = 1): Weight {
+  return constant(`${name}.weight`, [width], gain);
+}
+
+/** The weights of `count` layers, named as `PREFIX.N.NAME`. */
+export function layers(count: number, layer: (index: number) => Weight[], prefix = "blk"): Weight[] {
+  return Array.from({ length: count }, (_, index) =>
+    layer(index).map((weight) => ({ ...weight, name: `${prefix}.${index}.${weight.name}` })),
+  ).flat();
+}
+
+/** A matrix with a bias. */
+export function linear(name: string, inputs: number, outputs: number, type?: WeightType): Weight[] {
+  return [matrix(name, [inputs, outputs], 1, type), constant(`${name}.bias`, [outputs], 0)];
+}
+
+/** A norm with a bias. */
+export function layerNorm(name: string, width: number): Weight[] {
+  return [norm(name, width), constant(`${name}.bias`, [width], 0)];
+}

@@ -1,0 +1,61 @@
+import type { Blueprint } from "./blueprint.ts";
+import { laya } from "./laya.ts";
+import { mamba2, qwen35 } from "./recurrent.ts";
+import { dflash, gemma3, qwen3, type Size } from "./transformer.ts";
+import { gemma3Projector, qwen3vl, qwen3vlProjector } from "./vision.ts";
+import { MARKERS } from "./vocabulary.ts";
+
+export interface Shape {
+  /** A real model's size, for timing. The others are tiny, for tests. */
+  real?: true;
+  /** Tokens that the architecture needs, under GGUF's names (and spelling) for their roles. */
+  roles?: Record<string, string>;
+  blueprint(tokens: number): Blueprint;
+}
+
+/** The least that every quantization and flash attention accept, with outputs that hang on the context. */
+const TINY: Size = {
+  layers: 2,
+  width: 256,
+  feedForward: 256,
+  heads: 4,
+  kvHeads: 2,
+  headSize: 64,
+  focus: 2.5,
+  confidence: 3,
+};
+
+function real(size: Omit<Size, "headSize" | "focus" | "confidence">): Shape {
+  return { real: true, blueprint: (tokens) => qwen3({ ...size, headSize: 128, focus: 1, confidence: 1 }, tokens) };
+}
+
+export const SHAPES = {
+  dense: { blueprint: (tokens) => qwen3(TINY, tokens) },
+  moe: { blueprint: (tokens) => qwen3({ ...TINY, experts: { count: 4, used: 2 } }, tokens) },
+  sliding: { blueprint: (tokens) => gemma3(TINY, tokens, 32) },
+  hybrid: { blueprint: (tokens) => qwen35(TINY, tokens) },
+  recurrent: { blueprint: (tokens) => mamba2(TINY, tokens) },
+  "hybrid-mtp": { blueprint: (tokens) => qwen35(TINY, tokens, "inside") },
+  "mtp-head": { blueprint: (tokens) => qwen35(TINY, tokens, "alone") },
+  dflash: { roles: { mask: MARKERS.mask }, blueprint: () => dflash(TINY) },
+  mrope: { blueprint: (tokens) => qwen3vl(TINY, tokens) },
+  "mrope-projector": { blueprint: () => qwen3vlProjector(TINY) },
+  "sliding-projector": { blueprint: () => gemma3Projector(TINY) },
+  laya: { roles: { mask: MARKERS.mask, seperator: MARKERS.separator }, blueprint: (tokens) => laya(TINY, tokens) },
+  "qwen3-0.6b": real({ layers: 28, width: 1024, feedForward: 3072, heads: 16, kvHeads: 8, tied: true }),
+  "qwen3-8b": real({ layers: 36, width: 4096, feedForward: 12288, heads: 32, kvHeads: 8 }),
+  "qwen3-30b-a3b": real({
+    layers: 48,
+    width: 2048,
+    feedForward: 768,
+    heads: 32,
+    kvHeads: 4,
+    experts: { count: 128, used: 8 },
+  }),
+} satisfies Record<string, Shape>;
+
+export type ShapeName = keyof typeof SHAPES;
+
+export function isShapeName(name: string): name is ShapeName {
+  return Object.hasOwn(SHAPES, name);
+}

@@ -1,0 +1,114 @@
+import { typed } from "../../models/gguf/metadata.ts";
+import { type Blueprint, layers, matrix, norm, type Setting, table, type Weight } from "./blueprint.ts";
+
+export interface Size {
+  layers: number;
+  width: number;
+  feedForward: number;
+  heads: number;
+  kvHeads: number;
+  headSize: number;
+  experts?: { count: number; used: number };
+  /** Whether the embedding is also the head. */
+  tied?: boolean;
+  /** The standard deviation of attention scores. Above 1 a few tokens take most of the attention. */
+  focus: number;
+  /** The standard deviation of the logits. */
+  confidence: number;
+}
+
+export function settingsOf(size: Size): Record<string, Setting> {
+  return {
+    context_length: 131072,
+    block_count: size.layers,
+    embedding_length: size.width,
+    feed_forward_length: size.feedForward,
+    "attention.head_count": size.heads,
+    "attention.head_count_kv": size.kvHeads,
+    "attention.key_length": size.headSize,
+    "attention.value_length": size.headSize,
+    "attention.layer_norm_rms_epsilon": 1e-6,
+    "rope.freq_base": typed.f32(1e6),
+  };
+}
+
+/** The embedding, the last norm and the head. A `scaled` architecture multiplies embeddings by √width itself. */
+export function ends({ width, tied, confidence }: Size, tokens: number, scaled = false): Weight[] {
+  const last = norm("output_norm", width, confidence);
+  if (tied) return [matrix("token_embd", [width, tokens]), last];
+  const embedding = scaled ? matrix("token_embd", [width, tokens]) : table("token_embd", width, tokens);
+  return [embedding, last, matrix("output", [width, tokens])];
+}
+
+/** Attention with normalized queries and keys. A gated one has a second query matrix in the same tensor. */
+export function attention({ width, heads, kvHeads, headSize, focus }: Size, gated = false): Weight[] {
+  return [
+    norm("attn_norm", width),
+    matrix("attn_q", [width, heads * headSize * (gated ? 2 : 1)]),
+    matrix("attn_k", [width, kvHeads * headSize]),
+    matrix("attn_v", [width, kvHeads * headSize]),
+    norm("attn_q_norm", headSize, focus),
+    norm("attn_k_norm", headSize),
+    matrix("attn_output", [heads * headSize, width]),
+  ];
+}
+
+export function feedForward({ width, feedForward: inner, experts }: Size): Weight[] {
+  const [suffix, stack] = experts ? ["_exps", [experts.count]] : ["", []];
+  return [
+    ...(experts ? [matrix("ffn_gate_inp", [width, experts.count], 1, "F32")] : []),
+    matrix(`ffn_gate${suffix}`, [width, inner, ...stack]),
+    matrix(`ffn_up${suffix}`, [width, inner, ...stack]),
+    matrix(`ffn_down${suffix}`, [inner, width, ...stack]),
+  ];
+}
+
+function qwen3Layers(size: Size): Weight[] {
+  return layers(size.layers, () => [...attention(size), norm("ffn_norm", size.width), ...feedForward(size)]);
+}
+
+/** Qwen3, dense or a mixture of experts. */
+export function qwen3(size: Size, tokens: number): Blueprint {
+  const { experts } = size;
+  const mixture = experts && {
+    expert_count: experts.count,
+    expert_used_count: experts.used,
+    expert_feed_forward_length: size.feedForward,
+  };
+  return {
+    architecture: experts ? "qwen3moe" : "qwen3",
+    settings: { ...settingsOf(size), ...mixture },
+    weights: [...ends(size, tokens), ...qwen3Layers(size)],
+  };
+}
+
+/** Gemma 3, whose layers attend to a window and to everything by turns. */
+export function gemma3(size: Size, tokens: number, window: number): Blueprint {
+  const layer = [
+    ...attention(size),
+    ...["post_attention_norm", "ffn_norm"].map((name) => norm(name, size.width)),
+    ...feedForward(size),
+    norm("post_ffw_norm", size.width, 0.5),
+  ];
+  return {
+    architecture: "gemma3",
+    settings: { ...settingsOf(size), "attention.sliding_window": window, "attention.sliding_window_pattern": 2 },
+    weights: [...ends(size, tokens, true), ...layers(size.layers, () => layer)],
+  };
+}
+
+/** A DFlash drafter that reads the layers of a model of `size`, and borrows its embedding and head. */
+export function dflash(size: Size): Blueprint {
+  const own = { ...size, layers: 1 };
+  const read = Array.from({ length: size.layers }, (_, index) => index);
+  return {
+    architecture: "dflash",
+    settings: { ...settingsOf(own), block_size: 8, target_layers: read },
+    weights: [
+      matrix("fc", [read.length * size.width, size.width]),
+      norm("enc.output_norm", size.width),
+      norm("output_norm", size.width, size.confidence),
+      ...qwen3Layers(own),
+    ],
+  };
+}

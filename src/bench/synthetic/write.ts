@@ -1,0 +1,104 @@
+import { type Entries, type GgufValue, typed } from "../../models/gguf/metadata.ts";
+import { elementCount } from "../../models/gguf/tensor-types.ts";
+import { type TensorSource, writeGguf } from "../../models/gguf/write.ts";
+import { UserError } from "../../support/errors.ts";
+import type { Setting, Weight } from "./blueprint.ts";
+import { Noise, type WeightType } from "./noise.ts";
+import { SHAPES, type Shape, type ShapeName } from "./shapes.ts";
+import { CHATML, MARKERS, Vocabulary } from "./vocabulary.ts";
+
+export interface SyntheticOptions {
+  /** A GGUF file to take the tokenizer from. By default, a few hundred byte-level tokens. */
+  vocabulary?: string;
+  /** A chat template's text. By default the vocabulary's own, else ChatML. */
+  template?: string;
+  /** Tokens to add. A tiny model also gets each `<|name|>` of its template. */
+  controlTokens?: string[];
+  /** By default F32 for a tiny model and Q4_0 for a real shape. */
+  type?: WeightType;
+  /** The type of the output matrix, or of a tied embedding. */
+  headType?: WeightType;
+  /** Stamps Q4_0 weights as Hadamard-rotated. Noise is as much noise when rotated. */
+  hadamard?: boolean;
+  seed?: number;
+}
+
+/** `general.file_type`, which only labels a file. */
+const FILE_TYPES = { F32: 0, F16: 1, Q4_0: 2, Q8_0: 7, Q6_K: 18 };
+/** Above this many tokens, a tiny model in floats would be hundreds of megabytes of embedding. */
+const LARGE_VOCABULARY = 10_000;
+
+/** Writes a model with seeded random weights. The same options give the same bytes. */
+export async function writeSynthetic(path: string, name: ShapeName, options: SyntheticOptions = {}): Promise<void> {
+  const shape: Shape = SHAPES[name];
+  const { type = shape.real ? "Q4_0" : "F32", hadamard = false, seed = 1 } = options;
+  const vocabulary = await vocabularyOf(shape, options);
+  const { architecture, settings, weights, extra = [] } = shape.blueprint(vocabulary.size);
+
+  const tied = !weights.some((weight) => weight.name === "output.weight");
+  const head = tied ? "token_embd.weight" : "output.weight";
+  const tableType = vocabulary.size > LARGE_VOCABULARY && !shape.real && type.startsWith("F") ? "Q8_0" : type;
+  const { headType = hadamard ? (tied ? "Q8_0" : "Q6_K") : tableType } = options;
+  if (hadamard && (type !== "Q4_0" || headType === "Q4_0")) {
+    throw new UserError("the Hadamard stamp is for Q4_0 weights under a head of another type: set --type Q4_0 alone");
+  }
+
+  const noise = new Noise(seed);
+  const tensors = weights.map((weight) => {
+    if (weight.name !== head) return sourceOf(weight, weight.name === "token_embd.weight" ? tableType : type, noise);
+    const source = sourceOf(weight, headType, noise);
+    // A tiny model then writes printable text and does not stop, unless a grammar or a bias makes it.
+    return shape.real || tied ? source : withoutRows(source, vocabulary.unprintable());
+  });
+
+  const own = vocabulary.entries.find(([key]) => key === "tokenizer.chat_template")?.[1];
+  const template = options.template === undefined && own ? own : typed.string(options.template ?? CHATML);
+  const entries: Entries = [
+    ["general.architecture", typed.string(architecture)],
+    ["general.name", typed.string(`synthetic ${name}`)],
+    ["general.file_type", typed.u32(FILE_TYPES[type])],
+    ...Object.entries(settings).map(([key, value]): Entries[number] => [`${architecture}.${key}`, valueFor(value)]),
+    ...extra,
+  ];
+  if (architecture !== "clip") entries.push(...vocabulary.entries, ["tokenizer.chat_template", template]);
+  if (hadamard) entries.push(["onebit.hadamard_q4_0", typed.u32(32)]);
+  await writeGguf(path, entries, tensors);
+}
+
+async function vocabularyOf(shape: Shape, options: SyntheticOptions): Promise<Vocabulary> {
+  const { template = "", controlTokens = [] } = options;
+  const vocabulary = options.vocabulary ? await Vocabulary.read(options.vocabulary) : Vocabulary.small();
+  const implied = shape.real ? [] : [...Object.values(MARKERS), ...(template.match(/<\|\w+\|>/g) ?? [])];
+  vocabulary.addControlTokens([...implied, ...controlTokens]);
+  for (const [role, text] of Object.entries(shape.roles ?? {})) vocabulary.assign(role, text);
+  return vocabulary;
+}
+
+function valueFor(setting: Setting): GgufValue {
+  if (typeof setting === "string") return typed.string(setting);
+  if (typeof setting === "boolean") return typed.bool(setting);
+  if (typeof setting === "number") return Number.isInteger(setting) ? typed.u32(setting) : typed.f32(setting);
+  if (Array.isArray(setting)) return typed.array(setting.every(Number.isInteger) ? "i32" : "f32", setting);
+  return setting;
+}
+
+function sourceOf(weight: Weight, modelType: WeightType, noise: Noise): TensorSource {
+  const { name, shape } = weight;
+  const count = elementCount(shape);
+  if (weight.kind === "computed") {
+    return { name, shape, type: "F32", chunks: () => [Float32Array.from({ length: count }, (_, at) => weight.at(at))] };
+  }
+  const type = weight.type ?? modelType;
+  return { name, shape, type, chunks: () => noise.slices(name, type, count, weight.deviation) };
+}
+
+/** The same matrix with some rows zeroed. Zero bytes are zero weights in every type. */
+function withoutRows(source: TensorSource, rows: number[]): TensorSource {
+  async function* chunks() {
+    const data = Buffer.from(Bun.concatArrayBuffers(await Array.fromAsync(source.chunks())));
+    const rowBytes = data.length / elementCount(source.shape.slice(1));
+    for (const row of rows) data.fill(0, row * rowBytes, (row + 1) * rowBytes);
+    yield data;
+  }
+  return { ...source, chunks };
+}

@@ -1,0 +1,10 @@
+import type { Random } from "./random.ts";
+
+/** After a space each of these is one token in common vocabularies, so a prompt's words count its tokens. */
+export const WORDS =
+  "river stone market engine paper window garden signal copper winter ladder orange silver forest".split(" ");
+
+/** Text of about `count` tokens. */
+export function randomWords(count: number, random: Random): string {
+  return Array.from({ length: count }, () => WORDS[random.below(WORDS.length)]).join(" ");
+}
