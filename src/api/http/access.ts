@@ -1,0 +1,68 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { ApiSettings } from "../settings.ts";
+import { HttpError } from "./errors.ts";
+
+/** Whether a host name or address can only mean this machine. */
+export function isLoopback(host: string): boolean {
+  return /^(?:(?:.+\.)?localhost\.?|127(?:\.\d+){3}|::1|\[::1\])$/i.test(host);
+}
+
+/** Decides who may call the API. */
+export class Access {
+  private readonly keys: Buffer[];
+  private readonly hosts: string[];
+  private readonly origins: string[];
+  private readonly checksHost: boolean;
+
+  constructor({ host, apiKeys, allowedHosts, allowedOrigins }: ApiSettings) {
+    this.keys = apiKeys.map(digest);
+    this.hosts = allowedHosts.map(hostName);
+    this.origins = allowedOrigins.map((origin) => origin.toLowerCase().replace(/\/$/, ""));
+    this.checksHost = (isLoopback(host) || allowedHosts.length > 0) && !allowedHosts.includes("*");
+  }
+
+  /** Refuses what a foreign web page could make a browser send: a rebound DNS name, or a cross-site call. */
+  checkSite(headers: Headers): void {
+    const host = headers.get("host")?.toLowerCase() ?? "localhost";
+    const name = hostName(host);
+    if (this.checksHost && !isLoopback(name) && !this.hosts.includes(name)) {
+      throw new HttpError(403, `the host name ${name} is not allowed: start the server with --allow-host ${name}`);
+    }
+    const origin = headers.get("origin")?.toLowerCase();
+    if (origin === undefined || this.origins.includes("*") || this.origins.includes(origin)) return;
+    const site = URL.parse(origin);
+    if (site && (site.host === host || (isLoopback(name) && isLoopback(site.hostname)))) return;
+    throw new HttpError(403, `pages from ${origin} are not allowed: start the server with --allow-origin ${origin}`);
+  }
+
+  checkKey(headers: Headers): void {
+    if (this.keys.length === 0) return;
+    const offered = [headers.get("authorization")?.replace(/^bearer\s+/i, ""), headers.get("x-api-key")];
+    // Digests have one length, so the comparison gives away neither a key's content nor its size.
+    const digests = offered.flatMap((key) => (key ? [digest(key)] : []));
+    if (digests.some((given) => this.keys.some((key) => timingSafeEqual(key, given)))) return;
+    const problem = digests.length > 0 ? "the API key is wrong" : "an API key is required";
+    throw new HttpError(401, `${problem}: send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`);
+  }
+}
+
+/** Lets the page that sent a request, which has passed `checkSite`, read the response. */
+export function shareWithOrigin(request: Request, { headers }: Response): void {
+  const origin = request.headers.get("origin");
+  if (origin === null) return;
+  headers.set("access-control-allow-origin", origin);
+  headers.set("access-control-expose-headers", "retry-after, x-engine-route");
+  headers.set("vary", "origin");
+  if (request.method !== "OPTIONS") return;
+  headers.set("access-control-allow-methods", "GET, POST");
+  headers.set("access-control-allow-headers", request.headers.get("access-control-request-headers") ?? "*");
+  headers.set("access-control-max-age", "600");
+}
+
+function digest(key: string): Buffer {
+  return createHash("sha256").update(key).digest();
+}
+
+function hostName(host: string): string {
+  return URL.parse(`http://${host}`)?.hostname ?? host;
+}

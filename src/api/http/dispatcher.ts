@@ -1,0 +1,82 @@
+import type { Server } from "bun";
+import type { Service } from "../../serving/service.ts";
+import { RequestError } from "../../support/errors.ts";
+import { openaiError } from "../openai/errors.ts";
+import type { ApiSettings } from "../settings.ts";
+import { Access, shareWithOrigin } from "./access.ts";
+import { readJson } from "./body.ts";
+import { type Endpoint, type Exchange, unlessAborted } from "./endpoint.ts";
+import { asRequestError, errorResponse } from "./errors.ts";
+
+/** Seconds for which a connection may be silent, except while its request waits for the model. */
+export const IDLE_SECONDS = 240;
+
+/** A request as the router hands it over. */
+export interface Arrival {
+  request: Request;
+  params?: Exchange["params"];
+  server: Pick<Server<unknown>, "timeout"> | null;
+}
+
+/** Takes each request through the access checks to its handler, and knows which are open. */
+export class Dispatcher {
+  private readonly access: Access;
+  private readonly open = new Set<AbortController>();
+  private stopped?: RequestError;
+
+  constructor(
+    private readonly service: Service,
+    private readonly settings: ApiSettings,
+  ) {
+    this.access = new Access(settings);
+  }
+
+  async dispatch(endpoint: Endpoint, arrival: Arrival): Promise<Response> {
+    const refuse = (thrown: unknown) => errorResponse(asRequestError(thrown), endpoint.errorShape ?? openaiError);
+    try {
+      this.access.checkSite(arrival.request.headers);
+    } catch (error) {
+      return refuse(error);
+    }
+    const response = await this.handle(endpoint, arrival).catch(refuse);
+    shareWithOrigin(arrival.request, response);
+    return response;
+  }
+
+  /** Fails every open request, and all that follow. */
+  stop(): void {
+    this.stopped = new RequestError("unavailable", "the server is stopping");
+    for (const request of this.open) request.abort(this.stopped);
+  }
+
+  private async handle(endpoint: Endpoint, { request, params = {}, server }: Arrival): Promise<Response> {
+    if (this.stopped) throw this.stopped;
+    if (!endpoint.open) this.access.checkKey(request.headers);
+    const controller = new AbortController();
+    const { signal } = controller;
+    const leave = () => controller.abort(new RequestError("unavailable", "the client left"));
+    request.signal.addEventListener("abort", leave, { once: true });
+    this.open.add(controller);
+    let extension: Promise<unknown> = Promise.resolve();
+    const exchange: Exchange = {
+      service: this.service,
+      settings: this.settings,
+      query: new URLSearchParams(request.url.split("?")[1]),
+      params,
+      signal,
+      extend: (work) => {
+        extension = work;
+      },
+    };
+    try {
+      const body = endpoint.body && (await unlessAborted(signal, readJson(request)));
+      server?.timeout(request, 0);
+      const result = await unlessAborted(signal, endpoint.handle(exchange, body));
+      return result instanceof Response ? result : Response.json(result);
+    } finally {
+      // Heartbeats keep a stream inside this; it is what frees the buffers of a client that never reads again.
+      server?.timeout(request, IDLE_SECONDS);
+      void extension.finally(() => this.open.delete(controller));
+    }
+  }
+}

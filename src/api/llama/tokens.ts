@@ -1,0 +1,53 @@
+import { isUtf8 } from "node:buffer";
+import { Type } from "@sinclair/typebox";
+import { post, withModel } from "../http/endpoint.ts";
+import { invalid } from "../http/errors.ts";
+import { options } from "../http/schema.ts";
+import { LIMITS } from "../limits.ts";
+import { ChatBody, chatConversation } from "../openai/chat-request.ts";
+import { checkTextLength } from "../replies/checks.ts";
+import { TokenId } from "../replies/sampling.ts";
+
+const TokenizeBody = Type.Object({
+  content: Type.String({ maxLength: LIMITS.textCharacters }),
+  ...options({
+    model: Type.String(),
+    add_special: Type.Boolean(),
+    parse_special: Type.Boolean(),
+    with_pieces: Type.Boolean(),
+  }).properties,
+});
+
+export const tokenize = post(["/tokenize"], "Turn text into tokens", TokenizeBody, (exchange, body) =>
+  withModel(exchange, body.model, async ({ inference }) => {
+    const part = { kind: "text", text: body.content, special: body.parse_special ?? true } as const;
+    const { tokens } = await inference.tokenize([part], body.add_special ?? false);
+    if (!body.with_pieces) return { tokens };
+    const spell = (bytes: Uint8Array) => (isUtf8(bytes) ? Buffer.from(bytes).toString() : [...bytes]);
+    const distinct = new Map(
+      [...new Set(tokens)].map((id) => [id, { id, piece: spell(inference.vocabulary.bytes(id)) }]),
+    );
+    return { tokens: tokens.map((id) => distinct.get(id)) };
+  }),
+);
+
+const DetokenizeBody = Type.Object({ tokens: Type.Array(TokenId), model: Type.Optional(Type.String()) });
+
+export const detokenize = post(["/detokenize"], "Turn tokens into text", DetokenizeBody, (exchange, body) =>
+  withModel(exchange, body.model, ({ inference: { vocabulary } }) => {
+    const at = body.tokens.findIndex((token) => token >= vocabulary.size);
+    if (at >= 0) throw invalid(`tokens[${at}]`, `is not a token of this model, whose last is ${vocabulary.size - 1}`);
+    return { content: vocabulary.text(body.tokens) };
+  }),
+);
+
+export const applyTemplate = post(
+  ["/apply-template"],
+  "Render a conversation as a prompt",
+  ChatBody,
+  (exchange, body) => {
+    const conversation = chatConversation(body);
+    checkTextLength(conversation);
+    return withModel(exchange, body.model, async ({ chat }) => ({ prompt: await chat.render(conversation) }));
+  },
+);

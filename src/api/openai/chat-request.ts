@@ -1,0 +1,117 @@
+import { type Static, Type } from "@sinclair/typebox";
+import type { ContentPart, Conversation, Message, ReplyRequest } from "../../chat/types.ts";
+import { invalid } from "../http/errors.ts";
+import { AnyObject, oneOf, options } from "../http/schema.ts";
+import { LIMITS } from "../limits.ts";
+import { imageFromUrl } from "../replies/images.ts";
+import { Alternatives, commonRequest } from "../replies/sampling.ts";
+import { TEMPLATE_FIELDS, templateOptions } from "../replies/thinking.ts";
+import { responseFormat, SHARED_FIELDS } from "./envelope.ts";
+
+const Content = Type.Union([
+  Type.String(),
+  Type.Array(
+    Type.Union([
+      Type.Object({ type: Type.Literal("text"), text: Type.String() }),
+      Type.Object({ type: Type.Literal("refusal"), refusal: Type.String() }),
+      Type.Object({
+        type: Type.Literal("image_url"),
+        image_url: Type.Union([Type.String(), Type.Object({ url: Type.String() })]),
+      }),
+    ]),
+  ),
+]);
+
+const Call = Type.Object({
+  id: Type.Optional(Type.String()),
+  function: Type.Object({ name: Type.String(), arguments: Type.Optional(Type.Union([Type.String(), AnyObject])) }),
+});
+
+const ChatMessage = Type.Union([
+  Type.Object({ role: oneOf("system", "developer", "user"), content: Content }),
+  Type.Object({
+    role: Type.Literal("assistant"),
+    ...options({
+      content: Content,
+      reasoning_content: Type.String(),
+      reasoning: Type.String(),
+      tool_calls: Type.Array(Call),
+    }).properties,
+  }),
+  Type.Object({
+    role: Type.Literal("tool"),
+    ...options({ content: Content, tool_call_id: Type.String(), name: Type.String() }).properties,
+  }),
+]);
+
+const FunctionTool = Type.Object({
+  type: Type.Optional(Type.Literal("function")),
+  function: Type.Object({
+    name: Type.String({ minLength: 1 }),
+    ...options({ description: Type.String(), parameters: AnyObject }).properties,
+  }),
+});
+
+export const ChatBody = Type.Object({
+  messages: Type.Array(ChatMessage, { minItems: 1 }),
+  ...SHARED_FIELDS,
+  ...TEMPLATE_FIELDS,
+  ...options({
+    tools: Type.Array(FunctionTool, { maxItems: LIMITS.tools }),
+    tool_choice: Type.Union([
+      ...oneOf("auto", "none", "required").anyOf,
+      Type.Object({ function: Type.Object({ name: Type.String() }) }),
+    ]),
+    parallel_tool_calls: Type.Boolean(),
+    logprobs: Type.Boolean(),
+    top_logprobs: Alternatives,
+    add_generation_prompt: Type.Boolean(),
+  }).properties,
+});
+export type ChatBody = Static<typeof ChatBody>;
+
+export function chatRequest(body: ChatBody): ReplyRequest {
+  if (body.top_logprobs && !body.logprobs) throw invalid("top_logprobs", "needs logprobs to be true");
+  return {
+    ...commonRequest(body, responseFormat(body)),
+    input: chatConversation(body),
+    logprobs: body.logprobs ? (body.top_logprobs ?? 0) : undefined,
+  };
+}
+
+export function chatConversation(body: ChatBody): Conversation {
+  return {
+    kind: "chat",
+    messages: body.messages.map((message, index) => messageOf(message, `messages[${index}].content`)),
+    tools: body.tools?.map(({ function: { name, description, parameters } }) => ({
+      name,
+      description,
+      parameters: parameters ?? { type: "object", properties: {} },
+    })),
+    toolChoice: typeof body.tool_choice === "object" ? { name: body.tool_choice.function.name } : body.tool_choice,
+    parallelToolCalls: body.parallel_tool_calls,
+    addGenerationPrompt: body.add_generation_prompt,
+    ...templateOptions(body),
+  };
+}
+
+function messageOf(message: Static<typeof ChatMessage>, field: string): Message {
+  const content = partsOf(message.content ?? [], field);
+  if (message.role === "tool") return { role: "tool", content, toolCallId: message.tool_call_id, name: message.name };
+  if (message.role !== "assistant") return { role: message.role, content };
+  const toolCalls = message.tool_calls?.map(({ id = "", function: { name, arguments: given = "{}" } }) => ({
+    id,
+    name,
+    arguments: typeof given === "string" ? given : JSON.stringify(given),
+  }));
+  return { role: "assistant", content, reasoning: message.reasoning_content ?? message.reasoning, toolCalls };
+}
+
+function partsOf(content: Static<typeof Content>, field: string): ContentPart[] {
+  if (typeof content === "string") return [{ kind: "text", text: content }];
+  return content.map((part, index) => {
+    if (part.type !== "image_url") return { kind: "text", text: part.type === "text" ? part.text : part.refusal };
+    const url = typeof part.image_url === "string" ? part.image_url : part.image_url.url;
+    return imageFromUrl(url, `${field}[${index}].image_url`);
+  });
+}

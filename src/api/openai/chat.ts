@@ -1,0 +1,87 @@
+import type { ReplyEvent } from "../../chat/types.ts";
+import type { Sampled } from "../../inference/generation.ts";
+import { post } from "../http/endpoint.ts";
+import { answer } from "../replies/answer.ts";
+import type { Accepted } from "../replies/job.ts";
+import { textLogprobs } from "../replies/logprobs.ts";
+import type { Transcript } from "../replies/transcript.ts";
+import { ChatBody, chatRequest } from "./chat-request.ts";
+import { type ChoiceWriter, chunkWriter, costs, envelope, finishReason } from "./envelope.ts";
+
+export const chatCompletions = post(
+  ["/v1/chat/completions", "/chat/completions"],
+  "Continue a conversation",
+  ChatBody,
+  (exchange, body) =>
+    answer(exchange, {
+      model: body.model,
+      requests: [chatRequest(body)],
+      copies: body.n,
+      writer: chunkWriter("chat.completion.chunk", body, (index, accepted) => deltaWriter(body, index, accepted)),
+      whole: (choices, accepted) => ({
+        ...envelope("chat.completion", accepted),
+        choices: choices.map(({ transcript, finish }, index) => ({
+          index,
+          message: messageOf(transcript),
+          logprobs: body.logprobs ? logprobsOf(transcript.tokens, accepted) : null,
+          finish_reason: finishReason(finish),
+        })),
+        ...costs(choices, body),
+      }),
+    }),
+);
+
+function messageOf(transcript: Transcript) {
+  const calls = transcript.calls.map(({ id, name, arguments: text }) => ({
+    id,
+    type: "function",
+    function: { name, arguments: text },
+  }));
+  return {
+    role: "assistant",
+    content: transcript.text("content") || (calls.length > 0 ? null : ""),
+    reasoning_content: transcript.text("reasoning") || undefined,
+    tool_calls: calls.length > 0 ? calls : undefined,
+  };
+}
+
+function logprobsOf(tokens: Sampled[], { lease }: Accepted) {
+  return { content: textLogprobs(tokens, lease.inference.vocabulary) };
+}
+
+/** The role goes with the first delta, and tokens' log-probabilities with the next one after them. */
+function deltaWriter(body: ChatBody, index: number, accepted: Accepted): ChoiceWriter {
+  const unsent: Sampled[] = [];
+  let first = true;
+  return (event) => {
+    if (event.type === "tokens") {
+      if (body.logprobs) unsent.push(...event.tokens);
+      return undefined;
+    }
+    const delta = first ? { role: "assistant", ...deltaOf(event) } : deltaOf(event);
+    first = false;
+    return {
+      index,
+      delta,
+      logprobs: unsent.length > 0 ? logprobsOf(unsent.splice(0), accepted) : undefined,
+      finish_reason: event.type === "finish" ? finishReason(event.finish) : null,
+    };
+  };
+}
+
+function deltaOf(event: ReplyEvent): object {
+  switch (event.type) {
+    case "content":
+      return { content: event.text };
+    case "reasoning":
+      return { reasoning_content: event.text };
+    case "tool_call": {
+      const { index, id, name } = event;
+      return { tool_calls: [{ index, id, type: "function", function: { name, arguments: "" } }] };
+    }
+    case "tool_arguments":
+      return { tool_calls: [{ index: event.index, function: { arguments: event.text } }] };
+    default:
+      return {};
+  }
+}

@@ -1,0 +1,115 @@
+import type { Reply, ReplyEvent } from "../../chat/types.ts";
+import type { Lease } from "../../serving/service.ts";
+import { RequestError } from "../../support/errors.ts";
+import { type Exchange, unlessAborted, withModel } from "../http/endpoint.ts";
+import { asRequestError } from "../http/errors.ts";
+import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
+import { LIMITS } from "../limits.ts";
+import { checkLength, checkRequest } from "./checks.ts";
+import type { Accepted, Job, StreamWriter } from "./job.ts";
+import { type Outcome, Transcript } from "./transcript.ts";
+
+export const HEARTBEAT_MS = 15_000;
+
+/** Runs a job and responds with it, streamed or whole. */
+export function answer(exchange: Exchange, job: Job): Promise<Response> {
+  for (const request of job.requests) checkRequest(request);
+  return job.writer ? answerStreamed(exchange, job, job.writer) : answerWhole(exchange, job);
+}
+
+function answerWhole(exchange: Exchange, job: Job): Promise<Response> {
+  return run(exchange, job, async (accepted) => {
+    const choices = accepted.replies.map(async (reply) => {
+      const transcript = new Transcript();
+      return { transcript, ...(await follow(reply, (event) => transcript.add(event))) };
+    });
+    return withRoute(Response.json(job.whole(await Promise.all(choices), accepted)), accepted);
+  });
+}
+
+/**
+ * Headers go out when the job is accepted, so that a refusal has its own status. If a model is still loading at the
+ * first heartbeat they go out then, since clients give up on a silent server, and a refusal becomes an event.
+ */
+function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Promise<Response> {
+  const { promise, resolve, reject } = Promise.withResolvers<Response>();
+  const stream = new EventStream();
+  const heartbeat = setInterval(() => {
+    stream.write(writer.heartbeat());
+    resolve(stream.response);
+  }, HEARTBEAT_MS);
+
+  const work = run(exchange, job, async (accepted) => {
+    const frames = writer.begin(accepted);
+    // Bun sends the headers only with the body's first bytes.
+    stream.write(frames.opening ?? COMMENT_FRAME);
+    resolve(withRoute(stream.response, accepted));
+    const outcomes = accepted.replies.map((reply, choice) =>
+      follow(reply, (event) => {
+        if (stream.overflowing) throw new RequestError("unavailable", "the client stopped reading the stream");
+        stream.write(frames.event(event, choice));
+      }),
+    );
+    stream.close(frames.closing(await Promise.all(outcomes)));
+  }).catch((thrown) => {
+    const error = asRequestError(thrown);
+    stream.close(writer.fail(error));
+    if (writer.refusesInStream?.(error)) resolve(stream.response);
+    else reject(error);
+  });
+  exchange.extend(work.finally(() => clearInterval(heartbeat)));
+  return promise;
+}
+
+/** Holds the model while `use` runs. However that ends, every choice that is still running is cancelled. */
+async function run<Result>(exchange: Exchange, job: Job, use: (accepted: Accepted) => Promise<Result>) {
+  const ended = new AbortController();
+  const { signal } = ended;
+  const work = withModel({ service: exchange.service, signal }, job.model, async (lease) => {
+    signal.throwIfAborted();
+    return use({ lease, replies: await Promise.all(submit(job, lease, signal)) });
+  });
+  try {
+    return await unlessAborted(exchange.signal, work);
+  } catch (error) {
+    ended.abort(error);
+    throw error;
+  }
+}
+
+function submit({ requests, copies = 1 }: Job, { chat, inference }: Lease, signal: AbortSignal): Promise<Reply>[] {
+  if (requests.length * copies > LIMITS.choices) {
+    throw new RequestError("invalid", `n times the number of prompts is over the limit of ${LIMITS.choices}`, "n");
+  }
+  for (const { input } of requests) checkLength(input, inference.facts.contextSize);
+  return requests.flatMap((request) => {
+    const seed = request.sampling.seed ?? chat.sampling.seed;
+    return Array.from({ length: copies }, (_, copy) => {
+      const reseeded = copy > 0 &&
+        seed !== undefined && { sampling: { ...request.sampling, seed: (seed + copy) >>> 0 } };
+      return chat.reply({ ...request, ...reseeded }, signal);
+    });
+  });
+}
+
+async function follow(reply: Reply, each: (event: ReplyEvent) => void): Promise<Outcome> {
+  let outcome: Outcome | undefined;
+  for await (const event of reply) {
+    each(event);
+    if (event.type === "finish") outcome = event;
+  }
+  if (!outcome) throw new RequestError("unavailable", "the reply was cut short: send the request again");
+  return outcome;
+}
+
+function withRoute(response: Response, { replies }: Accepted): Response {
+  const route = replies[0]?.route;
+  const fields = Object.entries({ class: route?.requestClass, device: route?.device, reason: route?.reason });
+  // The reason may quote a policy file, and a header holds only printable ASCII.
+  const quote = (text: string) => JSON.stringify(text.slice(0, 300).replace(/[^ -~]/gu, "?"));
+  response.headers.set(
+    "x-engine-route",
+    fields.flatMap(([name, text]) => (text ? `${name}=${quote(text)}` : [])).join(", "),
+  );
+  return response;
+}

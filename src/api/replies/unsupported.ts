@@ -1,0 +1,50 @@
+import { invalid } from "../http/errors.ts";
+
+const DEFAULT_SAMPLERS = ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"];
+
+const equals =
+  (...neutral: unknown[]) =>
+  (value: unknown) =>
+    neutral.some((one) => Bun.deepEquals(one, value));
+const atMost = (most: number) => (value: unknown) => typeof value === "number" && value <= most;
+
+/** Fields of other servers that would change the output, each with a test for the values at which it does not. */
+const NEUTRAL: Record<string, (value: unknown) => boolean> = {
+  mirostat: equals(0),
+  dry_multiplier: equals(0),
+  xtc_probability: equals(0),
+  dynatemp_range: atMost(0),
+  top_n_sigma: atMost(0),
+  adaptive_target: (value) => typeof value === "number" && value < 0,
+  tfs_z: equals(1),
+  top_a: equals(0),
+  min_keep: atMost(1),
+  samplers: equals(DEFAULT_SAMPLERS, "edskypmxt"),
+  n_indent: equals(0),
+  lora: equals([]),
+  grammar_lazy: equals(false),
+  post_sampling_probs: equals(false),
+  best_of: equals(1),
+  use_beam_search: equals(false),
+  min_tokens: equals(0),
+  stop_token_ids: equals([]),
+  guided_json: equals(),
+  guided_regex: equals(),
+  guided_choice: equals(),
+  guided_grammar: equals(),
+  structured_outputs: equals({}),
+  suffix: equals(""),
+  functions: equals([]),
+  modalities: equals(["text"]),
+  background: equals(false),
+  conversation: equals(),
+};
+
+/** Refuses a request that asks for something unimplemented, which would otherwise be ignored in silence. */
+export function refuseUnsupported(body: Record<string, unknown>): void {
+  for (const [field, isNeutral] of Object.entries(NEUTRAL)) {
+    const value = body[field];
+    if (value === undefined || value === null || isNeutral(value)) continue;
+    throw invalid(field, "is not supported, and ignoring it would change the output: leave it out");
+  }
+}

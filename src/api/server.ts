@@ -1,0 +1,99 @@
+import { Elysia } from "elysia";
+import type { Service } from "../serving/service.ts";
+import { messageOf, RequestError, UserError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import { PAGE_FILES } from "../web/files.ts";
+import { apiEndpoints } from "./endpoints.ts";
+import { isLoopback } from "./http/access.ts";
+import { Dispatcher, IDLE_SECONDS } from "./http/dispatcher.ts";
+import { type Endpoint, get } from "./http/endpoint.ts";
+import { HttpError } from "./http/errors.ts";
+import type { ApiSettings } from "./settings.ts";
+import { pageEndpoints } from "./status/page.ts";
+
+/** How long `stop` lets clients read the last frames of their streams. */
+const DRAIN_MS = 500;
+
+export interface Listener {
+  url: string;
+  port: number;
+  /** Ends open requests with an error in their own dialect, then closes the port. */
+  stop(): Promise<void>;
+}
+
+/** Serves the API over a service. */
+export async function listen(service: Service, settings: ApiSettings): Promise<Listener> {
+  const dispatcher = new Dispatcher(service, settings);
+  const app = route([...apiEndpoints(), ...pageEndpoints(settings.page ? PAGE_FILES : {})], dispatcher);
+  const server = bind(app, settings);
+  const { host } = settings;
+  if (!isLoopback(host) && settings.apiKeys.length === 0) {
+    log.warn(`anyone who can reach ${host} can use this server: set --api-key`);
+  }
+  const port = server.port ?? settings.port;
+  return {
+    url: `http://${host.includes(":") ? `[${host}]` : host}:${port}`,
+    port,
+    async stop() {
+      dispatcher.stop();
+      const deadline = Date.now() + DRAIN_MS;
+      do await Bun.sleep(5);
+      while (server.pendingRequests > 0 && Date.now() < deadline);
+      await server.stop(true);
+    },
+  };
+}
+
+function route(endpoints: Endpoint[], dispatcher: Dispatcher): Elysia {
+  const app = new Elysia();
+  // Bodies are read and checked by the dispatcher: Elysia's own errors are in no dialect's shape.
+  const unparsed = { parse: "none" } as const;
+  for (const endpoint of endpoints) {
+    for (const path of endpoint.paths) {
+      app.route(
+        endpoint.method,
+        path,
+        ({ request, params, server }) => dispatcher.dispatch(endpoint, { request, params, server }),
+        unparsed,
+      );
+    }
+  }
+  app.all(
+    "*",
+    ({ request, path, server }) => dispatcher.dispatch(fallback(endpoints, request.method, path), { request, server }),
+    unparsed,
+  );
+  return app;
+}
+
+/** Answers a CORS preflight, which carries no key, or says what is wrong with the path. */
+function fallback(endpoints: Endpoint[], method: string, path: string): Endpoint {
+  if (method === "OPTIONS")
+    return { ...get([path], "Preflight", () => new Response(null, { status: 204 })), open: true };
+  return get([path], "No such route", () => {
+    const other = endpoints.find(({ paths }) => paths.includes(path));
+    if (other) throw new HttpError(405, `${path} takes ${other.method}, not ${method}`);
+    throw new RequestError("not_found", `there is no route ${path.slice(0, 200)}: /openapi.json lists them`);
+  });
+}
+
+function bind(app: Elysia, { host, port }: ApiSettings) {
+  try {
+    // With `reusePort` a second server would share the port in silence. Bun's own body limit answers without JSON.
+    const unlimited = Number.MAX_SAFE_INTEGER;
+    app.listen({
+      hostname: host,
+      port,
+      reusePort: false,
+      idleTimeout: IDLE_SECONDS,
+      maxRequestBodySize: unlimited,
+      development: false,
+    });
+  } catch (error) {
+    const busy = error instanceof Error && "code" in error && error.code === "EADDRINUSE";
+    if (busy) throw new UserError(`port ${port} on ${host} is in use: stop what holds it, or choose another --port`);
+    throw new UserError(`cannot listen on ${host}:${port} (${messageOf(error)}): check --host and --port`);
+  }
+  if (!app.server) throw new Error("Elysia started no server");
+  return app.server;
+}

@@ -1,0 +1,41 @@
+import { Type } from "@sinclair/typebox";
+import type { ModelListing, Service } from "../../serving/service.ts";
+import { RequestError } from "../../support/errors.ts";
+import { get, post, withModel } from "../http/endpoint.ts";
+
+export const listModels = get(["/v1/models", "/models"], "List the models", ({ service }) => ({
+  object: "list",
+  data: service.list().map(describe),
+}));
+
+// A wildcard, because names such as `Qwen/Qwen3-0.6B` hold a slash.
+export const showModel = get(["/v1/models/*"], "Describe one model", ({ service, params }) =>
+  describe(find(service, params["*"] ?? "")),
+);
+
+const Named = Type.Object({ model: Type.String({ minLength: 1 }) });
+
+export const loadModel = post(["/models/load"], "Load a model, and wait until it is ready", Named, (exchange, body) =>
+  withModel(exchange, body.model, () => ({ success: true })),
+);
+
+export const unloadModel = post(
+  ["/models/unload"],
+  "Unload a model once it is idle",
+  Named,
+  async ({ service }, body) => {
+    await service.unload(body.model);
+    return { success: true };
+  },
+);
+
+function find(service: Service, id: string): ModelListing {
+  const model = service.list().find(({ name, aliases }) => name === id || aliases.includes(id));
+  if (!model) throw new RequestError("not_found", `there is no model ${id}: /v1/models lists them`, "model");
+  return model;
+}
+
+function describe({ name, aliases, path, state }: ModelListing) {
+  const created = Math.floor(Bun.file(path).lastModified / 1000);
+  return { id: name, object: "model", created, owned_by: "engine", aliases, status: { value: state } };
+}
