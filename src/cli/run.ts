@@ -1,24 +1,58 @@
-import yargs from "yargs";
 import { UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import { COMMANDS } from "./commands.ts";
+import { suggestion } from "../support/suggest.ts";
+import type { FlagCommand } from "./flags/command.ts";
+import { helpWidth } from "./flags/help.ts";
+import { USAGE } from "./flags/parse.ts";
+import { serve } from "./serve.ts";
+
+const COMPLETE = "--get-yargs-completions";
 
 /** Parses and runs one command line. A `UserError` ends the process with one line and its exit code. */
 export async function runCommandLine(args: string[]): Promise<void> {
   try {
-    await yargs(args)
-      .scriptName("engine")
-      .command(COMMANDS)
-      .demandCommand(1, "name a command: see engine --help")
-      .strict()
-      .version(false)
-      .fail((message, error) => {
-        throw error ?? new UserError(message, 2);
-      })
-      .parseAsync();
+    await dispatch(args);
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     log.error(error.message);
     process.exit(error.exitCode);
   }
+}
+
+async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
+  if (first === "help") return dispatch([...rest, "--help"]);
+  if (first === "--version") return dispatch(["version", ...rest]);
+  // Serving loads neither yargs nor the other commands, since its start-up time counts.
+  if (first === "serve") return serve.start(rest);
+  if (first.startsWith("-") && !["-h", "--help", COMPLETE].includes(first)) return serve.start([first, ...rest]);
+
+  const { COMMANDS } = await import("./commands.ts");
+  const names = COMMANDS.map(({ command }) => String(command).split(" ")[0] ?? "");
+  const command = COMMANDS[names.indexOf(first)];
+  if (command && parsesItself(command)) return command.start(rest);
+  if (!command && !first.startsWith("-") && first !== "completion") {
+    const hint = /\.gguf$/i.test(first) ? `to serve it, run engine serve -m ${first}` : suggestion(first, names);
+    throw new UserError(`unknown command "${first}": ${hint ?? "see engine --help"}`, USAGE);
+  }
+
+  const { default: yargs } = await import("yargs");
+  await yargs([first, ...rest])
+    .scriptName("engine")
+    .usage("A local LLM server in one executable.\n\nUsage: $0 <command> [flags]")
+    .command(COMMANDS)
+    .completion("completion", "Print a script that completes commands in bash or zsh")
+    .epilogue("Flags with no command mean `serve`. `engine <command> --help` describes a command.")
+    .detectLocale(false)
+    .wrap(helpWidth())
+    .alias("help", "h")
+    .strict()
+    .version(false)
+    .fail((message, error) => {
+      throw error ?? new UserError(message, USAGE);
+    })
+    .parseAsync();
+}
+
+function parsesItself(command: object): command is FlagCommand {
+  return "start" in command;
 }

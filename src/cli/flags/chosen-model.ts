@@ -1,0 +1,72 @@
+import type { ModelSettings } from "../../inference/settings.ts";
+import type { ModelFacts } from "../../models/facts.ts";
+import type { ModelSource } from "../../models/resolve.ts";
+import { UserError } from "../../support/errors.ts";
+import type { Flags } from "./flag.ts";
+import { warnOfIgnored } from "./foreign.ts";
+import { SOURCE } from "./model-flags.ts";
+import { flagSettings } from "./model-settings.ts";
+import { USAGE } from "./parse.ts";
+
+/** A model on disk, and how to load it. */
+export interface ChosenModel {
+  name: string;
+  facts: ModelFacts;
+  settings: ModelSettings;
+}
+
+/** The one model that `MODEL_FLAGS` name, downloaded and converted if need be. */
+export function chosenModel(flags: Flags): Promise<ChosenModel> {
+  warnOfIgnored(flags);
+  return findModel(onlySource(flags), flags);
+}
+
+/** The model of each `-m` and `-hf`, all with the same other flags. */
+export async function chosenModels(flags: Flags): Promise<ChosenModel[]> {
+  warnOfIgnored(flags);
+  const models: ChosenModel[] = [];
+  for (const source of sources(flags)) models.push(await findModel(source, flags));
+  return models;
+}
+
+export function onlySource(flags: Flags): ModelSource {
+  const [source, ...more] = sources(flags);
+  if (more.length > 0)
+    throw new UserError("give one -m or -hf: to serve several models, use --models or --config", USAGE);
+  return source;
+}
+
+function sources(flags: Flags): [ModelSource, ...ModelSource[]] {
+  const [first, ...rest] = [
+    ...flags.all(SOURCE.path).map((path) => ({ path })),
+    ...flags.all(SOURCE.repository).map((repository) => ({ repository })),
+  ];
+  if (!first) throw new UserError("name a model: -m model.gguf, or -hf REPO[:QUANT] for one on Hugging Face", USAGE);
+  return [first, ...rest];
+}
+
+export async function findModel(source: ModelSource, flags: Flags): Promise<ChosenModel> {
+  const given = flagSettings(flags);
+  const token = flags.get(SOURCE.token);
+  if (token) process.env.HF_TOKEN = token;
+  if (flags.get(SOURCE.offline)) process.env.HF_HUB_OFFLINE = "1";
+
+  const [{ resolveModel }, { readFacts }] = await Promise.all([
+    import("../../models/resolve.ts"),
+    import("../../models/facts.ts"),
+  ]);
+  const resolved = await resolveModel(source);
+  const facts = await readFacts(resolved.path);
+  const projector =
+    flags.get(SOURCE.findProjector) === false ? undefined : (flags.get(SOURCE.projector) ?? resolved.projector);
+  return {
+    name: flags.all(SOURCE.aliases).flat()[0] ?? resolved.name,
+    facts,
+    settings: {
+      ...given,
+      path: facts.path,
+      projector: projector ? { path: projector, offload: flags.get(SOURCE.offloadProjector) ?? true } : undefined,
+      contextSize: given.contextSize === 0 ? facts.trainedContext || undefined : given.contextSize,
+    },
+  };
+}

@@ -1,0 +1,58 @@
+import type { DraftSettings } from "../../inference/settings.ts";
+import { UserError } from "../../support/errors.ts";
+import { type Flags, flag } from "./flag.ts";
+import { USAGE } from "./parse.ts";
+import * as read from "./readers.ts";
+
+const MODEL_KINDS = { "draft-simple": "model", "draft-mtp": "mtp", "draft-dflash": "dflash" } as const;
+const NGRAM_TYPES = ["ngram", "ngram-simple", "ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache"] as const;
+const specType = read.choice(["none", ...NGRAM_TYPES, "draft-simple", "draft-mtp", "draft-dflash"], "TYPE");
+
+export const DRAFT = {
+  mtp: flag("--mtp", read.path(), "Draft with this MTP head"),
+  dflash: flag("--dflash", read.path(), "Draft with this DFlash model"),
+  model: flag("-md --model-draft --spec-draft-model $SPEC_DRAFT_MODEL", read.path(), "Draft with this smaller model"),
+  types: flag(
+    "--spec-type $SPEC_TYPE",
+    read.list(specType),
+    "none, ngram (the default), or what --model-draft is: draft-simple, draft-mtp or draft-dflash. " +
+      "draft-mtp alone uses the head inside the model",
+  ),
+  maxTokens: flag(
+    "--mtp-max --spec-draft-n-max --draft-max --draft-n --draft $SPEC_DRAFT_N_MAX $DRAFT_MAX",
+    read.integer(0, 256),
+    "Most tokens in a draft, of any kind",
+  ),
+  minProbability: flag(
+    "--mtp-p-min --spec-draft-p-min --draft-p-min $SPEC_DRAFT_P_MIN",
+    read.decimal(0, 1),
+    "End a model's draft at a token less likely than this",
+  ),
+};
+
+/** The one source of drafts that the flags name. A drafting model wins over n-grams. */
+export function draftSettings(flags: Flags): DraftSettings {
+  const types = flags.all(DRAFT.types).flat();
+  const maxTokens = flags.get(DRAFT.maxTokens);
+  if (types.at(-1) === "none" || maxTokens === 0) return { kind: "none" };
+
+  const files = [DRAFT.mtp, DRAFT.dflash, DRAFT.model].filter((file) => flags.has(file));
+  if (files.length > 1) throw conflict(files.map(({ name }) => name));
+  const path = files[0] && flags.get(files[0]);
+
+  const named = new Map<"model" | "mtp" | "dflash", string>();
+  for (const [type, kind] of Object.entries(MODEL_KINDS)) {
+    if (types.some((given) => given === type)) named.set(kind, `--spec-type ${type}`);
+  }
+  for (const kind of ["mtp", "dflash"] as const) if (flags.has(DRAFT[kind])) named.set(kind, DRAFT[kind].name);
+  if (named.size > 1) throw conflict([...named.values()]);
+
+  const [kind = path ? "model" : undefined] = named.keys();
+  if (!kind) return { kind: "ngram", maxTokens };
+  if (!path && kind !== "mtp") throw new UserError(`${named.get(kind)} needs --model-draft FILE`, USAGE);
+  return { kind, path, maxTokens, minProbability: flags.get(DRAFT.minProbability) };
+}
+
+function conflict(names: string[]): UserError {
+  return new UserError(`${names.join(" and ")} exclude each other: a model has one drafter`, USAGE);
+}

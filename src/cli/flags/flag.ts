@@ -1,0 +1,62 @@
+/** Turns a flag's text into its value. What `read` throws completes the sentence "--flag ...". */
+export interface Reader<T> {
+  /** How `--help` writes the value. A flag without one takes no value, and reads `true` or `false`. */
+  placeholder?: string;
+  read(text: string): T;
+}
+
+export interface Flag<T = unknown> extends Reader<T> {
+  /** The name that messages use. */
+  name: string;
+  /** Every spelling. On a switch, one that starts with `!` turns it off. */
+  spellings: string[];
+  /** Environment variables that stand in for the flag. */
+  variables: string[];
+  /** Absent for a flag that `--help` leaves out. */
+  help?: string;
+}
+
+/** Flags by the heading that `--help` gives them. */
+export type FlagGroups = Record<string, Record<string, Flag>>;
+
+/**
+ * Declares a flag. `names` lists its spellings and variables, as in `-kvu --kv-unified !--no-kv-unified $KV_UNIFIED`,
+ * where `$` is short for `LLAMA_ARG_`.
+ */
+export function flag<T>(names: string, reader: Reader<T>, help?: string): Flag<T> {
+  const words = names.split(" ");
+  const spellings = words.filter((word) => /^!?-/.test(word));
+  const variables = words.filter((word) => !spellings.includes(word)).map((word) => word.replace("$", "LLAMA_ARG_"));
+  return { ...reader, name: spellings.find((word) => word.startsWith("--")) ?? names, spellings, variables, help };
+}
+
+/** The flags that were given, whose values have been checked. */
+export class Flags {
+  constructor(
+    private readonly texts: ReadonlyMap<Flag, string[]> = new Map(),
+    /** The words that belong to no flag. */
+    readonly operands: string[] = [],
+  ) {}
+
+  has(flag: Flag): boolean {
+    return this.texts.has(flag);
+  }
+
+  /** The last value, since launchers put the user's arguments after their own. */
+  get<T>(flag: Flag<T>): T | undefined {
+    return this.all(flag).at(-1);
+  }
+
+  all<T>(flag: Flag<T>): T[] {
+    return (this.texts.get(flag) ?? []).map((text) => flag.read(text));
+  }
+
+  /** These flags, and those of `base` that they do not set. */
+  over(base: Flags): Flags {
+    return new Flags(new Map([...base.texts, ...this.texts]), this.operands);
+  }
+
+  without(...flags: Flag[]): Flags {
+    return new Flags(new Map([...this.texts].filter(([flag]) => !flags.includes(flag))), this.operands);
+  }
+}

@@ -1,0 +1,72 @@
+import { messageOf, UserError } from "../../support/errors.ts";
+import { suggestion } from "../../support/suggest.ts";
+import { type Flag, type FlagGroups, Flags } from "./flag.ts";
+
+/** The exit code of a command line that cannot be understood. */
+export const USAGE = 2;
+
+export function flagsOf(groups: FlagGroups): Flag[] {
+  return Object.values(groups).flatMap((group) => Object.values(group));
+}
+
+/**
+ * Parses arguments as llama-server does, which yargs cannot: `-np` is one flag, and a value may start with a dash.
+ * `--flag=value` and underscores for dashes work too.
+ */
+export function parseFlags(args: string[], known: Flag[]): Flags {
+  const bySpelling = new Map(known.flatMap((flag) => flag.spellings.map((spelling) => [spelling, flag] as const)));
+  const find = (name: string) => bySpelling.get(name) ?? bySpelling.get(`!${name}`);
+  const texts = new Map<Flag, string[]>();
+  const operands: string[] = [];
+  const rest = [...args];
+
+  for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
+    const [, written, attached] = word.match(/^(--?[a-z][\w.-]*)(?:=(.*))?$/is) ?? [];
+    if (written === undefined) {
+      operands.push(...(word === "--" ? rest.splice(0) : [word]));
+      continue;
+    }
+    const name = written.replaceAll("_", "-");
+    const flag = find(name);
+    if (!flag) throw unknownFlag(name, known);
+
+    const value = attached ?? (flag.placeholder ? rest.shift() : "true");
+    if (value === undefined || (attached === undefined && find(value))) {
+      throw new UserError(`${name} needs a value: ${name} ${flag.placeholder}`, USAGE);
+    }
+    const read = check(name, flag, value);
+    texts.set(flag, [...(texts.get(flag) ?? []), bySpelling.has(name) ? value : String(!read)]);
+  }
+  return new Flags(texts, operands);
+}
+
+/** The flags that environment variables stand in for. */
+export function environmentFlags(environment: NodeJS.ProcessEnv, known: Flag[]): Flags {
+  const texts = new Map<Flag, string[]>();
+  for (const flag of known) {
+    for (const variable of flag.variables) {
+      const turnedOff = !flag.placeholder && environment[variable.replace("LLAMA_ARG_", "LLAMA_ARG_NO_")];
+      const value = turnedOff && variable.startsWith("LLAMA_ARG_") ? "false" : environment[variable];
+      if (!value) continue;
+      check(variable, flag, value);
+      texts.set(flag, [value]);
+    }
+  }
+  return new Flags(texts);
+}
+
+function check(name: string, flag: Flag, value: string): unknown {
+  try {
+    return flag.read(value);
+  } catch (error) {
+    throw new UserError(`${name} ${messageOf(error)}`, USAGE);
+  }
+}
+
+function unknownFlag(name: string, known: Flag[]): UserError {
+  // Listed flags come first, so that they win a tie with one that is only tolerated.
+  const spellings = known
+    .toSorted((a, b) => Number(!a.help) - Number(!b.help))
+    .flatMap((flag) => flag.spellings.map((spelling) => spelling.replace("!", "")));
+  return new UserError(`unknown flag ${name}: ${suggestion(name, spellings) ?? "see --help"}`, USAGE);
+}

@@ -1,0 +1,103 @@
+import { userPath } from "../../support/paths.ts";
+import { MiB } from "../../support/units.ts";
+import type { Reader } from "./flag.ts";
+
+const INT32_MAX = 2 ** 31 - 1;
+
+/** Rejects a value, saying what the flag takes. */
+export function reject(expected: string, given: string): never {
+  throw new Error(`takes ${expected}, not "${given}"`);
+}
+
+export function text(placeholder: string): Reader<string> {
+  return { placeholder, read: (value) => value || reject(placeholder, value) };
+}
+
+export function path(placeholder = "FILE"): Reader<string> {
+  return mapped(text(placeholder), userPath);
+}
+
+export function integer(least: number, most = INT32_MAX, placeholder = "N"): Reader<number> {
+  const expected = `a whole number from ${least} to ${most}`;
+  return bounded(placeholder, /^[+-]?\d+$/, expected, least, most);
+}
+
+export function decimal(least = -Infinity, most = Infinity): Reader<number> {
+  const range = most < Infinity ? ` from ${least} to ${most}` : least > -Infinity ? ` of ${least} or more` : "";
+  return bounded("X", /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i, `a number${range}`, least, most);
+}
+
+export const positive: Reader<number> = {
+  placeholder: "X",
+  read: (value) => bounded("X", /^\S+$/, "a number above 0", Number.MIN_VALUE, Infinity).read(value),
+};
+
+function bounded(placeholder: string, form: RegExp, expected: string, least: number, most: number): Reader<number> {
+  return {
+    placeholder,
+    read(value) {
+      const number = form.test(value.trim()) ? Number(value) : Number.NaN;
+      return Number.isFinite(number) && number >= least && number <= most ? number : reject(expected, value);
+    },
+  };
+}
+
+/** A size in MiB, read as bytes. */
+export const mebibytes: Reader<number> = mapped(integer(0, INT32_MAX, "MIB"), (size) => size * MiB);
+
+export function choice<const T extends string>(choices: readonly T[], placeholder = choices.join("|")): Reader<T> {
+  return {
+    placeholder,
+    read: (value) =>
+      choices.find((one) => one === value.toLowerCase()) ?? reject(`one of ${choices.join(", ")}`, value),
+  };
+}
+
+/** A flag that takes no value, though `--flag=off` and a variable can give one. */
+export const toggle: Reader<boolean> = {
+  read(value) {
+    if (/^(1|true|on|yes|enabled)$/i.test(value)) return true;
+    return /^(0|false|off|no|disabled)$/i.test(value) ? false : reject("on or off", value);
+  },
+};
+
+export const onOffAuto: Reader<"on" | "off" | "auto"> = {
+  placeholder: "on|off|auto",
+  read(value) {
+    if (/^(auto|-1)$/i.test(value)) return "auto";
+    try {
+      return toggle.read(value) ? "on" : "off";
+    } catch {
+      return reject("on, off or auto", value);
+    }
+  },
+};
+
+/** Values apart by commas. As in llama-server, double quotes keep a comma inside one. */
+export function list<T>(item: Reader<T>): Reader<T[]> {
+  return {
+    placeholder: `${item.placeholder},...`,
+    read(value) {
+      const items = (value.match(/(?:"[^"]*"|[^,])+/g) ?? []).map((one) => one.trim().replace(/^"(.*)"$/, "$1"));
+      return (items.length > 0 ? items : [""]).map((one) => item.read(one));
+    },
+  };
+}
+
+/** Lets some words stand for values, such as `-1` for "leave it to the engine". */
+export function withWords<T, W>(reader: Reader<T>, words: Record<string, W>): Reader<T | W | undefined> {
+  return { ...reader, read: (value) => (Object.hasOwn(words, value) ? words[value] : reader.read(value)) };
+}
+
+/** Reads `-1` and `auto` as no value. */
+export function orAuto<T>(reader: Reader<T>): Reader<T | undefined> {
+  return withWords(reader, { "-1": undefined, auto: undefined });
+}
+
+export function mapped<T, U>(reader: Reader<T>, map: (value: T) => U): Reader<U> {
+  return { ...reader, read: (value) => map(reader.read(value)) };
+}
+
+export function matching(placeholder: string, form: RegExp): Reader<string> {
+  return { placeholder, read: (value) => (form.test(value) ? value : reject(placeholder, value)) };
+}

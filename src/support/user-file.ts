@@ -1,0 +1,81 @@
+import type { Static, TSchema } from "@sinclair/typebox";
+import { Value, type ValueError, ValueErrorType } from "@sinclair/typebox/value";
+import {
+  findNodeAtLocation,
+  getNodeValue,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+} from "jsonc-parser";
+import { UserError } from "./errors.ts";
+import { suggestion } from "./suggest.ts";
+import { readUserText } from "./user-text.ts";
+
+/**
+ * Reads a JSON file that a person wrote, which may have comments and trailing commas, and checks it against a schema.
+ * A fault is a `UserError` that names the line and the field. A field's `description` says what it must be.
+ */
+export function readUserFile<Schema extends TSchema>(path: string, schema: Schema): Static<Schema> {
+  const text = readUserText(path);
+  const fault = (offset: number, cause: string) =>
+    new UserError(`${path}, line ${text.slice(0, offset).split("\n").length}: ${cause}`);
+
+  const errors: ParseError[] = [];
+  const tree = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
+  if (errors[0]) throw fault(errors[0].offset, syntaxCause(text, errors[0]));
+  if (!tree) throw new UserError(`${path} is empty: it should hold JSON`);
+
+  const repeated = repeatedKey(tree);
+  if (repeated) throw fault(repeated.offset, `"${repeated.value}" is given twice: keep one`);
+
+  const value: unknown = structuredClone(getNodeValue(tree));
+  if (Value.Check(schema, value)) return value;
+
+  // A misspelt field is also a missing one, and its spelling is the better thing to hear about.
+  const all = [...Value.Errors(schema, value)];
+  const error = all.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ?? all[0];
+  const steps = error ? stepsOf(error.path) : [];
+  throw fault(nearestNode(tree, steps).offset, error ? schemaCause(error, steps) : "it is not valid");
+}
+
+function syntaxCause(text: string, { error, offset, length }: ParseError): string {
+  const words = printParseErrorCode(error).replace(/\B[A-Z]/g, " $&");
+  const found = text.slice(offset, offset + Math.min(length, 40));
+  const hint = /^['‘’“”]/.test(found) ? ': JSON takes straight double quotes (")' : "";
+  return `${words.toLowerCase()} ${found ? `at ${found}` : "at the end"}${hint}`;
+}
+
+function repeatedKey(node: Node): Node | undefined {
+  const seen = new Set<unknown>();
+  for (const child of node.children ?? []) {
+    const key = child.type === "property" ? child.children?.[0] : undefined;
+    if (key && seen.has(key.value)) return key;
+    seen.add(key?.value);
+    const inner = repeatedKey(child);
+    if (inner) return inner;
+  }
+  return undefined;
+}
+
+function stepsOf(pointer: string): string[] {
+  const [, ...steps] = pointer.split("/");
+  return steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+}
+
+function nearestNode(tree: Node, steps: string[]): Node {
+  return steps.reduce((node, step) => findNodeAtLocation(node, [node.type === "array" ? +step : step]) ?? node, tree);
+}
+
+function schemaCause({ type, schema, value, message }: ValueError, steps: string[]): string {
+  const field = steps.join(".") || "the file";
+  if (type === ValueErrorType.ObjectRequiredProperty) return `${field} is missing`;
+  if (type === ValueErrorType.ObjectAdditionalProperties) {
+    const fields = Object.keys(schema.properties ?? {});
+    return `${field} is unknown: ${suggestion(steps.at(-1) ?? "", fields) ?? `the fields are ${fields.join(", ")}`}`;
+  }
+  const choices: TSchema[] = schema.anyOf ?? [];
+  const anyOf = choices.map((choice) => JSON.stringify(choice.const) ?? choice.type).join(" or ");
+  const expected = schema.description ?? (anyOf || message.replace(/^Expected (\w+ to be )?/, ""));
+  return `${field}: expected ${expected}, not ${JSON.stringify(value)?.slice(0, 60)}`;
+}
