@@ -1,3 +1,6 @@
+import { serveChat } from "../runtime/chat/serve.ts";
+
+/** The chat process, `engine __chat RUNTIME_FOLDER`. It holds llama.cpp's templates and parsers, and no model. */
 export async function runChatChild(): Promise<void> {
-  throw new Error("the chat process is not written yet");
+  serveChat(process.argv[3] ?? "");
 }

@@ -96,6 +96,8 @@ export type ReplyEvent =
 export interface Reply extends AsyncIterable<ReplyEvent> {
   readonly prompt: Prompt;
   readonly route: Route;
+  /** Constraints of the request's schemas that the reply is not held to. */
+  readonly warnings?: string[];
 }
 
 /** A model's text side. Failures are `RequestError`s whose `field` uses the names of OpenAI's chat request. */

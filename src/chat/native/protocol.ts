@@ -1,0 +1,80 @@
+import type { JsonObject, Tool, ToolCall } from "../types.ts";
+
+/** Jinja source, and the spellings of the tokens that it may name. */
+export interface TemplateSource {
+  source: string;
+  bos: string;
+  eos: string;
+}
+
+/** What llama.cpp finds that a template can do. */
+export interface Abilities {
+  listsTools: boolean;
+  writesToolCalls: boolean;
+  parallelToolCalls: boolean;
+  thinks: boolean;
+}
+
+/** A message as templates read it, which is OpenAI's shape. */
+export interface TemplateMessage {
+  role: string;
+  content: string;
+  reasoning_content?: string;
+  tool_calls?: { type: "function"; id: string; function: { name: string; arguments: string } }[];
+  tool_call_id?: string;
+  name?: string;
+}
+
+export interface RenderRequest {
+  template: TemplateSource;
+  messages: TemplateMessage[];
+  tools: Tool[];
+  toolChoice: "auto" | "none" | "required";
+  parallelToolCalls: boolean;
+  schema?: JsonObject;
+  /** `open` begins the assistant's turn, and `continue` leaves the last message unfinished. */
+  ending: "open" | "closed" | "continue";
+  thinking: boolean;
+  separateReasoning: boolean;
+  variables: JsonObject;
+  /** The id to keep the reply's parser under. */
+  parser?: number;
+}
+
+export interface Rendering {
+  prompt: string;
+  /** The end of the prompt that belongs to the assistant's turn. Grammar and parser both begin there. */
+  generationPrompt: string;
+  /** Empty when the reply is free. */
+  grammar: string;
+  triggers?: { words: string[]; patterns: string[] };
+  /** Control tokens that the parser must see. */
+  preserved: string[];
+  stops: string[];
+  reasoningStart: string;
+  reasoningEnds: string[];
+  /** Absent when the whole reply is content. Only a marker ends a run of free text. */
+  parser?: { markers: string[]; prefilled: Parsed };
+}
+
+/** A reply so far. */
+export interface Parsed {
+  reasoning: string;
+  content: string;
+  toolCalls: ToolCall[];
+  /** The field whose free text the reply ends in. */
+  inside?: "reasoning" | "content";
+}
+
+/** The methods of the chat process. None depends on an earlier call, except that `parse` needs a kept parser. */
+export interface Methods {
+  describe: { request: { template: TemplateSource }; answer: Abilities };
+  render: { request: RenderRequest; answer: Rendering };
+  /** Answers null when the parser is no longer held. */
+  parse: { request: { parser: number; text: string; partial: boolean }; answer: Parsed | null };
+  release: { request: { parser: number }; answer: null };
+  grammar: { request: { schema: JsonObject }; answer: string };
+}
+
+/** llama.cpp threw on a call's input. The process is still sound. */
+export class Refusal extends Error {}

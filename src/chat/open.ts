@@ -1,0 +1,115 @@
+import type { Sampling } from "../inference/generation.ts";
+import type { Inference } from "../inference/inference.ts";
+import { embeddedRuntime } from "../runtime/embedded.ts";
+import { messageOf, RequestError, UserError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import { selfCommand } from "../support/self.ts";
+import { Memo } from "./memo.ts";
+import { ChatProcess } from "./native/process.ts";
+import { Planner } from "./planner.ts";
+import { admit, openingOf } from "./prompt/admission.ts";
+import { CHATML, Template } from "./prompt/template.ts";
+import { replyEvents } from "./reply/events.ts";
+import type { Chat, ChatSettings, Conversation, Input, Reply, ReplyRequest } from "./types.ts";
+
+/** The text side of a loaded model. Only a template from `settings` is waited for, so that a broken one is fatal. */
+export async function openChat(inference: Inference, settings: ChatSettings): Promise<Chat> {
+  const process = new ChatProcess(selfCommand("__chat", (await embeddedRuntime()).folder));
+  const templates = templatesOf(inference, process, settings.template);
+  if (inference.facts.generates) {
+    const analysed = templates.chat.traits();
+    if (settings.template === undefined) {
+      analysed.catch((error) => {
+        if (error instanceof RequestError) return;
+        log.warn(`the model's chat template is broken (${messageOf(error)}): use --chat-template-file`);
+      });
+    } else {
+      await analysed.catch(async (error) => {
+        await process.stop();
+        throw new UserError(`the chat template is broken: ${messageOf(error).trim()}`);
+      });
+    }
+  }
+  const planner = new Planner(inference, process, templates, settings);
+  return new ModelChat(templates.chat.source.source, inference, planner, process, settings);
+}
+
+function templatesOf(inference: Inference, process: ChatProcess, replacement?: string) {
+  const { vocabulary, facts } = inference;
+  const spell = (token?: number) => (token === undefined ? "" : vocabulary.text([token]));
+  const tokens = { bos: spell(vocabulary.special.bos), eos: spell(vocabulary.special.eos) };
+  const compile = (source?: string) =>
+    new Template(process, { source: source && source !== "chatml" ? source : CHATML, ...tokens });
+  if (replacement !== undefined) return { chat: compile(replacement) };
+  const { chat, toolUse } = facts.templates;
+  return { chat: compile(chat || toolUse), toolUse: toolUse ? compile(toolUse) : undefined };
+}
+
+class ModelChat implements Chat {
+  private readonly warned = new Memo<void>(1024);
+
+  constructor(
+    readonly template: string,
+    private readonly inference: Inference,
+    private readonly planner: Planner,
+    private readonly process: ChatProcess,
+    private readonly settings: ChatSettings,
+  ) {}
+
+  get sampling(): Sampling {
+    return this.settings.sampling;
+  }
+
+  async reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply> {
+    const { inference, settings } = this;
+    this.admit(request.input);
+    const { prompt, grammar, reasoning, warnings, ...plan } = await this.planner.plan(request.input, request.format);
+    for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
+    const chosen = Object.entries(request.sampling).filter(([, value]) => value !== undefined);
+    const generation = {
+      prompt,
+      grammar,
+      reasoning,
+      sampling: { ...settings.sampling, ...Object.fromEntries(chosen) },
+      maxTokens: request.maxTokens ?? settings.maxTokens ?? Number.POSITIVE_INFINITY,
+      logprobs: request.logprobs,
+      cachePrompt: request.cachePrompt ?? true,
+      opening: openingOf(request.input),
+    };
+    const run = await inference.generate(generation, signal).catch((error) => {
+      plan.parser?.release();
+      throw error;
+    });
+    const reading = { ...plan, stops: [...plan.stops, ...(request.stop ?? [])], promptTokens: prompt.tokens.length };
+    return {
+      prompt,
+      warnings,
+      get route() {
+        return run.route;
+      },
+      [Symbol.asyncIterator]: () => replyEvents(run, inference.vocabulary, reading),
+    };
+  }
+
+  async render(conversation: Conversation): Promise<string> {
+    this.admit(conversation);
+    return this.planner.render(conversation);
+  }
+
+  async countTokens(input: Input): Promise<number> {
+    this.admit(input);
+    return (await this.planner.prompt(input)).tokens.length;
+  }
+
+  stop(): Promise<void> {
+    return this.process.stop();
+  }
+
+  private admit(input: Input): void {
+    const { facts } = this.inference;
+    if (!facts.generates) {
+      throw new RequestError("invalid", "this model is loaded to embed or rerank, and writes no text", "model");
+    }
+    admit(input, facts);
+  }
+}

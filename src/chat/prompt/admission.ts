@@ -1,0 +1,51 @@
+import type { LoadedFacts } from "../../inference/inference.ts";
+import { RequestError } from "../../support/errors.ts";
+import type { Input } from "../types.ts";
+
+/** Ordinary text has about four characters a token, and deeply indented code about ten. */
+const MAX_CHARACTERS_PER_TOKEN = 32;
+/** A text this short is cheap to tokenize, and then the refusal can give its exact size. */
+const ALWAYS_TOKENIZED = 2 ** 18;
+
+/** Refuses what the model cannot take, before any work is spent on rendering or tokenizing it. */
+export function admit(input: Input, facts: LoadedFacts): void {
+  if (input.kind === "chat") {
+    if (input.messages.length === 0) throw new RequestError("invalid", "messages must not be empty", "messages");
+    const index = input.messages.findIndex(({ content }) => content.some(({ kind }) => kind === "image"));
+    if (index >= 0 && !facts.seesImages) {
+      const message = "this model sees no images: start it with --mmproj, or send text alone";
+      throw new RequestError("invalid", message, `messages[${index}].content`);
+    }
+  }
+  const characters = textsOf(input).reduce((sum, text) => sum + text.length, 0);
+  if (characters > Math.max(ALWAYS_TOKENIZED, facts.contextSize * MAX_CHARACTERS_PER_TOKEN)) {
+    throw new RequestError(
+      "overflow",
+      `the request (${characters} characters) exceeds the available context size (${facts.contextSize} tokens): ` +
+        "shorten it or raise --ctx-size",
+      input.kind === "chat" ? "messages" : "prompt",
+    );
+  }
+}
+
+/** The first user message, or a plain prompt's text. */
+export function openingOf(input: Input): string {
+  if (input.kind !== "chat") return textsOf(input).join("");
+  const parts = input.messages.find(({ role }) => role === "user")?.content ?? [];
+  return parts.flatMap((part) => (part.kind === "text" ? [part.text] : [])).join("\n");
+}
+
+// Reasoning is left out, since a template may drop it.
+function textsOf(input: Input): string[] {
+  switch (input.kind) {
+    case "plain":
+      return input.pieces.filter((piece) => typeof piece === "string");
+    case "infill":
+      return [...(input.files ?? []).map(({ text }) => text), input.prefix, input.middle ?? "", input.suffix];
+    case "chat":
+      return input.messages.flatMap((message) => [
+        ...message.content.flatMap((part) => (part.kind === "text" ? [part.text] : [])),
+        ...(message.role === "assistant" ? (message.toolCalls ?? []).map((call) => call.arguments) : []),
+      ]);
+  }
+}

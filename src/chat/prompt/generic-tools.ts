@@ -1,0 +1,52 @@
+import type { Rendering } from "../native/protocol.ts";
+import type { Tool, ToolCall } from "../types.ts";
+import type { Turn } from "./turns.ts";
+
+/** A call in the format of models whose template has none. */
+export function genericCall({ name, arguments: values }: Omit<ToolCall, "id">): string {
+  return `<tool_call>\n{"name": ${JSON.stringify(name)}, "arguments": ${values}}\n</tool_call>`;
+}
+
+export function genericResult(text: string): string {
+  return `<tool_response>\n${text}\n</tool_response>`;
+}
+
+/** Describes the tools in the system prompt, and with `teachFormat` how to call them. */
+export function withToolList(turns: Turn[], tools: Tool[], teachFormat: boolean): Turn[] {
+  const lines = ["You can call these tools:", ...tools.map((tool) => JSON.stringify(tool))];
+  if (teachFormat) {
+    const example = genericCall({ name: "TOOL_NAME", arguments: '{"PARAMETER": VALUE}' });
+    lines.push("", "To call one, write:", example, "Its result comes back in <tool_response> tags.");
+  }
+  const list = lines.join("\n");
+  const [first, ...rest] = turns;
+  if (first?.role === "system" || first?.role === "developer") {
+    return [{ ...first, text: `${first.text}\n\n${list}` }, ...rest];
+  }
+  return [{ role: "system", text: list, calls: [] }, ...turns];
+}
+
+/**
+ * A template that writes the generic format, with the model's own reasoning tags. No prompt comes from it:
+ * llama.cpp derives the format's grammar and parser from it.
+ */
+export function genericTemplate({ reasoningStart, reasoningEnds, generationPrompt }: Rendering): string {
+  const [reasoningEnd] = reasoningEnds;
+  const thinks = reasoningStart !== "" && reasoningEnd !== undefined;
+  const opened = thinks && generationPrompt.lastIndexOf(reasoningStart) > generationPrompt.lastIndexOf(reasoningEnd);
+  const [start, end] = [reasoningStart, reasoningEnd].map((tag) => JSON.stringify(tag));
+  const reasoning = `{%- if message.reasoning_content %}{{ ${start} + message.reasoning_content + ${end} }}{% endif %}`;
+  return String.raw`{%- for tool in tools or [] %}{{ tool | tojson }}{% endfor %}
+{%- for message in messages %}
+  {{- '<turn>' + message.role + '\n' }}
+  ${thinks ? reasoning : ""}
+  {{- message.content }}
+  {%- for call in message.tool_calls or [] %}
+    {{- '<tool_call>\n{"name": "' + call.function.name + '", "arguments": ' }}
+    {{- call.function.arguments | tojson }}
+    {{- '}\n</tool_call>' }}
+  {%- endfor %}
+  {{- '</turn>\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ '<turn>assistant\n' + ${opened ? start : "''"} }}{% endif %}`;
+}

@@ -1,0 +1,73 @@
+import type { TemplateMessage } from "../native/protocol.ts";
+import type { ContentPart, Message, ToolCall } from "../types.ts";
+import type { Placeholders } from "./placeholders.ts";
+
+/** A message as one text, with placeholders in it. */
+export interface Turn {
+  role: Message["role"];
+  text: string;
+  reasoning?: string;
+  calls: ToolCall[];
+  /** The call that a tool's result answers. */
+  answers?: { id?: string; name?: string };
+}
+
+/**
+ * Control tokens are hidden in whatever came from a user or a tool. System prompts and the assistant's own words
+ * may use them on purpose.
+ */
+export function toTurns(messages: Message[], placeholders: Placeholders): Turn[] {
+  const names = new Map<string | undefined, string>();
+  return messages.map((message): Turn => {
+    const { role } = message;
+    const text = joinParts(message.content, placeholders, role === "user" || role === "tool");
+    if (message.role === "tool") {
+      const id = message.toolCallId;
+      return { role, text, calls: [], answers: { id, name: message.name ?? names.get(id) } };
+    }
+    if (message.role !== "assistant") return { role, text, calls: [] };
+    const calls = (message.toolCalls ?? []).map((call) => {
+      names.set(call.id, call.name);
+      return { ...call, arguments: placeholders.literal(asJsonObject(call.arguments)) };
+    });
+    return { role, text, calls, reasoning: message.reasoning };
+  });
+}
+
+export function toTemplateMessage({ role, text, reasoning, calls, answers }: Turn): TemplateMessage {
+  return {
+    role,
+    content: text,
+    reasoning_content: reasoning,
+    tool_calls: calls.length > 0 ? calls.map(({ id, ...call }) => ({ type: "function", id, function: call })) : undefined,
+    tool_call_id: answers?.id,
+    name: answers?.name,
+  };
+}
+
+// Some templates read only the first of several parts, so none is given more than one.
+function joinParts(parts: ContentPart[], placeholders: Placeholders, literal: boolean): string {
+  return parts
+    .map((part, index) => {
+      if (part.kind === "image") return placeholders.image(part.bytes);
+      const separator = parts[index - 1]?.kind === "text" ? "\n" : "";
+      return separator + (literal ? placeholders.literal(part.text) : part.text);
+    })
+    .join("");
+}
+
+// Most templates walk a call's arguments as an object, and throw on anything else.
+function asJsonObject(text: string): string {
+  if (text.trim() === "") return "{}";
+  try {
+    const value: unknown = JSON.parse(text);
+    if (typeof value === "object" && value !== null && !Array.isArray(value)) {
+      // Escapes can hide a control token's spelling, or half a surrogate pair, which the native reader refuses.
+      if (!text.includes("\\u")) return text;
+      return JSON.stringify(value, (_, each) => (typeof each === "string" ? each.toWellFormed() : each));
+    }
+  } catch {
+    // Cut off, as a rule by a token limit.
+  }
+  return JSON.stringify({ invalid_arguments: text.toWellFormed() });
+}

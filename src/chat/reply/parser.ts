@@ -1,0 +1,25 @@
+import type { ChatProcess } from "../native/process.ts";
+import { Refusal, type Rendering, type RenderRequest } from "../native/protocol.ts";
+import type { Parser } from "./reader.ts";
+
+/** The parser that `request` left in the chat process. A process that has lost it is given the request again. */
+export function remoteParser(process: ChatProcess, request: RenderRequest, rendering: Rendering): Parser | undefined {
+  const { parser } = request;
+  if (parser === undefined || !rendering.parser) return undefined;
+  return {
+    ...rendering.parser,
+    async parse(text, partial) {
+      try {
+        for (;;) {
+          const parsed = await process.call("parse", { parser, text, partial });
+          if (parsed) return parsed;
+          await process.call("render", request);
+        }
+      } catch (error) {
+        if (error instanceof Refusal) return undefined;
+        throw error;
+      }
+    },
+    release: () => void process.call("release", { parser }).catch(() => {}),
+  };
+}

@@ -1,0 +1,9 @@
+import { BridgeLibrary } from "../library.ts";
+import { CHAT_SIGNATURES } from "./signatures.ts";
+
+/** Answers template and parser calls on standard input and output, and blocks until the input ends. */
+export function serveChat(runtimeFolder: string): void {
+  const library = new BridgeLibrary(runtimeFolder, "chat", CHAT_SIGNATURES);
+  library.dieWithParent();
+  library.call.engine_chat_serve();
+}
