@@ -10,14 +10,14 @@ namespace engine {
 
 // The parsers of the replies in flight, by the id that the caller gave each.
 class Parsers {
-   public:
+  public:
     // Keeps a rendering's parser and describes it. Null when that parser would pass every reply on unchanged.
     json keep(int64_t id, const common_chat_params& rendering);
     // Null when the parser is not held, and the caller must render again.
     json parse(const json& request);
     json release(const json& request);
 
-   private:
+  private:
     std::shared_ptr<const common_chat_parser_params> find(int64_t id);
 
     std::mutex mutex;

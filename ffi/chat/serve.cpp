@@ -13,7 +13,7 @@ namespace engine {
 namespace {
 
 class Server {
-   public:
+  public:
     void answer(const std::string& line) {
         const size_t method = line.find(' ') + 1;
         const size_t body = line.find(' ', method) + 1;
@@ -28,7 +28,7 @@ class Server {
         std::fflush(stdout);
     }
 
-   private:
+  private:
     json call(const std::string& method, const json& request) {
         if (method == "describe") return templates.describe(request);
         if (method == "render") return templates.render(request, parsers);

@@ -9,11 +9,11 @@ namespace engine {
 
 // Jinja templates, each compiled and analysed when a call first brings its source.
 class Templates {
-   public:
+  public:
     json describe(const json& request);
     json render(const json& request, Parsers& parsers);
 
-   private:
+  private:
     const common_chat_templates* compiled(const json& request);
 
     std::mutex mutex;

@@ -85,7 +85,9 @@ export class Planner {
   private async bareGrammar(format?: OutputFormat, schema?: JsonObject): Promise<Grammar | undefined> {
     if (format?.kind === "grammar") return { gbnf: format.gbnf };
     if (!schema) return undefined;
-    const gbnf = await this.process.call("grammar", { schema }).catch(blame("response_format", "the schema is invalid"));
+    const gbnf = await this.process
+      .call("grammar", { schema })
+      .catch(blame("response_format", "the schema is invalid"));
     return { gbnf };
   }
 
@@ -101,6 +103,9 @@ export class Planner {
       return vocabulary.table.adds[role] && token !== undefined ? vocabulary.text([token]) : "";
     };
     const [bos, eos] = [added("bos"), added("eos")];
-    return prompt.slice(prompt.startsWith(bos) ? bos.length : 0, prompt.length - (prompt.endsWith(eos) ? eos.length : 0));
+    return prompt.slice(
+      prompt.startsWith(bos) ? bos.length : 0,
+      prompt.length - (prompt.endsWith(eos) ? eos.length : 0),
+    );
   }
 }

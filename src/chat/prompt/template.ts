@@ -2,7 +2,13 @@ import { RequestError } from "../../support/errors.ts";
 import { contentKey } from "../../support/hash.ts";
 import { Memo } from "../memo.ts";
 import type { ChatProcess } from "../native/process.ts";
-import { type Abilities, Refusal, type Rendering, type RenderRequest, type TemplateSource } from "../native/protocol.ts";
+import {
+  type Abilities,
+  Refusal,
+  type Rendering,
+  type RenderRequest,
+  type TemplateSource,
+} from "../native/protocol.ts";
 import type { Tool } from "../types.ts";
 import { neededFolds, skeletonOf } from "./fit.ts";
 import { applyFolds, type Fold } from "./folds.ts";

@@ -39,7 +39,8 @@ export function toTemplateMessage({ role, text, reasoning, calls, answers }: Tur
     role,
     content: text,
     reasoning_content: reasoning,
-    tool_calls: calls.length > 0 ? calls.map(({ id, ...call }) => ({ type: "function", id, function: call })) : undefined,
+    tool_calls:
+      calls.length > 0 ? calls.map(({ id, ...call }) => ({ type: "function", id, function: call })) : undefined,
     tool_call_id: answers?.id,
     name: answers?.name,
   };

@@ -69,7 +69,9 @@ export class PatternRewriter {
     if (!runs) throw new UnsupportedPattern(`${atom} is no character class`);
     const admits = (text: string) => text.match(runs)?.[0] === text;
     this.alphabets ??= PLAIN_RANGES.map(([first, last]) =>
-      Buffer.from(Uint16Array.from({ length: last - first + 1 }, (_, index) => first + index).buffer).toString("utf16le"),
+      Buffer.from(Uint16Array.from({ length: last - first + 1 }, (_, index) => first + index).buffer).toString(
+        "utf16le",
+      ),
     );
     const ranges = this.alphabets
       .flatMap((alphabet) => alphabet.match(runs) ?? [])
