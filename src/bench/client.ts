@@ -1,0 +1,112 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { Value } from "@sinclair/typebox/value";
+
+/** An OpenAI-compatible server. `url` ends before `/v1`. */
+export interface Endpoint {
+  url: string;
+  model?: string;
+  apiKey?: string;
+}
+
+export interface Message {
+  role: "system" | "user" | "assistant";
+  content: string;
+}
+
+/** One streamed reply. Times are the client's clock in seconds; the token count is the server's. */
+export interface Reply {
+  sent: number;
+  /** When the first and the last piece of it came. */
+  first: number;
+  last: number;
+  /** When each piece came. A piece can hold several tokens. */
+  arrivals: number[];
+  tokens: number;
+  text: string;
+  /** The server's own figure, where it reports one as llama-server does. */
+  promptRate?: number;
+}
+
+const Text = Type.Optional(Type.Union([Type.String(), Type.Null()]));
+const Choice = Type.Object({
+  text: Text,
+  delta: Type.Optional(Type.Object({ content: Text, reasoning_content: Text })),
+  finish_reason: Text,
+});
+const Summary = Type.Object({
+  usage: Type.Object({ completion_tokens: Type.Number() }),
+  timings: Type.Optional(Type.Object({ prompt_n: Type.Number(), prompt_ms: Type.Number() })),
+});
+
+const SAMPLING = { seed: 1, temperature: 0.8, top_k: 40, top_p: 0.95, min_p: 0.05 };
+
+export function now(): number {
+  return performance.now() / 1000;
+}
+
+/** Sends streaming requests and notes when each piece of the reply arrives. */
+export class Client {
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  /** Continues `prompt` for exactly `tokens` tokens. `onPiece` gets the count of pieces so far. */
+  complete(prompt: string, tokens: number, onPiece?: (count: number) => void): Promise<Reply> {
+    return this.#stream("/v1/completions", { prompt, max_tokens: tokens, ignore_eos: true }, onPiece);
+  }
+
+  /** Lets the model answer, in at most `tokens` tokens. */
+  chat(messages: Message[], tokens: number, temperature = SAMPLING.temperature): Promise<Reply> {
+    return this.#stream("/v1/chat/completions", { messages, max_tokens: tokens, temperature });
+  }
+
+  async #stream(route: string, request: object, onPiece?: (count: number) => void): Promise<Reply> {
+    const { url, model } = this.endpoint;
+    const streaming = { stream: true, stream_options: { include_usage: true } };
+    const body = JSON.stringify({ model, ...SAMPLING, ...streaming, ...request });
+    const sent = now();
+    const headers = headersFor(this.endpoint);
+    const response = await fetch(url + route, { method: "POST", headers, body, keepalive: false, signal: this.signal });
+    if (!response.ok) throw new Error(`${route} gave ${response.status}: ${(await response.text()).slice(0, 300)}`);
+
+    const arrivals: number[] = [];
+    let text = "";
+    let summary: Static<typeof Summary> | undefined;
+    await forEachEvent(response, (event, time) => {
+      if (event.error) throw new Error(`${route} broke off: ${JSON.stringify(event.error).slice(0, 300)}`);
+      const choice = Array.isArray(event.choices) ? event.choices[0] : undefined;
+      if (event.usage && Value.Check(Summary, event)) summary = event;
+      if (!Value.Check(Choice, choice)) return;
+      const piece = choice.text || choice.delta?.content || choice.delta?.reasoning_content || "";
+      // An event that only names the role, or keeps the connection alive, is no token.
+      if (!piece && !choice.finish_reason) return;
+      text += piece;
+      arrivals.push(time);
+      onPiece?.(arrivals.length);
+    });
+
+    const [first, last] = [arrivals[0], arrivals.at(-1)];
+    if (!summary || first === undefined || last === undefined) {
+      throw new Error(`${route} ended without ${summary ? "any text" : "a token count in `usage`"}`);
+    }
+    const { usage, timings } = summary;
+    const promptRate = timings && (1000 * timings.prompt_n) / timings.prompt_ms;
+    return { sent, first, last, arrivals, tokens: usage.completion_tokens, text, promptRate };
+  }
+}
+
+export function headersFor({ apiKey }: Endpoint): Record<string, string> {
+  return { "content-type": "application/json", ...(apiKey && { authorization: `Bearer ${apiKey}` }) };
+}
+
+async function forEachEvent(response: Response, take: (event: Record<string, unknown>, time: number) => void) {
+  const decoder = new TextDecoder();
+  let rest = "";
+  for await (const bytes of response.body ?? []) {
+    const time = now();
+    const lines = (rest + decoder.decode(bytes, { stream: true })).split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines) if (/^data: ?\{/.test(line)) take(JSON.parse(line.slice("data:".length)), time);
+  }
+}

@@ -1,0 +1,100 @@
+import { closeSync, openSync } from "node:fs";
+import type { Subprocess } from "bun";
+import { type Endpoint, now } from "./client.ts";
+import { treeMemory } from "./memory.ts";
+
+/** A server under test. */
+export interface Server extends AsyncDisposable {
+  endpoint: Endpoint;
+  /** Stops and starts it, and gives the seconds from its start until it was ready. */
+  restart(): Promise<number>;
+  readySeconds?: number;
+  memory(): Promise<number>;
+  /** Starts it unless it is running. */
+  ensureRunning(): Promise<void>;
+}
+
+export interface Launch {
+  /** Without `--port`. */
+  command: string[];
+  env: Record<string, string>;
+  logFile: string;
+  /** Ends the wait for it to be ready. */
+  signal: AbortSignal;
+  timeoutSeconds: number;
+}
+
+const STOP_SECONDS = 15;
+
+/** A server that the benchmark starts and stops, on a free port of the loopback address. */
+export class StartedServer implements Server {
+  readonly #port = freePort();
+  readonly endpoint = { url: `http://127.0.0.1:${this.#port}` };
+  readySeconds?: number;
+  #child?: Subprocess;
+
+  constructor(private readonly launch: Launch) {}
+
+  async ensureRunning(): Promise<void> {
+    if (!this.#running()) await this.restart();
+  }
+
+  async restart(): Promise<number> {
+    await this[Symbol.asyncDispose]();
+    const { command, env, logFile, signal, timeoutSeconds } = this.launch;
+    // Straight to a file, so that reading a busy log takes nothing from the client.
+    const log = openSync(logFile, "a");
+    const start = now();
+    try {
+      const options = { env: { ...process.env, ...env }, stdin: "ignore", stdout: log, stderr: log } as const;
+      this.#child = Bun.spawn([...command, "--port", `${this.#port}`], options);
+    } finally {
+      closeSync(log);
+    }
+    while (!(await this.#healthy())) {
+      signal.throwIfAborted();
+      if (!this.#running()) throw new Error(`it ended while starting: ${await this.#lastWords()}`);
+      if (now() - start > timeoutSeconds) throw new Error(`it was not ready in ${timeoutSeconds} s: raise --timeout`);
+      await Bun.sleep(5);
+    }
+    this.readySeconds = now() - start;
+    return this.readySeconds;
+  }
+
+  async memory(): Promise<number> {
+    const bytes = this.#child ? await treeMemory(this.#child.pid) : 0;
+    if (bytes === 0) throw new Error("this system's /proc gives no proportional set size");
+    return bytes;
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    const child = this.#child;
+    if (!child) return;
+    child.kill();
+    const force = setTimeout(() => child.kill("SIGKILL"), STOP_SECONDS * 1000);
+    await child.exited;
+    clearTimeout(force);
+  }
+
+  #running(): boolean {
+    return this.#child?.exitCode === null && this.#child.signalCode === null;
+  }
+
+  #healthy(): Promise<boolean> {
+    return fetch(`${this.endpoint.url}/health`, { keepalive: false, signal: AbortSignal.timeout(2000) }).then(
+      ({ ok }) => ok,
+      () => false,
+    );
+  }
+
+  async #lastWords(): Promise<string> {
+    return (await Bun.file(this.launch.logFile).text()).trim().split("\n").slice(-4).join(" / ").slice(-600);
+  }
+}
+
+function freePort(): number {
+  const listener = Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
+  const { port } = listener;
+  listener.stop(true);
+  return port;
+}

@@ -1,0 +1,43 @@
+import type { NamedWorkload } from "./workloads/catalog.ts";
+
+/** Workloads that share one start of a server, and the room that they need in it. */
+export interface Session {
+  workloads: NamedWorkload[];
+  parallel: number;
+  contextSize: number;
+}
+
+const SLOT_TOKENS = 6144;
+
+/**
+ * llama-server divides its context evenly among its slots. So long prompts get a start of their own with one slot,
+ * and the rest share a start with a slot for each stream.
+ */
+export function planSessions(workloads: NamedWorkload[]): Session[] {
+  // A tokenizer may add a few tokens to what the words count.
+  const room = ({ tokens = 0 }: NamedWorkload) => Math.max(SLOT_TOKENS, Math.ceil((tokens + 64) / 256) * 256);
+  const turn = ({ once }: NamedWorkload) => (once === "untouched" ? 0 : 1);
+  const ordered = workloads.toSorted((a, b) => turn(a) - turn(b));
+  const groups = [
+    ordered.filter((each) => room(each) === SLOT_TOKENS),
+    ordered.filter((each) => room(each) > SLOT_TOKENS),
+  ];
+  return groups
+    .filter((group) => group.length > 0)
+    .map((group) => {
+      const parallel = Math.max(...group.map(({ streams }) => streams));
+      return { workloads: group, parallel, contextSize: parallel * Math.max(...group.map(room)) };
+    });
+}
+
+/** The model and the session's room as flags that both servers take, then `flags`, which may set them instead. */
+export function serverFlags(model: string, { parallel, contextSize }: Session, flags: string[]): string[] {
+  const unless = (short: string, long: string, value: string | number) =>
+    flags.some((flag) => [short, long].includes(flag.replace(/=.*/s, ""))) ? [] : [short, `${value}`];
+  return [
+    ...unless("-m", "--model", model),
+    ...unless("-c", "--ctx-size", contextSize),
+    ...unless("-np", "--parallel", parallel),
+    ...flags,
+  ];
+}

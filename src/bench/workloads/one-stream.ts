@@ -1,0 +1,51 @@
+import { decodeRate, firstToken, milliseconds, rate, type Workload, waited } from "./workload.ts";
+
+/** A long prompt as the first thing that a server is asked. */
+export const first: Workload = {
+  streams: 1,
+  once: "untouched",
+  async run({ client, fresh, readySeconds }) {
+    // A server could hide its compiling in its start, so that is shown too.
+    const start = readySeconds === undefined ? [] : [milliseconds("start to ready", readySeconds)];
+    return [firstToken(await client.complete(fresh(5400), 8)), ...start];
+  },
+};
+
+export const single: Workload = {
+  streams: 1,
+  async run({ client, fresh }) {
+    const reply = await client.complete(fresh(32), 256);
+    return [decodeRate(reply), firstToken(reply)];
+  },
+};
+
+const REPLY = 128;
+const ADDED = 512;
+
+/** What a user waits for with a prompt of `length` tokens. */
+export function prompt(length: number): Workload {
+  return {
+    streams: 1,
+    tokens: length + REPLY,
+    async run({ client, fresh }) {
+      const reply = await client.complete(fresh(length), REPLY);
+      return [firstToken(reply), rate("effective", reply.tokens / (reply.last - reply.sent))];
+    },
+  };
+}
+
+/** Prompt and decode speed on top of `length` tokens that the server has computed already. */
+export function depth(length: number): Workload {
+  return {
+    streams: 1,
+    tokens: length + ADDED + REPLY,
+    async run({ client, fresh, kept }) {
+      const context = kept(length);
+      await client.complete(context, 1);
+      const reply = await client.complete(`${context} ${fresh(ADDED)}`, REPLY);
+      // The client's figure includes sending and tokenizing the whole context.
+      const reported = reply.promptRate === undefined ? [] : [rate("prompt, as reported", reply.promptRate)];
+      return [rate("prompt", ADDED / waited(reply)), ...reported, decodeRate(reply)];
+    },
+  };
+}
