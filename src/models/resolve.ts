@@ -1,8 +1,16 @@
-import { basename } from "node:path";
+import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { UserError } from "../support/errors.ts";
 import { userPath } from "../support/paths.ts";
 import { modelStem } from "./gguf/shards.ts";
+import { cachedSpelling } from "./hub/cache.ts";
+import { findModel } from "./hub/find.ts";
+import { formatReference, parseReference, splitQuantization } from "./hub/reference.ts";
+import { findQuantization, ggufModels, quantizationOf, selectFiles } from "./hub/select.ts";
+import { hubSettings } from "./hub/settings.ts";
+import type { Imported, ImportRequest } from "./import/import.ts";
 
-/** What `-m` or `-hf` names. Both may end in a quantization, such as `:Q8_0`. */
+/** What `-m` or `-hf` names. A folder or a repository may end in a quantization, such as `:Q8_0`. */
 export type ModelSource = { path: string } | { repository: string };
 
 export interface ResolvedModel {
@@ -14,8 +22,59 @@ export interface ResolvedModel {
   projector?: string;
 }
 
-/** Finds the GGUF file of a model. */
-export async function resolveModel(source: ModelSource): Promise<ResolvedModel> {
-  if ("repository" in source) throw new Error("downloads are not written yet");
-  return { path: userPath(source.path), name: modelStem(basename(source.path)) };
+/** Finds a model's GGUF file, downloading and converting it if need be. `refresh` looks for a newer revision. */
+export function resolveModel(source: ModelSource, { refresh = false } = {}): Promise<ResolvedModel> {
+  return "path" in source ? resolvePath(source.path) : resolveRepository(source.repository, refresh);
+}
+
+async function resolvePath(text: string): Promise<ResolvedModel> {
+  const whole = userPath(text);
+  const [path, quantization] = existsSync(whole) ? [whole] : splitQuantization(whole);
+  if (!existsSync(path)) {
+    const hint = /^\w[\w.-]*\/[\w.:-]+$/.test(text) && !text.endsWith(".gguf") ? `, or use -hf ${text}` : "";
+    throw new UserError(`${path} does not exist: check the model's path${hint}`);
+  }
+  if (!statSync(path).isDirectory()) {
+    if (quantization) throw new UserError(`${path} is a file: drop :${quantization}, or run engine quantize on it`);
+    return { path, name: modelStem(basename(path)) };
+  }
+
+  const names = readdirSync(path);
+  const models = ggufModels(names);
+  const checkpoint = names.some((name) => name.endsWith(".safetensors"));
+  if (checkpoint || (models.length === 0 && names.includes("config.json"))) {
+    return { name: basename(path), ...(await convert({ folder: path, origin: realpathSync(path), quantization })) };
+  }
+  const unambiguous = quantization ? findQuantization(models, quantization) : models.length === 1;
+  const selection = unambiguous ? selectFiles(names, quantization) : undefined;
+  if (selection?.format === "gguf") return { name: modelStem(selection.model), ...inFolder(path, selection) };
+  if (models.length === 0) throw new UserError(`${path} holds neither a whole GGUF model nor a safetensors checkpoint`);
+  throw new UserError(`${path} holds ${models.map(quantizationOf).sort().join(", ")}: name one of its GGUF files`);
+}
+
+async function resolveRepository(text: string, refresh: boolean): Promise<ResolvedModel> {
+  const reference = parseReference(text);
+  const { repository, quantization } = reference;
+  async function vet(config: string): Promise<void> {
+    const { Checkpoint } = await import("./import/checkpoint.ts");
+    const { readFamily } = await import("./import/families.ts");
+    const { importType } = await import("./import/import.ts");
+    importType(quantization);
+    await readFamily(new Checkpoint(dirname(config), repository), basename(config));
+  }
+  const hub = hubSettings();
+  const origin = cachedSpelling(hub, repository);
+  const { folder, selection } = await findModel(hub, reference, { refresh, vet });
+  const files =
+    selection.format === "gguf" ? inFolder(folder, selection) : await convert({ folder, origin, quantization });
+  return { name: formatReference(reference), ...files };
+}
+
+function inFolder(folder: string, { model, projector }: { model: string; projector?: string }): Imported {
+  return { path: join(folder, model), projector: projector && join(folder, projector) };
+}
+
+async function convert(request: ImportRequest): Promise<Imported> {
+  const { importCheckpoint } = await import("./import/import.ts");
+  return importCheckpoint(request);
 }

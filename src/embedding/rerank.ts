@@ -1,0 +1,53 @@
+import type { PromptPart } from "../inference/generation.ts";
+import type { Inference } from "../inference/inference.ts";
+import { RequestError } from "../support/errors.ts";
+import { countTokens, tokenizeText } from "./inputs.ts";
+
+/** The model's score of each document for the query, in the documents' order, and how many tokens that took. */
+export async function rerank(
+  inference: Inference,
+  query: string,
+  documents: readonly string[],
+  signal: AbortSignal,
+): Promise<{ scores: number[]; tokens: number }> {
+  const { pooling, templates } = inference.facts;
+  if (pooling !== "rank") {
+    throw new RequestError("invalid", "this model is not loaded to rerank: serve a reranker with --reranking");
+  }
+  const pair = templates.rerank ? templated(inference, templates.rerank, query) : await joined(inference, query);
+  const sequences = await Promise.all(documents.map(pair));
+  const tokens = countTokens(inference, sequences, "documents");
+  const outputs = await inference.embed(sequences, signal);
+  return { scores: outputs.map(([score]) => score ?? Number.NaN), tokens };
+}
+
+/** Makes the tokens of the query with one document. */
+type Pair = (document: string) => Promise<number[]>;
+
+/** A cross-encoder's pair: `[CLS] query [SEP] document [SEP]` for BERT. */
+async function joined(inference: Inference, query: string): Promise<Pair> {
+  const { special, adds } = inference.vocabulary.table;
+  const only = (added: boolean, token: number | undefined) => (added && token !== undefined ? [token] : []);
+  const end = only(adds.eos, special.eos ?? special.sep);
+  const separator = only(adds.sep, special.sep);
+  const queryTokens = await tokenizeText(inference, query, false);
+  const opening = [...only(adds.bos, special.bos), ...queryTokens, ...end, ...separator];
+  // Older BERT files add no end token, and close a text with the separator.
+  const closing = end.length > 0 ? end : separator;
+  return async (document) => [...opening, ...(await tokenizeText(inference, document, false)), ...closing];
+}
+
+/**
+ * A language model's prompt. The template is cut at its control tokens first and filled in afterwards, so that the
+ * client's text stays text and yet is tokenized together with the words around it, as it was in training.
+ */
+function templated(inference: Inference, template: string, query: string): Pair {
+  const pieces = template.split(/(<[^<>\s]+>)/);
+  return async (document) => {
+    const parts: PromptPart[] = pieces.map((piece) => {
+      const text = piece.replace(/\{query\}|\{document\}/g, (slot) => (slot === "{query}" ? query : document));
+      return { kind: "text", text, special: text === piece };
+    });
+    return (await inference.tokenize(parts, false)).tokens;
+  };
+}

@@ -1,0 +1,48 @@
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import type { Hub } from "./settings.ts";
+
+/** One commit of a repository, as far as it is downloaded. Its files are links to blobs. */
+export interface Snapshot {
+  folder: string;
+  paths: string[];
+}
+
+/** A repository's name as the cache spells it: the hub ignores letter case. */
+export function cachedSpelling(hub: Hub, repository: string): string {
+  return cachedRepositories(hub).find((name) => name.toLowerCase() === repository.toLowerCase()) ?? repository;
+}
+
+export function repositoryFolder(hub: Hub, repository: string): string {
+  return join(hub.cache, `models--${cachedSpelling(hub, repository).replace("/", "--")}`);
+}
+
+export function cachedRepositories(hub: Hub): string[] {
+  return namesIn(hub.cache)
+    .filter((name) => name.startsWith("models--"))
+    .map((name) => name.slice("models--".length).replace("--", "/"));
+}
+
+/** A repository's snapshots: the main branch's first, then from new to old. */
+export function cachedSnapshots(hub: Hub, repository: string): Snapshot[] {
+  const root = repositoryFolder(hub, repository);
+  const reference = join(root, "refs/main");
+  const main = existsSync(reference) ? readFileSync(reference, "utf8").trim() : undefined;
+  const rank = (commit: string) => (commit === main ? Infinity : statSync(join(root, "snapshots", commit)).mtimeMs);
+  return namesIn(join(root, "snapshots"))
+    .sort((a, b) => rank(b) - rank(a))
+    .map((commit) => join(root, "snapshots", commit))
+    .map((folder) => ({ folder, paths: filesUnder(folder) }));
+}
+
+/** The entries of a folder that may not exist. */
+export function namesIn(folder: string): string[] {
+  return existsSync(folder) && statSync(folder).isDirectory() ? readdirSync(folder).sort() : [];
+}
+
+// A link whose blob is gone is no file.
+function filesUnder(folder: string): string[] {
+  return readdirSync(folder, { recursive: true, encoding: "utf8" })
+    .filter((path) => statSync(join(folder, path), { throwIfNoEntry: false })?.isFile())
+    .sort();
+}

@@ -1,0 +1,76 @@
+import { existsSync } from "node:fs";
+import { mkdir, rm, symlink } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
+import { writeAtomically } from "../../support/atomic.ts";
+import { UserError } from "../../support/errors.ts";
+import { startProgress } from "../../support/progress.ts";
+import { repositoryFolder } from "./cache.ts";
+import { listRepository, type RemoteFile } from "./client.ts";
+import { downloadBlob } from "./download.ts";
+import type { Downloaded } from "./find.ts";
+import { writingAlone } from "./lock.ts";
+import { formatReference, type Reference } from "./reference.ts";
+import { ggufModels, quantizationOf, selectFiles } from "./select.ts";
+import type { Hub } from "./settings.ts";
+
+/** Judges a checkpoint by its `config.json`, before its weights are downloaded. It throws to refuse. */
+export type Vet = (config: string) => Promise<unknown>;
+
+/** Brings a model in the cache up to the hub's main branch. */
+export async function pullModel(hub: Hub, reference: Reference, vet?: Vet): Promise<Downloaded> {
+  const { commit, files } = await listRepository(hub, reference.repository);
+  const paths = files.map(({ path }) => path);
+  const selection = selectFiles(paths, reference.quantization);
+  if (!selection) throw nothingToPull(reference, paths);
+
+  const root = repositoryFolder(hub, reference.repository);
+  const folder = join(root, "snapshots", commit);
+  const blobOf = (file: RemoteFile) => join(root, "blobs", file.checksum);
+  const wanted = files.filter(({ path }) => selection.files.includes(path));
+  const name = selection.format === "gguf" ? formatReference(reference) : reference.repository;
+
+  await writingAlone(lockOf(hub, reference.repository), name, async () => {
+    await mkdir(join(root, "blobs"), { recursive: true });
+    const config = wanted.find(({ path }) => path === "config.json");
+    if (config && vet) {
+      if (!existsSync(blobOf(config))) await downloadBlob(hub, config, blobOf(config), () => {});
+      await vet(blobOf(config));
+    }
+    const missing = wanted.filter((file) => !existsSync(blobOf(file)));
+    if (missing.length > 0) await downloadAll(hub, name, missing, blobOf);
+
+    // Links come last, so that a model which is found in the cache is whole.
+    for (const file of wanted) await link(blobOf(file), join(folder, file.path));
+    await writeAtomically(join(root, "refs/main"), (temporary) => Bun.write(temporary, commit));
+  });
+  return { folder, selection };
+}
+
+/** What to lock while changing a repository's files. */
+export function lockOf(hub: Hub, repository: string): string {
+  return join(hub.cache, ".locks", `engine--${repository.toLowerCase().replace("/", "--")}`);
+}
+
+async function downloadAll(hub: Hub, name: string, files: RemoteFile[], blobOf: (file: RemoteFile) => string) {
+  const total = files.reduce((sum, { size }) => sum + size, 0);
+  using progress = startProgress(`Downloading ${name}`, total);
+  let done = 0;
+  for (const file of files) {
+    await downloadBlob(hub, file, blobOf(file), (bytes) => progress.update(done + bytes));
+    done += file.size;
+  }
+}
+
+async function link(blob: string, path: string): Promise<void> {
+  if (existsSync(path)) return;
+  await mkdir(dirname(path), { recursive: true });
+  await rm(path, { force: true });
+  await symlink(relative(dirname(path), blob), path);
+}
+
+function nothingToPull({ repository, quantization }: Reference, paths: string[]): UserError {
+  const offered = [...new Set(ggufModels(paths).map(quantizationOf))].sort();
+  if (offered.length > 0)
+    return new UserError(`${repository} has no ${quantization}: choose from ${offered.join(", ")}`);
+  return new UserError(`${repository} has neither a GGUF file nor a safetensors checkpoint with a tokenizer`);
+}

@@ -1,0 +1,53 @@
+import { join } from "node:path";
+import { type Static, type TSchema, Type } from "@sinclair/typebox";
+import { Value } from "@sinclair/typebox/value";
+import { messageOf, UserError } from "../../support/errors.ts";
+
+/** A setting that may be absent or null, which mean the same in these files. */
+export const Maybe = <T extends TSchema>(schema: T) => Type.Optional(Type.Union([schema, Type.Null()]));
+
+export const Count = Type.Integer({ minimum: 1 });
+
+/** A model's folder as `transformers` saves it. `name` is what messages call it. */
+export class Checkpoint {
+  constructor(
+    readonly folder: string,
+    readonly name: string,
+  ) {}
+
+  file(name: string): Bun.BunFile {
+    return Bun.file(join(this.folder, name));
+  }
+
+  async json<T extends TSchema>(name: string, schema: T): Promise<Static<T>> {
+    const value = await this.optionalJson(name, schema);
+    if (value === undefined) throw new UserError(`${this.name} has no ${name}: copy the whole checkpoint`);
+    return value;
+  }
+
+  async optionalJson<T extends TSchema>(name: string, schema: T): Promise<Static<T> | undefined> {
+    if (!(await this.file(name).exists())) return undefined;
+    const value: unknown = await this.file(name)
+      .json()
+      .catch((error) => {
+        throw new UserError(`${name} of ${this.name} is not valid JSON: ${messageOf(error)}`);
+      });
+    return this.check(name, schema, value);
+  }
+
+  /** Passes a value that has the form we know, and refuses the model otherwise. */
+  check<T extends TSchema>(name: string, schema: T, value: unknown): Static<T> {
+    if (Value.Check(schema, value)) return value;
+    const fault = Value.Errors(schema, value).First();
+    const field = fault?.path.slice(1).replaceAll("/", ".");
+    const found = fault?.value === undefined ? "a missing" : `${JSON.stringify(fault.value).slice(0, 200)} as`;
+    throw this.unknown(`${found} ${field || "the content"} in ${name}`);
+  }
+
+  /** The refusal of something that would have to be guessed. */
+  unknown(what: string): UserError {
+    return new UserError(
+      `${this.name} cannot be imported, because of ${what}: use a GGUF file of it, or make one with llama.cpp's convert_hf_to_gguf.py`,
+    );
+  }
+}

@@ -1,0 +1,50 @@
+import { basename } from "node:path";
+import { startProgress } from "../../support/progress.ts";
+import { type Entries, typed } from "../gguf/metadata.ts";
+import { tensorBytes } from "../gguf/tensor-types.ts";
+import { writeGguf } from "../gguf/write.ts";
+import type { Checkpoint } from "./checkpoint.ts";
+import { readFamily } from "./families.ts";
+import type { FloatType } from "./floats.ts";
+import { readTensors } from "./safetensors.ts";
+import type { Converted } from "./tensors.ts";
+
+/** llama.cpp's `general.file_type` of each. */
+const FILE_TYPES = { F32: 0, F16: 1, BF16: 32 };
+
+/** A checkpoint that is ready to be written as GGUF. */
+export interface Conversion {
+  /** The type that its matrices get unless another is asked for: BF16 where it is stored so, else F16. */
+  ownType: FloatType;
+  writeModel(path: string, type: FloatType): Promise<void>;
+  /** Set for a model that sees images. */
+  writeProjector?(path: string): Promise<void>;
+}
+
+/** Reads a checkpoint's headers. Writing then streams its tensors, a few MiB at a time. */
+export async function prepareConversion(checkpoint: Checkpoint): Promise<Conversion> {
+  const { family, config } = await readFamily(checkpoint);
+  const { projector } = family;
+  const tensors = await readTensors(checkpoint);
+  const ownType = tensors.some(({ type, shape }) => type === "BF16" && shape.length > 1) ? "BF16" : "F16";
+
+  async function write(path: string, label: string, type: FloatType, converted: Converted): Promise<void> {
+    const general: Entries = [
+      ["general.name", typed.string(basename(checkpoint.name))],
+      ["general.file_type", typed.u32(FILE_TYPES[type])],
+      ["general.quantization_version", typed.u32(2)],
+    ];
+    const total = converted.tensors.reduce((sum, tensor) => sum + tensorBytes(tensor.type, tensor.shape), 0);
+    using progress = startProgress(`Converting ${label} to GGUF`, total);
+    await writeGguf(path, [...converted.metadata, ...general], converted.tensors, progress.advance);
+  }
+  return {
+    ownType,
+    writeModel: async (path, type) =>
+      write(path, checkpoint.name, type, await family.model({ checkpoint, tensors, type }, config)),
+    writeProjector:
+      projector &&
+      (async (path) =>
+        write(path, "its projector", ownType, await projector({ checkpoint, tensors, type: ownType }, config))),
+  };
+}

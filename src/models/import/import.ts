@@ -1,0 +1,79 @@
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { UserError } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import { namesIn } from "../hub/cache.ts";
+import { writingAlone } from "../hub/lock.ts";
+import { QUANTIZATION_TYPES, type QuantizationType, quantizationType, quantizeModel } from "../quantize/index.ts";
+import { Checkpoint } from "./checkpoint.ts";
+import type { Conversion } from "./convert.ts";
+import { isFloatType } from "./floats.ts";
+import { Conversions, checkpointStamp } from "./store.ts";
+
+export interface ImportRequest {
+  folder: string;
+  /** The repository that the folder is a snapshot of, or else the folder itself. */
+  origin: string;
+  quantization?: string;
+  /** Where conversions are kept, if not in the user's cache. */
+  root?: string;
+}
+
+export interface Imported {
+  path: string;
+  projector?: string;
+}
+
+/** Gives the GGUF files of a safetensors checkpoint, converting it unless that is already done. */
+export async function importCheckpoint({ folder, origin, quantization, root }: ImportRequest): Promise<Imported> {
+  const wanted = importType(quantization);
+  const store = new Conversions(origin, root);
+  const stamp = checkpointStamp(folder);
+  const filesOf = (type: string): Imported => ({
+    path: store.model(type),
+    projector: existsSync(store.projector) ? store.projector : undefined,
+  });
+
+  const known = await store.manifest();
+  const ready = known?.stamp === stamp && filesOf(wanted ?? known.ownType);
+  if (ready && existsSync(ready.path)) return ready;
+
+  const { prepareConversion } = await import("./convert.ts");
+  const conversion = await prepareConversion(new Checkpoint(folder, origin));
+  const type = wanted ?? conversion.ownType;
+  return writingAlone(store.folder, `the conversion of ${origin}`, async () => {
+    // Files of an older state of the checkpoint go, and so does whatever a killed conversion left.
+    const stale = (await store.manifest())?.stamp !== stamp;
+    const leftovers = namesIn(store.folder).filter((name) => stale || name.includes(".partial"));
+    for (const name of leftovers) await rm(join(store.folder, name), { recursive: true });
+    await store.saveManifest(stamp, conversion.ownType);
+
+    if (!existsSync(store.projector)) await conversion.writeProjector?.(store.projector);
+    if (!existsSync(store.model(type))) await writeModel(conversion, store, type);
+    return filesOf(type);
+  });
+}
+
+/** The type that a `:QUANT` suffix asks for. */
+export function importType(quantization: string | undefined): QuantizationType | undefined {
+  if (quantization === undefined) return undefined;
+  const type = quantizationType(quantization);
+  if (!type)
+    throw new UserError(`${quantization} is not a quantization: choose from ${QUANTIZATION_TYPES.join(", ")}`, 2);
+  return type;
+}
+
+async function writeModel(conversion: Conversion, store: Conversions, type: QuantizationType): Promise<void> {
+  if (isFloatType(type)) return conversion.writeModel(store.model(type), type);
+  const kept = store.model(conversion.ownType);
+  const temporary = `${kept}.partial`;
+  const source = existsSync(kept) ? kept : temporary;
+  try {
+    if (source === temporary) await conversion.writeModel(temporary, conversion.ownType);
+    log.info(`Quantizing to ${type}`);
+    await quantizeModel({ source, output: store.model(type), type });
+  } finally {
+    await rm(temporary, { force: true });
+  }
+}

@@ -1,0 +1,83 @@
+import { existsSync, statSync } from "node:fs";
+import { basename, join } from "node:path";
+import { Type } from "@sinclair/typebox";
+import { Value } from "@sinclair/typebox/value";
+import { writeAtomically } from "../../support/atomic.ts";
+import { contentKey } from "../../support/hash.ts";
+import { cachePath } from "../../support/paths.ts";
+import { namesIn } from "../hub/cache.ts";
+
+/** Raised whenever the same checkpoint would convert differently, so that it is converted again. */
+const VERSION = 1;
+
+const Manifest = Type.Object({
+  version: Type.Integer(),
+  /** The repository, or the absolute path of the folder, that was converted. */
+  origin: Type.String(),
+  /** The state that its files were in. */
+  stamp: Type.String(),
+  ownType: Type.String(),
+});
+type Manifest = typeof Manifest.static;
+
+function conversionsRoot(): string {
+  return cachePath("models");
+}
+
+/** The converted files of one checkpoint: a model for each type asked for, a projector, and a manifest. */
+export class Conversions {
+  readonly folder: string;
+  readonly projector: string;
+
+  constructor(
+    readonly origin: string,
+    root = conversionsRoot(),
+  ) {
+    this.folder = join(root, contentKey(origin));
+    this.projector = join(this.folder, `mmproj-${basename(origin)}.gguf`);
+  }
+
+  static async all(root = conversionsRoot()): Promise<Conversions[]> {
+    const manifests = await Promise.all(namesIn(root).map((name) => readManifest(join(root, name))));
+    return manifests.flatMap((manifest) => (manifest ? [new Conversions(manifest.origin, root)] : []));
+  }
+
+  model(type: string): string {
+    return join(this.folder, `${basename(this.origin)}-${type}.gguf`);
+  }
+
+  /** The types that it has been converted to. */
+  types(): string[] {
+    return namesIn(this.folder)
+      .filter((name) => join(this.folder, name) !== this.projector)
+      .flatMap((name) => /-(\w+)\.gguf$/.exec(name)?.slice(1) ?? []);
+  }
+
+  manifest(): Promise<Manifest | undefined> {
+    return readManifest(this.folder);
+  }
+
+  saveManifest(stamp: string, ownType: string): Promise<void> {
+    const text = JSON.stringify({ version: VERSION, origin: this.origin, stamp, ownType });
+    return writeAtomically(join(this.folder, "manifest.json"), (temporary) => Bun.write(temporary, text));
+  }
+}
+
+/** Changes when a checkpoint's files do, as when a fine-tune is saved again to the same folder. */
+export function checkpointStamp(folder: string): string {
+  const patterns = ["*.{json,jinja,model,safetensors}", "{*_Pooling,additional_chat_templates}/*"];
+  const states = patterns
+    .flatMap((pattern) => [...new Bun.Glob(pattern).scanSync({ cwd: folder, onlyFiles: false })].sort())
+    .filter((name) => existsSync(join(folder, name)))
+    .map((name) => {
+      const { size, mtimeMs } = statSync(join(folder, name));
+      return `${name} ${size} ${mtimeMs}`;
+    });
+  return contentKey(`${VERSION}`, ...states);
+}
+
+async function readManifest(folder: string): Promise<Manifest | undefined> {
+  const file = Bun.file(join(folder, "manifest.json"));
+  const manifest: unknown = await file.json().catch(() => undefined);
+  return Value.Check(Manifest, manifest) ? manifest : undefined;
+}

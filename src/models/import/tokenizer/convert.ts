@@ -1,0 +1,99 @@
+import { type Entries, type GgufValue, typed } from "../../gguf/metadata.ts";
+import type { Checkpoint } from "../checkpoint.ts";
+import { normalizers, preTokenizers, TokenizerConfig, TokenizerFile } from "./files.ts";
+import { roleKeys } from "./roles.ts";
+import { readSentencePiece } from "./sentencepiece.ts";
+import { byteLevelSplitting, isBertTokenizer } from "./splitting.ts";
+import { templateKeys } from "./templates.ts";
+import { addedToken, type Token, TokenType, tokenTable } from "./tokens.ts";
+
+/** One kind of tokenizer: its tokens by id, and its own keys under `tokenizer.ggml`. */
+interface Kind {
+  tokens: Map<number, Token>;
+  keys: Record<string, GgufValue | undefined>;
+}
+
+/** Every tokenizer key of a model with `size` rows in its embedding and the settings `modelConfig`. */
+export async function convertTokenizer(checkpoint: Checkpoint, size: number, modelConfig: unknown): Promise<Entries> {
+  const config = await checkpoint.json("tokenizer_config.json", TokenizerConfig);
+  const file = await checkpoint.optionalJson("tokenizer.json", TokenizerFile);
+  const pieces = await checkpoint.file("tokenizer.model").exists();
+  const byteLevel = file && preTokenizers(file).some(({ type }) => type === "ByteLevel");
+
+  let kind: Kind;
+  if (byteLevel) kind = bytePairs(checkpoint, file);
+  else if (pieces) kind = await sentencePiece(checkpoint, file, config);
+  else if (file && isBertTokenizer(file)) kind = wordPiece(file);
+  else throw checkpoint.unknown(file ? "its kind of tokenizer" : "a missing tokenizer.json");
+
+  const added = [
+    ...Object.entries(config.added_tokens_decoder ?? {}).map(([id, token]) => ({ ...token, id: Number(id) })),
+    ...(file?.added_tokens ?? []),
+  ];
+  for (const token of added) kind.tokens.set(token.id, { ...addedToken(token), score: -1000 });
+  const tokens = tokenTable(checkpoint, size, kind.tokens);
+  const column = (of: "string" | "i32" | "f32", pick: (token: Token) => string | number) =>
+    typed.array(of, tokens.map(pick));
+
+  const keys = {
+    ...kind.keys,
+    tokens: column("string", ({ text }) => text),
+    token_type: column("i32", ({ type }) => type),
+    scores: pieces && !byteLevel ? column("f32", ({ score }) => score ?? -10_000) : undefined,
+    clean_spaces: flag(config.clean_up_tokenization_spaces),
+  };
+  return [
+    ...Object.entries(keys).flatMap(([key, value]): Entries => (value ? [[`tokenizer.ggml.${key}`, value]] : [])),
+    ...roleKeys(tokens, file, config, modelConfig),
+    ...(await templateKeys(checkpoint, config)),
+  ];
+}
+
+function bytePairs(checkpoint: Checkpoint, file: TokenizerFile): Kind {
+  const merges = (file.model.merges ?? []).map((merge) =>
+    typeof merge === "string" ? merge : merge.map((part) => part.replaceAll(" ", "Ġ")).join(" "),
+  );
+  return {
+    tokens: vocabulary(file, (text) => text),
+    keys: {
+      model: typed.string("gpt2"),
+      pre: typed.string(byteLevelSplitting(checkpoint, file)),
+      merges: typed.array("string", merges),
+      "normalizer.nfc": normalizers(file).length > 0 ? typed.bool(true) : undefined,
+    },
+  };
+}
+
+function wordPiece(file: TokenizerFile): Kind {
+  return {
+    // WordPiece marks the pieces that continue a word, and llama.cpp those that start one.
+    tokens: vocabulary(file, (text) => (text.startsWith("##") ? text.slice(2) : `▁${text}`)),
+    keys: {
+      model: typed.string("bert"),
+      pre: typed.string("default"),
+      "normalizer.lowercase": flag(file.normalizer?.lowercase),
+      "normalizer.strip_accents": flag(file.normalizer?.strip_accents),
+    },
+  };
+}
+
+async function sentencePiece(checkpoint: Checkpoint, file: TokenizerFile | undefined, config: TokenizerConfig) {
+  const scheme = file && preTokenizers(file).find(({ type }) => type === "Metaspace")?.prepend_scheme;
+  return {
+    tokens: new Map((await readSentencePiece(checkpoint)).entries()),
+    keys: {
+      model: typed.string("llama"),
+      pre: typed.string("default"),
+      add_space_prefix: flag(config.add_prefix_space),
+      "metaspace.prepend_scheme": scheme ? typed.string(scheme) : undefined,
+    },
+  };
+}
+
+function vocabulary({ model }: TokenizerFile, spell: (text: string) => string): Map<number, Token> {
+  return new Map(Object.entries(model.vocab).map(([text, id]) => [id, { text: spell(text), type: TokenType.normal }]));
+}
+
+function flag(value: boolean | null | undefined): GgufValue | undefined {
+  return typeof value === "boolean" ? typed.bool(value) : undefined;
+}

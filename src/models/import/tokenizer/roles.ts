@@ -1,0 +1,51 @@
+import { type Entries, typed } from "../../gguf/metadata.ts";
+import type { TokenizerConfig, TokenizerFile } from "./files.ts";
+import type { Token } from "./tokens.ts";
+
+/** Each role's name in GGUF, misspelling included. */
+const ROLES = [
+  ["bos", "bos"],
+  ["eos", "eos"],
+  ["unk", "unknown"],
+  ["sep", "seperator"],
+  ["pad", "padding"],
+  ["mask", "mask"],
+] as const;
+
+/** The keys that say which tokens start, end and part texts, and which of them the tokenizer adds by itself. */
+export function roleKeys(tokens: Token[], file: TokenizerFile | undefined, config: TokenizerConfig, model: unknown) {
+  const named = (role: (typeof ROLES)[number][0] | "cls") => {
+    const token = config[`${role}_token`];
+    return typeof token === "string" ? token : token?.content;
+  };
+  const processors = file?.post_processor ? (file.post_processor.processors ?? [file.post_processor]) : [];
+  const template = processors.find(({ single }) => single)?.single;
+  const first = template?.[0]?.SpecialToken?.id;
+  const last = template?.at(-1)?.SpecialToken?.id;
+  const spellings: Record<string, string | undefined> = {
+    bos: first ?? named("bos") ?? named("cls"),
+    eos: last ?? named("eos") ?? named("sep"),
+  };
+
+  const entries: Entries = [];
+  const idOf = (text: string | undefined) => tokens.findLastIndex((token) => token.text === text);
+  const fallbacks = new Map(Object.entries(model ?? {}));
+  for (const [role, key] of ROLES) {
+    const id = [idOf(spellings[role] ?? named(role)), fallbacks.get(`${role}_token_id`)].find((id) => tokens[id]);
+    if (typeof id === "number") entries.push([`tokenizer.ggml.${key}_token_id`, typed.u32(id)]);
+  }
+  // The token that the tokenizer appends takes the place of the end token, which must still end a reply.
+  const displaced = last && last !== named("eos") ? idOf(named("eos")) : -1;
+  if (displaced >= 0) entries.push(["tokenizer.ggml.eot_token_id", typed.u32(displaced)]);
+
+  // Where `tokenizer.json` has processors, they decide, whatever the settings say.
+  const adds = {
+    bos: processors.length > 0 ? first !== undefined : (config.add_bos_token ?? (file && false)),
+    eos: processors.length > 0 ? last !== undefined : config.add_eos_token,
+    sep: template && false,
+  };
+  for (const [role, added] of Object.entries(adds)) {
+    if (typeof added === "boolean") entries.push([`tokenizer.ggml.add_${role}_token`, typed.bool(added)]);
+  }
+  return entries;
+}

@@ -1,0 +1,26 @@
+import type { Checkpoint } from "../checkpoint.ts";
+
+/** The values of `tokenizer.ggml.token_type`, which are SentencePiece's too. */
+export const TokenType = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
+
+export interface Token {
+  text: string;
+  type: number;
+  score?: number;
+}
+
+/** Some models leave their control tokens unmarked. */
+const LOOKS_SPECIAL = /^(<pad>|<mask>|<\|.*\|>|<｜.*｜>|<unused.*>)$/s;
+
+/** A token that was added to a trained vocabulary, and that the tokenizer matches whole. */
+export function addedToken({ content, special }: { content: string; special?: boolean | null }): Token {
+  if (special || LOOKS_SPECIAL.test(content)) return { text: content, type: TokenType.control };
+  return { text: content.replaceAll("▁", " "), type: TokenType.userDefined };
+}
+
+/** One token for each row of the embedding, which is often padded past the tokenizer's last. */
+export function tokenTable(checkpoint: Checkpoint, size: number, tokens: Map<number, Token>): Token[] {
+  const beyond = [...tokens].find(([id]) => id >= size);
+  if (beyond) throw checkpoint.unknown(`its token ${beyond[1].text}, which is beyond vocab_size`);
+  return Array.from({ length: size }, (_, id) => tokens.get(id) ?? { text: `[PAD${id}]`, type: TokenType.unused });
+}
