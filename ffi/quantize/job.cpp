@@ -8,9 +8,20 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <regex>
 #include <stdexcept>
 
 #include "quantize.h"
+
+namespace {
+
+// llama.cpp starts a message with the names of its functions, and frames some in rules.
+std::string without_decoration(const std::string& message) {
+    static const std::regex decoration(R"(^(\w+: )+(failed to [\w ]+: )?|={3,}|\s+$)");
+    return std::regex_replace(message, decoration, "");
+}
+
+}  // namespace
 
 engine::Importance engine::read_importance(const std::string& path) {
     if (path.empty()) return {};
@@ -41,7 +52,8 @@ engine::LogCapture::LogCapture() {
     llama_log_set(
         [](ggml_log_level level, const char* text, void* capture) {
             size_t started, total;
-            if (level == GGML_LOG_LEVEL_ERROR) static_cast<LogCapture*>(capture)->errors = text;
+            std::string& cause = static_cast<LogCapture*>(capture)->cause;
+            if (level == GGML_LOG_LEVEL_ERROR && cause.empty()) cause = without_decoration(text);
             if (std::sscanf(text, "[%zu/%zu]", &started, &total) == 2) report_progress(started - 1, total);
         },
         this);

@@ -19,12 +19,14 @@ Importance read_importance(const std::string& path);
 
 void report_progress(size_t done, size_t total);
 
-// Silences llama.cpp's log, keeping its errors and turning its tensor counter into progress.
+// Silences llama.cpp's log, keeping its error and turning its tensor counter into progress.
 class LogCapture {
   public:
     LogCapture();
     ~LogCapture();
-    std::string errors;
+
+    // The first error, which later ones only repeat less exactly.
+    std::string cause;
 };
 
 }  // namespace engine

@@ -21,6 +21,6 @@ int32_t engine_quantize(const char* source, const char* output, int32_t file_typ
         parameters.allow_requantize = true;
         parameters.imatrix = importance.empty() ? nullptr : entries.data();
         parameters.max_buf_size = engine::SLAB_BYTES;
-        if (llama_model_quantize(source, output, &parameters) != 0) throw std::runtime_error(log.errors);
+        if (llama_model_quantize(source, output, &parameters) != 0) throw std::runtime_error(log.cause);
     });
 }

@@ -7,36 +7,37 @@ interface Options {
   source: string;
   output: string;
   type: string;
+  hadamard?: boolean;
   imatrix?: string;
   threads?: number;
   child?: boolean;
 }
+
+const TYPES = QUANTIZATION_TYPES.join(", ").toLowerCase();
 
 export const quantize: CommandModule<object, Options> = {
   command: "quantize <source> <output>",
   describe: "Write a smaller copy of a model",
   builder: (yargs) =>
     yargs
-      .positional("source", { type: "string", demandOption: true, describe: "The model to read" })
+      .parserConfiguration({ "duplicate-arguments-array": false })
+      .positional("source", { type: "string", demandOption: true, describe: "A GGUF file or a safetensors folder" })
       .positional("output", { type: "string", demandOption: true, describe: "The GGUF file to write" })
       .options({
-        type: { type: "string", demandOption: true, describe: QUANTIZATION_TYPES.join(", ").toLowerCase() },
+        type: { type: "string", demandOption: true, requiresArg: true, describe: `One of ${TYPES}` },
+        hadamard: { type: "boolean", describe: "Rotate the weights first (only with q4_0)" },
         imatrix: { type: "string", requiresArg: true, describe: "An importance matrix from llama-imatrix" },
         threads: { alias: "t", type: "number", requiresArg: true, describe: "Threads to use (default: all)" },
         child: { type: "boolean", hidden: true },
       }),
-  async handler(options) {
+  async handler({ source, output, hadamard, imatrix, threads, child, ...options }) {
     const type = quantizationType(options.type);
-    if (!type) throw new UserError(`--type ${options.type} is unknown: use one of ${QUANTIZATION_TYPES.join(", ")}`, 2);
-    const imatrix = options.imatrix && userPath(options.imatrix);
-    const job = {
-      source: userPath(options.source),
-      output: userPath(options.output),
-      type,
-      imatrix,
-      threads: options.threads,
-    };
-    if (options.child) return (await import("../models/quantize/child.ts")).runQuantizeChild(job);
-    await (await import("../models/quantize/index.ts")).quantizeModel(job);
+    if (!type) throw new UserError(`--type ${options.type} is unknown: use one of ${TYPES}`, 2);
+    if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1 && threads <= 1024)) {
+      throw new UserError("--threads must be a whole number from 1 to 1024", 2);
+    }
+    const job = { source, output: userPath(output), type, hadamard, imatrix: imatrix && userPath(imatrix), threads };
+    if (child) await (await import("../models/quantize/child.ts")).runQuantizeChild(job);
+    else await (await import("../models/quantize/command.ts")).runQuantizeCommand(job);
   },
 };

@@ -1,16 +1,39 @@
+import { availableParallelism } from "node:os";
 import { embeddedRuntime } from "../../runtime/embedded.ts";
 import { NativeError } from "../../runtime/library.ts";
 import { Quantizer } from "../../runtime/quantize/quantizer.ts";
 import { UserError } from "../../support/errors.ts";
+import { type Gguf, readGguf } from "../gguf/read.ts";
+import { TENSOR_TYPES } from "../gguf/tensor-types.ts";
+import { hadamardRecipe } from "../hadamard/recipe.ts";
+import { isHadamardRotated, rotatedTensors } from "../hadamard/stamp.ts";
 import type { QuantizeJob } from "./index.ts";
 import { FILE_TYPES } from "./types.ts";
 
 /** The child process's side of `quantizeModel`: writes `job.output` directly. */
-export async function runQuantizeChild({ source, output, type, imatrix, threads = 0 }: QuantizeJob): Promise<void> {
+export async function runQuantizeChild(job: QuantizeJob): Promise<void> {
+  const { output, imatrix, threads = availableParallelism() } = job;
+  const source = await readGguf(job.source);
+  if (isHadamardRotated(source)) throw new UserError("it is Hadamard-rotated: start from the unrotated model");
   const quantizer = new Quantizer(await embeddedRuntime(), { output, imatrix, threads });
   try {
-    quantizer.writeMix(source, FILE_TYPES[type]);
+    if (job.hadamard) await writeRotated(quantizer, source, output);
+    else quantizer.writeMix(source.files[0], FILE_TYPES[job.type]);
   } catch (error) {
     throw error instanceof NativeError ? new UserError(error.message) : error;
+  }
+}
+
+async function writeRotated(quantizer: Quantizer, source: Gguf, output: string): Promise<void> {
+  const types = hadamardRecipe(source);
+  const typeIds = types.map((type) => TENSOR_TYPES[type].id);
+  quantizer.writeRotated(source.files, typeIds);
+
+  // Readers rotate by type alone, so one Q4_0 tensor too many or too few would be garbage without a word.
+  const written = await readGguf(output);
+  const meant = source.tensors.filter((_, index) => types[index] === "Q4_0").map(({ name }) => name);
+  const found = rotatedTensors(written).map(({ name }) => name);
+  if (!isHadamardRotated(written) || !Bun.deepEquals(found, meant)) {
+    throw new UserError("the Q4_0 tensors that were written are not exactly the rotated ones: please report this");
   }
 }

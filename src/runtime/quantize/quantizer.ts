@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { BridgeLibrary, cString } from "../library.ts";
 import type { Runtime } from "../manifest.ts";
 import { QUANTIZE_SIGNATURES } from "./signatures.ts";
@@ -13,7 +14,7 @@ export class Quantizer {
   private readonly library: BridgeLibrary<typeof QUANTIZE_SIGNATURES>;
 
   constructor(
-    runtime: Runtime,
+    private readonly runtime: Runtime,
     private readonly options: QuantizerOptions,
   ) {
     this.library = new BridgeLibrary(runtime.folder, "quantize", QUANTIZE_SIGNATURES);
@@ -25,6 +26,23 @@ export class Quantizer {
     const { output, imatrix = "", threads } = this.options;
     this.library.bytes(
       this.library.call.engine_quantize(cString(source), cString(output), fileType, cString(imatrix), threads),
+    );
+  }
+
+  /** Writes a stamped file with a ggml type for each tensor of `shards`, rotating those that become Q4_0. */
+  writeRotated(shards: string[], types: number[]): void {
+    const { output, imatrix = "", threads } = this.options;
+    // It only checks the graph, so the variant that every CPU can load will do.
+    const cpu = join(this.runtime.folder, "libggml-cpu-x64.so");
+    this.library.bytes(
+      this.library.call.engine_quantize_rotated(
+        Buffer.concat([...shards, ""].map(cString)),
+        cString(output),
+        Int32Array.from(types),
+        cString(imatrix),
+        threads,
+        cString(cpu),
+      ),
     );
   }
 }

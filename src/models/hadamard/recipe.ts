@@ -1,0 +1,41 @@
+import { UserError } from "../../support/errors.ts";
+import type { Gguf, GgufTensor } from "../gguf/read.ts";
+import { isKnownTensorType, type KnownTensorType, TENSOR_TYPES } from "../gguf/tensor-types.ts";
+import { ROTATED_KINDS, weightKind } from "./stamp.ts";
+
+/** Rotating cannot win back what an earlier quantization lost. */
+const SOURCE_TYPES: ReadonlySet<string> = new Set(["F32", "F16", "BF16", "Q8_0", "I32"]);
+
+/** Large weights that are not rotated, and so must stay off Q4_0. The small ones keep their type. */
+const OTHER_WEIGHTS: ReadonlyMap<string, KnownTensorType> = new Map([
+  ["token_embd", "Q4_K"],
+  ["output", "Q6_K"],
+  ["ssm_out", "Q5_K"],
+  ["ssm_in", "Q8_0"],
+  ["per_layer_token_embd", "Q8_0"],
+  ["nextn.eh_proj", "Q8_0"],
+  ["nextn.embed_tokens", "Q8_0"],
+  ["nextn.shared_head_head", "Q6_K"],
+]);
+
+/** The type of each tensor in a rotated copy of `source`. Exactly those to rotate are Q4_0. */
+export function hadamardRecipe(source: Pick<Gguf, "tensors">): KnownTensorType[] {
+  const tied = !source.tensors.some(({ name }) => name === "output.weight");
+  const types = source.tensors.map((tensor) => targetType(tensor, tied));
+  if (!types.includes("Q4_0")) throw new UserError("it has no weights of a kind to rotate: leave out --hadamard");
+  return types;
+}
+
+function targetType({ name, type, shape: [columns = 0, rows] }: GgufTensor, tied: boolean): KnownTensorType {
+  if (!isKnownTensorType(type) || !SOURCE_TYPES.has(type)) {
+    throw new UserError(`${name} is already ${type}: --hadamard needs a source in F32, F16, BF16 or Q8_0`);
+  }
+  const wanted = rows === undefined ? undefined : wantedType(weightKind(name), tied);
+  if (!wanted) return type;
+  return [wanted, "Q8_0" as const].find((each) => columns % TENSOR_TYPES[each].elements === 0) ?? type;
+}
+
+function wantedType(kind: string, tied: boolean): KnownTensorType | undefined {
+  if (ROTATED_KINDS.has(kind)) return "Q4_0";
+  return kind === "token_embd" && tied ? "Q8_0" : OTHER_WEIGHTS.get(kind);
+}
