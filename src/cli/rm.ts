@@ -1,9 +1,24 @@
 import type { CommandModule } from "yargs";
+import { hubSettings } from "../models/hub/settings.ts";
+import { formatBytes } from "../support/units.ts";
 
-export const rm: CommandModule = {
-  command: "rm",
-  describe: false,
-  handler() {
-    throw new Error("engine rm is not written yet");
+export const rm: CommandModule<object, { models: string[] }> = {
+  command: "rm <models..>",
+  describe: "Remove downloaded or converted models",
+  builder: (yargs) =>
+    yargs.positional("models", {
+      type: "string",
+      array: true,
+      demandOption: true,
+      describe: "Names from `engine list`. Without :QUANT, every quantization goes",
+    }),
+  async handler({ models }) {
+    const { storedName } = await import("../models/hub/inventory.ts");
+    const { removeModel } = await import("../models/hub/remove.ts");
+    for (const name of models) {
+      for (const model of await removeModel(hubSettings(), name)) {
+        console.log(`Removed ${storedName(model)} (${model.kind}, ${formatBytes(model.bytes)})`);
+      }
+    }
   },
 };

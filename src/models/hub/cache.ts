@@ -17,6 +17,11 @@ export function repositoryFolder(hub: Hub, repository: string): string {
   return join(hub.cache, `models--${cachedSpelling(hub, repository).replace("/", "--")}`);
 }
 
+/** What to lock while changing a repository's files. */
+export function lockOf(hub: Hub, repository: string): string {
+  return join(hub.cache, ".locks", `engine--${repository.toLowerCase().replace("/", "--")}`);
+}
+
 export function cachedRepositories(hub: Hub): string[] {
   return namesIn(hub.cache)
     .filter((name) => name.startsWith("models--"))

@@ -4,7 +4,7 @@ import { dirname, join, relative } from "node:path";
 import { writeAtomically } from "../../support/atomic.ts";
 import { UserError } from "../../support/errors.ts";
 import { startProgress } from "../../support/progress.ts";
-import { repositoryFolder } from "./cache.ts";
+import { lockOf, repositoryFolder } from "./cache.ts";
 import { listRepository, type RemoteFile } from "./client.ts";
 import { downloadBlob } from "./download.ts";
 import type { Downloaded } from "./find.ts";
@@ -44,11 +44,6 @@ export async function pullModel(hub: Hub, reference: Reference, vet?: Vet): Prom
     await writeAtomically(join(root, "refs/main"), (temporary) => Bun.write(temporary, commit));
   });
   return { folder, selection };
-}
-
-/** What to lock while changing a repository's files. */
-export function lockOf(hub: Hub, repository: string): string {
-  return join(hub.cache, ".locks", `engine--${repository.toLowerCase().replace("/", "--")}`);
 }
 
 async function downloadAll(hub: Hub, name: string, files: RemoteFile[], blobOf: (file: RemoteFile) => string) {

@@ -1,0 +1,68 @@
+import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { UserError } from "../../support/errors.ts";
+import { userPath } from "../../support/paths.ts";
+import { suggestion } from "../../support/suggest.ts";
+import { Conversions } from "../import/store.ts";
+import { cachedSnapshots, lockOf, repositoryFolder } from "./cache.ts";
+import { type StoredModel, storedModels, storedName } from "./inventory.ts";
+import { writingAlone } from "./lock.ts";
+import { splitQuantization } from "./reference.ts";
+import { ggufProjectors } from "./select.ts";
+import type { Hub } from "./settings.ts";
+
+/**
+ * Removes one quantization, or with no `:QUANT` all that is stored of a repository or folder, and returns what went.
+ * It deletes only inside the two caches: a folder that was converted keeps its files.
+ */
+export async function removeModel(hub: Hub, name: string): Promise<StoredModel[]> {
+  const stored = await storedModels(hub);
+  const [named, quantization] = splitQuantization(name);
+  const folder = existsSync(userPath(named)) ? realpathSync(userPath(named)) : userPath(named);
+  const related = stored.filter(({ origin }) => origin.toLowerCase() === named.toLowerCase() || origin === folder);
+  const exact = related.filter((model) => !quantization || model.quantization === quantization);
+  const doomed = exact.length > 0 ? exact : related.filter((model) => model.quantization === `UD-${quantization}`);
+  if (doomed.length === 0) {
+    const hint = suggestion(name, stored.map(storedName)) ?? "see engine list";
+    throw new UserError(`${name} is not a downloaded or converted model: ${hint}`);
+  }
+
+  for (const [origin, models] of Map.groupBy(doomed, (model) => model.origin)) {
+    const kept = related.filter((model) => model.origin === origin && !models.includes(model));
+    await removeConversions(origin, models, kept);
+    if (models.some(({ kind }) => kind !== "converted")) await removeDownloads(hub, origin, models, kept);
+  }
+  return doomed;
+}
+
+async function removeConversions(origin: string, models: StoredModel[], kept: StoredModel[]): Promise<void> {
+  const { folder } = new Conversions(origin);
+  const converted = ({ kind }: StoredModel) => kind === "converted";
+  if (!models.some(converted)) return;
+  const paths = kept.some(converted) ? models.filter(converted).map(({ path }) => path) : [folder];
+  await writingAlone(folder, origin, () => Promise.all(paths.map((path) => rm(path, { recursive: true }))));
+}
+
+async function removeDownloads(hub: Hub, repository: string, models: StoredModel[], kept: StoredModel[]) {
+  const root = repositoryFolder(hub, repository);
+  const links = (pick: (paths: string[]) => string[]) =>
+    cachedSnapshots(hub, repository).flatMap(({ folder, paths }) => pick(paths).map((path) => join(folder, path)));
+
+  await writingAlone(lockOf(hub, repository), repository, async () => {
+    if (models.some(({ quantization }) => !quantization)) return rm(root, { recursive: true });
+    const doomed = models.flatMap(({ kind, files }) => (kind === "gguf" ? files : []));
+    // The projector goes with the last model that could use it.
+    if (!kept.some(({ kind }) => kind === "gguf")) doomed.push(...links(ggufProjectors));
+    const blobs = doomed.map(targetOf).filter((blob) => dirname(blob) === join(root, "blobs"));
+    for (const file of doomed) await rm(file);
+
+    const used = links((paths) => paths).map(targetOf);
+    for (const blob of blobs) if (!used.includes(blob)) await rm(blob, { force: true });
+    if (used.length === 0 && !kept.some(({ kind }) => kind === "unfinished")) await rm(root, { recursive: true });
+  });
+}
+
+function targetOf(link: string): string {
+  return lstatSync(link).isSymbolicLink() ? resolve(dirname(link), readlinkSync(link)) : link;
+}
