@@ -1,0 +1,31 @@
+import { expect, test } from "bun:test";
+import { join } from "node:path";
+import { buildPeer } from "../../scripts/build/llama.ts";
+import type { Result } from "../../src/bench/report.ts";
+import { serverDouble } from "../bench/double.ts";
+import { runEngine, spawnEngine, until } from "../support/engine.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+async function benchBoth(...args: string[]) {
+  const servers = ["-m", await syntheticModel("dense"), "--llama-server", join(await buildPeer(), "llama-server")];
+  const { stdout, ...rest } = await runEngine(["bench", ...servers, "--flags", "-t 1", "-r", "1", "--json", ...args]);
+  return { report: JSON.parse(stdout), ...rest };
+}
+
+test("a server that cannot start is reported with its last words, and the next is measured", async () => {
+  const lineup = ["--peer-variant", "broken=--no-such-flag", "--only", "broken,llama-server"];
+  const { report, code } = await benchBoth(...lineup, "burst2", "edit", "prose", "ready", "memory");
+  expect(code).toBe(1);
+  expect(report.failures).toHaveLength(5);
+  expect(report.failures[0]).toMatchObject({ contender: "broken", message: expect.stringContaining("--no-such-flag") });
+  expect(new Set(report.results.map(({ workload }: Result) => workload)).size).toBe(5);
+});
+
+test("an interrupted run still prints what it has measured", async () => {
+  using server = serverDouble(({ max_tokens }) => (max_tokens === 64 ? new Promise(() => {}) : undefined));
+  const child = spawnEngine(["bench", "single", "agents1", "--url", server.url]);
+  await until(() => server.requests.some(({ max_tokens }) => max_tokens === 64));
+  child.kill();
+  expect(await child.stdout.text()).toMatch(/`single` decode, tok\/s +\| [\d,.]+ \(/);
+  expect(await child.exited).toBe(1);
+});
