@@ -43,6 +43,21 @@ json write_message(const common_chat_msg& message) {
     return {{"reasoning", message.reasoning_content}, {"content", message.content}, {"toolCalls", calls}};
 }
 
+// A reply that departs from its format gives what can be read of it, and the text from that point on.
+json parse_whole(const common_chat_parser_params& parser, const std::string& text) {
+    try {
+        return write_message(parse_text(parser, text, false));
+    } catch (const std::runtime_error&) {
+        const std::string& opening = parser.generation_prompt.text;
+        common_peg_parse_context context(opening + text,
+                                         COMMON_PEG_PARSE_FLAG_LENIENT | COMMON_PEG_PARSE_FLAG_COMPLETE);
+        const size_t end = std::max(parser.parser.parse(context).end, opening.size()) - opening.size();
+        json parsed = write_message(parse_text(parser, text.substr(0, end)));
+        parsed["unread"] = text.substr(end);
+        return parsed;
+    }
+}
+
 }  // namespace
 
 json Parsers::keep(int64_t id, const common_chat_params& rendering) {
@@ -67,12 +82,12 @@ json Parsers::parse(const json& request) {
     const auto parser = find(request.at("parser").get<int64_t>());
     if (!parser) return nullptr;
     const std::string text = request.at("text");
-    const bool partial = request.at("partial").get<bool>();
-    const common_chat_msg message = parse_text(*parser, text, partial);
+    if (!request.at("partial").get<bool>()) return parse_whole(*parser, text);
+    const common_chat_msg message = parse_text(*parser, text);
     json parsed = write_message(message);
-    if (partial && ends_inside(*parser, text, message, &common_chat_msg::content)) {
+    if (ends_inside(*parser, text, message, &common_chat_msg::content)) {
         parsed["inside"] = "content";
-    } else if (partial && ends_inside(*parser, text, message, &common_chat_msg::reasoning_content)) {
+    } else if (ends_inside(*parser, text, message, &common_chat_msg::reasoning_content)) {
         parsed["inside"] = "reasoning";
     }
     return parsed;

@@ -40,10 +40,9 @@ json write_triggers(const std::vector<common_grammar_trigger>& triggers) {
 
 const common_chat_templates* Templates::compiled(const json& request) {
     const json& spec = request.at("template");
-    const std::string source = spec.at("source");
     const std::lock_guard lock(mutex);
-    auto& entry = by_source[source];
-    if (!entry) entry = common_chat_templates_init(nullptr, source, spec.at("bos"), spec.at("eos"));
+    auto& entry = by_spec[spec.dump()];
+    if (!entry) entry = common_chat_templates_init(nullptr, spec.at("source"), spec.at("bos"), spec.at("eos"));
     return entry.get();
 }
 

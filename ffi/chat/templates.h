@@ -17,7 +17,7 @@ class Templates {
     const common_chat_templates* compiled(const json& request);
 
     std::mutex mutex;
-    std::map<std::string, common_chat_templates_ptr> by_source;
+    std::map<std::string, common_chat_templates_ptr> by_spec;
 };
 
 }  // namespace engine

@@ -64,6 +64,8 @@ export interface Parsed {
   toolCalls: ToolCall[];
   /** The field whose free text the reply ends in. */
   inside?: "reasoning" | "content";
+  /** The end of a whole reply, from where it departs from its format. */
+  unread?: string;
 }
 
 /** The methods of the chat process. None depends on an earlier call, except that `parse` needs a kept parser. */

@@ -1,6 +1,9 @@
 import { applyFolds, FOLDS_BY_COST, type Fold } from "./folds.ts";
 import type { Turn } from "./turns.ts";
 
+/** The name of every tool in a skeleton. */
+export const SAMPLE_NAME = "sample_tool";
+
 /** A conversation's shape: each text is replaced by a witness, a word that shows whether a template kept it. */
 export interface Skeleton {
   turns: Turn[];
@@ -20,8 +23,11 @@ export function skeletonOf(turns: Turn[]): Skeleton {
     text: turn.text && witness(),
     // Templates drop old reasoning on purpose, so it needs no witness.
     reasoning: turn.reasoning && "thought",
-    calls: turn.calls.map(({ id }) => ({ id: numbered(id), name: "act", arguments: `{"input":"${witness()}"}` })),
-    answers: turn.answers && { id: turn.answers.id && numbered(turn.answers.id), name: turn.answers.name && "act" },
+    calls: turn.calls.map(({ id }) => ({ id: numbered(id), name: SAMPLE_NAME, arguments: `{"input":"${witness()}"}` })),
+    answers: turn.answers && {
+      id: turn.answers.id && numbered(turn.answers.id),
+      name: turn.answers.name && SAMPLE_NAME,
+    },
   }));
   return { turns: shaped, witnesses };
 }

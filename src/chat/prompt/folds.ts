@@ -72,6 +72,11 @@ const textBeforeCalls: Fold = (turns) =>
       : [turn],
   );
 
+const promptEachTurn: Fold = (turns) =>
+  turns.flatMap((turn, index) =>
+    turn.role === "assistant" && turns[index - 1]?.role === "assistant" ? [asUser("Go on."), turn] : [turn],
+  );
+
 const answerResults: Fold = (turns) =>
   turns.flatMap((turn, index): Turn[] =>
     turn.role === "user" && turns[index - 1]?.role === "tool"
@@ -105,6 +110,7 @@ export const FOLDS_BY_COST: readonly Fold[] = [
   beginWithUser,
   answerResults,
   textBeforeCalls,
+  promptEachTurn,
   instructionsAsUser,
   toolsAsText,
 ];
@@ -119,6 +125,7 @@ const FOLDS_BY_ORDER: readonly Fold[] = [
   mergeSameRole,
   oneCallATurn,
   textBeforeCalls,
+  promptEachTurn,
   beginWithUser,
   answerResults,
   shortenIds,

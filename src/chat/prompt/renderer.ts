@@ -3,13 +3,14 @@ import type { Rendering, RenderRequest } from "../native/protocol.ts";
 import { remoteParser } from "../reply/parser.ts";
 import type { Parser } from "../reply/reader.ts";
 import type { Constraints } from "../schema/constraints.ts";
-import { eitherGrammar } from "../schema/either.ts";
+import { callAtOnce, eitherGrammar } from "../schema/grammars.ts";
 import type { ChatSettings, Conversation, Tool } from "../types.ts";
 import type { ControlTokens } from "./control-tokens.ts";
 import { toolsAsText } from "./folds.ts";
 import { genericTemplate, withToolList } from "./generic-tools.ts";
 import { renderOptions } from "./options.ts";
 import { Placeholders } from "./placeholders.ts";
+import { withPythonCalls } from "./python-calls.ts";
 import { blame, type Template } from "./template.ts";
 import { toTurns } from "./turns.ts";
 
@@ -52,6 +53,7 @@ export class Renderer {
     const last = turns.at(-1);
     if (last?.role === "assistant" && !last.text && !last.reasoning && last.calls.length === 0) turns.pop();
     if (generic) turns = toolsAsText(turns);
+    else if (!traits.writesToolCalls) turns = withPythonCalls(turns, template.source.source);
     const listed = tools.length > 0 && traits.tools !== "native";
     if (listed && conversation.toolChoice !== "none") turns = withToolList(turns, tools, generic);
 
@@ -70,27 +72,27 @@ export class Renderer {
    */
   async format({ request, generic }: Draft, { schema, tools }: Constraints, required: boolean): Promise<Formatted> {
     const calls = tools.length > 0;
-    // With both tools and a schema, the reply is a call or else an answer that fits the schema.
-    const toolChoice = required || schema ? "required" : "auto";
-    const shown = { ...request, schema: calls ? undefined : schema };
-    if (!calls || (!generic && !schema && Bun.deepEquals(tools, request.tools))) {
-      const { rendering, parser } = await this.renderWithParser(shown);
+    const forced = calls && (required || schema !== undefined);
+    const analysed = analysable(request);
+    if (!calls || (!generic && !forced && analysed === request && Bun.deepEquals(tools, request.tools))) {
+      const { rendering, parser } = await this.renderWithParser({ ...request, schema });
       return { prompt: rendering, format: rendering, parser };
     }
 
-    const prompt = await this.render({ ...shown, toolChoice: "none" });
-    const base = generic ? genericRequest(request, prompt) : request;
-    const forCalls = { ...base, tools, toolChoice } as const;
-    if (!schema || required) {
-      const { rendering, parser } = await this.renderWithParser(forCalls);
-      return { prompt, format: rendering, parser };
+    const prompt = await this.render(request);
+    const base = { ...(generic ? genericRequest(request, prompt) : analysed), tools };
+    const { rendering, parser } = await this.renderWithParser({ ...base, toolChoice: required ? "required" : "auto" });
+    if (!forced) return { prompt, format: rendering, parser };
+
+    const call = required ? rendering : await this.render({ ...base, toolChoice: "required" });
+    // The text before a call is also where a prefill, or reasoning that is left in the content, has to go.
+    let grammar = base.ending === "open" && base.separateReasoning ? callAtOnce(call.grammar) : call.grammar;
+    if (!required) {
+      // With both tools and a schema, the reply is a call or else an answer that fits the schema.
+      const answer = await this.render({ ...base, tools: [], schema });
+      if (answer.grammar === "") return { prompt, format: rendering, parser };
+      grammar = eitherGrammar(grammar, answer.grammar);
     }
-    const [call, answer, { rendering, parser }] = await Promise.all([
-      this.render(forCalls),
-      this.render({ ...base, tools: [], toolChoice: "auto", schema }),
-      this.renderWithParser({ ...forCalls, toolChoice: "auto" }),
-    ]);
-    const grammar = eitherGrammar(call.grammar, answer.grammar || call.grammar);
     return { prompt, format: { ...rendering, grammar, triggers: undefined }, parser };
   }
 
@@ -99,6 +101,12 @@ export class Renderer {
     const rendering = await this.render(request);
     return { rendering, parser: remoteParser(this.process, request, rendering) };
   }
+}
+
+// llama.cpp takes the end token after a call of Mistral Small 3.2 for a part of the call, and then misreads them all.
+function analysable(request: RenderRequest): RenderRequest {
+  const { template } = request;
+  return template.source.includes("[CALL_ID]") ? { ...request, template: { ...template, eos: "" } } : request;
 }
 
 function genericRequest(request: RenderRequest, prompt: Rendering): RenderRequest {

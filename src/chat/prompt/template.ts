@@ -10,7 +10,7 @@ import {
   type TemplateSource,
 } from "../native/protocol.ts";
 import type { Tool } from "../types.ts";
-import { neededFolds, skeletonOf } from "./fit.ts";
+import { neededFolds, SAMPLE_NAME, skeletonOf } from "./fit.ts";
 import { applyFolds, type Fold } from "./folds.ts";
 import { type Turn, toTemplateMessage } from "./turns.ts";
 
@@ -29,7 +29,7 @@ export type Traits = Abilities & { tools: ToolSupport };
 export type RenderOptions = Omit<RenderRequest, "template" | "messages">;
 
 const SAMPLE_TOOL: Tool = {
-  name: "act",
+  name: SAMPLE_NAME,
   description: "Acts.",
   parameters: { type: "object", properties: { input: { type: "string", description: "How." } }, required: ["input"] },
 };
@@ -67,8 +67,7 @@ export class Template {
     return { ...options, template: this.source, messages: turns.map(toTemplateMessage) };
   }
 
-  private async toolSupport({ listsTools, writesToolCalls, thinks }: Abilities): Promise<ToolSupport> {
-    if (!writesToolCalls) return "generic";
+  private async toolSupport({ listsTools, thinks }: Abilities): Promise<ToolSupport> {
     const forced = await this.attempt([{ role: "user", text: "Act.", calls: [] }], {
       tools: [SAMPLE_TOOL],
       toolChoice: "required",
@@ -78,8 +77,8 @@ export class Template {
       separateReasoning: true,
       variables: {},
     });
-    // No grammar means that llama.cpp could not work out how the template writes a call.
-    if (!forced?.grammar) return "generic";
+    // Without the tool in the grammar, llama.cpp does not know how this model writes a call.
+    if (!forced?.grammar.includes(SAMPLE_TOOL.name)) return "generic";
     return listsTools && forced.prompt.includes("Acts.") ? "native" : "unlisted";
   }
 

@@ -40,23 +40,27 @@ export class ReplyReader {
   }
 
   /** Takes one token's text. Returns a promise, to be awaited before the next, only when it asks the parser. */
-  push(piece: string): Promise<void> | undefined {
+  push(piece: string): Promise<unknown> | undefined {
     this.tokens++;
     this.text += piece;
     this.credit = Math.min(this.credit + CREDIT_PER_TOKEN, SAVED_PARSES * (this.text.length + CREDIT_PER_TOKEN));
     if (this.inside) this.passOn(this.inside, piece);
     if (this.inside || piece === "" || this.credit < this.text.length) return undefined;
     this.credit -= this.text.length;
-    return this.parse(true).then(() => {});
+    return this.parse(true);
   }
 
-  /** Takes the last text. Whatever the parser can make nothing of is content, so that nothing is lost. */
+  /** Takes the last text. Whatever the parser can make nothing of is passed on as it is, so that nothing is lost. */
   async end(piece: string): Promise<void> {
     this.text += piece;
     if (this.inside) this.passOn(this.inside, piece);
     if (this.inside === "content" && this.told === this.text.length) return;
     const field = this.inside ?? "content";
-    if (!(await this.parse(false))) this.transcript.append(field, this.text.slice(this.told));
+    const untold = this.text.slice(this.told);
+    const parsed = await this.parse(false);
+    const unread = parsed ? (parsed.unread ?? "") : untold;
+    const lost = unread.length < untold.length ? unread : untold;
+    if (lost.trim() !== "") this.transcript.append(field, lost);
   }
 
   private passOn(field: Field, piece: string): void {
@@ -67,9 +71,9 @@ export class ReplyReader {
     if (stop !== undefined) this.inside = undefined;
   }
 
-  private async parse(partial: boolean): Promise<boolean> {
+  private async parse(partial: boolean): Promise<Parsed | undefined> {
     const parsed = await this.parser?.parse(this.text, partial);
-    if (!parsed) return false;
+    if (!parsed) return undefined;
     if (this.transcript.extend(parsed, partial) || parsed.inside) {
       this.told = this.text.length;
       if (parsed.reasoning !== "" && parsed.content === "" && parsed.toolCalls.length === 0) {
@@ -77,6 +81,6 @@ export class ReplyReader {
       }
     }
     this.inside = parsed.inside;
-    return true;
+    return parsed;
   }
 }

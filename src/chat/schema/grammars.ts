@@ -6,3 +6,9 @@ export function eitherGrammar(first: string, second: string): string {
     gbnf.replace(LEXEME, (lexeme, rule) => (rule ? `${prefix}-${rule}` : lexeme));
   return ["root ::= first-root | second-root", renamed(first, "first"), renamed(second, "second")].join("\n");
 }
+
+/** llama.cpp's grammar for a required call admits any text before it, where a model may write on and never call. */
+export function callAtOnce(gbnf: string): string {
+  const freeText = /(?<!"<think>" )(?:space )?until-\d+\?? (?:space )?(?=[\w-]*tool-call)/g;
+  return gbnf.replace(/^root ::= .*/m, (root) => root.replace(freeText, "space "));
+}
