@@ -1,15 +1,29 @@
+import { anthropicEndpoints } from "./anthropic/messages.ts";
 import type { Endpoint } from "./http/endpoint.ts";
+import { completion, infill } from "./llama/completion.ts";
+import { props, slotAction, slots } from "./llama/state.ts";
 import { applyTemplate, detokenize, tokenize } from "./llama/tokens.ts";
 import { chatCompletions } from "./openai/chat.ts";
 import { completions } from "./openai/completions.ts";
+import { warnOnce } from "./replies/tools.ts";
+import { responsesEndpoint } from "./responses/responses.ts";
 import { health, metrics } from "./status/health.ts";
 import { listModels, loadModel, showModel, unloadModel } from "./status/models.ts";
+import { openapiEndpoint } from "./status/openapi.ts";
 
 /** Every route of the API. */
 export function apiEndpoints(): Endpoint[] {
-  return [
+  const warn = warnOnce();
+  const endpoints = [
     chatCompletions,
     completions,
+    responsesEndpoint(warn),
+    ...anthropicEndpoints(warn),
+    completion,
+    infill,
+    props,
+    slots,
+    slotAction,
     tokenize,
     detokenize,
     applyTemplate,
@@ -20,4 +34,5 @@ export function apiEndpoints(): Endpoint[] {
     health,
     metrics,
   ];
+  return [...endpoints, openapiEndpoint(endpoints)];
 }

@@ -21,6 +21,6 @@ export const LIMITS = {
   embeddingInputs: 2048,
   /** What a stream's client may leave unread before it is dropped. */
   unreadBytes: 16 * MiB,
-  storedResponses: 1000,
-  storedResponseBytes: 128 * MiB,
+  storedIds: 10_000,
+  storedBytes: 128 * MiB,
 } as const;

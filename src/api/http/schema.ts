@@ -1,4 +1,12 @@
-import { KindGuard, type Static, type TLiteral, type TSchema, type TUnion, Type } from "@sinclair/typebox";
+import {
+  KindGuard,
+  type Static,
+  type TLiteral,
+  type TProperties,
+  type TSchema,
+  type TUnion,
+  Type,
+} from "@sinclair/typebox";
 import { type TypeCheck, TypeCompiler, type ValueError, ValueErrorType } from "@sinclair/typebox/compiler";
 import type { JsonObject } from "../../chat/types.ts";
 import { RequestError } from "../../support/errors.ts";
@@ -8,7 +16,23 @@ import { invalid } from "./errors.ts";
 export const AnyObject = Type.Unsafe<JsonObject>(Type.Object({}));
 
 /** An object whose every field may be left out. */
-export const options = <Fields extends Record<string, TSchema>>(fields: Fields) => Type.Partial(Type.Object(fields));
+export const options = <Fields extends TProperties>(fields: Fields) => Type.Partial(Type.Object(fields));
+
+/** The same fields, to spread among required ones. */
+export const optional = <Fields extends TProperties>(fields: Fields) => options(fields).properties;
+
+/** An object told from its siblings by `type`. */
+export function tagged<
+  const Tag extends string,
+  Required extends TProperties,
+  Rest extends TProperties = Record<never, never>,
+>(type: Tag, required: Required, rest?: Rest) {
+  return Type.Composite([
+    Type.Object({ type: Type.Literal(type) }),
+    Type.Object(required),
+    options<Rest>(rest ?? Object.create(null)),
+  ]);
+}
 
 export function oneOf<const Value extends string>(...values: Value[]): TUnion<TLiteral<Value>[]> {
   return Type.Union(values.map((value) => Type.Literal(value)));

@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { Type } from "@sinclair/typebox";
 import { post, withModel } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
-import { options } from "../http/schema.ts";
+import { optional } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { ChatBody, chatConversation } from "../openai/chat-request.ts";
 import { checkTextLength } from "../replies/checks.ts";
@@ -10,12 +10,12 @@ import { TokenId } from "../replies/sampling.ts";
 
 const TokenizeBody = Type.Object({
   content: Type.String({ maxLength: LIMITS.textCharacters }),
-  ...options({
+  ...optional({
     model: Type.String(),
     add_special: Type.Boolean(),
     parse_special: Type.Boolean(),
     with_pieces: Type.Boolean(),
-  }).properties,
+  }),
 });
 
 export const tokenize = post(["/tokenize"], "Turn text into tokens", TokenizeBody, (exchange, body) =>

@@ -1,11 +1,12 @@
 import { type Static, Type } from "@sinclair/typebox";
 import type { ContentPart, Conversation, Message, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
-import { AnyObject, oneOf, options } from "../http/schema.ts";
+import { AnyObject, oneOf, optional } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { imageFromUrl } from "../replies/images.ts";
 import { Alternatives, commonRequest } from "../replies/sampling.ts";
 import { TEMPLATE_FIELDS, templateOptions } from "../replies/thinking.ts";
+import { NO_PARAMETERS } from "../replies/tools.ts";
 import { responseFormat, SHARED_FIELDS } from "./envelope.ts";
 
 const Content = Type.Union([
@@ -31,16 +32,16 @@ const ChatMessage = Type.Union([
   Type.Object({ role: oneOf("system", "developer", "user"), content: Content }),
   Type.Object({
     role: Type.Literal("assistant"),
-    ...options({
+    ...optional({
       content: Content,
       reasoning_content: Type.String(),
       reasoning: Type.String(),
       tool_calls: Type.Array(Call),
-    }).properties,
+    }),
   }),
   Type.Object({
     role: Type.Literal("tool"),
-    ...options({ content: Content, tool_call_id: Type.String(), name: Type.String() }).properties,
+    ...optional({ content: Content, tool_call_id: Type.String(), name: Type.String() }),
   }),
 ]);
 
@@ -48,7 +49,7 @@ const FunctionTool = Type.Object({
   type: Type.Optional(Type.Literal("function")),
   function: Type.Object({
     name: Type.String({ minLength: 1 }),
-    ...options({ description: Type.String(), parameters: AnyObject }).properties,
+    ...optional({ description: Type.String(), parameters: AnyObject }),
   }),
 });
 
@@ -56,7 +57,7 @@ export const ChatBody = Type.Object({
   messages: Type.Array(ChatMessage, { minItems: 1 }),
   ...SHARED_FIELDS,
   ...TEMPLATE_FIELDS,
-  ...options({
+  ...optional({
     tools: Type.Array(FunctionTool, { maxItems: LIMITS.tools }),
     tool_choice: Type.Union([
       ...oneOf("auto", "none", "required").anyOf,
@@ -66,7 +67,7 @@ export const ChatBody = Type.Object({
     logprobs: Type.Boolean(),
     top_logprobs: Alternatives,
     add_generation_prompt: Type.Boolean(),
-  }).properties,
+  }),
 });
 export type ChatBody = Static<typeof ChatBody>;
 
@@ -86,7 +87,7 @@ export function chatConversation(body: ChatBody): Conversation {
     tools: body.tools?.map(({ function: { name, description, parameters } }) => ({
       name,
       description,
-      parameters: parameters ?? { type: "object", properties: {} },
+      parameters: parameters ?? NO_PARAMETERS,
     })),
     toolChoice: typeof body.tool_choice === "object" ? { name: body.tool_choice.function.name } : body.tool_choice,
     parallelToolCalls: body.parallel_tool_calls,

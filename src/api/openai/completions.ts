@@ -3,7 +3,7 @@ import type { Finish, PlainPrompt } from "../../chat/types.ts";
 import type { Sampled } from "../../inference/generation.ts";
 import { post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
-import { options } from "../http/schema.ts";
+import { optional } from "../http/schema.ts";
 import { answer } from "../replies/answer.ts";
 import type { Accepted } from "../replies/job.ts";
 import { textLogprobs } from "../replies/logprobs.ts";
@@ -14,7 +14,7 @@ import { chunkWriter, costs, envelope, finishReason, responseFormat, SHARED_FIEL
 const CompletionBody = Type.Object({
   prompt: Prompts,
   ...SHARED_FIELDS,
-  ...options({ logprobs: Type.Union([Alternatives, Type.Boolean()]), echo: Type.Boolean() }).properties,
+  ...optional({ logprobs: Type.Union([Alternatives, Type.Boolean()]), echo: Type.Boolean() }),
 });
 
 export const completions = post(["/v1/completions"], "Continue a text", CompletionBody, (exchange, body) => {

@@ -6,7 +6,7 @@ import { asRequestError } from "../http/errors.ts";
 import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
 import { LIMITS } from "../limits.ts";
 import { checkLength, checkRequest } from "./checks.ts";
-import type { Accepted, Job, StreamWriter } from "./job.ts";
+import type { Accepted, Job, OneOrMore, StreamWriter } from "./job.ts";
 import { type Outcome, Transcript } from "./transcript.ts";
 
 export const HEARTBEAT_MS = 15_000;
@@ -23,7 +23,7 @@ function answerWhole(exchange: Exchange, job: Job): Promise<Response> {
       const transcript = new Transcript();
       return { transcript, ...(await follow(reply, (event) => transcript.add(event))) };
     });
-    return withRoute(Response.json(job.whole(await Promise.all(choices), accepted)), accepted);
+    return withRoute(Response.json(job.whole(await all(choices), accepted)), accepted);
   });
 }
 
@@ -50,7 +50,7 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
         stream.write(frames.event(event, choice));
       }),
     );
-    stream.close(frames.closing(await Promise.all(outcomes)));
+    stream.close(frames.closing(await all(outcomes)));
   }).catch((thrown) => {
     const error = asRequestError(thrown);
     stream.close(writer.fail(error));
@@ -100,6 +100,12 @@ async function follow(reply: Reply, each: (event: ReplyEvent) => void): Promise<
   }
   if (!outcome) throw new RequestError("unavailable", "the reply was cut short: send the request again");
   return outcome;
+}
+
+async function all<Result>(choices: Promise<Result>[]): Promise<OneOrMore<Result>> {
+  const [first, ...rest] = await Promise.all(choices);
+  if (first === undefined) throw new Error("a job has no request");
+  return [first, ...rest];
 }
 
 function withRoute(response: Response, { replies }: Accepted): Response {

@@ -3,6 +3,8 @@ import type { Lease } from "../../serving/service.ts";
 import type { RequestError } from "../../support/errors.ts";
 import type { Outcome, Transcript } from "./transcript.ts";
 
+export type OneOrMore<Item> = [Item, ...Item[]];
+
 /** What a dialect asks for, and how it words the answer. */
 export interface Job {
   model?: string;
@@ -11,7 +13,7 @@ export interface Job {
   copies?: number;
   /** Present when the client asked for a stream. */
   writer?: StreamWriter;
-  whole(choices: Choice[], accepted: Accepted): object;
+  whole(choices: OneOrMore<Choice>, accepted: Accepted): object;
 }
 
 /** A job whose every choice is queued. */
@@ -40,7 +42,7 @@ export interface StreamWriter {
 export interface Frames {
   opening?: string;
   event(event: ReplyEvent, choice: number): string;
-  closing(outcomes: Outcome[]): string;
+  closing(outcomes: OneOrMore<Outcome>): string;
 }
 
 /** An identifier such as `chatcmpl-…`. */

@@ -1,3 +1,5 @@
+import { statSync } from "node:fs";
+import { unescape as percentDecode } from "node:querystring";
 import { Type } from "@sinclair/typebox";
 import type { ModelListing, Service } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
@@ -10,7 +12,7 @@ export const listModels = get(["/v1/models", "/models"], "List the models", ({ s
 
 // A wildcard, because names such as `Qwen/Qwen3-0.6B` hold a slash.
 export const showModel = get(["/v1/models/*"], "Describe one model", ({ service, params }) =>
-  describe(find(service, params["*"] ?? "")),
+  describe(find(service, percentDecode(params["*"] ?? ""))),
 );
 
 const Named = Type.Object({ model: Type.String({ minLength: 1 }) });
@@ -36,6 +38,6 @@ function find(service: Service, id: string): ModelListing {
 }
 
 function describe({ name, aliases, path, state }: ModelListing) {
-  const created = Math.floor(Bun.file(path).lastModified / 1000);
+  const created = Math.floor((statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) / 1000);
   return { id: name, object: "model", created, owned_by: "engine", aliases, status: { value: state } };
 }

@@ -1,0 +1,93 @@
+import type { ContentPart, Conversation, Message, ReplyRequest, Tool } from "../../chat/types.ts";
+import { invalid } from "../http/errors.ts";
+import { imageFromBase64, imageFromUrl } from "../replies/images.ts";
+import { commonRequest } from "../replies/sampling.ts";
+import { templateOptions } from "../replies/thinking.ts";
+import { NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
+import type { Block, Content, MessagesBody } from "./schema.ts";
+
+export function messagesRequest(body: MessagesBody, warn: Warn): ReplyRequest {
+  const format = body.output_config?.format ?? body.output_format;
+  return {
+    ...commonRequest(
+      { ...body, stop: body.stop_sequences ?? body.stop },
+      format && { kind: "json", schema: format.schema },
+    ),
+    input: messagesConversation(body, warn),
+  };
+}
+
+export function messagesConversation(body: MessagesBody, warn: Warn): Conversation {
+  const choice = body.tool_choice;
+  const turns = body.messages.flatMap(({ role, content }, index) =>
+    turnMessages(role, blocksOf(content), `messages[${index}].content`),
+  );
+  return {
+    kind: "chat",
+    messages: [...systemMessages(body), ...turns],
+    tools: body.tools?.flatMap(({ type = "custom", name, description, input_schema }, index): Tool[] => {
+      if (type !== "custom" && !input_schema) return skipHostedTool(type, warn);
+      if (!name) throw invalid(`tools[${index}].name`, "is required");
+      return [{ name, description, parameters: input_schema ?? NO_PARAMETERS }];
+    }),
+    toolChoice: choice?.type === "tool" ? { name: choice.name } : choice?.type === "any" ? "required" : choice?.type,
+    parallelToolCalls: choice?.disable_parallel_tool_use ? false : undefined,
+    ...templateOptions(body, reasoningOf(body)),
+  };
+}
+
+/** In this dialect a model thinks only when asked to. */
+function reasoningOf(body: MessagesBody): Conversation["reasoning"] {
+  const { thinking, reasoning_effort: effort, chat_template_kwargs: templateArguments } = body;
+  const asked = thinking ? thinking.type !== "disabled" : effort !== undefined || templateArguments?.enable_thinking;
+  return asked ? { effort: body.output_config?.effort, budget: thinking?.budget_tokens } : { effort: "none" };
+}
+
+function systemMessages({ system = "" }: MessagesBody): Message[] {
+  // Claude Code opens with a billing line that differs in each request, which would defeat the prompt cache.
+  const texts = blocksOf(system).filter(({ text }) => text && !/^x-anthropic-billing-header:.*\n?$/.test(text));
+  return texts.length > 0 ? [{ role: "system", content: texts.map(({ text }) => ({ kind: "text", text })) }] : [];
+}
+
+function blocksOf<Item>(content: string | Item[]): (Item | { type: "text"; text: string })[] {
+  return typeof content === "string" ? [{ type: "text", text: content }] : content;
+}
+
+/** A turn's tool results are messages of their own, and come before the rest of it. */
+function turnMessages(role: "user" | "assistant" | "system", blocks: Block[], field: string): Message[] {
+  const results: Message[] = [];
+  const turn: Message = { role, content: [] };
+  for (const [index, block] of blocks.entries()) {
+    const place = `${field}[${index}]`;
+    if (block.type === "tool_result") {
+      const content = blocksOf(block.content ?? []).map((part, at) => partOf(part, `${place}.content[${at}]`));
+      if (block.is_error) content.unshift({ kind: "text", text: "The tool failed. " });
+      results.push({ role: "tool", toolCallId: block.tool_use_id, content });
+    } else if (block.type !== "tool_use" && block.type !== "thinking" && block.type !== "redacted_thinking") {
+      turn.content.push(partOf(block, place));
+    } else if (turn.role !== "assistant") {
+      throw invalid(place, `is a ${block.type} block, which only an assistant's message can hold`);
+    } else if (block.type === "tool_use") {
+      turn.toolCalls ??= [];
+      turn.toolCalls.push({ id: block.id, name: block.name, arguments: JSON.stringify(block.input ?? {}) });
+    } else if (block.type === "thinking") {
+      turn.reasoning = (turn.reasoning ?? "") + block.thinking;
+    }
+  }
+  return results.length === blocks.length && results.length > 0 ? results : [...results, turn];
+}
+
+function partOf(block: Content, field: string): ContentPart {
+  switch (block.type) {
+    case "text":
+      return { kind: "text", text: block.text };
+    case "document":
+      return { kind: "text", text: block.source.data };
+    case "tool_reference":
+      return { kind: "text", text: block.tool_name };
+    case "image":
+      return block.source.type === "url"
+        ? imageFromUrl(block.source.url, `${field}.source.url`)
+        : imageFromBase64(block.source.data, `${field}.source.data`);
+  }
+}

@@ -1,0 +1,73 @@
+import { Type } from "@sinclair/typebox";
+import { version } from "../../../package.json";
+import type { Lease } from "../../serving/service.ts";
+import { type Exchange, get, post, withModel } from "../http/endpoint.ts";
+import { invalid } from "../http/errors.ts";
+
+/** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
+function withQueriedModel<Result>(exchange: Exchange, use: (lease: Lease) => Result | Promise<Result>, name?: string) {
+  const loaded = exchange.service.list().find(({ state }) => state === "loaded");
+  return withModel(exchange, name ?? exchange.query.get("model") ?? loaded?.name, use);
+}
+
+export const props = get(["/props"], "A model's settings and abilities", (exchange) =>
+  withQueriedModel(exchange, ({ name, path, inference: { facts, vocabulary }, chat: { sampling, template } }) => {
+    const spell = (token?: number) => vocabulary.text(token === undefined ? [] : [token]);
+    const params = {
+      seed: sampling.seed ?? -1,
+      temperature: sampling.temperature,
+      top_k: sampling.topK,
+      top_p: sampling.topP,
+      min_p: sampling.minP,
+      typical_p: sampling.typicalP,
+      repeat_last_n: sampling.repeatLastN,
+      repeat_penalty: sampling.repeatPenalty,
+      presence_penalty: sampling.presencePenalty,
+      frequency_penalty: sampling.frequencyPenalty,
+      ignore_eos: sampling.ignoreEos,
+    };
+    return {
+      default_generation_settings: { n_ctx: facts.contextSize, params },
+      total_slots: facts.parallel,
+      model_alias: name,
+      model_path: path,
+      device: facts.device,
+      modalities: { vision: facts.seesImages, audio: false },
+      chat_template: template,
+      bos_token: spell(vocabulary.special.bos),
+      eos_token: spell(vocabulary.special.eos),
+      build_info: `engine ${version}`,
+    };
+  }),
+);
+
+export const slots = get(["/slots"], "What each slot is doing", (exchange) =>
+  withQueriedModel(exchange, async ({ inference }) =>
+    (await inference.slots()).map(({ id, processing, tokens }) => ({
+      id,
+      n_ctx: inference.facts.contextSize,
+      is_processing: processing,
+      n_tokens: tokens,
+    })),
+  ),
+);
+
+const SlotBody = Type.Object({ model: Type.Optional(Type.String()) });
+
+export const slotAction = post(
+  ["/slots/:id"],
+  "With ?action=erase, forget cached prompts",
+  SlotBody,
+  (exchange, body) => {
+    if (exchange.query.get("action") !== "erase") {
+      throw invalid("action", "must be erase: the prompt cache saves and restores by itself");
+    }
+    const id = /^\d+$/.test(exchange.params.id ?? "") ? Number(exchange.params.id) : Infinity;
+    const erase = async ({ inference }: Lease) => {
+      if (id >= inference.facts.parallel)
+        throw invalid("id", `must be a slot from 0 to ${inference.facts.parallel - 1}`);
+      return { id_slot: id, n_erased: await inference.eraseCache() };
+    };
+    return withQueriedModel(exchange, erase, body.model);
+  },
+);

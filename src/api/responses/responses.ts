@@ -1,0 +1,46 @@
+import { type Endpoint, post } from "../http/endpoint.ts";
+import { answer } from "../replies/answer.ts";
+import type { Warn } from "../replies/tools.ts";
+import { ResponseObject } from "./output.ts";
+import { responsesRequest } from "./request.ts";
+import { type Item, ResponsesBody } from "./schema.ts";
+import { ResponseStore } from "./store.ts";
+import { ResponseStream } from "./stream.ts";
+import { toolbox } from "./toolbox.ts";
+
+/** OpenAI's Responses API. */
+export function responsesEndpoint(warn: Warn): Endpoint {
+  const store = new ResponseStore();
+  return post(
+    ["/v1/responses", "/responses"],
+    "Continue a conversation, as a response",
+    ResponsesBody,
+    (exchange, body) => {
+      const earlier = body.previous_response_id ? store.recall(body.previous_response_id, "previous_response_id") : [];
+      const items = [...earlier, ...inputItems(body, store)];
+      const found = items.flatMap((item) =>
+        item.type === "tool_search_output" || item.type === "additional_tools" ? item.tools : [],
+      );
+      const tools = toolbox([...(body.tools ?? []), ...found], warn);
+      const response = new ResponseObject(body, tools, (id, output) => {
+        if (body.store === false) return;
+        for (const item of output) store.save(item.id, [item]);
+        store.save(id, [...items, ...output]);
+      });
+      return answer(exchange, {
+        model: body.model,
+        requests: [responsesRequest(body, items, earlier.length, tools)],
+        writer: body.stream ? new ResponseStream(response) : undefined,
+        whole: ([choice], { lease }) => ({ ...response.finish(choice.transcript.parts, choice), model: lease.name }),
+      });
+    },
+  );
+}
+
+function inputItems({ input }: ResponsesBody, store: ResponseStore): Item[] {
+  if (typeof input === "string") return [{ role: "user", content: input }];
+  // A reference gives one item, so that a short request cannot unfold into many whole conversations.
+  return input.flatMap((item, index) =>
+    item.type === "item_reference" ? store.recall(item.id, `input[${index}].id`).slice(-1) : item,
+  );
+}

@@ -1,0 +1,85 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { AnyObject, oneOf, optional, options, tagged } from "../http/schema.ts";
+import { LIMITS } from "../limits.ts";
+import { COMMON_FIELDS, TokenLimit } from "../replies/sampling.ts";
+import { TEMPLATE_FIELDS } from "../replies/thinking.ts";
+
+// One loose shape for every type of tool, because hosted ones of any type must pass in order to be skipped.
+const TOOL_FIELDS = {
+  type: Type.String(),
+  ...optional({
+    name: Type.String(),
+    description: Type.String(),
+    parameters: AnyObject,
+    format: options({ syntax: Type.String(), definition: Type.String() }),
+    execution: Type.String(),
+  }),
+};
+const ResponsesTool = Type.Object({ ...TOOL_FIELDS, tools: Type.Optional(Type.Array(Type.Object(TOOL_FIELDS))) });
+export type ResponsesTool = Static<typeof ResponsesTool>;
+const Tools = Type.Array(ResponsesTool, { maxItems: LIMITS.tools });
+
+const Content = Type.Union([
+  Type.String(),
+  Type.Array(
+    Type.Union([
+      Type.Object({ type: oneOf("input_text", "output_text", "text"), text: Type.String() }),
+      tagged("refusal", { refusal: Type.String() }),
+      tagged("input_image", { image_url: Type.String() }),
+    ]),
+  ),
+]);
+export type Content = Static<typeof Content>;
+
+const Texts = Type.Array(Type.Object({ text: Type.String() }));
+const CALL = { call_id: Type.String(), name: Type.String() };
+const NAMESPACE = { namespace: Type.String() };
+
+const Item = Type.Union([
+  Type.Object({
+    type: Type.Optional(Type.Literal("message")),
+    role: oneOf("system", "developer", "user", "assistant"),
+    content: Content,
+  }),
+  tagged("reasoning", {}, { content: Texts, summary: Texts }),
+  tagged("function_call", { ...CALL, arguments: Type.String() }, NAMESPACE),
+  tagged("custom_tool_call", { ...CALL, input: Type.String() }, NAMESPACE),
+  tagged("function_call_output", { call_id: Type.String(), output: Content }),
+  tagged("custom_tool_call_output", { call_id: Type.String(), output: Content }),
+  tagged("tool_search_call", {}, { call_id: Type.String(), arguments: Type.Unknown() }),
+  tagged("tool_search_output", { tools: Tools }, { call_id: Type.String() }),
+  tagged("additional_tools", { tools: Tools }),
+  tagged("web_search_call", {}),
+]);
+export type Item = Static<typeof Item>;
+
+export const ResponsesBody = Type.Object({
+  input: Type.Union([
+    Type.String(),
+    Type.Array(Type.Union([...Item.anyOf, tagged("item_reference", { id: Type.String() })])),
+  ]),
+  ...COMMON_FIELDS,
+  ...TEMPLATE_FIELDS,
+  ...optional({
+    instructions: Type.String(),
+    max_output_tokens: TokenLimit,
+    tools: Tools,
+    tool_choice: Type.Union([
+      ...oneOf("auto", "none", "required").anyOf,
+      Type.Object({ type: oneOf("function", "custom"), name: Type.String(), ...optional(NAMESPACE) }),
+    ]),
+    parallel_tool_calls: Type.Boolean(),
+    reasoning: options({ effort: Type.String() }),
+    text: options({
+      format: Type.Union([
+        Type.Object({ type: oneOf("text", "json_object") }),
+        tagged("json_schema", { schema: AnyObject }),
+      ]),
+    }),
+    top_logprobs: Type.Integer(),
+    previous_response_id: Type.String(),
+    store: Type.Boolean(),
+    metadata: AnyObject,
+  }),
+});
+export type ResponsesBody = Static<typeof ResponsesBody>;
