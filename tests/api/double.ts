@@ -87,6 +87,7 @@ export class ServiceDouble implements Service {
   };
   state: Health = { status: "ok" };
   route: Route = { device: "CPU", reason: "the only device" };
+  warnings: string[] = [];
   loading: Promise<unknown> = Promise.resolve();
   script: Script = () => [...say("Hi é"), { type: "tokens", tokens: [{ token: END, logprob: 0 }] }, finish()];
 
@@ -118,6 +119,7 @@ export class ServiceDouble implements Service {
       return {
         prompt: { tokens: Array(USAGE.promptTokens).fill(65), images: [] },
         route: this.route,
+        warnings: this.warnings,
         async *[Symbol.asyncIterator]() {
           yield* events;
         },

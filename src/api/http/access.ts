@@ -51,7 +51,7 @@ export function shareWithOrigin(request: Request, { headers }: Response): void {
   const origin = request.headers.get("origin");
   if (origin === null) return;
   headers.set("access-control-allow-origin", origin);
-  headers.set("access-control-expose-headers", "retry-after, x-engine-route");
+  headers.set("access-control-expose-headers", "retry-after, x-engine-route, x-engine-warning");
   headers.set("vary", "origin");
   if (request.method !== "OPTIONS") return;
   headers.set("access-control-allow-methods", "GET, POST");

@@ -6,6 +6,7 @@ import { asRequestError } from "../http/errors.ts";
 import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
 import { LIMITS } from "../limits.ts";
 import { checkLength, checkRequest } from "./checks.ts";
+import { withHeaders } from "./headers.ts";
 import type { Accepted, Job, OneOrMore, StreamWriter } from "./job.ts";
 import { type Outcome, Transcript } from "./transcript.ts";
 
@@ -23,7 +24,7 @@ function answerWhole(exchange: Exchange, job: Job): Promise<Response> {
       const transcript = new Transcript();
       return { transcript, ...(await follow(reply, (event) => transcript.add(event))) };
     });
-    return withRoute(Response.json(job.whole(await all(choices), accepted)), accepted);
+    return withHeaders(Response.json(job.whole(await all(choices), accepted)), accepted);
   });
 }
 
@@ -43,7 +44,7 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
     const frames = writer.begin(accepted);
     // Bun sends the headers only with the body's first bytes.
     stream.write(frames.opening ?? COMMENT_FRAME);
-    resolve(withRoute(stream.response, accepted));
+    resolve(withHeaders(stream.response, accepted));
     const outcomes = accepted.replies.map((reply, choice) =>
       follow(reply, (event) => {
         if (stream.overflowing) throw new RequestError("unavailable", "the client stopped reading the stream");
@@ -106,16 +107,4 @@ async function all<Result>(choices: Promise<Result>[]): Promise<OneOrMore<Result
   const [first, ...rest] = await Promise.all(choices);
   if (first === undefined) throw new Error("a job has no request");
   return [first, ...rest];
-}
-
-function withRoute(response: Response, { replies }: Accepted): Response {
-  const route = replies[0]?.route;
-  const fields = Object.entries({ class: route?.requestClass, device: route?.device, reason: route?.reason });
-  // The reason may quote a policy file, and a header holds only printable ASCII.
-  const quote = (text: string) => JSON.stringify(text.slice(0, 300).replace(/[^ -~]/gu, "?"));
-  response.headers.set(
-    "x-engine-route",
-    fields.flatMap(([name, text]) => (text ? `${name}=${quote(text)}` : [])).join(", "),
-  );
-  return response;
 }

@@ -1,4 +1,5 @@
 import { type Endpoint, post } from "../http/endpoint.ts";
+import { invalid } from "../http/errors.ts";
 import { answer } from "../replies/answer.ts";
 import type { Warn } from "../replies/tools.ts";
 import { ResponseObject } from "./output.ts";
@@ -39,8 +40,12 @@ export function responsesEndpoint(warn: Warn): Endpoint {
 
 function inputItems({ input }: ResponsesBody, store: ResponseStore): Item[] {
   if (typeof input === "string") return [{ role: "user", content: input }];
-  // A reference gives one item, so that a short request cannot unfold into many whole conversations.
-  return input.flatMap((item, index) =>
-    item.type === "item_reference" ? store.recall(item.id, `input[${index}].id`).slice(-1) : item,
-  );
+  const named = new Set<string>();
+  return input.flatMap((item, index) => {
+    if (item.type !== "item_reference") return item;
+    // Each reference gives one item, once, so that a short request cannot unfold into a huge one.
+    if (named.has(item.id)) throw invalid(`input[${index}].id`, "names an item that is already in the input");
+    named.add(item.id);
+    return store.recall(item.id, `input[${index}].id`).slice(-1);
+  });
 }
