@@ -10,6 +10,8 @@ import { responsesEndpoint } from "./responses/responses.ts";
 import { health, metrics } from "./status/health.ts";
 import { listModels, loadModel, showModel, unloadModel } from "./status/models.ts";
 import { openapiEndpoint } from "./status/openapi.ts";
+import { embeddings } from "./vectors/embeddings.ts";
+import { reranking } from "./vectors/rerank.ts";
 
 /** Every route of the API. */
 export function apiEndpoints(): Endpoint[] {
@@ -19,6 +21,8 @@ export function apiEndpoints(): Endpoint[] {
     completions,
     responsesEndpoint(warn),
     ...anthropicEndpoints(warn),
+    embeddings,
+    reranking,
     completion,
     infill,
     props,

@@ -47,6 +47,7 @@ export function validator<Schema extends TSchema>(schema: Schema): (body: unknow
   let check: TypeCheck<Schema> | undefined;
   return (body) => {
     check ??= TypeCompiler.Compile(schema);
+    if (check.Check(body)) return body;
     dropNulls(schema, body);
     if (check.Check(body)) return body;
     const error = check.Errors(body).First();

@@ -14,11 +14,13 @@ export function checkRequest({ input, format }: ReplyRequest): void {
 
 /** Refuses, without tokenizing it, a prompt far too long for the context. */
 export function checkLength(input: Input, contextSize: number): void {
-  const length = characters(input);
+  checkCharacters(input.kind === "chat" ? "messages" : "prompt", characters(input), contextSize);
+}
+
+export function checkCharacters(field: string, length: number, contextSize: number): void {
   if (length <= contextSize * LIMITS.charactersPerContextToken) return;
-  const message = `a prompt of ${length} characters exceeds the available context size (${contextSize} tokens)`;
-  const field = input.kind === "chat" ? "messages" : "prompt";
-  throw new RequestError("overflow", `${message}: shorten it or raise --ctx-size`, field);
+  const size = `${length} characters, which exceeds the available context size (${contextSize} tokens)`;
+  throw new RequestError("overflow", `${field} comes to ${size}: shorten it or raise --ctx-size`, field);
 }
 
 /** Bounds a conversation that is only rendered or counted. */
