@@ -2,7 +2,7 @@ import { expect, spyOn, test } from "bun:test";
 import Anthropic from "@anthropic-ai/sdk";
 import { RequestError } from "../../src/support/errors.ts";
 import { log } from "../../src/support/log.ts";
-import { call, finish, HELLO, say, startApi } from "./double.ts";
+import { call, finish, HELLO, overflow, say, startApi } from "./double.ts";
 import { png } from "./images.ts";
 
 const PATH = "/v1/messages";
@@ -135,9 +135,8 @@ test("errors have Anthropic's shape, before a stream and inside one", async () =
     type: "error",
     error: { type: "invalid_request_error", message: "messages[0].content is required" },
   });
-  expect((await api.refusal(PATH, { messages: [{ role: "user", content: "a".repeat(200_000) }] })).message).toStartWith(
-    "prompt is too long",
-  );
+  api.service.script = overflow;
+  expect((await api.refusal(PATH, BODY)).message).toStartWith("prompt is too long");
   api.service.script = function* () {
     yield* say("a");
     throw new RequestError("unavailable", "the worker is gone");

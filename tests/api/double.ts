@@ -6,6 +6,7 @@ import type { Health, Inference, LoadedFacts } from "../../src/inference/inferen
 import { Metrics } from "../../src/inference/metrics.ts";
 import { Vocabulary } from "../../src/inference/vocabulary.ts";
 import type { Lease, ModelListing, Service } from "../../src/serving/service.ts";
+import { RequestError } from "../../src/support/errors.ts";
 
 export const END = 256;
 
@@ -58,6 +59,11 @@ export function call(index: number, name: string, text: string): ReplyEvent[] {
     { type: "tool_arguments", index, text: text.slice(0, 4) },
     { type: "tool_arguments", index, text: text.slice(4) },
   ];
+}
+
+/** A script for a prompt that does not fit. */
+export function overflow(): never {
+  throw new RequestError("overflow", "the prompt exceeds the available context size", "messages");
 }
 
 export function aborted(signal: AbortSignal): Promise<unknown> {

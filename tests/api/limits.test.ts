@@ -39,20 +39,8 @@ describe("limits", () => {
     expect((await api.refusal("/v1/completions", { prompt: ["a", "b"], n: LIMITS.choices })).param).toBe("n");
   });
 
-  test("a huge prompt is refused before it reaches the tokenizer", async () => {
-    const before = api.service.requests.length;
-    const prompt = "a".repeat(api.service.facts.contextSize * LIMITS.charactersPerContextToken + 1);
-    expect((await api.refusal("/v1/completions", { prompt })).message).toContain("exceeds the available context size");
-    expect(api.service.requests).toHaveLength(before);
-  });
-
-  test("text to tokenize, count or render is bounded", async () => {
-    const content = "a".repeat(LIMITS.textCharacters + 1);
-    for (const path of ["/tokenize", "/apply-template", "/v1/messages/count_tokens"]) {
-      expect((await api.refusal(path, { content, messages: [{ role: "user", content }] })).message).toContain(
-        `${LIMITS.textCharacters}`,
-      );
-    }
+  test("text to tokenize is bounded", async () => {
+    expect((await api.refusal("/tokenize", { content: "a".repeat(LIMITS.textCharacters + 1) })).param).toBe("content");
   });
 
   test("an oversized body is a 413 in JSON, whether or not it states its length", async () => {

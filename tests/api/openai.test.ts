@@ -1,7 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import OpenAI from "openai";
-import { RequestError } from "../../src/support/errors.ts";
-import { call, finish, HELLO, say, startApi, USAGE } from "./double.ts";
+import { call, finish, HELLO, overflow, say, startApi, USAGE } from "./double.ts";
 import { dataUrl, png } from "./images.ts";
 
 const CHAT = "/v1/chat/completions";
@@ -182,9 +181,7 @@ describe("Lemonade's requests", () => {
 
   test("an overflow is a 400 with its words and code, streamed or not", async () => {
     await using api = await startApi();
-    api.service.script = () => {
-      throw new RequestError("overflow", "the prompt exceeds the available context size", "messages");
-    };
+    api.service.script = overflow;
     for (const stream of [false, true]) {
       expect(await api.refusal(CHAT, { ...HELLO, stream })).toEqual({
         message: "the prompt exceeds the available context size",

@@ -3,7 +3,7 @@ import OpenAI from "openai";
 import { LIMITS } from "../../src/api/limits.ts";
 import { ResponseStore } from "../../src/api/responses/store.ts";
 import { log } from "../../src/support/log.ts";
-import { call, finish, say, startApi } from "./double.ts";
+import { call, finish, overflow, say, startApi } from "./double.ts";
 import { dataUrl, png } from "./images.ts";
 
 const PATH = "/v1/responses";
@@ -76,9 +76,9 @@ test("a cut-off reply is incomplete", async () => {
 
 test("an overflow has the code that Codex knows, inside the stream when there is one", async () => {
   await using api = await startApi();
-  const body = { input: "a".repeat(200_000) };
-  expect((await api.refusal(PATH, body)).code).toBe("context_length_exceeded");
-  expect(await api.events(PATH, body)).toMatchObject([
+  api.service.script = overflow;
+  expect((await api.refusal(PATH, BODY)).code).toBe("context_length_exceeded");
+  expect(await api.events(PATH, BODY)).toMatchObject([
     { type: "response.created" },
     { type: "response.failed", response: { error: { code: "context_length_exceeded" } } },
   ]);

@@ -1,7 +1,6 @@
 import { type Endpoint, post, withModel } from "../http/endpoint.ts";
 import { namedFrame } from "../http/event-stream.ts";
 import { answer } from "../replies/answer.ts";
-import { checkTextLength } from "../replies/checks.ts";
 import { type Accepted, newId, type StreamWriter } from "../replies/job.ts";
 import { type PartWriter, partFrames } from "../replies/part-frames.ts";
 import { timingsOf } from "../replies/timings.ts";
@@ -32,7 +31,6 @@ export function anthropicEndpoints(warn: Warn): Endpoint[] {
   );
   const count = post(["/v1/messages/count_tokens"], "Count a conversation's tokens", MessagesBody, (exchange, body) => {
     const conversation = messagesConversation(body, warn);
-    checkTextLength(conversation);
     return withModel(exchange, body.model, async ({ chat }) => ({
       input_tokens: await chat.countTokens(conversation),
     }));

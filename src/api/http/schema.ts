@@ -7,9 +7,10 @@ import {
   type TUnion,
   Type,
 } from "@sinclair/typebox";
-import { type TypeCheck, TypeCompiler, type ValueError, ValueErrorType } from "@sinclair/typebox/compiler";
+import { type TypeCheck, TypeCompiler, type ValueError } from "@sinclair/typebox/compiler";
 import type { JsonObject } from "../../chat/types.ts";
 import { RequestError } from "../../support/errors.ts";
+import { LIMITS } from "../limits.ts";
 import { invalid } from "./errors.ts";
 
 /** Any JSON object, passed on as it came. */
@@ -80,15 +81,17 @@ function explain(error: ValueError): RequestError {
   const alike = error.schema.anyOf.filter((variant) => !("const" in variant) && isOfType(variant, value));
   const meant = alike.filter((variant) => !wrongTag(variant, value));
   const causes = meant.flatMap((variant) => error.errors[error.schema.anyOf.indexOf(variant)]?.First() ?? []);
-  const [deepest] = causes.sort((a, b) => depth(b) - depth(a));
-  if (deepest) return explain(deepest);
+  const [cause] = causes.sort((a, b) => likelihood(b) - likelihood(a));
+  if (cause) return explain(cause);
   const tag = alike[0] && wrongTag(alike[0], value);
   if (!tag) return invalid(field, `must be ${choices(error.schema.anyOf)}`);
   return invalid(`${field}.${tag}`, `must be ${choices(alike.flatMap((variant) => variant.properties[tag] ?? []))}`);
 }
 
-function depth(error: ValueError): number {
-  return error.path.split("/").length + (error.type === ValueErrorType.Union ? 0.5 : 0);
+/** A value of the right type that breaks a rule is a likelier cause than a wrong type, and then a deeper one is. */
+function likelihood({ schema, value, path }: ValueError): number {
+  const rightType = alternatives(schema).some((one) => isOfType(one, value));
+  return (rightType ? LIMITS.nesting : 0) + path.split("/").length;
 }
 
 function isOfType(schema: TSchema, value: unknown): boolean {

@@ -5,7 +5,6 @@ import { invalid } from "../http/errors.ts";
 import { optional } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { ChatBody, chatConversation } from "../openai/chat-request.ts";
-import { checkTextLength } from "../replies/checks.ts";
 import { TokenId } from "../replies/sampling.ts";
 
 const TokenizeBody = Type.Object({
@@ -47,7 +46,6 @@ export const applyTemplate = post(
   ChatBody,
   (exchange, body) => {
     const conversation = chatConversation(body);
-    checkTextLength(conversation);
     return withModel(exchange, body.model, async ({ chat }) => ({ prompt: await chat.render(conversation) }));
   },
 );

@@ -5,7 +5,7 @@ import { type Exchange, unlessAborted, withModel } from "../http/endpoint.ts";
 import { asRequestError } from "../http/errors.ts";
 import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
 import { LIMITS } from "../limits.ts";
-import { checkLength, checkRequest } from "./checks.ts";
+import { checkRequest } from "./checks.ts";
 import { withHeaders } from "./headers.ts";
 import type { Accepted, Job, OneOrMore, StreamWriter } from "./job.ts";
 import { type Outcome, Transcript } from "./transcript.ts";
@@ -78,11 +78,10 @@ async function run<Result>(exchange: Exchange, job: Job, use: (accepted: Accepte
   }
 }
 
-function submit({ requests, copies = 1 }: Job, { chat, inference }: Lease, signal: AbortSignal): Promise<Reply>[] {
+function submit({ requests, copies = 1 }: Job, { chat }: Lease, signal: AbortSignal): Promise<Reply>[] {
   if (requests.length * copies > LIMITS.choices) {
     throw new RequestError("invalid", `n times the number of prompts is over the limit of ${LIMITS.choices}`, "n");
   }
-  for (const { input } of requests) checkLength(input, inference.facts.contextSize);
   return requests.flatMap((request) => {
     const seed = request.sampling.seed ?? chat.sampling.seed;
     return Array.from({ length: copies }, (_, copy) => {
