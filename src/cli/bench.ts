@@ -8,7 +8,12 @@ const USUAL = "single burst16 agents16 stall unrelated16 prompt512 prompt2k prom
 
 /** An option with one value, of which the last given counts. */
 function text(describe: string) {
-  return { type: "string", nargs: 1, describe, coerce: (value: string | string[]) => [value].flat().at(-1) } as const;
+  return {
+    type: "string",
+    nargs: 1,
+    describe,
+    coerce: (value: string | string[]) => [value].flat().at(-1) || undefined,
+  } as const;
 }
 
 function list(describe: string) {

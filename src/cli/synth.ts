@@ -17,6 +17,7 @@ export const synth: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
   describe: "Write a model with random weights, for benchmarks and tests",
   builder: (yargs) =>
     yargs
+      .parserConfiguration({ "duplicate-arguments-array": false })
       .positional("shape", {
         type: "string",
         demandOption: true,

@@ -47,7 +47,8 @@ export const edit: Workload = {
   async run({ client, random }) {
     const file = sourceFile(random);
     const content = `\`\`\`python\n${file}\`\`\`\n\nRewrite the code above exactly as it is, but with LIMIT = 50.`;
-    const reply = await client.chat([{ role: "user", content }], 256, 0);
+    // About the length of the file, after which a model goes on to explain itself.
+    const reply = await client.chat([{ role: "user", content }], 208, 0);
     const copied = reply.text.split("\n").filter((line) => file.includes(line));
     const share = copied.join("\n").length / Math.max(reply.text.length, 1);
     return [decodeRate(reply), { name: "copied", unit: "%", value: 100 * share }];
