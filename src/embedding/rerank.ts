@@ -14,7 +14,7 @@ export async function rerank(
   if (pooling !== "rank") {
     throw new RequestError("invalid", "this model is not loaded to rerank: serve a reranker with --reranking");
   }
-  const pair = templates.rerank ? templated(inference, templates.rerank, query) : await joined(inference, query);
+  const pair = await (templates.rerank ? templated(inference, templates.rerank, query) : joined(inference, query));
   const sequences = await Promise.all(documents.map(pair));
   const tokens = countTokens(inference, sequences, "documents");
   const outputs = await inference.embed(sequences, signal);
@@ -41,12 +41,16 @@ async function joined(inference: Inference, query: string): Promise<Pair> {
  * A language model's prompt. The template is cut at its control tokens first and filled in afterwards, so that the
  * client's text stays text and yet is tokenized together with the words around it, as it was in training.
  */
-function templated(inference: Inference, template: string, query: string): Pair {
-  const pieces = template.split(/(<[^<>\s]+>)/);
+async function templated(inference: Inference, template: string, query: string): Promise<Pair> {
+  const { vocabulary } = inference;
+  const { tokens } = await inference.tokenize([{ kind: "text", text: template, special: true }], false);
+  const controls = tokens.filter((token) => vocabulary.isControl(token)).map((token) => vocabulary.text([token]));
+  const pieces =
+    controls.length > 0 ? template.split(new RegExp(`(${controls.map(RegExp.escape).join("|")})`)) : [template];
   return async (document) => {
-    const parts: PromptPart[] = pieces.map((piece) => {
+    const parts: PromptPart[] = pieces.filter(Boolean).map((piece) => {
       const text = piece.replace(/\{query\}|\{document\}/g, (slot) => (slot === "{query}" ? query : document));
-      return { kind: "text", text, special: text === piece };
+      return { kind: "text", text, special: controls.includes(piece) };
     });
     return (await inference.tokenize(parts, false)).tokens;
   };

@@ -8,7 +8,7 @@ export type Selection =
 const PREFERRED = ["Q4_K_M", "Q8_0", "Q4_0"];
 const PREFERRED_PROJECTORS = ["F16", "BF16", "Q8_0"];
 const QUANTIZATION =
-  /(?<=^|[-_./])(?:UD-)?(?:(?:I|T)?Q\d(?:_[A-Z\d]{1,3})*|(?:MX|NV)FP4(?:_MOE)?|B?FP?16|FP?32)(?=[-_./]|$)/g;
+  /(?<=^|[-_./])(?:UD-)?(?:[IT]?Q\d(?:_(?:\d|K|NL|X{0,2}[SML]))*|(?:MX|NV)FP4(?:_MOE)?|B?FP?16|FP?32)(?=[-_./]|$)/g;
 /** GGUF files that stand beside a model without being one. */
 const COMPANION = /mmproj|^(imatrix|mtp-|dflash-|eagle3-)|[-.]imatrix\.gguf$/i;
 const WEIGHTS = /^model(-\d+-of-(\d+))?\.safetensors$/;
