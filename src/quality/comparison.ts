@@ -46,8 +46,8 @@ export class Comparison {
   private addRow(model: Distribution, base: Distribution, next: number): void {
     const divergence = klDivergence(base, model);
     this.count++;
-    this.loss += model.logTotal - model.logits[next];
-    this.baseLoss += base.logTotal - base.logits[next];
+    this.loss -= logProbability(model, next);
+    this.baseLoss -= logProbability(base, next);
     this.divergence += divergence;
     this.maxDivergence = Math.max(this.maxDivergence, divergence);
     this.sameTop += Number(model.top === base.top);
@@ -62,20 +62,22 @@ interface Distribution {
 }
 
 function distribution(logits: Float32Array): Distribution {
-  let top = 0;
-  for (let token = 1; token < logits.length; token++) if (logits[token] > logits[top]) top = token;
-  let total = 0;
-  for (let token = 0; token < logits.length; token++) total += Math.exp(logits[token] - logits[top]);
-  return { logits, logTotal: logits[top] + Math.log(total), top };
+  const highest = logits.reduce((most, logit) => Math.max(most, logit));
+  const total = logits.reduce((sum, logit) => sum + Math.exp(logit - highest), 0);
+  return { logits, logTotal: highest + Math.log(total), top: logits.indexOf(highest) };
+}
+
+function logProbability({ logits, logTotal }: Distribution, token: number): number {
+  return (logits[token] ?? Number.NaN) - logTotal;
 }
 
 function klDivergence(truth: Distribution, estimate: Distribution): number {
   let sum = 0;
   for (let token = 0; token < truth.logits.length; token++) {
-    const logProbability = truth.logits[token] - truth.logTotal;
-    const probability = Math.exp(logProbability);
+    const expected = logProbability(truth, token);
+    const probability = Math.exp(expected);
     // A suppressed token has a logit of minus infinity on both sides, and counts for nothing.
-    if (probability !== 0) sum += probability * (logProbability - (estimate.logits[token] - estimate.logTotal));
+    if (probability !== 0) sum += probability * (expected - logProbability(estimate, token));
   }
   return Math.max(0, sum);
 }

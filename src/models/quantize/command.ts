@@ -4,13 +4,16 @@ import { messageOf, UserError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
 import { formatBytes } from "../../support/units.ts";
 import { readFacts } from "../facts.ts";
+import { readGguf } from "../gguf/read.ts";
 import { resolveModel } from "../resolve.ts";
 import { type QuantizeJob, quantizeModel } from "./index.ts";
 
 /** `engine quantize`. The source is whatever `-m` takes, and no file is ever replaced. */
 export async function runQuantizeCommand(job: QuantizeJob): Promise<void> {
   if (existsSync(job.output)) throw new UserError(`${job.output} already exists: remove it, or name another file`);
-  if (job.imatrix && !existsSync(job.imatrix)) throw new UserError(`${job.imatrix} does not exist: check --imatrix`);
+  if (job.imatrix && !(await isImportanceMatrix(job.imatrix))) {
+    throw new UserError(`${job.imatrix} is not an importance matrix: make one with llama-imatrix`);
+  }
   const source = await readFacts((await resolveModel({ path: job.source })).path);
 
   await quantizeModel({ ...job, source: source.path }).catch((error) => {
@@ -18,4 +21,17 @@ export async function runQuantizeCommand(job: QuantizeJob): Promise<void> {
   });
   const { size } = await stat(job.output);
   log.info(`Wrote ${job.output}: ${formatBytes(size)}, from ${formatBytes(source.weightBytes)}`);
+}
+
+// llama.cpp's reader would take gigabytes of memory to find out that a model or a text is not one.
+async function isImportanceMatrix(path: string): Promise<boolean> {
+  const start = await Bun.file(path)
+    .slice(0, 12)
+    .text()
+    .catch((error) => {
+      throw new UserError(`cannot read ${path}: ${messageOf(error)}`);
+    });
+  // The older format has no magic number: its first tensor's name follows a count and a length.
+  if (!start.startsWith("GGUF")) return /\0(blk\.|outp|toke)$/.test(start);
+  return (await readGguf(path)).tensors.some(({ name }) => name.endsWith(".in_sum2"));
 }

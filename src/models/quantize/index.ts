@@ -5,7 +5,7 @@ import { writeAtomically } from "../../support/atomic.ts";
 import { UserError } from "../../support/errors.ts";
 import { type Progress, startProgress } from "../../support/progress.ts";
 import { selfCommand } from "../../support/self.ts";
-import type { QuantizationType } from "./types.ts";
+import { needsImportance, type QuantizationType } from "./types.ts";
 
 export { QUANTIZATION_TYPES, type QuantizationType, quantizationType } from "./types.ts";
 
@@ -25,6 +25,9 @@ export interface QuantizeJob {
 /** Writes a quantized copy of a model, whole or not at all. The native work runs in a child process. */
 export async function quantizeModel(job: QuantizeJob): Promise<void> {
   if (job.hadamard && job.type !== "Q4_0") throw new UserError(`--hadamard needs --type q4_0, not ${job.type}`, 2);
+  if (needsImportance(job.type) && !job.imatrix) {
+    throw new UserError(`${job.type} needs an importance matrix: run engine quantize with --imatrix`, 2);
+  }
   await writeAtomically(job.output, (output) => runChild({ ...job, output }));
 }
 

@@ -35,6 +35,11 @@ export const FILE_TYPES = {
 
 export type QuantizationType = keyof typeof FILE_TYPES;
 
+/** Types so small that llama.cpp will not write them without an importance matrix. */
+export function needsImportance(type: QuantizationType): boolean {
+  return /^(IQ[12]_|IQ3_X|Q2_K_S)/.test(type);
+}
+
 const isType = (name: string): name is QuantizationType => Object.hasOwn(FILE_TYPES, name);
 
 /** Every type's name, from the largest to the smallest. */
