@@ -1,5 +1,6 @@
 #include "parsers.h"
 
+#include <cctype>
 #include <set>
 
 namespace engine {
@@ -33,6 +34,17 @@ bool ends_inside(const common_chat_parser_params& parser, const std::string& tex
     const size_t tail = std::min({value.size(), text.size(), size_t{16}});
     if (tail == 0 || text.compare(text.size() - tail, tail, value, value.size() - tail, tail) != 0) return false;
     return parse_text(parser, text + PROBE).*field == value + PROBE;
+}
+
+// The same for a string argument in a format that does not write it as JSON. The parser escapes it.
+bool ends_inside_argument(const common_chat_parser_params& parser, const std::string& text,
+                          const common_chat_msg& message) {
+    if (message.tool_calls.empty() || text.empty()) return false;
+    const std::string& value = message.tool_calls.back().arguments;
+    if (value.empty() || value.back() != text.back() || !std::isalpha(static_cast<uint8_t>(text.back()))) return false;
+    const auto probed = parse_text(parser, text + PROBE).tool_calls;
+    const std::string quoted = json::make(PROBE).dump();
+    return !probed.empty() && probed.back().arguments == value + quoted.substr(1, quoted.size() - 2);
 }
 
 json write_message(const common_chat_msg& message) {
@@ -89,6 +101,8 @@ json Parsers::parse(const json& request) {
         parsed["inside"] = "content";
     } else if (ends_inside(*parser, text, message, &common_chat_msg::reasoning_content)) {
         parsed["inside"] = "reasoning";
+    } else if (ends_inside_argument(*parser, text, message)) {
+        parsed["inside"] = "arguments";
     }
     return parsed;
 }

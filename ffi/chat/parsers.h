@@ -13,7 +13,7 @@ class Parsers {
   public:
     // Keeps a rendering's parser and describes it. Null when that parser would pass every reply on unchanged.
     json keep(int64_t id, const common_chat_params& rendering);
-    // Null when the parser is not held, and the caller must render again.
+    // Null when the parser is not held, and the caller must send the request that it came from.
     json parse(const json& request);
     json release(const json& request);
 

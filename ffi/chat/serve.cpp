@@ -32,7 +32,10 @@ class Server {
     json call(const std::string& method, const json& request) {
         if (method == "describe") return templates.describe(request);
         if (method == "render") return templates.render(request, parsers);
-        if (method == "parse") return parsers.parse(request);
+        if (method == "parse") {
+            if (request.contains("origin")) templates.render(request.at("origin"), parsers);
+            return parsers.parse(request);
+        }
         if (method == "release") return parsers.release(request);
         if (method == "grammar") return json::make(json_schema_to_grammar(request.at("schema"), true));
         throw std::invalid_argument("unknown method " + method);

@@ -9,7 +9,7 @@ export const TEMPLATE_NAMES = readdirSync(TEMPLATES)
   .sort();
 
 export const QUESTION = say("user", "What is in the file?");
-export const VALUES = { count: 3, path: "é <b>.txt" };
+export const VALUES = { count: 3, path: 'é <b> "quoted" {open\nline two</p>.txt' };
 
 const JSON_VALUES = JSON.stringify(VALUES);
 const TAGGED = `<tool_call>\n{"name": "read_lines", "arguments": ${JSON_VALUES}}\n</tool_call>`;

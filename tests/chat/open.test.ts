@@ -212,9 +212,34 @@ describe("the chat process", () => {
     expect((await callsDuring(() => qwen.ask(WITH_TOOLS))).parses).toBeLessThan(30);
   });
 
-  test("rereads a bounded amount for each token of a long call", async () => {
-    qwen.model.says(call("x".repeat(8000)));
-    expect((await callsDuring(() => qwen.ask(WITH_TOOLS))).characters / 8000).toBeLessThan(1100);
+  test("is asked only around the arguments of a long call, written as JSON or as text", async () => {
+    await using coder = await chatWith("Qwen3-Coder");
+    const path = 'say("}\\n");\n'.repeat(1000);
+    qwen.model.says(call(JSON.stringify(path).slice(1, -1)));
+    coder.model.says(
+      `<tool_call>\n<function=read>\n<parameter=path>\n${path}\n</parameter>\n</function>\n</tool_call>`,
+    );
+    for (const { ask } of [qwen, coder]) {
+      const { parses } = await callsDuring(async () => {
+        expect(JSON.parse((await ask(WITH_TOOLS)).calls[0]?.arguments ?? "")).toEqual({ path });
+      });
+      expect(parses).toBeLessThan(100);
+    }
+  });
+
+  test("is asked only around a JSON reply, whose fence is left out", async () => {
+    const json = JSON.stringify({ rows: Array.from({ length: 500 }, (_, id) => ({ id, text: '`]}"' })) }, null, 1);
+    qwen.model.says(`<think>\nHmm.</think>\n\n\`\`\`json\n${json}\n\`\`\``);
+    const { parses } = await callsDuring(async () => {
+      expect((await qwen.ask(conversation(HELLO), { format: { kind: "json" } })).content).toBe(json);
+    });
+    expect(parses).toBeLessThan(50);
+  });
+
+  test("rereads a bounded amount for each token of a reply full of markers", async () => {
+    const text = `<think>a</think>${"b</think>".repeat(2000)}`;
+    qwen.model.says(text);
+    expect((await callsDuring(() => qwen.ask(WITH_TOOLS))).characters / text.length).toBeLessThan(2100);
   });
 
   test("is not started for a model that does not generate", async () => {

@@ -7,7 +7,7 @@ const TIMEOUT_MS = 30_000;
 
 /** The chat process, started by the first call and again after a fault. */
 export class ChatProcess {
-  private connection?: Connection;
+  private readonly connections: { shared?: Connection; spare?: Connection } = {};
   private retries: Promise<unknown> = Promise.resolve();
   private stopped = false;
 
@@ -23,9 +23,9 @@ export class ChatProcess {
   ): Promise<Methods[Method]["answer"]> {
     // The native JSON reader refuses half a surrogate pair, which a client's cut-off string can hold.
     const json = JSON.stringify(request, (_, value) => (typeof value === "string" ? value.toWellFormed() : value));
-    await this.retries;
-    let outcome = await this.attempt(method, json);
-    // A process that stood still may have timed out any call, so that one too gets its turn alone.
+    let outcome = await this.attempt("shared", method, json);
+    // A process that stood still times out any call, so that one too is tried again, behind the bystanders.
+    if (outcome.kind === "hung") await Bun.sleep(1);
     if (outcome.kind !== "answered") outcome = await this.retryAlone(method, json);
     if (outcome.kind === "answered") return JSON.parse(outcome.json);
     const fault = outcome.kind === "hung" ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
@@ -35,19 +35,26 @@ export class ChatProcess {
 
   async stop(): Promise<void> {
     this.stopped = true;
-    await this.connection?.close();
+    await Promise.all([this.connections.shared?.close(), this.connections.spare?.close()]);
   }
 
-  /** Calls that a fault caught go again one at a time, which tells the culprit from the bystanders. */
+  /**
+   * Calls that a fault caught go again one at a time, which tells the culprit from the bystanders. They do so in a
+   * spare process, so that new calls neither wait nor are caught.
+   */
   private retryAlone(method: string, json: string): Promise<Outcome> {
-    const outcome = this.retries.then(() => this.attempt(method, json));
-    this.retries = outcome.catch(() => {});
+    const outcome = this.retries.then(() => this.attempt("spare", method, json));
+    const closeIfLast = () => (this.retries === done ? this.connections.spare?.close() : undefined);
+    const done: Promise<unknown> = outcome.then(closeIfLast, closeIfLast);
+    this.retries = done;
     return outcome;
   }
 
-  private attempt(method: string, json: string): Promise<Outcome> {
+  private attempt(which: "shared" | "spare", method: string, json: string): Promise<Outcome> {
     if (this.stopped) throw new RequestError("unavailable", "the model is being unloaded");
-    if (!this.connection?.alive) this.connection = new Connection(this.command);
-    return this.connection.call(method, json, this.timeoutMs);
+    const current = this.connections[which];
+    const connection = current?.alive ? current : new Connection(this.command);
+    this.connections[which] = connection;
+    return connection.call(method, json, this.timeoutMs);
   }
 }

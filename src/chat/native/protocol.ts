@@ -57,13 +57,16 @@ export interface Rendering {
   parser?: { markers: string[]; prefilled: Parsed };
 }
 
+/** Where a reply's text goes. `arguments` are those of the latest call. */
+export type Field = "reasoning" | "content" | "arguments";
+
 /** A reply so far. */
 export interface Parsed {
   reasoning: string;
   content: string;
   toolCalls: ToolCall[];
   /** The field whose free text the reply ends in. */
-  inside?: "reasoning" | "content";
+  inside?: Field;
   /** The end of a whole reply, from where it departs from its format. */
   unread?: string;
 }
@@ -72,8 +75,8 @@ export interface Parsed {
 export interface Methods {
   describe: { request: { template: TemplateSource }; answer: Abilities };
   render: { request: RenderRequest; answer: Rendering };
-  /** Answers null when the parser is no longer held. */
-  parse: { request: { parser: number; text: string; partial: boolean }; answer: Parsed | null };
+  /** Answers null when the parser is no longer held. `origin` makes it again. */
+  parse: { request: { parser: number; text: string; partial: boolean; origin?: RenderRequest }; answer: Parsed | null };
   release: { request: { parser: number }; answer: null };
   grammar: { request: { schema: JsonObject }; answer: string };
 }

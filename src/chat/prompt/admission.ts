@@ -1,6 +1,6 @@
 import type { LoadedFacts } from "../../inference/inference.ts";
 import { RequestError } from "../../support/errors.ts";
-import type { Input } from "../types.ts";
+import type { ContentPart, Input, Message } from "../types.ts";
 
 /** Ordinary text has about four characters a token, and deeply indented code about ten. */
 const MAX_CHARACTERS_PER_TOKEN = 32;
@@ -18,10 +18,12 @@ export function admit(input: Input, facts: LoadedFacts): void {
     }
   }
   const characters = textsOf(input).reduce((sum, text) => sum + text.length, 0);
-  if (characters > Math.max(ALWAYS_TOKENIZED, facts.contextSize * MAX_CHARACTERS_PER_TOKEN)) {
+  const pieces = input.kind === "chat" ? input.messages.length : input.kind === "plain" ? input.pieces.length : 0;
+  const size = Math.max(characters, pieces * MAX_CHARACTERS_PER_TOKEN);
+  if (size > Math.max(ALWAYS_TOKENIZED, facts.contextSize * MAX_CHARACTERS_PER_TOKEN)) {
     throw new RequestError(
       "overflow",
-      `the request (${characters} characters) exceeds the available context size (${facts.contextSize} tokens): ` +
+      `the request far exceeds the available context size (${facts.contextSize} tokens): ` +
         "shorten it or raise --ctx-size",
       input.kind === "chat" ? "messages" : "prompt",
     );
@@ -31,11 +33,9 @@ export function admit(input: Input, facts: LoadedFacts): void {
 /** The first user message, or a plain prompt's text. */
 export function openingOf(input: Input): string {
   if (input.kind !== "chat") return textsOf(input).join("");
-  const parts = input.messages.find(({ role }) => role === "user")?.content ?? [];
-  return parts.flatMap((part) => (part.kind === "text" ? [part.text] : [])).join("\n");
+  return textsOfParts(input.messages.find(({ role }) => role === "user")?.content ?? []).join("\n");
 }
 
-// Reasoning is left out, since a template may drop it.
 function textsOf(input: Input): string[] {
   switch (input.kind) {
     case "plain":
@@ -43,9 +43,16 @@ function textsOf(input: Input): string[] {
     case "infill":
       return [...(input.files ?? []).map(({ text }) => text), input.prefix, input.middle ?? "", input.suffix];
     case "chat":
-      return input.messages.flatMap((message) => [
-        ...message.content.flatMap((part) => (part.kind === "text" ? [part.text] : [])),
-        ...(message.role === "assistant" ? (message.toolCalls ?? []).map((call) => call.arguments) : []),
-      ]);
+      return [JSON.stringify(input.tools ?? []), ...input.messages.flatMap(textsOfMessage)];
   }
+}
+
+// Reasoning is left out, since a template may drop it.
+function textsOfMessage(message: Message): string[] {
+  const calls = message.role === "assistant" ? (message.toolCalls ?? []) : [];
+  return [...textsOfParts(message.content), ...calls.map((call) => call.arguments)];
+}
+
+function textsOfParts(parts: ContentPart[]): string[] {
+  return parts.flatMap((part) => (part.kind === "text" ? [part.text] : []));
 }

@@ -6,21 +6,20 @@ export interface Spelling {
   end: number;
 }
 
-/** The spellings of a model's control tokens. Some models have thousands, too many for one regular expression. */
+/** The spellings of a model's control tokens. */
 export class ControlTokens {
   private readonly bySpelling = new Map<string, number>();
-  private readonly lengths: number[];
-  private readonly beginnings: RegExp;
+  private readonly shapes: RegExp;
 
   constructor(vocabulary: Vocabulary) {
     for (let token = 0; token < vocabulary.size; token++) {
       if (vocabulary.isControl(token)) this.bySpelling.set(vocabulary.text([token]), token);
     }
     this.bySpelling.delete("");
-    const spellings = [...this.bySpelling.keys()];
-    this.lengths = [...new Set(spellings.map(({ length }) => length))].sort((a, b) => b - a);
-    const beginnings = new Set(spellings.map((spelling) => RegExp.escape(spelling.slice(0, 3))));
-    this.beginnings = new RegExp([...beginnings].join("|") || "(?!)", "g");
+    // Some models have thousands that differ only in a number, which would make the search slow.
+    const longestFirst = [...this.bySpelling.keys()].sort((a, b) => b.length - a.length);
+    const shapes = new Set(longestFirst.map((spelling) => spelling.split(/\d/).map(RegExp.escape).join("\\d")));
+    this.shapes = new RegExp([...shapes].join("|") || "(?!)", "g");
   }
 
   token(spelling: string): number | undefined {
@@ -29,13 +28,11 @@ export class ControlTokens {
 
   find(text: string): Spelling[] {
     const found: Spelling[] = [];
-    for (let match = this.beginnings.exec(text); match; match = this.beginnings.exec(text)) {
-      const start = match.index;
-      const length = this.lengths.find(
-        (each) => start + each <= text.length && this.bySpelling.has(text.slice(start, start + each)),
-      );
-      if (length) found.push({ start, end: start + length });
-      this.beginnings.lastIndex = start + (length ?? 1);
+    for (let match = this.shapes.exec(text); match; match = this.shapes.exec(text)) {
+      let { length } = match[0];
+      while (length > 0 && !this.bySpelling.has(match[0].slice(0, length))) length--;
+      if (length > 0) found.push({ start: match.index, end: match.index + length });
+      this.shapes.lastIndex = match.index + Math.max(length, 1);
     }
     return found;
   }

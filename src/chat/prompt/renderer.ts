@@ -3,7 +3,7 @@ import type { Rendering, RenderRequest } from "../native/protocol.ts";
 import { remoteParser } from "../reply/parser.ts";
 import type { Parser } from "../reply/reader.ts";
 import type { Constraints } from "../schema/constraints.ts";
-import { callAtOnce, eitherGrammar } from "../schema/grammars.ts";
+import { callAtOnce, eitherGrammar, oneCall } from "../schema/grammars.ts";
 import type { ChatSettings, Conversation, Tool } from "../types.ts";
 import type { ControlTokens } from "./control-tokens.ts";
 import { toolsAsText } from "./folds.ts";
@@ -62,8 +62,10 @@ export class Renderer {
     return { request: template.request(await template.fit(turns, options), options), placeholders, generic };
   }
 
-  render(request: RenderRequest): Promise<Rendering> {
-    return this.process.call("render", request).catch(blame("messages", "the chat template refused the request"));
+  async render(request: RenderRequest): Promise<Rendering> {
+    const refused = blame("messages", "the chat template refused the request");
+    const rendering = await this.process.call("render", request).catch(refused);
+    return request.parallelToolCalls ? rendering : { ...rendering, grammar: oneCall(rendering.grammar) };
   }
 
   /**

@@ -8,13 +8,12 @@ export function remoteParser(process: ChatProcess, request: RenderRequest, rende
   if (parser === undefined || !rendering.parser) return undefined;
   return {
     ...rendering.parser,
+    jsonContent: request.schema !== undefined,
     async parse(text, partial) {
       try {
-        for (;;) {
-          const parsed = await process.call("parse", { parser, text, partial });
-          if (parsed) return parsed;
-          await process.call("render", request);
-        }
+        const call = { parser, text, partial };
+        const held = await process.call("parse", call);
+        return held ?? (await process.call("parse", { ...call, origin: request })) ?? undefined;
       } catch (error) {
         if (error instanceof Refusal) return undefined;
         throw error;

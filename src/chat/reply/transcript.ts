@@ -1,15 +1,14 @@
-import type { Parsed } from "../native/protocol.ts";
+import type { Field, Parsed } from "../native/protocol.ts";
 import type { ReplyEvent, ToolCall } from "../types.ts";
-
-export type Field = "reasoning" | "content";
+import { JsonCursor } from "./json-cursor.ts";
 
 /** Shorter ids that a model writes, such as "0", repeat from turn to turn. */
 const MIN_ID_LENGTH = 9;
 
 /** What the client has been told of a reply, and the events that it has yet to be sent. */
 export class Transcript {
-  private readonly told: Record<Field, string>;
-  private readonly calls: ToolCall[] = [];
+  private readonly told: { reasoning: string; content: string };
+  private readonly calls: (ToolCall & { cursor: JsonCursor })[] = [];
   private events: ReplyEvent[] = [];
 
   /** The client wrote the `prefilled` text itself, so it is not repeated. */
@@ -23,6 +22,10 @@ export class Transcript {
 
   append(field: Field, text: string): void {
     if (text === "") return;
+    if (field === "arguments") {
+      this.appendArguments(this.calls.length - 1, text);
+      return;
+    }
     this.told[field] += text;
     const last = this.events.at(-1);
     if (last?.type === field) last.text += text;
@@ -35,13 +38,13 @@ export class Transcript {
     const content = growth(this.told.content, parsed.content);
     this.append("reasoning", reasoning);
     this.append("content", content);
-    const before = this.events.length;
+    let grew = reasoning !== "" || content !== "";
     for (const [index, call] of parsed.toolCalls.entries()) {
       // Until its arguments begin, a name may still be the beginning of a longer one.
       if (partial && index === parsed.toolCalls.length - 1 && call.arguments.length <= 1) break;
-      this.extendCall(index, call);
+      grew = this.extendCall(index, call) || grew;
     }
-    return reasoning !== "" || content !== "" || this.events.length > before;
+    return grew;
   }
 
   take(): ReplyEvent[] {
@@ -50,17 +53,27 @@ export class Transcript {
     return events;
   }
 
-  private extendCall(index: number, call: ToolCall): void {
+  private extendCall(index: number, call: ToolCall): boolean {
     let told = this.calls[index];
     if (!told) {
       const fit = call.id.length >= MIN_ID_LENGTH && !this.calls.some(({ id }) => id === call.id);
-      told = { id: fit ? call.id : newCallId(), name: call.name, arguments: "" };
+      told = { id: fit ? call.id : newCallId(), name: call.name, arguments: "", cursor: new JsonCursor() };
       this.calls.push(told);
       this.events.push({ type: "tool_call", index, id: told.id, name: told.name });
     }
     const text = growth(told.arguments, call.arguments);
-    told.arguments += text;
-    if (text !== "") this.events.push({ type: "tool_arguments", index, text });
+    this.appendArguments(index, text);
+    return text !== "";
+  }
+
+  private appendArguments(index: number, parsed: string): void {
+    const call = this.calls[index];
+    if (!call || parsed === "") return;
+    call.arguments += parsed;
+    const text = call.cursor.repaired(parsed);
+    const last = this.events.at(-1);
+    if (last?.type === "tool_arguments" && last.index === index) last.text += text;
+    else this.events.push({ type: "tool_arguments", index, text });
   }
 }
 

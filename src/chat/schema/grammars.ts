@@ -12,3 +12,8 @@ export function callAtOnce(gbnf: string): string {
   const freeText = /(?<!"<think>" )(?:space )?until-\d+\?? (?:space )?(?=[\w-]*tool-call)/g;
   return gbnf.replace(/^root ::= .*/m, (root) => root.replace(freeText, "space "));
 }
+
+/** Where each call has its own tags, llama.cpp's grammar repeats them even when calls may not be parallel. */
+export function oneCall(gbnf: string): string {
+  return gbnf.replace(/^(tool-calls ::= \(tool-call\?? space\))\+$/m, "$1");
+}

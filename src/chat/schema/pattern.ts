@@ -8,6 +8,9 @@ const ESCAPE = String.raw`\\(?:[pPu]\{[^}]*\}|u\p{AHex}{4}|x\p{AHex}{2}|c[A-Za-z
 const LEXEME = new RegExp([GROUP, QUANTIFIER, CLASS, ESCAPE, "."].join("|"), "gsu");
 const IS_QUANTIFIER = new RegExp(`^${QUANTIFIER}$`);
 
+/** Each distinct class costs a pass over the alphabet, during which no other client is served. */
+const MAX_CLASSES = 128;
+
 /** The characters that JSON writes as an escape, and the letter of each. Other control characters are left out. */
 const JSON_ESCAPES = { '"': '"', "\\": "\\", "\n": "n", "\r": "r", "\t": "t" };
 
@@ -65,6 +68,7 @@ export class PatternRewriter {
 
   // Running the atom over every character finds its ranges without a second reading of the class syntax.
   private charactersOf(atom: string): string {
+    if (this.atoms.size >= MAX_CLASSES) throw new UnsupportedPattern(`there are over ${MAX_CLASSES} character classes`);
     const runs = compile(`(?:${atom})+`, "g");
     if (!runs) throw new UnsupportedPattern(`${atom} is no character class`);
     const admits = (text: string) => text.match(runs)?.[0] === text;
