@@ -2,7 +2,6 @@ import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
 import { namesIn } from "../hub/cache.ts";
 import { writingAlone } from "../hub/lock.ts";
 import { QUANTIZATION_TYPES, type QuantizationType, quantizationType, quantizeModel } from "../quantize/index.ts";
@@ -71,7 +70,6 @@ async function writeModel(conversion: Conversion, store: Conversions, type: Quan
   const source = existsSync(kept) ? kept : temporary;
   try {
     if (source === temporary) await conversion.writeModel(temporary, conversion.ownType);
-    log.info(`Quantizing to ${type}`);
     await quantizeModel({ source, output: store.model(type), type });
   } finally {
     await rm(temporary, { force: true });

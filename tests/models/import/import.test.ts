@@ -87,6 +87,15 @@ test("a checkpoint is converted once, and again after it is saved anew", async (
   expect(existsSync(wide.path)).toBe(false);
 });
 
+test("a token that an older fine-tune lists only in added_tokens.json is kept", async () => {
+  const folder = await checkpoint("llama2");
+  await Bun.write(join(folder, "added_tokens.json"), JSON.stringify({ "<|im_end|>": 31999 }));
+  await edit(folder, "tokenizer_config.json", { eos_token: "<|im_end|>" });
+  const { metadata } = await readGguf((await convert(folder)).path);
+  expect(metadata.array("tokenizer.ggml.tokens")?.[31999]).toBe("<|im_end|>");
+  expect(metadata.number("tokenizer.ggml.eos_token_id")).toBe(31999);
+});
+
 test("BF16 rounds to nearest even", () => {
   const values = Float32Array.of(1 + 2 ** -8, 1 + 3 * 2 ** -8, -1 - 2 ** -8 - 2 ** -20);
   const rounded = convertFloats(values.buffer, "F32", "BF16").buffer;

@@ -1,3 +1,4 @@
+import { Type } from "@sinclair/typebox";
 import { type Entries, type GgufValue, typed } from "../../gguf/metadata.ts";
 import type { Checkpoint } from "../checkpoint.ts";
 import { normalizers, preTokenizers, TokenizerConfig, TokenizerFile } from "./files.ts";
@@ -26,11 +27,9 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
   else if (file && isBertTokenizer(file)) kind = wordPiece(file);
   else throw checkpoint.unknown(file ? "its kind of tokenizer" : "a missing tokenizer.json");
 
-  const added = [
-    ...Object.entries(config.added_tokens_decoder ?? {}).map(([id, token]) => ({ ...token, id: Number(id) })),
-    ...(file?.added_tokens ?? []),
-  ];
-  for (const token of added) kind.tokens.set(token.id, { ...addedToken(token), score: -1000 });
+  for (const token of await addedTokens(checkpoint, file, config)) {
+    kind.tokens.set(token.id, { ...addedToken(token), score: -1000 });
+  }
   const tokens = tokenTable(checkpoint, size, kind.tokens);
   const column = (of: "string" | "i32" | "f32", pick: (token: Token) => string | number) =>
     typed.array(of, tokens.map(pick));
@@ -46,6 +45,16 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
     ...Object.entries(keys).flatMap(([key, value]): Entries => (value ? [[`tokenizer.ggml.${key}`, value]] : [])),
     ...roleKeys(tokens, file, config, modelConfig),
     ...(await templateKeys(checkpoint, config)),
+  ];
+}
+
+/** `transformers` has kept added tokens in three places over time. Later entries win. */
+async function addedTokens(checkpoint: Checkpoint, file: TokenizerFile | undefined, config: TokenizerConfig) {
+  const oldest = await checkpoint.optionalJson("added_tokens.json", Type.Record(Type.String(), Type.Integer()));
+  return [
+    ...Object.entries(oldest ?? {}).map(([content, id]) => ({ content, id })),
+    ...Object.entries(config.added_tokens_decoder ?? {}).map(([id, token]) => ({ ...token, id: Number(id) })),
+    ...(file?.added_tokens ?? []),
   ];
 }
 

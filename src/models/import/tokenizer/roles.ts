@@ -31,7 +31,9 @@ export function roleKeys(tokens: Token[], file: TokenizerFile | undefined, confi
   const idOf = (text: string | undefined) => tokens.findLastIndex((token) => token.text === text);
   const fallbacks = new Map(Object.entries(model ?? {}));
   for (const [role, key] of ROLES) {
-    const id = [idOf(spellings[role] ?? named(role)), fallbacks.get(`${role}_token_id`)].find((id) => tokens[id]);
+    const id = [idOf(spellings[role] ?? named(role)), fallbacks.get(`${role}_token_id`)]
+      .flat()
+      .find((id) => tokens[id]);
     if (typeof id === "number") entries.push([`tokenizer.ggml.${key}_token_id`, typed.u32(id)]);
   }
   // The token that the tokenizer appends takes the place of the end token, which must still end a reply.
