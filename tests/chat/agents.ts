@@ -68,6 +68,16 @@ export const AGENTS: Record<string, Conversation> = {
     ],
     { tools: TOOLS },
   ),
+  "long task": conversation(
+    [
+      say("user", "KEEP1"),
+      ...[2, 3, 4, 5, 6, 7, 8, 9].flatMap((round) => [
+        calls(round % 3 === 0 ? `KEEP${round}0` : "", `KEEP${round}1`),
+        result(`KEEP${round}1`, ...parts(`KEEP${round}2`)),
+      ]),
+    ],
+    { tools: TOOLS },
+  ),
   "qwen-code": conversation(
     [
       say("system", "KEEP01"),

@@ -18,7 +18,7 @@ export function skeletonOf(turns: Turn[]): Skeleton {
   };
   const ids = new Map<string | undefined, string>();
   const numbered = (id?: string) => ids.get(id) ?? `${ids.set(id, `call_${ids.size}`).get(id)}`;
-  const shaped = turns.map((turn) => ({
+  const shaped = withoutRepeats(turns).map((turn) => ({
     role: turn.role,
     text: turn.text && witness(),
     // Templates drop old reasoning on purpose, so it needs no witness.
@@ -30,6 +30,33 @@ export function skeletonOf(turns: Turn[]): Skeleton {
     },
   }));
   return { turns: shaped, witnesses };
+}
+
+/**
+ * An agent's conversation is the same few rounds many times over. This keeps its ends and each way that one round
+ * follows another, so that a skeleton stays short and comes up again.
+ */
+function withoutRepeats(turns: Turn[]): Turn[] {
+  const rounds: { turns: Turn[]; shape: string }[] = [];
+  for (const turn of turns) {
+    const last = turn.role === "assistant" ? undefined : rounds.at(-1);
+    const round = last ?? { turns: [], shape: "" };
+    if (!last) rounds.push(round);
+    round.turns.push(turn);
+    round.shape += `${[turn.role, turn.text !== "", Boolean(turn.reasoning), turn.calls.length]};`;
+  }
+  const successions = new Set<string>();
+  const kept: typeof rounds = [];
+  let lastNovel = 0;
+  for (const round of rounds.slice(0, -1)) {
+    const succession = `${kept.at(-1)?.shape}>${round.shape}`;
+    if (!successions.has(succession)) lastNovel = kept.length;
+    successions.add(succession);
+    const twin = kept.findIndex(({ shape }, index) => index >= lastNovel && shape === round.shape);
+    if (twin < 0) kept.push(round);
+    else kept.length = twin + 1;
+  }
+  return [...kept, ...rounds.slice(-1)].flatMap((round) => round.turns);
 }
 
 /**
