@@ -1,0 +1,158 @@
+#include "sampler.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core.h"
+#include "model.h"
+
+using namespace engine;
+
+namespace {
+
+// Past this many survivors the scan's heap is slower than llama.cpp's sort of the whole vocabulary.
+constexpr int32_t kLargestScan = 1024;
+
+// Below this a logit over the temperature could overflow, and the pick is greedy anyway.
+constexpr float kLeastTemperature = 1e-5f;
+
+int32_t bits_of(float value) {
+    int32_t bits;
+    std::memcpy(&bits, &value, sizeof(bits));
+    return bits;
+}
+
+// The first draw uses the seed itself, as llama.cpp's sampler does. Later ones get seeds that are far apart.
+uint32_t seed_of_draw(uint32_t seed, uint32_t draw) {
+    uint64_t mixed = (static_cast<uint64_t>(seed) << 32 | draw) * 0x9E3779B97F4A7C15ull;
+    mixed = (mixed ^ mixed >> 31) * 0xBF58476D1CE4E5B9ull;
+    const auto result = draw == 0 ? seed : static_cast<uint32_t>(mixed >> 32);
+    return result == LLAMA_DEFAULT_SEED ? 0 : result;
+}
+
+}  // namespace
+
+Sampler::Sampler(const llama_vocab* vocab, const Options& options)
+    : vocab_(vocab),
+      vocabulary_size_(llama_vocab_n_tokens(vocab)),
+      top_k_(std::min<double>(options.number("top_k"), vocabulary_size_)),
+      alternatives_(options.number("logprobs", -1)),
+      seed_(options.number("seed")),
+      lazy_(options.number("grammar_lazy")),
+      adjustments_(vocab, options),
+      reasoning_(vocab, options),
+      grammar_(compile_grammar(vocab, options)),
+      chain_(llama_sampler_chain_init(llama_sampler_chain_default_params()), llama_sampler_free) {
+    const float typical = options.number("typical_p", 1);
+    const float temperature = options.number("temperature") < kLeastTemperature ? 0 : options.number("temperature");
+    // Of all the filters, only the typical one can drop the best token.
+    if (temperature == 0 && typical >= 1) top_k_ = 1;
+    for (llama_sampler* link :
+         {llama_sampler_init_top_k(top_k_), llama_sampler_init_typical(typical, 0),
+          llama_sampler_init_top_p(options.number("top_p", 1), 0), llama_sampler_init_min_p(options.number("min_p"), 0),
+          llama_sampler_init_temp(temperature)}) {
+        llama_sampler_chain_add(chain_.get(), link);
+    }
+}
+
+void Sampler::accept_generated(llama_token token) {
+    const bool awake = grammar_awake();
+    const Reasoning::Tokens* end_marker = reasoning_.accept(token);
+    if (awake) {
+        llama_sampler_accept(grammar_.get(), token);
+    } else if (grammar_ && end_marker != nullptr) {
+        // In some templates the marker that ends reasoning also opens a tool call.
+        for (const llama_token each : *end_marker) llama_sampler_accept(grammar_.get(), each);
+    }
+    adjustments_.accept(token);
+    ++generated_;
+}
+
+std::vector<int32_t> Sampler::sample(const std::vector<float*>& rows, const int32_t* draft) noexcept {
+    std::vector<int32_t> out{0};
+    try {
+        for (size_t row = 0; row < rows.size(); ++row) {
+            adjustments_.apply(rows[row]);
+            const llama_token token = pick(rows[row]);
+            adjustments_.undo(rows[row]);
+            ++out[0];
+            out.push_back(token);
+            if (alternatives_ >= 0) append_logprobs(rows[row], token, out);
+            if (llama_vocab_is_eog(vocab_, token)) break;
+            accept_generated(token);
+            if (row + 1 < rows.size() && token != draft[row]) break;
+        }
+        return out;
+    } catch (const BrokenLogits&) {
+        return {kBrokenLogits};
+    } catch (const std::exception&) {
+        return {kNoTokenAllowed};
+    }
+}
+
+llama_token Sampler::pick(const float* logits) {
+    if (const auto forced = reasoning_.forced()) return *forced;
+
+    const bool scans = top_k_ > 0 && top_k_ <= kLargestScan;
+    if (scans) {
+        select_top(logits, vocabulary_size_, top_k_, candidates_);
+    } else {
+        select_all(logits, vocabulary_size_, candidates_);
+    }
+    const llama_token token = draw(scans, 0);
+    if (!grammar_awake() || grammar_allows(token)) return token;
+
+    // Checking one token is cheap and usually enough. Only now does the grammar see the whole vocabulary.
+    select_all(logits, vocabulary_size_, candidates_);
+    llama_token_data_array all{candidates_.data(), candidates_.size(), -1, false};
+    llama_sampler_apply(grammar_.get(), &all);
+    return draw(false, 1);
+}
+
+llama_token Sampler::draw(bool sorted, uint32_t attempt) {
+    const auto banned = [](const llama_token_data& candidate) { return candidate.logit == -INFINITY; };
+    candidates_.erase(std::remove_if(candidates_.begin(), candidates_.end(), banned), candidates_.end());
+    if (candidates_.empty()) throw std::runtime_error("no token is allowed");
+    if (candidates_.size() == 1) return candidates_[0].id;
+
+    llama_token_data_array array{candidates_.data(), candidates_.size(), -1, sorted};
+    llama_sampler_apply(chain_.get(), &array);
+    const SamplerHandle dice(llama_sampler_init_dist(seed_of_draw(seed_, 2 * generated_ + attempt)),
+                             llama_sampler_free);
+    llama_sampler_apply(dice.get(), &array);
+    return array.data[array.selected].id;
+}
+
+bool Sampler::grammar_allows(llama_token token) const {
+    llama_token_data candidate{token, 0, 0};
+    llama_token_data_array array{&candidate, 1, -1, false};
+    llama_sampler_apply(grammar_.get(), &array);
+    return candidate.logit != -INFINITY;
+}
+
+void Sampler::append_logprobs(const float* logits, llama_token token, std::vector<int32_t>& out) {
+    select_top(logits, vocabulary_size_, std::max(alternatives_, 1), candidates_);
+    const float normalizer = log_normalizer(logits, vocabulary_size_, candidates_.at(0).logit);
+    candidates_.resize(std::min<size_t>(alternatives_, candidates_.size()));
+    out.push_back(bits_of(logits[token] - normalizer));
+    out.push_back(candidates_.size());
+    for (const auto& candidate : candidates_)
+        out.insert(out.end(), {candidate.id, bits_of(candidate.logit - normalizer)});
+}
+
+int32_t engine_sampler_create(Model* model, const char* options, const int32_t* tokens, int32_t count,
+                              int32_t generated) {
+    return guarded([&] {
+        auto sampler = std::make_unique<Sampler>(model->vocab(), Options(options));
+        for (int32_t index = 0; index < count - generated; ++index) sampler->accept_prompt(tokens[index]);
+        for (int32_t index = count - generated; index < count; ++index) sampler->accept_generated(tokens[index]);
+        reply_pointer(sampler.release());
+    });
+}
+
+void engine_sampler_free(Sampler* sampler) { delete sampler; }
+
+int32_t engine_sampler_sample(Sampler* sampler, float* logits) {
+    return guarded([&] { reply(sampler->sample({logits}, nullptr)); });
+}

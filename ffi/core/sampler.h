@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "adjustments.h"
+#include "grammar.h"
+#include "logits.h"
+#include "reasoning.h"
+
+namespace engine {
+
+// Picks one sequence's tokens. Its state follows from its options and the tokens so far, the random draws included,
+// so it can be rebuilt after a preemption or a crash, and a draft cannot change what it picks.
+class Sampler {
+  public:
+    // In place of a count of tokens, as in src/runtime/core/sampler.ts.
+    static constexpr int32_t kBrokenLogits = -1;
+    static constexpr int32_t kNoTokenAllowed = -2;
+
+    Sampler(const llama_vocab* vocab, const Options& options);
+
+    void accept_prompt(llama_token token) { adjustments_.accept(token); }
+    void accept_generated(llama_token token);
+
+    // Samples from each row for as long as the picks equal `draft`, which is one shorter. The result is the count of
+    // tokens, then each token; with log-probabilities, each is followed by its own, a count of alternatives, and those
+    // as pairs.
+    std::vector<int32_t> sample(const std::vector<float*>& rows, const int32_t* draft) noexcept;
+
+  private:
+    llama_token pick(const float* logits);
+    llama_token draw(bool sorted, uint32_t attempt);
+    bool grammar_awake() const { return grammar_ && !(lazy_ && reasoning_.inside()); }
+    bool grammar_allows(llama_token token) const;
+    void append_logprobs(const float* logits, llama_token token, std::vector<int32_t>& out);
+
+    const llama_vocab* vocab_;
+    int32_t vocabulary_size_;
+    int32_t top_k_;
+    int32_t alternatives_;
+    uint32_t seed_;
+    bool lazy_;
+    uint32_t generated_ = 0;
+    Adjustments adjustments_;
+    Reasoning reasoning_;
+    SamplerHandle grammar_;
+    SamplerHandle chain_;
+    Candidates candidates_;
+};
+
+}  // namespace engine

@@ -1,0 +1,163 @@
+import type { Pointer } from "bun:ffi";
+import type { ModelSettings, Pooling } from "../../inference/settings.ts";
+import type { Core } from "./core.ts";
+import type { Model } from "./model.ts";
+import { encodeOptions } from "./options.ts";
+import { Cursor, type Picked, type Sampler } from "./sampler.ts";
+
+export interface ContextOptions
+  extends Partial<Pick<ModelSettings, "flashAttention" | "cacheTypeK" | "cacheTypeV" | "rope" | "unifiedKv">> {
+  cells: number;
+  slots: number;
+  /** The most tokens in one call, which is also the micro-batch. */
+  batchSize: number;
+  /** The most rows of logits in one call; by default, one for each token. */
+  outputs?: number;
+  /** How many tokens a recurrent state must be able to take back. */
+  rollback?: number;
+  threads: number;
+  samplingThreads?: number;
+  /** Makes a context that embeds instead of generating. `model` is the model's own pooling. */
+  pooling?: Pooling | "model";
+}
+
+export interface ContextFacts {
+  cells: number;
+  cellsPerSlot: number;
+  batchSize: number;
+  rollback: number;
+  pooling?: Pooling;
+  /** False for an encoder, which has no KV cache. */
+  remembers: boolean;
+}
+
+/** Consecutive tokens of one slot. With a sampler, the last `draftCount` of them are a draft to verify. */
+export interface NativeChunk {
+  slot: number;
+  position: number;
+  tokens: readonly number[];
+  draftCount: number;
+  sampler?: Sampler;
+}
+
+/** The whole of a slot's state, or only the part that cannot be trimmed. */
+export type StateScope = "whole" | "partial";
+
+// llama.cpp's enumerations.
+const POOLINGS = [undefined, "mean", "cls", "last", "rank"] as const;
+const FLASH_ATTENTION = { auto: -1, off: 0, on: 1 };
+const ROPE_SCALINGS = { none: 0, linear: 1, yarn: 2 };
+
+/** A KV pool and the buffers to compute in. A failed call throws a `NativeError`. */
+export class Context {
+  readonly pointer: Pointer;
+  readonly facts: ContextFacts;
+  private readonly core: Core;
+
+  constructor(
+    readonly model: Model,
+    options: ContextOptions,
+  ) {
+    const { core } = model;
+    this.core = core;
+    this.pointer = core.pointer(core.call.engine_context_create(model.pointer, encodeContextOptions(options)));
+    const facts = JSON.parse(core.text(core.call.engine_context_facts(this.pointer)));
+    this.facts = { ...facts, pooling: POOLINGS[facts.pooling] };
+  }
+
+  /** Computes one batch. Returns what each chunk's sampler picked, or nothing for a chunk without one. */
+  step(chunks: readonly NativeChunk[]): Picked[] {
+    const fields = new Int32Array(4 * chunks.length);
+    const tokens = new Int32Array(chunks.reduce((sum, chunk) => sum + chunk.tokens.length, 0));
+    const samplers = new BigUint64Array(chunks.length);
+    let filled = 0;
+    chunks.forEach((chunk, index) => {
+      fields.set([chunk.slot, chunk.position, chunk.tokens.length, chunk.draftCount], 4 * index);
+      tokens.set(chunk.tokens, filled);
+      filled += chunk.tokens.length;
+      samplers[index] = BigInt(chunk.sampler?.pointer ?? 0);
+    });
+    const status = this.core.call.engine_step(this.pointer, fields, chunks.length, tokens, samplers);
+    const reply = new Cursor(this.core.bytes(status));
+    return chunks.map(({ sampler }) => sampler?.read(reply) ?? []);
+  }
+
+  /** Waits for the device: a step that samples nothing returns before it has been computed. */
+  synchronize(): void {
+    this.core.bytes(this.core.call.engine_synchronize(this.pointer));
+  }
+
+  /** Computes `tokens` and returns the logits after each of the last `rows` of them, row after row. */
+  logits(tokens: readonly number[], { slot = 0, position = 0, rows = tokens.length } = {}): Float32Array {
+    const out = new Float32Array(Math.max(1, rows * this.model.facts.vocabularySize));
+    const input = Int32Array.from(tokens);
+    this.core.bytes(this.core.call.engine_logits(this.pointer, slot, position, input, input.length, rows, out));
+    return out.subarray(0, rows * this.model.facts.vocabularySize);
+  }
+
+  /** One pooled vector for each input. Together they must fit one batch. */
+  embed(inputs: readonly number[][]): Float32Array[] {
+    const lengths = Int32Array.from(inputs, (input) => input.length);
+    const status = this.core.call.engine_embed(this.pointer, lengths, inputs.length, Int32Array.from(inputs.flat()));
+    const vectors = this.core.floats(status);
+    const width = vectors.length / inputs.length;
+    return inputs.map((_, index) => vectors.slice(index * width, (index + 1) * width));
+  }
+
+  /** Lets `to` share the positions of `from` that lie in the range; -1 is no bound. */
+  copy(from: number, to: number, start: number, end: number): void {
+    this.core.bytes(this.core.call.engine_slot_copy(this.pointer, from, to, start, end));
+  }
+
+  /** Drops a slot's positions from `position` on. */
+  trim(slot: number, position: number): void {
+    this.core.bytes(this.core.call.engine_slot_trim(this.pointer, slot, position));
+  }
+
+  stateSize(slot: number, scope: StateScope): number {
+    return Number(this.core.call.engine_state_size(this.pointer, slot, Number(scope === "partial")));
+  }
+
+  save(slot: number, scope: StateScope): Uint8Array {
+    const state = Buffer.allocUnsafeSlow(this.stateSize(slot, scope));
+    const partial = Number(scope === "partial");
+    this.core.bytes(this.core.call.engine_state_save(this.pointer, slot, partial, state, state.length));
+    return state;
+  }
+
+  /** Replaces that part of a slot's state. The cells it takes are shared with no other slot. */
+  load(slot: number, scope: StateScope, state: Uint8Array): void {
+    const partial = Number(scope === "partial");
+    this.core.bytes(this.core.call.engine_state_load(this.pointer, slot, partial, state, state.length));
+  }
+
+  [Symbol.dispose](): void {
+    this.core.call.engine_context_free(this.pointer);
+  }
+}
+
+function encodeContextOptions({ rope = {}, pooling, ...options }: ContextOptions): Uint8Array {
+  return encodeOptions({
+    n_ctx: options.cells,
+    n_batch: options.batchSize,
+    n_seq_max: options.slots,
+    n_outputs_max: options.outputs,
+    n_rs_seq: options.rollback,
+    n_threads: options.threads,
+    sampling_threads: options.samplingThreads,
+    flash_attn_type: FLASH_ATTENTION[options.flashAttention ?? "auto"],
+    type_k: options.cacheTypeK ?? "f16",
+    type_v: options.cacheTypeV ?? "f16",
+    kv_unified: options.unifiedKv ?? true,
+    embeddings: pooling !== undefined,
+    pooling_type: pooling === undefined || pooling === "model" ? undefined : POOLINGS.indexOf(pooling),
+    rope_scaling_type: rope.scaling && ROPE_SCALINGS[rope.scaling],
+    rope_freq_base: rope.frequencyBase,
+    rope_freq_scale: rope.frequencyScale,
+    yarn_orig_ctx: rope.yarnOriginalContext,
+    yarn_ext_factor: rope.yarnExtrapolationFactor,
+    yarn_attn_factor: rope.yarnAttentionFactor,
+    yarn_beta_fast: rope.yarnBetaFast,
+    yarn_beta_slow: rope.yarnBetaSlow,
+  });
+}

@@ -1,0 +1,47 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { UserError } from "../../support/errors.ts";
+import { BridgeLibrary, cString } from "../library.ts";
+import { CORE_SIGNATURES } from "./signatures.ts";
+
+/** A device as ggml registers it. */
+export interface NativeDevice {
+  name: string;
+  description: string;
+  registry: string;
+  kind: "cpu" | "gpu" | "integrated" | "accelerator";
+  freeBytes: number;
+  totalBytes: number;
+}
+
+/** The core of one runtime's bridge. A process can hold one runtime only, since libraries are found by name. */
+export class Core extends BridgeLibrary<typeof CORE_SIGNATURES> {
+  constructor(readonly folder: string) {
+    super(folder, "core", CORE_SIGNATURES);
+  }
+
+  /** Loads the CPU backend that suits this processor best, unless one is loaded or linked in already. */
+  loadCpu(): void {
+    if (this.devices().some(({ kind }) => kind === "cpu")) return;
+    const variants = readdirSync(this.folder)
+      .filter((name) => /^libggml-cpu.*\.so$/.test(name))
+      .map((name) => ({ name, score: this.call.engine_backend_score(cString(join(this.folder, name))) }));
+    const [best] = variants.sort((a, b) => b.score - a.score);
+    if (!best?.score) throw new UserError(`no CPU backend in ${this.folder} runs on this processor`);
+    this.loadBackend(best.name);
+  }
+
+  /** Loads a backend library of this runtime. Throws a `NativeError` that says what it lacks. */
+  loadBackend(library: string): void {
+    this.bytes(this.call.engine_backend_load(cString(join(this.folder, library))));
+  }
+
+  /** Adds the devices of the RPC node at `HOST:PORT`. */
+  connect(endpoint: string): void {
+    this.bytes(this.call.engine_backend_connect(cString(endpoint)));
+  }
+
+  devices(): NativeDevice[] {
+    return JSON.parse(this.text(this.call.engine_devices()));
+  }
+}

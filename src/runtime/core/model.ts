@@ -1,0 +1,107 @@
+import type { Pointer } from "bun:ffi";
+import type { Grammar } from "../../inference/generation.ts";
+import type { LoadedFacts } from "../../inference/inference.ts";
+import type { ModelSettings } from "../../inference/settings.ts";
+import type { VocabularyTable } from "../../inference/vocabulary.ts";
+import { cString } from "../library.ts";
+import type { Core } from "./core.ts";
+import { encodeOptions } from "./options.ts";
+import { grammarOptions } from "./sampler.ts";
+
+export interface ModelOptions
+  extends Partial<Pick<ModelSettings, "gpuLayers" | "tensorOverrides" | "adapters" | "mmap" | "mlock">> {
+  path: string;
+  /** ggml names of the devices that take layers; none runs on the CPU. */
+  devices: string[];
+  /** `sizes` reads the header alone, for a memory estimate; `vocabulary` reads the vocabulary alone. */
+  only?: "sizes" | "vocabulary";
+  /** Also load the multi-token prediction layers. */
+  mtp?: boolean;
+}
+
+export interface NativeModelFacts extends Pick<VocabularyTable, "special" | "adds">, Pick<LoadedFacts, "templates"> {
+  vocabularySize: number;
+  trainedContext: number;
+  embeddingSize: number;
+  /** 0 without one. */
+  slidingWindow: number;
+  /** Whether some or all layers keep a recurrent state. */
+  recurrent: boolean;
+  /** False for encoder-decoder and diffusion models. */
+  autoregressive: boolean;
+}
+
+const ALL_LAYERS = 9999;
+
+/** A model's weights and vocabulary. */
+export class Model {
+  readonly facts: NativeModelFacts;
+
+  static load(core: Core, options: ModelOptions): Model {
+    return new Model(core, core.pointer(core.call.engine_model_load(encodeModelOptions(options))));
+  }
+
+  /** Another thread may wrap the same `pointer`, to tokenize. */
+  constructor(
+    readonly core: Core,
+    readonly pointer: Pointer,
+  ) {
+    this.facts = JSON.parse(core.text(core.call.engine_model_facts(pointer)));
+  }
+
+  vocabulary(): VocabularyTable {
+    const { vocabularySize: size, special, adds } = this.facts;
+    const reply = this.core.bytes(this.core.call.engine_vocabulary(this.pointer));
+    const flagsAt = 4 * (size + 1);
+    const offsets = new Uint32Array(reply.buffer.slice(0, flagsAt));
+    return { offsets, flags: reply.slice(flagsAt, flagsAt + size), bytes: reply.slice(flagsAt + size), special, adds };
+  }
+
+  /** The tokens of `text` alone. With `special`, the spelling of a control token becomes that token. */
+  tokenize(text: string, special: boolean): number[] {
+    const bytes = cString(text);
+    const status = this.core.call.engine_tokenize(this.pointer, bytes, bytes.length - 1, Number(special));
+    return Array.from(this.core.integers(status));
+  }
+
+  /** The tokens that this model expects before and after a text. */
+  frame(): { before: number[]; after: number[] } {
+    const { adds, special } = this.facts;
+    const last = adds.eos ? special.eos : adds.sep ? special.sep : undefined;
+    return {
+      before: adds.bos && special.bos !== undefined ? [special.bos] : [],
+      after: last === undefined ? [] : [last],
+    };
+  }
+
+  /** Throws a `NativeError` if the grammar is broken. */
+  checkGrammar(grammar: Grammar): void {
+    this.core.bytes(this.core.call.engine_grammar_check(this.pointer, encodeOptions(grammarOptions(grammar))));
+  }
+
+  [Symbol.dispose](): void {
+    this.core.call.engine_model_free(this.pointer);
+  }
+}
+
+function encodeModelOptions(options: ModelOptions): Uint8Array {
+  const { only, tensorOverrides = [], mlock = false } = options;
+  const mmap = only !== "sizes" && options.mmap !== false;
+  const adapters = only ? [] : (options.adapters ?? []);
+  return encodeOptions({
+    path: options.path,
+    device: options.devices,
+    n_gpu_layers: options.devices.length === 0 ? 0 : (options.gpuLayers ?? ALL_LAYERS),
+    override_pattern: tensorOverrides.map((override) => override.slice(0, override.lastIndexOf("="))),
+    override_buffer: tensorOverrides.map((override) => override.slice(override.lastIndexOf("=") + 1)),
+    adapter: adapters.map(({ path }) => path),
+    adapter_scale: adapters.map(({ scale }) => scale),
+    no_alloc: only === "sizes",
+    vocab_only: only === "vocabulary",
+    load_mtp: options.mtp,
+    // Newer versions take one mode, whose default suits the device; older ones take the two flags.
+    load_mode: mmap && !mlock ? undefined : Number(mmap) + (mlock && !only ? 2 : 0),
+    use_mmap: mmap,
+    use_mlock: mlock && !only,
+  });
+}

@@ -1,0 +1,102 @@
+import type { Pointer } from "bun:ffi";
+import type { Generation, Grammar, Sampled } from "../../inference/generation.ts";
+import type { Model } from "./model.ts";
+import { encodeOptions } from "./options.ts";
+
+/** What a sampler made of its rows. `broken` logits are the device's fault; `stuck` means that no token is allowed. */
+export type Picked = Sampled[] | "broken" | "stuck";
+
+export type SamplerOptions = Pick<Generation, "sampling" | "grammar" | "reasoning" | "logprobs">;
+
+/** One sequence's native sampler. */
+export class Sampler {
+  readonly pointer: Pointer;
+  private readonly logprobs: boolean;
+
+  /** `tokens` is all that the sequence holds, of which the last `generated` were sampled under these options. */
+  constructor(
+    private readonly model: Model,
+    options: SamplerOptions,
+    tokens: readonly number[],
+    generated: number,
+  ) {
+    const { core } = model;
+    const history = Int32Array.from(tokens);
+    const records = encodeSamplerOptions(options);
+    this.pointer = core.pointer(
+      core.call.engine_sampler_create(model.pointer, records, history, history.length, generated),
+    );
+    this.logprobs = options.logprobs !== undefined;
+  }
+
+  /** Samples once from logits that did not come straight from a step. */
+  sample(logits: Float32Array): Picked {
+    const { core } = this.model;
+    return this.read(new Cursor(core.bytes(core.call.engine_sampler_sample(this.pointer, logits))));
+  }
+
+  /** Reads this sampler's part of a reply, in the layout of `Sampler::sample`. */
+  read(reply: Cursor): Picked {
+    const count = reply.integer();
+    if (count < 0) return count === -1 ? "broken" : "stuck";
+    const pair = () => ({ token: reply.integer(), logprob: reply.float() });
+    const detailed = () => ({ ...pair(), alternatives: Array.from({ length: reply.integer() }, pair) });
+    return Array.from({ length: count }, this.logprobs ? detailed : () => ({ token: reply.integer() }));
+  }
+
+  [Symbol.dispose](): void {
+    this.model.core.call.engine_sampler_free(this.pointer);
+  }
+}
+
+/** Reads 32-bit values one after another. */
+export class Cursor {
+  private readonly view: DataView;
+  private index = 0;
+
+  constructor(bytes: Uint8Array) {
+    this.view = new DataView(bytes.buffer);
+  }
+
+  integer(): number {
+    return this.view.getInt32(4 * this.index++, true);
+  }
+
+  float(): number {
+    return this.view.getFloat32(4 * this.index++, true);
+  }
+}
+
+export function grammarOptions(grammar: Grammar | undefined) {
+  return {
+    grammar: grammar?.gbnf,
+    grammar_lazy: grammar?.triggers !== undefined,
+    grammar_prefill: grammar?.triggers ? undefined : grammar?.prefill?.join(),
+    trigger_pattern: grammar?.triggers?.patterns,
+    trigger_tokens: grammar?.triggers?.tokens.join(),
+  };
+}
+
+function encodeSamplerOptions({ sampling, grammar, reasoning, logprobs }: SamplerOptions): Uint8Array {
+  return encodeOptions({
+    ...grammarOptions(grammar),
+    logprobs,
+    seed: (sampling.seed ?? 0) >>> 0,
+    temperature: sampling.temperature,
+    top_k: sampling.topK,
+    top_p: sampling.topP,
+    min_p: sampling.minP,
+    typical_p: sampling.typicalP,
+    repeat_penalty: sampling.repeatPenalty,
+    presence_penalty: sampling.presencePenalty,
+    frequency_penalty: sampling.frequencyPenalty,
+    repeat_last_n: sampling.repeatLastN,
+    bias_tokens: sampling.logitBias.map(([token]) => token).join(),
+    bias: sampling.logitBias.map(([, bias]) => bias),
+    reasoning_start: reasoning?.starts.map((tokens) => tokens.join()),
+    reasoning_end: reasoning?.ends.map((tokens) => tokens.join()),
+    reasoning_prefill: reasoning?.prefill.join(),
+    reasoning_budget: reasoning?.budget?.tokens,
+    reasoning_closing: reasoning?.budget?.closing.join(),
+  });
+}
