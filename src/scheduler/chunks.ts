@@ -1,0 +1,53 @@
+import type { Sequence } from "./sequence.ts";
+import type { Chunk, Limits } from "./types.ts";
+
+/** Proposes tokens that a step can verify at little extra cost. */
+export interface Drafter {
+  /** A draft for each sequence, in order. Together they hold at most `budget`, and each less than its `room`. */
+  propose(decoding: readonly Sequence[], budget: number): number[][];
+}
+
+/**
+ * Cuts one batch from sequences whose next cell is a token. Decodes go first. Prompts fill the rest of the budget or,
+ * when there are none, drafts do, within `spareCells`.
+ */
+export function cutBatch(ready: readonly Sequence[], limits: Limits, spareCells: number, drafter?: Drafter): Chunk[] {
+  const serving = takingTurns(ready, Math.min(limits.sequencesPerBatch, limits.busyBatchSize));
+  const decoding = serving.filter(({ gap }) => gap === 1);
+  const prompting = serving.filter(({ gap }) => gap > 1);
+  let budget = (decoding.length > 0 ? limits.busyBatchSize : limits.batchSize) - decoding.length;
+
+  const drafts =
+    prompting.length === 0 ? drafter?.propose(decoding, Math.min(budget, spareCells, limits.draftTokens)) : undefined;
+  const chunks = decoding.map((sequence, index) => chunkOf(sequence, 1, drafts?.[index]));
+
+  // A short prompt slips in ahead of a long one, which loses little by it.
+  const long = ({ gap }: Sequence) => Number(gap > limits.busyBatchSize / 4);
+  for (const sequence of prompting.sort((a, b) => long(a) - long(b))) {
+    const length = promptChunkLength(sequence, budget, limits.minChunk);
+    if (length < Math.min(limits.minChunk, sequence.gap) && length === budget && chunks.length > decoding.length) break;
+    if (length > 0) chunks.push(chunkOf(sequence, length));
+    budget -= length;
+  }
+  // llama.cpp batches recurrent and per-slot state together only in the order of the slots.
+  return chunks.sort((a, b) => a.slot - b.slot);
+}
+
+/** All of them or, if a batch cannot hold so many, those that have waited longest. */
+function takingTurns(ready: readonly Sequence[], most: number): readonly Sequence[] {
+  return ready.length <= most ? ready : ready.toSorted((a, b) => a.servedAt - b.servedAt).slice(0, most);
+}
+
+function promptChunkLength(sequence: Sequence, budget: number, minChunk: number): number {
+  const stops = [...sequence.marks, ...sequence.spans.map(({ start }) => start)];
+  const run = Math.min(sequence.tokens.length, ...stops.filter((stop) => stop > sequence.computed)) - sequence.computed;
+  if (run <= budget) return run;
+  const leavingEnough = run - minChunk;
+  return leavingEnough >= minChunk ? Math.min(budget, leavingEnough) : budget;
+}
+
+function chunkOf(sequence: Sequence, length: number, draft: number[] = []): Chunk {
+  const { id, slot, position, computed } = sequence;
+  const tokens = sequence.tokens.slice(computed, computed + length).concat(draft);
+  return { id, slot, position, tokens, draftCount: draft.length, samples: length === sequence.gap };
+}

@@ -1,0 +1,26 @@
+import type { Sequence } from "./sequence.ts";
+import { outsideSpans } from "./spans.ts";
+
+/** A long prompt that changes far in loses at most this many tokens more than it must. */
+const PERIOD = 4096;
+
+/** The opening of the assistant's turn, which the next prompt often spells differently, is shorter than this. */
+const TAIL = 16;
+
+/**
+ * Where to take checkpoints while a prompt is computed: the places at which a later prompt is likely to diverge.
+ * `branch` is where this one left what was cached. Each costs a step and a copy of the state, so there are few.
+ */
+export function checkpointMarks(sequence: Sequence, branch: number): Set<number> {
+  const { tokens, turnEnds } = sequence.request;
+  const tail = tokens.length - TAIL;
+  const marks = [
+    branch,
+    ...turnEnds.slice(0, 1),
+    ...turnEnds.slice(-2),
+    ...(turnEnds.some((end) => end >= tail) ? [] : [tail]),
+    ...Array.from({ length: Math.floor(tokens.length / PERIOD) }, (_, index) => (index + 1) * PERIOD),
+  ];
+  const usable = (mark: number) => mark >= sequence.computed + TAIL && mark <= sequence.reusable;
+  return new Set(marks.map((mark) => outsideSpans(sequence.spans, mark)).filter(usable));
+}
