@@ -2,9 +2,12 @@
 import { buildExecutable } from "./build/executable.ts";
 import { script } from "./build/shell.ts";
 
+// A bound on hangs, not on speed: a test may have to download or convert a model first.
+const TIMEOUT_MS = 300_000;
+
 await script(async () => {
   await buildExecutable();
-  const tests = Bun.spawn([process.execPath, "test", ...process.argv.slice(2)], {
+  const tests = Bun.spawn([process.execPath, "test", "--timeout", `${TIMEOUT_MS}`, ...process.argv.slice(2)], {
     stdio: ["ignore", "inherit", "inherit"],
   });
   process.exit(await tests.exited);

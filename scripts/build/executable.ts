@@ -15,15 +15,13 @@ export const DEFAULT_BUILD: BuildOptions = { vulkan: true, runtimes: [], outfile
 /** Builds everything and returns the executable's path. */
 export async function buildExecutable(options = DEFAULT_BUILD): Promise<string> {
   const archives = await stageRuntimes([await buildRuntime(options), ...options.runtimes]);
-  // Worker threads are entry points of their own.
-  const threads = [...new Bun.Glob("src/**/*.thread.ts").scanSync(projectPath())];
   await writeAtomically(options.outfile, (temporary) =>
     run(
       [
         ...[process.execPath, "build", "--compile", "--minify-whitespace", "--minify-syntax", "--splitting"],
         // Otherwise the executable runs whatever the current folder's bunfig.toml preloads.
         ...["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig"],
-        ...["--asset-naming", "[name].[ext]", "--outfile", temporary, "src/main.ts", ...threads, ...archives],
+        ...["--asset-naming", "[name].[ext]", "--outfile", temporary, "src/main.ts", ...archives],
       ],
       projectPath(),
     ),

@@ -3,7 +3,12 @@ import { resolve } from "node:path";
 /** Whether this is the compiled executable rather than the source under Bun. */
 export const COMPILED = import.meta.path.startsWith("/$bunfs/");
 
-/** The command line that runs this program again. Tests that run the source get the source. */
+/** This program's entry point, for starting a thread. Tests that run the source get the source. */
+export function selfEntry(): string {
+  return COMPILED ? Bun.main : resolve(import.meta.dir, "../main.ts");
+}
+
+/** The command line that runs this program again. */
 export function selfCommand(...args: string[]): [string, ...string[]] {
-  return COMPILED ? [process.execPath, ...args] : [process.execPath, resolve(import.meta.dir, "../main.ts"), ...args];
+  return COMPILED ? [process.execPath, ...args] : [process.execPath, selfEntry(), ...args];
 }

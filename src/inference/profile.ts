@@ -1,0 +1,21 @@
+/** What the engine knows of a kind of device: one file of `config/devices/`. */
+export interface DeviceProfile {
+  /** As `--device` spells it. */
+  name: string;
+  /** The ggml registry that its devices belong to. */
+  registry: string;
+  /** The backend to load, beside the CPU's. */
+  library?: string;
+  /** What to do when the backend finds no device. */
+  advice?: string;
+  /** The worker's variables, unless the user has set them. */
+  environment: Record<string, string>;
+  /** The default micro-batch, and the most that a step takes on while any request is decoding. */
+  batchSize: number;
+  busyBatchSize: number;
+  /** Where every step attends over the whole pool: how many cells of cached prompts may stay in it. */
+  idleCells?: number;
+  sequencesPerBatch?: number;
+  /** `[tokens, time]` of a step, which sizes drafts. A mixture of experts reads more weights for each token added. */
+  stepCosts: Record<"dense" | "experts", number[][]>;
+}

@@ -1,0 +1,68 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+
+export interface HostMemory {
+  /** What this process could still take without swapping or passing a cgroup's limit. */
+  available: number;
+  total: number;
+  /** An AMD GPU's two heaps. An integrated one's VRAM is carved out of RAM at boot, and its GTT is ordinary RAM. */
+  amd?: { vramFree: number; gttTotal: number };
+}
+
+/** Reads `/proc` and `/sys` under `root`. */
+export function hostMemory(root = "/"): HostMemory {
+  const info = read(root, "proc/meminfo");
+  const bytes = (name: string) => 1024 * Number(info.match(`${name}:\\s*(\\d+)`)?.[1] ?? Infinity);
+  const available = Math.min(bytes("MemAvailable"), ...cgroupHeadrooms(root));
+  return { available, total: bytes("MemTotal"), amd: amdHeaps(root) };
+}
+
+const CGROUP_VERSIONS = [
+  { line: /^0::(.*)$/m, mount: "sys/fs/cgroup", limit: "memory.max", usage: "memory.current", prefix: "" },
+  {
+    line: /^\d+:memory:(.*)$/m,
+    mount: "sys/fs/cgroup/memory",
+    limit: "memory.limit_in_bytes",
+    usage: "memory.usage_in_bytes",
+    prefix: "total_",
+  },
+];
+
+/** The room under each limit from this process's cgroup up. Cached files count as room, since they can be dropped. */
+function cgroupHeadrooms(root: string): number[] {
+  return CGROUP_VERSIONS.flatMap(({ line, mount, limit, usage, prefix }) =>
+    ancestors(read(root, "proc/self/cgroup").match(line)?.[1] ?? "/").map((group) => {
+      const file = (name: string) => read(root, mount, group, name);
+      const stat = (name: string) => Number(file("memory.stat").match(`(?:^|\n)${prefix}${name} (\\d+)`)?.[1] ?? 0);
+      const most = Number(file(limit)) || Infinity;
+      return most - Number(file(usage)) + stat("active_file") + stat("inactive_file");
+    }),
+  );
+}
+
+function ancestors(path: string): string[] {
+  return path === dirname(path) ? [path] : [path, ...ancestors(dirname(path))];
+}
+
+// Of several cards, the integrated one has the least VRAM for its GTT; with one card the question does not arise.
+function amdHeaps(root: string): HostMemory["amd"] {
+  const cards = attempt(() => readdirSync(join(root, "sys/class/drm")), []).filter((name) => /^card\d+$/.test(name));
+  const heaps = cards.flatMap((card) => {
+    const value = (name: string) => Number(read(root, "sys/class/drm", card, "device", `mem_info_${name}`));
+    const heap = { vramFree: value("vram_total") - value("vram_used"), gttTotal: value("gtt_total") };
+    return heap.gttTotal > 0 ? [heap] : [];
+  });
+  return heaps.sort((a, b) => a.vramFree - b.vramFree)[0];
+}
+
+function read(...path: string[]): string {
+  return attempt(() => readFileSync(join(...path), "utf8"), "");
+}
+
+function attempt<T>(get: () => T, fallback: T): T {
+  try {
+    return get();
+  } catch {
+    return fallback;
+  }
+}

@@ -1,0 +1,53 @@
+import { Core, type NativeDevice } from "../../runtime/core/core.ts";
+import { messageOf, UserError } from "../../support/errors.ts";
+import { DeviceAbsent } from "../calls.ts";
+import type { Target } from "../protocol.ts";
+
+export interface OpenDevices {
+  core: Core;
+  /** The devices that take the model's layers; none on the CPU. */
+  offload: NativeDevice[];
+  /** The device that the target names. */
+  main: NativeDevice;
+}
+
+/** Loads a target's runtime and backends into this process. Throws `DeviceAbsent` if its device is not there. */
+export function openDevices({ runtime, profile, deviceNames }: Target, nodes: string[]): OpenDevices {
+  const core = new Core(runtime.folder);
+  core.dieWithParent();
+  core.loadCpu();
+  const absent = (why: string) => new DeviceAbsent(profile.advice ? `${why}; ${profile.advice}` : why);
+  const registered = () => core.devices().filter(({ registry }) => registry === profile.registry);
+  try {
+    if (profile.library && registered().length === 0) core.loadBackend(profile.library);
+  } catch (error) {
+    throw absent(`${profile.library} does not load (${messageOf(error).replace(`${runtime.folder}/`, "")})`);
+  }
+
+  const present = registered();
+  const chosen = deviceNames?.map((name) => named(name, present)) ?? present.slice(0, 1);
+  const [main] = chosen;
+  if (!main) throw absent(`${profile.registry} finds no device`);
+  const local = chosen.filter(({ kind }) => kind === "gpu" || kind === "integrated");
+  return { core, main, offload: [...connect(core, nodes), ...local] };
+
+  function named(name: string, devices: NativeDevice[]): NativeDevice {
+    const device = devices.find((each) => each.name.toLowerCase() === name.toLowerCase());
+    if (device) return device;
+    const others = devices.map((each) => each.name).join(", ");
+    throw others ? new DeviceAbsent(`there is no ${name}, only ${others}`) : absent(`there is no ${name}`);
+  }
+}
+
+function connect(core: Core, nodes: string[]): NativeDevice[] {
+  if (nodes.length === 0) return [];
+  core.loadBackend("libggml-rpc.so");
+  for (const node of nodes) {
+    try {
+      core.connect(node);
+    } catch (error) {
+      throw new UserError(`cannot use the node ${node} (${messageOf(error)}): start engine node there`);
+    }
+  }
+  return core.devices().filter(({ name }) => name.startsWith("RPC"));
+}

@@ -1,0 +1,66 @@
+import { openPromptStore } from "../../cache/open.ts";
+import type { Vocabulary } from "../../inference/vocabulary.ts";
+import { type MemoryPlan, RAM } from "../../models/fit.ts";
+import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { Drafter } from "../../scheduler/chunks.ts";
+import { stepCost } from "../../scheduler/draft-sizes.ts";
+import { NgramDrafter } from "../../scheduler/ngram-drafter.ts";
+import { Scheduler } from "../../scheduler/scheduler.ts";
+import { UserError } from "../../support/errors.ts";
+import { GiB } from "../../support/units.ts";
+import type { FromWorker, Job } from "../protocol.ts";
+import { Archiver } from "./archiver.ts";
+import { Device } from "./device.ts";
+import { GenerationLoop } from "./generation-loop.ts";
+import { Requests } from "./requests.ts";
+import { schedulerLimits } from "./sizing.ts";
+
+/** The RAM cache and the checkpoints each take this share of the RAM that the model leaves, up to this much. */
+const SPARE_RAM = { share: 0.25, most: 4 * GiB };
+
+const CHECKPOINTS = { least: 2, most: 64 };
+
+const NGRAM_DRAFT_TOKENS = 23;
+
+interface Setting {
+  job: Job;
+  context: Context;
+  options: ContextOptions;
+  vocabulary: Vocabulary;
+  memory: MemoryPlan;
+  send(message: FromWorker): void;
+}
+
+/** Puts together the scheduler, the device and the caches of a model that generates. */
+export async function assembleGenerationLoop({ job, context, options, vocabulary, memory, send }: Setting) {
+  const { settings } = job;
+  const ram = memory.needs.find(({ pool }) => pool === RAM);
+  const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
+  const limits = schedulerLimits(job, context, options, checkpointsIn(spareRam, context, options, memory));
+
+  // Blocks go in and out through a slot that shares cells with the others.
+  const store = limits.shares
+    ? await openPromptStore({ ...job, ram: settings.cacheRam ?? spareRam, snapshots: limits.checkpoints !== undefined })
+    : undefined;
+  const scheduler = new Scheduler(limits, { archive: store, drafter: drafterFor(job, context) });
+  const device = new Device(context, { scratch: limits.slots, store });
+  const archiver = store && new Archiver(scheduler, device, store, limits.cells);
+  const requests = new Requests(context.model, vocabulary);
+  return new GenerationLoop({ scheduler, device, requests, vocabulary, archiver, parallel: settings.parallel, send });
+}
+
+// No checkpoint is larger than one slot's share of all the state.
+function checkpointsIn(bytes: number, { model }: Context, { slots }: ContextOptions, memory: MemoryPlan): number {
+  const kv = memory.uses.reduce((sum, use) => sum + use.kv, 0);
+  const bound = model.facts.recurrent ? kv / slots : (kv * model.facts.slidingWindow) / memory.contextSize;
+  return Math.max(CHECKPOINTS.least, Math.min(CHECKPOINTS.most, Math.floor(bytes / Math.max(bound, 1))));
+}
+
+function drafterFor({ settings, target, model }: Job, context: Context): Drafter | undefined {
+  const { draft } = settings;
+  // A recurrent state cannot take a rejected draft back.
+  if (draft.kind === "none" || context.model.facts.recurrent) return undefined;
+  if (draft.kind !== "ngram") throw new UserError("drafting with a model is not available");
+  const costs = target.profile.stepCosts[model.experts > 0 ? "experts" : "dense"];
+  return new NgramDrafter(draft.maxTokens ?? NGRAM_DRAFT_TOKENS, (tokens) => stepCost(costs, tokens));
+}

@@ -1,0 +1,71 @@
+import { basename } from "node:path";
+import type { LoadedFacts } from "../../inference/inference.ts";
+import { Vocabulary } from "../../inference/vocabulary.ts";
+import { Context } from "../../runtime/core/context.ts";
+import { Model } from "../../runtime/core/model.ts";
+import { UserError } from "../../support/errors.ts";
+import type { FromWorker, Job, Loaded } from "../protocol.ts";
+import { openDevices } from "./devices.ts";
+import { EmbeddingLoop } from "./embedding-loop.ts";
+import { estimate } from "./estimate.ts";
+import { assembleGenerationLoop } from "./generation-parts.ts";
+import { BrokenLogits, type Loop } from "./loop.ts";
+import { contextOptions, modelOptions, usableLength } from "./sizing.ts";
+import { startTokenizerThread } from "./tokenizer-thread.ts";
+
+/** How a worker reaches the front. */
+export interface Outlet {
+  send(message: FromWorker): void;
+  die(error: unknown): void;
+}
+
+/** Loads a job's model, for as long as the process lives, and makes the loop that runs it. */
+export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Promise<{ loaded: Loaded; loop: Loop }> {
+  const devices = openDevices(job.target, job.settings.rpc);
+  const memory = await estimate(job, devices);
+  const model = Model.load(devices.core, modelOptions(job, devices));
+  startTokenizerThread(model, outlet.die);
+  const options = contextOptions(job, model.facts, memory.contextSize);
+  const context = new Context(model, options);
+  requireTask(job, context);
+  if (job.selfTest) selfTest(context);
+
+  const generates = job.settings.task === "generate";
+  const vocabulary = new Vocabulary(model.vocabulary());
+  const facts: LoadedFacts = {
+    device: devices.main.name,
+    contextSize: Math.min(context.facts.cellsPerSlot, memory.contextSize, usableLength(job, model.facts)),
+    trainedContextSize: model.facts.trainedContext,
+    parallel: job.settings.parallel,
+    generates,
+    pooling: generates ? undefined : context.facts.pooling,
+    embeddingSize: model.facts.embeddingSize,
+    seesImages: false,
+    templates: model.facts.templates,
+  };
+  const loop = generates
+    ? await assembleGenerationLoop({ job, context, options, vocabulary, memory, send: outlet.send })
+    : new EmbeddingLoop(context, outlet.send);
+  return { loop, loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription: devices.main.description } };
+}
+
+function requireTask({ settings }: Job, { facts, model }: Context): void {
+  const name = basename(settings.path);
+  if (settings.task !== "generate") {
+    if (!facts.pooling)
+      throw new UserError(`${name} does not say how to pool its outputs: add --pooling mean, cls or last`);
+  } else if (!facts.remembers) {
+    throw new UserError(`${name} is an encoder and cannot generate: add --embeddings or --reranking`);
+  } else if (!model.facts.autoregressive) {
+    throw new UserError(`${name} is an encoder-decoder or diffusion model, which this engine does not run`);
+  }
+}
+
+/** Tells a device that has stopped working from a request that upset it. */
+function selfTest(context: Context): void {
+  const tokens = [1, 2, 3, 4].slice(0, context.facts.batchSize);
+  const embeds = context.facts.pooling !== undefined;
+  const [numbers] = embeds ? context.embed([tokens]) : [context.logits(tokens, { rows: 1 })];
+  if (numbers?.some(Number.isNaN)) throw new BrokenLogits([]);
+  if (!embeds) context.trim(0, 0);
+}

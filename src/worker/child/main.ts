@@ -1,0 +1,48 @@
+import { messageOf } from "../../support/errors.ts";
+import { answer, type Handlers } from "../calls.ts";
+import type { Calls, FromWorker, ToWorker } from "../protocol.ts";
+import { openDevices } from "./devices.ts";
+import { estimate } from "./estimate.ts";
+import { load } from "./load.ts";
+import { BrokenLogits, type Loop } from "./loop.ts";
+
+/** The worker process. It answers its parent until that kills it. */
+export function runWorker(): void {
+  // These reach the whole process group, and the front has streams to end and a cache to save first.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
+  process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
+
+  const send = (message: FromWorker) => void process.send?.(message);
+  const die = (error: unknown) =>
+    send({
+      type: "dying",
+      message: messageOf(error),
+      culprits: error instanceof BrokenLogits ? error.culprits : undefined,
+    });
+  let running: Loop | undefined;
+  const loop = () => {
+    if (!running) throw new Error("no model is loaded");
+    return running;
+  };
+
+  const handlers: Handlers<Calls> = {
+    devices: (target) => openDevices(target, []).core.devices(),
+    estimate: (job) => estimate(job, openDevices(job.target, job.settings.rpc)),
+    async load(job) {
+      const result = await load(job, { send, die });
+      running = result.loop;
+      running.run().catch(die);
+      return result.loaded;
+    },
+    embed: (inputs, id) => loop().embed(id, inputs),
+    slots: () => loop().slots(),
+    eraseCache: () => loop().eraseCache(),
+    flush: (milliseconds) => loop().flush(milliseconds),
+  };
+
+  process.on("message", async (message: ToWorker) => {
+    if (message.type === "call") send(await answer(handlers, message));
+    else if (message.type === "submit") loop().submit(message.id, message.generation, message.generated);
+    else loop().cancel(message.id);
+  });
+}

@@ -1,0 +1,93 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { quantizesKv } from "../../models/attention-scratch.ts";
+import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { ModelOptions, NativeModelFacts } from "../../runtime/core/model.ts";
+import type { Limits } from "../../scheduler/types.ts";
+import { UserError } from "../../support/errors.ts";
+import type { Job } from "../protocol.ts";
+import type { OpenDevices } from "./devices.ts";
+
+/** llama.cpp's limit on sequence ids. One of ours is scratch. */
+const MOST_SLOTS = 256;
+
+/** Slots beyond `--parallel`, for cached prompts. They are nearly free unless each has a recurrent state or a window. */
+const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
+
+/** The most inputs in one batch of an embedding model. */
+export const EMBEDDING_SLOTS = 64;
+
+/** The most rows of logits that drafts add to a step. */
+const DRAFT_ROWS = 48;
+
+/** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
+const DEQUANTIZE_ONCE_TOKENS = 64;
+
+export function modelOptions({ settings }: Job, { offload }: OpenDevices): ModelOptions {
+  return { ...settings, devices: offload.map(({ name }) => name) };
+}
+
+/** The context for a job, given its cells. The estimate and the real load both come from here. */
+export function contextOptions({ settings, target }: Job, model: NativeModelFacts, cells: number): ContextOptions {
+  const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
+  const common = { cells, flashAttention, cacheTypeK, cacheTypeV, rope, threads: settings.threads ?? physicalCores() };
+  if (settings.task !== "generate") {
+    // An input must sit whole in one micro-batch.
+    const pooling = settings.task === "rerank" ? "rank" : (settings.pooling ?? "model");
+    return { ...common, pooling, slots: EMBEDDING_SLOTS, batchSize: cells };
+  }
+
+  if (parallel >= MOST_SLOTS) throw new UserError(`--parallel is ${parallel} and can be ${MOST_SLOTS - 1} at most`);
+  const spare = SPARE_SLOTS[needsCheckpoints(model) ? "checkpointed" : "plain"];
+  const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
+  const wanted = Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
+  // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
+  const batchSize = Math.max(wanted, slots);
+  const outputs = Math.min(batchSize, Math.max(slots, parallel + (settings.draft.kind === "none" ? 0 : DRAFT_ROWS)));
+  const samplingThreads = Math.min(parallel, 8, availableParallelism());
+  return { ...common, unifiedKv, slots, batchSize, outputs, samplingThreads };
+}
+
+/** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
+export function schedulerLimits(job: Job, context: Context, options: ContextOptions, checkpoints: number): Limits {
+  const { settings, target } = job;
+  const shares = options.unifiedKv !== false;
+  const batchSize = Math.min(context.facts.batchSize, settings.microBatchSize ?? Infinity, settings.batchSize);
+  return {
+    cells: shares ? context.facts.cells : Infinity,
+    slots: shares ? options.slots - 1 : options.slots,
+    parallel: settings.parallel,
+    shares,
+    checkpoints: needsCheckpoints(context.model.facts) ? checkpoints : undefined,
+    idleCells: (shares && target.profile.idleCells) || Infinity,
+    batchSize,
+    busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),
+    draftTokens: (options.outputs ?? 0) - settings.parallel,
+    sequencesPerBatch: target.profile.sequencesPerBatch ?? Infinity,
+    minChunk: quantizesKv(settings) ? DEQUANTIZE_ONCE_TOKENS : 1,
+  };
+}
+
+/** The longest sequence that the model can make sense of. With RoPE overridden, that is the user's call. */
+export function usableLength({ settings }: Job, model: NativeModelFacts): number {
+  const { scaling, frequencyBase, frequencyScale } = settings.rope;
+  const stretched = (scaling ?? frequencyBase ?? frequencyScale) !== undefined && scaling !== "none";
+  return stretched || model.trainedContext === 0 ? Infinity : model.trainedContext;
+}
+
+function needsCheckpoints(model: NativeModelFacts): boolean {
+  return model.recurrent || model.slidingWindow > 0;
+}
+
+// The two threads of a core share its vector units, so a second one only adds waiting.
+function physicalCores(): number {
+  try {
+    const folder = "/sys/devices/system/cpu";
+    const siblings = readdirSync(folder)
+      .filter((name) => /^cpu\d+$/.test(name))
+      .map((name) => readFileSync(`${folder}/${name}/topology/thread_siblings`, "utf8"));
+    return Math.max(1, Math.min(new Set(siblings).size, availableParallelism()));
+  } catch {
+    return availableParallelism();
+  }
+}

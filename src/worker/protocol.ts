@@ -1,0 +1,102 @@
+import type { Generation, Grammar, Prompt, PromptPart, Sampled } from "../inference/generation.ts";
+import type { LoadedFacts, SlotStatus } from "../inference/inference.ts";
+import type { DeviceProfile } from "../inference/profile.ts";
+import type { ModelSettings } from "../inference/settings.ts";
+import type { VocabularyTable } from "../inference/vocabulary.ts";
+import type { ModelFacts } from "../models/facts.ts";
+import type { MemoryPlan } from "../models/fit.ts";
+import type { NativeDevice } from "../runtime/core/core.ts";
+import type { Runtime } from "../runtime/manifest.ts";
+import type { Failure } from "../support/errors.ts";
+
+/** Where a worker runs. */
+export interface Target {
+  runtime: Runtime;
+  profile: DeviceProfile;
+  /** ggml names; without them, the registry's first device. */
+  deviceNames?: string[];
+  /** Over the front's own variables. `undefined` removes one. */
+  environment: Record<string, string | undefined>;
+  /** Why this one, for the log and the reply's header. */
+  reason: string;
+}
+
+/** A model to run on a target. */
+export interface Job {
+  target: Target;
+  settings: ModelSettings;
+  model: ModelFacts;
+}
+
+export interface Loaded {
+  facts: LoadedFacts;
+  vocabulary: VocabularyTable;
+  memory: MemoryPlan;
+  deviceDescription: string;
+}
+
+/** Questions for the worker's main thread, which answers between steps. */
+export interface Calls {
+  devices(target: Target): NativeDevice[];
+  estimate(job: Job): MemoryPlan;
+  /** With `selfTest`, the load fails unless the device also computes a few tokens. */
+  load(job: Job & { selfTest: boolean }): Loaded;
+  embed(inputs: number[][]): Float32Array[];
+  slots(none: undefined): SlotStatus[];
+  eraseCache(none: undefined): number;
+  /** Saves what is worth saving, for at most this many milliseconds. */
+  flush(milliseconds: number): void;
+}
+
+/** Questions for its tokenizer thread, which has a channel of its own so that neither waits for the other. */
+export interface TokenizerCalls {
+  tokenize(request: { parts: PromptPart[]; addSpecial: boolean }): Prompt;
+  checkGrammar(grammar: Grammar): void;
+}
+
+/** An error as it crosses between processes. */
+export type Fault =
+  | { kind: "request"; message: string; failure: Failure; field?: string }
+  | { kind: "user"; message: string; exitCode: number }
+  | { kind: "unfit"; message: string; hopeless: boolean }
+  | { kind: "absent" | "other"; message: string };
+
+export type Call = { type: "call"; id: number; method: string; argument: unknown };
+export type Answer = { type: "answer"; id: number; value?: unknown; fault?: Fault };
+
+export type ToWorker =
+  | Call
+  /** `generated` is what an earlier worker had produced. `maxTokens` is finite and counts those too. */
+  | { type: "submit"; id: number; generation: Generation; generated: number[] }
+  /** Of a generation or a call. */
+  | { type: "cancel"; id: number };
+
+export interface Output {
+  id: number;
+  tokens: Sampled[];
+  finished: boolean;
+  cachedTokens: number;
+  draftedTokens: number;
+}
+
+/** Sent after every step, which is also how the front knows that the worker is alive. */
+export interface StepReport {
+  type: "step";
+  milliseconds: number;
+  admitted: number[];
+  outputs: Output[];
+  preempted: number;
+  restoredTokens: number;
+  load: { running: number; waiting: number; usedCells: number };
+}
+
+export type FromWorker =
+  | Answer
+  | StepReport
+  /** One request has failed, and the worker goes on. */
+  | { type: "refused"; id: number; fault: Fault }
+  /** The worker is about to exit. `culprits` are the requests to blame, where it knows them. */
+  | { type: "dying"; message: string; culprits?: number[] };
+
+/** The tokenizer's channel in the worker. */
+export const TOKENIZER_DESCRIPTOR = 4;

@@ -1,0 +1,197 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Generation, Prompt, PromptPart, Run } from "../inference/generation.ts";
+import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
+import type { Metrics } from "../inference/metrics.ts";
+import type { ModelSettings } from "../inference/settings.ts";
+import { Vocabulary } from "../inference/vocabulary.ts";
+import { messageOf, RequestError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import { WorkerLost } from "./calls.ts";
+import { Flight } from "./flight.ts";
+import type { Launched, Launcher } from "./launcher.ts";
+import type { Ending, WorkerProcess } from "./process.ts";
+import { Roster } from "./roster.ts";
+import { StepMetrics } from "./step-metrics.ts";
+import { requireEmbeddable, settle } from "./validate.ts";
+import { Watchdog } from "./watchdog.ts";
+
+/** What `stop` gives the worker to save its prompt cache, and how long it waits for that. */
+const FLUSH = { budgetMs: 2000, limitMs: 2800 };
+
+const RETRY = { firstMs: 500, longestMs: 10_000 };
+
+/** A device's driver may compile for this many times `--watchdog`. */
+const COMPILE_ALLOWANCE = 3;
+
+/** A model in a worker process. When the worker fails, another takes its place and its requests. */
+export class Supervisor implements Inference {
+  readonly vocabulary: Vocabulary;
+  private state: Health = { status: "ok" };
+  /** Settles when the present attempt to replace the worker does. */
+  private replaced: Promise<unknown> = Promise.resolve();
+  private embeddings = 0;
+  private readonly roster: Roster;
+  private readonly stepMetrics: StepMetrics;
+  private readonly watchdog: Watchdog;
+  private readonly stopped = new AbortController();
+
+  constructor(
+    private readonly launcher: Launcher,
+    private worker: Launched,
+    private readonly settings: ModelSettings,
+    private readonly metrics: Metrics,
+  ) {
+    this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
+    this.roster = new Roster(settings.parallel, metrics);
+    this.stepMetrics = new StepMetrics(metrics);
+    this.watchdog = new Watchdog(settings.watchdogSeconds, {
+      busy: () => this.state.status === "ok" && this.roster.size + this.embeddings > 0,
+      allowance: () => (this.worker.target.profile.library ? COMPILE_ALLOWANCE : 1),
+      onStall: (seconds) => this.worker.process.kill(`it made no progress for ${seconds} s`),
+    });
+    this.adopt(worker);
+  }
+
+  get facts(): LoadedFacts {
+    return this.worker.loaded.facts;
+  }
+
+  health(): Health {
+    return this.state;
+  }
+
+  tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
+    return this.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
+  }
+
+  async generate(request: Generation, signal: AbortSignal): Promise<Run> {
+    const generation = settle(request, this.facts, this.vocabulary);
+    const { grammar } = generation;
+    if (grammar) await this.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
+    this.requireRoomInQueue();
+    signal.throwIfAborted();
+
+    const id = this.launcher.nextId();
+    const route = { device: this.facts.device, reason: this.worker.target.reason };
+    const cancel = () => flight.finish(new RequestError("unavailable", "the request was cancelled"));
+    const flight = new Flight(id, generation, route, this.metrics, () => {
+      signal.removeEventListener("abort", cancel);
+      this.roster.remove(id);
+    });
+    signal.addEventListener("abort", cancel);
+    if (generation.maxTokens > 0) this.roster.add(flight);
+    else flight.finish();
+    return flight;
+  }
+
+  async embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]> {
+    requireEmbeddable(inputs, this.facts, this.vocabulary);
+    this.requireRoomInQueue();
+    signal.throwIfAborted();
+    const id = this.launcher.nextId();
+    const cancel = () => this.worker.process.send({ type: "cancel", id });
+    signal.addEventListener("abort", cancel);
+    this.embeddings++;
+    try {
+      return await this.ask((worker) => worker.main.call("embed", inputs, id));
+    } finally {
+      this.embeddings--;
+      signal.removeEventListener("abort", cancel);
+    }
+  }
+
+  slots(): Promise<SlotStatus[]> {
+    return this.ask((worker) => worker.main.call("slots", undefined));
+  }
+
+  eraseCache(): Promise<number> {
+    return this.ask((worker) => worker.main.call("eraseCache", undefined));
+  }
+
+  async stop(): Promise<void> {
+    const { process } = this.worker;
+    this.state = { status: "stopping", detail: "the model is being unloaded" };
+    this.stopped.abort();
+    this.watchdog.stop();
+    this.roster.failAll(new RequestError("unavailable", "the server is stopping"));
+    const flushed = process.main.call("flush", FLUSH.budgetMs).catch(() => {});
+    await Promise.race([flushed, sleep(FLUSH.limitMs, undefined, { ref: false })]);
+    await Promise.all([process.kill(), this.replaced]);
+  }
+
+  private adopt(worker: Launched): void {
+    const { contextSize } = worker.loaded.memory;
+    this.worker = worker;
+    this.state = { status: "ok" };
+    this.stepMetrics.reset(contextSize);
+    this.watchdog.progress();
+    worker.process.onEvent = (event) => {
+      this.roster.receive(event);
+      if (event.type !== "step") return;
+      this.watchdog.progress(event.milliseconds);
+      this.stepMetrics.record(event, contextSize);
+    };
+    void worker.process.ended.then((ending) => this.recover(ending));
+    this.roster.attach(worker.process);
+  }
+
+  private async recover(ending: Ending): Promise<void> {
+    const { signal } = this.stopped;
+    this.stepMetrics.reset(0);
+    if (signal.aborted) return;
+    log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
+    this.metrics.workerRestarts.inc();
+    this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
+    let blamesDevice = !this.roster.detach(ending);
+    for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
+      const attempt = this.replace(blamesDevice);
+      this.replaced = attempt;
+      if (await attempt) return;
+      blamesDevice = false;
+      await sleep(delay, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  private async replace(blamesDevice: boolean): Promise<boolean> {
+    try {
+      this.adopt(await this.launcher.restart(this.stopped.signal, blamesDevice));
+      log.info(`the model is loaded again on ${this.facts.device}`);
+      return true;
+    } catch (error) {
+      if (this.stopped.signal.aborted) return false;
+      const detail = `the model cannot be loaded again: ${messageOf(error)}`;
+      if (this.state.status !== "failed") log.error(`${detail}; still trying`);
+      this.state = { status: "failed", detail };
+      this.roster.failAll(new RequestError("unavailable", detail));
+      return false;
+    }
+  }
+
+  /** Asks the worker and, if that one is lost, its replacement. A question that ends two workers fails. */
+  private async ask<T>(question: (worker: WorkerProcess) => Promise<T>, retries = 1): Promise<T> {
+    if (this.state.status === "recovering") await this.replaced;
+    this.requireAvailable();
+    const { process } = this.worker;
+    try {
+      return await question(process);
+    } catch (error) {
+      if (!(error instanceof WorkerLost)) throw error;
+      await process.ended;
+      if (retries > 0) return this.ask(question, retries - 1);
+      throw new RequestError("internal", `this request ended the worker twice: ${error.message}`);
+    }
+  }
+
+  private requireAvailable(): void {
+    const { state } = this;
+    if (state.status === "failed" || state.status === "stopping") throw new RequestError("unavailable", state.detail);
+  }
+
+  private requireRoomInQueue(): void {
+    const { parallel, maxQueue } = this.settings;
+    this.requireAvailable();
+    if (this.roster.size + this.embeddings < parallel + maxQueue) return;
+    this.metrics.rejections.inc();
+    throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
+  }
+}
