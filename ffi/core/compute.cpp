@@ -69,8 +69,15 @@ int32_t engine_step(Context* context, const int32_t* fields, int32_t chunk_count
     });
 }
 
-int32_t engine_synchronize(Context* context) {
-    return guarded([&] { llama_synchronize(context->llama.get()); });
+int32_t engine_rehearse(Context* context, const int32_t* fields, int32_t chunk_count, const int32_t* tokens) {
+    return guarded([&] {
+        context->batch.clear();
+        for (int32_t index = 0; index < chunk_count; ++index, tokens += fields[2], fields += 4) {
+            context->batch.add(fields[0], fields[1], tokens, fields[2], fields[3]);
+        }
+        decode(*context);
+        llama_synchronize(context->llama.get());
+    });
 }
 
 int32_t engine_logits(Context* context, int32_t slot, int32_t position, const int32_t* tokens, int32_t count,

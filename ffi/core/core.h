@@ -39,8 +39,10 @@ ENGINE_API int32_t engine_context_facts(engine::Context* context);
 // those are a draft. `samplers` has one entry a chunk, null where nothing is sampled. Replies as Sampler::sample does.
 ENGINE_API int32_t engine_step(engine::Context* context, const int32_t* chunks, int32_t chunk_count,
                                const int32_t* tokens, engine::Sampler* const* samplers);
-// Waits for the device. A step that samples nothing returns before it has been computed.
-ENGINE_API int32_t engine_synchronize(engine::Context* context);
+// Computes one batch for the sake of its kernels, and waits for it. The fourth integer of a chunk is its rows of
+// logits.
+ENGINE_API int32_t engine_rehearse(engine::Context* context, const int32_t* chunks, int32_t chunk_count,
+                                   const int32_t* tokens);
 // Computes `count` tokens of one slot and writes the logits of the last `rows` to `out`.
 ENGINE_API int32_t engine_logits(engine::Context* context, int32_t slot, int32_t position, const int32_t* tokens,
                                  int32_t count, int32_t rows, float* out);

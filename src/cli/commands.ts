@@ -1,25 +1,43 @@
 import type { CommandModule } from "yargs";
 import { bench } from "./bench.ts";
+import { cache } from "./cache.ts";
+import { run } from "./chat.ts";
+import { check } from "./check.ts";
+import { devices } from "./devices.ts";
+import { gates } from "./gates.ts";
 import { inspect } from "./inspect.ts";
 import { list } from "./list.ts";
+import { node } from "./node.ts";
 import { pull } from "./pull.ts";
 import { quality } from "./quality.ts";
 import { quantize } from "./quantize.ts";
 import { rm } from "./rm.ts";
+import { route } from "./route.ts";
+import { runtime } from "./runtime.ts";
 import { serve } from "./serve.ts";
 import { synth } from "./synth.ts";
 import { version } from "./version.ts";
+import { warm } from "./warm.ts";
 
 /** Every command, in the order of `--help`. */
 // biome-ignore lint/suspicious/noExplicitAny: yargs has no type for a list of commands with different options.
 export const COMMANDS: CommandModule<object, any>[] = [
   serve,
+  run,
+  warm,
+  node,
   pull,
   list,
   rm,
   inspect,
   quantize,
   quality,
+  devices,
+  runtime,
+  route,
+  check,
+  gates,
+  cache,
   bench,
   synth,
   version,

@@ -18,4 +18,19 @@ export interface DeviceProfile {
   sequencesPerBatch?: number;
   /** `[tokens, time]` of a step, which sizes drafts. A mixture of experts reads more weights for each token added. */
   stepCosts: Record<"dense" | "experts", number[][]>;
+  /** Absent for a device that compiles nothing at run time. */
+  shapes?: ShapeProfile;
+}
+
+/** What a backend compiles a kernel for. */
+export interface ShapeProfile {
+  /**
+   * `classes`: for ranges of sizes, and the ladder and the depths have a member of each.
+   * `exact`: for each token count and padded KV length. Batches are cut to the ladder and hold one sequence.
+   */
+  kind: string;
+  ladder: number[];
+  depths: number[];
+  /** The variable that moves each driver's disk cache, and the name of our folder for it. */
+  caches: Record<string, string>;
 }

@@ -4,6 +4,7 @@ import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { embeddedRuntime } from "../runtime/embedded.ts";
 import { UserError } from "../support/errors.ts";
+import { driverCacheEnvironment } from "../warmup/driver-cache.ts";
 import type { Target } from "../worker/protocol.ts";
 
 /** In the order in which `auto` tries them. */
@@ -14,7 +15,13 @@ export async function chooseTargets({ device }: Pick<ModelSettings, "device">): 
   const runtime = await embeddedRuntime();
   const target = (profile: DeviceProfile, reason: string, deviceNames?: string[]): Target => {
     const environment = Object.entries(profile.environment).filter(([name]) => !(name in process.env));
-    return { runtime, profile, deviceNames, reason, environment: Object.fromEntries(environment) };
+    return {
+      runtime,
+      profile,
+      deviceNames,
+      reason,
+      environment: { ...Object.fromEntries(environment), ...driverCacheEnvironment(profile) },
+    };
   };
   const asked = device.toLowerCase();
   if (asked === "auto") return PROFILES.map((profile) => target(profile, "default"));

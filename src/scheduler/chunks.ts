@@ -19,12 +19,15 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, spareCells:
 
   const drafts =
     prompting.length === 0 ? drafter?.propose(decoding, Math.min(budget, spareCells, limits.draftTokens)) : undefined;
-  const chunks = decoding.map((sequence, index) => chunkOf(sequence, 1, drafts?.[index]));
+  const chunks = decoding.map((sequence, index) => {
+    const draft = drafts?.[index] ?? [];
+    return chunkOf(sequence, 1, draft.slice(0, onLadder(1 + draft.length, limits) - 1));
+  });
 
   // A short prompt slips in ahead of a long one, which loses little by it.
   const long = ({ gap }: Sequence) => Number(gap > limits.busyBatchSize / 4);
   for (const sequence of prompting.sort((a, b) => long(a) - long(b))) {
-    const length = promptChunkLength(sequence, budget, limits.minChunk);
+    const length = onLadder(promptChunkLength(sequence, budget, limits.minChunk), limits);
     if (length < Math.min(limits.minChunk, sequence.gap) && length === budget && chunks.length > decoding.length) break;
     if (length > 0) chunks.push(chunkOf(sequence, length));
     budget -= length;
@@ -44,6 +47,10 @@ function promptChunkLength(sequence: Sequence, budget: number, minChunk: number)
   if (run <= budget) return run;
   const leavingEnough = run - minChunk;
   return leavingEnough >= minChunk ? Math.min(budget, leavingEnough) : budget;
+}
+
+function onLadder(length: number, { ladder }: Limits): number {
+  return ladder?.findLast((rung) => rung <= length) ?? length;
 }
 
 function chunkOf(sequence: Sequence, length: number, draft: number[] = []): Chunk {

@@ -42,6 +42,8 @@ export interface Limits {
   sequencesPerBatch: number;
   /** Prompt chunks are kept at least this long where the prompt allows. */
   minChunk: number;
+  /** Where each token count is compiled: the only lengths that a chunk may have, rising from 1. */
+  ladder?: readonly number[];
 }
 
 /** A change to the slots that computes nothing. Positions are the model's, not cell counts. */

@@ -20,7 +20,7 @@ export interface Ending {
   culprits?: number[];
 }
 
-export type WorkerEvent = Extract<FromWorker, { type: "step" | "refused" }>;
+export type WorkerEvent = Extract<FromWorker, { type: "step" | "refused" | "warm" }>;
 
 /** How much of a worker's standard error is kept, to explain a crash. */
 const STDERR_KEPT = 8192;
@@ -107,7 +107,7 @@ export function counter(): () => number {
 }
 
 /** Asks one question of a worker started for the purpose. */
-export async function askWorker<Method extends "devices" | "estimate">(
+export async function askWorker<Method extends "devices" | "estimate" | "warmth">(
   target: Target,
   method: Method,
   argument: Parameters<Calls[Method]>[0],

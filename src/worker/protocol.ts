@@ -8,6 +8,8 @@ import type { MemoryPlan } from "../models/fit.ts";
 import type { NativeDevice } from "../runtime/core/core.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import type { Failure } from "../support/errors.ts";
+import type { Shape } from "../warmup/shapes.ts";
+import type { WarmProgress } from "../warmup/warmer.ts";
 
 /** Where a worker runs. */
 export interface Target {
@@ -26,6 +28,8 @@ export interface Job {
   target: Target;
   settings: ModelSettings;
   model: ModelFacts;
+  /** Narrows the shape set to prompts of this length, or replaces it. */
+  warmUp?: { maxPrompt?: number; shapes?: Shape[] };
 }
 
 export interface Loaded {
@@ -33,12 +37,14 @@ export interface Loaded {
   vocabulary: VocabularyTable;
   memory: MemoryPlan;
   deviceDescription: string;
+  warmth: WarmProgress;
 }
 
 /** Questions for the worker's main thread, which answers between steps. */
 export interface Calls {
   devices(target: Target): NativeDevice[];
   estimate(job: Job): MemoryPlan;
+  warmth(job: Job): WarmProgress;
   /** With `selfTest`, the load fails unless the device also computes a few tokens. */
   load(job: Job & { selfTest: boolean }): Loaded;
   embed(inputs: number[][]): Float32Array[];
@@ -87,12 +93,14 @@ export interface StepReport {
   outputs: Output[];
   preempted: number;
   restoredTokens: number;
+  coldShape: boolean;
   load: { running: number; waiting: number; usedCells: number };
 }
 
 export type FromWorker =
   | Answer
   | StepReport
+  | { type: "warm"; progress: WarmProgress }
   /** One request has failed, and the worker goes on. */
   | { type: "refused"; id: number; fault: Fault }
   /** The worker is about to exit. `culprits` are the requests to blame, where it knows them. */

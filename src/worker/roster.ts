@@ -59,7 +59,7 @@ export class Roster {
 
   receive(event: WorkerEvent): void {
     if (event.type === "refused") this.flights.get(event.id)?.finish(errorOf(event.fault));
-    else this.deliver(event);
+    else if (event.type === "step") this.deliver(event);
   }
 
   private deliver({ admitted, outputs, milliseconds }: StepReport): void {

@@ -7,12 +7,13 @@ export class StepMetrics {
 
   constructor(private readonly metrics: Metrics) {}
 
-  record({ load, milliseconds, preempted, restoredTokens }: StepReport, totalCells: number): void {
+  record({ load, milliseconds, preempted, restoredTokens, coldShape }: StepReport, totalCells: number): void {
     const { metrics } = this;
     if (milliseconds > 0) {
       metrics.steps.inc();
       metrics.stepSeconds.observe(milliseconds / 1000);
     }
+    if (coldShape) metrics.coldShapes.inc();
     if (preempted > 0) metrics.preemptions.inc(preempted);
     if (restoredTokens > 0) metrics.restoredTokens.inc(restoredTokens);
     this.setShare({ running: load.running, queued: load.waiting, usedCells: load.usedCells, totalCells });

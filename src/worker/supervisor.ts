@@ -6,6 +6,7 @@ import type { ModelSettings } from "../inference/settings.ts";
 import { Vocabulary } from "../inference/vocabulary.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
+import type { WarmProgress } from "../warmup/warmer.ts";
 import { WorkerLost } from "./calls.ts";
 import { Flight } from "./flight.ts";
 import type { Launched, Launcher } from "./launcher.ts";
@@ -30,6 +31,7 @@ export class Supervisor implements Inference {
   /** Settles when the present attempt to replace the worker does. */
   private replaced: Promise<unknown> = Promise.resolve();
   private embeddings = 0;
+  private warmShare = 1;
   private readonly roster: Roster;
   private readonly stepMetrics: StepMetrics;
   private readonly watchdog: Watchdog;
@@ -46,7 +48,7 @@ export class Supervisor implements Inference {
     this.stepMetrics = new StepMetrics(metrics);
     this.watchdog = new Watchdog(settings.watchdogSeconds, {
       busy: () => this.state.status === "ok" && this.roster.size + this.embeddings > 0,
-      allowance: () => (this.worker.target.profile.library ? COMPILE_ALLOWANCE : 1),
+      allowance: () => (this.worker.target.profile.shapes ? COMPILE_ALLOWANCE : 1),
       onStall: (seconds) => this.worker.process.kill(`it made no progress for ${seconds} s`),
     });
     this.adopt(worker);
@@ -57,7 +59,8 @@ export class Supervisor implements Inference {
   }
 
   health(): Health {
-    return this.state;
+    if (this.state.status !== "ok" || this.settings.warm !== "block" || this.warmShare === 1) return this.state;
+    return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
   }
 
   tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
@@ -124,15 +127,23 @@ export class Supervisor implements Inference {
     this.worker = worker;
     this.state = { status: "ok" };
     this.stepMetrics.reset(contextSize);
-    this.watchdog.progress();
+    this.recordWarmth(worker.loaded.warmth);
     worker.process.onEvent = (event) => {
       this.roster.receive(event);
+      if (event.type === "warm") this.recordWarmth(event.progress);
       if (event.type !== "step") return;
       this.watchdog.progress(event.milliseconds);
+
       this.stepMetrics.record(event, contextSize);
     };
     void worker.process.ended.then((ending) => this.recover(ending));
     this.roster.attach(worker.process);
+  }
+
+  private recordWarmth({ shapes, skipped, compiled }: WarmProgress): void {
+    this.warmShare = shapes === 0 ? 1 : (skipped + compiled) / shapes;
+    this.metrics.warmProgress.set(this.warmShare);
+    this.watchdog.progress();
   }
 
   private async recover(ending: Ending): Promise<void> {

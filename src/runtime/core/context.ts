@@ -31,11 +31,15 @@ export interface ContextFacts {
   remembers: boolean;
 }
 
-/** Consecutive tokens of one slot. With a sampler, the last `draftCount` of them are a draft to verify. */
-export interface NativeChunk {
+/** Consecutive tokens of one slot. */
+interface Placed {
   slot: number;
   position: number;
   tokens: readonly number[];
+}
+
+/** With a sampler, the last `draftCount` of the tokens are a draft to verify. */
+export interface NativeChunk extends Placed {
   draftCount: number;
   sampler?: Sampler;
 }
@@ -67,24 +71,17 @@ export class Context {
 
   /** Computes one batch. Returns what each chunk's sampler picked, or nothing for a chunk without one. */
   step(chunks: readonly NativeChunk[]): Picked[] {
-    const fields = new Int32Array(4 * chunks.length);
-    const tokens = new Int32Array(chunks.reduce((sum, chunk) => sum + chunk.tokens.length, 0));
-    const samplers = new BigUint64Array(chunks.length);
-    let filled = 0;
-    chunks.forEach((chunk, index) => {
-      fields.set([chunk.slot, chunk.position, chunk.tokens.length, chunk.draftCount], 4 * index);
-      tokens.set(chunk.tokens, filled);
-      filled += chunk.tokens.length;
-      samplers[index] = BigInt(chunk.sampler?.pointer ?? 0);
-    });
+    const { fields, tokens } = pack(chunks, ({ draftCount }) => draftCount);
+    const samplers = BigUint64Array.from(chunks, ({ sampler }) => BigInt(sampler?.pointer ?? 0));
     const status = this.core.call.engine_step(this.pointer, fields, chunks.length, tokens, samplers);
     const reply = new Cursor(this.core.bytes(status));
     return chunks.map(({ sampler }) => sampler?.read(reply) ?? []);
   }
 
-  /** Waits for the device: a step that samples nothing returns before it has been computed. */
-  synchronize(): void {
-    this.core.bytes(this.core.call.engine_synchronize(this.pointer));
+  /** Computes one batch for the sake of its kernels, with logits for the last `rows` of each chunk. */
+  rehearse(chunks: readonly (Placed & { rows: number })[]): void {
+    const { fields, tokens } = pack(chunks, ({ rows }) => rows);
+    this.core.bytes(this.core.call.engine_rehearse(this.pointer, fields, chunks.length, tokens));
   }
 
   /** Computes `tokens` and returns the logits after each of the last `rows` of them, row after row. */
@@ -134,6 +131,15 @@ export class Context {
   [Symbol.dispose](): void {
     this.core.call.engine_context_free(this.pointer);
   }
+}
+
+function pack<Chunk extends Placed>(chunks: readonly Chunk[], lastField: (chunk: Chunk) => number) {
+  return {
+    fields: Int32Array.from(
+      chunks.flatMap((chunk) => [chunk.slot, chunk.position, chunk.tokens.length, lastField(chunk)]),
+    ),
+    tokens: Int32Array.from(chunks.flatMap(({ tokens }) => tokens)),
+  };
 }
 
 function encodeContextOptions({ rope = {}, pooling, ...options }: ContextOptions): Uint8Array {

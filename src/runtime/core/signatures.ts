@@ -16,7 +16,7 @@ export const CORE_SIGNATURES = {
   engine_context_free: { args: ["ptr"], returns: "void" },
   engine_context_facts: { args: ["ptr"], returns: "i32" },
   engine_step: { args: ["ptr", "buffer", "i32", "buffer", "buffer"], returns: "i32" },
-  engine_synchronize: { args: ["ptr"], returns: "i32" },
+  engine_rehearse: { args: ["ptr", "buffer", "i32", "buffer"], returns: "i32" },
   engine_logits: { args: ["ptr", "i32", "i32", "buffer", "i32", "i32", "buffer"], returns: "i32" },
   engine_embed: { args: ["ptr", "buffer", "i32", "buffer"], returns: "i32" },
 

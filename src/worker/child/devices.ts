@@ -1,5 +1,6 @@
 import { Core, type NativeDevice } from "../../runtime/core/core.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
+import { DriverCaches, driverFingerprint } from "../../warmup/driver-cache.ts";
 import { DeviceAbsent } from "../calls.ts";
 import type { Target } from "../protocol.ts";
 
@@ -9,10 +10,14 @@ export interface OpenDevices {
   offload: NativeDevice[];
   /** The device that the target names. */
   main: NativeDevice;
+  /** Changes with the drivers' version. */
+  driver: string;
+  caches: DriverCaches;
 }
 
 /** Loads a target's runtime and backends into this process. Throws `DeviceAbsent` if its device is not there. */
 export function openDevices({ runtime, profile, deviceNames }: Target, nodes: string[]): OpenDevices {
+  const caches = new DriverCaches(profile);
   const core = new Core(runtime.folder);
   core.dieWithParent();
   core.loadCpu();
@@ -29,7 +34,13 @@ export function openDevices({ runtime, profile, deviceNames }: Target, nodes: st
   const [main] = chosen;
   if (!main) throw absent(`${profile.registry} finds no device`);
   const local = chosen.filter(({ kind }) => kind === "gpu" || kind === "integrated");
-  return { core, main, offload: [...connect(core, nodes), ...local] };
+  return {
+    core,
+    main,
+    caches,
+    driver: driverFingerprint(runtime.folder),
+    offload: [...connect(core, nodes), ...local],
+  };
 
   function named(name: string, devices: NativeDevice[]): NativeDevice {
     const device = devices.find((each) => each.name.toLowerCase() === name.toLowerCase());

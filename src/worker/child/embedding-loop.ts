@@ -1,8 +1,7 @@
 import type { SlotStatus } from "../../inference/inference.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import { RequestError } from "../../support/errors.ts";
-import type { FromWorker } from "../protocol.ts";
-import { BrokenLogits, Loop } from "./loop.ts";
+import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
 import { EMBEDDING_SLOTS } from "./sizing.ts";
 
 /** Attention is computed between all the tokens of a batch and then masked, so a fuller batch is a slower one. */
@@ -20,15 +19,15 @@ export class EmbeddingLoop extends Loop {
 
   constructor(
     private readonly context: Context,
-    private readonly send: (message: FromWorker) => void,
+    parts: LoopParts,
   ) {
-    super();
+    super(parts);
   }
 
   async run(): Promise<never> {
     for (;;) {
       if (this.pending.size > 0) this.step();
-      else await this.sleep();
+      else if (!this.warm()) await this.sleep();
       await this.breathe();
     }
   }
@@ -61,9 +60,7 @@ export class EmbeddingLoop extends Loop {
       if (embedding.vectors.length < embedding.inputs.length) this.pending.set(id, embedding);
       else embedding.result.resolve(embedding.vectors);
     }
-    const load = { running: this.pending.size, waiting: 0, usedCells: 0 };
-    const milliseconds = performance.now() - began;
-    this.send({ type: "step", milliseconds, admitted: [], outputs: [], preempted: 0, restoredTokens: 0, load });
+    this.report({ running: this.pending.size, waiting: 0, usedCells: 0 }, { milliseconds: performance.now() - began });
   }
 
   private pack(): { id: number; embedding: Embedding; input: number[] }[] {

@@ -2,7 +2,7 @@ import { attentionScratchPerCell, quantizesKv } from "../../models/attention-scr
 import { fitContext, type MemoryPlan } from "../../models/fit.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import { hostMemory } from "../../models/host-memory.ts";
-import { Context } from "../../runtime/core/context.ts";
+import { Context, type ContextOptions } from "../../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../../runtime/core/model.ts";
 import { type MemoryUse, memoryUse } from "../../runtime/memory/memory.ts";
 import type { Job } from "../protocol.ts";
@@ -16,7 +16,10 @@ const DEFAULT_CONTEXT = { generate: 65_536, embed: 8192, rerank: 8192 };
 const LEAST_CONTEXT = 2048;
 
 /** Chooses the context and says what it will take, from the model's header alone. Throws `DoesNotFit`. */
-export async function estimate(job: Job, devices: OpenDevices): Promise<MemoryPlan> {
+export async function estimate(
+  job: Job,
+  devices: OpenDevices,
+): Promise<{ memory: MemoryPlan; options: ContextOptions }> {
   const { settings } = job;
   using model = Model.load(devices.core, { ...modelOptions(job, devices), only: "sizes" });
   const expands = quantizesKv(settings) && devices.offload.length > 0;
@@ -38,7 +41,7 @@ export async function estimate(job: Job, devices: OpenDevices): Promise<MemoryPl
     return [...memoryUse(context), extra];
   }
 
-  return fitContext({
+  const memory = fitContext({
     ...contextRange(job, model.facts),
     path: settings.path,
     usesAt,
@@ -46,6 +49,7 @@ export async function estimate(job: Job, devices: OpenDevices): Promise<MemoryPl
     host: hostMemory(),
     reservedRam: settings.cacheRam ?? 0,
   });
+  return { memory, options: contextOptions(job, model.facts, memory.contextSize) };
 }
 
 /** A context that the model can use is taken as given. Launchers also ask for absurd ones, which mean "plenty". */

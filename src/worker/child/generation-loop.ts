@@ -6,52 +6,47 @@ import type { Scheduler } from "../../scheduler/scheduler.ts";
 import type { Plan } from "../../scheduler/types.ts";
 import { RequestError } from "../../support/errors.ts";
 import { faultOf } from "../calls.ts";
-import type { FromWorker, StepReport } from "../protocol.ts";
 import type { Archiver } from "./archiver.ts";
 import type { Device } from "./device.ts";
-import { BrokenLogits, Loop } from "./loop.ts";
+import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
 import type { Requests } from "./requests.ts";
 
 /** Idle work waits for a pause this long, since one request often follows close on another. */
 const PAUSE_MS = 250;
 
-export interface GenerationParts {
+/** Warm-up needs an empty pool, so cached prompts have to leave it. That waits for a longer pause. */
+const LONG_PAUSE_MS = 5000;
+
+export interface GenerationParts extends LoopParts {
   scheduler: Scheduler;
   device: Device;
   requests: Requests;
   vocabulary: Vocabulary;
   archiver?: Archiver;
   parallel: number;
-  send(message: FromWorker): void;
 }
 
 /** The step loop: plan, run, commit, report. */
 export class GenerationLoop extends Loop {
+  private workedAt = -Infinity;
+
   constructor(private readonly parts: GenerationParts) {
-    super();
+    super(parts);
   }
 
   async run(): Promise<never> {
-    const { scheduler, archiver } = this.parts;
-    for (let paused = false; ; await this.breathe()) {
-      archiver?.saveUnderPressure();
-      const plan = scheduler.plan();
-      if (plan) {
-        this.parts.send(this.step(plan));
-        paused = false;
-      } else if (!paused) {
-        this.parts.send(this.emptyReport());
-        paused = !(await this.sleep(PAUSE_MS));
-      } else if (archiver?.congested) {
-        await this.sleep(PAUSE_MS);
-      } else if (!archiver?.saveNext()) {
-        await this.sleep();
-      }
+    for (;;) {
+      this.parts.archiver?.saveUnderPressure();
+      const plan = this.parts.scheduler.plan();
+      if (plan) this.step(plan);
+      else await this.idle();
+      await this.breathe();
     }
   }
 
-  private step(plan: Plan): StepReport {
-    const { scheduler, device, requests, vocabulary, archiver } = this.parts;
+  private step(plan: Plan): void {
+    const { scheduler, device, requests, vocabulary, archiver, warmUp } = this.parts;
+    warmUp?.giveWay();
     const began = performance.now();
     const { transferred, picked } = device.run(plan, requests);
     const sampled = this.requireSound(plan, picked);
@@ -59,26 +54,32 @@ export class GenerationLoop extends Loop {
       const tokens = each.map(({ token }) => token);
       return { tokens, ended: tokens.length === 0 || tokens.some((token) => vocabulary.isEnd(token)) };
     });
-    const advances = scheduler.commit(plan, { transferred, picks });
-
-    const outputs = advances.flatMap(({ id, chunk, finished, cachedTokens }) => {
+    const outputs = scheduler.commit(plan, { transferred, picks }).flatMap(({ id, chunk, finished, cachedTokens }) => {
       if (finished) requests.remove(id);
       const tokens = sampled[chunk] ?? [];
       const draftedTokens = plan.chunks[chunk]?.draftCount ?? 0;
       return tokens.length > 0 ? { id, tokens, finished, cachedTokens, draftedTokens } : [];
     });
-    const milliseconds = plan.chunks.length > 0 || plan.transfer ? performance.now() - began : 0;
+
+    const { admitted, preempted, transfer, chunks } = plan;
+    const computed = chunks.length > 0 || transfer !== undefined;
+    if (computed) this.workedAt = performance.now();
+    const milliseconds = computed ? this.workedAt - began : 0;
+    const restoredTokens = transferred && transfer?.kind === "restore" ? transfer.block.end - transfer.block.start : 0;
+    const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
+    this.report(scheduler.load, { milliseconds, admitted, preempted, outputs, restoredTokens, coldShape });
     archiver?.recordStep(plan, milliseconds);
-    const block = transferred && plan.transfer?.kind === "restore" ? plan.transfer.block : { start: 0, end: 0 };
-    const { admitted, preempted } = plan;
-    return {
-      ...this.emptyReport(),
-      milliseconds,
-      admitted,
-      preempted,
-      outputs,
-      restoredTokens: block.end - block.start,
-    };
+  }
+
+  /** Does one small piece of idle work, or sleeps until there may be some. */
+  private async idle(): Promise<unknown> {
+    const { scheduler, archiver, warmUp } = this.parts;
+    const paused = performance.now() - this.workedAt;
+    if (paused < PAUSE_MS || archiver?.congested) return this.sleep(PAUSE_MS);
+    if (archiver?.saveNext()) return;
+    if (!warmUp?.pending) return this.sleep();
+    if (scheduler.load.usedCells === 0) return this.warm();
+    return paused < LONG_PAUSE_MS ? this.sleep(LONG_PAUSE_MS - paused) : scheduler.eraseCache();
   }
 
   /** Each chunk's tokens. A request for which no token is allowed is refused here, and gets none. */
@@ -92,11 +93,6 @@ export class GenerationLoop extends Loop {
     return picked.map((each) => (typeof each === "string" ? [] : each));
   }
 
-  private emptyReport(): StepReport {
-    const { load } = this.parts.scheduler;
-    return { type: "step", milliseconds: 0, admitted: [], outputs: [], preempted: 0, restoredTokens: 0, load };
-  }
-
   override submit(id: number, generation: Generation, generated: number[]): void {
     this.parts.scheduler.add(this.parts.requests.add(id, generation, generated));
     this.wake();
@@ -105,6 +101,7 @@ export class GenerationLoop extends Loop {
   cancel(id: number): void {
     this.parts.scheduler.remove(id);
     this.parts.requests.remove(id);
+    this.report(this.parts.scheduler.load);
   }
 
   slots(): SlotStatus[] {
@@ -125,5 +122,6 @@ export class GenerationLoop extends Loop {
 
   override async flush(milliseconds: number): Promise<void> {
     await this.parts.archiver?.flush(milliseconds);
+    await super.flush(milliseconds);
   }
 }

@@ -14,6 +14,7 @@ import { Device } from "./device.ts";
 import { GenerationLoop } from "./generation-loop.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
+import type { WarmUp } from "./warm-up.ts";
 
 /** The RAM cache and the checkpoints each take this share of the RAM that the model leaves, up to this much. */
 const SPARE_RAM = { share: 0.25, most: 4 * GiB };
@@ -28,11 +29,12 @@ interface Setting {
   options: ContextOptions;
   vocabulary: Vocabulary;
   memory: MemoryPlan;
+  warmUp?: WarmUp;
   send(message: FromWorker): void;
 }
 
 /** Puts together the scheduler, the device and the caches of a model that generates. */
-export async function assembleGenerationLoop({ job, context, options, vocabulary, memory, send }: Setting) {
+export async function assembleGenerationLoop({ job, context, options, vocabulary, memory, warmUp, send }: Setting) {
   const { settings } = job;
   const ram = memory.needs.find(({ pool }) => pool === RAM);
   const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
@@ -46,7 +48,16 @@ export async function assembleGenerationLoop({ job, context, options, vocabulary
   const device = new Device(context, { scratch: limits.slots, store });
   const archiver = store && new Archiver(scheduler, device, store, limits.cells);
   const requests = new Requests(context.model, vocabulary);
-  return new GenerationLoop({ scheduler, device, requests, vocabulary, archiver, parallel: settings.parallel, send });
+  return new GenerationLoop({
+    scheduler,
+    device,
+    requests,
+    vocabulary,
+    archiver,
+    warmUp,
+    parallel: settings.parallel,
+    send,
+  });
 }
 
 // No checkpoint is larger than one slot's share of all the state.

@@ -10,8 +10,10 @@ import { EmbeddingLoop } from "./embedding-loop.ts";
 import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
-import { contextOptions, modelOptions, usableLength } from "./sizing.ts";
+import { modelOptions, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
+import { planWarmUp, warmthOf } from "./warm-plan.ts";
+import { WarmUp } from "./warm-up.ts";
 
 /** How a worker reaches the front. */
 export interface Outlet {
@@ -22,10 +24,9 @@ export interface Outlet {
 /** Loads a job's model, for as long as the process lives, and makes the loop that runs it. */
 export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Promise<{ loaded: Loaded; loop: Loop }> {
   const devices = openDevices(job.target, job.settings.rpc);
-  const memory = await estimate(job, devices);
+  const { memory, options } = await estimate(job, devices);
   const model = Model.load(devices.core, modelOptions(job, devices));
   startTokenizerThread(model, outlet.die);
-  const options = contextOptions(job, model.facts, memory.contextSize);
   const context = new Context(model, options);
   requireTask(job, context);
   if (job.selfTest) selfTest(context);
@@ -43,10 +44,13 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
     seesImages: false,
     templates: model.facts.templates,
   };
+  const plan = await planWarmUp(job, devices, options);
+  const warmUp = plan && new WarmUp(plan, context, options, job.settings.warm !== "off");
   const loop = generates
-    ? await assembleGenerationLoop({ job, context, options, vocabulary, memory, send: outlet.send })
-    : new EmbeddingLoop(context, outlet.send);
-  return { loop, loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription: devices.main.description } };
+    ? await assembleGenerationLoop({ job, context, options, vocabulary, memory, warmUp, send: outlet.send })
+    : new EmbeddingLoop(context, { warmUp, send: outlet.send });
+  const deviceDescription = devices.main.description;
+  return { loop, loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan) } };
 }
 
 function requireTask({ settings }: Job, { facts, model }: Context): void {

@@ -1,9 +1,18 @@
 import type { Generation } from "../../inference/generation.ts";
 import type { SlotStatus } from "../../inference/inference.ts";
+import type { FromWorker, StepReport } from "../protocol.ts";
+import type { WarmUp } from "./warm-up.ts";
+
+export interface LoopParts {
+  warmUp?: WarmUp;
+  send(message: FromWorker): void;
+}
 
 /** What keeps a loaded model busy. The front sends each kind of loop its own kind of work only. */
 export abstract class Loop {
   private wakeUp = () => {};
+
+  constructor(private readonly common: LoopParts) {}
 
   /** Runs steps for ever. It rejects when the device fails, after which the process is of no use. */
   abstract run(): Promise<never>;
@@ -22,20 +31,36 @@ export abstract class Loop {
     return 0;
   }
 
-  async flush(_milliseconds: number): Promise<void> {}
+  async flush(_milliseconds: number): Promise<void> {
+    await this.common.warmUp?.saved();
+  }
+
+  protected report(load: StepReport["load"], step: Partial<StepReport> = {}): void {
+    const nothing = { milliseconds: 0, admitted: [], outputs: [], preempted: 0, restoredTokens: 0, coldShape: false };
+    this.common.send({ type: "step", ...nothing, ...step, load });
+  }
+
+  /** Runs a step of warm-up, and returns whether there was one. */
+  protected warm(): boolean {
+    const { warmUp, send } = this.common;
+    if (!warmUp?.pending) return false;
+    warmUp.step();
+    send({ type: "warm", progress: warmUp.progress });
+    return true;
+  }
 
   /** Lets messages in and out between steps. */
   protected breathe(): Promise<void> {
     return new Promise((resolve) => setImmediate(resolve));
   }
 
-  /** Waits for `wake` or for a time, and returns whether it was woken. */
-  protected sleep(milliseconds?: number): Promise<boolean> {
+  /** Waits for `wake`, or at most for a time. */
+  protected sleep(milliseconds?: number): Promise<void> {
     return new Promise((resolve) => {
-      const timer = milliseconds === undefined ? undefined : setTimeout(resolve, milliseconds, false);
+      const timer = milliseconds === undefined ? undefined : setTimeout(resolve, milliseconds);
       this.wakeUp = () => {
         clearTimeout(timer);
-        resolve(true);
+        resolve();
       };
     });
   }

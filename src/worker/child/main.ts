@@ -5,6 +5,7 @@ import { openDevices } from "./devices.ts";
 import { estimate } from "./estimate.ts";
 import { load } from "./load.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
+import { planWarmUp, warmthOf } from "./warm-plan.ts";
 
 /** The worker process. It answers its parent until that kills it. */
 export function runWorker(): void {
@@ -27,7 +28,12 @@ export function runWorker(): void {
 
   const handlers: Handlers<Calls> = {
     devices: (target) => openDevices(target, []).core.devices(),
-    estimate: (job) => estimate(job, openDevices(job.target, job.settings.rpc)),
+    estimate: async (job) => (await estimate(job, openDevices(job.target, job.settings.rpc))).memory,
+    async warmth(job) {
+      const devices = openDevices(job.target, job.settings.rpc);
+      if (!job.target.profile.shapes) return warmthOf(undefined);
+      return warmthOf(await planWarmUp(job, devices, (await estimate(job, devices)).options));
+    },
     async load(job) {
       const result = await load(job, { send, die });
       running = result.loop;

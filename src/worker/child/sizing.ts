@@ -1,10 +1,12 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import type { DeviceProfile } from "../../inference/profile.ts";
 import { quantizesKv } from "../../models/attention-scratch.ts";
 import type { Context, ContextOptions } from "../../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../../runtime/core/model.ts";
 import type { Limits } from "../../scheduler/types.ts";
 import { UserError } from "../../support/errors.ts";
+import { ladderOf } from "../../warmup/shapes.ts";
 import type { Job } from "../protocol.ts";
 import type { OpenDevices } from "./devices.ts";
 
@@ -51,6 +53,7 @@ export function contextOptions({ settings, target }: Job, model: NativeModelFact
 /** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
 export function schedulerLimits(job: Job, context: Context, options: ContextOptions, checkpoints: number): Limits {
   const { settings, target } = job;
+  const { shapes } = target.profile;
   const shares = options.unifiedKv !== false;
   const batchSize = Math.min(context.facts.batchSize, settings.microBatchSize ?? Infinity, settings.batchSize);
   return {
@@ -63,9 +66,15 @@ export function schedulerLimits(job: Job, context: Context, options: ContextOpti
     batchSize,
     busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),
     draftTokens: (options.outputs ?? 0) - settings.parallel,
-    sequencesPerBatch: target.profile.sequencesPerBatch ?? Infinity,
+    sequencesPerBatch: sequencesPerBatch(target.profile),
+    ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,
     minChunk: quantizesKv(settings) ? DEQUANTIZE_ONCE_TOKENS : 1,
   };
+}
+
+/** llama.cpp splits a batch of several sequences again, into sizes that are on no ladder. */
+export function sequencesPerBatch(profile: DeviceProfile): number {
+  return profile.shapes?.kind === "exact" ? 1 : (profile.sequencesPerBatch ?? Infinity);
 }
 
 /** The longest sequence that the model can make sense of. With RoPE overridden, that is the user's call. */

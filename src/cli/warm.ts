@@ -1,0 +1,81 @@
+import { log } from "../support/log.ts";
+import type { Progress } from "../support/progress.ts";
+import type { WarmProgress } from "../warmup/warmer.ts";
+import type { Job } from "../worker/protocol.ts";
+import { type ChosenModel, chosenModels } from "./flags/chosen-model.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { MODEL_FLAGS } from "./flags/model-flags.ts";
+import { integer, path, toggle } from "./flags/readers.ts";
+
+const OPTIONS = {
+  check: flag("--check", toggle, "Compile nothing, and exit with 0 only if all is warm"),
+  maxPrompt: flag("--max-prompt", integer(1), "Leave out the shapes of contexts longer than this"),
+  shapes: flag("--shapes", path(), "Warm the shapes in this JSON file instead of the device's set"),
+  json: flag("--json", toggle, "Print JSON"),
+};
+
+interface Result extends WarmProgress {
+  model: string;
+  device: string;
+  seconds: number;
+}
+
+export const warm = flagCommand({
+  name: "warm",
+  summary: "Compile a model's kernels ahead of time",
+  usage: "-m MODEL [-m MODEL...] [flags, as for serve]",
+  flags: { Options: OPTIONS, ...MODEL_FLAGS },
+  async run(flags) {
+    const { readShapesFile } = await import("../warmup/shapes-file.ts");
+    const file = flags.get(OPTIONS.shapes);
+    const scope = { maxPrompt: flags.get(OPTIONS.maxPrompt), shapes: file ? readShapesFile(file) : undefined };
+    const results: Result[] = [];
+    for (const model of await chosenModels(flags)) {
+      const result = await warmOne(model, scope, flags.get(OPTIONS.check) ?? false);
+      results.push(result);
+      log.info(describe(result));
+    }
+    const sum = (field: keyof WarmProgress | "seconds") => results.reduce((total, each) => total + each[field], 0);
+    const totals = {
+      shapes: sum("shapes"),
+      compiled: sum("compiled"),
+      skipped: sum("skipped"),
+      seconds: sum("seconds"),
+    };
+    const allWarm = totals.compiled + totals.skipped === totals.shapes;
+    if (flags.get(OPTIONS.json)) console.log(JSON.stringify({ warm: allWarm, ...totals, models: results }, null, 2));
+    process.exitCode = allWarm ? 0 : 1;
+  },
+});
+
+async function warmOne({ name, settings }: ChosenModel, warmUp: Job["warmUp"], checkOnly: boolean): Promise<Result> {
+  const [{ onFirstPresent }, worker, { startProgress }] = await Promise.all([
+    import("../routing/first-present.ts"),
+    import("../worker/warm.ts"),
+    import("../support/progress.ts"),
+  ]);
+  const began = performance.now();
+  let bar: Progress | undefined;
+  const show = ({ shapes, skipped, compiled }: WarmProgress) => {
+    bar ??= startProgress(`warming ${name}`, shapes, (count) => `${count} shapes`);
+    bar.update(skipped + compiled);
+  };
+  return onFirstPresent(settings, async (found) => {
+    const job = { ...found, warmUp };
+    const progress = await (checkOnly ? worker.checkWarmth(job) : worker.warmUp(job, show)).finally(() => bar?.stop());
+    return {
+      model: name,
+      device: job.target.profile.name,
+      ...progress,
+      seconds: Math.round(performance.now() - began) / 1000,
+    };
+  });
+}
+
+function describe({ model, device, shapes, compiled, skipped, seconds }: Result): string {
+  if (shapes === 0) return `${model} has nothing to compile on ${device}`;
+  const cold = shapes - compiled - skipped;
+  if (cold > 0) return `${model} is not warm on ${device}: ${cold} of ${shapes} shapes are cold`;
+  return `${model} is warm on ${device}: ${compiled} shapes compiled and ${skipped} skipped in ${seconds.toFixed(1)} s`;
+}
