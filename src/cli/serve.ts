@@ -18,7 +18,8 @@ export const serve = flagCommand({
   epilogue:
     "Flags are spelt as llama-server spells them, and its LLAMA_ARG_* variables work. Of its other flags, those " +
     "that cannot change a reply are ignored with a warning, and the rest are refused.",
-  async run() {
-    throw new Error("engine serve is not written yet");
+  async run(flags) {
+    if (flags.get(SERVER.printBackend)) await (await import("./serve/print-backend.ts")).printBackend(flags);
+    else await (await import("./serve/run-server.ts")).runServer(flags);
   },
 });

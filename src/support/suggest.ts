@@ -1,13 +1,14 @@
-/** "did you mean X?" for the first of the candidates nearest to a misspelt word, if any is near enough. */
+/** "did you mean X?" for the first of the candidates nearest to a misspelt or cut-off word, if any is near enough. */
 export function suggestion(word: string, candidates: readonly string[]): string | undefined {
   const bare = (text: string) => text.replace(/^-+/, "").toLowerCase();
   const typed = bare(word).slice(0, 200);
+  const distanceTo = (text: string) =>
+    typed.length >= 3 && text !== typed && text.startsWith(typed) ? 0.5 : editDistance(typed, text);
   const [best] = candidates
-    .map((candidate) => ({ candidate, distance: editDistance(typed, bare(candidate)) }))
+    .map((candidate) => ({ candidate, distance: distanceTo(bare(candidate)) }))
     .filter(({ distance }) => distance <= Math.floor(typed.length / 3))
     .sort((a, b) => a.distance - b.distance);
-  const meant = best?.candidate ?? candidates.find((one) => typed.length >= 3 && bare(one).startsWith(typed));
-  return meant && `did you mean ${meant}?`;
+  return best && `did you mean ${best.candidate}?`;
 }
 
 /** Levenshtein's distance, with two swapped letters counted as one edit. */

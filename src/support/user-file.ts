@@ -29,12 +29,15 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
   const repeated = repeatedKey(tree);
   if (repeated) throw fault(repeated.offset, `"${repeated.value}" is given twice: keep one`);
 
-  const value: unknown = structuredClone(getNodeValue(tree));
+  const value = withoutNulls(getNodeValue(tree));
   if (Value.Check(schema, value)) return value;
 
-  // A misspelt field is also a missing one, and its spelling is the better thing to hear about.
+  // A newer format explains every other fault, and a misspelt field explains a missing one.
   const all = [...Value.Errors(schema, value)];
-  const error = all.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ?? all[0];
+  const error =
+    all.find(({ path }) => path === "/version") ??
+    all.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ??
+    all[0];
   const steps = error ? stepsOf(error.path) : [];
   throw fault(nearestNode(tree, steps).offset, error ? schemaCause(error, steps) : "it is not valid");
 }
@@ -56,6 +59,14 @@ function repeatedKey(node: Node): Node | undefined {
     if (inner) return inner;
   }
   return undefined;
+}
+
+/** A field set to null is one left out. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (typeof value !== "object" || value === null) return value;
+  const fields = Object.entries(value).filter(([, field]) => field !== null);
+  return Object.fromEntries(fields.map(([name, field]) => [name, withoutNulls(field)]));
 }
 
 function stepsOf(pointer: string): string[] {

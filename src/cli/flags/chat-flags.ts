@@ -25,7 +25,9 @@ const jsonObject: Reader<JsonObject> = {
 
 const jinja: Reader<string> = {
   placeholder: "JINJA",
-  read: (value) => (/\{[{%]/.test(value) ? value : read.reject("Jinja source (or give --chat-template-file)", value)),
+  // chatml is the one built-in name that llama.cpp has Jinja for.
+  read: (value) =>
+    /\{[{%]|^chatml$/.test(value) ? value : read.reject("Jinja source (or give --chat-template-file)", value),
 };
 
 const share = read.decimal(0, 1);

@@ -2,7 +2,8 @@
 export interface Reader<T> {
   /** How `--help` writes the value. A flag without one takes no value, and reads `true` or `false`. */
   placeholder?: string;
-  read(text: string): T;
+  /** A relative path starts at `folder`, or else at the current one. */
+  read(text: string, folder?: string): T;
 }
 
 export interface Flag<T = unknown> extends Reader<T> {
@@ -30,16 +31,22 @@ export function flag<T>(names: string, reader: Reader<T>, help?: string): Flag<T
   return { ...reader, name: spellings.find((word) => word.startsWith("--")) ?? names, spellings, variables, help };
 }
 
+/** One flag's values as written, and the folder of the file that they were written in. */
+export interface Given {
+  texts: string[];
+  folder?: string;
+}
+
 /** The flags that were given, whose values have been checked. */
 export class Flags {
   constructor(
-    private readonly texts: ReadonlyMap<Flag, string[]> = new Map(),
+    private readonly given: ReadonlyMap<Flag, Given> = new Map(),
     /** The words that belong to no flag. */
     readonly operands: string[] = [],
   ) {}
 
   has(flag: Flag): boolean {
-    return this.texts.has(flag);
+    return this.given.has(flag);
   }
 
   /** The last value, since launchers put the user's arguments after their own. */
@@ -48,15 +55,12 @@ export class Flags {
   }
 
   all<T>(flag: Flag<T>): T[] {
-    return (this.texts.get(flag) ?? []).map((text) => flag.read(text));
+    const { texts = [], folder } = this.given.get(flag) ?? {};
+    return texts.map((text) => flag.read(text, folder));
   }
 
   /** These flags, and those of `base` that they do not set. */
   over(base: Flags): Flags {
-    return new Flags(new Map([...base.texts, ...this.texts]), this.operands);
-  }
-
-  without(...flags: Flag[]): Flags {
-    return new Flags(new Map([...this.texts].filter(([flag]) => !flags.includes(flag))), this.operands);
+    return new Flags(new Map([...base.given, ...this.given]), this.operands);
   }
 }

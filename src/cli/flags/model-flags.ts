@@ -1,5 +1,4 @@
 import { CACHE_TYPES, DEFAULT_SETTINGS as DEFAULTS } from "../../inference/settings.ts";
-import { userPath } from "../../support/paths.ts";
 import { DRAFT } from "./draft.ts";
 import { type FlagGroups, flag, type Reader } from "./flag.ts";
 import { FOREIGN } from "./foreign.ts";
@@ -7,10 +6,10 @@ import * as read from "./readers.ts";
 
 const scaledAdapter: Reader<{ path: string; scale: number }> = {
   placeholder: "FILE:SCALE",
-  read(value) {
+  read(value, folder) {
     const [, path, scale] = value.match(/^(.+):([^:]+)$/) ?? [];
     if (!path || !scale) return read.reject("FILE:SCALE", value);
-    return { path: userPath(path), scale: read.decimal().read(scale) };
+    return { path: read.path().read(path, folder), scale: read.decimal().read(scale) };
   },
 };
 
@@ -93,7 +92,7 @@ export const DEVICE = {
 export const MEMORY = {
   contextSize: flag(
     "-c --ctx-size $CTX_SIZE",
-    read.orAuto(read.integer(0, Number.MAX_SAFE_INTEGER)),
+    read.orAuto(read.integer(0, Infinity)),
     "Tokens that all requests share; 0 is the model's trained length (default: what fits)",
   ),
   parallel: flag(

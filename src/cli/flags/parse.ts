@@ -1,6 +1,6 @@
 import { messageOf, UserError } from "../../support/errors.ts";
 import { suggestion } from "../../support/suggest.ts";
-import { type Flag, type FlagGroups, Flags } from "./flag.ts";
+import { type Flag, type FlagGroups, Flags, type Given } from "./flag.ts";
 
 /** The exit code of a command line that cannot be understood. */
 export const USAGE = 2;
@@ -13,10 +13,10 @@ export function flagsOf(groups: FlagGroups): Flag[] {
  * Parses arguments as llama-server does, which yargs cannot: `-np` is one flag, and a value may start with a dash.
  * `--flag=value` and underscores for dashes work too.
  */
-export function parseFlags(args: string[], known: Flag[]): Flags {
+export function parseFlags(args: string[], known: Flag[], folder?: string): Flags {
   const bySpelling = new Map(known.flatMap((flag) => flag.spellings.map((spelling) => [spelling, flag] as const)));
   const find = (name: string) => bySpelling.get(name) ?? bySpelling.get(`!${name}`);
-  const texts = new Map<Flag, string[]>();
+  const given = new Map<Flag, Given>();
   const operands: string[] = [];
   const rest = [...args];
 
@@ -35,24 +35,25 @@ export function parseFlags(args: string[], known: Flag[]): Flags {
       throw new UserError(`${name} needs a value: ${name} ${flag.placeholder}`, USAGE);
     }
     const read = check(name, flag, value);
-    texts.set(flag, [...(texts.get(flag) ?? []), bySpelling.has(name) ? value : String(!read)]);
+    const text = bySpelling.has(name) ? value : String(!read);
+    given.set(flag, { texts: [...(given.get(flag)?.texts ?? []), text], folder });
   }
-  return new Flags(texts, operands);
+  return new Flags(given, operands);
 }
 
 /** The flags that environment variables stand in for. */
 export function environmentFlags(environment: NodeJS.ProcessEnv, known: Flag[]): Flags {
-  const texts = new Map<Flag, string[]>();
+  const given = new Map<Flag, Given>();
   for (const flag of known) {
     for (const variable of flag.variables) {
       const turnedOff = !flag.placeholder && environment[variable.replace("LLAMA_ARG_", "LLAMA_ARG_NO_")];
       const value = turnedOff && variable.startsWith("LLAMA_ARG_") ? "false" : environment[variable];
       if (!value) continue;
       check(variable, flag, value);
-      texts.set(flag, [value]);
+      given.set(flag, { texts: [value] });
     }
   }
-  return new Flags(texts);
+  return new Flags(given);
 }
 
 function check(name: string, flag: Flag, value: string): unknown {

@@ -1,8 +1,10 @@
+import { resolve } from "node:path";
 import { userPath } from "../../support/paths.ts";
 import { MiB } from "../../support/units.ts";
 import type { Reader } from "./flag.ts";
 
 const INT32_MAX = 2 ** 31 - 1;
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
 /** Rejects a value, saying what the flag takes. */
 export function reject(expected: string, given: string): never {
@@ -14,23 +16,24 @@ export function text(placeholder: string): Reader<string> {
 }
 
 export function path(placeholder = "FILE"): Reader<string> {
-  return mapped(text(placeholder), userPath);
+  return {
+    placeholder,
+    read: (value, folder = ".") =>
+      /^~(\/|$)/.test(value) ? userPath(value) : resolve(folder, text(placeholder).read(value)),
+  };
 }
 
 export function integer(least: number, most = INT32_MAX, placeholder = "N"): Reader<number> {
-  const expected = `a whole number from ${least} to ${most}`;
+  const expected = `a whole number ${most === Infinity ? `of ${least} or more` : `from ${least} to ${most}`}`;
   return bounded(placeholder, /^[+-]?\d+$/, expected, least, most);
 }
 
 export function decimal(least = -Infinity, most = Infinity): Reader<number> {
   const range = most < Infinity ? ` from ${least} to ${most}` : least > -Infinity ? ` of ${least} or more` : "";
-  return bounded("X", /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i, `a number${range}`, least, most);
+  return bounded("X", DECIMAL, `a number${range}`, least, most);
 }
 
-export const positive: Reader<number> = {
-  placeholder: "X",
-  read: (value) => bounded("X", /^\S+$/, "a number above 0", Number.MIN_VALUE, Infinity).read(value),
-};
+export const positive = bounded("X", DECIMAL, "a number above 0", Number.MIN_VALUE, Infinity);
 
 function bounded(placeholder: string, form: RegExp, expected: string, least: number, most: number): Reader<number> {
   return {
@@ -77,16 +80,19 @@ export const onOffAuto: Reader<"on" | "off" | "auto"> = {
 export function list<T>(item: Reader<T>): Reader<T[]> {
   return {
     placeholder: `${item.placeholder},...`,
-    read(value) {
+    read(value, folder) {
       const items = (value.match(/(?:"[^"]*"|[^,])+/g) ?? []).map((one) => one.trim().replace(/^"(.*)"$/, "$1"));
-      return (items.length > 0 ? items : [""]).map((one) => item.read(one));
+      return (items.length > 0 ? items : [""]).map((one) => item.read(one, folder));
     },
   };
 }
 
 /** Lets some words stand for values, such as `-1` for "leave it to the engine". */
 export function withWords<T, W>(reader: Reader<T>, words: Record<string, W>): Reader<T | W | undefined> {
-  return { ...reader, read: (value) => (Object.hasOwn(words, value) ? words[value] : reader.read(value)) };
+  return {
+    ...reader,
+    read: (value, folder) => (Object.hasOwn(words, value) ? words[value] : reader.read(value, folder)),
+  };
 }
 
 /** Reads `-1` and `auto` as no value. */
@@ -95,7 +101,7 @@ export function orAuto<T>(reader: Reader<T>): Reader<T | undefined> {
 }
 
 export function mapped<T, U>(reader: Reader<T>, map: (value: T) => U): Reader<U> {
-  return { ...reader, read: (value) => map(reader.read(value)) };
+  return { ...reader, read: (value, folder) => map(reader.read(value, folder)) };
 }
 
 export function matching(placeholder: string, form: RegExp): Reader<string> {

@@ -1,0 +1,44 @@
+import { Metrics } from "../../inference/metrics.ts";
+import { ModelPool } from "../../serving/pool.ts";
+import { messageOf } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import type { Flags } from "../flags/flag.ts";
+import { apiSettings, MANY } from "../flags/server-flags.ts";
+import { offersOf, servesMany } from "./offers.ts";
+
+/** Launchers send SIGKILL 5 s after SIGTERM. */
+const STOP_DEADLINE_MS = 3600;
+
+/** Serves until a signal comes. */
+export async function runServer(flags: Flags): Promise<never> {
+  const signalled = nextSignal();
+  const api = apiSettings(flags);
+  const metrics = new Metrics();
+  const pool = new ModelPool(await offersOf(flags, metrics), metrics, flags.get(MANY.maxLoaded) || undefined);
+
+  const { listen } = await import("../../api/server.ts");
+  const server = await listen(pool, api);
+  try {
+    await Promise.race([signalled, announce(pool, server.url, servesMany(flags)).then(() => signalled)]);
+    log.info("stopping");
+  } finally {
+    await Promise.race([Promise.all([server.stop(), pool.stop()]), Bun.sleep(STOP_DEADLINE_MS)]);
+  }
+  process.exit(0);
+}
+
+async function announce(pool: ModelPool, url: string, many: boolean): Promise<void> {
+  const failures = await pool.start();
+  if (failures.length > 0 && !many) throw failures[0];
+  for (const failure of failures) log.error(`cannot load a pinned model: ${messageOf(failure)}`);
+  while (pool.health().status === "warming") await Bun.sleep(50);
+  if (pool.health().status === "stopping") return;
+  const [first, ...more] = pool.list();
+  log.info(`serving ${more.length === 0 ? first?.name : `${more.length + 1} models`} on ${url}`);
+}
+
+function nextSignal(): Promise<undefined> {
+  return new Promise((resolve) => {
+    for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => resolve(undefined));
+  });
+}

@@ -1,0 +1,19 @@
+import type { ChatSettings } from "../chat/types.ts";
+import type { Metrics } from "../inference/metrics.ts";
+import type { ModelSettings } from "../inference/settings.ts";
+import { openModel } from "../routing/open.ts";
+import type { Loader } from "./offer.ts";
+
+/** Loads a model into a worker, and opens its text side. */
+export function loaderOf(settings: ModelSettings, chatSettings: ChatSettings, metrics: Metrics): Loader {
+  return async (signal, onProgress) => {
+    const inference = await openModel(settings, { metrics, signal, onProgress });
+    try {
+      const { openChat } = await import("../chat/open.ts");
+      return { path: settings.path, inference, chat: await openChat(inference, chatSettings) };
+    } catch (error) {
+      await inference.stop();
+      throw error;
+    }
+  };
+}

@@ -1,0 +1,157 @@
+import type { Health } from "../inference/inference.ts";
+import type { Metrics } from "../inference/metrics.ts";
+import { DoesNotFit } from "../models/fit.ts";
+import { messageOf, RequestError, UserError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import { suggestion } from "../support/suggest.ts";
+import type { Loader, Offer } from "./offer.ts";
+import { ServedModel } from "./served-model.ts";
+import type { Lease, ModelListing, Service } from "./service.ts";
+
+const STOPPING = "the server is stopping";
+
+/**
+ * Loads models on demand, one at a time and in the order asked for. When there is no room, the least recently used
+ * idle model leaves. If all are busy, one takes no new requests until it has drained: so no request is cut, and a
+ * busy model cannot keep another out for ever.
+ */
+export class ModelPool implements Service {
+  private readonly models: ServedModel[];
+  private readonly stopping = new AbortController();
+  private change = Promise.withResolvers<void>();
+  private lastInLine: Promise<unknown> = Promise.resolve();
+  private draining?: ServedModel;
+  private started = false;
+
+  constructor(
+    offers: Offer[],
+    readonly metrics: Metrics,
+    private readonly maxLoaded = Infinity,
+  ) {
+    this.models = offers.map((offer) => new ServedModel(offer, () => this.announceChange()));
+  }
+
+  /** Loads the pinned models, and gives what went wrong with any. */
+  async start(): Promise<unknown[]> {
+    const results = await Promise.allSettled(this.pinned.map((model) => this.summon(model)));
+    this.started = true;
+    return results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
+  }
+
+  /** Models that come and go do not count, nor does waking from sleep: a launcher would kill the server for it. */
+  health(): Health {
+    if (this.stopping.signal.aborted) return { status: "stopping", detail: STOPPING };
+    const reports = this.pinned.filter((model) => model.inMemory || !this.started).map((model) => model.health());
+    return reports.find((health) => health && health.status !== "ok") ?? { status: "ok" };
+  }
+
+  list(): ModelListing[] {
+    return this.models.map((model) => model.listing());
+  }
+
+  async acquire(name: string | undefined, signal: AbortSignal): Promise<Lease> {
+    if (this.stopping.signal.aborted) throw new RequestError("unavailable", STOPPING);
+    const model = this.find(name);
+    const lease = model.wait(signal);
+    if (model.inMemory && !model.departure && model !== this.draining) model.admit();
+    else if (!model.arrival) this.summon(model).catch((error) => this.report(model, error));
+    return lease;
+  }
+
+  async unload(name: string): Promise<void> {
+    const model = this.find(name);
+    await model.arrival?.catch(() => {});
+    await model.leave("on request");
+  }
+
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    this.announceChange();
+    for (const model of this.models) model.refuse(new RequestError("unavailable", STOPPING));
+    await Promise.all(this.models.map((model) => model.stop()));
+  }
+
+  private get pinned(): ServedModel[] {
+    return this.models.filter(({ offer }) => offer.pinned);
+  }
+
+  private find(name: string | undefined): ServedModel {
+    const named = this.models.find(({ offer }) => [offer.name, ...offer.aliases].some((one) => one === name));
+    const model = this.models.length === 1 ? this.models[0] : named;
+    if (model) return model;
+    const names = this.models.map(({ offer }) => offer.name);
+    const served = `this server has ${names.join(", ")}`;
+    if (!name) throw new RequestError("invalid", `name a model: ${served}`, "model");
+    throw new RequestError("not_found", `there is no model "${name}": ${suggestion(name, names) ?? served}`, "model");
+  }
+
+  private summon(model: ServedModel): Promise<void> {
+    model.arrival = this.bringIn(model).catch((error) => {
+      model.arrival = undefined;
+      model.refuse(new RequestError("unavailable", `cannot load ${model.offer.name}: ${messageOf(error)}`));
+      throw error;
+    });
+    return model.arrival;
+  }
+
+  private async bringIn(model: ServedModel): Promise<void> {
+    const loader = await model.offer.prepare();
+    await model.departure;
+    const turn = this.lastInLine.then(() => this.load(model, loader));
+    this.lastInLine = turn.catch(() => {});
+    await turn;
+  }
+
+  private async load(model: ServedModel, loader: Loader): Promise<void> {
+    const { signal } = this.stopping;
+    while (model.departure) await model.departure;
+    while (!model.inMemory && this.isNeeded(model)) {
+      if (this.models.filter((one) => one.inMemory).length >= this.maxLoaded) {
+        await this.makeRoom(model, new UserError(`pinned models take all of --max-loaded ${this.maxLoaded}`));
+        continue;
+      }
+      try {
+        await model.load(loader, signal);
+        if (signal.aborted) await model.stop();
+      } catch (error) {
+        if (!(error instanceof DoesNotFit)) throw error;
+        await this.makeRoom(model, error);
+      }
+    }
+    // No await may come between the loop's last check and here, or a request that arrives then would wait for ever.
+    model.arrival = undefined;
+    model.admit();
+  }
+
+  /** Returns once a model has left or nobody needs the room. Throws `refusal` when no model may leave. */
+  private async makeRoom(newcomer: ServedModel, refusal: Error): Promise<void> {
+    try {
+      while (this.isNeeded(newcomer)) {
+        const leaving = this.models.find((model) => model.departure);
+        const others = this.models.filter((model) => model.inMemory && !model.offer.pinned);
+        others.sort((a, b) => a.lastUsed - b.lastUsed);
+        const next = leaving ?? others.find((model) => !model.busy);
+        if (next) return await next.leave(`to make room for ${newcomer.offer.name}`);
+        this.draining ??= others[0];
+        if (!this.draining) throw refusal;
+        await this.change.promise;
+      }
+    } finally {
+      if (!this.draining?.departure) this.draining?.admit();
+      this.draining = undefined;
+    }
+  }
+
+  private isNeeded(model: ServedModel): boolean {
+    return !this.stopping.signal.aborted && (model.wanted || (model.offer.pinned && !this.started));
+  }
+
+  private report(model: ServedModel, error: unknown): void {
+    if (!this.stopping.signal.aborted) log.error(`cannot load ${model.offer.name}: ${messageOf(error)}`);
+  }
+
+  private announceChange(): void {
+    this.change.resolve();
+    this.change = Promise.withResolvers();
+  }
+}

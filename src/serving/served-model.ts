@@ -1,0 +1,141 @@
+import type { Health } from "../inference/inference.ts";
+import { messageOf, RequestError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import type { LoadedModel, Loader, Offer } from "./offer.ts";
+import type { Lease, ModelListing } from "./service.ts";
+
+/** One offered model: whether it is in memory, who uses it and who waits for it. The pool decides when it moves. */
+export class ServedModel {
+  /** Set while the pool is bringing the model in. */
+  arrival?: Promise<void>;
+  /** Set from when the model takes no more requests until its memory is free. */
+  departure?: Promise<void>;
+  lastUsed = 0;
+
+  private loaded?: LoadedModel;
+  private progress?: number;
+  private leases = 0;
+  private idleTimer?: Timer;
+  private drained?: () => void;
+  private readonly waiters = new Set<PromiseWithResolvers<Lease>>();
+
+  constructor(
+    readonly offer: Offer,
+    /** Called when a request ends or gives up, and when the model has left. */
+    private readonly onChange: () => void,
+  ) {}
+
+  get inMemory(): boolean {
+    return this.loaded !== undefined;
+  }
+
+  get busy(): boolean {
+    return this.leases > 0;
+  }
+
+  get wanted(): boolean {
+    return this.waiters.size > 0;
+  }
+
+  listing(): ModelListing {
+    const { name, aliases, path } = this.offer;
+    const state = this.loaded ? "loaded" : this.arrival ? "loading" : "unloaded";
+    return { name, aliases, path: this.loaded?.path ?? path, state };
+  }
+
+  health(): Health | undefined {
+    if (this.loaded) return this.departure ? undefined : this.loaded.inference.health();
+    return this.arrival && { status: "loading", detail: `loading ${this.offer.name}`, progress: this.progress };
+  }
+
+  /** Waits for `admit` or `refuse`. */
+  wait(signal: AbortSignal): Promise<Lease> {
+    const waiter = Promise.withResolvers<Lease>();
+    const giveUp = () => {
+      this.waiters.delete(waiter);
+      waiter.reject(new RequestError("unavailable", `the request was cancelled while ${this.offer.name} was loading`));
+      this.onChange();
+    };
+    this.waiters.add(waiter);
+    if (signal.aborted) giveUp();
+    signal.addEventListener("abort", giveUp);
+    return waiter.promise.finally(() => signal.removeEventListener("abort", giveUp));
+  }
+
+  /** Gives every waiter its lease in one go, so that the model cannot leave again before they have used it. */
+  admit(): void {
+    if (!this.loaded) return;
+    for (const waiter of this.waiters) waiter.resolve(this.lease(this.loaded));
+    this.waiters.clear();
+  }
+
+  refuse(error: RequestError): void {
+    for (const waiter of this.waiters) waiter.reject(error);
+    this.waiters.clear();
+  }
+
+  async load(loader: Loader, signal: AbortSignal): Promise<void> {
+    try {
+      this.loaded = await loader(signal, (fraction) => {
+        this.progress = fraction;
+      });
+      this.lastUsed = performance.now();
+      this.startIdleTimer();
+    } finally {
+      this.progress = undefined;
+    }
+  }
+
+  /** Unloads the model once its requests have finished. */
+  leave(reason: string): Promise<void> {
+    if (!this.loaded) return Promise.resolve();
+    this.departure ??= this.depart(reason);
+    return this.departure;
+  }
+
+  /** Ends open requests too. */
+  async stop(): Promise<void> {
+    clearTimeout(this.idleTimer);
+    const { inference, chat } = this.loaded ?? {};
+    try {
+      await inference?.stop().finally(() => chat?.stop());
+    } catch (error) {
+      log.warn(`${this.offer.name} did not stop cleanly: ${messageOf(error)}`);
+    }
+  }
+
+  private async depart(reason: string): Promise<void> {
+    if (this.busy) {
+      await new Promise<void>((resolve) => {
+        this.drained = resolve;
+      });
+    }
+    await this.stop();
+    this.loaded = undefined;
+    this.departure = undefined;
+    log.info(`unloaded ${this.offer.name} ${reason}`);
+    this.onChange();
+  }
+
+  private lease(loaded: LoadedModel): Lease {
+    let held = true;
+    this.leases++;
+    clearTimeout(this.idleTimer);
+    const release = () => {
+      if (!held) return;
+      held = false;
+      this.lastUsed = performance.now();
+      if (--this.leases > 0) return;
+      this.drained?.();
+      if (!this.departure) this.startIdleTimer();
+      this.onChange();
+    };
+    return { ...loaded, name: this.offer.name, release };
+  }
+
+  private startIdleTimer(): void {
+    const { idleSeconds } = this.offer;
+    if (!idleSeconds) return;
+    this.idleTimer = setTimeout(() => this.leave(`after ${idleSeconds} s idle`), idleSeconds * 1000).unref();
+  }
+}

@@ -1,0 +1,264 @@
+import { afterEach, beforeEach, describe, expect, jest, mock, spyOn, test } from "bun:test";
+import fc from "fast-check";
+import { Metrics } from "../../src/inference/metrics.ts";
+import { DoesNotFit } from "../../src/models/fit.ts";
+import type { LoadedModel, Offer } from "../../src/serving/offer.ts";
+import { ModelPool } from "../../src/serving/pool.ts";
+import type { Lease } from "../../src/serving/service.ts";
+import { UserError } from "../../src/support/errors.ts";
+import { log } from "../../src/support/log.ts";
+
+const NEVER = new AbortController().signal;
+const settle = () => new Promise(setImmediate);
+
+interface Double extends Partial<Offer> {
+  size?: number;
+  /** Awaited in the middle of each load. */
+  loading?(signal: AbortSignal): Promise<unknown>;
+}
+
+/** A pool over test doubles of models, in a memory that holds `room` of size 1. */
+function poolOf(room: number, doubles: Record<string, Double>, maxLoaded?: number) {
+  const events: string[] = [];
+  let free = room;
+  const offers = Object.entries(doubles).map(([name, { size = 1, loading, ...rest }]): Offer => {
+    async function load(signal: AbortSignal, onProgress: (fraction: number) => void) {
+      if (size > free) throw new DoesNotFit(`${name} needs ${size} and ${free} is free`);
+      onProgress(0.5);
+      await loading?.(signal);
+      free -= size;
+      events.push(`+${name}`);
+      const stop = async () => {
+        await settle();
+        free += size;
+        events.push(`-${name}`);
+      };
+      return {
+        path: name,
+        inference: { health: () => ({ status: "ok" }), stop },
+        chat: { async stop() {} },
+      } as LoadedModel;
+    }
+    return { name, path: name, aliases: [], pinned: false, prepare: async () => load, ...rest };
+  });
+  const pool = new ModelPool(offers, new Metrics(), maxLoaded);
+  const acquire = (name?: string, signal = NEVER) => pool.acquire(name, signal);
+  async function use(...names: string[]) {
+    for (const name of names) (await acquire(name)).release();
+  }
+  return { pool, events, acquire, use };
+}
+
+async function isPending(promise: Promise<unknown>): Promise<boolean> {
+  for (let turn = 0; turn < 5; turn++) await settle();
+  return Bun.peek.status(promise) === "pending";
+}
+
+beforeEach(() => {
+  for (const level of ["info", "error"] as const) spyOn(log, level).mockImplementation(() => {});
+});
+afterEach(() => {
+  mock.restore();
+  jest.useRealTimers();
+});
+
+describe("names", () => {
+  test("one model answers to any name", async () => {
+    const { acquire } = poolOf(1, { a: {} });
+    expect([(await acquire("gpt-4o")).name, (await acquire()).name]).toEqual(["a", "a"]);
+  });
+
+  test("among many, an alias finds its model and a wrong name gets a suggestion", async () => {
+    const { acquire } = poolOf(1, { coder: { aliases: ["gpt-4o"] }, embedder: {} });
+    expect((await acquire("gpt-4o")).name).toBe("coder");
+    await expect(acquire("codre")).rejects.toMatchObject({
+      failure: "not_found",
+      message: expect.stringContaining("did you mean coder?"),
+    });
+    await expect(acquire()).rejects.toMatchObject({ failure: "invalid", field: "model" });
+  });
+});
+
+describe("making room", () => {
+  test("a model loads once, when it is first asked for", async () => {
+    const { pool, events, acquire } = poolOf(2, { a: {}, b: {} });
+    await pool.start();
+    expect(events).toEqual([]);
+    await Promise.all([acquire("a"), acquire("a")]);
+    expect(events).toEqual(["+a"]);
+    expect(pool.list().map(({ state }) => state)).toEqual(["loaded", "unloaded"]);
+  });
+
+  test.each([
+    ["memory", 2, undefined],
+    ["--max-loaded", 9, 2],
+  ])("the least recently used model leaves when %s requires", async (_, room, maxLoaded) => {
+    const { events, use } = poolOf(room, { a: {}, b: {}, c: {} }, maxLoaded);
+    await use("a", "b", "a", "c");
+    expect(events).toEqual(["+a", "+b", "-b", "+c"]);
+  });
+
+  test("as many leave as it takes", async () => {
+    const { events, use } = poolOf(3, { a: {}, b: {}, c: {}, big: { size: 2 } });
+    await use("a", "b", "c", "big");
+    expect(events.slice(3)).toEqual(["-a", "-b", "+big"]);
+  });
+
+  test("an idle model leaves before an older one that is busy", async () => {
+    const { events, acquire, use } = poolOf(2, { a: {}, b: {}, c: {} });
+    await acquire("a");
+    await use("b", "c");
+    expect(events).toEqual(["+a", "+b", "-b", "+c"]);
+  });
+
+  test("a busy model finishes its requests, and its new ones wait their turn", async () => {
+    const { events, acquire } = poolOf(1, { a: {}, b: {} });
+    const first = await acquire("a");
+    const other = acquire("b");
+    expect(await isPending(other)).toBe(true);
+    const later = acquire("a");
+    expect(await isPending(later)).toBe(true);
+    expect(events).toEqual(["+a"]);
+
+    first.release();
+    (await other).release();
+    await later;
+    expect(events).toEqual(["+a", "-a", "+b", "-b", "+a"]);
+  });
+
+  test("when the newcomer's client gives up, the busy model carries on", async () => {
+    const { events, acquire } = poolOf(1, { a: {}, b: {} });
+    await acquire("a");
+    const client = new AbortController();
+    const other = acquire("b", client.signal).catch(() => "gave up");
+    await isPending(other);
+    const later = acquire("a");
+    client.abort();
+    expect([await other, (await later).name]).toEqual(["gave up", "a"]);
+    expect(events).toEqual(["+a"]);
+  });
+
+  test("releasing twice does not free another request's model", async () => {
+    const { acquire } = poolOf(1, { a: {}, b: {} });
+    const [first] = [await acquire("a"), await acquire("a")];
+    first.release();
+    first.release();
+    expect(await isPending(acquire("b"))).toBe(true);
+  });
+
+  test("a pinned model loads at the start and stays", async () => {
+    const { pool, events, acquire } = poolOf(1, { a: { pinned: true }, b: {} });
+    await pool.start();
+    await expect(acquire("b")).rejects.toThrow("cannot load b: b needs 1 and 0 is free");
+    expect(events).toEqual(["+a"]);
+  });
+
+  test("whatever the schedule, every request is served and none has its model taken away", async () => {
+    const step = fc.tuple(
+      fc.constantFrom("acquire", "acquire", "release", "unload", "abort", "wait"),
+      fc.constantFrom("a", "b", "c"),
+    );
+    const property = fc.asyncProperty(fc.array(step, { maxLength: 40, size: "max" }), async (steps) => {
+      const { pool, events, acquire } = poolOf(2, { a: { loading: settle }, b: {}, c: { size: 2 } });
+      const held: Lease[] = [];
+      const clients: AbortController[] = [];
+      const open: Promise<unknown>[] = [];
+      const check = () => {
+        for (const { name } of held) expect(events.findLast((event) => event.endsWith(name))).toBe(`+${name}`);
+      };
+      for (const [action, name] of steps) {
+        const client = new AbortController();
+        if (action === "acquire") {
+          clients.push(client);
+          const served = acquire(name, client.signal).then((lease) => held.push(lease));
+          open.push(served.catch(() => expect(client.signal.aborted).toBe(true)));
+        }
+        if (action === "release") held.shift()?.release();
+        if (action === "unload") open.push(pool.unload(name));
+        if (action === "abort") clients.pop()?.abort();
+        await (action === "wait" ? settle() : undefined);
+        check();
+      }
+      const all = Promise.all(open);
+      for (let turn = 0; turn < 100 && (await isPending(all)); turn++, check()) held.shift()?.release();
+      expect(Bun.peek.status(all)).toBe("fulfilled");
+    });
+    await fc.assert(property, { seed: 1, numRuns: 300 });
+  });
+});
+
+describe("failures", () => {
+  test("a model that fails to load fails only its own requests, and is tried again", async () => {
+    const loading = mock(async () => {}).mockRejectedValueOnce(new UserError("it is cut short"));
+    const { acquire } = poolOf(2, { bad: { loading }, good: {} });
+    const [bad, good] = await Promise.allSettled([acquire("bad"), acquire("good")]);
+    expect(bad).toMatchObject({ reason: { failure: "unavailable", message: "cannot load bad: it is cut short" } });
+    expect(good.status).toBe("fulfilled");
+    expect((await acquire("bad")).name).toBe("bad");
+  });
+
+  test("a download neither evicts a model nor holds one up", async () => {
+    const { events, acquire, use } = poolOf(1, { a: {}, b: {}, far: { prepare: () => new Promise(() => {}) } }, 1);
+    await use("a");
+    expect(await isPending(acquire("far"))).toBe(true);
+    expect(events).toEqual(["+a"]);
+    await use("b");
+    expect(events).toEqual(["+a", "-a", "+b"]);
+  });
+});
+
+describe("unloading", () => {
+  test("it waits for requests in flight, and a new request loads the model again", async () => {
+    const { pool, events, acquire } = poolOf(1, { a: {}, b: {} });
+    const lease = await acquire("a");
+    const unloaded = pool.unload("a");
+    expect(await isPending(unloaded)).toBe(true);
+    const later = acquire("a");
+    lease.release();
+    await later;
+    expect(events).toEqual(["+a", "-a", "+a"]);
+  });
+
+  test("the idle time-out counts from the end of the last request", async () => {
+    const { pool, acquire } = poolOf(1, { a: { idleSeconds: 60 } });
+    jest.useFakeTimers();
+    const lease = await acquire("a");
+    jest.advanceTimersByTime(100_000);
+    lease.release();
+    jest.advanceTimersByTime(59_000);
+    await isPending(Promise.resolve());
+    expect(pool.list()[0].state).toBe("loaded");
+    jest.advanceTimersByTime(1000);
+    await isPending(Promise.resolve());
+    expect(pool.list()[0].state).toBe("unloaded");
+  });
+});
+
+describe("health and stopping", () => {
+  test("it is loading at start-up only, not while a model wakes", async () => {
+    let gate = Promise.withResolvers<void>();
+    const { pool, acquire } = poolOf(1, { a: { pinned: true, loading: () => gate.promise } });
+    const started = pool.start();
+    await settle();
+    expect(pool.health()).toEqual({ status: "loading", detail: "loading a", progress: 0.5 });
+    gate.resolve();
+    await started;
+    await pool.unload("a");
+    gate = Promise.withResolvers();
+    expect(await isPending(acquire("a"))).toBe(true);
+    expect(pool.health()).toEqual({ status: "ok" });
+  });
+
+  test("stopping aborts a load, refuses those who wait and stops busy models", async () => {
+    let aborted = false;
+    const loading = (signal: AbortSignal) =>
+      new Promise(() => signal.addEventListener("abort", () => (aborted = true)));
+    const { pool, events, acquire } = poolOf(2, { a: {}, b: { loading } });
+    await acquire("a");
+    const waiting = acquire("b").catch((error) => error.message);
+    await settle();
+    await pool.stop();
+    expect([await waiting, aborted, pool.health().status]).toEqual(["the server is stopping", true, "stopping"]);
+    expect(events).toEqual(["+a", "-a"]);
+  });
+});
