@@ -48,7 +48,7 @@ async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
     .strict()
     .version(false)
     .fail((message, error) => {
-      throw error ?? new UserError(message, USAGE);
+      throw error && error.name !== "YError" ? error : new UserError(message, USAGE);
     })
     .parseAsync();
 }

@@ -114,7 +114,7 @@ export class ModelPool implements Service {
         await model.load(loader, signal);
         if (signal.aborted) await model.stop();
       } catch (error) {
-        if (!(error instanceof DoesNotFit)) throw error;
+        if (!(error instanceof DoesNotFit) || error.hopeless) throw error;
         await this.makeRoom(model, error);
       }
     }

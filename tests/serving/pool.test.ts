@@ -23,7 +23,7 @@ function poolOf(room: number, doubles: Record<string, Double>, maxLoaded?: numbe
   let free = room;
   const offers = Object.entries(doubles).map(([name, { size = 1, loading, ...rest }]): Offer => {
     async function load(signal: AbortSignal, onProgress: (fraction: number) => void) {
-      if (size > free) throw new DoesNotFit(`${name} needs ${size} and ${free} is free`);
+      if (size > free) throw new DoesNotFit(`${name} needs ${size} and ${free} is free`, size > room);
       onProgress(0.5);
       await loading?.(signal);
       free -= size;
@@ -195,6 +195,13 @@ describe("failures", () => {
     expect(bad).toMatchObject({ reason: { failure: "unavailable", message: "cannot load bad: it is cut short" } });
     expect(good.status).toBe("fulfilled");
     expect((await acquire("bad")).name).toBe("bad");
+  });
+
+  test("a model that could never fit evicts none", async () => {
+    const { events, acquire, use } = poolOf(1, { a: {}, huge: { size: 2 } });
+    await use("a");
+    await expect(acquire("huge")).rejects.toThrow("huge needs 2");
+    expect(events).toEqual(["+a"]);
   });
 
   test("a download neither evicts a model nor holds one up", async () => {

@@ -57,6 +57,7 @@ export async function findModel(source: ModelSource, flags: Flags): Promise<Chos
   ]);
   const resolved = await resolveModel(source);
   const facts = await readFacts(resolved.path);
+  if (given.task === "rerank") await (await import("../../embedding/rank-head.ts")).requireRankHead(facts.path);
   const projector =
     flags.get(SOURCE.findProjector) === false ? undefined : (flags.get(SOURCE.projector) ?? resolved.projector);
   return {
