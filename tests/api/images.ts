@@ -24,10 +24,18 @@ export function gif(width: number, height: number): Buffer {
 export function bmp(width: number, height: number): Buffer {
   const file = Buffer.alloc(54);
   file.write("BM");
+  file.writeUInt32LE(file.length, 10);
   file.writeUInt32LE(40, 14);
   file.writeInt32LE(width, 18);
   file.writeInt32LE(-height, 22);
+  file.writeUInt16LE(1, 26);
+  file.writeUInt16LE(24, 28);
   return file;
+}
+
+/** A whole BMP file of one colour. */
+export function swatch(red: number, green: number, blue: number): Buffer {
+  return Buffer.concat([bmp(32, 32), Buffer.alloc(32 * 32 * 3, Uint8Array.of(blue, green, red))]);
 }
 
 export function dataUrl(file: Buffer): string {

@@ -45,6 +45,12 @@ describe("chat completions", () => {
     expect(api.service.requests[0]?.logprobs).toBe(2);
   });
 
+  test("the SDK counts the first token's log-probability once", async () => {
+    await using api = await startApi();
+    const stream = client(api.url).chat.completions.stream({ ...HELLO, model: "any", logprobs: true });
+    expect((await stream.finalChatCompletion()).choices[0]?.logprobs?.content).toHaveLength(Buffer.byteLength("Hi é"));
+  });
+
   test("n choices get their own seeds and count the prompt once", async () => {
     await using api = await startApi();
     const reply = await api.json(CHAT, { ...HELLO, n: 3, seed: 7 });

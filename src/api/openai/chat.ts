@@ -49,23 +49,24 @@ function logprobsOf(tokens: Sampled[], { lease }: Accepted) {
   return { content: textLogprobs(tokens, lease.inference.vocabulary) };
 }
 
-/** The role goes with the first delta, and tokens' log-probabilities with the next one after them. */
+/** Tokens' log-probabilities go with the next delta after them. */
 function deltaWriter(body: ChatBody, index: number, accepted: Accepted): ChoiceWriter {
   const unsent: Sampled[] = [];
   let first = true;
-  return (event) => {
+  return (event, send) => {
     if (event.type === "tokens") {
       if (body.logprobs) unsent.push(...event.tokens);
-      return undefined;
+      return;
     }
-    const delta = first ? { role: "assistant", ...deltaOf(event) } : deltaOf(event);
+    // The role has a chunk to itself, because the SDK counts a first chunk's log-probabilities twice.
+    if (first) send({ index, delta: { role: "assistant", content: "" }, finish_reason: null });
     first = false;
-    return {
+    send({
       index,
-      delta,
+      delta: deltaOf(event),
       logprobs: unsent.length > 0 ? logprobsOf(unsent.splice(0), accepted) : undefined,
       finish_reason: event.type === "finish" ? finishReason(event.finish) : null,
-    };
+    });
   };
 }
 

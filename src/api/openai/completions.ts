@@ -35,11 +35,10 @@ export const completions = post(["/v1/completions"], "Continue a text", Completi
     writer: chunkWriter("text_completion", body, (index, accepted) => {
       const build = builder(index, accepted);
       const unsent: Sampled[] = [];
-      return (event) => {
-        if (event.type === "content") return build(event.text, unsent.splice(0));
-        if (event.type === "finish") return build("", unsent, event.finish);
+      return (event, send) => {
         if (event.type === "tokens") unsent.push(...event.tokens);
-        return undefined;
+        else if (event.type === "content") send(build(event.text, unsent.splice(0)));
+        else if (event.type === "finish") send(build("", unsent, event.finish));
       };
     }),
     whole: (choices, accepted) => ({

@@ -52,8 +52,8 @@ export function costs(outcomes: Outcome[], body: Shared) {
   return { usage, timings: timingsOf(total) };
 }
 
-/** Words one choice's events, each as an entry of `choices` or as nothing. */
-export type ChoiceWriter = (event: ReplyEvent) => object | undefined;
+/** Words one choice's events. `send` takes an entry of `choices`, which gets a chunk of its own. */
+export type ChoiceWriter = (event: ReplyEvent, send: (choice: object) => void) => void;
 
 const DONE = "data: [DONE]\n\n";
 
@@ -74,10 +74,12 @@ export function chunkWriter(
       const writers = accepted.replies.map((_, index) => choiceWriter(index, accepted));
       return {
         event(event, index) {
-          const choice = writers[index]?.(event);
-          if (!choice) return "";
-          if (event.type !== "finish") return `${head}${JSON.stringify(choice)}]}\n\n`;
-          return dataFrame({ ...fields, choices: [choice], timings: timingsOf(event.usage) });
+          const tail = event.type === "finish" ? `,"timings":${JSON.stringify(timingsOf(event.usage))}` : "";
+          let frames = "";
+          writers[index]?.(event, (choice) => {
+            frames += `${head}${JSON.stringify(choice)}]${tail}}\n\n`;
+          });
+          return frames;
         },
         closing(outcomes) {
           if (!body.stream_options?.include_usage) return DONE;
