@@ -29,3 +29,11 @@ test("an interrupted run still prints what it has measured", async () => {
   expect(await child.stdout.text()).toMatch(/`single` decode, tok\/s +\| [\d,.]+ \(/);
   expect(await child.exited).toBe(1);
 });
+
+test("engine is started, restarted and set against llama-server", async () => {
+  const { report, code } = await benchBoth("--only", "engine,llama-server", "single", "memory", "ready");
+  expect(report.failures).toEqual([]);
+  expect(code).toBe(0);
+  const compared = report.results.filter(({ ratio }: { ratio?: number }) => ratio !== undefined);
+  expect(compared.map(({ figure }: Result) => figure)).toEqual(["decode", "first token", "PSS", "start to ready"]);
+});
