@@ -75,6 +75,12 @@ test("/props and /slots describe the loaded model", async () => {
   expect(api.service.acquired).toEqual(["org/tiny", "tiny"]);
 });
 
+test("/slots does not load a model", async () => {
+  await using api = await startApi();
+  await api.service.unload();
+  expect([await api.get("/slots"), await api.get("/slots?model=tiny"), api.service.acquired]).toEqual([[], [], []]);
+});
+
 test("erasing a slot needs no body and names the slot", async () => {
   await using api = await startApi();
   expect(await api.json("/slots/1?action=erase", undefined)).toEqual({ id_slot: 1, n_erased: 42 });

@@ -3,6 +3,7 @@ import { version } from "../../../package.json";
 import type { Lease } from "../../serving/service.ts";
 import { type Exchange, get, post, withModel } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { modelNamed } from "../status/models.ts";
 
 /** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
 function withQueriedModel<Result>(exchange: Exchange, use: (lease: Lease) => Result | Promise<Result>, name?: string) {
@@ -41,16 +42,20 @@ export const props = get(["/props"], "A model's settings and abilities", (exchan
   }),
 );
 
-export const slots = get(["/slots"], "What each slot is doing", (exchange) =>
-  withQueriedModel(exchange, async ({ inference }) =>
+export const slots = get(["/slots"], "What each slot is doing", (exchange) => {
+  // Monitors poll this, and must not bring back a model that was unloaded.
+  const models = exchange.service.list();
+  const named = modelNamed(models, exchange.query.get("model") ?? "");
+  if (!(named ? [named] : models).some(({ state }) => state === "loaded")) return [];
+  return withQueriedModel(exchange, async ({ inference }) =>
     (await inference.slots()).map(({ id, processing, tokens }) => ({
       id,
       n_ctx: inference.facts.contextSize,
       is_processing: processing,
       n_tokens: tokens,
     })),
-  ),
-);
+  );
+});
 
 const SlotBody = Type.Object({ model: Type.Optional(Type.String()) });
 

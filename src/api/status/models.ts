@@ -31,8 +31,12 @@ export const unloadModel = post(
   },
 );
 
+export function modelNamed(models: ModelListing[], id: string): ModelListing | undefined {
+  return models.find(({ name, aliases }) => name === id || aliases.includes(id));
+}
+
 function find(service: Service, id: string): ModelListing {
-  const model = service.list().find(({ name, aliases }) => name === id || aliases.includes(id));
+  const model = modelNamed(service.list(), id);
   if (!model) throw new RequestError("not_found", `there is no model ${id}: /v1/models lists them`, "model");
   return model;
 }
