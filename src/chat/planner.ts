@@ -4,6 +4,7 @@ import type { ChatProcess } from "./native/process.ts";
 import { ControlTokens } from "./prompt/control-tokens.ts";
 import { callableTools, reasoningBudget } from "./prompt/options.ts";
 import { infillPrompt, plainPrompt } from "./prompt/plain.ts";
+import { opensReasoning } from "./prompt/reasoning.ts";
 import { type Draft, Renderer } from "./prompt/renderer.ts";
 import { Steering } from "./prompt/steering.ts";
 import { blame, type Template } from "./prompt/template.ts";
@@ -64,7 +65,12 @@ export class Planner {
     try {
       const grammar = wanted?.kind === "grammar" ? bare : ((await this.steering.grammar(format)) ?? bare);
       const budget = reasoningBudget(conversation, this.settings);
-      const watchesReasoning = grammar?.triggers !== undefined || budget !== undefined;
+      // A bare grammar holds the reply from its first token, and as a rule leaves no way to close any reasoning.
+      const { reasoningEnds } = rendered.prompt;
+      const closable = !bare || grammar !== bare || reasoningEnds.some((end) => bare.gbnf.includes(end));
+      const allContent = !closable && opensReasoning(rendered.prompt) && constraints.tools.length === 0;
+      if (allContent) parser?.release();
+      const watchesReasoning = closable && (grammar?.triggers !== undefined || budget !== undefined);
       const preserved = [...rendered.prompt.preserved, ...format.preserved];
       return {
         prompt: await this.tokenize(draft, rendered.prompt.prompt),
@@ -72,7 +78,7 @@ export class Planner {
         reasoning: watchesReasoning ? await this.steering.reasoning(rendered.prompt, budget) : undefined,
         stops: rendered.prompt.stops,
         preserved: new Set(preserved.flatMap((spelling) => this.controls.token(spelling) ?? [])),
-        parser,
+        parser: allContent ? undefined : parser,
         warnings: constraints.warnings,
       };
     } catch (error) {

@@ -164,8 +164,8 @@ describe("tools", () => {
   });
 
   test("text that fits no format is passed on", async () => {
-    qwen.model.says("Use <tool_call> tags.");
-    expect(await qwen.ask(WITH_TOOLS)).toMatchObject({ content: "Use <tool_call> tags.", calls: [] });
+    qwen.model.says("Use <tool_call>\ntags.");
+    expect(await qwen.ask(WITH_TOOLS)).toMatchObject({ content: "Use <tool_call>\ntags.", calls: [] });
   });
 
   test("tool_choice none reads no call", async () => {

@@ -1,5 +1,6 @@
 import type { Rendering } from "../native/protocol.ts";
 import type { Tool, ToolCall } from "../types.ts";
+import { opensReasoning } from "./reasoning.ts";
 import type { Turn } from "./turns.ts";
 
 /** A call in the format of models whose template has none. */
@@ -30,10 +31,11 @@ export function withToolList(turns: Turn[], tools: Tool[], teachFormat: boolean)
  * A template that writes the generic format, with the model's own reasoning tags. No prompt comes from it:
  * llama.cpp derives the format's grammar and parser from it.
  */
-export function genericTemplate({ reasoningStart, reasoningEnds, generationPrompt }: Rendering): string {
+export function genericTemplate(prompt: Rendering): string {
+  const { reasoningStart, reasoningEnds } = prompt;
   const [reasoningEnd] = reasoningEnds;
   const thinks = reasoningStart !== "" && reasoningEnd !== undefined;
-  const opened = thinks && generationPrompt.lastIndexOf(reasoningStart) > generationPrompt.lastIndexOf(reasoningEnd);
+  const opened = thinks && opensReasoning(prompt);
   const [start, end] = [reasoningStart, reasoningEnd].map((tag) => JSON.stringify(tag));
   const reasoning = `{%- if message.reasoning_content %}{{ ${start} + message.reasoning_content + ${end} }}{% endif %}`;
   return String.raw`{%- for tool in tools or [] %}{{ tool | tojson }}{% endfor %}

@@ -2,6 +2,7 @@ import type { Grammar, Reasoning } from "../../inference/generation.ts";
 import type { Inference } from "../../inference/inference.ts";
 import { Memo } from "../memo.ts";
 import type { Rendering } from "../native/protocol.ts";
+import { opensReasoning } from "./reasoning.ts";
 
 /** Puts what a template says about its reply into the sampler's terms, which are tokens. */
 export class Steering {
@@ -27,10 +28,12 @@ export class Steering {
     const ends = await Promise.all(tags.map((tag) => this.tokens(tag)));
     const [closing] = ends;
     if (rendering.reasoningStart === "" || !closing) return undefined;
+    const start = await this.tokens(rendering.reasoningStart);
     return {
-      starts: [await this.tokens(rendering.reasoningStart)],
+      starts: [start],
       ends,
-      prefill: await this.tokens(rendering.generationPrompt),
+      // The sampler would take whatever follows the tag for the closing of a small budget, and never force it.
+      prefill: opensReasoning(rendering) ? start : [],
       budget: budget === undefined ? undefined : { tokens: budget, closing },
     };
   }
