@@ -1,10 +1,12 @@
+import { existsSync } from "node:fs";
 import type { ModelSettings } from "../../inference/settings.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import type { ModelSource } from "../../models/resolve.ts";
 import { UserError } from "../../support/errors.ts";
+import { DRAFT } from "./draft.ts";
 import type { Flags } from "./flag.ts";
 import { warnOfIgnored } from "./foreign.ts";
-import { SOURCE } from "./model-flags.ts";
+import { DEVICE, SOURCE } from "./model-flags.ts";
 import { flagSettings } from "./model-settings.ts";
 import { USAGE } from "./parse.ts";
 
@@ -47,6 +49,7 @@ function sources(flags: Flags): [ModelSource, ...ModelSource[]] {
 
 export async function findModel(source: ModelSource, flags: Flags): Promise<ChosenModel> {
   const given = flagSettings(flags);
+  requireFiles(flags, given.adapters);
   const token = flags.get(SOURCE.token);
   if (token) process.env.HF_TOKEN = token;
   if (flags.get(SOURCE.offline)) process.env.HF_HUB_OFFLINE = "1";
@@ -70,4 +73,15 @@ export async function findModel(source: ModelSource, flags: Flags): Promise<Chos
       contextSize: given.contextSize === 0 ? facts.trainedContext || undefined : given.contextSize,
     },
   };
+}
+
+/** A mistyped path should show at once, not after a download and a load. */
+function requireFiles(flags: Flags, adapters: ModelSettings["adapters"]): void {
+  const single = [SOURCE.projector, DRAFT.mtp, DRAFT.dflash, DRAFT.model, DEVICE.routePolicy, DEVICE.layaModel];
+  const files = [
+    ...single.map((flag) => ({ name: flag.name, path: flags.get(flag) })),
+    ...adapters.map(({ path }) => ({ name: SOURCE.adapters.name, path })),
+  ];
+  const missing = files.find(({ path }) => path !== undefined && !existsSync(path));
+  if (missing) throw new UserError(`${missing.path} does not exist: check the path given to ${missing.name}`);
 }
