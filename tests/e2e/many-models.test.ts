@@ -15,7 +15,7 @@ async function states(server: Server): Promise<Record<string, string>> {
   return Object.fromEntries(data.map(({ id, status }) => [id, status.value]));
 }
 
-function complete(server: Server, model: string, max_tokens = 4, prompt = "Hello") {
+async function complete(server: Server, model: string, max_tokens = 4, prompt = "Hello") {
   return server.openai.completions.create({ model, prompt, max_tokens, temperature: 0 });
 }
 
