@@ -1,9 +1,38 @@
-import type { CommandModule } from "yargs";
+import { UserError } from "../support/errors.ts";
+import { findModel } from "./flags/chosen-model.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { DEVICE, MEMORY, SOURCE } from "./flags/model-flags.ts";
+import { USAGE } from "./flags/parse.ts";
+import { toggle } from "./flags/readers.ts";
 
-export const inspect: CommandModule = {
-  command: "inspect",
-  describe: false,
-  handler() {
-    throw new Error("engine inspect is not written yet");
+const OPTIONS = { json: flag("--json", toggle, "Print JSON") };
+
+const { embed, rerank } = SOURCE;
+const { gpuLayers, cpuMoe, cpuMoeLayers } = DEVICE;
+const { contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cacheTypeV } = MEMORY;
+
+export const inspect = flagCommand({
+  name: "inspect",
+  summary: "Show what a model file is, and where it can run",
+  usage: "FILE [flags]",
+  operands: true,
+  flags: {
+    Options: OPTIONS,
+    "For the memory estimate": {
+      ...{ contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cacheTypeV },
+      ...{ gpuLayers, cpuMoe, cpuMoeLayers, embed, rerank },
+    },
   },
-};
+  async run(flags) {
+    const [path, ...more] = flags.operands;
+    if (!path || more.length > 0) throw new UserError("name one model: engine inspect model.gguf", USAGE);
+    const { settings } = await findModel({ path }, flags);
+    const [{ inspectModel }, { describeInspection }] = await Promise.all([
+      import("./inspect/report.ts"),
+      import("./inspect/text.ts"),
+    ]);
+    const report = await inspectModel(settings);
+    console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describeInspection(report));
+  },
+});

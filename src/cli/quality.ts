@@ -1,9 +1,54 @@
-import type { CommandModule } from "yargs";
+import { UserError } from "../support/errors.ts";
+import { readUserText } from "../support/user-text.ts";
+import { findModel, onlySource } from "./flags/chosen-model.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { DEVICE, MEMORY, SOURCE } from "./flags/model-flags.ts";
+import { USAGE } from "./flags/parse.ts";
+import * as read from "./flags/readers.ts";
 
-export const quality: CommandModule = {
-  command: "quality",
-  describe: false,
-  handler() {
-    throw new Error("engine quality is not written yet");
-  },
+const CHUNK_TOKENS = 512;
+
+const OPTIONS = {
+  base: flag("--base", read.text("PATH"), "The model to compare with, such as the F16 file"),
+  text: flag("--text -f", read.path(), "A text for both to read"),
+  chunkTokens: flag("-c --ctx-size", read.integer(4), `Tokens in a chunk of the text (default: ${CHUNK_TOKENS})`),
+  chunks: flag("--chunks", read.integer(1), "Stop after this many chunks"),
+  baseDevice: flag("--base-device", read.text("DEVICE"), "Where the base runs (default: as --device)"),
+  json: flag("--json", read.toggle, "Print JSON"),
+  child: flag("--child", read.toggle),
 };
+
+const { path, repository, token, offline } = SOURCE;
+const { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc } = DEVICE;
+const { flashAttention, cacheTypeK, cacheTypeV, mmap } = MEMORY;
+
+export const quality = flagCommand({
+  name: "quality",
+  summary: "Measure how far a model is from its unquantized base",
+  usage: "-m MODEL --base MODEL --text FILE [flags]",
+  flags: {
+    Model: { path, repository, token, offline },
+    Options: OPTIONS,
+    Devices: { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc, flashAttention, mmap },
+    "KV cache of -m (the base's is f16)": { cacheTypeK, cacheTypeV },
+  },
+  async run(flags) {
+    if (flags.get(OPTIONS.child)) return (await import("../quality/child.ts")).runLogitsChild();
+    const [basePath, textPath] = [flags.get(OPTIONS.base), flags.get(OPTIONS.text)];
+    if (!basePath || !textPath) throw new UserError("give both --base MODEL and --text FILE", USAGE);
+    const text = readUserText(textPath);
+    const { settings: model } = await findModel(onlySource(flags), flags);
+    const { settings: base } = await findModel({ path: basePath }, flags);
+
+    const { describeVerdict, judge } = await import("../quality/judge.ts");
+    const verdict = await judge({
+      model,
+      base: { ...base, cacheTypeK: "f16", cacheTypeV: "f16", device: flags.get(OPTIONS.baseDevice) ?? base.device },
+      text,
+      chunkTokens: flags.get(OPTIONS.chunkTokens) ?? CHUNK_TOKENS,
+      maxChunks: flags.get(OPTIONS.chunks),
+    });
+    console.log(flags.get(OPTIONS.json) ? JSON.stringify(verdict, null, 2) : describeVerdict(verdict));
+  },
+});

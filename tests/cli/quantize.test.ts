@@ -10,11 +10,10 @@ import { HADAMARD_STAMP, rotatedTensors, weightKind } from "../../src/models/had
 import { fileSha256 } from "../../src/support/hash.ts";
 import { latentAttentionModel } from "../models/hadamard/architectures.ts";
 import { quantized } from "../models/hadamard/variants.ts";
+import { PASSAGE } from "../quality/judged.ts";
 import { runEngine, scratchFolder, spawnEngine, until } from "../support/engine.ts";
 import { realCheckpoint, realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-
-const PASSAGE = join(import.meta.dir, "../quality/passage.txt");
 
 async function importanceMatrix(model: string, format: string): Promise<string> {
   const path = join(scratchFolder(), `imatrix.${format}`);

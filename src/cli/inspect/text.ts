@@ -1,0 +1,37 @@
+import { HADAMARD_STAMP } from "../../models/hadamard/stamp.ts";
+import { formatBytes } from "../../support/units.ts";
+import type { Inspection, Placement } from "./report.ts";
+
+type Row = [label: string, value: string];
+
+/** An inspection for people. */
+export function describeInspection(report: Inspection): string {
+  const { architecture, layers, experts, parameters, weightBytes, files, trainedContext, hadamardStamp } = report;
+  const count = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format(parameters);
+  const bits = ((8 * weightBytes) / parameters).toFixed(2);
+  const rows: Row[] = [
+    ["Name", report.name],
+    ["File", files.length > 1 ? `${report.path} (${files.length} shards)` : report.path],
+    ["Architecture", `${architecture}, ${layers} layers${experts > 0 ? `, ${experts} experts` : ""}`],
+    ["Weights", `${count} parameters in ${formatBytes(weightBytes)}, ${bits} bits each`],
+    ["Context", trainedContext > 0 ? `trained on ${trainedContext} tokens` : "not stated"],
+    ...report.types.map(({ type, tensors, bytes }, index): Row => {
+      return [
+        index === 0 ? "Types" : "",
+        `${type.padEnd(8)}${formatBytes(bytes).padStart(9)} in ${tensors} tensor${tensors > 1 ? "s" : ""}`,
+      ];
+    }),
+    ["Stamp", hadamardStamp === null ? "none" : `Hadamard-rotated (${HADAMARD_STAMP} = ${hadamardStamp})`],
+    ...report.devices.map((placement): Row => [`On ${placement.device}`, describePlacement(placement)]),
+  ];
+  // The file chooses some of this text, and must not forge a line or drive the terminal.
+  return rows.map(([label, value]) => label.padEnd(14) + value.replace(/\p{Cc}+/gu, " ")).join("\n");
+}
+
+function describePlacement(placement: Placement): string {
+  if (!placement.runs) return `does not run: ${placement.reason}`;
+  const needs = placement.memory.map(
+    ({ pool, bytes, free }) => `${formatBytes(bytes)} of ${pool} (${formatBytes(free)} free)`,
+  );
+  return `runs in ${needs.join(" and ")} at --ctx-size ${placement.contextSize}`;
+}

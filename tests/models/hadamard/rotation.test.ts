@@ -1,0 +1,79 @@
+import { describe, expect, test } from "bun:test";
+import { join } from "node:path";
+import { buildPeer } from "../../../scripts/build/llama.ts";
+import { typed } from "../../../src/models/gguf/metadata.ts";
+import { readGguf } from "../../../src/models/gguf/read.ts";
+import { judged, PASSAGE } from "../../quality/judged.ts";
+import { runEngine } from "../../support/engine.ts";
+import { realModel } from "../../support/real-models.ts";
+import { syntheticModel } from "../../support/synthetic-models.ts";
+import { latentAttentionModel, sharedExpertModel } from "./architectures.ts";
+import { quantized, restamped } from "./variants.ts";
+
+const rotated = (source: string) => quantized(source, "q4_0", "--hadamard");
+
+test("a real model is about as good rotated as in plain Q4_0, and garbage with the rotation withheld", async () => {
+  const { path: base } = await realModel("chat", "F16");
+  const [h32, plain] = [await rotated(base), await quantized(base, "q4_0")];
+  const typesOf = async (path: string) => new Map((await readGguf(path)).tensors.map(({ name, type }) => [name, type]));
+  expect(await typesOf(h32)).toEqual(await typesOf(plain));
+
+  const [ours, reference] = [await judged(h32, base, "-c", "128"), await judged(plain, base, "-c", "128")];
+  expect(ours.klDivergence).toBeLessThan(1.3 * reference.klDivergence);
+
+  const withheld = await judged(await restamped(h32, undefined), base, "-c", "32", "--chunks", "1");
+  expect(withheld.perplexity).toBeGreaterThan(100 * withheld.basePerplexity);
+});
+
+const MODELS = {
+  dense: () => syntheticModel("dense"),
+  moe: () => syntheticModel("moe"),
+  "shared-expert": sharedExpertModel,
+  "delta-net": () => syntheticModel("hybrid"),
+  "delta-net with an MTP layer that is not loaded": () => syntheticModel("hybrid-mtp"),
+  "sliding-window": () => syntheticModel("sliding"),
+};
+
+test.each(Object.entries(MODELS))("a generated model is rotated: %s", async (_, make) => {
+  const base = await make();
+  const h32 = await rotated(base);
+  // Q4_0 costs these models of random weights up to about 0.2.
+  expect((await judged(h32, base, "--chunks", "1")).klDivergence).toBeLessThan(0.3);
+  expect((await judged(await restamped(h32, undefined), base, "--chunks", "1")).klDivergence).toBeGreaterThan(1);
+});
+
+// Without a GPU, GGML_VK_VISIBLE_DEVICES=0 runs these on a software device, in a few minutes.
+const probe = await runEngine(["inspect", await syntheticModel("dense"), "--json"]);
+const hasVulkan = JSON.parse(probe.stdout).devices.some(
+  ({ device, runs }: { device: string; runs: boolean }) => device === "vulkan" && runs,
+);
+
+// A few tokens and many are rotated by different kernels.
+describe.skipIf(!hasVulkan).each(["8", "128"])("in batches of %s tokens", (tokens) => {
+  test.each(["shared-expert", "delta-net"] as const)("Vulkan agrees with the CPU on a %s model", async (name) => {
+    const h32 = await rotated(await MODELS[name]());
+    const verdict = await judged(h32, h32, "--device", "vulkan", "--base-device", "cpu", "-c", tokens, "--chunks", "3");
+    expect(verdict).toMatchObject({ device: "Vulkan0", baseDevice: "CPU" });
+    expect(verdict.klDivergence).toBeLessThan(0.02);
+  });
+});
+
+describe("the runtime itself refuses", () => {
+  /** What llama.cpp's own tool, on the patched library and with none of our checks, says of a file. */
+  async function complaint(model: string): Promise<string> {
+    const tool = join(await buildPeer(), "llama-perplexity");
+    const child = Bun.spawn([tool, "-m", model, "-f", PASSAGE, "-t", "1", "-dev", "none"], { stderr: "pipe" });
+    expect(await child.exited).not.toBe(0);
+    return child.stderr.text();
+  }
+
+  test.each([typed.i32(64), typed.string("32")])("the stamp %j", async (stamp) => {
+    const model = await restamped(await syntheticModel("dense"), stamp);
+    expect(await complaint(model)).toContain("unknown Hadamard stamp");
+  });
+
+  test("a rotated weight that the graph would miss", async () => {
+    const model = await restamped(await latentAttentionModel(), typed.i32(32), "blk.0.attn_kv_b.weight");
+    expect(await complaint(model)).toContain("'blk.0.attn_kv_b.weight' is consumed without its activation transform");
+  });
+});
