@@ -1,10 +1,10 @@
 import { describe, expect, test } from "bun:test";
 import { freePort, runEngine, spawnEngine, until } from "../support/engine.ts";
-import { realModel } from "../support/real-models.ts";
+import { REAL_MODELS, realCheckpoint, realModel, TEST_HUB_CACHE } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
-const env = { LLAMA_ARG_THREADS: "1" };
+const env = { LLAMA_ARG_THREADS: "1", HF_HUB_CACHE: TEST_HUB_CACHE };
 const messages = [{ role: "user", content: "Hello" }];
 
 /** Starts the executable with exactly these arguments, as Lemonade does, and polls until it is ready. */
@@ -73,6 +73,15 @@ describe("the llamacpp recipe", () => {
     const overflow = await backend.post("/v1/completions", { prompt: "x".repeat(3000) });
     expect(overflow).toEqual({ status: 400, text: expect.stringContaining("exceeds the available context size") });
     expect((await backend.stop()).match(/^warning.*/gm)).toEqual([expect.stringContaining("--context-shift, --keep")]);
+  });
+
+  test("-hf REPO:QUANT in place of -m", async () => {
+    await realCheckpoint("chat");
+    using backend = await launch((port) => ["-hf", `${REAL_MODELS.chat}:Q8_0`, "--ctx-size", "512", "--port", port]);
+    const question = [{ role: "user", content: "What is the capital of France?" }];
+    const reply = await backend.json("/v1/chat/completions", { messages: question, max_tokens: 12, temperature: 0 });
+    expect(reply.choices[0].message.content).toContain("Paris");
+    await backend.stop();
   });
 
   test("a huge --ctx-size is lowered, and the log says so", async () => {
