@@ -21,6 +21,10 @@ int32_t engine_quantize(const char* source, const char* output, int32_t file_typ
         parameters.allow_requantize = true;
         parameters.imatrix = importance.empty() ? nullptr : entries.data();
         parameters.max_buf_size = engine::SLAB_BYTES;
-        if (llama_model_quantize(source, output, &parameters) != 0) throw std::runtime_error(log.cause);
+        if (llama_model_quantize(source, output, &parameters) == 0) return;
+        // All that llama.cpp says of a failed write is the name of the stream's exception.
+        const bool unwritten = log.cause.find("iostream error") != std::string::npos;
+        throw std::runtime_error(unwritten ? "the file cannot be written: check its folder's free space and permissions"
+                                           : log.cause);
     });
 }

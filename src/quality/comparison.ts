@@ -61,10 +61,22 @@ interface Distribution {
   top: number;
 }
 
+/** Most of a vocabulary has a log-probability below this, and `exp` is what a comparison spends its time on. */
+const NEGLIGIBLE = -30;
+
 function distribution(logits: Float32Array): Distribution {
-  const highest = logits.reduce((most, logit) => Math.max(most, logit));
-  const total = logits.reduce((sum, logit) => sum + Math.exp(logit - highest), 0);
-  return { logits, logTotal: highest + Math.log(total), top: logits.indexOf(highest) };
+  let [top, highest, total] = [0, Number.NEGATIVE_INFINITY, 0];
+  for (let token = 0; token < logits.length; token++) {
+    const logit = logits[token] ?? Number.NaN;
+    if (logit <= highest) continue;
+    top = token;
+    highest = logit;
+  }
+  for (let token = 0; token < logits.length; token++) {
+    const relative = (logits[token] ?? Number.NaN) - highest;
+    total += relative < NEGLIGIBLE ? 0 : Math.exp(relative);
+  }
+  return { logits, logTotal: highest + Math.log(total), top };
 }
 
 function logProbability({ logits, logTotal }: Distribution, token: number): number {
@@ -75,9 +87,8 @@ function klDivergence(truth: Distribution, estimate: Distribution): number {
   let sum = 0;
   for (let token = 0; token < truth.logits.length; token++) {
     const expected = logProbability(truth, token);
-    const probability = Math.exp(expected);
-    // A suppressed token has a logit of minus infinity on both sides, and counts for nothing.
-    if (probability !== 0) sum += probability * (expected - logProbability(estimate, token));
+    if (expected < NEGLIGIBLE) continue;
+    sum += Math.exp(expected) * (expected - logProbability(estimate, token));
   }
   return Math.max(0, sum);
 }
