@@ -5,11 +5,16 @@ import { NativeError } from "../../runtime/library.ts";
 import type { CachedPrompt } from "../../scheduler/pool.ts";
 import { positionAt } from "../../scheduler/spans.ts";
 import type { Block, Operation, Plan, Transfer } from "../../scheduler/types.ts";
+import type { ImageFeed } from "./vision/image-feed.ts";
 
 /** What a device needs to know of the requests in a plan. */
 export interface RequestState {
   samplerOf(id: number): Sampler;
+  imagesOf(id: number): Pick<ImageFeed, "place">;
 }
+
+/** A context, alone or with its drafter's. */
+export type Slots = Pick<Context, "step" | "copy" | "trim" | "stateSize" | "save" | "load">;
 
 /** Carries out the scheduler's plans on a context. */
 export class Device {
@@ -17,13 +22,16 @@ export class Device {
 
   /** `scratch` is a slot that the scheduler does not know of. It is empty between calls. */
   constructor(
-    private readonly context: Context,
+    private readonly context: Slots,
     private readonly options: { scratch: number; store?: PromptStore },
   ) {}
 
   run({ operations, transfer, chunks }: Plan, requests: RequestState): { transferred: boolean; picked: Picked[] } {
     this.apply(operations);
-    const transferred = transfer !== undefined && this.transfer(transfer);
+    const transferred =
+      transfer?.kind === "span"
+        ? requests.imagesOf(transfer.id).place(transfer, chunks.length === 0)
+        : transfer !== undefined && this.restore(transfer);
     const batch = chunks.map((chunk) => ({
       ...chunk,
       sampler: chunk.samples ? requests.samplerOf(chunk.id) : undefined,
@@ -73,8 +81,7 @@ export class Device {
     }
   }
 
-  private transfer(transfer: Transfer): boolean {
-    if (transfer.kind === "span") throw new Error("this model sees no images");
+  private restore(transfer: Extract<Transfer, { kind: "restore" }>): boolean {
     const { scratch, store } = this.options;
     const state = store?.read(transfer.block);
     if (!state) return false;

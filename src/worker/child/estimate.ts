@@ -7,7 +7,10 @@ import { Model, type NativeModelFacts } from "../../runtime/core/model.ts";
 import { type MemoryUse, memoryUse } from "../../runtime/memory/memory.ts";
 import type { Job } from "../protocol.ts";
 import type { OpenDevices } from "./devices.ts";
-import { contextOptions, modelOptions, usableLength } from "./sizing.ts";
+import { chooseDrafter } from "./draft/choice.ts";
+import { Pairing } from "./draft/pairing.ts";
+import { type Companions, contextOptions, modelOptions, usableLength } from "./sizing.ts";
+import { chooseProjector } from "./vision/choice.ts";
 
 /** Without `--ctx-size`: room for an agent's long session, without taking memory for a million tokens. */
 const DEFAULT_CONTEXT = { generate: 65_536, embed: 8192, rerank: 8192 };
@@ -19,26 +22,28 @@ const LEAST_CONTEXT = 2048;
 export async function estimate(
   job: Job,
   devices: OpenDevices,
-): Promise<{ memory: MemoryPlan; options: ContextOptions }> {
+): Promise<{ memory: MemoryPlan; options: ContextOptions; companions: Companions }> {
   const { settings } = job;
-  using model = Model.load(devices.core, { ...modelOptions(job, devices), only: "sizes" });
+  const companions = { drafter: await chooseDrafter(job), projector: await chooseProjector(job, devices) };
+  const sizes = { ...modelOptions(job, devices, companions), only: "sizes" } as const;
+  using model = Model.load(devices.core, sizes);
+  using pairing = companions.drafter && new Pairing(job, companions.drafter, model, sizes);
   const expands = quantizesKv(settings) && devices.offload.length > 0;
   const scratchPerCell = expands ? attentionScratchPerCell((await readGguf(settings.path)).metadata) : 0;
   const { name: device } = devices.offload.at(-1) ?? devices.main;
-  const extraFiles = [settings.projector?.path, "path" in settings.draft ? settings.draft.path : undefined];
-  const extraWeights = [...extraFiles, ...settings.adapters.map(({ path }) => path)].reduce(
-    (bytes, path) => bytes + (path ? Bun.file(path).size : 0),
-    0,
-  );
+  const optionsAt = (cells: number) => contextOptions(job, model.facts, cells, companions);
 
   function usesAt(cells: number): MemoryUse[] {
-    const extra = { device, weights: extraWeights, kv: 0, scratch: cells * scratchPerCell };
+    const extras = [
+      { device, weights: sizeOf(settings.adapters), kv: 0, scratch: cells * scratchPerCell },
+      ...(companions.projector?.uses ?? []),
+    ];
     // A runtime that cannot report its buffers is known to need the weights at least.
     if (!job.target.runtime.manifest.capabilities.includes("memory")) {
-      return [{ ...extra, weights: extra.weights + job.model.weightBytes }];
+      return [{ device, weights: job.model.weightBytes + sizeOf([companions.drafter]), kv: 0, scratch: 0 }, ...extras];
     }
-    using context = new Context(model, { ...contextOptions(job, model.facts, cells), threads: 1, samplingThreads: 1 });
-    return [...memoryUse(context), extra];
+    using context = new Context(model, { ...optionsAt(cells), threads: 1, samplingThreads: 1 });
+    return [...memoryUse(context), ...(pairing?.usesBeside(context) ?? []), ...extras];
   }
 
   const memory = fitContext({
@@ -49,7 +54,11 @@ export async function estimate(
     host: hostMemory(),
     reservedRam: settings.cacheRam ?? 0,
   });
-  return { memory, options: contextOptions(job, model.facts, memory.contextSize) };
+  return { memory, options: optionsAt(memory.contextSize), companions };
+}
+
+function sizeOf(files: ({ path?: string } | undefined)[]): number {
+  return files.reduce((bytes, file) => bytes + (file?.path ? Bun.file(file.path).size : 0), 0);
 }
 
 /** A context that the model can use is taken as given. Launchers also ask for absurd ones, which mean "plenty". */

@@ -2,15 +2,19 @@ import { openPromptStore } from "../../cache/open.ts";
 import type { Vocabulary } from "../../inference/vocabulary.ts";
 import { type MemoryPlan, RAM } from "../../models/fit.ts";
 import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { DraftedContext } from "../../runtime/draft/drafted-context.ts";
+import type { Projector } from "../../runtime/vision/projector.ts";
 import type { Drafter } from "../../scheduler/chunks.ts";
 import { stepCost } from "../../scheduler/draft-sizes.ts";
 import { NgramDrafter } from "../../scheduler/ngram-drafter.ts";
 import { Scheduler } from "../../scheduler/scheduler.ts";
-import { UserError } from "../../support/errors.ts";
+import type { RequestError } from "../../support/errors.ts";
 import { GiB } from "../../support/units.ts";
+import { faultOf } from "../calls.ts";
 import type { FromWorker, Job } from "../protocol.ts";
 import { Archiver } from "./archiver.ts";
 import { Device } from "./device.ts";
+import { ModelDrafter } from "./draft/model-drafter.ts";
 import { GenerationLoop } from "./generation-loop.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
@@ -26,6 +30,8 @@ const NGRAM_DRAFT_TOKENS = 23;
 interface Setting {
   job: Job;
   context: Context;
+  drafted?: DraftedContext;
+  projector?: Projector;
   options: ContextOptions;
   vocabulary: Vocabulary;
   memory: MemoryPlan;
@@ -34,7 +40,8 @@ interface Setting {
 }
 
 /** Puts together the scheduler, the device and the caches of a model that generates. */
-export async function assembleGenerationLoop({ job, context, options, vocabulary, memory, warmUp, send }: Setting) {
+export async function assembleGenerationLoop(setting: Setting) {
+  const { job, context, drafted, projector, options, vocabulary, memory, warmUp, send } = setting;
   const { settings } = job;
   const ram = memory.needs.find(({ pool }) => pool === RAM);
   const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
@@ -44,10 +51,12 @@ export async function assembleGenerationLoop({ job, context, options, vocabulary
   const store = limits.shares
     ? await openPromptStore({ ...job, ram: settings.cacheRam ?? spareRam, snapshots: limits.checkpoints !== undefined })
     : undefined;
-  const scheduler = new Scheduler(limits, { archive: store, drafter: drafterFor(job, context) });
-  const device = new Device(context, { scratch: limits.slots, store });
+  const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context);
+  const scheduler = new Scheduler(limits, { archive: store, drafter });
+  const device = new Device(drafted ?? context, { scratch: limits.slots, store });
   const archiver = store && new Archiver(scheduler, device, store, limits.cells);
-  const requests = new Requests(context.model, vocabulary);
+  const refuse = (id: number, error: RequestError) => send({ type: "refused", id, fault: faultOf(error) });
+  const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
   return new GenerationLoop({
     scheduler,
     device,
@@ -67,11 +76,10 @@ function checkpointsIn(bytes: number, { model }: Context, { slots }: ContextOpti
   return Math.max(CHECKPOINTS.least, Math.min(CHECKPOINTS.most, Math.floor(bytes / Math.max(bound, 1))));
 }
 
-function drafterFor({ settings, target, model }: Job, context: Context): Drafter | undefined {
+function ngramDrafter({ settings, target, model }: Job, context: Context): Drafter | undefined {
   const { draft } = settings;
   // A recurrent state cannot take a rejected draft back.
-  if (draft.kind === "none" || context.model.facts.recurrent) return undefined;
-  if (draft.kind !== "ngram") throw new UserError("drafting with a model is not available");
+  if (draft.kind !== "ngram" || context.model.facts.recurrent) return undefined;
   const costs = target.profile.stepCosts[model.experts > 0 ? "experts" : "dense"];
   return new NgramDrafter(draft.maxTokens ?? NGRAM_DRAFT_TOKENS, (tokens) => stepCost(costs, tokens));
 }

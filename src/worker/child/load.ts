@@ -6,12 +6,16 @@ import { Model } from "../../runtime/core/model.ts";
 import { UserError } from "../../support/errors.ts";
 import type { FromWorker, Job, Loaded } from "../protocol.ts";
 import { openDevices } from "./devices.ts";
+import { rehearseDrafter } from "./draft/model-drafter.ts";
+import { Pairing } from "./draft/pairing.ts";
 import { EmbeddingLoop } from "./embedding-loop.ts";
 import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
 import { modelOptions, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
+import { loadProjector } from "./vision/choice.ts";
+import { rehearseProjector } from "./vision/image-feed.ts";
 import { planWarmUp, warmthOf } from "./warm-plan.ts";
 import { WarmUp } from "./warm-up.ts";
 
@@ -24,12 +28,15 @@ export interface Outlet {
 /** Loads a job's model, for as long as the process lives, and makes the loop that runs it. */
 export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Promise<{ loaded: Loaded; loop: Loop }> {
   const devices = openDevices(job.target, job.settings.rpc);
-  const { memory, options } = await estimate(job, devices);
-  const model = Model.load(devices.core, modelOptions(job, devices));
-  startTokenizerThread(model, outlet.die);
+  const { memory, options, companions } = await estimate(job, devices);
+  const weights = modelOptions(job, devices, companions);
+  const model = Model.load(devices.core, weights);
+  const projector = companions.projector && loadProjector(companions.projector, model);
+  startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, outlet.die);
   const context = new Context(model, options);
   requireTask(job, context);
   if (job.selfTest) selfTest(context);
+  const drafted = companions.drafter && new Pairing(job, companions.drafter, model, weights).attach(context);
 
   const generates = job.settings.task === "generate";
   const vocabulary = new Vocabulary(model.vocabulary());
@@ -41,13 +48,27 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
     generates,
     pooling: generates ? undefined : context.facts.pooling,
     embeddingSize: model.facts.embeddingSize,
-    seesImages: false,
+    seesImages: projector !== undefined,
     templates: model.facts.templates,
   };
   const plan = await planWarmUp(job, devices, options);
-  const warmUp = plan && new WarmUp(plan, context, options, job.settings.warm !== "off");
+  const rehearsals = {
+    drafter: drafted && (() => rehearseDrafter(drafted)),
+    projector: projector && (() => rehearseProjector(projector, { context, drafted })),
+  };
+  const warmUp = plan && new WarmUp(plan, context, options, job.settings.warm !== "off", rehearsals);
   const loop = generates
-    ? await assembleGenerationLoop({ job, context, options, vocabulary, memory, warmUp, send: outlet.send })
+    ? await assembleGenerationLoop({
+        job,
+        context,
+        drafted,
+        projector,
+        options,
+        vocabulary,
+        memory,
+        warmUp,
+        send: outlet.send,
+      })
     : new EmbeddingLoop(context, { warmUp, send: outlet.send });
   const deviceDescription = devices.main.description;
   return { loop, loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan) } };

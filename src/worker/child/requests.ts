@@ -4,12 +4,14 @@ import type { Model } from "../../runtime/core/model.ts";
 import { Sampler } from "../../runtime/core/sampler.ts";
 import type { Request } from "../../scheduler/types.ts";
 import type { RequestState } from "./device.ts";
+import { ImageFeed, type Sight } from "./vision/image-feed.ts";
 
 interface Entry {
   generation: Generation;
   /** Tokens that an earlier worker generated. */
   generated: number[];
   sampler?: Sampler;
+  images?: ImageFeed;
 }
 
 /** The native side of each generation. It is made when first needed, so a long queue holds none. */
@@ -20,6 +22,7 @@ export class Requests implements RequestState {
   constructor(
     private readonly model: Model,
     private readonly vocabulary: Vocabulary,
+    private readonly sight?: Sight,
   ) {
     for (let token = 0; token < vocabulary.size; token++)
       if (vocabulary.isEnd(token)) this.endBans.push([token, -Infinity]);
@@ -50,7 +53,15 @@ export class Requests implements RequestState {
     return entry.sampler;
   }
 
+  imagesOf(id: number): ImageFeed {
+    if (!this.sight) throw new Error("this model sees no images");
+    const entry = this.entry(id);
+    entry.images ??= new ImageFeed(this.sight, entry.generation.prompt.images);
+    return entry.images;
+  }
+
   remove(id: number): void {
+    this.entries.get(id)?.images?.[Symbol.dispose]();
     this.entries.get(id)?.sampler?.[Symbol.dispose]();
     this.entries.delete(id);
   }

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import type { DeviceProfile } from "../../inference/profile.ts";
+import type { ModelSettings } from "../../inference/settings.ts";
 import { quantizesKv } from "../../models/attention-scratch.ts";
 import type { Context, ContextOptions } from "../../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../../runtime/core/model.ts";
@@ -9,6 +10,8 @@ import { UserError } from "../../support/errors.ts";
 import { ladderOf } from "../../warmup/shapes.ts";
 import type { Job } from "../protocol.ts";
 import type { OpenDevices } from "./devices.ts";
+import type { DrafterChoice } from "./draft/choice.ts";
+import type { ProjectorChoice } from "./vision/choice.ts";
 
 /** llama.cpp's limit on sequence ids. One of ours is scratch. */
 const MOST_SLOTS = 256;
@@ -19,20 +22,32 @@ const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
 /** The most inputs in one batch of an embedding model. */
 export const EMBEDDING_SLOTS = 64;
 
-/** The most rows of logits that drafts add to a step. */
+/** The most rows of logits that drafts add to a step, unless a drafting model needs more. */
 const DRAFT_ROWS = 48;
 
 /** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
 const DEQUANTIZE_ONCE_TOKENS = 64;
 
-export function modelOptions({ settings }: Job, { offload }: OpenDevices): ModelOptions {
-  return { ...settings, devices: offload.map(({ name }) => name) };
+/** The models that run beside a job's own. */
+export interface Companions {
+  drafter?: DrafterChoice;
+  projector?: ProjectorChoice;
+}
+
+export function modelOptions({ settings }: Job, { offload }: OpenDevices, { drafter }: Companions = {}): ModelOptions {
+  return { ...settings, devices: offload.map(({ name }) => name), mtp: drafter !== undefined && !drafter.path };
 }
 
 /** The context for a job, given its cells. The estimate and the real load both come from here. */
-export function contextOptions({ settings, target }: Job, model: NativeModelFacts, cells: number): ContextOptions {
+export function contextOptions(
+  job: Job,
+  model: NativeModelFacts,
+  cells: number,
+  { drafter, projector }: Companions = {},
+): ContextOptions {
+  const { settings } = job;
   const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
-  const common = { cells, flashAttention, cacheTypeK, cacheTypeV, rope, threads: settings.threads ?? physicalCores() };
+  const common = { cells, flashAttention, cacheTypeK, cacheTypeV, rope, threads: threadCount(settings) };
   if (settings.task !== "generate") {
     // An input must sit whole in one micro-batch.
     const pooling = settings.task === "rerank" ? "rank" : (settings.pooling ?? "model");
@@ -42,12 +57,14 @@ export function contextOptions({ settings, target }: Job, model: NativeModelFact
   if (parallel >= MOST_SLOTS) throw new UserError(`--parallel is ${parallel} and can be ${MOST_SLOTS - 1} at most`);
   const spare = SPARE_SLOTS[needsCheckpoints(model) ? "checkpointed" : "plain"];
   const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
-  const wanted = Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
   // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
-  const batchSize = Math.max(wanted, slots);
-  const outputs = Math.min(batchSize, Math.max(slots, parallel + (settings.draft.kind === "none" ? 0 : DRAFT_ROWS)));
+  const batchSize = Math.max(wantedBatchSize(job), slots, projector?.wholeCells ?? 0);
+  const draftTokens = drafter?.maxTokens ?? 0;
+  const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
+  const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
   const samplingThreads = Math.min(parallel, 8, availableParallelism());
-  return { ...common, unifiedKv, slots, batchSize, outputs, samplingThreads };
+  const rollback = model.recurrent ? drafter?.maxTokens : undefined;
+  return { ...common, unifiedKv, slots, batchSize, outputs, rollback, samplingThreads };
 }
 
 /** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
@@ -55,7 +72,7 @@ export function schedulerLimits(job: Job, context: Context, options: ContextOpti
   const { settings, target } = job;
   const { shapes } = target.profile;
   const shares = options.unifiedKv !== false;
-  const batchSize = Math.min(context.facts.batchSize, settings.microBatchSize ?? Infinity, settings.batchSize);
+  const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(job));
   return {
     cells: shares ? context.facts.cells : Infinity,
     slots: shares ? options.slots - 1 : options.slots,
@@ -84,7 +101,16 @@ export function usableLength({ settings }: Job, model: NativeModelFacts): number
   return stretched || model.trainedContext === 0 ? Infinity : model.trainedContext;
 }
 
-function needsCheckpoints(model: NativeModelFacts): boolean {
+export function threadCount({ threads }: ModelSettings): number {
+  return threads ?? physicalCores();
+}
+
+function wantedBatchSize({ settings, target }: Job): number {
+  return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
+}
+
+/** Whether a slot cannot drop just any suffix. */
+export function needsCheckpoints(model: NativeModelFacts): boolean {
   return model.recurrent || model.slidingWindow > 0;
 }
 

@@ -1,0 +1,67 @@
+#include <cstdlib>
+
+#include "drafter.h"
+#include "log.h"
+
+namespace engine {
+
+namespace {
+
+bool is_recurrent(const llama_model* model) { return llama_model_is_recurrent(model) || llama_model_is_hybrid(model); }
+
+}  // namespace
+
+Drafter::Drafter(Context& target, const Model& model, const Options& options)
+    : target_(target), own_(model, 1), carried_to_(target.params.n_seq_max) {
+    if (std::getenv("ENGINE_VERBOSE") == nullptr) common_log_set_verbosity_thold(-1);
+    const auto type = common_speculative_type_from_name(options.text("type"));
+    const bool standalone = type == COMMON_SPECULATIVE_TYPE_DRAFT_SIMPLE;
+    if (standalone && !common_speculative_are_compatible(target.model.llama.get(), model.llama.get())) {
+        throw std::runtime_error("their vocabularies differ");
+    }
+
+    common_params_speculative params;
+    params.types = {type};
+    options.assign("n_max", params.draft.n_max);
+    options.assign("p_min", params.draft.p_min);
+    // The device would sample for every slot in each call, the cached ones too.
+    params.draft.backend_sampling = false;
+    recurrent_ = standalone && is_recurrent(model.llama.get());
+    create_context(type, params.draft.n_max, options.number("checkpoints") != 0);
+    if (options.number("sizes_only") != 0) return;
+
+    params.draft.ctx_tgt = target.llama.get();
+    params.draft.ctx_dft = own_.llama.get();
+    speculative_.reset(common_speculative_init(params, target.params.n_seq_max));
+    if (!speculative_) throw std::runtime_error("this runtime has no " + options.text("type"));
+    batch_ = common_batch(target.llama.get());
+    // Memory that can always be trimmed saves all of itself whatever the flags.
+    checkpointed_ =
+        recurrent_ || llama_state_seq_get_size_ext(own_.llama.get(), 0, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY) !=
+                          llama_state_seq_get_size_ext(own_.llama.get(), 0, 0);
+}
+
+void Drafter::create_context(common_speculative_type type, int32_t most, bool checkpoints) {
+    auto& params = own_.params = target_.params;
+    const uint32_t draft_cells = params.n_seq_max * (most + 1);
+    const bool block = type == COMMON_SPECULATIVE_TYPE_DRAFT_DFLASH || type == COMMON_SPECULATIVE_TYPE_DRAFT_DSPARK;
+    // A draft is made in full before it is cut to the room that the target has.
+    params.n_ctx = llama_n_ctx(target_.llama.get()) + draft_cells;
+    params.n_batch = params.n_ubatch = std::max(llama_n_ubatch(target_.llama.get()), draft_cells);
+    params.n_outputs_max = block ? draft_cells : params.n_seq_max;
+    params.n_rs_seq = recurrent_ ? most : 0;
+    params.type_k = params.type_v = GGML_TYPE_F16;
+    // Without the target's checkpoints, a window could not go back to a shared prefix.
+    params.swa_full = !checkpoints;
+    params.ctx_other = target_.llama.get();
+    if (type == COMMON_SPECULATIVE_TYPE_DRAFT_MTP) params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
+
+    own_.llama.reset(llama_init_from_model(own_.model.llama.get(), params));
+    if (!own_.llama) throw std::runtime_error("its context cannot be created (--verbose shows why)");
+    if (recurrent_ && (!checkpoints || llama_n_rs_seq(own_.llama.get()) == 0)) {
+        throw std::runtime_error("its recurrent state cannot go back with the model's");
+    }
+    if (target_.cpu_threads) llama_attach_threadpool(own_.llama.get(), target_.cpu_threads.get(), nullptr);
+}
+
+}  // namespace engine

@@ -1,0 +1,99 @@
+#include "drafter.h"
+
+#include <algorithm>
+
+namespace engine {
+
+namespace {
+
+bool allows_gaps(const llama_model* model) {
+    const auto rope = llama_model_rope_type(model);
+    return rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE;
+}
+
+}  // namespace
+
+void Drafter::follow_tokens() {
+    const llama_batch computed = target_.batch.view();
+    batch_.clear();
+    for (int32_t row = 0; row < computed.n_tokens; ++row) {
+        const int32_t slot = computed.seq_id[row][0];
+        if (row == 0 || slot != computed.seq_id[row - 1][0]) line_up(slot, computed.pos[row]);
+        batch_.add(known(computed.token[row]), computed.pos[row], slot, computed.logits[row]);
+        carried_to_[slot] = computed.pos[row] + 1;
+    }
+    if (!common_speculative_process(speculative_.get(), batch_)) {
+        throw std::runtime_error("the drafter failed to compute a batch");
+    }
+}
+
+bool Drafter::follow_image(const mtmd_helper_embd_batch& rows, llama_pos start, llama_pos end) {
+    if (carried_to_[rows.seq_id] == start || carried_to_[rows.seq_id] == end) carried_to_[rows.seq_id] = rows.pos[0];
+    line_up(rows.seq_id, rows.pos[0]);
+    batch_.clear();
+    const size_t width = rows.n_embd;
+    for (int32_t row = 0; row < rows.n_tokens; ++row) {
+        llama_pos position[GGML_MROPE_SECTIONS] = {};
+        for (int32_t axis = 0; axis < rows.n_pos; ++axis) position[axis] = rows.pos[axis * rows.n_tokens + row];
+        batch_.add_embd({rows.embd + row * width, 1, width}, position, rows.seq_id, false);
+    }
+    carried_to_[rows.seq_id] = end;
+    return common_speculative_process(speculative_.get(), batch_);
+}
+
+void Drafter::accept(int32_t slot, int32_t accepted, llama_pos end) {
+    common_speculative_accept(speculative_.get(), slot, accepted);
+    carried_to_[slot] = end;
+    trim(slot, end);
+}
+
+std::vector<llama_tokens> Drafter::propose(const std::vector<Tip>& tips) {
+    constexpr auto partial = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
+    const llama_tokens unused_prompt;
+    std::vector<llama_tokens> drafts(tips.size());
+    // Tokens that were computed one at a time cannot be taken back from a recurrent state.
+    std::vector<std::vector<uint8_t>> before(tips.size());
+    for (size_t index = 0; index < tips.size(); ++index) {
+        const Tip& tip = tips[index];
+        auto& request = common_speculative_get_draft_params(speculative_.get(), tip.slot);
+        request.drafting = true;
+        request.n_max = tip.most;
+        request.pos0 = tip.position;
+        request.id_last = known(tip.token);
+        request.prompt = &unused_prompt;
+        request.result = &drafts[index];
+        if (!recurrent_) continue;
+        before[index].resize(llama_state_seq_get_size_ext(own_.llama.get(), tip.slot, partial));
+        llama_state_seq_get_data_ext(own_.llama.get(), before[index].data(), before[index].size(), tip.slot, partial);
+    }
+    common_speculative_draft(speculative_.get());
+
+    const auto foreign = [size = llama_vocab_n_tokens(target_.model.vocab())](llama_token token) {
+        return token < 0 || token >= size;
+    };
+    for (size_t index = 0; index < tips.size(); ++index) {
+        const auto& state = before[index];
+        if (recurrent_)
+            llama_state_seq_set_data_ext(own_.llama.get(), state.data(), state.size(), tips[index].slot, partial);
+        trim_own(tips[index].slot, tips[index].position);
+        drafts[index].erase(std::find_if(drafts[index].begin(), drafts[index].end(), foreign), drafts[index].end());
+    }
+    return drafts;
+}
+
+void Drafter::line_up(int32_t slot, llama_pos position) {
+    // A shared prefix that ends before its source does has no hidden state kept for it.
+    if (carried_to_[slot] != position) {
+        common_speculative_set_state(speculative_.get(), slot, std::vector<uint8_t>(carried(slot).size()));
+    }
+    // An image under M-RoPE leaves a gap in the positions, which other models refuse.
+    const bool gap = llama_memory_seq_pos_max(own_.memory(), slot) + 1 < position;
+    if (gap && !allows_gaps(own_.model.llama.get())) trim_own(slot, 0);
+}
+
+// Vocabularies that agree may still be padded to different sizes.
+llama_token Drafter::known(llama_token token) const {
+    return token < llama_vocab_n_tokens(own_.model.vocab()) ? token : 0;
+}
+
+}  // namespace engine

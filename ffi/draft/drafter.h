@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "core/context.h"
+#include "core/options.h"
+#include "follower.h"
+#include "speculative.h"
+
+namespace engine {
+
+// A second context whose slots mirror the target's. Whatever it gets wrong costs speed alone, so where it cannot
+// keep up with a slot it forgets that slot and goes on from there.
+class Drafter final : public Follower {
+  public:
+    struct Tip {
+        int32_t slot;
+        llama_pos position;
+        llama_token token;
+        int32_t most;
+    };
+
+    Drafter(Context& target, const Model& model, const Options& options);
+
+    Context& context() { return own_; }
+
+    void follow_tokens();
+    bool follow_image(const mtmd_helper_embd_batch& rows, llama_pos start, llama_pos end) override;
+    void accept(int32_t slot, int32_t accepted, llama_pos end);
+    std::vector<llama_tokens> propose(const std::vector<Tip>& tips);
+
+    void copy(int32_t from, int32_t to, llama_pos start, llama_pos end);
+    void trim(int32_t slot, llama_pos start);
+    size_t state_size(int32_t slot, bool partial);
+    void save(int32_t slot, bool partial, uint8_t* out, size_t size);
+    void load(int32_t slot, bool partial, const uint8_t* state, size_t size);
+
+  private:
+    struct StateHeader;
+
+    void create_context(common_speculative_type type, int32_t most, bool checkpoints);
+    void line_up(int32_t slot, llama_pos position);
+    void trim_own(int32_t slot, llama_pos start);
+    llama_token known(llama_token token) const;
+    std::vector<uint8_t> carried(int32_t slot) const;
+    StateHeader header_of(int32_t slot, bool partial);
+
+    Context& target_;
+    Context own_;
+    common_speculative_ptr speculative_;
+    common_batch batch_;
+    // MTP carries the target's latest hidden state from one batch to the next. This is the position that each slot's
+    // was meant for.
+    std::vector<llama_pos> carried_to_;
+    // Whether a checkpoint needs a part from this context too.
+    bool checkpointed_ = false;
+    bool recurrent_ = false;
+};
+
+}  // namespace engine

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <mutex>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "mtmd.h"
+
+namespace engine {
+
+struct Projector {
+    mtmd::context_ptr mtmd;
+    // The floats in one cell's embedding.
+    size_t width = 0;
+    // Only the CPU backend is trusted to compute for two threads at once.
+    bool on_cpu = true;
+    // mtmd encodes one tile at a time, into a buffer of its own.
+    std::mutex encoding;
+
+    // Throws if mtmd cannot cut an image into tiles.
+    mtmd::input_chunks_ptr tokenize(const std::vector<mtmd_input_part>& parts) const;
+};
+
+// `what`, and the first cause that mtmd has logged on this thread since the last failure.
+std::runtime_error vision_failure(const std::string& what);
+
+// The pixels of a PNG, JPEG, GIF or BMP file.
+mtmd::bitmap_ptr decode_image(const uint8_t* file, size_t length);
+
+}  // namespace engine
