@@ -61,13 +61,13 @@ JsonObject special_tokens(const llama_vocab* vocab) {
     return special;
 }
 
-// WordPiece vocabularies always put [CLS] and [SEP] around a text, whatever their flags say.
+// WordPiece vocabularies always put [CLS] and [SEP] around a text, whatever their flags say. Their EOS is [SEP].
 JsonObject added_tokens(const llama_vocab* vocab) {
     const bool word_piece = llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_WPM;
     return JsonObject()
         .flag("bos", word_piece || llama_vocab_get_add_bos(vocab))
         .flag("eos", llama_vocab_get_add_eos(vocab))
-        .flag("sep", word_piece || llama_vocab_get_add_sep(vocab));
+        .flag("sep", word_piece ? !llama_vocab_get_add_eos(vocab) : llama_vocab_get_add_sep(vocab));
 }
 
 }  // namespace

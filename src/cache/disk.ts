@@ -107,7 +107,7 @@ export class DiskTier implements Tier {
     // The state of a prompt gives the prompt away.
     await mkdir(this.folder, { recursive: true, mode: 0o700 });
     const write = (path: string, parts: Uint8Array[]) =>
-      writeAtomically(path, (temporary) => writeFile(temporary, parts, { mode: 0o600 }));
+      writeAtomically(path, (temporary) => writeFile(temporary, Buffer.concat(parts), { mode: 0o600 }));
     const header = headerFor(name, state);
     const bytes = header.length + state.length;
     if (bytes > this.roomUntilSweep) {

@@ -19,6 +19,9 @@ const MOST_SLOTS = 256;
 /** Slots beyond `--parallel`, for cached prompts. They are nearly free unless each has a recurrent state or a window. */
 const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
 
+/** Far beyond any model. Even a dry run of a longer context takes minutes. */
+const LONGEST_CONTEXT = 2 ** 22;
+
 /** The most inputs in one batch of an embedding model. */
 export const EMBEDDING_SLOTS = 64;
 
@@ -98,7 +101,7 @@ export function sequencesPerBatch(profile: DeviceProfile): number {
 export function usableLength({ settings }: Job, model: NativeModelFacts): number {
   const { scaling, frequencyBase, frequencyScale } = settings.rope;
   const stretched = (scaling ?? frequencyBase ?? frequencyScale) !== undefined && scaling !== "none";
-  return stretched || model.trainedContext === 0 ? Infinity : model.trainedContext;
+  return stretched || model.trainedContext === 0 ? LONGEST_CONTEXT : model.trainedContext;
 }
 
 export function threadCount({ threads }: ModelSettings): number {
