@@ -7,6 +7,15 @@ import type { Archive, Limits } from "./types.ts";
 /** A shorter common prefix is computed again sooner than it is waited for. */
 const WORTH_WAITING_FOR = 32;
 
+/** Up to this many cells of cached prompts cost a step too little to measure. */
+const HARMLESS_CELLS = 1024;
+
+export interface CacheHelpers {
+  archive?: Archive;
+  /** The length up to which a prompt is quick to compute again. */
+  cheapTokens?(): number;
+}
+
 /** Why a request cannot start: it needs cells, or the prefix that `leader` is computing up to `length`. */
 export type Obstacle = { kind: "cells" } | { kind: "prefix"; leader: Sequence; length: number };
 
@@ -15,17 +24,18 @@ export class Admission {
   constructor(
     private readonly limits: Limits,
     private readonly pool: Pool,
-    private readonly archive?: Archive,
+    private readonly helpers: CacheHelpers,
   ) {}
 
   /** Gives `sequence` a slot, or says what it has to wait for. */
   admit(sequence: Sequence, running: readonly Sequence[]): Obstacle | undefined {
     const { limits, pool } = this;
+    if (running.length === 0) this.clearClutter(sequence);
     let match = pool.longestMatch(sequence, sequence.reusable);
     const obstacle = this.prefixInProgress(sequence, running, match?.length ?? 0);
     if (obstacle) return obstacle;
 
-    const blocks = this.archive?.blocksOf(sequence, match?.length ?? 0, sequence.reusable) ?? [];
+    const blocks = this.helpers.archive?.blocksOf(sequence, match?.length ?? 0, sequence.reusable) ?? [];
     if (blocks[0]) match = pool.longestMatch(sequence, blocks[0].start);
 
     // One spare cell for each running request keeps a newcomer from being preempted at the very next step.
@@ -40,6 +50,18 @@ export class Admission {
     if (limits.checkpoints) sequence.marks = checkpointMarks(sequence, branch);
     pool.shrinkTo(pool.pinnedCells() + limits.idleCells);
     return undefined;
+  }
+
+  /**
+   * Where a step attends over every cell up to the highest in use, a request that starts above old prompts pays for
+   * them to its end. So it starts low if it can. A few shared tokens would hold a high cell, and are not worth it.
+   */
+  private clearClutter(sequence: Sequence): void {
+    const { limits, pool, helpers } = this;
+    if (limits.idleCells === Infinity) return;
+    const match = pool.longestMatch(sequence, sequence.reusable);
+    const kept = match && match.length >= WORTH_WAITING_FOR ? match : undefined;
+    if (pool.usedCells - (kept?.length ?? 0) > HARMLESS_CELLS) pool.dropShorterThan(helpers.cheapTokens?.() ?? 0, kept);
   }
 
   private prefixInProgress(sequence: Sequence, running: readonly Sequence[], cached: number): Obstacle | undefined {

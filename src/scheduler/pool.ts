@@ -115,6 +115,12 @@ export class Pool {
     }
   }
 
+  /** Gives up the cached prompts of fewer than `cells`, but for one that holds `kept`. */
+  dropShorterThan(cells: number, kept?: Reach): void {
+    const spared = kept && this.idleHolders(kept.node)[0];
+    for (const slot of this.idle) if (slot !== spared && this.tree.length(slot) < cells) this.trim(slot, 0);
+  }
+
   /** Most recently used first. */
   cachedPrompts(): CachedPrompt[] {
     return [...this.idle].reverse().flatMap((slot) => {
@@ -138,7 +144,7 @@ export class Pool {
   }
 
   private slotToTakeOver(match: Reach): number | undefined {
-    const [shortest] = this.idleHolders(match.node).sort((a, b) => this.tree.length(a) - this.tree.length(b));
+    const [shortest] = this.idleHolders(match.node);
     if (shortest === undefined || !this.limits.shares) return shortest;
     return match.length >= (1 - TAKEOVER_LOSS) * this.tree.length(shortest) ? shortest : undefined;
   }
@@ -183,8 +189,10 @@ export class Pool {
     this.operations.push({ kind: "forget", checkpoint });
   }
 
+  /** Shortest first. */
   private idleHolders(node: PrefixNode): number[] {
-    return [...node.holders].filter((slot) => this.idle.has(slot));
+    const holders = [...node.holders].filter((slot) => this.idle.has(slot));
+    return holders.sort((a, b) => this.tree.length(a) - this.tree.length(b));
   }
 
   private endsAt(slot: number, { length }: Reach): boolean {

@@ -1,8 +1,8 @@
-import { Admission, type Obstacle } from "./admission.ts";
+import { Admission, type CacheHelpers, type Obstacle } from "./admission.ts";
 import { cutBatch, type Drafter } from "./chunks.ts";
 import { type CachedPrompt, Pool } from "./pool.ts";
 import { Sequence } from "./sequence.ts";
-import type { Advance, Archive, Limits, Operation, Outcome, Plan, Request, Transfer } from "./types.ts";
+import type { Advance, Limits, Operation, Outcome, Plan, Request, Transfer } from "./types.ts";
 
 /** Decides what each step computes. It has no clock and does no I/O: `plan`, run the plan, `commit`. */
 export class Scheduler {
@@ -18,10 +18,10 @@ export class Scheduler {
 
   constructor(
     private readonly limits: Limits,
-    private readonly helpers: { archive?: Archive; drafter?: Drafter } = {},
+    private readonly helpers: CacheHelpers & { drafter?: Drafter } = {},
   ) {
     this.pool = new Pool(limits);
-    this.admission = new Admission(limits, this.pool, helpers.archive);
+    this.admission = new Admission(limits, this.pool, helpers);
   }
 
   get load(): { running: number; waiting: number; usedCells: number } {

@@ -32,7 +32,7 @@ export interface Limits {
   shares: boolean;
   /** Recurrent and sliding-window state cannot drop a suffix. It goes back only to a checkpoint, of which this many are kept. */
   checkpoints?: number;
-  /** Cached cells slow every step down, so no more than this many stay once a request is admitted. */
+  /** Where cached cells slow every step down: the most that stay once a request is admitted. Else `Infinity`. */
   idleCells: number;
   batchSize: number;
   /** The batch size while any request is decoding, which bounds the gaps in its stream. */

@@ -1,8 +1,9 @@
 import type { PromptStore } from "../../cache/store.ts";
 import type { CachedPrompt } from "../../scheduler/pool.ts";
 import type { Scheduler } from "../../scheduler/scheduler.ts";
-import type { Block, Plan } from "../../scheduler/types.ts";
+import type { Block } from "../../scheduler/types.ts";
 import type { Device } from "./device.ts";
+import type { PromptSpeed } from "./prompt-speed.ts";
 
 /** A shorter prompt is recomputed before anyone notices. */
 const LEAST_TOKENS = 512;
@@ -16,25 +17,20 @@ const SNAPSHOT_GROWTH = 1.25;
 /** While requests run, saving starts when the pool is this full, and takes this share of the time. */
 const PRESSURE = { fullness: 0.75, share: 0.05, leastCreditMs: 20, mostCreditMs: 200 };
 
-const TIMED = { leastTokens: 64, steps: 15 };
-
 /** Copies cached prompts from the pool to the store, a block at a time, where restoring would beat recomputing. */
 export class Archiver {
-  private readonly msPerToken: number[] = [];
   private creditMs = 0;
 
   constructor(
     private readonly scheduler: Scheduler,
     private readonly device: Device,
     private readonly store: PromptStore,
+    private readonly speed: PromptSpeed,
     private readonly poolCells: number,
   ) {}
 
-  recordStep({ chunks }: Plan, milliseconds: number): void {
+  recordStep(milliseconds: number): void {
     this.creditMs = Math.min(this.creditMs + PRESSURE.share * milliseconds, PRESSURE.mostCreditMs);
-    const tokens = chunks.reduce((sum, chunk) => sum + chunk.tokens.length, 0);
-    if (tokens >= TIMED.leastTokens && this.msPerToken.push(milliseconds / tokens) > TIMED.steps)
-      this.msPerToken.shift();
   }
 
   /** Whether the disk is too far behind to be given more. */
@@ -72,7 +68,7 @@ export class Archiver {
     const counted = new Set<string>();
     for (const prompt of prompts.filter(({ tokens }) => tokens.length >= LEAST_TOKENS)) {
       const bytesPerCell = this.device.sizeOf(prompt) / prompt.tokens.length;
-      if (bytesPerCell / COPY_BYTES_PER_MS > this.typicalMsPerToken()) continue;
+      if (bytesPerCell / COPY_BYTES_PER_MS > this.speed.msPerToken) continue;
       for (const block of this.blocksOf(prompt, final).filter(({ key }) => !counted.has(key))) {
         counted.add(block.key);
         room -= bytesPerCell * (block.end - block.start);
@@ -89,10 +85,5 @@ export class Archiver {
     const [stored] = this.store.blocksOf(prompt, 0, length);
     if (stored && length < (final ? 1 : SNAPSHOT_GROWTH) * stored.end) return [stored];
     return length >= LEAST_TOKENS ? this.store.divide(prompt, length) : [];
-  }
-
-  // The median, since a step that compiles a kernel takes a thousand times as long.
-  private typicalMsPerToken(): number {
-    return this.msPerToken.toSorted((a, b) => a - b)[this.msPerToken.length >> 1] ?? Infinity;
   }
 }

@@ -9,6 +9,7 @@ import { faultOf } from "../calls.ts";
 import type { Archiver } from "./archiver.ts";
 import type { Device } from "./device.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
+import type { PromptSpeed } from "./prompt-speed.ts";
 import type { Requests } from "./requests.ts";
 
 /** Idle work waits for a pause this long, since one request often follows close on another. */
@@ -22,6 +23,7 @@ export interface GenerationParts extends LoopParts {
   device: Device;
   requests: Requests;
   vocabulary: Vocabulary;
+  speed: PromptSpeed;
   archiver?: Archiver;
   parallel: number;
 }
@@ -45,7 +47,7 @@ export class GenerationLoop extends Loop {
   }
 
   private step(plan: Plan): void {
-    const { scheduler, device, requests, vocabulary, archiver, warmUp } = this.parts;
+    const { scheduler, device, requests, vocabulary, speed, archiver, warmUp } = this.parts;
     warmUp?.giveWay();
     const began = performance.now();
     const { transferred, picked } = device.run(plan, requests);
@@ -68,7 +70,8 @@ export class GenerationLoop extends Loop {
     const restoredTokens = transferred && transfer?.kind === "restore" ? transfer.block.end - transfer.block.start : 0;
     const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
     this.report(scheduler.load, { milliseconds, admitted, preempted, outputs, restoredTokens, coldShape });
-    archiver?.recordStep(plan, milliseconds);
+    speed.record(plan, milliseconds);
+    archiver?.recordStep(milliseconds);
   }
 
   /** Does one small piece of idle work, or sleeps until there may be some. */

@@ -16,6 +16,7 @@ import { Archiver } from "./archiver.ts";
 import { Device } from "./device.ts";
 import { ModelDrafter } from "./draft/model-drafter.ts";
 import { GenerationLoop } from "./generation-loop.ts";
+import { PromptSpeed } from "./prompt-speed.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
 import type { WarmUp } from "./warm-up.ts";
@@ -24,6 +25,9 @@ import type { WarmUp } from "./warm-up.ts";
 const SPARE_RAM = { share: 0.25, most: 4 * GiB };
 
 const CHECKPOINTS = { least: 2, most: 64 };
+
+/** A cached prompt that can be computed again in this time is not worth slowing other requests for. */
+const UNNOTICED_MS = 250;
 
 const NGRAM_DRAFT_TOKENS = 23;
 
@@ -52,9 +56,11 @@ export async function assembleGenerationLoop(setting: Setting) {
     ? await openPromptStore({ ...job, ram: settings.cacheRam ?? spareRam, snapshots: limits.checkpoints !== undefined })
     : undefined;
   const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context);
-  const scheduler = new Scheduler(limits, { archive: store, drafter });
+  const speed = new PromptSpeed();
+  const cheapTokens = () => UNNOTICED_MS / speed.msPerToken;
+  const scheduler = new Scheduler(limits, { archive: store, drafter, cheapTokens });
   const device = new Device(drafted ?? context, { scratch: limits.slots, store });
-  const archiver = store && new Archiver(scheduler, device, store, limits.cells);
+  const archiver = store && new Archiver(scheduler, device, store, speed, limits.cells);
   const refuse = (id: number, error: RequestError) => send({ type: "refused", id, fault: faultOf(error) });
   const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
   return new GenerationLoop({
@@ -62,6 +68,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     device,
     requests,
     vocabulary,
+    speed,
     archiver,
     warmUp,
     parallel: settings.parallel,
