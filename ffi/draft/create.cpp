@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "drafter.h"
+#include "llama-ext.h"
 #include "log.h"
 
 namespace engine {
@@ -8,6 +9,23 @@ namespace engine {
 namespace {
 
 bool is_recurrent(const llama_model* model) { return llama_model_is_recurrent(model) || llama_model_is_hybrid(model); }
+
+// DFlash and its kin draft a whole block in one pass, from the inputs of the target's layers.
+bool drafts_blocks(common_speculative_type type) {
+    return type == COMMON_SPECULATIVE_TYPE_DRAFT_DFLASH || type == COMMON_SPECULATIVE_TYPE_DRAFT_DSPARK;
+}
+
+// Only an assertion in the building of a graph tells that an architecture keeps those inputs to itself. It would end
+// the worker at the first request, so here it ends the load instead.
+void require_layer_inputs(llama_context* target) {
+    const auto restore =
+        [previous = ggml_set_abort_callback([](const char*) {
+             throw std::runtime_error("the model's architecture does not give out the layers that it reads");
+         })](llama_context*) { ggml_set_abort_callback(previous); };
+    const std::unique_ptr<llama_context, decltype(restore)> guard(target, restore);
+    const uint32_t slots = llama_n_seq_max(target);
+    llama_graph_reserve(target, slots, slots, slots);
+}
 
 }  // namespace
 
@@ -34,6 +52,7 @@ Drafter::Drafter(Context& target, const Model& model, const Options& options)
     params.draft.ctx_dft = own_.llama.get();
     speculative_.reset(common_speculative_init(params, target.params.n_seq_max));
     if (!speculative_) throw std::runtime_error("this runtime has no " + options.text("type"));
+    if (drafts_blocks(type)) require_layer_inputs(target.llama.get());
     batch_ = common_batch(target.llama.get());
     // Memory that can always be trimmed saves all of itself whatever the flags.
     checkpointed_ =
@@ -44,11 +63,10 @@ Drafter::Drafter(Context& target, const Model& model, const Options& options)
 void Drafter::create_context(common_speculative_type type, int32_t most, bool checkpoints) {
     auto& params = own_.params = target_.params;
     const uint32_t draft_cells = params.n_seq_max * (most + 1);
-    const bool block = type == COMMON_SPECULATIVE_TYPE_DRAFT_DFLASH || type == COMMON_SPECULATIVE_TYPE_DRAFT_DSPARK;
     // A draft is made in full before it is cut to the room that the target has.
     params.n_ctx = llama_n_ctx(target_.llama.get()) + draft_cells;
     params.n_batch = params.n_ubatch = std::max(llama_n_ubatch(target_.llama.get()), draft_cells);
-    params.n_outputs_max = block ? draft_cells : params.n_seq_max;
+    params.n_outputs_max = drafts_blocks(type) ? draft_cells : params.n_seq_max;
     params.n_rs_seq = recurrent_ ? most : 0;
     params.type_k = params.type_v = GGML_TYPE_F16;
     // Without the target's checkpoints, a window could not go back to a shared prefix.

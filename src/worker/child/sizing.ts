@@ -60,9 +60,9 @@ export function contextOptions(
   if (parallel >= MOST_SLOTS) throw new UserError(`--parallel is ${parallel} and can be ${MOST_SLOTS - 1} at most`);
   const spare = SPARE_SLOTS[needsCheckpoints(model) ? "checkpointed" : "plain"];
   const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
-  // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
-  const batchSize = Math.max(wantedBatchSize(job), slots, projector?.wholeCells ?? 0);
   const draftTokens = drafter?.maxTokens ?? 0;
+  // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
+  const batchSize = Math.max(wantedBatchSize(job), slots, projector?.wholeCells ?? 0, leastBatchSize(draftTokens));
   const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
   const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
   const samplingThreads = Math.min(parallel, 8, availableParallelism());
@@ -104,6 +104,12 @@ export function usableLength({ settings }: Job, model: NativeModelFacts): number
   return stretched || model.trainedContext === 0 ? LONGEST_CONTEXT : model.trainedContext;
 }
 
+/** llama.cpp aborts unless a batch is longer than the tokens that a recurrent state keeps together for a rollback. */
+export function leastBatchSize(draftTokens: number): number {
+  return draftTokens > 0 ? draftTokens + 2 : 1;
+}
+
+/** The CPU threads that compute, for the model and for its projector. */
 export function threadCount({ threads }: ModelSettings): number {
   return threads ?? physicalCores();
 }

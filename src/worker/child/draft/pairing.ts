@@ -3,8 +3,9 @@ import { Model, type ModelOptions, type NativeModelFacts } from "../../../runtim
 import { DraftedContext } from "../../../runtime/draft/drafted-context.ts";
 import { NativeError } from "../../../runtime/library.ts";
 import type { MemoryUse } from "../../../runtime/memory/memory.ts";
+import { UserError } from "../../../support/errors.ts";
 import type { Job } from "../../protocol.ts";
-import { needsCheckpoints } from "../sizing.ts";
+import { leastBatchSize, needsCheckpoints } from "../sizing.ts";
 import { type DrafterChoice, mismatch } from "./choice.ts";
 
 /** Models of one family pad the same vocabulary by up to this many tokens. */
@@ -36,6 +37,9 @@ export class Pairing {
     const { facts } = context.model;
     if (facts.recurrent && context.facts.rollback < choice.maxTokens) {
       throw mismatch(job, choice.path, `the recurrent state of ${job.model.architecture} cannot take a draft back`);
+    }
+    if (context.facts.batchSize < leastBatchSize(choice.maxTokens)) {
+      throw new UserError(`a draft of ${choice.maxTokens} tokens does not fit the context: lower --spec-draft-n-max`);
     }
     try {
       const sizesOnly = this.targetOptions.only === "sizes";
