@@ -1,0 +1,95 @@
+import { expect, test } from "bun:test";
+import fc from "fast-check";
+import { NgramDrafter } from "../../src/scheduler/ngram-drafter.ts";
+import type { Limits, Request, Span } from "../../src/scheduler/types.ts";
+import { ArchiveDouble, expectedTokens, Rig, range, request } from "./double.ts";
+
+const CELLS = 260;
+
+// Prompts are built of a few turns, so that they often begin alike. Turns 4 and 5 hold an image.
+const turn = fc.integer({ min: 0, max: 5 });
+const action = fc.oneof(
+  {
+    weight: 4,
+    arbitrary: fc.record({
+      kind: fc.constant("add" as const),
+      turns: fc.array(turn, { minLength: 1, maxLength: 4 }),
+      continues: fc.option(fc.nat()),
+      generate: fc.integer({ min: 1, max: 90 }),
+      reuse: fc.integer({ min: 0, max: 7 }).map(Boolean),
+    }),
+  },
+  { weight: 4, arbitrary: fc.record({ kind: fc.constant("step" as const), count: fc.integer({ min: 1, max: 40 }) }) },
+  { weight: 1, arbitrary: fc.record({ kind: fc.constantFrom("cancel", "archive", "erase"), which: fc.nat() }) },
+);
+type Action = typeof action extends fc.Arbitrary<infer Value> ? Value : never;
+
+const sizes = fc.record({
+  parallel: fc.integer({ min: 1, max: 4 }),
+  spareSlots: fc.integer({ min: 0, max: 2 }),
+  batchSize: fc.constantFrom(8, 33, 128),
+  minChunk: fc.constantFrom(1, 12),
+  idleCells: fc.constantFrom(Infinity, 40),
+});
+
+const DEVICES: Record<string, Partial<Limits>> = {
+  "a unified pool with drafts": { draftTokens: 6 },
+  "recurrent state": { checkpoints: 3 },
+  "a pool for each slot": { shares: false, cells: Infinity, idleCells: Infinity, draftTokens: 6 },
+  "recurrent state in a pool for each slot": { shares: false, cells: Infinity, idleCells: Infinity, checkpoints: 3 },
+  "a ladder and one sequence a batch": { ladder: [1, 4, 16], sequencesPerBatch: 1, draftTokens: 6 },
+};
+
+function promptOf(add: Extract<Action, { kind: "add" }>, earlier: Request[], id: number): Request {
+  const before = add.continues === null ? undefined : earlier[add.continues % earlier.length];
+  const base = before && before.maxLength < 150 ? before : undefined;
+  const tokens = base ? [...base.tokens, ...expectedTokens(base)] : [];
+  const spans: Span[] = [...(base?.spans ?? [])];
+  const turnEnds = [...(base?.turnEnds ?? [])];
+  for (const each of add.turns.slice(0, base ? 1 : 4)) {
+    if (each >= 4) {
+      spans.push({ start: tokens.length, cells: 10, positions: 3 });
+      tokens.push(...range(10).map((cell) => (cell < 2 ? -1 : -each)));
+    }
+    turnEnds.push(tokens.push(...range(5 + 7 * each).map((index) => (index < 3 ? 9 : (index * each) % 5))));
+  }
+  return request(id, tokens, Math.min(add.generate, CELLS - tokens.length), { spans, turnEnds, reuse: add.reuse });
+}
+
+test.each(Object.keys(DEVICES))("every request gets the tokens it would get alone, on %s", (name) => {
+  const property = fc.property(sizes, fc.array(action, { maxLength: 40, size: "max" }), (size, actions) => {
+    const slots = size.parallel + size.spareSlots;
+    const limits = { ...size, slots, cells: CELLS, busyBatchSize: Math.min(size.batchSize, 20), ...DEVICES[name] };
+    const archive = limits.checkpoints || limits.shares === false ? undefined : new ArchiveDouble();
+    const drafter = limits.draftTokens ? new NgramDrafter(5, (tokens) => 1 + tokens / 20) : undefined;
+    const rig = new Rig(limits, { archive, drafter });
+    const requests: Request[] = [];
+    const cancelled = new Set<number>();
+
+    for (const each of actions) {
+      if (each.kind === "add") {
+        requests.push(promptOf(each, requests, requests.length));
+        rig.add(requests[requests.length - 1]);
+      } else if (each.kind === "step") {
+        for (let count = 0; count < each.count; count++) rig.step();
+      } else if (each.kind === "erase") {
+        rig.scheduler.eraseCache();
+      } else if (each.kind === "cancel") {
+        cancelled.add(each.which % requests.length);
+        rig.scheduler.remove(each.which % requests.length);
+      } else if (archive && requests.length > 0) {
+        archive.save(requests[each.which % requests.length]);
+        if (each.which % 3 === 0) archive.damaged.add([...archive.blocks.keys()][each.which % archive.blocks.size]);
+      }
+    }
+    rig.drain();
+
+    for (const each of requests) {
+      const generated = rig.generated.get(each.id) ?? [];
+      expect(generated).toEqual(expectedTokens(each).slice(0, cancelled.has(each.id) ? generated.length : Infinity));
+    }
+    rig.scheduler.eraseCache();
+    expect(rig.drain().scheduler.load).toEqual({ running: 0, waiting: 0, usedCells: 0 });
+  });
+  fc.assert(property, { seed: Number(process.env.SEED ?? 1), numRuns: Number(process.env.RUNS ?? 100) });
+});
