@@ -1,0 +1,122 @@
+import { describe, expect, test } from "bun:test";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { DoesNotFit, type FitQuestion, fitContext } from "../../src/models/fit.ts";
+import { hostMemory } from "../../src/models/host-memory.ts";
+import { GiB, MiB } from "../../src/support/units.ts";
+import { runEngine, scratchFolder } from "../support/engine.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+/** 10 GiB of weights and 1 GiB for each 8,192 tokens, on a GPU with `free` GiB. */
+function question(kind: "gpu" | "integrated", free: number, more: Partial<FitQuestion> = {}): FitQuestion {
+  return {
+    path: "/models/model.gguf",
+    wanted: 65_536,
+    least: 65_536,
+    usesAt: (cells) => [{ device: "Vulkan0", weights: 10 * GiB, kv: (cells / 8192) * GiB, scratch: 0 }],
+    devices: [
+      { name: "Vulkan0", description: "", registry: "Vulkan", kind, freeBytes: free * GiB, totalBytes: 16 * GiB },
+    ],
+    host: { available: 64 * GiB, total: 128 * GiB },
+    reservedRam: 0,
+    ...more,
+  };
+}
+
+describe("fitting a context", () => {
+  test("one that was asked for and does not fit is refused with the numbers and the way out", () => {
+    expect(() => fitContext(question("gpu", 14))).toThrow(
+      "model.gguf needs 18.0 GiB of Vulkan0 at --ctx-size 65536 and 14.0 GiB is free: lower --ctx-size or use --cache-type-k q8_0",
+    );
+    expect(() => fitContext(question("gpu", 14))).toThrow(DoesNotFit);
+  });
+
+  test("one of our own choosing shrinks, and leaves headroom", () => {
+    expect(fitContext(question("gpu", 14, { least: 2048 })).contextSize).toBe(3.25 * 8192);
+    expect(fitContext(question("gpu", 40, { least: 2048 })).contextSize).toBe(65_536);
+  });
+
+  test("unified memory is counted once, beyond the carve-out, with the RAM cache charged to it", () => {
+    const host = { available: 20 * GiB, total: 32 * GiB, amd: { vramFree: 2 * GiB, gttTotal: 30 * GiB } };
+    const { needs } = fitContext(question("integrated", 32, { host, reservedRam: 3 * GiB }));
+    expect(needs.map(({ pool, bytes }) => [pool, bytes / GiB])).toEqual([
+      ["Vulkan0", 18],
+      ["RAM", 19],
+    ]);
+    expect(() => fitContext(question("integrated", 32, { host, reservedRam: 5 * GiB }))).toThrow("lower --cache-ram");
+  });
+
+  test("a low GTT limit is named when the RAM would suffice", () => {
+    const host = { available: 100 * GiB, total: 128 * GiB, amd: { vramFree: GiB, gttTotal: 8 * GiB } };
+    expect(() => fitContext(question("integrated", 9, { host }))).toThrow(
+      /raise the GTT limit of 8.0 GiB.*ttm.pages_limit/,
+    );
+  });
+
+  test("the executable refuses at once, with exit code 3", async () => {
+    const args = [
+      "serve",
+      "-m",
+      await syntheticModel("dense"),
+      "--device",
+      "cpu",
+      "--port",
+      "0",
+      "--cache-ram",
+      "900000000",
+    ];
+    const { code, stderr } = await runEngine(args);
+    expect(code).toBe(3);
+    expect(stderr).toMatch(
+      /^error: dense.gguf needs [\d.]+ GiB of RAM at --ctx-size \d+ and .* is free: .*lower --cache-ram\n$/,
+    );
+  });
+});
+
+describe("the host's memory", () => {
+  function machine(files: Record<string, string | number>): string {
+    const root = scratchFolder();
+    for (const [path, content] of Object.entries({
+      "proc/meminfo": "MemTotal: 67108864 kB\nMemAvailable:  33554432 kB\n",
+      ...files,
+    })) {
+      mkdirSync(dirname(join(root, path)), { recursive: true });
+      writeFileSync(join(root, path), `${content}\n`);
+    }
+    return root;
+  }
+
+  test("is what the kernel calls available", () => {
+    expect(hostMemory(machine({}))).toEqual({ available: 32 * GiB, total: 64 * GiB, amd: undefined });
+  });
+
+  test("is bounded by any cgroup above this process, whose cached files count as room", () => {
+    const root = machine({
+      "proc/self/cgroup": "0::/services/engine",
+      "sys/fs/cgroup/services/engine/memory.max": "max",
+      "sys/fs/cgroup/services/memory.max": 8 * GiB,
+      "sys/fs/cgroup/services/memory.current": 5 * GiB,
+      "sys/fs/cgroup/services/memory.stat": `anon 7\ninactive_file ${GiB}\nactive_file ${GiB}`,
+    });
+    expect(hostMemory(root).available).toBe(5 * GiB);
+  });
+
+  test("is bounded by a version 1 cgroup too", () => {
+    const root = machine({
+      "proc/self/cgroup": "4:memory:/docker/abc",
+      "sys/fs/cgroup/memory/memory.limit_in_bytes": 4 * GiB,
+      "sys/fs/cgroup/memory/memory.usage_in_bytes": GiB,
+    });
+    expect(hostMemory(root).available).toBe(3 * GiB);
+  });
+
+  test("includes an AMD GPU's heaps", () => {
+    const card = "sys/class/drm/card1/device/mem_info";
+    const root = machine({
+      [`${card}_vram_total`]: 512 * MiB,
+      [`${card}_vram_used`]: 112 * MiB,
+      [`${card}_gtt_total`]: 62 * GiB,
+    });
+    expect(hostMemory(root).amd).toEqual({ vramFree: 400 * MiB, gttTotal: 62 * GiB });
+  });
+});
