@@ -1,5 +1,9 @@
-// Builds dist/engine: npm run build -- [--no-vulkan] [--runtime FOLDER]... [--outfile FILE]
+// Builds dist/engine: npm run build -- [--no-vulkan] [--runtime NAME|FOLDER]... [--outfile FILE]
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { installedPath } from "../src/runtime/installed.ts";
+import { UserError } from "../src/support/errors.ts";
 import { userPath } from "../src/support/paths.ts";
 import { buildExecutable, DEFAULT_BUILD } from "./build/executable.ts";
 import { script } from "./build/shell.ts";
@@ -12,8 +16,15 @@ const { values } = parseArgs({
   },
 });
 
+/** A runtime that has been added on this machine, by its name, or any runtime's folder. */
+function runtimeFolder(given: string): string {
+  const folder = [userPath(given), installedPath(given)].find((each) => existsSync(join(each, "runtime.json")));
+  if (!folder) throw new UserError(`--runtime ${given} is no runtime: make one with engine runtime add NAME DIR`);
+  return folder;
+}
+
 await script(async () => {
   const outfile = userPath(values.outfile);
-  await buildExecutable({ vulkan: !values["no-vulkan"], runtimes: values.runtime.map(userPath), outfile });
+  await buildExecutable({ vulkan: !values["no-vulkan"], runtimes: values.runtime.map(runtimeFolder), outfile });
   console.error(`Built ${outfile}`);
 });

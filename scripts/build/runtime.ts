@@ -1,9 +1,10 @@
 import { cp, readdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { describeRuntime } from "../../src/runtime/describe.ts";
-import { BUILT_IN } from "../../src/runtime/embedded.ts";
+import { BRIDGE_SOURCES, BUILT_IN } from "../../src/runtime/embedded.ts";
 import { BRIDGE_ABI, readRuntime } from "../../src/runtime/manifest.ts";
 import { ensureFolder, writeAtomically } from "../../src/support/atomic.ts";
+import { UserError } from "../../src/support/errors.ts";
 import { contentKey } from "../../src/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { buildBridge } from "./bridge.ts";
@@ -29,8 +30,14 @@ export async function buildRuntime({ vulkan }: { vulkan: boolean }): Promise<str
 /** Leaves exactly these runtimes in `build/` as archives, where the source finds them, and returns their paths. */
 export async function stageRuntimes(folders: string[]): Promise<string[]> {
   const staged: string[] = [];
+  const names = new Set<string>();
   for (const folder of folders) {
     const { manifest } = await readRuntime(folder);
+    if (manifest.bridgeAbi !== BRIDGE_ABI)
+      throw new UserError(`${folder} has another bridge ABI: add that runtime again`);
+    if (names.has(manifest.name))
+      throw new UserError(`two runtimes are named ${manifest.name}: add one under another name`);
+    names.add(manifest.name);
     const archive = projectPath("build", `runtime.${manifest.name}.${manifest.hash}.tar`);
     if (!(await Bun.file(archive).exists())) {
       await writeAtomically(archive, (temporary) => run(["tar", "-chf", temporary, "-C", folder, "."]));
@@ -42,4 +49,11 @@ export async function stageRuntimes(folders: string[]): Promise<string[]> {
       await rm(projectPath("build", name));
   }
   return staged;
+}
+
+/** Leaves the bridge's sources in `build/`, for `engine runtime add`, and returns the archive's path. */
+export async function stageBridgeSources(): Promise<string> {
+  const archive = projectPath("build", BRIDGE_SOURCES);
+  await writeAtomically(archive, (temporary) => run(["tar", "-cf", temporary, "-C", projectPath("ffi"), "."]));
+  return archive;
 }

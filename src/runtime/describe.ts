@@ -6,7 +6,7 @@ import { BRIDGE_ABI, type RuntimeManifest } from "./manifest.ts";
 /** Writes `runtime.json` for the libraries in `folder`. */
 export async function describeRuntime(
   folder: string,
-  origin: Pick<RuntimeManifest, "name" | "llamaVersion" | "patches">,
+  origin: Pick<RuntimeManifest, "name" | "llamaVersion" | "patches" | "libraryPath">,
 ): Promise<RuntimeManifest> {
   const names = (await readdir(folder)).filter((name) => /\.so(\.\d+)*$/.test(name)).sort();
   const libraries = await Promise.all(

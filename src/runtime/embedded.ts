@@ -14,6 +14,13 @@ export const BUILT_IN = "built-in";
 /** The build leaves each runtime here as `runtime.NAME.HASH.tar`, and embeds it under that name. */
 const ARCHIVES = COMPILED ? "/$bunfs/root" : resolve(import.meta.dir, "../../build");
 
+/** The bridge's sources, which the build leaves and embeds beside them. */
+export const BRIDGE_SOURCES = "bridge.tar";
+
+export async function unpackBridgeSources(folder: string): Promise<void> {
+  await new Bun.Archive(await Bun.file(join(ARCHIVES, BRIDGE_SOURCES)).bytes()).extract(folder);
+}
+
 /** The names of the runtimes inside the executable. */
 export async function embeddedRuntimeNames(): Promise<string[]> {
   return (await embeddedArchives()).map(({ name }) => name);

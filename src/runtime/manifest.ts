@@ -20,6 +20,8 @@ export const RuntimeManifest = Type.Object({
   libraries: Type.Array(Hashed),
   /** The bridge's parts: `core`, and the optional ones that were built. */
   capabilities: Type.Array(Type.String()),
+  /** The folders of other makers' libraries that these need, such as ROCm's. */
+  libraryPath: Type.Optional(Type.Array(Type.String())),
 });
 export type RuntimeManifest = Static<typeof RuntimeManifest>;
 
@@ -36,4 +38,9 @@ export async function readRuntime(folder: string): Promise<Runtime> {
     .catch(() => undefined);
   if (!Value.Check(RuntimeManifest, manifest)) throw new UserError(`${path} is missing or damaged: delete ${folder}`);
   return { folder, manifest };
+}
+
+/** The file name under which a runtime holds `libNAME.so`, which may end in a version. */
+export function libraryIn({ manifest }: Runtime, library: string): string | undefined {
+  return manifest.libraries.find(({ name }) => name === library || name.startsWith(`${library}.`))?.name;
 }

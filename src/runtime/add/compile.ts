@@ -1,0 +1,90 @@
+import { readdirSync } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
+import { availableParallelism, tmpdir } from "node:os";
+import { join } from "node:path";
+import { messageOf, UserError } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import { unpackBridgeSources } from "../embedded.ts";
+import type { ForeignBuild } from "./survey.ts";
+
+/** The parts that a worker loads, but for the core, and what each gives. */
+const OPTIONAL_PARTS = {
+  outputs: "engine check",
+  memory: "its own memory estimate",
+  draft: "drafting with a model",
+  vision: "vision",
+};
+
+const FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-pthread"];
+
+/** Compiles the bridge into `folder`, which holds the build's libraries. Only the core must succeed. */
+export async function compileBridge(build: ForeignBuild, folder: string): Promise<void> {
+  const compiler = process.env.CXX ?? ["c++", "g++", "clang++"].find((name) => Bun.which(name));
+  if (!compiler || !Bun.which(compiler)) {
+    const way = "install g++, or run engine runtime pack on a machine that has it and add that archive here";
+    throw new UserError(`there is no C++ compiler${compiler ? ` named ${compiler}` : ""}: ${way}`);
+  }
+  const sources = await mkdtemp(join(tmpdir(), "engine-bridge-"));
+  try {
+    await unpackBridgeSources(sources);
+    const compile = (part: string, headers: string[]) => compileObjects(compiler, sources, part, headers);
+    const libraries = [...build.libraries.keys()].filter((name) => /^lib(llama|mtmd|ggml\.|ggml-base)/.test(name));
+    const link = (part: string, objects: string[]) =>
+      run([
+        ...[compiler, "-shared", "-pthread", ...objects, "-o", join(folder, `libengine-${part}.so`)],
+        // A function that the headers declare and the libraries lack then fails here, and not in a request.
+        ...[
+          "-Wl,--no-undefined,--as-needed,-rpath,$ORIGIN",
+          `-L${folder}`,
+          ...libraries.map((name) => `-l:${name}`),
+          "-ldl",
+        ],
+      ]);
+
+    log.info(`compiling the bridge with ${compiler}`);
+    const shared = await compile("shared", []);
+    try {
+      await link("core", [...shared, ...(await compile("core", build.headers.core))]);
+    } catch (error) {
+      throw new UserError(
+        `the bridge does not compile against this llama.cpp (${messageOf(error)}): use a build from 2026 or later`,
+      );
+    }
+    for (const [part, gives] of Object.entries(OPTIONAL_PARTS)) {
+      await compile(part, [...build.headers.core, ...build.headers.optional])
+        .then((objects) => link(part, [...shared, ...objects]))
+        .catch((error) => {
+          log.info(`this runtime goes without ${gives}, since its headers do not allow it`);
+          log.debug(messageOf(error));
+        });
+    }
+  } finally {
+    await rm(sources, { recursive: true, force: true });
+  }
+}
+
+async function compileObjects(compiler: string, sources: string, part: string, headers: string[]): Promise<string[]> {
+  const names = readdirSync(join(sources, part)).filter((name) => name.endsWith(".cpp"));
+  const files = names.sort().map((name) => join(sources, part, name));
+  const includes = [`-I${sources}`, ...headers.flatMap((folder) => ["-isystem", folder])];
+  const waiting = [...files];
+  async function work(): Promise<void> {
+    try {
+      for (let file = waiting.pop(); file; file = waiting.pop())
+        await run([compiler, ...FLAGS, ...includes, "-c", file, "-o", `${file}.o`]);
+    } finally {
+      waiting.length = 0;
+    }
+  }
+  const results = await Promise.allSettled(Array.from({ length: availableParallelism() }, work));
+  const failure = results.find((result) => result.status === "rejected");
+  if (failure) throw failure.reason;
+  return files.map((file) => `${file}.o`);
+}
+
+/** A failure is the compiler's first complaint. */
+async function run(command: string[]): Promise<void> {
+  const child = Bun.spawn(command, { stdout: "ignore", stderr: "pipe", env: { ...process.env, LC_ALL: "C" } });
+  const [output, code] = await Promise.all([child.stderr.text(), child.exited]);
+  if (code !== 0) throw new Error(output.match(/.*(error|undefined reference).*/)?.[0] ?? output.slice(0, 300));
+}
