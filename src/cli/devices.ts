@@ -1,9 +1,29 @@
 import type { CommandModule } from "yargs";
+import { describeRoutes } from "./devices/columns.ts";
 
-export const devices: CommandModule = {
+export const devices: CommandModule<object, { json: boolean }> = {
   command: "devices",
-  describe: false,
-  handler() {
-    throw new Error("engine devices is not written yet");
+  describe: "Show each device, and why a route is absent",
+  builder: { json: { type: "boolean", default: false, describe: "Print JSON" } },
+  async handler({ json }) {
+    const [{ surveyRoutes }, { allRuntimes }, { readRegistry }] = await Promise.all([
+      import("../routing/devices.ts"),
+      import("../runtime/installed.ts"),
+      import("../routing/registry.ts"),
+    ]);
+    const routes = await surveyRoutes(await allRuntimes());
+    const { checks, gates } = await readRegistry();
+    if (json) return console.log(JSON.stringify({ routes, checks, gates }, null, 2));
+
+    const evidence = [
+      ...checks.map(
+        ({ architecture, result, device, runtime, date }) =>
+          `${date.slice(0, 10)}  ${architecture} on ${device} (runtime ${runtime}): ${result}`,
+      ),
+      ...gates.map(({ candidate, baseline, passed, date }) => {
+        return `${date.slice(0, 10)}  gates of ${candidate.device} against ${baseline.device}: ${passed ? "passed" : "not passed"}`;
+      }),
+    ];
+    console.log([describeRoutes(routes), ...(evidence.length > 0 ? ["", ...evidence] : [])].join("\n"));
   },
 };

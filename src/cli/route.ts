@@ -1,9 +1,50 @@
-import type { CommandModule } from "yargs";
+import type { Classification } from "../routing/classes.ts";
+import { columns } from "./devices/columns.ts";
+import { chosenModel } from "./flags/chosen-model.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { MODEL_FLAGS } from "./flags/model-flags.ts";
+import { text, toggle } from "./flags/readers.ts";
 
-export const route: CommandModule = {
-  command: "route",
-  describe: false,
-  handler() {
-    throw new Error("engine route is not written yet");
-  },
+const OPTIONS = {
+  prompt: flag("-p --prompt", text("TEXT"), "Decide for a conversation that opens with this"),
+  json: flag("--json", toggle, "Print JSON"),
 };
+
+export const route = flagCommand({
+  name: "route",
+  summary: "Show where a model would run and why, without loading it",
+  usage: "-m MODEL [flags, as for serve]",
+  flags: { Options: OPTIONS, ...MODEL_FLAGS },
+  async run(flags) {
+    const { settings, facts } = await chosenModel(flags);
+    const explainer = await (await import("../routing/explain.ts")).Explainer.of(settings, facts);
+    const prompt = flags.get(OPTIONS.prompt);
+    const request = prompt ? await classOf(prompt, settings.layaModel) : undefined;
+    const decision = await explainer.explain(request);
+    const classes = await explainer.classes();
+    if (flags.get(OPTIONS.json)) {
+      const about = { model: settings.path, class: request?.requestClass, confidence: request?.confidence };
+      return console.log(JSON.stringify({ ...about, ...decision, classes }, null, 2));
+    }
+    const variables = Object.entries(decision.environment).map(([name, value]) =>
+      value === null ? `${name} unset` : `${name}=${value}`,
+    );
+    const rows = [
+      ...(request ? [["class", `${request.requestClass} (confidence ${request.confidence.toFixed(2)})`]] : []),
+      ["device", decision.device],
+      ["runtime", decision.runtime],
+      ["reason", decision.reason],
+      ...variables.map((variable) => ["environment", variable]),
+      ...decision.passedOver.map(({ device, why }) => ["passed over", `${device}: ${why}`]),
+      ...Object.entries(classes).map(([name, { device, reason }]) => [`class ${name}`, `${device}: ${reason}`]),
+    ];
+    console.log(columns(rows));
+  },
+});
+
+async function classOf(prompt: string, layaModel?: string): Promise<Classification> {
+  const { classify } = await import("../routing/classes.ts");
+  const classifier = layaModel ? await (await import("../routing/laya.ts")).openLaya(layaModel) : undefined;
+  return classify(prompt, classifier).finally(() => classifier?.stop());
+}

@@ -6,10 +6,21 @@ export interface DeviceProfile {
   registry: string;
   /** The backend to load, beside the CPU's. */
   library?: string;
+  /** Where that backend comes from, if not with the built-in runtime. */
+  source?: string;
   /** What to do when the backend finds no device. */
   advice?: string;
   /** The worker's variables, unless the user has set them. */
   environment: Record<string, string>;
+  /** More of them, each set to the first file that matches one of its patterns. */
+  locations?: Record<string, string[]>;
+  /** The settings without which the backend fails. */
+  requires?: { flashAttention?: boolean; f16Kv?: boolean; unifiedKv?: boolean };
+  /**
+   * Set where the backend does not read a file's Hadamard stamp, but has variables that rotate every Q4_0 matrix product
+   * of the process. `auto` prefers such a device for a stamped file.
+   */
+  rotated?: { environment: Record<string, string>; expertBatchSize: number };
   /** The default micro-batch, and the most that a step takes on while any request is decoding. */
   batchSize: number;
   busyBatchSize: number;

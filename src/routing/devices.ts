@@ -1,26 +1,54 @@
+import type { DeviceProfile } from "../inference/profile.ts";
 import type { NativeDevice } from "../runtime/core/core.ts";
+import { allRuntimes } from "../runtime/installed.ts";
+import type { Runtime } from "../runtime/manifest.ts";
 import { messageOf } from "../support/errors.ts";
 import { askWorker } from "../worker/process.ts";
-import { chooseTargets } from "./targets.ts";
+import type { Target } from "../worker/protocol.ts";
+import { holds, lackOfRuntime } from "./decide.ts";
+import { environmentOf } from "./environment.ts";
+import { profilesOf } from "./profiles.ts";
+import { abiObjection } from "./requirements.ts";
 
-/** One value of `--device`: its devices or, if it has none, why. */
+/** One value of `--device` on one runtime: its devices or, if it has none, why. */
 export interface RouteStatus {
   name: string;
-  runtime: string;
+  /** Absent if no runtime has the backend. */
+  runtime?: string;
   devices: NativeDevice[];
   absent?: string;
 }
 
-/** Asks a worker on each route what it finds. */
+/** One status for each value of `--device`: that of the first runtime on which it finds a device. */
 export async function surveyDevices(): Promise<RouteStatus[]> {
-  const survey = (await chooseTargets({ device: "auto" })).map(async (target) => {
-    const route = { name: target.profile.name, runtime: target.runtime.manifest.name };
-    try {
-      const devices = await askWorker(target, "devices", target);
-      return { ...route, devices: devices.filter(({ registry }) => registry === target.profile.registry) };
-    } catch (error) {
-      return { ...route, devices: [], absent: messageOf(error) };
-    }
+  const byName = Map.groupBy(await surveyRoutes(await allRuntimes()), ({ name }) => name);
+  return [...byName.values()].flatMap(
+    (routes) => routes.find(({ devices }) => devices.length > 0) ?? routes.slice(0, 1),
+  );
+}
+
+/** Asks a worker on each route of each runtime what it finds. */
+export function surveyRoutes(runtimes: Runtime[]): Promise<RouteStatus[]> {
+  const survey = profilesOf(runtimes).flatMap((profile) => {
+    const holders = runtimes.filter((runtime) => holds(runtime, profile));
+    const lacking = { name: profile.name, devices: [], absent: lackOfRuntime(profile) };
+    return holders.length > 0 ? holders.map((runtime) => statusOf(profile, runtime)) : [Promise.resolve(lacking)];
   });
   return Promise.all(survey);
+}
+
+async function statusOf(profile: DeviceProfile, runtime: Runtime): Promise<RouteStatus> {
+  const route = { name: profile.name, runtime: runtime.manifest.name, devices: [] };
+  const absent = abiObjection(runtime);
+  if (absent) return { ...route, absent };
+  const target: Target = { profile, runtime, environment: environmentOf(profile, runtime, false), reason: "a survey" };
+  try {
+    const found = await askWorker(target, "devices", target);
+    return {
+      ...route,
+      devices: found.filter(({ registry }) => registry.toLowerCase() === profile.registry.toLowerCase()),
+    };
+  } catch (error) {
+    return { ...route, absent: messageOf(error) };
+  }
 }

@@ -2,15 +2,16 @@ import type { ModelSettings } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
 import { DeviceAbsent } from "../worker/calls.ts";
 import type { Job } from "../worker/protocol.ts";
-import { chooseTargets } from "./targets.ts";
+import { prepareJob } from "./prepare.ts";
+import { situationOf, targetsOf } from "./targets.ts";
 
 /** Runs `work` on the target that `serve` would use: the first whose device is there. */
 export async function onFirstPresent<T>(settings: ModelSettings, work: (job: Job) => Promise<T>): Promise<T> {
   const model = await readFacts(settings.path);
   let absence: unknown;
-  for (const target of await chooseTargets(settings)) {
+  for (const target of targetsOf(await situationOf(settings, model))) {
     try {
-      return await work({ target, settings, model });
+      return await work(await prepareJob({ target, settings, model }));
     } catch (error) {
       if (!(error instanceof DeviceAbsent)) throw error;
       absence = error;

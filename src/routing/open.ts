@@ -1,14 +1,15 @@
-import { basename } from "node:path";
 import type { Inference } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
 import { log } from "../support/log.ts";
-import { formatBytes } from "../support/units.ts";
-import { Launcher } from "../worker/launcher.ts";
-import type { Loaded } from "../worker/protocol.ts";
-import { Supervisor } from "../worker/supervisor.ts";
-import { chooseTargets } from "./targets.ts";
+import { decide, type Situation } from "./decide.ts";
+import { Lanes } from "./lanes.ts";
+import { parseDevice, profilesOf } from "./profiles.ts";
+import { Router } from "./router.ts";
+import { SplitRoute } from "./split.ts";
+import { supervise } from "./supervise.ts";
+import { situationOf, targetsOf } from "./targets.ts";
 
 export interface OpenOptions {
   metrics: Metrics;
@@ -17,20 +18,29 @@ export interface OpenOptions {
 }
 
 /** Loads a model on the best device that is there. A failure is a `UserError`, such as `DoesNotFit`. */
-export async function openModel(settings: ModelSettings, { metrics, signal }: OpenOptions): Promise<Inference> {
-  const [model, targets] = await Promise.all([readFacts(settings.path), chooseTargets(settings)]);
-  const launcher = new Launcher({ settings, model }, targets);
-  const worker = await launcher.start(signal);
-  announce(settings, worker.loaded);
-  return new Supervisor(launcher, worker, settings, metrics);
+export async function openModel(settings: ModelSettings, options: OpenOptions): Promise<Inference> {
+  const model = await readFacts(settings.path);
+  const situation = await situationOf(settings, model);
+  const targets = targetsOf(situation);
+  announceClosed(situation);
+  const { layaModel, prefill } = settings.task === "generate" ? settings : { layaModel: undefined, prefill: undefined };
+  if (prefill) parseDevice(prefill.device, profilesOf(situation.runtimes), "--prefill-device");
+  // Before the model, whose load is long, so that a wrong file is refused at once.
+  const classifier = layaModel ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
+  try {
+    const first = await supervise({ settings, model }, targets, options);
+    const split = prefill && new SplitRoute({ ...settings, prefill }, model, first);
+    return new Router(new Lanes(first, situation, model, options.metrics), { classifier, split });
+  } catch (error) {
+    await classifier?.stop();
+    throw error;
+  }
 }
 
-function announce({ path, contextSize }: ModelSettings, { facts, memory, deviceDescription }: Loaded): void {
-  const taken = memory.needs.map(({ pool, bytes }) => `${formatBytes(bytes)} of ${pool}`).join(" and ");
-  const context = `${memory.contextSize} tokens of context for ${facts.parallel} requests at once`;
-  log.info(`loaded ${basename(path)} on ${facts.device} (${deviceDescription.trim()}): ${context}, ${taken}`);
-  if (contextSize !== undefined && contextSize > facts.trainedContextSize && contextSize > facts.contextSize) {
-    const trained = `the model was trained on ${facts.trainedContextSize} tokens`;
-    log.info(`--ctx-size is ${contextSize} and ${trained}: one request may hold ${facts.contextSize}`);
+/** Says why a device that is installed and would have come first is not even tried. */
+function announceClosed(situation: Situation): void {
+  for (const option of decide(situation)) {
+    if (option.kind === "open") return;
+    if (option.runtime) log.info(`passing over ${option.profile.name}: ${option.why}`);
   }
 }

@@ -1,9 +1,16 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import type { MemoryPlan } from "../models/fit.ts";
 import { askWorker } from "../worker/process.ts";
+import type { Job } from "../worker/protocol.ts";
 import { onFirstPresent } from "./first-present.ts";
 
 /** The context that `openModel` would choose and the memory that it would take, without loading. Throws `DoesNotFit`. */
 export function planMemory(settings: ModelSettings): Promise<MemoryPlan> {
-  return onFirstPresent(settings, (job) => askWorker(job.target, "estimate", job));
+  return onFirstPresent(settings, memoryOf);
+}
+
+/** The same for a prepared job. Its own worker is asked in any case, which shows that the device is there. */
+export async function memoryOf(job: Job): Promise<MemoryPlan> {
+  const own = await askWorker(job.target, "estimate", job);
+  return job.memory ?? own;
 }

@@ -1,34 +1,53 @@
-import cpu from "../../config/devices/cpu.json";
-import vulkan from "../../config/devices/vulkan.json";
-import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
-import { embeddedRuntime } from "../runtime/embedded.ts";
-import { UserError } from "../support/errors.ts";
-import { driverCacheEnvironment } from "../warmup/driver-cache.ts";
+import { type ModelFacts, readFacts } from "../models/facts.ts";
+import { allRuntimes } from "../runtime/installed.ts";
+import { DeviceAbsent } from "../worker/calls.ts";
 import type { Target } from "../worker/protocol.ts";
+import { decide, type Option, type Situation } from "./decide.ts";
+import { environmentOf } from "./environment.ts";
+import { readPolicy } from "./policy.ts";
+import { profilesOf } from "./profiles.ts";
+import { EMPTY_REGISTRY, readRegistry } from "./registry.ts";
+import type { RoutedModel } from "./requirements.ts";
 
-/** In the order in which `auto` tries them. */
-export const PROFILES: DeviceProfile[] = [vulkan, cpu];
+/** Reads what a decision rests on. */
+export async function situationOf(settings: ModelSettings, facts: ModelFacts): Promise<Situation> {
+  const automatic = settings.device.toLowerCase() === "auto";
+  const [runtimes, registry, model] = await Promise.all([
+    allRuntimes(),
+    automatic ? readRegistry() : EMPTY_REGISTRY,
+    routedModel(settings, facts),
+  ]);
+  return { settings, model, runtimes, registry, policy: await readPolicy(settings.routePolicy, profilesOf(runtimes)) };
+}
 
 /** Where a model may run, best first. Whether a device is really there shows only when its worker starts. */
-export async function chooseTargets({ device }: Pick<ModelSettings, "device">): Promise<Target[]> {
-  const runtime = await embeddedRuntime();
-  const target = (profile: DeviceProfile, reason: string, deviceNames?: string[]): Target => {
-    const environment = Object.entries(profile.environment).filter(([name]) => !(name in process.env));
-    return {
-      runtime,
-      profile,
-      deviceNames,
-      reason,
-      environment: { ...Object.fromEntries(environment), ...driverCacheEnvironment(profile) },
-    };
-  };
-  const asked = device.toLowerCase();
-  if (asked === "auto") return PROFILES.map((profile) => target(profile, "default"));
-  const named = PROFILES.find(({ name }) => name === asked);
-  if (named) return [target(named, "--device")];
-  const numbered = PROFILES.find(({ registry }) => new RegExp(`^(${registry}\\d+,?)+$`, "i").test(asked));
-  if (numbered) return [target(numbered, "--device", device.split(","))];
-  const names = PROFILES.map(({ name }) => name).join(", ");
-  throw new UserError(`--device ${device} is not known: use auto, ${names}, or a name from engine devices`, 2);
+export async function chooseTargets(settings: ModelSettings): Promise<Target[]> {
+  return targetsOf(await situationOf(settings, await readFacts(settings.path)));
+}
+
+export function targetsOf(situation: Situation): Target[] {
+  const options = decide(situation);
+  const targets = options.flatMap((option) => (option.kind === "open" ? targetOf(option, situation.model) : []));
+  if (targets.length > 0) return targets;
+  const closed = options.filter((option) => option.kind === "closed");
+  throw new DeviceAbsent((closed.find(({ runtime }) => runtime) ?? closed[0])?.why ?? "no device can run this model");
+}
+
+export function targetOf({ kind, ...option }: Extract<Option, { kind: "open" }>, { rotated }: RoutedModel): Target {
+  return { ...option, environment: environmentOf(option.profile, option.runtime, rotated) };
+}
+
+export function sameTarget(a: Pick<Target, "profile" | "runtime">, b: Pick<Target, "profile" | "runtime">): boolean {
+  return a.profile.name === b.profile.name && a.runtime.folder === b.runtime.folder;
+}
+
+export async function routedModel({ draft, projector }: ModelSettings, facts: ModelFacts): Promise<RoutedModel> {
+  const rotated = facts.hadamardStamp !== undefined;
+  const paths = rotated
+    ? ["path" in draft ? draft.path : undefined, projector?.path].flatMap((path) => path ?? [])
+    : [];
+  const companions = await Promise.all(paths.map(readFacts));
+  const plain = companions.find(({ tensorTypes, hadamardStamp }) => tensorTypes.Q4_0 && hadamardStamp === undefined);
+  return { architecture: facts.architecture, experts: facts.experts, rotated, plainCompanion: plain?.path };
 }

@@ -1,7 +1,7 @@
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import { DeviceAbsent, WorkerLost } from "./calls.ts";
-import { counter, WorkerProcess } from "./process.ts";
+import { DeviceAbsent } from "./calls.ts";
+import { counter, loadFailure, nameOf, WorkerProcess } from "./process.ts";
 import type { Job, Loaded, Target } from "./protocol.ts";
 
 /** A worker with its model loaded. */
@@ -20,12 +20,16 @@ const RELOAD = { baseMs: 30_000, factor: 4 };
 /** Starts workers for one model, on the first of its targets that works. */
 export class Launcher {
   readonly nextId = counter();
+  /** The targets that have been given up. */
+  readonly passedOver: Target[] = [];
   private faultTimes: number[] = [];
   private firstLoadMs = 0;
 
+  /** `prepare` fits the job to its target, and throws `DeviceAbsent` if that must not run it. */
   constructor(
     private job: Omit<Job, "target">,
     private targets: Target[],
+    private readonly prepare: (job: Job) => Promise<Job> = async (job) => job,
   ) {}
 
   /** Passes over a device that is absent. Any other failure is the user's to hear. */
@@ -77,26 +81,26 @@ export class Launcher {
   private passOver(why: string): void {
     const [given, next, ...rest] = this.targets;
     if (!given || !next) return;
-    log.info(`using ${next.profile.name} instead of ${given.profile.name}: ${why}`);
-    this.targets = [{ ...next, reason: `${given.profile.name} is unavailable` }, ...rest];
+    log.info(`using ${nameOf(next)} instead of ${nameOf(given)}: ${why}`);
+    this.passedOver.push(given);
+    this.targets = [{ ...next, reason: `${nameOf(this.passedOver[0] ?? given)} is unavailable` }, ...rest];
     this.faultTimes = [];
   }
 
   private async launch(selfTest: boolean, signal?: AbortSignal): Promise<Launched> {
-    signal?.throwIfAborted();
     const [target] = this.targets;
     if (!target) throw new UserError("no device can run this model");
+    const job = await this.prepare({ ...this.job, target });
+    signal?.throwIfAborted();
     const process = new WorkerProcess(target, this.nextId);
     const abandon = () => process.kill("it did not finish loading");
     signal?.addEventListener("abort", abandon);
     try {
-      return { process, target, loaded: await process.main.call("load", { ...this.job, target, selfTest }) };
+      const loaded = await process.main.call("load", { ...job, selfTest });
+      return { process, target, loaded: { ...loaded, memory: job.memory ?? loaded.memory } };
     } catch (error) {
       await process.kill();
-      if (!(error instanceof WorkerLost)) throw error;
-      throw new UserError(
-        `the ${target.profile.name} worker ended while loading ${this.job.model.path}: ${error.message}`,
-      );
+      throw loadFailure(error, target, `loading ${job.model.path}`);
     } finally {
       signal?.removeEventListener("abort", abandon);
     }

@@ -1,9 +1,10 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { Duplex } from "node:stream";
-import { messageOf } from "../support/errors.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
+import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
-import { Caller, WorkerLost } from "./calls.ts";
+import { Caller, DeviceAbsent, WorkerLost } from "./calls.ts";
 import { frame, unframe } from "./frames.ts";
 import {
   type Answer,
@@ -24,6 +25,9 @@ export type WorkerEvent = Extract<FromWorker, { type: "step" | "refused" | "warm
 
 /** How much of a worker's standard error is kept, to explain a crash. */
 const STDERR_KEPT = 8192;
+
+/** A question that loads no weights is answered in a second or so, unless a driver hangs. */
+const ANSWER_SECONDS = 120;
 
 /** One worker process, from the front's side. */
 export class WorkerProcess {
@@ -101,6 +105,11 @@ export class WorkerProcess {
   }
 }
 
+/** A target for people: its device and, unless that is the built-in one, its runtime. */
+export function nameOf({ profile, runtime }: Pick<Target, "profile" | "runtime">): string {
+  return runtime.manifest.name === BUILT_IN ? profile.name : `${profile.name} (runtime ${runtime.manifest.name})`;
+}
+
 export function counter(): () => number {
   let next = 0;
   return () => next++;
@@ -113,9 +122,30 @@ export async function askWorker<Method extends "devices" | "estimate" | "warmth"
   argument: Parameters<Calls[Method]>[0],
 ): Promise<ReturnType<Calls[Method]>> {
   const worker = new WorkerProcess(target);
+  const timer = setTimeout(() => worker.kill(`it did not answer in ${ANSWER_SECONDS} s`), 1000 * ANSWER_SECONDS);
   try {
     return await worker.main.call(method, argument);
+  } catch (error) {
+    throw loadFailure(error, target, "looking at its device");
   } finally {
+    clearTimeout(timer);
     await worker.kill();
+  }
+}
+
+/** Words a failure to open a device or a model. One that another runtime may not share counts as the device's absence. */
+export function loadFailure(error: unknown, { profile, runtime }: Target, doing: string): unknown {
+  const { name } = runtime.manifest;
+  const architecture = messageOf(error).match(/unknown model architecture: '(.*)'/)?.[1];
+  if (architecture !== undefined) return new UnknownArchitecture(name, architecture);
+  if (!(error instanceof WorkerLost)) return error;
+  const message = `the ${profile.name} worker ended while ${doing}: ${error.message}`;
+  return name === BUILT_IN ? new UserError(message) : new DeviceAbsent(message);
+}
+
+export class UnknownArchitecture extends DeviceAbsent {
+  constructor(runtime: string, architecture: string) {
+    const way = "add a llama.cpp build that does with engine runtime add";
+    super(`the runtime ${runtime} does not know the architecture ${architecture}: ${way}`);
   }
 }

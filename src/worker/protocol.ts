@@ -7,6 +7,7 @@ import type { ModelFacts } from "../models/facts.ts";
 import type { MemoryPlan } from "../models/fit.ts";
 import type { NativeDevice } from "../runtime/core/core.ts";
 import type { Runtime } from "../runtime/manifest.ts";
+import type { Block } from "../scheduler/types.ts";
 import type { Failure } from "../support/errors.ts";
 import type { Shape } from "../warmup/shapes.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
@@ -28,6 +29,8 @@ export interface Job {
   target: Target;
   settings: ModelSettings;
   model: ModelFacts;
+  /** The built-in runtime's estimate, for a runtime that cannot make its own. */
+  memory?: MemoryPlan;
   /** Narrows the shape set to prompts of this length, or replaces it. */
   warmUp?: { maxPrompt?: number; shapes?: Shape[] };
 }
@@ -38,6 +41,35 @@ export interface Loaded {
   memory: MemoryPlan;
   deviceDescription: string;
   warmth: WarmProgress;
+}
+
+/** Consecutive tokens of one slot, with outputs wanted for the last `rows`. */
+export interface TrialChunk {
+  slot: number;
+  position: number;
+  tokens: number[];
+  rows: number;
+}
+
+/** What a batch may be in a worker that has a model open for trial. */
+export interface TrialFacts {
+  device: string;
+  description: string;
+  batchSize: number;
+  sequencesPerBatch: number;
+  /** Where each token count is compiled: the only lengths that a chunk should have. */
+  ladder?: number[];
+  /** The tokens that the model expects at the start of a text. */
+  start: number[];
+}
+
+/** What a worker lacks of a prompt. */
+export interface Lack {
+  /** How many of its tokens the worker has the state of. */
+  known: number;
+  /** The blocks that would bring it the rest, and how many bytes of them it can keep. */
+  blocks: Block[];
+  capacity: number;
 }
 
 /** Questions for the worker's main thread, which answers between steps. */
@@ -52,6 +84,17 @@ export interface Calls {
   eraseCache(none: undefined): number;
   /** Saves what is worth saving, for at most this many milliseconds. */
   flush(milliseconds: number): void;
+
+  /** The three steps of handing a prompt's state from one worker to another, as `Handover` has them. */
+  lack(tokens: number[]): Lack | undefined;
+  giveBlock(request: { tokens: number[]; block: Block }): Uint8Array | undefined;
+  takeBlock(request: { block: Block; state: Uint8Array }): boolean;
+
+  /** Loads a model with no scheduler, to compute batches as they are given. `rows` is the most outputs of one. */
+  openTrial(job: Job & { rows: number }): TrialFacts;
+  trialTokens(request: { text: string; special: boolean }): number[];
+  /** Each chunk's logits or, for a model loaded to embed, embeddings. A chunk at position 0 starts its slot afresh. */
+  trialBatch(chunks: TrialChunk[]): Float32Array[];
 }
 
 /** Questions for its tokenizer thread, which has a channel of its own so that neither waits for the other. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Generation, Prompt, PromptPart, Run } from "../inference/generation.ts";
+import type { Generation, Prompt, PromptPart, Route, Run } from "../inference/generation.ts";
 import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
@@ -11,6 +11,7 @@ import { WorkerLost } from "./calls.ts";
 import { Flight } from "./flight.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
+import type { Calls, Target } from "./protocol.ts";
 import { Roster } from "./roster.ts";
 import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
@@ -58,6 +59,20 @@ export class Supervisor implements Inference {
     return this.worker.loaded.facts;
   }
 
+  get target(): Target {
+    return this.worker.target;
+  }
+
+  /** The targets that this model's workers have given up. */
+  get passedOver(): readonly Target[] {
+    return this.launcher.passedOver;
+  }
+
+  /** The cells of the pool. */
+  get contextSize(): number {
+    return this.worker.loaded.memory.contextSize;
+  }
+
   health(): Health {
     if (this.state.status !== "ok" || this.settings.warm !== "block" || this.warmShare === 1) return this.state;
     return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
@@ -67,7 +82,7 @@ export class Supervisor implements Inference {
     return this.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
   }
 
-  async generate(request: Generation, signal: AbortSignal): Promise<Run> {
+  async generate(request: Generation, signal: AbortSignal, why?: Omit<Route, "device">): Promise<Run> {
     const generation = settle(request, this.facts, this.vocabulary);
     const { grammar } = generation;
     if (grammar) await this.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
@@ -75,7 +90,7 @@ export class Supervisor implements Inference {
     signal.throwIfAborted();
 
     const id = this.launcher.nextId();
-    const route = { device: this.facts.device, reason: this.worker.target.reason };
+    const route = { device: this.facts.device, reason: this.target.reason, ...why };
     const cancel = () => flight.finish(new RequestError("unavailable", "the request was cancelled"));
     const flight = new Flight(id, generation, route, this.metrics, () => {
       signal.removeEventListener("abort", cancel);
@@ -109,6 +124,11 @@ export class Supervisor implements Inference {
 
   eraseCache(): Promise<number> {
     return this.ask((worker) => worker.main.call("eraseCache", undefined));
+  }
+
+  /** A step of handing a prompt's state over. */
+  call<Name extends "lack" | "giveBlock" | "takeBlock">(method: Name, argument: Parameters<Calls[Name]>[0]) {
+    return this.ask((worker) => worker.main.call(method, argument));
   }
 
   async stop(): Promise<void> {

@@ -1,4 +1,5 @@
 import { Core, type NativeDevice } from "../../runtime/core/core.ts";
+import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
 import { DriverCaches, driverFingerprint } from "../../warmup/driver-cache.ts";
 import { DeviceAbsent } from "../calls.ts";
@@ -18,13 +19,13 @@ export interface OpenDevices {
 /** Loads a target's runtime and backends into this process. Throws `DeviceAbsent` if its device is not there. */
 export function openDevices({ runtime, profile, deviceNames }: Target, nodes: string[]): OpenDevices {
   const caches = new DriverCaches(profile);
-  const core = new Core(runtime.folder);
-  core.dieWithParent();
-  core.loadCpu();
+  const core = openCore(runtime);
   const absent = (why: string) => new DeviceAbsent(profile.advice ? `${why}; ${profile.advice}` : why);
-  const registered = () => core.devices().filter(({ registry }) => registry === profile.registry);
+  const registered = () =>
+    core.devices().filter(({ registry }) => registry.toLowerCase() === profile.registry.toLowerCase());
   try {
-    if (profile.library && registered().length === 0) core.loadBackend(profile.library);
+    if (profile.library && registered().length === 0)
+      core.loadBackend(libraryIn(runtime, profile.library) ?? profile.library);
   } catch (error) {
     throw absent(`${profile.library} does not load (${messageOf(error).replace(`${runtime.folder}/`, "")})`);
   }
@@ -47,6 +48,18 @@ export function openDevices({ runtime, profile, deviceNames }: Target, nodes: st
     if (device) return device;
     const others = devices.map((each) => each.name).join(", ");
     throw others ? new DeviceAbsent(`there is no ${name}, only ${others}`) : absent(`there is no ${name}`);
+  }
+}
+
+function openCore({ folder, manifest }: Runtime): Core {
+  try {
+    const core = new Core(folder);
+    core.dieWithParent();
+    core.loadCpu();
+    return core;
+  } catch (error) {
+    const way = "install what it lacks, or make it again with engine runtime add";
+    throw new DeviceAbsent(`the runtime ${manifest.name} does not load (${messageOf(error)}): ${way}`);
   }
 }
 

@@ -16,6 +16,7 @@ import { Archiver } from "./archiver.ts";
 import { Device } from "./device.ts";
 import { ModelDrafter } from "./draft/model-drafter.ts";
 import { GenerationLoop } from "./generation-loop.ts";
+import { Handover } from "./handover.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
@@ -63,7 +64,7 @@ export async function assembleGenerationLoop(setting: Setting) {
   const archiver = store && new Archiver(scheduler, device, store, speed, limits.cells);
   const refuse = (id: number, error: RequestError) => send({ type: "refused", id, fault: faultOf(error) });
   const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
-  return new GenerationLoop({
+  const loop = new GenerationLoop({
     scheduler,
     device,
     requests,
@@ -74,6 +75,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     parallel: settings.parallel,
     send,
   });
+  return { loop, handover: store && new Handover(scheduler, device, store) };
 }
 
 // No checkpoint is larger than one slot's share of all the state.

@@ -11,6 +11,7 @@ import { Pairing } from "./draft/pairing.ts";
 import { EmbeddingLoop } from "./embedding-loop.ts";
 import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
+import type { Handover } from "./handover.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
 import { modelOptions, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
@@ -25,8 +26,15 @@ export interface Outlet {
   die(error: unknown): void;
 }
 
+/** A loaded model. One without a prompt cache has no `handover`. */
+export interface Running {
+  loaded: Loaded;
+  loop: Loop;
+  handover?: Handover;
+}
+
 /** Loads a job's model, for as long as the process lives, and makes the loop that runs it. */
-export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Promise<{ loaded: Loaded; loop: Loop }> {
+export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Promise<Running> {
   const devices = openDevices(job.target, job.settings.rpc);
   const { memory, options, companions } = await estimate(job, devices);
   const weights = modelOptions(job, devices, companions);
@@ -57,7 +65,7 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
     projector: projector && (() => rehearseProjector(projector, { context, drafted })),
   };
   const warmUp = plan && new WarmUp(plan, context, options, job.settings.warm !== "off", rehearsals);
-  const loop = generates
+  const running = generates
     ? await assembleGenerationLoop({
         job,
         context,
@@ -69,9 +77,12 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
         warmUp,
         send: outlet.send,
       })
-    : new EmbeddingLoop(context, { warmUp, send: outlet.send });
+    : { loop: new EmbeddingLoop(context, { warmUp, send: outlet.send }) };
   const deviceDescription = devices.main.description;
-  return { loop, loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan) } };
+  return {
+    ...running,
+    loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan) },
+  };
 }
 
 function requireTask({ settings }: Job, { facts, model }: Context): void {

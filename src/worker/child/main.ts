@@ -3,8 +3,9 @@ import { answer, type Handlers } from "../calls.ts";
 import type { Calls, FromWorker, ToWorker } from "../protocol.ts";
 import { openDevices } from "./devices.ts";
 import { estimate } from "./estimate.ts";
-import { load } from "./load.ts";
-import { BrokenLogits, type Loop } from "./loop.ts";
+import { load, type Running } from "./load.ts";
+import { BrokenLogits } from "./loop.ts";
+import { trialHandlers } from "./trial.ts";
 import { planWarmUp, warmthOf } from "./warm-plan.ts";
 
 /** The worker process. It answers its parent until that kills it. */
@@ -20,10 +21,10 @@ export function runWorker(): void {
       message: messageOf(error),
       culprits: error instanceof BrokenLogits ? error.culprits : undefined,
     });
-  let running: Loop | undefined;
+  let running: Running | undefined;
   const loop = () => {
     if (!running) throw new Error("no model is loaded");
-    return running;
+    return running.loop;
   };
 
   const handlers: Handlers<Calls> = {
@@ -35,15 +36,18 @@ export function runWorker(): void {
       return warmthOf(await planWarmUp(job, devices, (await estimate(job, devices)).options));
     },
     async load(job) {
-      const result = await load(job, { send, die });
-      running = result.loop;
-      running.run().catch(die);
-      return result.loaded;
+      running = await load(job, { send, die });
+      running.loop.run().catch(die);
+      return running.loaded;
     },
     embed: (inputs, id) => loop().embed(id, inputs),
     slots: () => loop().slots(),
     eraseCache: () => loop().eraseCache(),
     flush: (milliseconds) => loop().flush(milliseconds),
+    lack: (tokens) => running?.handover?.lack(tokens),
+    giveBlock: ({ tokens, block }) => running?.handover?.give(tokens, block),
+    takeBlock: ({ block, state }) => running?.handover?.take(block, state) ?? false,
+    ...trialHandlers(),
   };
 
   process.on("message", async (message: ToWorker) => {

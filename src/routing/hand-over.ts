@@ -1,0 +1,48 @@
+import { DEFAULT_SAMPLING, type Generation, type Sampled } from "../inference/generation.ts";
+import type { Lack } from "../worker/protocol.ts";
+import type { Supervisor } from "../worker/supervisor.ts";
+
+/** The two ends of the split route. */
+export interface Pair {
+  source: Supervisor;
+  decoder: Supervisor;
+}
+
+/** Has the source compute `tokens`, and moves the blocks that the decoder lacks. Returns how many tokens they hold. */
+export async function handOver(
+  { source, decoder }: Pair,
+  tokens: number[],
+  lack: Lack,
+  signal: AbortSignal,
+): Promise<number> {
+  await nextToken(source, tokens, signal);
+  let [reached, room] = [lack.known, lack.capacity];
+  for (const block of lack.blocks) {
+    signal.throwIfAborted();
+    const state = await source.call("giveBlock", { tokens, block });
+    if (!state) throw new Error(`${source.facts.device} did not keep the prompt`);
+    // Later blocks would push the first ones out, and none is of use without those before it.
+    room -= state.length;
+    if (room < 0 || !(await decoder.call("takeBlock", { block, state }))) break;
+    reached = block.end;
+  }
+  if (reached === lack.known) throw new Error("the prompt cache has no room for its state: raise --cache-ram");
+  return reached - lack.known;
+}
+
+/** Computes a prompt and picks greedily once. */
+export async function nextToken(
+  worker: Supervisor,
+  tokens: number[],
+  signal: AbortSignal,
+  more: Partial<Generation> = {},
+) {
+  const sampling = { ...DEFAULT_SAMPLING, temperature: 0 };
+  const run = await worker.generate(
+    { prompt: { tokens, images: [] }, sampling, maxTokens: 1, cachePrompt: true, ...more },
+    signal,
+  );
+  const sampled: Sampled[] = [];
+  for await (const step of run) sampled.push(...step);
+  return { alternatives: sampled[0]?.alternatives ?? [], cachedTokens: run.progress.cachedTokens };
+}

@@ -1,0 +1,38 @@
+import type { MemoryPlan } from "../models/fit.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
+import { DeviceAbsent } from "../worker/calls.ts";
+import { askWorker, UnknownArchitecture } from "../worker/process.ts";
+import type { Job } from "../worker/protocol.ts";
+import { settingsOn } from "./requirements.ts";
+import { chooseTargets, routedModel } from "./targets.ts";
+
+/**
+ * Fits a job to its target. Throws `DeviceAbsent` if an added runtime would run a rotated file unrotated. On the
+ * built-in runtime it starts no process.
+ */
+export async function prepareJob(given: Job): Promise<Job> {
+  const { profile, runtime } = given.target;
+  const model = await routedModel(given.settings, given.model);
+  const job = { ...given, settings: settingsOn(profile, given.settings, model) };
+  if (runtime.manifest.name === BUILT_IN) return job;
+
+  if (model.rotated) await (await import("./rotation-probe.ts")).requireRotation(job);
+  const memory = runtime.manifest.capabilities.includes("memory") ? undefined : await builtInEstimate(job);
+  return memory ? { ...job, memory, settings: { ...job.settings, contextSize: memory.contextSize } } : job;
+}
+
+/** On the same GPU, where the built-in runtime has one too. Nothing if it does not know the model. */
+async function builtInEstimate({ target, settings: given, model }: Job): Promise<MemoryPlan | undefined> {
+  const devices = target.profile.library ? ["vulkan", "cpu"] : ["cpu"];
+  for (const device of devices) {
+    const settings = { ...given, device, runtime: BUILT_IN, rpc: [] };
+    try {
+      const [standIn] = await chooseTargets(settings);
+      if (standIn) return await askWorker(standIn, "estimate", { target: standIn, settings, model });
+    } catch (error) {
+      if (error instanceof UnknownArchitecture) break;
+      if (!(error instanceof DeviceAbsent)) throw error;
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,31 @@
+import { basename } from "node:path";
+import type { Metrics } from "../inference/metrics.ts";
+import type { ModelSettings } from "../inference/settings.ts";
+import { log } from "../support/log.ts";
+import { formatBytes } from "../support/units.ts";
+import { Launcher } from "../worker/launcher.ts";
+import type { Job, Loaded, Target } from "../worker/protocol.ts";
+import { Supervisor } from "../worker/supervisor.ts";
+import { prepareJob } from "./prepare.ts";
+
+/** Loads a model on the first of `targets` that is there, and keeps it loaded. */
+export async function supervise(
+  job: Omit<Job, "target">,
+  targets: Target[],
+  { metrics, signal }: { metrics: Metrics; signal?: AbortSignal },
+): Promise<Supervisor> {
+  const launcher = new Launcher(job, targets, prepareJob);
+  const worker = await launcher.start(signal);
+  announce(job.settings, worker.loaded);
+  return new Supervisor(launcher, worker, job.settings, metrics);
+}
+
+function announce({ path, contextSize }: ModelSettings, { facts, memory, deviceDescription }: Loaded): void {
+  const taken = memory.needs.map(({ pool, bytes }) => `${formatBytes(bytes)} of ${pool}`).join(" and ");
+  const context = `${memory.contextSize} tokens of context for ${facts.parallel} requests at once`;
+  log.info(`loaded ${basename(path)} on ${facts.device} (${deviceDescription.trim()}): ${context}, ${taken}`);
+  if (contextSize !== undefined && contextSize > facts.trainedContextSize && contextSize > facts.contextSize) {
+    const trained = `the model was trained on ${facts.trainedContextSize} tokens`;
+    log.info(`--ctx-size is ${contextSize} and ${trained}: one request may hold ${facts.contextSize}`);
+  }
+}
