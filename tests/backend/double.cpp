@@ -1,0 +1,161 @@
+// A test double of AMD's ggml backends, never shipped. It registers as REGISTRY and computes on the CPU.
+//
+// As HRX it keeps that backend's documented habits: it "compiles" each new pair of token count and KV length into
+// GGML_HRX_JIT_CACHE_DIR, and fails on several sequences in a batch, without flash attention, or with other KV than
+// f16.
+//
+//   DOUBLE_LOG         a file that gets a line `TOKENS KV_LENGTH` for each shape compiled
+//   DOUBLE_COMPILE_MS  the delay of compiling a shape
+//   DOUBLE_STEP_MS     the delay of every batch
+//   DOUBLE_FAULT       wrong, nan, hang, forgetful (it keeps no kernel on disk) or absent (it registers no device)
+//   DOUBLE_FAULT_FROM  the KV length from which the first three apply
+#include <chrono>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "ggml-backend-impl.h"
+
+namespace {
+
+constexpr size_t kMemoryBytes = size_t{8} << 30;
+const bool kIsHrx = std::string(REGISTRY) == "HRX";
+
+std::string variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value == nullptr ? "" : value;
+}
+
+bool has_fault(const char* fault) { return variable("DOUBLE_FAULT") == fault; }
+
+void delay(const char* name) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(std::atoi(variable(name).c_str())));
+}
+
+void compile(int64_t tokens, int64_t kv_length) {
+    static std::set<std::string> loaded;
+    const std::string shape = std::to_string(tokens) + " " + std::to_string(kv_length);
+    const std::string kernel = variable("GGML_HRX_JIT_CACHE_DIR") + "/" + shape;
+    const bool cached = !variable("GGML_HRX_JIT_CACHE_DIR").empty() && !has_fault("forgetful");
+    if (!loaded.insert(shape).second || (cached && std::ifstream(kernel))) return;
+    delay("DOUBLE_COMPILE_MS");
+    if (cached) std::ofstream(kernel) << shape;
+    std::ofstream(variable("DOUBLE_LOG"), std::ios::app) << shape << "\n";
+}
+
+// Within one sequence, each token attends to the cell that the token before it has just written.
+bool holds_one_sequence(const ggml_tensor* attention, const ggml_tensor* cells) {
+    if (attention->src[0]->ne[3] > 1) return false;
+    const ggml_tensor* mask = attention->src[3];
+    if (mask == nullptr || cells == nullptr) return true;
+    for (int64_t token = 1; token < attention->src[0]->ne[1]; ++token) {
+        const int64_t cell = static_cast<const int64_t*>(cells->data)[token - 1] % mask->ne[0];
+        const void* entry = static_cast<const char*>(mask->data) + token * mask->nb[1] + cell * mask->nb[0];
+        if (std::isinf(ggml_fp16_to_fp32(*static_cast<const ggml_fp16_t*>(entry)))) return false;
+    }
+    return true;
+}
+
+bool hrx_accepts(ggml_cgraph* graph) {
+    const ggml_tensor* cells = nullptr;
+    for (int index = 0; index < ggml_graph_n_nodes(graph); ++index) {
+        const ggml_tensor* node = ggml_graph_node(graph, index);
+        if (node->op == GGML_OP_SET_ROWS && node->src[1]->type == GGML_TYPE_I64) cells = node->src[1];
+        if (node->op == GGML_OP_SOFT_MAX && node->src[1] != nullptr) return false;
+        if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
+        if (node->src[1]->type != GGML_TYPE_F16 || !holds_one_sequence(node, cells)) return false;
+        compile(node->src[0]->ne[1], node->src[1]->ne[1]);
+    }
+    return true;
+}
+
+float& scale_of(ggml_tensor* attention) { return *reinterpret_cast<float*>(attention->op_params); }
+
+ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
+    if (kIsHrx && !hrx_accepts(graph)) return GGML_STATUS_FAILED;
+    delay("DOUBLE_STEP_MS");
+
+    // Spoiling attention spoils the state that a batch leaves as well as its logits.
+    std::vector<std::pair<ggml_tensor*, float>> scales;
+    for (int index = 0; index < ggml_graph_n_nodes(graph); ++index) {
+        ggml_tensor* node = ggml_graph_node(graph, index);
+        if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
+        if (node->src[1]->ne[1] < std::atoi(variable("DOUBLE_FAULT_FROM").c_str())) continue;
+        while (has_fault("hang")) std::this_thread::sleep_for(std::chrono::seconds(1));
+        scales.emplace_back(node, scale_of(node));
+        scale_of(node) *= has_fault("wrong") ? -1 : has_fault("nan") ? NAN : 1;
+    }
+    const ggml_status status = ggml_backend_graph_compute(static_cast<ggml_backend_t>(backend->context), graph);
+    for (const auto& [node, scale] : scales) scale_of(node) = scale;
+    return status;
+}
+
+ggml_backend_t init_backend(ggml_backend_dev_t device, const char*) {
+    static ggml_guid guid = {'d', 'o', 'u', 'b', 'l', 'e'};
+    const ggml_backend_dev_t cpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
+    auto* backend = new ggml_backend{&guid, {}, device, ggml_backend_dev_init(cpu, nullptr)};
+    void* set_threads =
+        ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu), "ggml_backend_set_n_threads");
+    reinterpret_cast<ggml_backend_set_n_threads_t>(set_threads)(static_cast<ggml_backend_t>(backend->context), 1);
+    backend->iface.get_name = [](ggml_backend_t) { return REGISTRY "0"; };
+    backend->iface.graph_compute = compute;
+    backend->iface.free = [](ggml_backend_t self) {
+        ggml_backend_free(static_cast<ggml_backend_t>(self->context));
+        delete self;
+    };
+    return backend;
+}
+
+ggml_backend_buffer_type_t buffer_type(ggml_backend_dev_t device) {
+    static ggml_backend_buffer_type type{{}, device, nullptr};
+    type.iface.get_name = [](ggml_backend_buffer_type_t) { return REGISTRY "0"; };
+    type.iface.get_alignment = [](ggml_backend_buffer_type_t) {
+        return ggml_backend_buft_get_alignment(ggml_backend_cpu_buffer_type());
+    };
+    type.iface.alloc_buffer = [](ggml_backend_buffer_type_t self, size_t size) {
+        const ggml_backend_buffer_t buffer = ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size);
+        if (buffer != nullptr) buffer->buft = self;
+        return buffer;
+    };
+    return &type;
+}
+
+ggml_backend_dev_t only_device(ggml_backend_reg_t registry, size_t) {
+    static ggml_backend_device device{{}, registry, nullptr};
+    device.iface.get_name = [](ggml_backend_dev_t) { return REGISTRY "0"; };
+    device.iface.get_description = [](ggml_backend_dev_t) { return "a test double"; };
+    device.iface.get_memory = [](ggml_backend_dev_t, size_t* free, size_t* total) { *free = *total = kMemoryBytes; };
+    device.iface.get_type = [](ggml_backend_dev_t) { return GGML_BACKEND_DEVICE_TYPE_GPU; };
+    device.iface.get_props = [](ggml_backend_dev_t self, ggml_backend_dev_props* props) {
+        *props = {};
+        props->name = ggml_backend_dev_name(self);
+        props->description = ggml_backend_dev_description(self);
+        props->type = ggml_backend_dev_type(self);
+        ggml_backend_dev_memory(self, &props->memory_free, &props->memory_total);
+    };
+    device.iface.init_backend = init_backend;
+    device.iface.get_buffer_type = buffer_type;
+    // Without attention over a list of rows, the KV length follows the pool's highest used cell.
+    device.iface.supports_op = [](ggml_backend_dev_t, const ggml_tensor* op) {
+        return op->op != GGML_OP_FLASH_ATTN_EXT || op->src[5] == nullptr;
+    };
+    device.iface.supports_buft = [](ggml_backend_dev_t self, ggml_backend_buffer_type_t type) {
+        return type->device == self;
+    };
+    return &device;
+}
+
+}  // namespace
+
+extern "C" ggml_backend_reg_t ggml_backend_init() {
+    static ggml_backend_reg registry{GGML_BACKEND_API_VERSION, {}, nullptr};
+    registry.iface.get_name = [](ggml_backend_reg_t) { return REGISTRY; };
+    registry.iface.get_device_count = [](ggml_backend_reg_t) -> size_t { return has_fault("absent") ? 0 : 1; };
+    registry.iface.get_device = only_device;
+    return &registry;
+}

@@ -1,0 +1,92 @@
+import { describe, expect, test } from "bun:test";
+import { rm } from "node:fs/promises";
+import { spawnEngine, until } from "../support/engine.ts";
+import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+import { machineWith } from "./double.ts";
+import { greedy, randomTraffic } from "./traffic.ts";
+
+const CONTEXT = 1024;
+
+async function flags(shape: "dense" | "hybrid" | "sliding" = "dense"): Promise<string[]> {
+  return ["-m", await syntheticModel(shape), "--device", "hrx", "-c", `${CONTEXT}`, "-t", "1"];
+}
+
+describe("on a device that compiles for each token count and KV length", () => {
+  test.each(["dense", "hybrid", "sliding"] as const)(
+    "random traffic on a %s model meets no new shape after engine warm, and agrees with the CPU",
+    async (shape) => {
+      const machine = await machineWith("hrx");
+      const model = await flags(shape);
+      expect(await machine.json(["warm", ...model])).toMatchObject({ warm: true, skipped: 0, code: 0 });
+      const warmed = machine.compiled().length;
+      expect(warmed).toBeGreaterThan(10);
+
+      await using server = await machine.serve([...model, "--warm", "off"]);
+      const exchanges = await randomTraffic(server, 1, 700);
+      expect(machine.compiled().slice(warmed)).toEqual([]);
+      expect(await server.metric("engine_cold_shapes_total")).toBe(0);
+      expect(await server.metric("engine_worker_restarts_total")).toBe(0);
+      expect(await server.metric("engine_cached_tokens_total")).toBeGreaterThan(0);
+      if (shape === "dense") expect(await server.metric("engine_drafted_tokens_total")).toBeGreaterThan(0);
+
+      await using cpu = await machine.serve([...model, "--device", "cpu", "--spec-type", "none"]);
+      for (const { prompt, reply } of exchanges) {
+        const reference = await greedy(cpu, prompt, reply.tokens.length, { cache_prompt: false });
+        expectAgreement(stepsOf(reply.completion_probabilities), stepsOf(reference.completion_probabilities));
+      }
+    },
+  );
+
+  test("without warm-up the same traffic meets cold shapes, which are counted", async () => {
+    const machine = await machineWith("hrx");
+    await using server = await machine.serve([...(await flags()), "--warm", "off"]);
+    await randomTraffic(server, 1, 700);
+    expect(machine.compiled().length).toBeGreaterThan(5);
+    expect(await server.metric("engine_cold_shapes_total")).toBeGreaterThan(5);
+  });
+
+  test("--warm block is ready only once every shape is compiled", async () => {
+    const machine = await machineWith("hrx");
+    const model = await flags();
+    await using server = await machine.serve([...model, "--warm", "block"], { DOUBLE_COMPILE_MS: "20" });
+    const whenReady = machine.compiled().length;
+    await randomTraffic(server, 2, 700);
+    expect(machine.compiled().slice(whenReady)).toEqual([]);
+    expect(await server.metric("engine_warm_progress")).toBe(1);
+  });
+
+  test("--warm auto answers before it is warm, and finishes when idle", async () => {
+    const machine = await machineWith("hrx");
+    const model = await flags();
+    await using server = await machine.serve(model, { DOUBLE_COMPILE_MS: "200" });
+    await greedy(server, "hello", 2);
+    expect(await server.metric("engine_warm_progress")).toBeLessThan(1);
+    await until(async () => (await server.metric("engine_warm_progress")) === 1);
+    await server.stop();
+    expect((await machine.run(["warm", "--check", ...model])).code).toBe(0);
+  });
+
+  test("an interrupted warm-up resumes", async () => {
+    const machine = await machineWith("hrx");
+    const model = await flags();
+    const first = spawnEngine(["warm", ...model], { env: { ...machine.env, DOUBLE_COMPILE_MS: "200" } });
+    await until(() => machine.compiled().length >= 6);
+    first.kill("SIGINT");
+    await first.exited;
+    expect((await machine.run(["warm", "--check", ...model])).code).toBe(1);
+    const resumed = await machine.json(["warm", ...model]);
+    expect(resumed.warm).toBe(true);
+    expect(resumed.skipped).toBeGreaterThan(0);
+    expect(resumed.compiled).toBeGreaterThan(0);
+  });
+
+  test("an emptied driver cache makes every shape cold again", async () => {
+    const machine = await machineWith("hrx");
+    const model = await flags();
+    const { shapes } = await machine.json(["warm", ...model]);
+    expect(await machine.json(["warm", ...model])).toMatchObject({ compiled: 0, skipped: shapes });
+    await rm(machine.kernelFolder, { recursive: true });
+    expect(await machine.json(["warm", "--check", ...model])).toMatchObject({ warm: false, skipped: 0, code: 1 });
+  });
+});
