@@ -62,7 +62,9 @@ describe.each(PAIRS)("%s with %s %p", (target, flag, drafter) => {
     });
   });
 
-  test.skipIf(flag.includes("unified"))("agrees after preemption in a pool that holds one reply", async () => {
+  // Without a unified pool each slot has its own cells, and nothing is preempted.
+  if (flag.includes("unified")) return;
+  test("agrees after preemption in a pool that holds one reply", async () => {
     const [path, flags] = await pair(target, flag, drafter);
     const prompts = ["a", "b", "c"].map((seed) => words(40, seed));
     const expected = await undrafted(path, prompts, 150);

@@ -82,7 +82,7 @@ async function openWorker(path: string, draft: DraftSettings) {
     while (archiver.saveNext(true));
     scheduler.eraseCache();
   }
-  return { generate, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
+  return { drafted, generate, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
 }
 
 /** The drafts in llama-server's log, which gives the likeliest tokens at each place in each. */
@@ -124,6 +124,29 @@ describe.each<[ShapeName, "mtp" | "dflash", ShapeName | undefined, number]>([
     expect(restored.cached).toBeGreaterThan(500);
     expectTheirs(restored.drafts);
   });
+});
+
+// One wrong cell seldom changes a draft, so this compares the state itself.
+test("MTP's carried hidden state survives a restore, a copy and a checkpoint", async () => {
+  using worker = await openWorker(await syntheticModel("hybrid-mtp"), { kind: "mtp" });
+  const { drafted } = worker;
+  function goOn(): string {
+    drafted.step([{ slot: 0, position: 20, tokens: text(4, 5), draftCount: 0 }]);
+    return Bun.SHA256.hash(drafted.save(0, "whole"), "hex");
+  }
+  drafted.step([{ slot: 0, position: 0, tokens: text(20, 3), draftCount: 0 }]);
+  const [whole, checkpoint] = [drafted.save(0, "whole"), drafted.save(0, "partial")];
+  const expected = goOn();
+
+  drafted.load(0, "partial", checkpoint);
+  drafted.trim(0, 20);
+  expect(goOn()).toBe(expected);
+
+  drafted.trim(0, 0);
+  drafted.load(1, "whole", whole);
+  drafted.copy(1, 0, -1, -1);
+  drafted.trim(1, 0);
+  expect(goOn()).toBe(expected);
 });
 
 test("a runtime without the drafting part refuses a drafter", async () => {
