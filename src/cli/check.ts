@@ -1,9 +1,37 @@
-import type { CommandModule } from "yargs";
+import type { CheckReport } from "../devices/check/check.ts";
+import { columns } from "./devices/columns.ts";
+import { TRIAL_FLAGS } from "./devices/flags.ts";
+import { chosenModel } from "./flags/chosen-model.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { DEVICE } from "./flags/model-flags.ts";
+import { toggle } from "./flags/readers.ts";
 
-export const check: CommandModule = {
-  command: "check",
-  describe: false,
-  handler() {
-    throw new Error("engine check is not written yet");
+const OPTIONS = { device: DEVICE.device, json: flag("--json", toggle, "Print JSON") };
+
+export const check = flagCommand({
+  name: "check",
+  summary: "Compare a device with the CPU, and serve a model on it",
+  usage: "-m MODEL --device DEVICE [flags]",
+  flags: { Options: OPTIONS, ...TRIAL_FLAGS },
+  async run(flags) {
+    const { settings } = await chosenModel(flags);
+    const report = await (await import("../devices/check/check.ts")).checkDevice(settings);
+    console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describe(report));
+    process.exitCode = report.passed ? 0 : 1;
   },
-};
+});
+
+function describe({ device, runtime, architecture, result, fault, comparisons, serve }: CheckReport): string {
+  const word = (passed: boolean) => (passed ? "pass" : "fail");
+  const rows = [
+    ...(fault ? [["fail", fault]] : []),
+    ...comparisons.map(({ prompt, parallel, promptTokens, klDivergence, sameTopToken, passed }) => [
+      word(passed),
+      `${prompt} prompt (${promptTokens} tokens), ${parallel ? "in parallel" : "alone"}`,
+      `KL divergence ${klDivergence.toFixed(5)}, same top token ${Math.round(100 * sameTopToken)}%`,
+    ]),
+    ...serve.map(({ name, passed, why = "" }) => [word(passed), `serve: ${name}`, why]),
+  ];
+  return `${columns(rows)}\n\n${architecture} on ${device} (runtime ${runtime}): ${result}`;
+}

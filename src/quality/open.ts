@@ -1,9 +1,8 @@
 import type { ModelSettings } from "../inference/settings.ts";
-import { readFacts } from "../models/facts.ts";
-import { chooseTargets } from "../routing/targets.ts";
+import { onFirstPresent } from "../routing/first-present.ts";
 import { UserError } from "../support/errors.ts";
 import { selfCommand } from "../support/self.ts";
-import { Caller, DeviceAbsent } from "../worker/calls.ts";
+import { Caller } from "../worker/calls.ts";
 import { counter } from "../worker/process.ts";
 import type { Job } from "../worker/protocol.ts";
 import type { LogitsSource } from "./measure.ts";
@@ -17,17 +16,7 @@ export type OpenLogits = LogitsSource & LogitsModel & AsyncDisposable;
  */
 export async function openLogits(given: ModelSettings, cells: number): Promise<OpenLogits> {
   const settings: ModelSettings = { ...given, contextSize: cells, parallel: 1, draft: { kind: "none" } };
-  const model = await readFacts(settings.path);
-  let absence: unknown;
-  for (const target of await chooseTargets(settings)) {
-    try {
-      return await openOn({ target, settings, model }, cells);
-    } catch (error) {
-      if (!(error instanceof DeviceAbsent)) throw error;
-      absence = error;
-    }
-  }
-  throw absence;
+  return onFirstPresent(settings, (job) => openOn(job, cells));
 }
 
 async function openOn(job: Job, cells: number): Promise<OpenLogits> {

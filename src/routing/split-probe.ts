@@ -1,3 +1,4 @@
+import { nameOf } from "../worker/process.ts";
 import { handOver, nextToken, type Pair } from "./hand-over.ts";
 
 /** The prompt cache's blocks are this long, and less cannot be handed over. */
@@ -29,7 +30,7 @@ export async function probeSplit(pair: Pair, batch: number, signal: AbortSignal)
   const prompt = [...tokens, ...tokens.slice(1, 1 + TAIL_TOKENS)];
   const split = await nextToken(decoder, prompt, signal, { logprobs: COMPARED.among });
   if (split.cachedTokens < handed)
-    throw new Error(`${decoder.facts.device} cannot read the state that ${source.facts.device} writes`);
+    throw new Error(`${nameOf(decoder.target)} cannot read the state that ${nameOf(source.target)} writes`);
   const own = await nextToken(decoder, prompt, signal, { logprobs: COMPARED.tokens, cachePrompt: false });
 
   let [sum, weight] = [0, 0];

@@ -27,6 +27,8 @@ export function openDevices({ runtime, profile, deviceNames }: Target, nodes: st
     if (profile.library && registered().length === 0)
       core.loadBackend(libraryIn(runtime, profile.library) ?? profile.library);
   } catch (error) {
+    // A backend that is linked in has no entry point, and has looked for its devices already.
+    if (messageOf(error).includes("ggml_backend_init")) throw absent(`${profile.registry} finds no device`);
     throw absent(`${profile.library} does not load (${messageOf(error).replace(`${runtime.folder}/`, "")})`);
   }
 

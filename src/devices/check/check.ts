@@ -1,0 +1,141 @@
+import type { ModelSettings } from "../../inference/settings.ts";
+import { type ModelFacts, readFacts } from "../../models/facts.ts";
+import { Comparison } from "../../quality/comparison.ts";
+import { onFirstPresent } from "../../routing/first-present.ts";
+import { type CheckRecord, placeOf, recordCheck } from "../../routing/registry.ts";
+import { messageOf } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import { UnknownArchitecture } from "../../worker/process.ts";
+import type { Job, Target } from "../../worker/protocol.ts";
+import { Trial } from "../../worker/trial.ts";
+import { passage } from "../passage.ts";
+import { presentTarget } from "../present.ts";
+import { type StepResult, serveTest } from "../serve-test.ts";
+import { CONTEXT_SIZE } from "../served.ts";
+import { COMPARED_TOKENS, predict } from "./predictions.ts";
+
+/** Sound backends round differently, which costs thousandths, and four-bit activations hundredths. A fault costs more. */
+const LIMITS = { klDivergence: 0.1, sameTopToken: 0.7 };
+
+/** At a divergence this small, another top token can only be one that was all but tied. */
+const NEGLIGIBLE_DIVERGENCE = 0.01;
+
+const PROMPTS = { short: 64, long: 5120, shortOnes: 3 };
+
+/** The device's predictions against the CPU's on one kind of prompt. */
+export interface Agreement {
+  prompt: "short" | "long";
+  parallel: boolean;
+  promptTokens: number;
+  klDivergence: number;
+  sameTopToken: number;
+  passed: boolean;
+}
+
+/** The output of `engine check --json`. */
+export interface CheckReport extends Omit<CheckRecord, "date"> {
+  passed: boolean;
+  /** What kept the device from computing at all. */
+  fault?: string;
+  comparisons: Agreement[];
+  serve: StepResult[];
+}
+
+type Findings = Pick<CheckReport, "fault" | "comparisons" | "serve">;
+
+/** Compares a device with the CPU on a model, serves the model there, and records the result. */
+export async function checkDevice(given: ModelSettings): Promise<CheckReport> {
+  const trial = { contextSize: CONTEXT_SIZE, parallel: PROMPTS.shortOnes + 1, projector: undefined };
+  const settings: ModelSettings = { ...given, ...trial, draft: { kind: "none" } };
+  const model = await readFacts(settings.path);
+  try {
+    return await onFirstPresent(settings, async (job) => report(job.target, model, await examine(job)));
+  } catch (error) {
+    if (!(error instanceof UnknownArchitecture)) throw error;
+    const { target } = await presentTarget(settings);
+    return report(target, model, { fault: error.message, comparisons: [], serve: [] }, "unmapped");
+  }
+}
+
+async function report(
+  target: Target,
+  model: ModelFacts,
+  findings: Findings,
+  failure: "failed" | "unmapped" = "failed",
+) {
+  const passed = !findings.fault && [...findings.comparisons, ...findings.serve].every((each) => each.passed);
+  const result = passed ? ("checked" as const) : failure;
+  const record = { ...placeOf(target), architecture: model.architecture, result, model: model.path };
+  await recordCheck(record);
+  return { ...record, passed, ...findings };
+}
+
+async function examine(job: Job): Promise<Findings> {
+  const computed = await computeOnDevice(job);
+  if ("fault" in computed) return { ...computed, comparisons: [], serve: [] };
+  const { device, long, shorts, alone, together } = computed;
+  const reference = await computeReference(job.settings, [long, ...shorts]);
+  const compare = (prompt: Agreement["prompt"], parallel: boolean, rows: Float32Array[]) => ({
+    ...{ prompt, parallel, promptTokens: prompt === "long" ? long.length : PROMPTS.short + COMPARED_TOKENS },
+    ...(prompt === "long"
+      ? agreement(rows.slice(0, 1), reference.slice(0, 1))
+      : agreement(rows.slice(1), reference.slice(1))),
+  });
+  const comparisons = [
+    ...[compare("short", false, alone), compare("long", false, alone)],
+    ...[compare("short", true, together), compare("long", true, together)],
+  ];
+  log.info(`serving ${job.model.name} on ${device}`);
+  const placed = {
+    ...job.settings,
+    device: job.target.deviceNames?.join() ?? job.target.profile.name,
+    runtime: job.target.runtime.manifest.name,
+  };
+  return { comparisons, serve: await serveTest(placed, device) };
+}
+
+async function computeOnDevice(job: Job) {
+  await using trial = await Trial.open(job, job.settings.parallel * COMPARED_TOKENS);
+  const { device, start } = trial.facts;
+  log.info(`computing short and long prompts on ${device}`);
+  const text = async (length: number, seed: string) =>
+    [...start, ...(await trial.tokenize(passage(length, seed)))].slice(0, length);
+  const longest = Math.min(PROMPTS.long + COMPARED_TOKENS, job.model.trainedContext || Infinity);
+  try {
+    const long = await text(longest, "long");
+    const seeds = Array.from({ length: PROMPTS.shortOnes }, (_, index) => `short ${index}`);
+    const shorts = await Promise.all(seeds.map((seed) => text(PROMPTS.short + COMPARED_TOKENS, seed)));
+    const alone = await oneByOne(trial, [long, ...shorts]);
+    return { device, long, shorts, alone, together: await predict(trial, [long, ...shorts]) };
+  } catch (error) {
+    return { fault: `${device} failed to compute: ${messageOf(error)}` };
+  }
+}
+
+/** On the built-in runtime's CPU or, for an architecture that it lacks, on that of a runtime that has it. */
+function computeReference(settings: ModelSettings, sequences: number[][]): Promise<Float32Array[]> {
+  const plain = { flashAttention: "auto", cacheTypeK: "f16", cacheTypeV: "f16" } as const;
+  const cpu = { device: "cpu", runtime: undefined, tensorOverrides: [], microBatchSize: undefined };
+  // The limit that catches a hung GPU is far too short for a large model's batch on the CPU.
+  return onFirstPresent({ ...settings, ...plain, ...cpu, watchdogSeconds: 3600 }, async (job) => {
+    await using trial = await Trial.open(job, COMPARED_TOKENS);
+    log.info("computing the same prompts on the CPU, for reference");
+    return await oneByOne(trial, sequences);
+  });
+}
+
+async function oneByOne(trial: Trial, sequences: number[][]): Promise<Float32Array[]> {
+  const rows: Float32Array[] = [];
+  for (const tokens of sequences) rows.push(...(await predict(trial, [tokens])));
+  return rows;
+}
+
+function agreement(rows: Float32Array[], reference: Float32Array[]) {
+  const comparison = new Comparison();
+  // The tokens that really follow matter to perplexity alone.
+  const next = new Array<number>(COMPARED_TOKENS).fill(0);
+  for (const [index, logits] of rows.entries()) comparison.add(logits, reference[index] ?? new Float32Array(), next);
+  const { klDivergence, sameTopToken } = comparison.result();
+  const close = klDivergence <= LIMITS.klDivergence && sameTopToken >= LIMITS.sameTopToken;
+  return { klDivergence, sameTopToken, passed: close || klDivergence <= NEGLIGIBLE_DIVERGENCE };
+}
