@@ -1,0 +1,57 @@
+import { holds, lackOfRuntime } from "../../routing/decide.ts";
+import { environmentOf } from "../../routing/environment.ts";
+import { FALLBACKS, parseDevice, profilesOf } from "../../routing/profiles.ts";
+import type { NativeDevice } from "../../runtime/core/core.ts";
+import { allRuntimes } from "../../runtime/installed.ts";
+import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
+import { RPC_LIBRARY } from "../../runtime/node/serve.ts";
+import { UserError } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import { DeviceAbsent } from "../../worker/calls.ts";
+import { askWorker } from "../../worker/process.ts";
+import type { Target } from "../../worker/protocol.ts";
+
+export interface Offer {
+  target: Target;
+  devices: NativeDevice[];
+}
+
+/** The devices that `--device` names, or with `auto` those of the first route that finds any. */
+export async function chooseOffer(device: string, runtimeName?: string): Promise<Offer> {
+  const all = await allRuntimes();
+  const runtimes = all.filter(({ manifest }) => manifest.name === (runtimeName ?? manifest.name));
+  if (runtimes.length === 0) throw new UserError(`--runtime ${runtimeName} is not known: see engine runtime list`, 2);
+
+  let absence: DeviceAbsent | undefined;
+  for (const wanted of device.toLowerCase() === "auto" ? FALLBACKS : [device]) {
+    const { profile, deviceNames } = parseDevice(wanted, profilesOf(all));
+    absence = new DeviceAbsent(lackOfRuntime(profile, runtimeName));
+    for (const runtime of runtimes.filter((each) => holds(each, profile))) {
+      const environment = environmentOf(profile, runtime, false);
+      try {
+        return await offerOf({ profile, runtime, deviceNames, environment, reason: "a node" });
+      } catch (error) {
+        if (!(error instanceof DeviceAbsent)) throw error;
+        log.debug(`not offering ${profile.name}: ${error.message}`);
+        absence = error;
+      }
+    }
+  }
+  throw absence;
+}
+
+async function offerOf(target: Target): Promise<Offer> {
+  const { profile, runtime, deviceNames } = target;
+  requireRpc(runtime);
+  const same = (a: string, b: string) => a.toLowerCase() === b.toLowerCase();
+  const devices = (await askWorker(target, "devices", target))
+    .filter(({ registry }) => same(registry, profile.registry))
+    .filter(({ name }) => deviceNames?.some((each) => same(each, name)) ?? true);
+  return { target, devices };
+}
+
+function requireRpc(runtime: Runtime): void {
+  const { name, capabilities } = runtime.manifest;
+  if (capabilities.includes("node") && libraryIn(runtime, RPC_LIBRARY)) return;
+  throw new DeviceAbsent(`the runtime ${name} cannot be a node: build it with -DGGML_RPC=ON and add it again`);
+}

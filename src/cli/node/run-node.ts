@@ -1,0 +1,64 @@
+import { mkdir } from "node:fs/promises";
+import { DEFAULT_SETTINGS } from "../../inference/settings.ts";
+import { messageOf, UserError } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import { cachePath } from "../../support/paths.ts";
+import { selfCommand } from "../../support/self.ts";
+import { formatBytes } from "../../support/units.ts";
+import { threadCount } from "../../worker/child/sizing.ts";
+import { type Address, availableAddress, exposureOf } from "./address.ts";
+import type { NodeJob } from "./child.ts";
+import { chooseOffer } from "./offer.ts";
+
+export interface NodeSettings {
+  host: string;
+  port: number;
+  device: string;
+  runtime?: string;
+  threads?: number;
+  cache: boolean;
+}
+
+/** Offers devices until a signal comes. ggml's server never yields, so it runs in a child, which dies with this. */
+export async function runNode(settings: NodeSettings): Promise<never> {
+  for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => process.exit(0));
+  const address = await availableAddress(settings.host, settings.port);
+  const { target, devices } = await chooseOffer(settings.device, settings.runtime);
+  const job: NodeJob = {
+    target,
+    endpoint: `${address.hostname}:${address.port}`,
+    devices: devices.map(({ name }) => name),
+    threads: threadCount({ ...DEFAULT_SETTINGS, path: "", threads: settings.threads }),
+    cache: settings.cache ? await cacheFolder() : undefined,
+  };
+
+  log.warn(exposureOf(address));
+  const child = Bun.spawn(selfCommand("node", "--child"), {
+    env: { ...process.env, ...target.environment },
+    stdio: [new Blob([JSON.stringify(job)]), "ignore", "inherit"],
+    // Ctrl-C must not reach it first, and look like a crash.
+    detached: true,
+  });
+  const ended = () => child.exitCode !== null || child.signalCode !== null;
+  while (!ended() && !(await accepts(address))) await Bun.sleep(20);
+  const offered = devices.map((each) => `${each.name} (${each.description.trim()}, ${formatBytes(each.totalBytes)})`);
+  if (!ended()) log.info(`offering ${offered.join(" and ")} on ${job.endpoint}`);
+
+  await child.exited;
+  const how = child.signalCode ? `on ${child.signalCode}` : `with code ${child.exitCode}`;
+  throw new UserError(`the process that held the devices ended ${how}: --verbose shows its log`);
+}
+
+async function cacheFolder(): Promise<string> {
+  const folder = cachePath("node");
+  await mkdir(folder, { recursive: true }).catch((error) => {
+    throw new UserError(`--cache cannot use ${folder} (${messageOf(error)}): set ENGINE_CACHE_DIR`);
+  });
+  return folder;
+}
+
+async function accepts(address: Address): Promise<boolean> {
+  const socket = await Bun.connect({ ...address, socket: { data() {} } }).catch(() => undefined);
+  socket?.end();
+  return socket !== undefined;
+}
