@@ -7,6 +7,7 @@ import { chatCompletions } from "./openai/chat.ts";
 import { completions } from "./openai/completions.ts";
 import { warnOnce } from "./replies/tools.ts";
 import { responsesEndpoint } from "./responses/responses.ts";
+import { activity } from "./status/activity.ts";
 import { health, metrics } from "./status/health.ts";
 import { listModels, loadModel, showModel, unloadModel } from "./status/models.ts";
 import { openapiEndpoint } from "./status/openapi.ts";
@@ -37,6 +38,7 @@ export function apiEndpoints(): Endpoint[] {
     unloadModel,
     health,
     metrics,
+    activity,
   ];
   return [...endpoints, openapiEndpoint(endpoints)];
 }

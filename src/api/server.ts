@@ -2,7 +2,6 @@ import { Elysia } from "elysia";
 import type { Service } from "../serving/service.ts";
 import { messageOf, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import { PAGE_FILES } from "../web/files.ts";
 import { apiEndpoints } from "./endpoints.ts";
 import { isLoopback } from "./http/access.ts";
 import { Dispatcher, IDLE_SECONDS } from "./http/dispatcher.ts";
@@ -24,7 +23,7 @@ export interface Listener {
 /** Serves the API over a service. */
 export async function listen(service: Service, settings: ApiSettings): Promise<Listener> {
   const dispatcher = new Dispatcher(service, settings);
-  const app = route([...apiEndpoints(), ...pageEndpoints(settings.page ? PAGE_FILES : {})], dispatcher);
+  const app = route([...apiEndpoints(), ...(settings.page ? pageEndpoints() : [])], dispatcher);
   const server = bind(app, settings);
   const { host } = settings;
   if (!isLoopback(host) && settings.apiKeys.length === 0) {

@@ -2,7 +2,6 @@ import { expect, spyOn, test } from "bun:test";
 import Anthropic from "@anthropic-ai/sdk";
 import { Access } from "../../src/api/http/access.ts";
 import { log } from "../../src/support/log.ts";
-import { PAGE_FILES } from "../../src/web/files.ts";
 import { HELLO, SETTINGS, startApi } from "./double.ts";
 
 const CHAT = "/v1/chat/completions";
@@ -83,12 +82,10 @@ test.each([
 });
 
 test("the page's files need no key, run only their own scripts, and can be turned off", async () => {
-  PAGE_FILES["/probe.html"] = { type: "text/html", body: "<p>" };
   await using on = await startApi({ apiKeys: ["secret"] });
   await using off = await startApi({ page: false });
-  delete PAGE_FILES["/probe.html"];
-  const response = await fetch(`${on.url}/probe.html`);
-  expect(await response.text()).toBe("<p>");
+  const response = await fetch(`${on.url}/`);
+  expect(await response.text()).toContain('src="page.js"');
   expect(response.headers.get("content-security-policy")).toStartWith("default-src 'self'; img-src 'self' data:;");
-  expect((await fetch(`${off.url}/probe.html`)).status).toBe(404);
+  expect((await fetch(`${off.url}/`)).status).toBe(404);
 });

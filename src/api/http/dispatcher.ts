@@ -2,6 +2,7 @@ import type { Server } from "bun";
 import type { Service } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
 import { openaiError } from "../openai/errors.ts";
+import { RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
 import { Access, shareWithOrigin } from "./access.ts";
 import { readJson } from "./body.ts";
@@ -22,6 +23,7 @@ export interface Arrival {
 export class Dispatcher {
   private readonly access: Access;
   private readonly open = new Set<AbortController>();
+  private readonly requests = new RequestLog();
   private stopped?: RequestError;
 
   constructor(
@@ -61,6 +63,8 @@ export class Dispatcher {
     const exchange: Exchange = {
       service: this.service,
       settings: this.settings,
+      requests: this.requests,
+      path: endpoint.paths[0] ?? "",
       query: new URLSearchParams(request.url.split("?")[1]),
       params,
       signal,

@@ -1,5 +1,6 @@
 import type { Static, TSchema } from "@sinclair/typebox";
 import type { Lease, Service } from "../../serving/service.ts";
+import type { RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
 import type { ErrorShape } from "./errors.ts";
 import { validator } from "./schema.ts";
@@ -8,6 +9,9 @@ import { validator } from "./schema.ts";
 export interface Exchange {
   service: Service;
   settings: ApiSettings;
+  requests: RequestLog;
+  /** The route's documented path. */
+  path: string;
   query: URLSearchParams;
   params: Record<string, string | undefined>;
   /** Aborts, with a `RequestError`, when the client leaves or the server stops. */

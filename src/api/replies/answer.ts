@@ -8,6 +8,7 @@ import { LIMITS } from "../limits.ts";
 import { checkRequest } from "./checks.ts";
 import { withHeaders } from "./headers.ts";
 import type { Accepted, Job, OneOrMore, StreamWriter } from "./job.ts";
+import type { LoggedRequest } from "./request-log.ts";
 import { type Outcome, Transcript } from "./transcript.ts";
 
 export const HEARTBEAT_MS = 15_000;
@@ -19,10 +20,14 @@ export function answer(exchange: Exchange, job: Job): Promise<Response> {
 }
 
 function answerWhole(exchange: Exchange, job: Job): Promise<Response> {
-  return run(exchange, job, async (accepted) => {
-    const choices = accepted.replies.map(async (reply) => {
+  return run(exchange, job, async (accepted, logged) => {
+    const choices = accepted.replies.map(async (reply, choice) => {
       const transcript = new Transcript();
-      return { transcript, ...(await follow(reply, (event) => transcript.add(event))) };
+      const outcome = await follow(reply, (event) => {
+        logged.observe(event, choice);
+        transcript.add(event);
+      });
+      return { transcript, ...outcome };
     });
     return withHeaders(Response.json(job.whole(await all(choices), accepted)), accepted);
   });
@@ -40,7 +45,7 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
     resolve(stream.response);
   }, HEARTBEAT_MS);
 
-  const work = run(exchange, job, async (accepted) => {
+  const work = run(exchange, job, async (accepted, logged) => {
     const frames = writer.begin(accepted);
     // Bun sends the headers only with the body's first bytes.
     stream.write(frames.opening ?? COMMENT_FRAME);
@@ -48,6 +53,7 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
     const outcomes = accepted.replies.map((reply, choice) =>
       follow(reply, (event) => {
         if (stream.overflowing) throw new RequestError("unavailable", "the client stopped reading the stream");
+        logged.observe(event, choice);
         stream.write(frames.event(event, choice));
       }),
     );
@@ -63,16 +69,27 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
 }
 
 /** Holds the model while `use` runs. However that ends, every choice that is still running is cancelled. */
-async function run<Result>(exchange: Exchange, job: Job, use: (accepted: Accepted) => Promise<Result>) {
+async function run<Result>(
+  exchange: Exchange,
+  job: Job,
+  use: (accepted: Accepted, logged: LoggedRequest) => Promise<Result>,
+) {
+  const logged = exchange.requests.begin(exchange.path);
   const ended = new AbortController();
   const { signal } = ended;
   const work = withModel({ service: exchange.service, signal }, job.model, async (lease) => {
     signal.throwIfAborted();
-    return use({ lease, replies: await Promise.all(submit(job, lease, signal)) });
+    const accepted = { lease, replies: await Promise.all(submit(job, lease, signal)) };
+    logged.accept(accepted);
+    return use(accepted, logged);
   });
   try {
-    return await unlessAborted(exchange.signal, work);
+    const result = await unlessAborted(exchange.signal, work);
+    logged.end("done");
+    return result;
   } catch (error) {
+    if (exchange.signal.aborted) logged.end("cancelled");
+    else logged.fail(error);
     ended.abort(error);
     throw error;
   }

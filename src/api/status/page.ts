@@ -1,16 +1,22 @@
+import { PAGE_FILES, readPage } from "../../web/files.ts";
 import { type Endpoint, get } from "../http/endpoint.ts";
 
 const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-/** The page's files. They need no key, since the page is where a user types one. */
-export function pageEndpoints(files: Record<string, { type: string; body: string }>): Endpoint[] {
-  return Object.entries(files).map(([path, { type, body }]) => {
+/** The page's files, read when first asked for. They need no key, since the page is where a user types one. */
+export function pageEndpoints(): Endpoint[] {
+  let page: Promise<Record<string, string>> | undefined;
+  return Object.entries(PAGE_FILES).map(([path, type]) => {
     const headers = {
       "content-type": type,
       "content-security-policy": POLICY,
       "x-content-type-options": "nosniff",
       "cache-control": "no-cache",
     };
-    return { ...get([path], "A file of the page", () => new Response(body, { headers })), open: true };
+    const send = async () => {
+      page ??= readPage();
+      return new Response((await page)[path], { headers });
+    };
+    return { ...get([path], "A file of the page", send), open: true };
   });
 }

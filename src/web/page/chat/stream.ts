@@ -1,0 +1,35 @@
+import type { timingsOf } from "../../../api/replies/timings.ts";
+
+export type Timings = ReturnType<typeof timingsOf>;
+
+/** What the page reads of a streamed chat completion's chunk. */
+export interface Chunk {
+  choices?: { delta: { content?: string; reasoning_content?: string }; finish_reason: string | null }[];
+  timings?: Timings;
+  error?: { message: string };
+}
+
+/** A stream's chunks. An error event is thrown, and so is an end before `[DONE]`. */
+export async function* chunksOf(response: Response): AsyncGenerator<Chunk> {
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (;;) {
+    const read = await reader?.read().catch(() => undefined);
+    if (!read || read.done) throw new Error("the connection to the server was lost");
+    const lines = (unfinished + read.value).split("\n");
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) {
+      if (line === "data: [DONE]") return;
+      if (!line.startsWith("data: ")) continue;
+      const chunk: Chunk = JSON.parse(line.slice("data: ".length));
+      if (chunk.error) throw new Error(chunk.error.message);
+      yield chunk;
+    }
+  }
+}
+
+/** The fields of `x-engine-route`, which a stream that began while its model was loading lacks. */
+export function routeOf(response: Response): Record<string, string> | undefined {
+  const fields = response.headers.get("x-engine-route")?.matchAll(/(\w+)=("(?:[^"\\]|\\.)*")/g);
+  return fields && Object.fromEntries([...fields].map(([, name, quoted = '""']) => [name, JSON.parse(quoted)]));
+}

@@ -1,0 +1,38 @@
+/** The element of index.html with this id. */
+export function find<Kind extends HTMLElement>(id: string, kind: new () => Kind): Kind {
+  const found = document.getElementById(id);
+  if (found instanceof kind) return found;
+  throw new Error(`the page has no ${kind.name} #${id}`);
+}
+
+type Properties<Element> = Partial<Omit<Element, "innerHTML" | "outerHTML">>;
+
+/** A new element. Strings become text nodes, never markup. */
+export function element<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  properties: Properties<HTMLElementTagNameMap[Tag]> = {},
+  children: (Node | string)[] = [],
+): HTMLElementTagNameMap[Tag] {
+  const made = Object.assign(document.createElement(tag), properties);
+  for (const child of children) made.append(child);
+  return made;
+}
+
+/** Leaves unchanged text alone, so that it stays selected and a screen reader does not say it again. */
+export function setText(target: HTMLElement, text: string): void {
+  if (target.textContent !== text) target.textContent = text;
+}
+
+/** A button that copies. Browsers offer the clipboard only on loopback and over TLS, so elsewhere it is hidden. */
+export function copyButton(what: string, text: () => string): HTMLButtonElement {
+  const properties = { className: "copy", ariaLabel: `Copy ${what}`, hidden: !navigator.clipboard };
+  const button = element("button", properties, ["Copy"]);
+  button.onclick = async () => {
+    button.textContent = await navigator.clipboard.writeText(text()).then(
+      () => "Copied",
+      () => "Not allowed",
+    );
+    setTimeout(() => setText(button, "Copy"), 1500);
+  };
+  return button;
+}

@@ -1,0 +1,33 @@
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** Three digits at most, as in `12.5` and `1.2K`. */
+export function compact(value: number): string {
+  return COMPACT.format(value);
+}
+
+export function duration(milliseconds: number): string {
+  return milliseconds < 999.5 ? `${Math.round(milliseconds)} ms` : `${compact(milliseconds / 1000)} s`;
+}
+
+export function percent(share: number): string {
+  return `${Math.round(share * 100)}%`;
+}
+
+export function tokens(count: number): string {
+  return `${count.toLocaleString("en")} ${count === 1 ? "token" : "tokens"}`;
+}
+
+/** The size of a prompt, and how much of it was reused. */
+export function promptSize(total: number, cached = 0): string {
+  return `${total.toLocaleString("en")} in${cached > 0 ? ` (${cached.toLocaleString("en")} cached)` : ""}`;
+}
+
+/** Where a request ran, and why. */
+export function routeText(route: Partial<Record<"device" | "reason" | "class", string>>): string {
+  return `${route.device}${route.class ? ` for ${route.class}` : ""}${route.reason ? ` (${route.reason})` : ""}`;
+}
+
+/** Those of some facts that are known, on one line. */
+export function facts(...known: (string | false | undefined)[]): string {
+  return known.filter(Boolean).join(" · ");
+}
