@@ -65,13 +65,14 @@ export class DiskTier implements Tier {
     return state;
   }
 
-  write(name: string, state: Uint8Array): void {
+  write(name: string, state: Uint8Array, usedAt: number): void {
     if (state.length > this.capacity) return;
     this.known.add(name);
     this.unwritten.set(name, state);
     this.queue(async () => {
       try {
         await this.writeFile(name, state);
+        await this.setTime(name, usedAt);
       } catch (error) {
         if (this.capacity > 0) this.options.onFailure(`prompts are not being saved to disk: ${messageOf(error)}`);
         this.failedAt = performance.now();
@@ -81,8 +82,8 @@ export class DiskTier implements Tier {
     });
   }
 
-  touch(name: string): void {
-    if (this.known.has(name)) this.queue(() => utimes(this.pathOf(name), new Date(), new Date()));
+  touch(name: string, usedAt: number): void {
+    if (this.known.has(name)) this.queue(() => this.setTime(name, usedAt));
   }
 
   delete(name: string): void {
@@ -92,6 +93,13 @@ export class DiskTier implements Tier {
   /** Waits for the writes and deletions so far. */
   async settled(): Promise<void> {
     await this.work;
+  }
+
+  /** This is also how a block is found to be gone: another instance has swept, or the user has cleared the cache. */
+  private async setTime(name: string, usedAt: number): Promise<void> {
+    await utimes(this.pathOf(name), new Date(usedAt), new Date(usedAt)).catch(({ code }) => {
+      if (code === "ENOENT") this.known.delete(name);
+    });
   }
 
   private readFile(name: string): Uint8Array | undefined {
@@ -105,12 +113,13 @@ export class DiskTier implements Tier {
   private async writeFile(name: string, state: Uint8Array): Promise<void> {
     const { root, shelf, limit, about } = this.options;
     // The state of a prompt gives the prompt away.
-    await mkdir(this.folder, { recursive: true, mode: 0o700 });
+    const created = await mkdir(this.folder, { recursive: true, mode: 0o700 });
     const write = (path: string, parts: Uint8Array[]) =>
+      // Given several parts, Bun's writeFile writes stray bytes when one of them is large.
       writeAtomically(path, (temporary) => writeFile(temporary, Buffer.concat(parts), { mode: 0o600 }));
     const header = headerFor(name, state);
     const bytes = header.length + state.length;
-    if (bytes > this.roomUntilSweep) {
+    if (created || bytes > this.roomUntilSweep) {
       this.roomUntilSweep = Math.max(SWEEP_SLACK * limit, bytes);
       for (const file of await sweep(root, limit - this.roomUntilSweep)) {
         if (file.shelf === shelf) this.known.delete(file.name.slice(0, -BLOCK_SUFFIX.length));

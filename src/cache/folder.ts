@@ -1,19 +1,18 @@
 import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { cachePath } from "../support/paths.ts";
+import { byValue, type Use } from "./tier.ts";
 
 /** Beside a model's blocks: which model they are of, for `engine cache`. */
 export const ABOUT_FILE = "about.json";
 
 export const BLOCK_SUFFIX = ".kv";
 
-export interface StoredFile {
+export interface StoredFile extends Use {
   path: string;
   /** The folder of one model, runtime and settings. */
   shelf: string;
-  name: string;
   bytes: number;
-  usedAt: number;
 }
 
 /** The disk cache of all models. */
@@ -35,10 +34,7 @@ export async function storedFiles(root: string): Promise<StoredFile[]> {
 
 /** Deletes blocks until at most `bytes` are left, and returns those deleted. */
 export async function sweep(root: string, bytes: number): Promise<StoredFile[]> {
-  // A block is of no use without those before it, so of the blocks of one minute the deepest go first.
-  const minute = ({ usedAt }: StoredFile) => Math.floor(usedAt / 60_000);
-  const depth = ({ name }: StoredFile) => Number.parseInt(name, 10) || 0;
-  const files = (await storedFiles(root)).sort((a, b) => minute(b) - minute(a) || depth(a) - depth(b));
+  const files = (await storedFiles(root)).sort(byValue);
   let kept = 0;
   const surplus = files.filter((file) => {
     kept += file.bytes;

@@ -1,8 +1,8 @@
-import type { Tier } from "./tier.ts";
+import { byValue, type Tier, type Use } from "./tier.ts";
 
+/** Blocks in this process's memory. */
 export class RamTier implements Tier {
-  /** Least recently used first. */
-  private readonly blocks = new Map<string, Uint8Array>();
+  private readonly blocks = new Map<string, Use & { state: Uint8Array }>();
   private bytes = 0;
 
   constructor(readonly capacity: number) {}
@@ -16,27 +16,26 @@ export class RamTier implements Tier {
   }
 
   read(name: string): Uint8Array | undefined {
-    return this.blocks.get(name);
+    return this.blocks.get(name)?.state;
   }
 
-  write(name: string, state: Uint8Array): void {
+  write(name: string, state: Uint8Array, usedAt: number): void {
     if (state.length > this.capacity) return;
     this.delete(name);
-    for (const oldest of this.blocks.keys()) {
-      if (this.bytes + state.length <= this.capacity) break;
-      this.delete(oldest);
+    while (this.bytes + state.length > this.capacity) {
+      this.delete(this.blocks.values().reduce((least, each) => (byValue(each, least) > 0 ? each : least)).name);
     }
-    this.blocks.set(name, state);
+    this.blocks.set(name, { name, usedAt, state });
     this.bytes += state.length;
   }
 
-  touch(name: string): void {
-    const state = this.blocks.get(name);
-    if (state) this.write(name, state);
+  touch(name: string, usedAt: number): void {
+    const block = this.blocks.get(name);
+    if (block) block.usedAt = usedAt;
   }
 
   delete(name: string): void {
-    this.bytes -= this.blocks.get(name)?.length ?? 0;
+    this.bytes -= this.read(name)?.length ?? 0;
     this.blocks.delete(name);
   }
 }

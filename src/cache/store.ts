@@ -3,12 +3,15 @@ import type { Archive, Block, Content } from "../scheduler/types.ts";
 import { MiB } from "../support/units.ts";
 import type { DiskTier } from "./disk.ts";
 import type { RamTier } from "./ram.ts";
-import type { Tier } from "./tier.ts";
+import { endOf, type Tier } from "./tier.ts";
 
 /** Short enough that moving one does not stall other streams, and that little is lost at a prompt's end. */
 const BLOCK_CELLS = 128;
 
 const MOST_UNWRITTEN = 128 * MiB;
+
+/** More of one prompt than this share of the disk's limit would be swept away again. */
+const REFILL_SHARE = 0.9;
 
 /**
  * The prompt cache beyond the pool: RAM, then disk. A block is keyed on all the tokens up to its end, so prompts that
@@ -17,6 +20,7 @@ const MOST_UNWRITTEN = 128 * MiB;
  */
 export class PromptStore implements Archive {
   private readonly tiers: Tier[];
+  private lastWrite = { end: -1, usedAt: 0 };
 
   constructor(
     readonly snapshots: boolean,
@@ -50,8 +54,7 @@ export class PromptStore implements Archive {
 
   blocksOf(content: Content, from: number, limit: number): Block[] {
     const stored = this.snapshots ? this.longestSnapshot(content, limit) : this.divide(content, limit);
-    // In reverse, so that a prompt's end is dropped before its start.
-    for (const block of stored.toReversed()) for (const tier of this.tiers) tier.touch(nameOf(block));
+    this.markUsed(stored.map(nameOf));
     const beyond = stored.filter(({ end }) => end > from);
     const missing = beyond.findIndex((block) => !this.has(block));
     return missing < 0 ? beyond : beyond.slice(0, missing);
@@ -67,7 +70,9 @@ export class PromptStore implements Archive {
 
   /** Returns whether any tier took the block. */
   write(block: Block, state: Uint8Array): boolean {
-    for (const tier of this.tiers) tier.write(nameOf(block), state);
+    const usedAt = block.start === this.lastWrite.end ? this.lastWrite.usedAt : Date.now();
+    this.lastWrite = { end: block.end, usedAt };
+    for (const tier of this.tiers) tier.write(nameOf(block), state, usedAt);
     return this.has(block);
   }
 
@@ -84,8 +89,21 @@ export class PromptStore implements Archive {
     await this.disk?.settled();
   }
 
+  /** Also gives the disk what it has lost or could not take at the time, since a gap makes all later blocks useless. */
+  private markUsed(names: string[]): void {
+    const { ram, disk } = this;
+    const now = Date.now();
+    let room = REFILL_SHARE * (disk?.capacity ?? 0);
+    for (const name of names) {
+      for (const tier of this.tiers) tier.touch(name, now);
+      const state = ram.read(name);
+      room -= state?.length ?? 0;
+      if (state && room > 0 && !disk?.has(name)) disk?.write(name, state, now);
+    }
+  }
+
   private longestSnapshot(content: Content, limit: number): Block[] {
-    const lengths = new Set(this.tiers.flatMap((tier) => [...tier.names()].map((name) => Number.parseInt(name, 10))));
+    const lengths = new Set(this.tiers.flatMap((tier) => [...tier.names()].map(endOf)));
     const ends = [...lengths].filter((end) => end <= limit).sort((a, b) => a - b);
     const longest = keyed(content, ends).findLast((block) => this.has(block));
     return longest ? [{ ...longest, start: 0 }] : [];

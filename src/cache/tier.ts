@@ -1,4 +1,4 @@
-/** A place that keeps blocks of state by name, and drops the least recently used to stay within its size. */
+/** A place that keeps blocks of state by name, and drops the least valuable to stay within its size. */
 export interface Tier {
   /** In bytes; 0 once it has stopped working. */
   readonly capacity: number;
@@ -6,8 +6,22 @@ export interface Tier {
   has(name: string): boolean;
   /** Nothing if the block has gone or is damaged. */
   read(name: string): Uint8Array | undefined;
-  write(name: string, state: Uint8Array): void;
-  /** Marks a block as used just now. */
-  touch(name: string): void;
+  write(name: string, state: Uint8Array, usedAt: number): void;
+  touch(name: string, usedAt: number): void;
   delete(name: string): void;
+}
+
+/** A block's name starts with the length at which it ends. The blocks of one prompt are used at one time. */
+export interface Use {
+  name: string;
+  usedAt: number;
+}
+
+/** The latest used first. A block is of no use without those before it, so a prompt's start comes before its end. */
+export function byValue(a: Use, b: Use): number {
+  return b.usedAt - a.usedAt || endOf(a.name) - endOf(b.name);
+}
+
+export function endOf(name: string): number {
+  return Number.parseInt(name, 10) || 0;
 }

@@ -1,0 +1,131 @@
+import { describe, expect, test } from "bun:test";
+import { copyFileSync, existsSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { MiB } from "../../src/support/units.ts";
+import { begin, PROMPT_TOKENS, resume } from "../cache/conversation.ts";
+import { cacheFolder } from "../cache/folder.ts";
+import { runEngine, scratchFolder, until } from "../support/engine.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+const dense = await syntheticModel("dense");
+
+/** Whole blocks of 128 tokens, or a snapshot at the checkpoint 16 tokens before the prompt's end. */
+const [IN_BLOCKS, IN_SNAPSHOT] = [1024, PROMPT_TOKENS - 16];
+
+const QUANTIZED = ["-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"];
+
+/** A cache folder that holds the conversation "a". */
+async function savedBy(model: string, ...flags: string[]) {
+  const cache = cacheFolder();
+  await using server = await cache.serve(model, ...flags);
+  await begin(server, "a");
+  return cache;
+}
+
+describe.each([
+  ["dense", [], IN_BLOCKS],
+  ["dense", ["-fa", "off"], IN_BLOCKS],
+  ["dense", QUANTIZED, IN_BLOCKS],
+  ["sliding", [], IN_SNAPSHOT],
+  ["sliding", QUANTIZED, IN_SNAPSHOT],
+  ["hybrid", [], IN_SNAPSHOT],
+  ["hybrid", QUANTIZED, IN_SNAPSHOT],
+] as const)("a conversation with a %s model and %j", (shape, flags, stored) => {
+  // Rounding to 8 bits magnifies what the shape of a batch changes.
+  const tolerance = flags === QUANTIZED ? 0.15 : undefined;
+
+  test("comes back from RAM after it has left the pool, and from disk after a restart", async () => {
+    const model = await syntheticModel(shape);
+    const cache = cacheFolder();
+    await using first = await cache.serve(model, ...flags);
+    await begin(first, "a");
+    const saved = async () => (await cache.files()).some(({ name }) => RegExp(`^${stored}-\\w+\\.kv$`).test(name));
+    await until(saved);
+    await begin(first, "b");
+    // With its files emptied, only RAM can have the conversation.
+    const files = (await cache.files()).map(({ path }) => path);
+    for (const path of files) truncateSync(path);
+    expect(await resume(first, "a", tolerance)).toBe(stored);
+
+    await begin(first, "c");
+    await first.stop();
+    await using second = await cache.serve(model, ...flags);
+    expect(await resume(second, "c", tolerance)).toBe(stored);
+  });
+});
+
+test("with --cache-disk 0 nothing is written, and RAM still restores", async () => {
+  const cache = cacheFolder();
+  await using server = await cache.serve(dense, "--cache-disk", "0");
+  // Saving waits for a pause, and nothing outside shows when it is done.
+  await until(async () => {
+    await begin(server, "a");
+    await Bun.sleep(500);
+    await begin(server, "b");
+    return (await resume(server, "a")) === IN_BLOCKS;
+  });
+  await server.stop();
+  expect(existsSync(cache.prompts)).toBeFalse();
+});
+
+test("files and folders are private, and engine cache lists and clears them", async () => {
+  const cache = await savedBy(dense);
+  const files = await cache.files();
+  const mode = (path: string) => statSync(path).mode & 0o777;
+  const shelf = dirname(files[0].path);
+  expect([...files.map(({ path }) => path), join(shelf, "about.json")].map(mode)).toEqual(Array(9).fill(0o600));
+  expect([cache.prompts, shelf].map(mode)).toEqual([0o700, 0o700]);
+
+  const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
+  const listed = JSON.parse((await runEngine(["cache", "--json"], cache)).stdout);
+  expect(listed).toMatchObject({ bytes, entries: [{ model: dense, device: "cpu", blocks: 8, bytes }] });
+  expect((await runEngine(["cache"], cache)).stdout).toContain(dense);
+  expect((await runEngine(["cache", "clear"], cache)).code).toBe(0);
+  expect(await cache.files()).toEqual([]);
+});
+
+test("a damaged block is a miss, those before it still count, and it is written again", async () => {
+  const cache = await savedBy(dense);
+  const [{ path }] = (await cache.files()).filter(({ name }) => name.startsWith("512-"));
+  const file = readFileSync(path);
+  writeFileSync(path, file.fill(0x3c, 5000, 6000));
+  for (const restored of [384, IN_BLOCKS]) {
+    await using server = await cache.serve(dense);
+    expect(await resume(server, "a")).toBe(restored);
+  }
+});
+
+test("a truncated snapshot is a miss", async () => {
+  const hybrid = await syntheticModel("hybrid");
+  const cache = await savedBy(hybrid);
+  for (const { path, bytes } of await cache.files()) truncateSync(path, bytes - 1);
+  await using server = await cache.serve(hybrid);
+  expect(await resume(server, "a")).toBe(0);
+});
+
+test("what other settings or other weights under the same name saved is a miss", async () => {
+  const path = join(scratchFolder(), "model.gguf");
+  copyFileSync(dense, path);
+  const cache = await savedBy(path);
+  const restoredWith = async (...flags: string[]) => {
+    await using server = await cache.serve(path, ...flags);
+    return await resume(server, "a");
+  };
+  expect(await restoredWith("--rope-freq-base", "5000")).toBe(0);
+  expect(await restoredWith("-ctk", "f32")).toBe(0);
+  expect(await restoredWith("-c", "2048", "-np", "2")).toBe(IN_BLOCKS);
+  copyFileSync(await syntheticModel("dense", { seed: 2 }), path);
+  expect(await restoredWith()).toBe(0);
+});
+
+test("the disk stays within --cache-disk, and keeps the latest conversation", async () => {
+  const cache = cacheFolder();
+  for (const name of ["a", "b", "c"]) {
+    await using server = await cache.serve(dense, "--cache-disk", "2");
+    await begin(server, name);
+    await server.stop();
+    expect((await cache.files()).reduce((sum, { bytes }) => sum + bytes, 0)).toBeWithin(MiB, 2 * MiB + 1);
+  }
+  await using server = await cache.serve(dense, "--cache-disk", "2");
+  expect(await resume(server, "c")).toBe(IN_BLOCKS);
+});
