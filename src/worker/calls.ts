@@ -20,6 +20,7 @@ export type Handlers<T extends Methods<T>> = {
 
 /** The asking side of `T`, over any channel. */
 export class Caller<T extends Methods<T>> {
+  onAnswer = () => {};
   private readonly pending = new Map<number, PromiseWithResolvers<unknown>>();
   private closed?: Error;
 
@@ -27,6 +28,11 @@ export class Caller<T extends Methods<T>> {
     private readonly send: (call: Call) => void,
     private readonly nextId: () => number,
   ) {}
+
+  /** Whether a call is waiting for its answer. */
+  get busy(): boolean {
+    return this.pending.size > 0;
+  }
 
   call<Name extends keyof T & string>(method: Name, argument: Parameters<T[Name]>[0], id = this.nextId()) {
     const answer = Promise.withResolvers<unknown>();
@@ -42,6 +48,7 @@ export class Caller<T extends Methods<T>> {
   receive({ id, value, fault }: Answer): void {
     const answer = this.pending.get(id);
     this.pending.delete(id);
+    this.onAnswer();
     if (fault) answer?.reject(errorOf(fault));
     else answer?.resolve(value);
   }

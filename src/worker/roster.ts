@@ -1,10 +1,14 @@
 import type { Metrics } from "../inference/metrics.ts";
 import { RequestError } from "../support/errors.ts";
+import { contentKey } from "../support/hash.ts";
 import { Blame } from "./blame.ts";
 import { errorOf } from "./calls.ts";
 import type { Flight } from "./flight.ts";
 import type { Ending, WorkerEvent, WorkerProcess } from "./process.ts";
 import type { StepReport } from "./protocol.ts";
+
+/** How many prompts that ended workers are remembered, since clients send a failed request again. */
+const POISONS_KEPT = 32;
 
 /** The generations in flight, and which of them the present worker has been given. */
 export class Roster {
@@ -12,6 +16,9 @@ export class Roster {
   /** In the order in which they were submitted. */
   private readonly submitted = new Set<number>();
   private readonly blame = new Blame();
+  /** Those that met a NaN, which may have come from a cached prompt. */
+  private readonly distrustCache = new WeakSet<Flight>();
+  private poisons: string[] = [];
   private worker?: Pick<WorkerProcess, "send">;
 
   constructor(
@@ -31,9 +38,7 @@ export class Roster {
   remove(id: number): void {
     this.flights.delete(id);
     if (this.submitted.delete(id)) this.worker?.send({ type: "cancel", id });
-    const heldOthersBack = this.blame.suspects(id);
-    this.blame.forget(id);
-    if (heldOthersBack) this.submitHeld();
+    if (this.blame.forget(id)) this.submitHeld();
   }
 
   /** Has a new worker take up every generation where it stands. */
@@ -42,15 +47,22 @@ export class Roster {
     this.submitHeld();
   }
 
-  /** Notes the end of the worker, and returns whether one request was found to be the cause. That one fails. */
-  detach({ cause, culprits }: Ending): boolean {
-    // The worker runs requests in order, so only the first few can have been in the step that ended it.
-    const guilty = this.blame.strike(culprits ?? [...this.submitted].slice(0, this.parallel));
+  /** Notes the end of the worker, and returns whether a request is known to be the cause. One that is fails. */
+  detach({ cause, culprits = [] }: Ending): boolean {
+    // The worker runs requests in order, so only the first few can have been in the step that ended it. `culprits`
+    // would be too few: a NaN spreads through the pool, and shows in whoever samples first.
+    const running = [...this.submitted].slice(0, this.parallel).flatMap((id) => this.flights.get(id) ?? []);
     this.worker = undefined;
     this.submitted.clear();
-    if (guilty === undefined) return false;
-    this.flights.get(guilty)?.finish(new RequestError("internal", `this request ended the worker twice: ${cause}`));
-    return true;
+    for (const flight of running) if (culprits.includes(flight.id)) this.distrustCache.add(flight);
+
+    const convicted = this.blame.strike(running.map(({ id }) => id));
+    const guilty = running.find(({ id }) => id === convicted);
+    if (guilty) {
+      this.poisons = [...this.poisons, promptKey(guilty)].slice(-POISONS_KEPT);
+      guilty.finish(new RequestError("internal", `this request ended the worker twice: ${cause}`));
+    }
+    return running.some((flight) => this.poisons.includes(promptKey(flight)));
   }
 
   failAll(error: RequestError): void {
@@ -79,10 +91,18 @@ export class Roster {
     for (const flight of this.flights.values()) if (!this.submitted.has(flight.id)) this.submit(flight);
   }
 
-  private submit({ id, generation, generated }: Flight): void {
-    const mustWait = this.blame.suspects(id) && [...this.submitted].some((other) => this.blame.suspects(other));
-    if (!this.worker || mustWait) return;
+  /** While there is a suspect, nothing else starts. */
+  private submit(flight: Flight): void {
+    const { id, generated } = flight;
+    if (!this.worker || id !== (this.blame.suspect ?? id)) return;
+    const generation = this.distrustCache.has(flight)
+      ? { ...flight.generation, cachePrompt: false }
+      : flight.generation;
     this.submitted.add(id);
     this.worker.send({ type: "submit", id, generation, generated });
   }
+}
+
+function promptKey({ generation }: Flight): string {
+  return contentKey(generation.prompt.tokens.join());
 }
