@@ -59,7 +59,9 @@ export class Scheduler {
     const chunks = ready.length > 0 ? cutBatch(ready, this.limits, spareCells, this.helpers.drafter) : [];
     const operations = this.pool.takeOperations();
     if (this.running.length === 0 && operations.length === 0) return undefined;
-    return { operations, transfer: transfers.find(Boolean), chunks, admitted, preempted };
+    // A tile can take many steps to encode, and a restore must not wait behind it.
+    const transfer = transfers.find((each) => each?.kind === "restore") ?? transfers.find(Boolean);
+    return { operations, transfer, chunks, admitted, preempted };
   }
 
   /** Advances the state by a plan that the device has run. */
@@ -71,8 +73,10 @@ export class Scheduler {
       const { tokens = [], ended = false } = outcome.picks[index] ?? {};
       const accepted = Math.max(0, tokens.length - 1);
       sequence.tokens.push(...tokens);
-      this.advance(sequence, chunk.tokens.length - chunk.draftCount + accepted);
-      if (accepted < chunk.draftCount) this.pool.dropFrom(chunk.slot, sequence.position);
+      const kept = chunk.tokens.length - chunk.draftCount + accepted;
+      // First, or a checkpoint at the new length would hold the rejected tokens.
+      if (accepted < chunk.draftCount) this.pool.dropFrom(chunk.slot, chunk.position + kept);
+      this.advance(sequence, kept);
       if (!chunk.samples) return [];
 
       const finished = ended || sequence.room <= 0;
