@@ -75,7 +75,7 @@ int32_t engine_context_create(Model* model, const char* records) {
         context->params = read_params(options);
         context->llama.reset(llama_init_from_model(model->llama.get(), context->params));
         if (!context->llama) throw failure("cannot create the context");
-        attach_cpu_threads(*context);
+        if (options.number("thread_pool")) attach_cpu_threads(*context);
         if (!model->adapters.empty() &&
             llama_set_adapters_lora(context->llama.get(), model->adapters.data(), model->adapters.size(),
                                     model->adapter_scales.data()) != 0) {

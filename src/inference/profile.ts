@@ -27,7 +27,7 @@ export interface DeviceProfile {
   /** Where every step attends over the whole pool: how many cells of cached prompts may stay in it. */
   idleCells?: number;
   sequencesPerBatch?: number;
-  /** `[tokens, time]` of a step, which sizes drafts. A mixture of experts reads more weights for each token added. */
+  /** `[tokens, time]` of a step, which sizes drafts until warm-up has timed it. A mixture of experts reads more weights for each token added. */
   stepCosts: Record<"dense" | "experts", number[][]>;
   /** Absent for a device that compiles nothing at run time. */
   shapes?: ShapeProfile;

@@ -13,6 +13,8 @@ export class Manifest {
   readonly warm = new Set<string>();
   /** Shapes that a request met cold. The next warm-up runs them too. */
   readonly met = new Set<string>();
+  /** `[tokens, milliseconds]` of a step, once that has been timed. */
+  stepCosts?: number[][];
   private saving: Promise<unknown> = Promise.resolve();
   private changed = false;
 
@@ -33,6 +35,8 @@ export class Manifest {
     const kernelsRemain = cacheBytes() >= LEAST_CACHE_LEFT * stored.driverCacheBytes;
     for (const id of kernelsRemain ? names(stored.warm) : []) manifest.warm.add(id);
     for (const id of names(stored.met)) manifest.met.add(id);
+    const isPoint = (point: unknown) => Array.isArray(point) && point.length === 2 && point.every((value) => value > 0);
+    if (Array.isArray(stored.stepCosts) && stored.stepCosts.every(isPoint)) manifest.stepCosts = stored.stepCosts;
     return manifest;
   }
 
@@ -50,8 +54,15 @@ export class Manifest {
     await this.saving;
     if (!this.changed) return;
     this.changed = false;
-    const { warm, met, about } = this;
-    const content = { format: FORMAT, ...about, driverCacheBytes: this.cacheBytes(), warm: [...warm], met: [...met] };
+    const { warm, met, about, stepCosts } = this;
+    const content = {
+      format: FORMAT,
+      ...about,
+      driverCacheBytes: this.cacheBytes(),
+      warm: [...warm],
+      met: [...met],
+      stepCosts,
+    };
     await writeAtomically(this.path, (temporary) => Bun.write(temporary, JSON.stringify(content))).catch((error) => {
       this.changed = true;
       throw error;

@@ -17,6 +17,8 @@ export interface ContextOptions
   rollback?: number;
   threads: number;
   samplingThreads?: number;
+  /** False where the CPU only looks up embeddings: a standing pool would be woken at every step for nothing. */
+  threadPool?: boolean;
   /** Makes a context that embeds instead of generating. `model` is the model's own pooling. */
   pooling?: Pooling | "model";
 }
@@ -150,6 +152,7 @@ function encodeContextOptions({ rope = {}, pooling, ...options }: ContextOptions
     n_outputs_max: options.outputs,
     n_rs_seq: options.rollback,
     n_threads: options.threads,
+    thread_pool: options.threadPool ?? true,
     sampling_threads: options.samplingThreads,
     flash_attn_type: FLASH_ATTENTION[options.flashAttention ?? "auto"],
     type_k: options.cacheTypeK ?? "f16",

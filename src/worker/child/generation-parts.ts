@@ -56,7 +56,7 @@ export async function assembleGenerationLoop(setting: Setting) {
   const store = limits.shares
     ? await openPromptStore({ ...job, ram: settings.cacheRam ?? spareRam, snapshots: limits.checkpoints !== undefined })
     : undefined;
-  const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context);
+  const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context, warmUp);
   const speed = new PromptSpeed();
   const cheapTokens = () => UNNOTICED_MS / speed.msPerToken;
   const scheduler = new Scheduler(limits, { archive: store, drafter, cheapTokens });
@@ -85,10 +85,12 @@ function checkpointsIn(bytes: number, { model }: Context, { slots }: ContextOpti
   return Math.max(CHECKPOINTS.least, Math.min(CHECKPOINTS.most, Math.floor(bytes / Math.max(bound, 1))));
 }
 
-function ngramDrafter({ settings, target, model }: Job, context: Context): Drafter | undefined {
+function ngramDrafter({ settings, target, model }: Job, context: Context, warmUp?: WarmUp): Drafter | undefined {
   const { draft } = settings;
   // A recurrent state cannot take a rejected draft back.
   if (draft.kind !== "ngram" || context.model.facts.recurrent) return undefined;
-  const costs = target.profile.stepCosts[model.experts > 0 ? "experts" : "dense"];
-  return new NgramDrafter(draft.maxTokens ?? NGRAM_DRAFT_TOKENS, (tokens) => stepCost(costs, tokens));
+  const typical = target.profile.stepCosts[model.experts > 0 ? "experts" : "dense"];
+  return new NgramDrafter(draft.maxTokens ?? NGRAM_DRAFT_TOKENS, (tokens) =>
+    stepCost(warmUp?.stepCosts ?? typical, tokens),
+  );
 }

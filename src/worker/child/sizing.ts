@@ -50,7 +50,15 @@ export function contextOptions(
 ): ContextOptions {
   const { settings } = job;
   const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
-  const common = { cells, flashAttention, cacheTypeK, cacheTypeV, rope, threads: threadCount(settings) };
+  const common = {
+    cells,
+    flashAttention,
+    cacheTypeK,
+    cacheTypeV,
+    rope,
+    threads: threadCount(settings),
+    threadPool: !offloadsAll(job),
+  };
   if (settings.task !== "generate") {
     // An input must sit whole in one micro-batch.
     const pooling = settings.task === "rerank" ? "rank" : (settings.pooling ?? "model");
@@ -116,6 +124,11 @@ export function threadCount({ threads }: ModelSettings): number {
 
 function wantedBatchSize({ settings, target }: Job): number {
   return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
+}
+
+function offloadsAll({ settings, target, model }: Job): boolean {
+  const { gpuLayers = Infinity, tensorOverrides } = settings;
+  return target.profile.shapes !== undefined && gpuLayers > model.layers && tensorOverrides.length === 0;
 }
 
 /** Whether a slot cannot drop just any suffix. */

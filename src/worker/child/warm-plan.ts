@@ -5,6 +5,7 @@ import type { ContextOptions } from "../../runtime/core/context.ts";
 import { contentKey } from "../../support/hash.ts";
 import { Manifest } from "../../warmup/manifest.ts";
 import { padded, parseShape, type Reach, type Shape, shapeId, shapeSet, within } from "../../warmup/shapes.ts";
+import { costedShapes, STEP_COSTS } from "../../warmup/step-costs.ts";
 import type { WarmProgress } from "../../warmup/warmer.ts";
 import type { Job } from "../protocol.ts";
 import type { OpenDevices } from "./devices.ts";
@@ -17,6 +18,8 @@ export interface WarmPlan {
   shapes: Shape[];
   /** The parts with kernels of their own, which are warmed by running each once. */
   parts: ("projector" | "drafter")[];
+  /** The shapes to time once all is warm. */
+  costed: Shape[];
   manifest: Manifest;
 }
 
@@ -50,12 +53,13 @@ export async function planWarmUp(
     ...(settings.projector?.offload ? (["projector"] as const) : []),
     ...(drafts && settings.draft.kind !== "ngram" ? (["drafter"] as const) : []),
   ];
-  return { profile, reach, shapes: [...shapes.values()], parts: warmUp.shapes ? [] : parts, manifest };
+  const costed = settings.draft.kind === "ngram" && !warmUp.shapes ? costedShapes([...shapes.values()]) : [];
+  return { profile, reach, shapes: [...shapes.values()], parts: warmUp.shapes ? [] : parts, costed, manifest };
 }
 
 /** How much of a plan is warm. */
 export function warmthOf(plan: WarmPlan | undefined): WarmProgress {
-  const ids = plan ? [...plan.shapes.map(shapeId), ...plan.parts] : [];
+  const ids = plan ? [...plan.shapes.map(shapeId), ...plan.parts, ...(plan.costed.length > 0 ? [STEP_COSTS] : [])] : [];
   return { shapes: ids.length, skipped: ids.filter((id) => plan?.manifest.warm.has(id)).length, compiled: 0 };
 }
 

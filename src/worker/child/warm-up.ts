@@ -1,7 +1,9 @@
 import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { StepCosts } from "../../scheduler/draft-sizes.ts";
 import type { Chunk } from "../../scheduler/types.ts";
 import { ShapeRunner } from "../../warmup/shape-runner.ts";
 import { ladderOf, shapeId, shapeOf } from "../../warmup/shapes.ts";
+import { timeSteps } from "../../warmup/step-costs.ts";
 import { Warmer, type WarmProgress } from "../../warmup/warmer.ts";
 import type { WarmPlan } from "./warm-plan.ts";
 
@@ -34,8 +36,9 @@ export class WarmUp {
         return true;
       },
     }));
+    const timing = plan.costed.length > 0 ? [timeSteps(plan.costed, runner, plan.manifest)] : [];
     this.runner = runner;
-    this.warmer = new Warmer(active ? [...shapes, ...parts] : [], plan.manifest);
+    this.warmer = new Warmer(active ? [...shapes, ...parts, ...timing] : [], plan.manifest);
     this.warmer.preload(PRELOAD_MS);
     runner.clear();
   }
@@ -46,6 +49,11 @@ export class WarmUp {
 
   get progress(): WarmProgress {
     return this.warmer.progress;
+  }
+
+  /** As timed on this device, once warm-up has got that far. */
+  get stepCosts(): StepCosts | undefined {
+    return this.plan.manifest.stepCosts;
   }
 
   /** Runs one step. The pool must hold nothing but what earlier steps left. */
