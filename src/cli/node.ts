@@ -9,7 +9,7 @@ const OPTIONS = {
   device: flag("-d --device", read.text("DEVICE"), "What to offer, by a name from `engine devices` (default: auto)"),
   runtime: flag("--runtime", read.text("NAME"), "The llama.cpp build to run on (default: the one with the device)"),
   threads: flag("-t --threads", read.integer(1, 512), "CPU threads"),
-  cache: flag("--cache", read.toggle, "Keep weights on disk, so that they cross the network once"),
+  cache: flag("--cache", read.toggle, "Keep large tensors on disk, so that they cross the network once"),
   child: flag("--child", read.toggle),
 };
 
