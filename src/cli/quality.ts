@@ -44,7 +44,14 @@ export const quality = flagCommand({
     const { describeVerdict, judge } = await import("../quality/judge.ts");
     const verdict = await judge({
       model,
-      base: { ...base, cacheTypeK: "f16", cacheTypeV: "f16", device: flags.get(OPTIONS.baseDevice) ?? base.device },
+      // A node holds one model at a time.
+      base: {
+        ...base,
+        rpc: [],
+        cacheTypeK: "f16",
+        cacheTypeV: "f16",
+        device: flags.get(OPTIONS.baseDevice) ?? base.device,
+      },
       text,
       chunkTokens: flags.get(OPTIONS.chunkTokens) ?? CHUNK_TOKENS,
       maxChunks: flags.get(OPTIONS.chunks),

@@ -1,6 +1,7 @@
 import type { MemoryPlan } from "../models/fit.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import { DeviceAbsent } from "../worker/calls.ts";
+import { requireNodes } from "../worker/nodes.ts";
 import { askWorker, UnknownArchitecture } from "../worker/process.ts";
 import type { Job } from "../worker/protocol.ts";
 import { settingsOn } from "./requirements.ts";
@@ -12,10 +13,15 @@ import { chooseTargets, routedModel } from "./targets.ts";
  */
 export async function prepareJob(given: Job): Promise<Job> {
   const { profile, runtime } = given.target;
+  await requireNodes(given.settings.rpc);
   const model = await routedModel(given.settings, given.model);
   const job = { ...given, settings: settingsOn(profile, given.settings, model) };
   if (runtime.manifest.name === BUILT_IN) return job;
 
+  if (model.rotated && job.settings.rpc.length > 0) {
+    // A fork may rotate inside its own backend, which the layers on a node never pass through.
+    throw new DeviceAbsent(`only the ${BUILT_IN} runtime splits a Hadamard-rotated file over nodes`);
+  }
   if (model.rotated) await (await import("./rotation-probe.ts")).requireRotation(job);
   const memory = runtime.manifest.capabilities.includes("memory") ? undefined : await builtInEstimate(job);
   return memory ? { ...job, memory, settings: { ...job.settings, contextSize: memory.contextSize } } : job;

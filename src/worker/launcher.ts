@@ -1,6 +1,7 @@
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { DeviceAbsent } from "./calls.ts";
+import { requireNodes } from "./nodes.ts";
 import { counter, loadFailure, nameOf, WorkerProcess } from "./process.ts";
 import type { Job, Loaded, Target } from "./protocol.ts";
 
@@ -47,7 +48,9 @@ export class Launcher {
   }
 
   /** Replaces a worker, passing over a device that fails to load or to compute. */
-  restart(signal: AbortSignal, blamesDevice: boolean): Promise<Launched> {
+  async restart(signal: AbortSignal, blamesDevice: boolean): Promise<Launched> {
+    // A lost node is no reason to give up this machine's device.
+    await requireNodes(this.job.settings.rpc);
     const now = performance.now();
     if (blamesDevice) this.faultTimes = [...this.faultTimes.filter((time) => now - time < FLAKY.periodMs), now];
     if (this.faultTimes.length >= FLAKY.faults && this.targets.length > 1) this.passOver("it keeps failing");

@@ -13,6 +13,7 @@ const OPTIONAL_PARTS = {
   memory: "its own memory estimate",
   draft: "drafting with a model",
   vision: "vision",
+  node: "engine node",
 };
 
 const FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-pthread"];

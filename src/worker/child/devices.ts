@@ -5,6 +5,8 @@ import { DriverCaches, driverFingerprint } from "../../warmup/driver-cache.ts";
 import { DeviceAbsent } from "../calls.ts";
 import type { Target } from "../protocol.ts";
 
+const NODE_CHECK_MS = 2000;
+
 export interface OpenDevices {
   core: Core;
   /** The devices that take the model's layers; none on the CPU. */
@@ -75,5 +77,7 @@ function connect(core: Core, nodes: string[]): NativeDevice[] {
       throw new UserError(`cannot use the node ${node} (${messageOf(error)}): start engine node there`);
     }
   }
+  // Asking a lost node for its memory ends this worker, so that /health tells of it before a request does.
+  setInterval(() => core.devices(), NODE_CHECK_MS).unref();
   return core.devices().filter(({ name }) => name.startsWith("RPC"));
 }
