@@ -1,5 +1,6 @@
+import { rmSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
 import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
@@ -12,6 +13,8 @@ export const CONTEXT_SIZE = 6144;
 
 /** As long as Lemonade waits for a model to load. */
 const PATIENCE_SECONDS = 600;
+
+const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
 const Step = Type.Object({ top_logprobs: Type.Array(Type.Object({ id: Type.Number(), logprob: Type.Number() })) });
 const Completion = Type.Object({
@@ -31,7 +34,17 @@ export class Served implements AsyncDisposable {
   private constructor(
     private readonly server: StartedServer,
     private readonly folder: string,
-  ) {}
+  ) {
+    for (const signal of SIGNALS) process.on(signal, this.interrupted);
+  }
+
+  // Otherwise the server would outlive the command, and keep the device's memory.
+  private readonly interrupted = (signal: NodeJS.Signals) => {
+    // The stop is not awaited: the requests that it cuts off would be recorded as the device's failure.
+    void this.server[Symbol.asyncDispose]();
+    rmSync(this.folder, { recursive: true, force: true });
+    process.exit(128 + constants.signals[signal]);
+  };
 
   /** `args` are all of the command line but the address. */
   static async start(args: string[], env: Record<string, string> = {}): Promise<Served> {
@@ -95,6 +108,7 @@ export class Served implements AsyncDisposable {
   async [Symbol.asyncDispose](): Promise<void> {
     await this.server[Symbol.asyncDispose]();
     await rm(this.folder, { recursive: true, force: true });
+    for (const signal of SIGNALS) process.off(signal, this.interrupted);
   }
 }
 

@@ -30,6 +30,8 @@ interface Preference {
   reason: string;
 }
 
+const WON = "it passed the five gates against";
+
 /**
  * Where a model, or one class of its requests, should run: the first open option whose device turns out to be there.
  * It reads nothing and starts nothing.
@@ -62,6 +64,11 @@ export function decide(situation: Situation, classification?: Classification): O
   const first = (option: Option) =>
     options.find(({ profile, runtime }) => profile === option.profile && runtime === option.runtime);
   return options.filter((option) => first(option) === option);
+}
+
+/** Why an option is taken, given those before it that were not. A win in the gates is reason enough. */
+export function reasonFor({ reason }: { reason: string }, missed?: { name: string }): string {
+  return missed && !reason.startsWith(WON) ? `${missed.name} is unavailable` : reason;
 }
 
 export function holds(runtime: Runtime, { library }: DeviceProfile): boolean {
@@ -102,7 +109,7 @@ function winnersOver(device: string, { registry, runtimes }: Situation): Prefere
     .filter(
       ({ passed, candidate, baseline }) => passed && baseline.device === device && [candidate, baseline].every(current),
     )
-    .map(({ candidate }) => ({ ...candidate, reason: `it passed the five gates against ${device}` }));
+    .map(({ candidate }) => ({ ...candidate, reason: `${WON} ${device}` }));
 }
 
 // A failure outlives an update of the runtime, until a new check passes. The reference itself is the last resort.

@@ -4,7 +4,7 @@ import type { MemoryPlan } from "../models/fit.ts";
 import { DeviceAbsent } from "../worker/calls.ts";
 import type { Job } from "../worker/protocol.ts";
 import { type Classification, REQUEST_CLASSES } from "./classes.ts";
-import { decide, type Option, type Situation } from "./decide.ts";
+import { decide, type Option, reasonFor, type Situation } from "./decide.ts";
 import { memoryOf } from "./plan-memory.ts";
 import { prepareJob } from "./prepare.ts";
 import { situationOf, targetOf } from "./targets.ts";
@@ -48,7 +48,7 @@ export class Explainer {
         return {
           device,
           runtime: target.runtime.manifest.name,
-          reason: passedOver[0] ? `${passedOver[0].device} is unavailable` : option.reason,
+          reason: reasonFor(option, passedOver[0] && { name: passedOver[0].device }),
           environment: Object.fromEntries(
             Object.entries(target.environment).map(([name, value]) => [name, value ?? null]),
           ),

@@ -1,4 +1,5 @@
 import type { Metrics } from "../inference/metrics.ts";
+import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelFacts } from "../models/facts.ts";
 import { DoesNotFit } from "../models/fit.ts";
 import { messageOf, UserError } from "../support/errors.ts";
@@ -7,7 +8,7 @@ import { nameOf } from "../worker/process.ts";
 import type { Target } from "../worker/protocol.ts";
 import type { Supervisor } from "../worker/supervisor.ts";
 import type { Classification } from "./classes.ts";
-import { decide, type Situation } from "./decide.ts";
+import { decide, reasonFor, type Situation } from "./decide.ts";
 import { supervise } from "./supervise.ts";
 import { sameTarget, targetOf } from "./targets.ts";
 
@@ -41,12 +42,12 @@ export class Lanes {
 
   /** The best worker for a class of request, which is started if this is its first need. */
   async laneFor(classification?: Classification): Promise<Lane> {
-    let missed: string | undefined;
+    let missed: DeviceProfile | undefined;
     for (const option of decide(this.situation, classification)) {
       const supervisor = option.kind === "open" ? await this.on(option) : undefined;
       if (option.kind === "open" && supervisor)
-        return { supervisor, target: supervisor.target, reason: missed ?? option.reason };
-      missed ??= `${option.profile.name} is unavailable`;
+        return { supervisor, target: supervisor.target, reason: reasonFor(option, missed) };
+      missed ??= option.profile;
     }
     return { supervisor: this.first, target: this.first.target, reason: this.first.target.reason };
   }

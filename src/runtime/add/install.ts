@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { copyFile, mkdir, mkdtemp, realpath, rename, rm, stat } from "node:fs/promises";
+import { copyFile, mkdir, mkdtemp, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { messageOf, UserError } from "../../support/errors.ts";
 import { fileSha256 } from "../../support/hash.ts";
@@ -24,6 +24,10 @@ export async function addRuntime<T>(name: string, source: string, probe: (runtim
   }
   if (!existsSync(source)) throw new UserError(`${source} does not exist`);
   await mkdir(installedPath(), { recursive: true });
+  // An add that was interrupted has left its folder.
+  for (const left of await readdir(installedPath())) {
+    if (left.startsWith(`${name}.partial-`)) await rm(installedPath(left), { recursive: true, force: true });
+  }
   const work = await mkdtemp(installedPath(`${name}.partial-`));
   const folder = join(work, "new");
   try {

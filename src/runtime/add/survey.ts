@@ -65,9 +65,10 @@ function sourceOf(build: string): string[] {
   return matchIn(join(build, "CMakeCache.txt"), /^CMAKE_HOME_DIRECTORY:\w+=(.+)$/m);
 }
 
+// A build made outside git calls itself 0 or 1.
 function versionOf(home: string): string {
   const configs = [join(home, "cmake/llama/llama-config.cmake"), join(home, "../llama-config.cmake")];
-  const [build] = configs.flatMap((path) => matchIn(path, /set\(LLAMA_BUILD_NUMBER\s+([1-9]\d*)\)/));
+  const [build] = configs.flatMap((path) => matchIn(path, /set\(LLAMA_BUILD_NUMBER\s+([1-9]\d+)\)/));
   return build ? `b${build}` : "unknown";
 }
 

@@ -2,7 +2,6 @@ import type { SlotStatus } from "../../inference/inference.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import { RequestError } from "../../support/errors.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
-import { EMBEDDING_SLOTS } from "./sizing.ts";
 
 /** Attention is computed between all the tokens of a batch and then masked, so a fuller batch is a slower one. */
 const PACKED_TOKENS = 256;
@@ -19,6 +18,7 @@ export class EmbeddingLoop extends Loop {
 
   constructor(
     private readonly context: Context,
+    private readonly inputsPerBatch: number,
     parts: LoopParts,
   ) {
     super(parts);
@@ -68,8 +68,8 @@ export class EmbeddingLoop extends Loop {
     let room = Math.min(PACKED_TOKENS, this.context.facts.batchSize);
     for (const [id, embedding] of this.pending) {
       const next = embedding.vectors.length;
-      for (const input of embedding.inputs.slice(next, next + EMBEDDING_SLOTS)) {
-        if (batch.length === EMBEDDING_SLOTS || (batch.length > 0 && input.length > room)) return batch;
+      for (const input of embedding.inputs.slice(next, next + this.inputsPerBatch)) {
+        if (batch.length === this.inputsPerBatch || (batch.length > 0 && input.length > room)) return batch;
         batch.push({ id, embedding, input });
         room -= input.length;
       }

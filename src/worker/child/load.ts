@@ -13,7 +13,7 @@ import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import type { Handover } from "./handover.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
-import { modelOptions, usableLength } from "./sizing.ts";
+import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
 import { loadProjector } from "./vision/choice.ts";
 import { rehearseProjector } from "./vision/image-feed.ts";
@@ -77,7 +77,12 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
         warmUp,
         send: outlet.send,
       })
-    : { loop: new EmbeddingLoop(context, { warmUp, send: outlet.send }) };
+    : {
+        loop: new EmbeddingLoop(context, Math.min(options.slots, sequencesPerBatch(job.target.profile)), {
+          warmUp,
+          send: outlet.send,
+        }),
+      };
   const deviceDescription = devices.main.description;
   return {
     ...running,

@@ -23,7 +23,7 @@ const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
 const LONGEST_CONTEXT = 2 ** 22;
 
 /** The most inputs in one batch of an embedding model. */
-export const EMBEDDING_SLOTS = 64;
+const EMBEDDING_SLOTS = 64;
 
 /** The most rows of logits that drafts add to a step, unless a drafting model needs more. */
 const DRAFT_ROWS = 48;
