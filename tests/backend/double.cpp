@@ -7,8 +7,9 @@
 //   DOUBLE_LOG         a file that gets a line `TOKENS KV_LENGTH` for each shape compiled
 //   DOUBLE_COMPILE_MS  the delay of compiling a shape
 //   DOUBLE_STEP_MS     the delay of every batch
+//   DOUBLE_MEMORY_MIB  its memory, by default 8 GiB
 //   DOUBLE_FAULT       wrong, nan, hang, forgetful (it keeps no kernel on disk) or absent (it registers no device)
-//   DOUBLE_FAULT_FROM  the KV length from which the first three apply
+//   DOUBLE_FAULT_FROM  the KV length from which the first three apply, and compiling is delayed
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
@@ -23,7 +24,6 @@
 
 namespace {
 
-constexpr size_t kMemoryBytes = size_t{8} << 30;
 const bool kIsHrx = std::string(REGISTRY) == "HRX";
 
 std::string variable(const char* name) {
@@ -32,6 +32,8 @@ std::string variable(const char* name) {
 }
 
 bool has_fault(const char* fault) { return variable("DOUBLE_FAULT") == fault; }
+
+bool in_reach(int64_t kv_length) { return kv_length >= std::atoi(variable("DOUBLE_FAULT_FROM").c_str()); }
 
 void delay(const char* name) {
     std::this_thread::sleep_for(std::chrono::milliseconds(std::atoi(variable(name).c_str())));
@@ -43,7 +45,7 @@ void compile(int64_t tokens, int64_t kv_length) {
     const std::string kernel = variable("GGML_HRX_JIT_CACHE_DIR") + "/" + shape;
     const bool cached = !variable("GGML_HRX_JIT_CACHE_DIR").empty() && !has_fault("forgetful");
     if (!loaded.insert(shape).second || (cached && std::ifstream(kernel))) return;
-    delay("DOUBLE_COMPILE_MS");
+    if (in_reach(kv_length)) delay("DOUBLE_COMPILE_MS");
     if (cached) std::ofstream(kernel) << shape;
     std::ofstream(variable("DOUBLE_LOG"), std::ios::app) << shape << "\n";
 }
@@ -85,7 +87,7 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
     for (int index = 0; index < ggml_graph_n_nodes(graph); ++index) {
         ggml_tensor* node = ggml_graph_node(graph, index);
         if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
-        if (node->src[1]->ne[1] < std::atoi(variable("DOUBLE_FAULT_FROM").c_str())) continue;
+        if (!in_reach(node->src[1]->ne[1])) continue;
         while (has_fault("hang")) std::this_thread::sleep_for(std::chrono::seconds(1));
         scales.emplace_back(node, scale_of(node));
         scale_of(node) *= has_fault("wrong") ? -1 : has_fault("nan") ? NAN : 1;
@@ -129,7 +131,10 @@ ggml_backend_dev_t only_device(ggml_backend_reg_t registry, size_t) {
     static ggml_backend_device device{{}, registry, nullptr};
     device.iface.get_name = [](ggml_backend_dev_t) { return REGISTRY "0"; };
     device.iface.get_description = [](ggml_backend_dev_t) { return "a test double"; };
-    device.iface.get_memory = [](ggml_backend_dev_t, size_t* free, size_t* total) { *free = *total = kMemoryBytes; };
+    device.iface.get_memory = [](ggml_backend_dev_t, size_t* free, size_t* total) {
+        const std::string given = variable("DOUBLE_MEMORY_MIB");
+        *free = *total = (given.empty() ? 8192 : std::stoul(given)) << 20;
+    };
     device.iface.get_type = [](ggml_backend_dev_t) { return GGML_BACKEND_DEVICE_TYPE_GPU; };
     device.iface.get_props = [](ggml_backend_dev_t self, ggml_backend_dev_props* props) {
         *props = {};

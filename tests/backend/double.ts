@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { link, mkdir, readdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
@@ -73,6 +73,12 @@ export async function machineWith(...doubles: Double[]) {
     /** Each shape that the backend has compiled, in order, as `TOKENS KV_LENGTH`. */
     compiled: () => (existsSync(log) ? readFileSync(log, "utf8").trim().split("\n") : []),
     kernelFolder: join(cache, "kernels", "hrx"),
+    /** Writes a JSON file, and returns its path. */
+    file(content: unknown): string {
+      const path = join(scratchFolder(), "file.json");
+      writeFileSync(path, JSON.stringify(content));
+      return path;
+    },
     runtimeNames: () => readdir(join(data, "runtimes")),
   };
 }

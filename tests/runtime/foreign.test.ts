@@ -1,0 +1,88 @@
+import { describe, expect, test } from "bun:test";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { machineWith } from "../backend/double.ts";
+import { greedy } from "../backend/traffic.ts";
+import { TEST_CACHE, until } from "../support/engine.ts";
+import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { realModel } from "../support/real-models.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+/** A real llama.cpp whose structs are laid out differently from ours. */
+const PACKAGE = "llama.cpp=9222=cpu*";
+const PREFIX = join(TEST_CACHE, "llama.cpp-9222");
+
+async function installed(): Promise<boolean> {
+  if (existsSync(join(PREFIX, "conda-meta/history")) && existsSync(join(PREFIX, "lib/libllama.so"))) return true;
+  if (!Bun.which("micromamba")) return false;
+  const command = ["micromamba", "create", "--yes", "--quiet", "--prefix", PREFIX, "--channel", "conda-forge", PACKAGE];
+  return (await Bun.spawn(command, { stdout: "ignore" }).exited) === 0;
+}
+
+const available = await installed();
+if (!available)
+  console.warn(`Skipping the foreign runtime's tests: micromamba cannot install conda-forge's ${PACKAGE}`);
+
+describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
+  const machine = await machineWith();
+  const dense = ["-m", await syntheticModel("dense"), "-c", "2048"];
+
+  test("is added, with the parts of the bridge that its headers allow", async () => {
+    const { stdout, stderr, code } = await machine.run(["runtime", "add", "conda", PREFIX]);
+    expect(code, stderr).toBe(0);
+    expect(stdout).toMatch(/cpu +CPU +conda/);
+    const [, added] = JSON.parse((await machine.run(["runtime", "list", "--json"])).stdout);
+    expect(added).toMatchObject({ capabilities: ["core", "outputs"] });
+  });
+
+  test("serves a real model", async () => {
+    const { path } = await realModel("chat", "Q8_0");
+    await using server = await machine.serve(["-m", path, "--runtime", "conda", "-c", "1024"]);
+    const messages = [{ role: "user" as const, content: "What is the capital of France?" }];
+    const reply = await server.openai.chat.completions.create({
+      model: "any",
+      messages,
+      temperature: 0,
+      max_tokens: 12,
+    });
+    expect(reply.choices[0].message.content).toContain("Paris");
+  });
+
+  test("is refused a context that does not fit, by the built-in runtime's estimate", async () => {
+    const huge = ["-c", "131072", "--cache-ram", `${2 ** 20}`, "--no-kv-unified"];
+    const [own, borrowed] = await Promise.all(
+      ["built-in", "conda"].map((runtime) => machine.run(["route", ...dense, ...huge, "--runtime", runtime])),
+    );
+    const need = (text: string) => text.match(/needs .* at --ctx-size \d+/)?.[0];
+    expect(need(borrowed.stderr)).toBe(need(own.stderr) ?? "a refusal");
+    expect(borrowed.code).toBe(3);
+  });
+
+  test("is refused a Hadamard-rotated file, which it would not rotate", async () => {
+    const stamped = ["-m", await syntheticModel("dense", { type: "Q4_0", hadamard: true })];
+    const { stderr, code } = await machine.run(["route", ...stamped, "--runtime", "conda"]);
+    expect(stderr).toContain("cpu (runtime conda) does not rotate");
+    expect(code).toBe(1);
+  });
+
+  test("is refused a drafter, and says why", async () => {
+    const { stderr } = await machine.run([
+      "route",
+      ...dense,
+      "--runtime",
+      "conda",
+      "--dflash",
+      await syntheticModel("dflash"),
+    ]);
+    expect(stderr).toContain("the runtime conda lacks drafting with a model");
+  });
+
+  test("hands over no state that the built-in runtime cannot read, and the reply is still right", async () => {
+    await using server = await machine.serve([...dense, "--device", "cpu", "--prefill-device", "cpu"]);
+    await until(() => server.log().includes("--prefill-device cpu is not used"));
+    const prompt = "river stone ".repeat(600);
+    const [reply, own] = [await greedy(server, prompt, 6), await greedy(server, prompt, 6, { cache_prompt: false })];
+    expectAgreement(stepsOf(reply.completion_probabilities), stepsOf(own.completion_probabilities));
+    expect(await server.metric("engine_worker_restarts_total")).toBe(0);
+  });
+});
