@@ -1,5 +1,5 @@
 import type { Static, TSchema } from "@sinclair/typebox";
-import { Value, type ValueError, ValueErrorType } from "@sinclair/typebox/value";
+import { Value, type ValueError, ValueErrorType, ValuePointer } from "@sinclair/typebox/value";
 import {
   findNodeAtLocation,
   getNodeValue,
@@ -30,6 +30,7 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
   if (repeated) throw fault(repeated.offset, `"${repeated.value}" is given twice: keep one`);
 
   const value = withoutNulls(getNodeValue(tree));
+  respellChoices(schema, value);
   if (Value.Check(schema, value)) return value;
 
   // A newer format explains every other fault, and a misspelt field explains a missing one.
@@ -67,6 +68,16 @@ function withoutNulls(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value;
   const fields = Object.entries(value).filter(([, field]) => field !== null);
   return Object.fromEntries(fields.map(([name, field]) => [name, withoutNulls(field)]));
+}
+
+/** A choice among fixed words, such as a device's name, may be written in any letter case. */
+function respellChoices(schema: TSchema, file: unknown): void {
+  for (const { schema: field, value, path } of [...Value.Errors(schema, file)]) {
+    const choices: TSchema[] = field.anyOf ?? [];
+    const word = typeof value === "string" ? value.toLowerCase() : undefined;
+    const meant = choices.find((choice) => typeof choice.const === "string" && choice.const.toLowerCase() === word);
+    if (meant) ValuePointer.Set(file, path, meant.const);
+  }
 }
 
 function stepsOf(pointer: string): string[] {

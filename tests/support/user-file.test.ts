@@ -50,6 +50,10 @@ test.each([
   expect(() => read(content)).toThrow(message);
 });
 
+test("a choice among fixed words may be in any letter case, and other text keeps its own", () => {
+  expect(read('{"name": "FAST", "sizes": [], "mode": "FAST"}')).toEqual({ name: "FAST", sizes: [], mode: "fast" });
+});
+
 test("a missing file and a folder are named", () => {
   expect(() => readUserFile("~/no such.json", Schema)).toThrow("cannot read ~/no such.json: there is no such file");
   expect(() => readUserFile(scratchFolder(), Schema)).toThrow("it is a folder");

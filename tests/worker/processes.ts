@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { type Server, until } from "../support/engine.ts";
 
+type Parent = { child: { pid: number } };
+
 function procFile(path: string): string {
   try {
     return readFileSync(path, "utf8");
@@ -19,11 +21,11 @@ export function isRunning(pid: number): boolean {
 }
 
 /** Waits for a server to have a live child of this kind. */
-export function childOf({ child }: Server, kind: "__worker" | "__chat"): Promise<number> {
+export function childOf({ child }: Parent, kind: "__worker" | "__chat"): Promise<number> {
   return until(() => childrenOf(child.pid).find((pid) => procFile(`/proc/${pid}/cmdline`).includes(kind)));
 }
 
-export async function signalWorker(server: Server, signal: NodeJS.Signals): Promise<number> {
+export async function signalWorker(server: Parent, signal: NodeJS.Signals): Promise<number> {
   const worker = await childOf(server, "__worker");
   process.kill(worker, signal);
   return worker;
