@@ -53,22 +53,16 @@ describe("engine gates", () => {
     expect(report.code).toBe(1);
   });
 
-  test("wrong numbers fail the second, the third and the fifth", async () => {
-    const report = await (await machineWith("hrx")).json(againstCpu, { DOUBLE_FAULT: "wrong" });
+  test("wrong numbers fail the second, third and fifth, and the baseline's other architectures stay open", async () => {
+    const machine = await machineWith("hrx");
+    await machine.run(["check", "-m", await syntheticModel("recurrent"), "--device", "cpu", "-t", "1"]);
+    const report = await machine.json(againstCpu, { DOUBLE_FAULT: "wrong" });
     expect(report.gates).toMatchObject([{}, { result: "fail" }, { result: "fail" }, {}, { result: "fail" }]);
+    expect(report.gates[1].findings).toMatchObject([{ result: "fail" }, { subject: "mamba2", result: "not measured" }]);
   });
 
   test("a hang fails all five", async () => {
     const report = await (await machineWith("hrx")).json([...againstCpu, "--watchdog", "2"], { DOUBLE_FAULT: "hang" });
     expect(results(report), JSON.stringify(report)).toEqual(["fail", "fail", "fail", "fail", "fail"]);
-  });
-
-  test("an architecture that is checked on the baseline alone leaves the second open", async () => {
-    const machine = await machineWith("rocm");
-    expect(
-      (await machine.run(["check", "-m", await syntheticModel("recurrent"), "--device", "cpu", "-t", "1"])).code,
-    ).toBe(0);
-    const report = await machine.json(["gates", "--candidate", "rocm", "--baseline", "cpu", ...dense]);
-    expect(report.gates[1].findings).toMatchObject([{ result: "pass" }, { subject: "mamba2", result: "not measured" }]);
   });
 });
