@@ -16,11 +16,14 @@ import { sendMixed } from "./soak/traffic.ts";
 const CLIENTS = 8;
 const SAMPLES = 20;
 
+/** Before each sample, so that the server does its idle work: saving prompts and collecting garbage. */
+const PAUSE_MS = 1500;
+
 /** How far the least memory of the run's last quarter may lie above that of the quarter before. */
 const MOST_GROWTH = 0.05;
 
 /** The caches are small, so that they are full early and what grows after that is a leak. */
-const FLAGS = ["--host", "127.0.0.1", "-t", "1", "-c", "1536", "--cache-ram", "8", "--cache-disk", "16"];
+const FLAGS = ["--host", "127.0.0.1", "-t", "1", "-c", "1536", "--cache-ram", "4", "--cache-disk", "8"];
 
 await script(async () => {
   const { requests, minutes, shape } = readOptions();
@@ -68,6 +71,7 @@ async function soak(server: Server, requests: number, signal: AbortSignal): Prom
   console.log("requests  seconds  PSS MiB");
   while (samples.length < SAMPLES) {
     await Promise.all(Array.from({ length: CLIENTS }, client));
+    await Bun.sleep(PAUSE_MS);
     const bytes = await server.memory();
     samples.push(bytes);
     const columns = [sent, (performance.now() - began) / 1000, bytes / MiB];
