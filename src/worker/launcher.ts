@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { DeviceAbsent } from "./calls.ts";
@@ -18,6 +20,9 @@ const FLAKY = { faults: 5, periodMs: 600_000 };
 /** A reload may take this long, plus some multiple of the first load, before it counts as hung. */
 const RELOAD = { baseMs: 30_000, factor: 4 };
 
+/** A device that has just failed may be resetting, so a failed reload is tried once more after this long. */
+const SECOND_TRY_MS = 1000;
+
 /** Starts workers for one model, on the first of its targets that works. */
 export class Launcher {
   readonly nextId = counter();
@@ -37,9 +42,8 @@ export class Launcher {
   async start(signal?: AbortSignal): Promise<Launched> {
     const began = performance.now();
     const launched = await this.firstThatWorks(
+      () => this.launch(false, signal),
       (error) => error instanceof DeviceAbsent,
-      false,
-      () => signal,
     );
     this.firstLoadMs = performance.now() - began;
     // Requests were accepted for this context, so a replacement must not choose another.
@@ -54,28 +58,29 @@ export class Launcher {
     const now = performance.now();
     if (blamesDevice) this.faultTimes = [...this.faultTimes.filter((time) => now - time < FLAKY.periodMs), now];
     if (this.faultTimes.length >= FLAKY.faults && this.targets.length > 1) this.passOver("it keeps failing");
-    const limit = Math.ceil(
-      RELOAD.baseMs + RELOAD.factor * this.firstLoadMs + 1000 * this.job.settings.watchdogSeconds,
-    );
     return this.firstThatWorks(
-      () => true,
-      true,
-      () => AbortSignal.any([signal, AbortSignal.timeout(limit)]),
-      signal,
+      () =>
+        this.reload(signal).catch(() => sleep(SECOND_TRY_MS, undefined, { signal }).then(() => this.reload(signal))),
+      () => !signal.aborted,
     );
   }
 
+  private async reload(signal: AbortSignal): Promise<Launched> {
+    // The cache folder may have been emptied since the first load.
+    if (this.targets[0]?.runtime.manifest.name === BUILT_IN) await embeddedRuntime();
+    const limit = RELOAD.baseMs + RELOAD.factor * this.firstLoadMs + 1000 * this.job.settings.watchdogSeconds;
+    return this.launch(true, AbortSignal.any([signal, AbortSignal.timeout(Math.ceil(limit))]));
+  }
+
   private async firstThatWorks(
+    attempt: () => Promise<Launched>,
     mayPassOver: (error: unknown) => boolean,
-    selfTest: boolean,
-    attemptSignal: () => AbortSignal | undefined,
-    stopped?: AbortSignal,
   ): Promise<Launched> {
     for (;;) {
       try {
-        return await this.launch(selfTest, attemptSignal());
+        return await attempt();
       } catch (error) {
-        if (this.targets.length === 1 || stopped?.aborted || !mayPassOver(error)) throw error;
+        if (this.targets.length === 1 || !mayPassOver(error)) throw error;
         this.passOver(messageOf(error));
       }
     }

@@ -72,6 +72,7 @@ export class WorkerProcess {
 
   private receive(message: FromWorker): void {
     if (message.type === "answer") this.main.receive(message);
+    else if (message.type === "warning") log.warn(message.message);
     else if (message.type !== "dying") this.onEvent(message);
     else {
       this.ending ??= { cause: message.message, culprits: message.culprits };

@@ -144,6 +144,7 @@ export type FromWorker =
   | Answer
   | StepReport
   | { type: "warm"; progress: WarmProgress }
+  | { type: "warning"; message: string }
   /** One request has failed, and the worker goes on. */
   | { type: "refused"; id: number; fault: Fault }
   /** The worker is about to exit. `culprits` are the requests to blame, where it knows them. */

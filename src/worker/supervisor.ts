@@ -7,11 +7,11 @@ import { Vocabulary } from "../inference/vocabulary.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
-import { WorkerLost } from "./calls.ts";
 import { Flight } from "./flight.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
 import type { Calls, Target } from "./protocol.ts";
+import { Questions } from "./questions.ts";
 import { Roster } from "./roster.ts";
 import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
@@ -35,7 +35,9 @@ export class Supervisor implements Inference {
   private warmShare = 1;
   private readonly roster: Roster;
   private readonly stepMetrics: StepMetrics;
-  private readonly watchdog: Watchdog;
+  private readonly questions = new Questions(() => this.readyWorker());
+  /** One for each of the worker's threads, since either can hang while the other works. */
+  private readonly watchdogs: { steps: Watchdog; tokenizer: Watchdog };
   private readonly stopped = new AbortController();
 
   constructor(
@@ -47,11 +49,10 @@ export class Supervisor implements Inference {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
     this.roster = new Roster(settings.parallel, metrics);
     this.stepMetrics = new StepMetrics(metrics);
-    this.watchdog = new Watchdog(settings.watchdogSeconds, {
-      busy: () => this.state.status === "ok" && this.roster.size + this.embeddings > 0,
-      allowance: () => (this.worker.target.profile.shapes ? COMPILE_ALLOWANCE : 1),
-      onStall: (seconds) => this.worker.process.kill(`it made no progress for ${seconds} s`),
-    });
+    this.watchdogs = {
+      steps: this.watch(({ main }) => this.roster.size > 0 || main.busy),
+      tokenizer: this.watch(({ tokenizer }) => tokenizer.busy),
+    };
     this.adopt(worker);
   }
 
@@ -79,13 +80,13 @@ export class Supervisor implements Inference {
   }
 
   tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
-    return this.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
+    return this.questions.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
   }
 
   async generate(request: Generation, signal: AbortSignal, why?: Omit<Route, "device">): Promise<Run> {
     const generation = settle(request, this.facts, this.vocabulary);
     const { grammar } = generation;
-    if (grammar) await this.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
+    if (grammar) await this.questions.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
     this.requireRoomInQueue();
     signal.throwIfAborted();
 
@@ -111,7 +112,10 @@ export class Supervisor implements Inference {
     signal.addEventListener("abort", cancel);
     this.embeddings++;
     try {
-      return await this.ask((worker) => worker.main.call("embed", inputs, id));
+      return await this.questions.ask(async (worker) => {
+        signal.throwIfAborted();
+        return worker.main.call("embed", inputs, id);
+      });
     } finally {
       this.embeddings--;
       signal.removeEventListener("abort", cancel);
@@ -119,23 +123,23 @@ export class Supervisor implements Inference {
   }
 
   slots(): Promise<SlotStatus[]> {
-    return this.ask((worker) => worker.main.call("slots", undefined));
+    return this.questions.ask((worker) => worker.main.call("slots", undefined));
   }
 
   eraseCache(): Promise<number> {
-    return this.ask((worker) => worker.main.call("eraseCache", undefined));
+    return this.questions.ask((worker) => worker.main.call("eraseCache", undefined));
   }
 
   /** A step of handing a prompt's state over. */
   call<Name extends "lack" | "giveBlock" | "takeBlock">(method: Name, argument: Parameters<Calls[Name]>[0]) {
-    return this.ask((worker) => worker.main.call(method, argument));
+    return this.questions.ask((worker) => worker.main.call(method, argument));
   }
 
   async stop(): Promise<void> {
     const { process } = this.worker;
     this.state = { status: "stopping", detail: "the model is being unloaded" };
     this.stopped.abort();
-    this.watchdog.stop();
+    for (const watchdog of Object.values(this.watchdogs)) watchdog.stop();
     this.roster.failAll(new RequestError("unavailable", "the server is stopping"));
     const flushed = process.main.call("flush", FLUSH.budgetMs).catch(() => {});
     await Promise.race([flushed, sleep(FLUSH.limitMs, undefined, { ref: false })]);
@@ -152,18 +156,35 @@ export class Supervisor implements Inference {
       this.roster.receive(event);
       if (event.type === "warm") this.recordWarmth(event.progress);
       if (event.type !== "step") return;
-      this.watchdog.progress(event.milliseconds);
-
+      this.watchdogs.steps.progress(event.milliseconds);
       this.stepMetrics.record(event, contextSize);
     };
+    worker.process.main.onAnswer = () => this.watchdogs.steps.progress();
+    worker.process.tokenizer.onAnswer = () => this.watchdogs.tokenizer.progress();
     void worker.process.ended.then((ending) => this.recover(ending));
-    this.roster.attach(worker.process);
+    // Calls that the fault caught go first, so that one which ends this worker too harms no generation.
+    void this.questions.settled().then(() => {
+      if (this.worker === worker && this.state.status === "ok") this.roster.attach(worker.process);
+    });
+  }
+
+  private watch(busy: (worker: WorkerProcess) => boolean): Watchdog {
+    return new Watchdog(this.settings.watchdogSeconds, {
+      busy: () => this.state.status === "ok" && busy(this.worker.process),
+      allowance: () => (this.worker.target.profile.shapes ? COMPILE_ALLOWANCE : 1),
+      onStall: (seconds) => {
+        const cause = `it made no progress for ${seconds} s`;
+        // A process that hangs inside a driver may take long to end, or never end.
+        this.state = { status: "recovering", detail: `the worker is being replaced: ${cause}` };
+        this.replaced = this.worker.process.kill(cause);
+      },
+    });
   }
 
   private recordWarmth({ shapes, skipped, compiled }: WarmProgress): void {
     this.warmShare = shapes === 0 ? 1 : (skipped + compiled) / shapes;
     this.metrics.warmProgress.set(this.warmShare);
-    this.watchdog.progress();
+    this.watchdogs.steps.progress();
   }
 
   private async recover(ending: Ending): Promise<void> {
@@ -173,7 +194,7 @@ export class Supervisor implements Inference {
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
     this.metrics.workerRestarts.inc();
     this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
-    let blamesDevice = !this.roster.detach(ending);
+    let blamesDevice = !this.roster.detach(ending) && !this.questions.retrying;
     for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
       const attempt = this.replace(blamesDevice);
       this.replaced = attempt;
@@ -198,19 +219,10 @@ export class Supervisor implements Inference {
     }
   }
 
-  /** Asks the worker and, if that one is lost, its replacement. A question that ends two workers fails. */
-  private async ask<T>(question: (worker: WorkerProcess) => Promise<T>, retries = 1): Promise<T> {
-    if (this.state.status === "recovering") await this.replaced;
+  private async readyWorker(): Promise<WorkerProcess> {
+    while (this.state.status === "recovering") await this.replaced;
     this.requireAvailable();
-    const { process } = this.worker;
-    try {
-      return await question(process);
-    } catch (error) {
-      if (!(error instanceof WorkerLost)) throw error;
-      await process.ended;
-      if (retries > 0) return this.ask(question, retries - 1);
-      throw new RequestError("internal", `this request ended the worker twice: ${error.message}`);
-    }
+    return this.worker.process;
   }
 
   private requireAvailable(): void {
