@@ -1,6 +1,6 @@
-import { Random } from "../../src/bench/random.ts";
-import { randomWords } from "../../src/bench/words.ts";
+import { randomWords } from "../../src/models/synthetic/words.ts";
 import { UserError } from "../../src/support/errors.ts";
+import { Random } from "../../src/support/random.ts";
 
 interface Exchange {
   path: string;

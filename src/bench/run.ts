@@ -1,15 +1,15 @@
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { randomWords } from "../models/synthetic/words.ts";
 import { messageOf } from "../support/errors.ts";
+import { Random } from "../support/random.ts";
 import { Client } from "./client.ts";
 import type { Contender } from "./contenders.ts";
-import { Random } from "./random.ts";
 import { remoteServer } from "./remote.ts";
 import type { Report } from "./report.ts";
 import { type Server, StartedServer } from "./server.ts";
 import { planSessions, type Session, serverFlags } from "./sessions.ts";
-import { randomWords } from "./words.ts";
 import type { NamedWorkload } from "./workloads/catalog.ts";
 import type { Figure } from "./workloads/workload.ts";
 

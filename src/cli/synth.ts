@@ -1,5 +1,5 @@
 import type { CommandModule, InferredOptionTypes, Options } from "yargs";
-import { WEIGHT_TYPES } from "../bench/synthetic/noise.ts";
+import { WEIGHT_TYPES } from "../models/synthetic/noise.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { userPath } from "../support/paths.ts";
 
@@ -26,8 +26,8 @@ export const synth: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
       .positional("out", { type: "string", demandOption: true, describe: "The GGUF file to write" })
       .options(OPTIONS),
   async handler({ shape, out, vocab, template, type, headType, hadamard, seed }) {
-    const { isShapeName, SHAPES } = await import("../bench/synthetic/shapes.ts");
-    const { writeSynthetic } = await import("../bench/synthetic/write.ts");
+    const { isShapeName, SHAPES } = await import("../models/synthetic/shapes.ts");
+    const { writeSynthetic } = await import("../models/synthetic/write.ts");
     if (!isShapeName(shape)) {
       throw new UserError(`there is no shape named ${shape}: choose from ${Object.keys(SHAPES).join(", ")}`, 2);
     }

@@ -1,5 +1,5 @@
-import { Random } from "../bench/random.ts";
-import { WORDS } from "../bench/words.ts";
+import { WORDS } from "../models/synthetic/words.ts";
+import { Random } from "../support/random.ts";
 
 const SENTENCES = [
   "The # stood beside the # for % years, and nobody in the town could remember why.",

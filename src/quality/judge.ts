@@ -1,7 +1,7 @@
+import type { Quality } from "../inference/comparison.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { UserError } from "../support/errors.ts";
 import { startProgress } from "../support/progress.ts";
-import type { Quality } from "./comparison.ts";
 import { chunksOf, measureQuality } from "./measure.ts";
 import { openLogits } from "./open.ts";
 

@@ -1,5 +1,5 @@
+import { Comparison, type Quality } from "../inference/comparison.ts";
 import { UserError } from "../support/errors.ts";
-import { Comparison, type Quality } from "./comparison.ts";
 
 /** A loaded model that gives whole rows of logits. */
 export interface LogitsSource {

@@ -1,12 +1,12 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { writeSynthetic } from "../bench/synthetic/write.ts";
+import { Comparison } from "../inference/comparison.ts";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
 import { readGguf } from "../models/gguf/read.ts";
 import { isHadamardRotated } from "../models/hadamard/stamp.ts";
-import { Comparison } from "../quality/comparison.ts";
+import { writeSynthetic } from "../models/synthetic/write.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";

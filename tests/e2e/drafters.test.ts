@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
-import { Random } from "../../src/bench/random.ts";
-import type { ShapeName } from "../../src/bench/synthetic/shapes.ts";
-import { randomWords } from "../../src/bench/words.ts";
 import { DEFAULT_SETTINGS, type DraftSettings } from "../../src/inference/settings.ts";
+import type { ShapeName } from "../../src/models/synthetic/shapes.ts";
+import { randomWords } from "../../src/models/synthetic/words.ts";
 import { planMemory } from "../../src/routing/plan-memory.ts";
+import { Random } from "../../src/support/random.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { realModel } from "../support/real-models.ts";

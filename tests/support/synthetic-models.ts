@@ -5,9 +5,9 @@ import { projectPath } from "../../scripts/build/layout.ts";
 import { buildPeer } from "../../scripts/build/llama.ts";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { run } from "../../scripts/build/shell.ts";
-import type { ShapeName } from "../../src/bench/synthetic/shapes.ts";
-import { type SyntheticOptions, writeSynthetic } from "../../src/bench/synthetic/write.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
+import type { ShapeName } from "../../src/models/synthetic/shapes.ts";
+import { type SyntheticOptions, writeSynthetic } from "../../src/models/synthetic/write.ts";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
 import { TEST_CACHE } from "./engine.ts";
@@ -23,10 +23,10 @@ export interface TestModelOptions extends SyntheticOptions {
 
 const GENERATOR = contentKey(
   ...[
-    ...readdirSync(projectPath("src/bench/synthetic"))
+    ...readdirSync(projectPath("src/models/synthetic"))
       .sort()
-      .map((name) => `src/bench/synthetic/${name}`),
-    ...["src/bench/random.ts", "src/bench/words.ts", "src/models/gguf/write.ts", "tests/support/synthetic-models.ts"],
+      .map((name) => `src/models/synthetic/${name}`),
+    ...["src/support/random.ts", "src/models/gguf/write.ts", "tests/support/synthetic-models.ts"],
   ].map((file) => readFileSync(projectPath(file))),
 );
 

@@ -1,6 +1,6 @@
+import { WORDS } from "../../models/synthetic/words.ts";
+import type { Random } from "../../support/random.ts";
 import type { Message } from "../client.ts";
-import type { Random } from "../random.ts";
-import { WORDS } from "../words.ts";
 import { decodeRate, firstToken, type Workload } from "./workload.ts";
 
 function pick(items: string[], random: Random): string {

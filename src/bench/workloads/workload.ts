@@ -1,5 +1,5 @@
+import type { Random } from "../../support/random.ts";
 import type { Client, Reply } from "../client.ts";
-import type { Random } from "../random.ts";
 
 /** Which way is better for each unit. A share describes the workload and ranks nobody. */
 export const BETTER = { "tok/s": "higher", s: "lower", ms: "lower", MiB: "lower", "%": "neither" } as const;

@@ -1,6 +1,6 @@
+import { Comparison } from "../../inference/comparison.ts";
 import type { ModelSettings } from "../../inference/settings.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
-import { Comparison } from "../../quality/comparison.ts";
 import { onFirstPresent } from "../../routing/first-present.ts";
 import { type CheckRecord, placeOf, recordCheck } from "../../routing/registry.ts";
 import { messageOf } from "../../support/errors.ts";

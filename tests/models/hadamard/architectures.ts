@@ -1,11 +1,11 @@
 // Two architectures that matter to the rotation, and that the generated models lack.
 import { join } from "node:path";
-import { layers, matrix, norm, table, type Weight } from "../../../src/bench/synthetic/blueprint.ts";
-import { Noise } from "../../../src/bench/synthetic/noise.ts";
-import { Vocabulary } from "../../../src/bench/synthetic/vocabulary.ts";
 import { type Entries, typed } from "../../../src/models/gguf/metadata.ts";
 import { elementCount } from "../../../src/models/gguf/tensor-types.ts";
 import { type TensorSource, writeGguf } from "../../../src/models/gguf/write.ts";
+import { layers, matrix, norm, table, type Weight } from "../../../src/models/synthetic/blueprint.ts";
+import { Noise } from "../../../src/models/synthetic/noise.ts";
+import { Vocabulary } from "../../../src/models/synthetic/vocabulary.ts";
 import { scratchFolder } from "../../support/engine.ts";
 
 const WIDTH = 256;

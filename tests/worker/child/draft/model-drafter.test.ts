@@ -1,11 +1,11 @@
 import { describe, expect, test } from "bun:test";
-import type { ShapeName } from "../../../../src/bench/synthetic/shapes.ts";
 import { RamTier } from "../../../../src/cache/ram.ts";
 import { PromptStore } from "../../../../src/cache/store.ts";
 import { DEFAULT_SAMPLING } from "../../../../src/inference/generation.ts";
 import { DEFAULT_SETTINGS, type DraftSettings } from "../../../../src/inference/settings.ts";
 import { Vocabulary } from "../../../../src/inference/vocabulary.ts";
 import { readFacts } from "../../../../src/models/facts.ts";
+import type { ShapeName } from "../../../../src/models/synthetic/shapes.ts";
 import { chooseTargets } from "../../../../src/routing/targets.ts";
 import { Context } from "../../../../src/runtime/core/context.ts";
 import { Core } from "../../../../src/runtime/core/core.ts";

@@ -1,4 +1,4 @@
-import type { Entries, GgufValue } from "../../models/gguf/metadata.ts";
+import type { Entries, GgufValue } from "../gguf/metadata.ts";
 import type { WeightType } from "./noise.ts";
 
 /** One tensor of a generated model. Shapes are in ggml's order, the input dimension first. */

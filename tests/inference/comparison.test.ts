@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { Comparison } from "../../src/quality/comparison.ts";
+import { Comparison } from "../../src/inference/comparison.ts";
 
 const logitsOf = (probabilities: number[], shift = 0) => Float32Array.from(probabilities, (p) => Math.log(p) + shift);
 

@@ -1,4 +1,4 @@
-import { typed } from "../../models/gguf/metadata.ts";
+import { typed } from "../gguf/metadata.ts";
 import { type Blueprint, layers, matrix, norm, type Setting, table, type Weight } from "./blueprint.ts";
 
 export interface Size {

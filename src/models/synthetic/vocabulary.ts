@@ -1,7 +1,7 @@
-import { type Entries, Metadata, typed } from "../../models/gguf/metadata.ts";
-import { readGguf } from "../../models/gguf/read.ts";
 import { UserError } from "../../support/errors.ts";
-import { WORDS } from "../words.ts";
+import { type Entries, Metadata, typed } from "../gguf/metadata.ts";
+import { readGguf } from "../gguf/read.ts";
+import { WORDS } from "./words.ts";
 
 const TOKENS = "tokenizer.ggml.tokens";
 const TYPES = "tokenizer.ggml.token_type";

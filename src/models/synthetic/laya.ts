@@ -1,4 +1,4 @@
-import { typed } from "../../models/gguf/metadata.ts";
+import { typed } from "../gguf/metadata.ts";
 import { type Blueprint, layerNorm, layers, linear, matrix, norm, table } from "./blueprint.ts";
 import type { Size } from "./transformer.ts";
 import { MARKERS } from "./vocabulary.ts";

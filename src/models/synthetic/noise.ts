@@ -1,5 +1,5 @@
-import { TENSOR_TYPES } from "../../models/gguf/tensor-types.ts";
-import { Random } from "../random.ts";
+import { Random } from "../../support/random.ts";
+import { TENSOR_TYPES } from "../gguf/tensor-types.ts";
 
 interface Format {
   /** Turns the random bytes of the block at `offset` into weights with this standard deviation. */

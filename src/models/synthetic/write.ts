@@ -1,7 +1,7 @@
-import { type Entries, type GgufValue, typed } from "../../models/gguf/metadata.ts";
-import { elementCount } from "../../models/gguf/tensor-types.ts";
-import { type TensorSource, writeGguf } from "../../models/gguf/write.ts";
 import { UserError } from "../../support/errors.ts";
+import { type Entries, type GgufValue, typed } from "../gguf/metadata.ts";
+import { elementCount } from "../gguf/tensor-types.ts";
+import { type TensorSource, writeGguf } from "../gguf/write.ts";
 import type { Setting, Weight } from "./blueprint.ts";
 import { Noise, type WeightType } from "./noise.ts";
 import { SHAPES, type Shape, type ShapeName } from "./shapes.ts";

@@ -1,15 +1,15 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
 import { buildPeer } from "../../scripts/build/llama.ts";
-import { Random } from "../../src/bench/random.ts";
 import { StartedServer } from "../../src/bench/server.ts";
 import { sum } from "../../src/bench/statistics.ts";
-import { SHAPES } from "../../src/bench/synthetic/shapes.ts";
-import { writeSynthetic } from "../../src/bench/synthetic/write.ts";
-import { randomWords } from "../../src/bench/words.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import { elementCount } from "../../src/models/gguf/tensor-types.ts";
+import { SHAPES } from "../../src/models/synthetic/shapes.ts";
+import { randomWords } from "../../src/models/synthetic/words.ts";
+import { writeSynthetic } from "../../src/models/synthetic/write.ts";
 import { fileSha256 } from "../../src/support/hash.ts";
+import { Random } from "../../src/support/random.ts";
 import { scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
