@@ -3,7 +3,6 @@ import type { ModelSettings } from "../inference/settings.ts";
 import { type ModelFacts, modelContentKey } from "../models/facts.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import { contentKey } from "../support/hash.ts";
-import { log } from "../support/log.ts";
 import { cachePath } from "../support/paths.ts";
 import { GiB } from "../support/units.ts";
 import { DiskTier } from "./disk.ts";
@@ -20,6 +19,8 @@ export interface StoreOptions {
   target: { runtime: Runtime; profile: { name: string } };
   ram: number;
   snapshots: boolean;
+  contextSize: number;
+  warn(message: string): void;
 }
 
 /** The tiers for one model, or nothing if both are turned off. */
@@ -33,21 +34,23 @@ export async function openPromptStore(options: StoreOptions): Promise<PromptStor
     shelf: await shelfOf(options),
     limit,
     about,
-    onFailure: log.warn,
+    onFailure: options.warn,
   });
   return new PromptStore(snapshots, new RamTier(ram), disk);
 }
 
 /** A key of all that decides what state some tokens leave. The state itself has no version. */
-async function shelfOf({ settings, model, target }: StoreOptions): Promise<string> {
+async function shelfOf({ settings, model, target, contextSize }: StoreOptions): Promise<string> {
   const { adapters, projector, draft, rope, cacheTypeK, cacheTypeV, flashAttention } = settings;
   const drafter = draft.kind === "none" || draft.kind === "ngram" ? undefined : draft;
   const others = [projector?.path, drafter?.path, ...adapters.map(({ path }) => path)].flatMap((path) => path ?? []);
+  const longRope = contextSize > (model.longRopeAbove ?? Infinity);
   return contentKey(
     await modelContentKey({ files: [...model.files, ...others] }),
     target.runtime.manifest.hash,
     target.profile.name,
-    JSON.stringify([adapters.map(({ scale }) => scale), drafter?.kind, rope, cacheTypeK, cacheTypeV, flashAttention]),
+    JSON.stringify([adapters.map(({ scale }) => scale), drafter?.kind, cacheTypeK, cacheTypeV, flashAttention]),
+    JSON.stringify([rope, longRope]),
   );
 }
 

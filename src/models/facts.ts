@@ -17,6 +17,8 @@ export interface ModelFacts {
   architecture: string;
   /** 0 when the file states none. */
   trainedContext: number;
+  /** In a longer context than this, a LongRoPE model rotates every position by other factors. */
+  longRopeAbove?: number;
   layers: number;
   parameters: number;
   weightBytes: number;
@@ -57,12 +59,15 @@ export function factsOf({ files, metadata, tensors }: Gguf): ModelFacts {
   }
   const tensorTypes: ModelFacts["tensorTypes"] = {};
   for (const { type } of tensors) tensorTypes[type] = (tensorTypes[type] ?? 0) + 1;
+  const trainedContext = metadata.number(`${architecture}.context_length`) ?? 0;
+  const originalContext = metadata.number(`${architecture}.rope.scaling.original_context_length`) ?? trainedContext;
   return {
     path,
     files,
     name: metadata.string("general.name") || modelStem(basename(path)),
     architecture,
-    trainedContext: metadata.number(`${architecture}.context_length`) ?? 0,
+    trainedContext,
+    longRopeAbove: tensors.some(({ name }) => name === "rope_factors_long.weight") ? originalContext : undefined,
     layers: metadata.number(`${architecture}.block_count`) ?? 0,
     parameters: tensors.reduce((total, { shape }) => total + elementCount(shape), 0),
     weightBytes: tensors.reduce((total, { bytes }) => total + bytes, 0),

@@ -49,6 +49,19 @@ describe("it costs only the cache when its folder", () => {
     await expectToServeWithout(`${disk?.path}`);
   });
 
+  test.skipIf(!canMount())("fills up while prompts are saved", async () => {
+    using disk = tmpfs("size=512k");
+    const cache = cacheFolder(disk?.path);
+    await using server = await cache.serve(dense);
+    await begin(server, "a");
+    await until(() => server.log().includes("prompts are not being saved to disk"));
+    await begin(server, "b");
+    expect(await resume(server, "a")).toBeGreaterThan(0);
+    await server.stop();
+    expect(server.log().match(/not being saved/g)).toHaveLength(1);
+    expect((await cache.files()).map(({ name }) => name)).not.toContainEqual(expect.stringContaining("partial"));
+  });
+
   test("is cleared under a running server, which then saves the conversation anew", async () => {
     const cache = cacheFolder();
     await using first = await cache.serve(dense);

@@ -54,7 +54,13 @@ export async function assembleGenerationLoop(setting: Setting) {
 
   // Blocks go in and out through a slot that shares cells with the others.
   const store = limits.shares
-    ? await openPromptStore({ ...job, ram: settings.cacheRam ?? spareRam, snapshots: limits.checkpoints !== undefined })
+    ? await openPromptStore({
+        ...job,
+        ram: settings.cacheRam ?? spareRam,
+        snapshots: limits.checkpoints !== undefined,
+        contextSize: context.facts.cellsPerSlot,
+        warn: (message) => send({ type: "warning", message }),
+      })
     : undefined;
   const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context, warmUp);
   const speed = new PromptSpeed();
