@@ -43,7 +43,8 @@ export class WorkerProcess {
   constructor(target: Target, nextId: () => number = counter()) {
     const [program, ...args] = selfCommand("__worker");
     this.child = spawn(program, args, {
-      env: { ...process.env, ...target.environment },
+      // On an abort ggml would otherwise fork for a debugger, which delays the replacement and can hang.
+      env: { GGML_NO_BACKTRACE: "1", ...process.env, ...target.environment },
       stdio: ["ignore", "ignore", "pipe", "ipc", "pipe"],
       serialization: "advanced",
     });

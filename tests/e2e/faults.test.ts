@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { copyFileSync, renameSync } from "node:fs";
+import { copyFileSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
@@ -89,6 +89,12 @@ describe("a worker that is killed", () => {
     await untilHealth(server, "200 ok");
     expect((await server.json("/completion", { prompt: "Hello", n_predict: 4 })).tokens_predicted).toBe(4);
   });
+});
+
+test("a worker is told to start no debugger when ggml aborts", async () => {
+  await using server = await startServer(["-m", dense, ...CPU]);
+  const variables = readFileSync(`/proc/${await childOf(server, "__worker")}/environ`, "utf8").split("\0");
+  expect(variables).toContain("GGML_NO_BACKTRACE=1");
 });
 
 describe("a worker that hangs", () => {
