@@ -38,6 +38,15 @@ export class Launcher {
     private readonly prepare: (job: Job) => Promise<Job> = async (job) => job,
   ) {}
 
+  get warm(): Job["settings"]["warm"] {
+    return this.job.settings.warm;
+  }
+
+  /** Has later workers compile only what requests meet. */
+  stopWarming(): void {
+    this.job = { ...this.job, settings: { ...this.job.settings, warm: "off" } };
+  }
+
   /** Passes over a device that is absent. Any other failure is the user's to hear. */
   async start(signal?: AbortSignal): Promise<Launched> {
     const began = performance.now();

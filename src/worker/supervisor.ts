@@ -15,15 +15,15 @@ import { Questions } from "./questions.ts";
 import { Roster } from "./roster.ts";
 import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
-import { Watchdog } from "./watchdog.ts";
+import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
 
 /** What `stop` gives the worker to save its prompt cache, and how long it waits for that. */
 const FLUSH = { budgetMs: 2000, limitMs: 2800 };
 
 const RETRY = { firstMs: 500, longestMs: 10_000 };
 
-/** A device's driver may compile for this many times `--watchdog`. */
-const COMPILE_ALLOWANCE = 3;
+/** Warm-up is given up at this many faults before its end, since each new worker would meet the same shape. */
+const WARM_UP_FAULTS = 2;
 
 /** A model in a worker process. When the worker fails, another takes its place and its requests. */
 export class Supervisor implements Inference {
@@ -33,6 +33,7 @@ export class Supervisor implements Inference {
   private replaced: Promise<unknown> = Promise.resolve();
   private embeddings = 0;
   private warmShare = 1;
+  private warmUpFaults = 0;
   private readonly roster: Roster;
   private readonly stepMetrics: StepMetrics;
   private readonly questions = new Questions(() => this.readyWorker());
@@ -50,7 +51,7 @@ export class Supervisor implements Inference {
     this.roster = new Roster(settings.parallel, metrics);
     this.stepMetrics = new StepMetrics(metrics);
     this.watchdogs = {
-      steps: this.watch(({ main }) => this.roster.size > 0 || main.busy),
+      steps: this.watch(({ main }) => this.roster.size > 0 || main.busy || this.health().status === "warming"),
       tokenizer: this.watch(({ tokenizer }) => tokenizer.busy),
     };
     this.adopt(worker);
@@ -75,7 +76,7 @@ export class Supervisor implements Inference {
   }
 
   health(): Health {
-    if (this.state.status !== "ok" || this.settings.warm !== "block" || this.warmShare === 1) return this.state;
+    if (this.state.status !== "ok" || this.launcher.warm !== "block" || this.warmShare === 1) return this.state;
     return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
   }
 
@@ -194,6 +195,10 @@ export class Supervisor implements Inference {
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
     this.metrics.workerRestarts.inc();
     this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
+    if (this.warmShare < 1 && this.launcher.warm !== "off" && ++this.warmUpFaults === WARM_UP_FAULTS) {
+      log.warn("the worker keeps ending before it is warm: going on as with --warm off");
+      this.launcher.stopWarming();
+    }
     let blamesDevice = !this.roster.detach(ending) && !this.questions.retrying;
     for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
       const attempt = this.replace(blamesDevice);

@@ -3,6 +3,7 @@ import type { WarmProgress } from "../warmup/warmer.ts";
 import { WorkerLost } from "./calls.ts";
 import { askWorker, WorkerProcess } from "./process.ts";
 import type { Job } from "./protocol.ts";
+import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
 
 export function isWarm({ shapes, skipped, compiled }: WarmProgress): boolean {
   return skipped + compiled === shapes;
@@ -20,7 +21,14 @@ export async function warmUp(job: Job, onProgress: (progress: WarmProgress) => v
 
   const worker = new WorkerProcess(job.target);
   const done = Promise.withResolvers<WarmProgress>();
+  // Loading takes as long as the disk makes it, so only what follows is watched.
+  const watchdog = new Watchdog(job.settings.watchdogSeconds, {
+    busy: () => !worker.main.busy,
+    allowance: () => COMPILE_ALLOWANCE,
+    onStall: (seconds) => worker.kill(`it made no progress for ${seconds} s`),
+  });
   worker.onEvent = (event) => {
+    watchdog.progress();
     if (event.type !== "warm") return;
     onProgress(event.progress);
     if (isWarm(event.progress)) done.resolve(event.progress);
@@ -36,6 +44,7 @@ export async function warmUp(job: Job, onProgress: (progress: WarmProgress) => v
       ? new UserError(`the worker ended while warming ${job.model.path}: ${error.message}`)
       : error;
   } finally {
+    watchdog.stop();
     await worker.kill();
   }
 }

@@ -1,6 +1,9 @@
 /** A step may take this many times as long as the slowest that has finished, for a large model on a slow device. */
 const SLOWEST_STEP_FACTOR = 4;
 
+/** A device's driver may compile for this many times `--watchdog`. */
+export const COMPILE_ALLOWANCE = 3;
+
 /** Notices a worker that has work and makes no progress. */
 export class Watchdog {
   private stalledMs = 0;

@@ -70,6 +70,19 @@ test("a request that hangs the device twice fails, and the device goes on", asyn
   expect(await outcomeOf(server, [65])).toBe("HRX");
 });
 
+test("a device that hangs in warm-up ends engine warm, and under --warm block is served without it", async () => {
+  const machine = await machineWith("hrx");
+  const flags = ["-m", dense, "-c", "1024", "-t", "1", "--device", "hrx", "--watchdog", "1"];
+  const fault = { DOUBLE_FAULT: "hang", ...WHEN_LONG };
+  const { code, stderr } = await machine.run(["warm", ...flags], fault);
+  expect([code, stderr]).toEqual([1, expect.stringContaining("no progress for 3 s")]);
+
+  await using server = await machine.serve([...flags, "--warm", "block"], fault);
+  expect(await outcomeOf(server, [65])).toBe("HRX");
+  expect(server.log()).toContain("going on as with --warm off");
+  expect(await server.metric("engine_worker_restarts_total")).toBe(2);
+});
+
 test("SIGKILL of the server ends a worker inside a native call that never returns", async () => {
   await using server = await serve(dense, { DOUBLE_FAULT: "hang" });
   const worker = await childOf(server, "__worker");

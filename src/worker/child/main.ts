@@ -1,6 +1,6 @@
 import { messageOf } from "../../support/errors.ts";
 import { answer, type Handlers } from "../calls.ts";
-import type { Calls, FromWorker, ToWorker } from "../protocol.ts";
+import type { Call, Calls, FromWorker, ToWorker } from "../protocol.ts";
 import { openDevices } from "./devices.ts";
 import { estimate } from "./estimate.ts";
 import { load, type Running } from "./load.ts";
@@ -37,7 +37,6 @@ export function runWorker(): void {
     },
     async load(job) {
       running = await load(job, { send, die });
-      running.loop.run().catch(die);
       return running.loaded;
     },
     embed: (inputs, id) => loop().embed(id, inputs),
@@ -50,8 +49,14 @@ export function runWorker(): void {
     ...trialHandlers(),
   };
 
+  async function respond(call: Call): Promise<void> {
+    // The loop starts once the front has heard of the load, since its first step may compile for long, or hang.
+    const sent = () => call.method === "load" && running?.loop.run().catch(die);
+    process.send?.(await answer(handlers, call), sent);
+  }
+
   process.on("message", async (message: ToWorker) => {
-    if (message.type === "call") send(await answer(handlers, message));
+    if (message.type === "call") await respond(message);
     else if (message.type === "submit") loop().submit(message.id, message.generation, message.generated);
     else loop().cancel(message.id);
   });
