@@ -30,7 +30,7 @@ async function gitUrl(): Promise<string> {
 
 async function installGlobally(source: string) {
   const prefix = scratchFolder();
-  await run([...INSTALL, "--global", "--install-links", "--prefix", prefix, source], prefix);
+  await run([...INSTALL, "--global", "--prefix", prefix, source], prefix);
   return { prefix, executable: join(prefix, "bin/engine") };
 }
 
@@ -60,8 +60,8 @@ async function newUser() {
 }
 
 describe.each([
-  ["a packed tarball, into a project", async () => installInProject(await packedTarball())],
-  ["a git URL, globally", async () => installGlobally(await gitUrl())],
+  ["a packed tarball, globally", async () => installGlobally(await packedTarball())],
+  ["a git URL, into a project", async () => installInProject(await gitUrl())],
 ])("installed from %s", (_, install) => {
   const installed = Promise.withResolvers<Awaited<ReturnType<typeof install>>>();
 
