@@ -14,7 +14,6 @@ import { situationOf, targetsOf } from "./targets.ts";
 export interface OpenOptions {
   metrics: Metrics;
   signal?: AbortSignal;
-  onProgress?(fraction: number): void;
 }
 
 /** Loads a model on the best device that is there. A failure is a `UserError`, such as `DoesNotFit`. */

@@ -6,8 +6,8 @@ import type { Loader } from "./offer.ts";
 
 /** Loads a model into a worker, and opens its text side. */
 export function loaderOf(settings: ModelSettings, chatSettings: ChatSettings, metrics: Metrics): Loader {
-  return async (signal, onProgress) => {
-    const inference = await openModel(settings, { metrics, signal, onProgress });
+  return async (signal) => {
+    const inference = await openModel(settings, { metrics, signal });
     try {
       const { openChat } = await import("../chat/open.ts");
       return { path: settings.path, inference, chat: await openChat(inference, chatSettings) };

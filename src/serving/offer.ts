@@ -29,7 +29,7 @@ export interface Offer {
 }
 
 /** Rejects with `DoesNotFit` when there is no room. */
-export type Loader = (signal: AbortSignal, onProgress: (fraction: number) => void) => Promise<LoadedModel>;
+export type Loader = (signal: AbortSignal) => Promise<LoadedModel>;
 
 export interface LoadedModel {
   path: string;

@@ -13,7 +13,6 @@ export class ServedModel {
   lastUsed = 0;
 
   private loaded?: LoadedModel;
-  private progress?: number;
   private leases = 0;
   private idleTimer?: Timer;
   private drained?: () => void;
@@ -45,7 +44,7 @@ export class ServedModel {
 
   health(): Health | undefined {
     if (this.loaded) return this.departure ? undefined : this.loaded.inference.health();
-    return this.arrival && { status: "loading", detail: `loading ${this.offer.name}`, progress: this.progress };
+    return this.arrival && { status: "loading", detail: `loading ${this.offer.name}` };
   }
 
   /** Waits for `admit` or `refuse`. */
@@ -75,15 +74,9 @@ export class ServedModel {
   }
 
   async load(loader: Loader, signal: AbortSignal): Promise<void> {
-    try {
-      this.loaded = await loader(signal, (fraction) => {
-        this.progress = fraction;
-      });
-      this.lastUsed = performance.now();
-      this.startIdleTimer();
-    } finally {
-      this.progress = undefined;
-    }
+    this.loaded = await loader(signal);
+    this.lastUsed = performance.now();
+    this.startIdleTimer();
   }
 
   /** Unloads the model once its requests have finished. */

@@ -22,9 +22,8 @@ function poolOf(room: number, doubles: Record<string, Double>, maxLoaded?: numbe
   const events: string[] = [];
   let free = room;
   const offers = Object.entries(doubles).map(([name, { size = 1, loading, ...rest }]): Offer => {
-    async function load(signal: AbortSignal, onProgress: (fraction: number) => void) {
+    async function load(signal: AbortSignal) {
       if (size > free) throw new DoesNotFit(`${name} needs ${size} and ${free} is free`, size > room);
-      onProgress(0.5);
       await loading?.(signal);
       free -= size;
       events.push(`+${name}`);
@@ -247,7 +246,7 @@ describe("health and stopping", () => {
     const { pool, acquire } = poolOf(1, { a: { pinned: true, loading: () => gate.promise } });
     const started = pool.start();
     await settle();
-    expect(pool.health()).toEqual({ status: "loading", detail: "loading a", progress: 0.5 });
+    expect(pool.health()).toEqual({ status: "loading", detail: "loading a" });
     gate.resolve();
     await started;
     await pool.unload("a");
