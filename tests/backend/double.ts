@@ -59,9 +59,7 @@ export async function machineWith(...doubles: Double[]) {
   await symlink(join(TEST_CACHE, "runtimes"), join(cache, "runtimes"));
   for (const double of doubles) await symlink(await doubleRuntime(double), join(data, "runtimes", `${double}-double`));
 
-  // The forks lack our patch, whose folded heads would look like more tokens to the double.
   const env = {
-    LLAMA_GQA_FOLD_DISABLE: "1",
     ENGINE_DATA_DIR: data,
     ENGINE_CACHE_DIR: cache,
     DOUBLE_LOG: log,

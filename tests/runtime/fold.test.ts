@@ -17,6 +17,6 @@ async function replies(env: Record<string, string>) {
 }
 
 test("folding grouped query heads into rows leaves attention as it was", async () => {
-  const [folded, plain] = [await replies({}), await replies({ LLAMA_GQA_FOLD_DISABLE: "1" })];
+  const [folded, plain] = [await replies({ LLAMA_GQA_FOLD: "1" }), await replies({})];
   for (const [index, steps] of folded.entries()) expectAgreement(steps, plain[index], 0.1);
 });

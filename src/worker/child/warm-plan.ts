@@ -68,7 +68,7 @@ async function keyOf({ target, settings, model }: Job, devices: OpenDevices, opt
   const others = [projector?.path, "path" in draft ? draft.path : undefined, ...adapters.map(({ path }) => path)];
   const geometries = await Promise.all(others.map(async (path) => path && (await readFacts(path)).geometryKey));
   const { flashAttention, cacheTypeK, cacheTypeV, unifiedKv, pooling, rollback, rope } = options;
-  const switches = Object.entries(process.env).filter(([name]) => /^(GGML|RADV|AMD)_/.test(name));
+  const switches = Object.entries(process.env).filter(([name]) => /^(GGML_|RADV_|AMD_|LLAMA_GQA_FOLD)/.test(name));
   return contentKey(
     target.runtime.manifest.hash,
     devices.driver,
