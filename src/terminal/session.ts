@@ -19,7 +19,7 @@ export interface Session {
 export async function chatInTerminal(load: Loader, { name, prompt, system }: Session): Promise<number> {
   const signal = endingSignal();
   try {
-    const { inference, chat } = await load(signal, () => {});
+    const { inference, chat } = await load(signal);
     try {
       if (!inference.facts.generates)
         throw new UserError(`${name} embeds or reranks, and cannot chat: use engine serve`);

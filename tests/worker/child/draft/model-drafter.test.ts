@@ -17,12 +17,13 @@ import { Device } from "../../../../src/worker/child/device.ts";
 import { chooseDrafter } from "../../../../src/worker/child/draft/choice.ts";
 import { ModelDrafter, rehearseDrafter } from "../../../../src/worker/child/draft/model-drafter.ts";
 import { Pairing } from "../../../../src/worker/child/draft/pairing.ts";
+import { PromptSpeed } from "../../../../src/worker/child/prompt-speed.ts";
 import { Requests } from "../../../../src/worker/child/requests.ts";
 import { contextOptions, schedulerLimits } from "../../../../src/worker/child/sizing.ts";
 import { startPeer } from "../../../support/peer.ts";
 import { syntheticModel } from "../../../support/synthetic-models.ts";
 
-const [target] = await chooseTargets({ device: "cpu" });
+const [target] = await chooseTargets({ ...DEFAULT_SETTINGS, path: await syntheticModel("dense"), device: "cpu" });
 const core = new Core(target.runtime.folder);
 core.loadCpu();
 
@@ -78,7 +79,7 @@ async function openWorker(path: string, draft: DraftSettings) {
   }
 
   function moveCacheToRam(): void {
-    const archiver = new Archiver(scheduler, device, store, limits.cells);
+    const archiver = new Archiver(scheduler, device, store, new PromptSpeed(), limits.cells);
     while (archiver.saveNext(true));
     scheduler.eraseCache();
   }
