@@ -1,5 +1,6 @@
+import { existsSync } from "node:fs";
 import { cp } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
 import { buildWithCmake } from "./cmake.ts";
@@ -15,18 +16,21 @@ export async function buildBridge(llama: string): Promise<string[]> {
     LLAMA_LIBRARIES: join(llama, "lib"),
     ENGINE_SANITIZE: process.env.ENGINE_SANITIZE ? "ON" : "OFF",
   };
-  const libraries: string[] = [];
-  for (const part of parts) {
-    const name = `libengine-${part}.so`;
-    const key = contentKey(JSON.stringify(options), await sourceKey(part, files));
-    const folder = await ensureFolder(buildCachePath(`bridge-${part}-${key}`), async (staging) => {
-      requireToolchain();
-      const output = projectPath("build/bridge");
-      const targets = [`engine-${part}`];
-      const built = await buildWithCmake({ label: "the bridge", source: projectPath("ffi"), output, options, targets });
-      await cp(join(built, name), join(staging, name));
-    });
-    libraries.push(join(folder, name));
+  const libraries = await Promise.all(
+    [...parts].map(async (part) => {
+      const key = contentKey(JSON.stringify(options), await sourceKey(part, files));
+      return buildCachePath(`bridge-${part}-${key}`, `libengine-${part}.so`);
+    }),
+  );
+  const missing = libraries.filter((library) => !existsSync(library));
+  if (missing.length === 0) return libraries;
+
+  requireToolchain();
+  const folders = { source: projectPath("ffi"), output: projectPath("build/bridge") };
+  const built = await buildWithCmake({ label: "the bridge", ...folders, options, targets: ["all"] });
+  for (const library of missing) {
+    const name = basename(library);
+    await ensureFolder(dirname(library), (staging) => cp(join(built, name), join(staging, name)));
   }
   return libraries;
 }

@@ -5,7 +5,7 @@ import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { buildWithCmake } from "./cmake.ts";
-import { buildCachePath, exclusively } from "./layout.ts";
+import { buildCachePath, exclusively, projectPath } from "./layout.ts";
 import { checkOutPatched, type Patch, readPatches } from "./llama-source.ts";
 import { unpackPinned } from "./tarball.ts";
 import { requireToolchain } from "./toolchain.ts";
@@ -53,7 +53,7 @@ export function backendsFromSource(patches: Patch[], requested = process.env.ENG
 
 /** The patched llama.cpp: `lib/` with every backend, and `source/` with its headers. */
 export function buildLlama(): Promise<string> {
-  return cachedBuild("llama", ["llama-common", "mtmd"], async ({ source, output, fromSource }, staging) => {
+  return cachedBuild("llama", ["engine-libraries"], async ({ source, output, fromSource }, staging) => {
     const prebuilt = await unpackPinned(pins.backends, "bins/linux-x64-vulkan");
     await copyMatching(join(output, "bin"), LIBRARIES, join(staging, "lib"));
     for (const { name, libraries } of BACKENDS) {
@@ -94,7 +94,8 @@ async function cachedBuild(
     (all, backend) => (fromSource.includes(backend.name) ? Object.assign(all, backend.options) : all),
     { ...OPTIONS },
   );
-  const treeKey = contentKey(JSON.stringify([pins, options]));
+  const additions = await Bun.file(projectPath("third_party/build.cmake")).text();
+  const treeKey = contentKey(JSON.stringify([pins, options]), additions);
   const result = buildCachePath(`${name}-${contentKey(treeKey, ...targets, ...patches.map(({ sha256 }) => sha256))}`);
   if (existsSync(result)) return result;
 
@@ -104,7 +105,10 @@ async function cachedBuild(
   return exclusively(work, () =>
     ensureFolder(result, async (staging) => {
       await checkOutPatched(tree.source, patches);
-      await buildWithCmake({ label: `llama.cpp ${pins.version}`, ...tree, options, targets });
+      const include = join(work, "build.cmake");
+      await Bun.write(include, additions);
+      const label = `llama.cpp ${pins.version}`;
+      await buildWithCmake({ label, ...tree, options: { ...options, CMAKE_PROJECT_INCLUDE: include }, targets });
       await collect(tree, staging);
     }),
   );
