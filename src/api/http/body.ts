@@ -1,22 +1,36 @@
+import { setImmediate } from "node:timers/promises";
 import { messageOf, RequestError } from "../../support/errors.ts";
 import { formatBytes } from "../../support/units.ts";
 import { LIMITS } from "../limits.ts";
 import { HttpError } from "./errors.ts";
 
+/** How much of a body is read in one turn of the event loop. */
+const SLICE_BYTES = 2 ** 20;
+
 /** A request's JSON, whatever its content type says. A byte order mark is skipped, and no body at all is `{}`. */
 export async function readJson(request: Request): Promise<unknown> {
   checkSize(Number(request.headers.get("content-length")));
-  const chunks: Uint8Array[] = [];
   const structure = new Structure();
+  const decoder = new TextDecoder("utf-8", { fatal: true });
+  let text = "";
   let size = 0;
   for await (const chunk of request.body ?? []) {
     size += chunk.length;
     checkSize(size);
-    structure.scan(chunk);
-    chunks.push(chunk);
+    for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
+      // A fast client's chunks are always ready, and would otherwise keep every other request waiting.
+      if (size > SLICE_BYTES) await setImmediate();
+      const slice = chunk.subarray(at, at + SLICE_BYTES);
+      structure.scan(slice);
+      text += orNotJson(() => decoder.decode(slice, { stream: true }));
+    }
   }
+  return orNotJson(() => JSON.parse(text + decoder.decode() || "{}"));
+}
+
+function orNotJson<T>(read: () => T): T {
   try {
-    return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)) || "{}");
+    return read();
   } catch (error) {
     throw new RequestError("invalid", `the request body is not JSON in UTF-8: ${messageOf(error).slice(0, 200)}`);
   }
