@@ -1,22 +1,9 @@
 #include "log.h"
 
-#include <cstdio>
-#include <cstdlib>
 #include <utility>
 
 #include "llama.h"
-
-namespace {
-
-thread_local std::string first_error;
-
-void on_log(ggml_log_level level, const char* text, void*) {
-    static const bool verbose = std::getenv("ENGINE_VERBOSE") != nullptr;
-    if (verbose && level != GGML_LOG_LEVEL_DEBUG) std::fputs(text, stderr);
-    if (level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
-}
-
-}  // namespace
+#include "log_callback.h"
 
 void engine::capture_log() { llama_log_set(on_log, nullptr); }
 

@@ -1,10 +1,10 @@
 #include "projector.h"
 
-#include <cstdio>
 #include <cstdlib>
 #include <utility>
 
 #include "core/json.h"
+#include "core/log_callback.h"
 #include "core/model.h"
 #include "core/options.h"
 #include "mtmd-helper.h"
@@ -13,14 +13,6 @@
 using namespace engine;
 
 namespace {
-
-thread_local std::string first_error;
-
-void on_log(ggml_log_level level, const char* text, void*) {
-    static const bool verbose = std::getenv("ENGINE_VERBOSE") != nullptr;
-    if (verbose && level != GGML_LOG_LEVEL_DEBUG) std::fputs(text, stderr);
-    if (level == GGML_LOG_LEVEL_ERROR && first_error.empty()) first_error = text;
-}
 
 mtmd_context_params read_params(const Options& options) {
     mtmd_helper_log_set(on_log, nullptr);
