@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { join } from "node:path";
-import { buildPeer } from "../../scripts/build/llama.ts";
 import { readGguf, readTensor } from "../../src/models/gguf/read.ts";
 import type { KnownTensorType } from "../../src/models/gguf/tensor-types.ts";
 import { writeGguf } from "../../src/models/gguf/write.ts";
-import { freePort, runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
+import { freePort, runEngine, type Server, scratchFolder, startServer } from "../support/engine.ts";
+import { startPeer } from "../support/peer.ts";
 import { realModel } from "../support/real-models.ts";
 
 const QUERY = "What is the capital of France?";
@@ -32,25 +32,10 @@ describe("an embedder", () => {
     (await server.openai.embeddings.create({ model: "any", input })).data.map(({ embedding }) => embedding);
 
   test("gives llama-server's vectors", async () => {
-    const port = freePort();
     const { path } = await realModel("embedding");
-    const command = [
-      join(await buildPeer(), "llama-server"),
-      "-m",
-      path,
-      "--embeddings",
-      "-t",
-      "1",
-      "--port",
-      `${port}`,
-    ];
-    await using peer = Bun.spawn(command, { stdio: ["ignore", "ignore", "ignore"] });
-    const url = `http://127.0.0.1:${port}`;
-    await until(async () => peer.exitCode !== null || (await fetch(`${url}/health`).catch(() => undefined))?.ok);
+    await using peer = await startPeer(["-m", path, "--embeddings"]);
     const input = [...TEXTS, "我想在apple工作 🦙", ""];
-    const theirs = await (
-      await fetch(`${url}/v1/embeddings`, { method: "POST", body: JSON.stringify({ input }) })
-    ).json();
+    const theirs = await peer.json("/v1/embeddings", { input });
 
     const ours = await embed(input);
     expect(ours).toHaveLength(input.length);
