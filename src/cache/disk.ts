@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { mkdir, rm, utimes, writeFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
+import { mkdir, readdir, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";
@@ -15,7 +15,10 @@ const REST_MS = 300_000;
 
 export interface DiskOptions {
   root: string;
-  shelf: string;
+  /** Until it is known, reads miss and writes wait. */
+  shelf: Promise<string>;
+  /** Throws if new state no longer belongs on the shelf. */
+  requireCurrent(): void;
   /** For the blocks of all shelves together. */
   limit: number;
   about: object;
@@ -24,7 +27,7 @@ export interface DiskOptions {
 
 /** One shelf of the disk cache. Writes happen in the background, and a failure costs only the cache. */
 export class DiskTier implements Tier {
-  private readonly folder: string;
+  private shelf = "";
   private readonly known = new Set<string>();
   private readonly unwritten = new Map<string, Uint8Array>();
   private work: Promise<unknown> = Promise.resolve();
@@ -32,14 +35,7 @@ export class DiskTier implements Tier {
   private failedAt = -Infinity;
 
   constructor(private readonly options: DiskOptions) {
-    this.folder = join(options.root, options.shelf);
-    try {
-      for (const file of readdirSync(this.folder)) {
-        if (file.endsWith(BLOCK_SUFFIX)) this.known.add(file.slice(0, -BLOCK_SUFFIX.length));
-      }
-    } catch {
-      // Nothing is stored yet.
-    }
+    this.queue(() => this.open());
   }
 
   get capacity(): number {
@@ -90,9 +86,20 @@ export class DiskTier implements Tier {
     if (this.known.delete(name)) this.queue(() => rm(this.pathOf(name), { force: true }));
   }
 
-  /** Waits for the writes and deletions so far. */
+  /** Waits for the shelf to open, and for the writes and deletions so far. */
   async settled(): Promise<void> {
     await this.work;
+  }
+
+  private get folder(): string {
+    return join(this.options.root, this.shelf);
+  }
+
+  private async open(): Promise<void> {
+    this.shelf = await this.options.shelf;
+    for (const file of await readdir(this.folder).catch(() => [])) {
+      if (file.endsWith(BLOCK_SUFFIX)) this.known.add(file.slice(0, -BLOCK_SUFFIX.length));
+    }
   }
 
   /** This is also how a block is found to be gone: another instance has swept, or the user has cleared the cache. */
@@ -111,7 +118,9 @@ export class DiskTier implements Tier {
   }
 
   private async writeFile(name: string, state: Uint8Array): Promise<void> {
-    const { root, shelf, limit, about } = this.options;
+    const { root, limit, about } = this.options;
+    const shelf = await this.options.shelf;
+    this.options.requireCurrent();
     // The state of a prompt gives the prompt away.
     const created = await mkdir(this.folder, { recursive: true, mode: 0o700 });
     const write = (path: string, parts: Uint8Array[]) =>

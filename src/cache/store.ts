@@ -81,6 +81,8 @@ export class PromptStore implements Archive {
   }
 
   async erase(): Promise<void> {
+    // The disk knows its blocks only once it is open.
+    await this.settled();
     for (const tier of this.tiers) for (const name of [...tier.names()]) tier.delete(name);
     await this.settled();
   }

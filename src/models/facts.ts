@@ -1,4 +1,3 @@
-import { stat } from "node:fs/promises";
 import { basename } from "node:path";
 import type { Sampling } from "../inference/generation.ts";
 import { UserError } from "../support/errors.ts";
@@ -77,16 +76,6 @@ export function factsOf({ files, metadata, tensors }: Gguf): ModelFacts {
     geometryKey: geometryKey(architecture, metadata, tensors),
     sampling: samplingDefaults(metadata),
   };
-}
-
-/**
- * Names one state of a model's files, without reading them. Any write changes a file's ctime, which no tool can set
- * back, so changed weights never keep a key. Sampling the weights would miss a fine-tune of a few rows. A copy gets
- * a new key, which costs only a cold cache.
- */
-export async function modelContentKey({ files }: Pick<ModelFacts, "files">): Promise<string> {
-  const stats = await Promise.all(files.map((file) => stat(file, { bigint: true })));
-  return contentKey(...stats.map(({ ino, size, mtimeNs, ctimeNs }) => `${ino} ${size} ${mtimeNs} ${ctimeNs}`));
 }
 
 function geometryKey(architecture: string, metadata: Metadata, tensors: GgufTensor[]): string {

@@ -1,10 +1,14 @@
 import { expect, test } from "bun:test";
-import { openPromptStore, type StoreOptions } from "../../src/cache/open.ts";
+import { appendFileSync, copyFileSync, truncateSync } from "node:fs";
+import { join } from "node:path";
+import { storedFiles } from "../../src/cache/folder.ts";
+import { openPromptStore, type StoreOptions, weightFilesOf } from "../../src/cache/open.ts";
 import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
 import { factsOf } from "../../src/models/facts.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import { embeddedRuntime } from "../../src/runtime/embedded.ts";
+import { MiB } from "../../src/support/units.ts";
 import { scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
@@ -19,7 +23,8 @@ async function open(folder: string, change: Partial<StoreOptions>) {
   try {
     const settings = { ...DEFAULT_SETTINGS, path: gguf.files[0], cacheDisk: 1e6 };
     const usual = { settings, model: factsOf(gguf), target, ram: 0, snapshots: false, contextSize: 4096 };
-    return await openPromptStore({ ...usual, warn: expect.unreachable, ...change });
+    const options = { ...usual, warn: expect.unreachable, ...change };
+    return await openPromptStore({ ...options, weightFiles: weightFilesOf(options) });
   } finally {
     process.env = env;
   }
@@ -33,6 +38,44 @@ async function carriesOver(first: Partial<StoreOptions>, second: Partial<StoreOp
   await store?.settled();
   return (await open(folder, second))?.has(BLOCK);
 }
+
+/** The model under another name, padded to `bytes` if given. */
+function copyOfModel(bytes?: number) {
+  const path = join(scratchFolder(), "copy.gguf");
+  copyFileSync(gguf.files[0], path);
+  if (bytes) truncateSync(path, bytes);
+  return factsOf({ ...gguf, files: [path] });
+}
+
+test("state carries over to a copy of the model", async () => {
+  expect(await carriesOver({}, { model: copyOfModel() })).toBeTrue();
+});
+
+test("a start does not wait for large new weights to be read, and loses no write or erasure meanwhile", async () => {
+  const folder = scratchFolder();
+  const openCopy = () => open(folder, { model: copyOfModel(129 * MiB) });
+  const first = await openCopy();
+  first?.write(BLOCK, Uint8Array.of(1));
+  await first?.settled();
+
+  const second = await openCopy();
+  expect(second?.has(BLOCK)).toBeFalse();
+  await second?.settled();
+  expect(second?.read(BLOCK)).toEqual(Uint8Array.of(1));
+
+  await (await openCopy())?.erase();
+  expect(await storedFiles(join(folder, "prompts"))).toEqual([]);
+});
+
+test("nothing is saved once the loaded weights have been written to", async () => {
+  const [folder, model, warnings] = [scratchFolder(), copyOfModel(), [] as string[]];
+  const store = await open(folder, { model, warn: (message) => warnings.push(message) });
+  appendFileSync(model.path, "more");
+  store?.write(BLOCK, Uint8Array.of(1));
+  await store?.settled();
+  expect(await storedFiles(join(folder, "prompts"))).toEqual([]);
+  expect(warnings).toEqual([`prompts are not being saved to disk: ${model.path} has changed since it was loaded`]);
+});
 
 test("state carries over to another context size, unless a LongRoPE model changes its factors there", async () => {
   gguf.metadata.set("qwen3.rope.scaling.original_context_length", typed.u32(4096));

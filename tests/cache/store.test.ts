@@ -13,7 +13,14 @@ const LENGTH = 4 * 128;
 /** A store with room for so many blocks in each tier, for prompts of four. */
 function open(blocks: { ram: number; disk: number }, root = scratchFolder(), shelf = "shelf") {
   const limit = 1.06 * blocks.disk * BLOCK_BYTES;
-  const disk = new DiskTier({ root, shelf, limit, about: {}, onFailure: expect.unreachable });
+  const disk = new DiskTier({
+    root,
+    shelf: Promise.resolve(shelf),
+    requireCurrent() {},
+    limit,
+    about: {},
+    onFailure: expect.unreachable,
+  });
   const store = new PromptStore(false, new RamTier(blocks.ram * BLOCK_BYTES), disk);
   const contentOf = (name: string) => ({ tokens: tokensOf(name, LENGTH), spans: [] });
   const stateOf = (key: string) => Buffer.alloc(BLOCK_BYTES, key);
@@ -27,6 +34,7 @@ function open(blocks: { ram: number; disk: number }, root = scratchFolder(), she
     },
     /** How many blocks of a prompt come back. */
     async restore(name: string): Promise<number> {
+      await store.settled();
       const found = store.blocksOf(contentOf(name), 0, LENGTH);
       const sound = found.filter((block) => stateOf(block.key).equals(store.read(block) ?? Buffer.of()));
       await finish();

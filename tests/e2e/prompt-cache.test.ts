@@ -118,6 +118,13 @@ test("what other settings or other weights under the same name saved is a miss",
   expect(await restoredWith()).toBe(0);
 });
 
+test("a conversation resumes with a copy of its model", async () => {
+  const path = join(scratchFolder(), "moved.gguf");
+  copyFileSync(dense, path);
+  await using server = await (await savedBy(dense)).serve(path);
+  expect(await resume(server, "a")).toBe(IN_BLOCKS);
+});
+
 test("the disk stays within --cache-disk, and keeps the latest conversation", async () => {
   const cache = cacheFolder();
   for (const name of ["a", "b", "c"]) {

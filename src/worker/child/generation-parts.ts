@@ -1,4 +1,5 @@
 import { openPromptStore } from "../../cache/open.ts";
+import type { WeightFile } from "../../cache/weight-file.ts";
 import type { Vocabulary } from "../../inference/vocabulary.ts";
 import { type MemoryPlan, RAM } from "../../models/fit.ts";
 import type { Context, ContextOptions } from "../../runtime/core/context.ts";
@@ -34,6 +35,7 @@ const NGRAM_DRAFT_TOKENS = 23;
 
 interface Setting {
   job: Job;
+  weightFiles: WeightFile[];
   context: Context;
   drafted?: DraftedContext;
   projector?: Projector;
@@ -46,7 +48,7 @@ interface Setting {
 
 /** Puts together the scheduler, the device and the caches of a model that generates. */
 export async function assembleGenerationLoop(setting: Setting) {
-  const { job, context, drafted, projector, options, vocabulary, memory, warmUp, send } = setting;
+  const { job, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, send } = setting;
   const { settings } = job;
   const ram = memory.needs.find(({ pool }) => pool === RAM);
   const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
@@ -56,6 +58,7 @@ export async function assembleGenerationLoop(setting: Setting) {
   const store = limits.shares
     ? await openPromptStore({
         ...job,
+        weightFiles,
         ram: settings.cacheRam ?? spareRam,
         snapshots: limits.checkpoints !== undefined,
         contextSize: context.facts.cellsPerSlot,

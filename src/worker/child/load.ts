@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import { weightFilesOf } from "../../cache/open.ts";
 import type { LoadedFacts } from "../../inference/inference.ts";
 import { Vocabulary } from "../../inference/vocabulary.ts";
 import { Context } from "../../runtime/core/context.ts";
@@ -38,6 +39,7 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
   const devices = openDevices(job.target, job.settings.rpc);
   const { memory, options, companions } = await estimate(job, devices);
   const weights = modelOptions(job, devices, companions);
+  const weightFiles = weightFilesOf(job);
   const model = Model.load(devices.core, weights);
   const projector = companions.projector && loadProjector(companions.projector, model);
   startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, outlet.die);
@@ -68,6 +70,7 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
   const running = generates
     ? await assembleGenerationLoop({
         job,
+        weightFiles,
         context,
         drafted,
         projector,
