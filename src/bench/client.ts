@@ -51,8 +51,8 @@ export class Client {
     private readonly signal?: AbortSignal,
   ) {}
 
-  /** Continues `prompt` for exactly `tokens` tokens. `onPiece` gets the count of pieces so far. */
-  complete(prompt: string, tokens: number, onPiece?: (count: number) => void): Promise<Reply> {
+  /** Continues `prompt` for exactly `tokens` tokens. `onPiece` gets the text so far. */
+  complete(prompt: string, tokens: number, onPiece?: (text: string) => void): Promise<Reply> {
     return this.#stream("/v1/completions", { prompt, max_tokens: tokens, ignore_eos: true }, onPiece);
   }
 
@@ -61,7 +61,7 @@ export class Client {
     return this.#stream("/v1/chat/completions", { messages, max_tokens: tokens, temperature });
   }
 
-  async #stream(route: string, request: object, onPiece?: (count: number) => void): Promise<Reply> {
+  async #stream(route: string, request: object, onPiece?: (text: string) => void): Promise<Reply> {
     const { url, model } = this.endpoint;
     const streaming = { stream: true, stream_options: { include_usage: true } };
     const body = JSON.stringify({ model, ...SAMPLING, ...streaming, ...request });
@@ -83,7 +83,7 @@ export class Client {
       if (!piece && !choice.finish_reason) return;
       text += piece;
       arrivals.push(time);
-      onPiece?.(arrivals.length);
+      onPiece?.(text);
     });
 
     const [first, last] = [arrivals[0], arrivals.at(-1)];

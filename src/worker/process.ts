@@ -53,7 +53,9 @@ export class WorkerProcess {
     this.main = new Caller((call) => this.send(call), nextId);
     this.tokenizer = new Caller((call) => channel.write(frame(call)), nextId);
 
-    this.child.on("message", (message: FromWorker) => this.receive(message));
+    this.child.on("message", (parcel: FromWorker[]) => {
+      for (const message of parcel) this.receive(message);
+    });
     this.child.stderr?.setEncoding("utf8").on("data", (text: string) => this.keepStderr(text));
     // A broken channel means that the worker has ended, which `ended` reports.
     channel.on("error", () => {});

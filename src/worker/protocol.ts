@@ -128,7 +128,7 @@ export interface Output {
   draftedTokens: number;
 }
 
-/** Sent after every step, which is also how the front knows that the worker is alive. */
+/** Sent for every step, which is also how the front knows that the worker is alive. */
 export interface StepReport {
   type: "step";
   milliseconds: number;
@@ -140,6 +140,7 @@ export interface StepReport {
   load: { running: number; waiting: number; usedCells: number };
 }
 
+/** These travel in arrays. */
 export type FromWorker =
   | Answer
   | StepReport

@@ -54,14 +54,17 @@ export function unrelated(streams: number): Workload {
   };
 }
 
+/** 400 tokens have at least twice this many characters. Pieces are no measure, since one may hold many tokens. */
+const UNDER_WAY = 500;
+
 /** A long prompt that arrives while another request is streaming. */
 export const stall: Workload = {
   streams: 2,
   async run({ client, fresh }) {
-    const [begun, halfway] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
-    const stream = client.complete(fresh(32), 400, (pieces) => (pieces < 200 ? begun : halfway).resolve());
+    const [begun, underWay] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+    const stream = client.complete(fresh(32), 400, (text) => (text.length < UNDER_WAY ? begun : underWay).resolve());
     // After 0.2 s, but not before a slow stream has begun, and not when a fast one is over.
-    await Promise.race([Promise.all([Bun.sleep(200), begun.promise]), halfway.promise, stream]);
+    await Promise.race([Promise.all([Bun.sleep(200), begun.promise]), underWay.promise, stream]);
     const [streamed, long] = await Promise.all([stream, client.complete(fresh(6000), 1)]);
     if (streamed.last < long.sent) throw new Error("the stream was over before the long prompt was sent");
     return [milliseconds("worst gap", Math.max(...gaps(streamed))), milliseconds("long first token", waited(long))];

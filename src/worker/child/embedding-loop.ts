@@ -60,7 +60,7 @@ export class EmbeddingLoop extends Loop {
       if (embedding.vectors.length < embedding.inputs.length) this.pending.set(id, embedding);
       else embedding.result.resolve(embedding.vectors);
     }
-    this.report({ running: this.pending.size, waiting: 0, usedCells: 0 }, { milliseconds: performance.now() - began });
+    this.report({ running: this.pending.size, waiting: 0, usedCells: 0 }, performance.now() - began);
   }
 
   private pack(): { id: number; embedding: Embedding; input: number[] }[] {

@@ -6,6 +6,7 @@ import type { Scheduler } from "../../scheduler/scheduler.ts";
 import type { Plan } from "../../scheduler/types.ts";
 import { RequestError } from "../../support/errors.ts";
 import { faultOf } from "../calls.ts";
+import type { StepReport } from "../protocol.ts";
 import type { Archiver } from "./archiver.ts";
 import type { Device } from "./device.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
@@ -37,16 +38,25 @@ export class GenerationLoop extends Loop {
   }
 
   async run(): Promise<never> {
+    const { scheduler, archiver, outbox } = this.parts;
     for (;;) {
-      this.parts.archiver?.saveUnderPressure();
-      const plan = this.parts.scheduler.plan();
-      if (plan) this.step(plan);
-      else await this.idle();
-      await this.breathe();
+      archiver?.saveUnderPressure();
+      const plan = scheduler.plan();
+      if (plan && onlyDecodes(plan)) {
+        const report = this.step(plan);
+        if (report.outputs.some(({ finished }) => finished)) outbox.send(report);
+        else outbox.sendSoon(report);
+      } else {
+        // No token waits through work that may take long.
+        outbox.release();
+        if (plan) outbox.send(this.step(plan));
+        else await this.idle();
+      }
+      if (!outbox.holding) await this.breathe();
     }
   }
 
-  private step(plan: Plan): void {
+  private step(plan: Plan): StepReport {
     const { scheduler, device, requests, vocabulary, speed, archiver, warmUp } = this.parts;
     warmUp?.giveWay();
     const began = performance.now();
@@ -69,9 +79,18 @@ export class GenerationLoop extends Loop {
     const milliseconds = computed ? this.workedAt - began : 0;
     const restoredTokens = transferred && transfer?.kind === "restore" ? transfer.block.end - transfer.block.start : 0;
     const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
-    this.report(scheduler.load, { milliseconds, admitted, preempted, outputs, restoredTokens, coldShape });
     speed.record(plan, milliseconds);
     archiver?.recordStep(milliseconds);
+    return {
+      type: "step",
+      milliseconds,
+      admitted,
+      preempted,
+      outputs,
+      restoredTokens,
+      coldShape,
+      load: scheduler.load,
+    };
   }
 
   /** Does one small piece of idle work, or sleeps until there may be some. */
@@ -91,7 +110,7 @@ export class GenerationLoop extends Loop {
     if (picked.includes("broken")) throw new BrokenLogits(idsWith("broken"));
     for (const id of idsWith("stuck")) {
       const stuck = new RequestError("invalid", "the grammar, logit_bias and ignore_eos together allow no next token");
-      this.parts.send({ type: "refused", id, fault: faultOf(stuck) });
+      this.parts.outbox.send({ type: "refused", id, fault: faultOf(stuck) });
     }
     return picked.map((each) => (typeof each === "string" ? [] : each));
   }
@@ -127,4 +146,10 @@ export class GenerationLoop extends Loop {
     await this.parts.archiver?.flush(milliseconds);
     await super.flush(milliseconds);
   }
+}
+
+/** Whether a step does no more than continue replies. */
+function onlyDecodes({ admitted, transfer, chunks }: Plan): boolean {
+  const decodes = chunks.every(({ tokens, draftCount, samples }) => samples && tokens.length === 1 + draftCount);
+  return decodes && chunks.length > 0 && admitted.length === 0 && !transfer;
 }

@@ -12,12 +12,13 @@ import { Scheduler } from "../../scheduler/scheduler.ts";
 import type { RequestError } from "../../support/errors.ts";
 import { GiB } from "../../support/units.ts";
 import { faultOf } from "../calls.ts";
-import type { FromWorker, Job } from "../protocol.ts";
+import type { Job } from "../protocol.ts";
 import { Archiver } from "./archiver.ts";
 import { Device } from "./device.ts";
 import { ModelDrafter } from "./draft/model-drafter.ts";
 import { GenerationLoop } from "./generation-loop.ts";
 import { Handover } from "./handover.ts";
+import type { Outbox } from "./outbox.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
@@ -43,12 +44,12 @@ interface Setting {
   vocabulary: Vocabulary;
   memory: MemoryPlan;
   warmUp?: WarmUp;
-  send(message: FromWorker): void;
+  outbox: Outbox;
 }
 
 /** Puts together the scheduler, the device and the caches of a model that generates. */
 export async function assembleGenerationLoop(setting: Setting) {
-  const { job, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, send } = setting;
+  const { job, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
   const { settings } = job;
   const ram = memory.needs.find(({ pool }) => pool === RAM);
   const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
@@ -62,7 +63,7 @@ export async function assembleGenerationLoop(setting: Setting) {
         ram: settings.cacheRam ?? spareRam,
         snapshots: limits.checkpoints !== undefined,
         contextSize: context.facts.cellsPerSlot,
-        warn: (message) => send({ type: "warning", message }),
+        warn: (message) => outbox.send({ type: "warning", message }),
       })
     : undefined;
   const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context, warmUp);
@@ -71,7 +72,7 @@ export async function assembleGenerationLoop(setting: Setting) {
   const scheduler = new Scheduler(limits, { archive: store, drafter, cheapTokens });
   const device = new Device(drafted ?? context, { scratch: limits.slots, store });
   const archiver = store && new Archiver(scheduler, device, store, speed, limits.cells);
-  const refuse = (id: number, error: RequestError) => send({ type: "refused", id, fault: faultOf(error) });
+  const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
   const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
   const loop = new GenerationLoop({
     scheduler,
@@ -82,7 +83,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     archiver,
     warmUp,
     parallel: settings.parallel,
-    send,
+    outbox,
   });
   return { loop, handover: store && new Handover(scheduler, device, store) };
 }

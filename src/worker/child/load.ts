@@ -5,7 +5,7 @@ import { Vocabulary } from "../../inference/vocabulary.ts";
 import { Context } from "../../runtime/core/context.ts";
 import { Model } from "../../runtime/core/model.ts";
 import { UserError } from "../../support/errors.ts";
-import type { FromWorker, Job, Loaded } from "../protocol.ts";
+import type { Job, Loaded } from "../protocol.ts";
 import { openDevices } from "./devices.ts";
 import { rehearseDrafter } from "./draft/model-drafter.ts";
 import { Pairing } from "./draft/pairing.ts";
@@ -14,6 +14,7 @@ import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import type { Handover } from "./handover.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
+import type { Outbox } from "./outbox.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
 import { loadProjector } from "./vision/choice.ts";
@@ -23,7 +24,7 @@ import { WarmUp } from "./warm-up.ts";
 
 /** How a worker reaches the front. */
 export interface Outlet {
-  send(message: FromWorker): void;
+  outbox: Outbox;
   die(error: unknown): void;
 }
 
@@ -35,14 +36,14 @@ export interface Running {
 }
 
 /** Loads a job's model, for as long as the process lives, and makes the loop that runs it. */
-export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Promise<Running> {
+export async function load(job: Job & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
   const devices = openDevices(job.target, job.settings.rpc);
   const { memory, options, companions } = await estimate(job, devices);
   const weights = modelOptions(job, devices, companions);
   const weightFiles = weightFilesOf(job);
   const model = Model.load(devices.core, weights);
   const projector = companions.projector && loadProjector(companions.projector, model);
-  startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, outlet.die);
+  startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, die);
   const context = new Context(model, options);
   requireTask(job, context);
   if (job.selfTest) selfTest(context);
@@ -78,12 +79,12 @@ export async function load(job: Job & { selfTest: boolean }, outlet: Outlet): Pr
         vocabulary,
         memory,
         warmUp,
-        send: outlet.send,
+        outbox,
       })
     : {
         loop: new EmbeddingLoop(context, Math.min(options.slots, sequencesPerBatch(job.target.profile)), {
           warmUp,
-          send: outlet.send,
+          outbox,
         }),
       };
   const deviceDescription = devices.main.description;

@@ -1,11 +1,12 @@
 import type { Generation } from "../../inference/generation.ts";
 import type { SlotStatus } from "../../inference/inference.ts";
-import type { FromWorker, StepReport } from "../protocol.ts";
+import type { StepReport } from "../protocol.ts";
+import type { Outbox } from "./outbox.ts";
 import type { WarmUp } from "./warm-up.ts";
 
 export interface LoopParts {
   warmUp?: WarmUp;
-  send(message: FromWorker): void;
+  outbox: Outbox;
 }
 
 /** What keeps a loaded model busy. The front sends each kind of loop its own kind of work only. */
@@ -35,17 +36,17 @@ export abstract class Loop {
     await this.common.warmUp?.saved();
   }
 
-  protected report(load: StepReport["load"], step: Partial<StepReport> = {}): void {
-    const nothing = { milliseconds: 0, admitted: [], outputs: [], preempted: 0, restoredTokens: 0, coldShape: false };
-    this.common.send({ type: "step", ...nothing, ...step, load });
+  protected report(load: StepReport["load"], milliseconds = 0): void {
+    const nothing = { admitted: [], outputs: [], preempted: 0, restoredTokens: 0, coldShape: false };
+    this.common.outbox.send({ type: "step", ...nothing, milliseconds, load });
   }
 
   /** Runs a step of warm-up, and returns whether there was one. */
   protected warm(): boolean {
-    const { warmUp, send } = this.common;
+    const { warmUp, outbox } = this.common;
     if (!warmUp?.pending) return false;
     warmUp.step();
-    send({ type: "warm", progress: warmUp.progress });
+    outbox.send({ type: "warm", progress: warmUp.progress });
     return true;
   }
 

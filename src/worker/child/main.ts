@@ -1,10 +1,11 @@
 import { messageOf } from "../../support/errors.ts";
 import { answer, type Handlers } from "../calls.ts";
-import type { Call, Calls, FromWorker, ToWorker } from "../protocol.ts";
+import type { Call, Calls, ToWorker } from "../protocol.ts";
 import { openDevices } from "./devices.ts";
 import { estimate } from "./estimate.ts";
 import { load, type Running } from "./load.ts";
 import { BrokenLogits } from "./loop.ts";
+import { Outbox } from "./outbox.ts";
 import { trialHandlers } from "./trial.ts";
 import { planWarmUp, warmthOf } from "./warm-plan.ts";
 
@@ -14,9 +15,9 @@ export function runWorker(): void {
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
   process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
 
-  const send = (message: FromWorker) => void process.send?.(message);
+  const outbox = new Outbox((parcel, sent) => process.send?.(parcel, sent));
   const die = (error: unknown) =>
-    send({
+    outbox.send({
       type: "dying",
       message: messageOf(error),
       culprits: error instanceof BrokenLogits ? error.culprits : undefined,
@@ -36,7 +37,7 @@ export function runWorker(): void {
       return warmthOf(await planWarmUp(job, devices, (await estimate(job, devices)).options));
     },
     async load(job) {
-      running = await load(job, { send, die });
+      running = await load(job, { outbox, die });
       return running.loaded;
     },
     embed: (inputs, id) => loop().embed(id, inputs),
@@ -52,7 +53,7 @@ export function runWorker(): void {
   async function respond(call: Call): Promise<void> {
     // The loop starts once the front has heard of the load, since its first step may compile for long, or hang.
     const sent = () => call.method === "load" && running?.loop.run().catch(die);
-    process.send?.(await answer(handlers, call), sent);
+    outbox.send(await answer(handlers, call), sent);
   }
 
   process.on("message", async (message: ToWorker) => {
