@@ -119,6 +119,7 @@ export class DiskTier implements Tier {
 
   private async writeFile(name: string, state: Uint8Array): Promise<void> {
     const { root, limit, about } = this.options;
+    // Not `this.shelf`: if the weights could not be read, this throws and the user is told.
     const shelf = await this.options.shelf;
     this.options.requireCurrent();
     // The state of a prompt gives the prompt away.

@@ -1,5 +1,5 @@
 import { statfsSync } from "node:fs";
-import type { ModelSettings } from "../inference/settings.ts";
+import { companionPaths, type ModelSettings } from "../inference/settings.ts";
 import type { ModelFacts } from "../models/facts.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import { contentKey } from "../support/hash.ts";
@@ -30,7 +30,7 @@ export interface StoreOptions {
 
 /** Every file whose numbers go into a prompt's state. Call it before they are loaded. */
 export function weightFilesOf({ model, settings }: Pick<StoreOptions, "model" | "settings">): WeightFile[] {
-  const others = [settings.projector, drafterOf(settings), ...settings.adapters].flatMap((each) => each?.path ?? []);
+  const others = companionPaths(settings).flatMap((path) => path ?? []);
   return [...model.files, ...others].map((path) => new WeightFile(path, cachePath("digests")));
 }
 
@@ -56,8 +56,8 @@ export async function openPromptStore(options: StoreOptions): Promise<PromptStor
 
 /** A key of all that decides what state some tokens leave. The state itself has no version. */
 async function shelfOf({ settings, model, weightFiles, target, contextSize }: StoreOptions): Promise<string> {
-  const { adapters, rope, cacheTypeK, cacheTypeV, flashAttention } = settings;
-  const drafter = drafterOf(settings);
+  const { adapters, draft, rope, cacheTypeK, cacheTypeV, flashAttention } = settings;
+  const drafter = draft.kind === "none" || draft.kind === "ngram" ? undefined : draft;
   const digests: string[] = [];
   for (const file of weightFiles) digests.push(await file.digest());
   const longRope = contextSize > (model.longRopeAbove ?? Infinity);
@@ -68,10 +68,6 @@ async function shelfOf({ settings, model, weightFiles, target, contextSize }: St
     JSON.stringify([adapters.map(({ scale }) => scale), drafter?.kind, cacheTypeK, cacheTypeV, flashAttention]),
     JSON.stringify([rope, longRope]),
   );
-}
-
-function drafterOf({ draft }: ModelSettings) {
-  return draft.kind === "none" || draft.kind === "ngram" ? undefined : draft;
 }
 
 function defaultDiskLimit(): number {

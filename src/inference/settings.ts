@@ -90,3 +90,8 @@ export const DEFAULT_SETTINGS: Omit<ModelSettings, "path"> = {
   warm: "auto",
   watchdogSeconds: 120,
 };
+
+/** The projector's, the drafter's and each adapter's file, in that order. An absent one keeps its place. */
+export function companionPaths({ projector, draft, adapters }: ModelSettings): (string | undefined)[] {
+  return [projector?.path, "path" in draft ? draft.path : undefined, ...adapters.map(({ path }) => path)];
+}

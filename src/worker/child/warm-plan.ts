@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import type { ShapeProfile } from "../../inference/profile.ts";
+import { companionPaths } from "../../inference/settings.ts";
 import { readFacts } from "../../models/facts.ts";
 import type { ContextOptions } from "../../runtime/core/context.ts";
 import { contentKey } from "../../support/hash.ts";
@@ -64,8 +65,8 @@ export function warmthOf(plan: WarmPlan | undefined): WarmProgress {
 }
 
 async function keyOf({ target, settings, model }: Job, devices: OpenDevices, options: ContextOptions): Promise<string> {
-  const { draft, projector, adapters, gpuLayers, tensorOverrides } = settings;
-  const others = [projector?.path, "path" in draft ? draft.path : undefined, ...adapters.map(({ path }) => path)];
+  const { gpuLayers, tensorOverrides } = settings;
+  const others = companionPaths(settings);
   const geometries = await Promise.all(others.map(async (path) => path && (await readFacts(path)).geometryKey));
   const { flashAttention, cacheTypeK, cacheTypeV, unifiedKv, pooling, rollback, rope } = options;
   const switches = Object.entries(process.env).filter(([name]) => /^(GGML_|RADV_|AMD_|LLAMA_GQA_FOLD)/.test(name));
