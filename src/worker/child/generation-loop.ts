@@ -42,11 +42,8 @@ export class GenerationLoop extends Loop {
     for (;;) {
       archiver?.saveUnderPressure();
       const plan = scheduler.plan();
-      if (plan && onlyDecodes(plan)) {
-        const report = this.step(plan);
-        if (report.outputs.some(({ finished }) => finished)) outbox.send(report);
-        else outbox.sendSoon(report);
-      } else {
+      if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
+      else {
         // No token waits through work that may take long.
         outbox.release();
         if (plan) outbox.send(this.step(plan));

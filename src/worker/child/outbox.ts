@@ -22,11 +22,15 @@ export class Outbox {
     this.release(sent);
   }
 
-  /** Keeps a report back if there is time for another step like it. The caller must run that step or `release`. */
+  /**
+   * Keeps a report back if it ends no request and there is time for another step like it. The caller must run that
+   * step or `release`.
+   */
   sendSoon(report: StepReport): void {
     this.held.push(report);
     this.heldMs += report.milliseconds;
-    if (this.heldMs + report.milliseconds > HOLD_MS) this.release();
+    const ends = report.outputs.some(({ finished }) => finished);
+    if (ends || this.heldMs + report.milliseconds > HOLD_MS) this.release();
   }
 
   release(sent = () => {}): void {
