@@ -1,7 +1,5 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
-import { buildPeer } from "../../scripts/build/llama.ts";
-import { StartedServer } from "../../src/bench/server.ts";
 import { sum } from "../../src/bench/statistics.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import { elementCount } from "../../src/models/gguf/tensor-types.ts";
@@ -11,22 +9,14 @@ import { writeSynthetic } from "../../src/models/synthetic/write.ts";
 import { fileSha256 } from "../../src/support/hash.ts";
 import { Random } from "../../src/support/random.ts";
 import { scratchFolder } from "../support/engine.ts";
+import { startPeer } from "../support/peer.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 async function llamaServer(model: string, ...flags: string[]) {
-  const server = new StartedServer({
-    command: [join(await buildPeer(), "llama-server"), "-m", model, "-t", "1", "-c", "1024", "-np", "1", ...flags],
-    env: {},
-    logFile: join(scratchFolder(), "log"),
-    signal: new AbortController().signal,
-    timeoutSeconds: 120,
-  });
-  await server.ensureRunning();
-  const post = async (route: string, body: object) =>
-    (await fetch(server.endpoint.url + route, { method: "POST", body: JSON.stringify(body) })).json();
+  const peer = await startPeer(["-m", model, "-c", "1024", ...flags]);
   const greedy = (prompt: unknown, n_predict: number, more = {}) =>
-    post("/completion", { prompt, n_predict, temperature: 0, cache_prompt: false, return_tokens: true, ...more });
-  return { post, greedy, [Symbol.asyncDispose]: () => server[Symbol.asyncDispose]() };
+    peer.json("/completion", { prompt, n_predict, temperature: 0, cache_prompt: false, return_tokens: true, ...more });
+  return { ...peer, greedy };
 }
 
 const TEXT = randomWords(200, new Random("text"));
@@ -52,7 +42,7 @@ test.each(["dense", "moe", "sliding", "hybrid", "recurrent", "mrope"] as const)(
 
 test("token N is byte N, and a benchmark's word or a template's marker is one token", async () => {
   await using server = await llamaServer(await syntheticModel("dense", { template: "{{ '<|own|>' }}" }));
-  const tokensOf = async (content: string) => (await server.post("/tokenize", { content })).tokens;
+  const tokensOf = async (content: string) => (await server.json("/tokenize", { content })).tokens;
   expect(await tokensOf("A\n\u00ad€")).toEqual([...Buffer.from("A\n\u00ad€")]);
   expect(await tokensOf(` ${TEXT}<|own|>`)).toHaveLength(201);
 });
@@ -95,7 +85,7 @@ test.each(["mrope", "sliding"] as const)("with its projector, %s answers two ima
     const pixels = Uint8Array.from({ length: 64 * 48 * 3 }, (_, index) => index * step);
     const url = `data:image/ppm;base64,${Buffer.concat([Buffer.from("P6 64 48 255\n"), pixels]).toBase64()}`;
     const messages = [{ role: "user", content: [{ type: "image_url", image_url: { url } }] }];
-    const { choices } = await server.post("/v1/chat/completions", { messages, max_tokens: 10, temperature: 0 });
+    const { choices } = await server.json("/v1/chat/completions", { messages, max_tokens: 10, temperature: 0 });
     return choices[0].message.content;
   }
   expect(await answer(1)).not.toBe(await answer(7));
@@ -105,7 +95,7 @@ test("the Laya model's odds depend on the text", async () => {
   await using server = await llamaServer(await syntheticModel("laya"));
   const questions = { kind: { type: "choice", instructions: "Which kind?", criteria: { code: "a", prose: "b" } } };
   const odds = async (state: string) =>
-    (await server.post("/v1/systemone", { state, questions })).answers.kind.probabilities;
+    (await server.json("/v1/systemone", { state, questions })).answers.kind.probabilities;
   expect((await odds("return 1;")).code).not.toBeCloseTo((await odds(TEXT)).code, 3);
 });
 
