@@ -1,7 +1,8 @@
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { open, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { writeAtomically } from "../support/atomic.ts";
+import { stampOf } from "../support/file-stamp.ts";
 import { contentKey } from "../support/hash.ts";
 import { MiB } from "../support/units.ts";
 
@@ -54,12 +55,6 @@ export class WeightFile {
       return undefined;
     }
   }
-}
-
-/** Any write changes a file's ctime, which no tool can set back. */
-function stampOf(path: string): string {
-  const found = statSync(path, { bigint: true, throwIfNoEntry: false });
-  return found ? `${found.ino} ${found.size} ${found.mtimeNs} ${found.ctimeNs}` : "absent";
 }
 
 async function digestOf(path: string): Promise<string> {

@@ -1,8 +1,8 @@
-import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import { writeAtomically } from "../../support/atomic.ts";
+import { stampOf } from "../../support/file-stamp.ts";
 import { contentKey } from "../../support/hash.ts";
 import { cachePath } from "../../support/paths.ts";
 import { namesIn } from "../hub/cache.ts";
@@ -68,11 +68,7 @@ export function checkpointStamp(folder: string): string {
   const patterns = ["*.{json,jinja,model,safetensors}", "{*_Pooling,additional_chat_templates}/*"];
   const states = patterns
     .flatMap((pattern) => [...new Bun.Glob(pattern).scanSync({ cwd: folder, onlyFiles: false })].sort())
-    .filter((name) => existsSync(join(folder, name)))
-    .map((name) => {
-      const { size, mtimeMs } = statSync(join(folder, name));
-      return `${name} ${size} ${mtimeMs}`;
-    });
+    .map((name) => `${name} ${stampOf(join(folder, name))}`);
   return contentKey(`${VERSION}`, ...states);
 }
 

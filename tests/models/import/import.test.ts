@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { cpSync, existsSync, readdirSync, rmSync, statSync, truncateSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, rmSync, statSync, truncateSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { readFacts } from "../../../src/models/facts.ts";
 import { readGguf } from "../../../src/models/gguf/read.ts";
@@ -85,6 +85,16 @@ test("a checkpoint is converted once, and again after it is saved anew", async (
   await Bun.write(join(folder, "chat_template.jinja"), "a new template");
   expect((await settingsOf((await convert(folder)).path))["tokenizer.chat_template"]).toBe("a new template");
   expect(existsSync(wide.path)).toBe(false);
+});
+
+test("a checkpoint is converted again after a change that keeps its files' sizes and dates", async () => {
+  const folder = await checkpoint("llama2");
+  const file = join(folder, "chat_template.jinja");
+  for (const template of ["one template", "two template"]) {
+    await Bun.write(file, template);
+    utimesSync(file, 1000, 1000);
+    expect((await settingsOf((await convert(folder)).path))["tokenizer.chat_template"]).toBe(template);
+  }
 });
 
 test("a token that an older fine-tune lists only in added_tokens.json is kept", async () => {
