@@ -1,3 +1,4 @@
+import { circumstanceOf } from "../devices/check/agreement.ts";
 import type { CheckReport } from "../devices/check/check.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
@@ -26,10 +27,10 @@ function describe({ device, runtime, architecture, result, fault, comparisons, s
   const word = (passed: boolean) => (passed ? "pass" : "fail");
   const rows = [
     ...(fault ? [["fail", fault]] : []),
-    ...comparisons.map(({ prompt, parallel, promptTokens, klDivergence, sameTopToken, passed }) => [
-      word(passed),
-      `${prompt} prompt (${promptTokens} tokens), ${parallel ? "in parallel" : "alone"}`,
-      `KL divergence ${klDivergence.toFixed(5)}, same top token ${Math.round(100 * sameTopToken)}%`,
+    ...comparisons.map((each) => [
+      word(each.passed),
+      `${each.prompt} prompt (${each.promptTokens} tokens), ${circumstanceOf(each)}`,
+      `KL divergence ${each.klDivergence.toFixed(5)}, same top token ${Math.round(100 * each.sameTopToken)}%`,
     ]),
     ...serve.map(({ name, passed, why = "" }) => [word(passed), `serve: ${name}`, why]),
   ];

@@ -60,6 +60,8 @@ export async function machineWith(...doubles: Double[]) {
   for (const double of doubles) await symlink(await doubleRuntime(double), join(data, "runtimes", `${double}-double`));
 
   const env = {
+    // The forks that the doubles stand for lack our patch.
+    LLAMA_KV_GATHER_DISABLE: "1",
     ENGINE_DATA_DIR: data,
     ENGINE_CACHE_DIR: cache,
     DOUBLE_LOG: log,

@@ -18,6 +18,7 @@ describe("engine check", () => {
       { prompt: "short", parallel: false, passed: true },
       { prompt: "long", parallel: false, passed: false, promptTokens: 5152 },
     ]);
+    expect(report.comparisons.at(-1)).toMatchObject({ prompt: "short", crowded: true, passed: false });
     expect(await chosen()).toBe("cpu");
     expect(await chosen(["-m", await syntheticModel("hybrid")])).toBe("hrx");
 

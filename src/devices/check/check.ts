@@ -1,4 +1,3 @@
-import { Comparison } from "../../inference/comparison.ts";
 import type { ModelSettings } from "../../inference/settings.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
 import { onFirstPresent } from "../../routing/first-present.ts";
@@ -12,25 +11,10 @@ import { passage } from "../passage.ts";
 import { presentTarget } from "../present.ts";
 import { type StepResult, serveTest } from "../serve-test.ts";
 import { CONTEXT_SIZE } from "../served.ts";
+import { type Agreement, agreement } from "./agreement.ts";
 import { COMPARED_TOKENS, predict } from "./predictions.ts";
 
-/** Sound backends round differently, which costs thousandths, and four-bit activations hundredths. A fault costs more. */
-const LIMITS = { klDivergence: 0.1, sameTopToken: 0.7 };
-
-/** At a divergence this small, another top token can only be one that was all but tied. */
-const NEGLIGIBLE_DIVERGENCE = 0.01;
-
 const PROMPTS = { short: 64, long: 5120, shortOnes: 3 };
-
-/** The device's predictions against the CPU's on one kind of prompt. */
-export interface Agreement {
-  prompt: "short" | "long";
-  parallel: boolean;
-  promptTokens: number;
-  klDivergence: number;
-  sameTopToken: number;
-  passed: boolean;
-}
 
 /** The output of `engine check --json`. */
 export interface CheckReport extends Omit<CheckRecord, "date"> {
@@ -73,17 +57,22 @@ async function report(
 async function examine(job: Job): Promise<Findings> {
   const computed = await computeOnDevice(job);
   if ("fault" in computed) return { ...computed, comparisons: [], serve: [] };
-  const { device, long, shorts, alone, together } = computed;
+  const { device, long, shorts, alone, together, crowded } = computed;
   const reference = await computeReference(job.settings, [long, ...shorts]);
-  const compare = (prompt: Agreement["prompt"], parallel: boolean, rows: Float32Array[]) => ({
-    ...{ prompt, parallel, promptTokens: prompt === "long" ? long.length : PROMPTS.short + COMPARED_TOKENS },
-    ...(prompt === "long"
-      ? agreement(rows.slice(0, 1), reference.slice(0, 1))
-      : agreement(rows.slice(1), reference.slice(1))),
+  const ofShorts = (rows: Float32Array[]) => ({
+    prompt: "short" as const,
+    promptTokens: PROMPTS.short + COMPARED_TOKENS,
+    ...agreement(rows.slice(-shorts.length), reference.slice(-shorts.length)),
+  });
+  const ofLong = (rows: Float32Array[]) => ({
+    prompt: "long" as const,
+    promptTokens: long.length,
+    ...agreement(rows.slice(0, 1), reference.slice(0, 1)),
   });
   const comparisons = [
-    ...[compare("short", false, alone), compare("long", false, alone)],
-    ...[compare("short", true, together), compare("long", true, together)],
+    ...[ofShorts(alone), ofLong(alone)].map((each) => ({ ...each, parallel: false, crowded: false })),
+    ...[ofShorts(together), ofLong(together)].map((each) => ({ ...each, parallel: true, crowded: false })),
+    { ...ofShorts(crowded), parallel: false, crowded: true },
   ];
   log.info(`serving ${job.model.name} on ${device}`);
   const placed = {
@@ -106,7 +95,9 @@ async function computeOnDevice(job: Job) {
     const seeds = Array.from({ length: PROMPTS.shortOnes }, (_, index) => `short ${index}`);
     const shorts = await Promise.all(seeds.map((seed) => text(PROMPTS.short + COMPARED_TOKENS, seed)));
     const alone = await oneByOne(trial, [long, ...shorts]);
-    return { device, long, shorts, alone, together: await predict(trial, [long, ...shorts]) };
+    const together = await predict(trial, [long, ...shorts]);
+    // The long prompt is still in the first slot.
+    return { device, long, shorts, alone, together, crowded: await oneByOne(trial, shorts, 1) };
   } catch (error) {
     return { fault: `${device} failed to compute: ${messageOf(error)}` };
   }
@@ -124,18 +115,8 @@ function computeReference(settings: ModelSettings, sequences: number[][]): Promi
   });
 }
 
-async function oneByOne(trial: Trial, sequences: number[][]): Promise<Float32Array[]> {
+async function oneByOne(trial: Trial, sequences: number[][], slot = 0): Promise<Float32Array[]> {
   const rows: Float32Array[] = [];
-  for (const tokens of sequences) rows.push(...(await predict(trial, [tokens])));
+  for (const tokens of sequences) rows.push(...(await predict(trial, [tokens], slot)));
   return rows;
-}
-
-function agreement(rows: Float32Array[], reference: Float32Array[]) {
-  const comparison = new Comparison();
-  // The tokens that really follow matter to perplexity alone.
-  const next = new Array<number>(COMPARED_TOKENS).fill(0);
-  for (const [index, logits] of rows.entries()) comparison.add(logits, reference[index] ?? new Float32Array(), next);
-  const { klDivergence, sameTopToken } = comparison.result();
-  const close = klDivergence <= LIMITS.klDivergence && sameTopToken >= LIMITS.sameTopToken;
-  return { klDivergence, sameTopToken, passed: close || klDivergence <= NEGLIGIBLE_DIVERGENCE };
 }

@@ -5,11 +5,14 @@ import type { Trial } from "../../worker/trial.ts";
 const COMPARED = { prompt: 16, decoded: 16 };
 export const COMPARED_TOKENS = COMPARED.prompt + COMPARED.decoded;
 
-/** The logits after each of the compared tokens of each sequence, all computed at once as far as the device allows. */
-export async function predict(trial: Trial, sequences: number[][]): Promise<Float32Array[]> {
+/**
+ * The logits after each of the compared tokens of each sequence, all computed at once as far as the device allows.
+ * The slots below `firstSlot` keep what they hold.
+ */
+export async function predict(trial: Trial, sequences: number[][], firstSlot = 0): Promise<Float32Array[]> {
   const rows = sequences.map((): Float32Array[] => []);
   for (const batch of batchesOf(sequences, trial.facts)) {
-    const outputs = await trial.compute(batch);
+    const outputs = await trial.compute(batch.map((chunk) => ({ ...chunk, slot: firstSlot + chunk.slot })));
     for (const [index, { slot }] of batch.entries()) rows[slot]?.push(outputs[index] ?? new Float32Array());
   }
   return rows.map((parts) => new Float32Array(Bun.concatArrayBuffers(parts)));

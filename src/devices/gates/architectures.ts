@@ -1,5 +1,6 @@
 import { type Place, readRegistry } from "../../routing/registry.ts";
 import { messageOf } from "../../support/errors.ts";
+import { circumstanceOf } from "../check/agreement.ts";
 import { type CheckReport, checkDevice } from "../check/check.ts";
 import type { Finding, Subject } from "./finding.ts";
 
@@ -57,7 +58,7 @@ export function failureOf({
 }: Pick<CheckReport, "fault" | "comparisons" | "serve">): string | undefined {
   const [comparison, step] = [comparisons.find(({ passed }) => !passed), serve.find(({ passed }) => !passed)];
   if (!comparison) return fault ?? (step && `${step.name}: ${step.why}`);
-  const { prompt, parallel, klDivergence, sameTopToken } = comparison;
+  const { prompt, klDivergence, sameTopToken } = comparison;
   const figures = `KL divergence ${klDivergence.toPrecision(2)}, same top token ${Math.round(100 * sameTopToken)}%`;
-  return `it departs from the CPU on a ${prompt} prompt ${parallel ? "in parallel" : "alone"} (${figures})`;
+  return `it departs from the CPU on a ${prompt} prompt ${circumstanceOf(comparison)} (${figures})`;
 }

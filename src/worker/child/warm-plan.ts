@@ -69,7 +69,7 @@ async function keyOf({ target, settings, model }: Job, devices: OpenDevices, opt
   const others = companionPaths(settings);
   const geometries = await Promise.all(others.map(async (path) => path && (await readFacts(path)).geometryKey));
   const { flashAttention, cacheTypeK, cacheTypeV, unifiedKv, pooling, rollback, rope } = options;
-  const switches = Object.entries(process.env).filter(([name]) => /^(GGML_|RADV_|AMD_|LLAMA_GQA_FOLD)/.test(name));
+  const switches = Object.entries(process.env).filter(([name]) => /^(GGML_|RADV_|AMD_|LLAMA_KV_)/.test(name));
   return contentKey(
     target.runtime.manifest.hash,
     devices.driver,

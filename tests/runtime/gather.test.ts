@@ -1,0 +1,53 @@
+import { expect, test } from "bun:test";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import rocm from "../../config/devices/rocm.json";
+import { agreement } from "../../src/devices/check/agreement.ts";
+import { COMPARED_TOKENS, predict } from "../../src/devices/check/predictions.ts";
+import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
+import { readFacts } from "../../src/models/facts.ts";
+import { readRuntime } from "../../src/runtime/manifest.ts";
+import { Random } from "../../src/support/random.ts";
+import { Trial } from "../../src/worker/trial.ts";
+import { doubleRuntime } from "../backend/double.ts";
+import { scratchFolder } from "../support/engine.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+function letters(length: number): number[] {
+  const random = new Random(length);
+  return Array.from({ length }, () => 97 + random.below(26));
+}
+
+/**
+ * Predictions for short sequences in a pool that a long one has filled: one alone, and then three at once, of which one
+ * grows past 256 cells. The double gets the graph that Vulkan would, and tells the bounds in it.
+ */
+async function besideLongPrompt(path: string, variables: Record<string, string> = {}) {
+  const log = join(scratchFolder(), "bounds.log");
+  writeFileSync(log, "");
+  const settings = { ...DEFAULT_SETTINGS, path, contextSize: 8192, parallel: 5, threads: 1 };
+  const [runtime, environment] = [
+    await readRuntime(await doubleRuntime("rocm")),
+    { DOUBLE_BOUND_LOG: log, ...variables },
+  ];
+  const target = { runtime, profile: rocm, environment, reason: "a test" };
+  await using trial = await Trial.open({ target, settings, model: await readFacts(path) }, 3 * COMPARED_TOKENS);
+  await predict(trial, [letters(6400)]);
+  const logits = [
+    ...(await predict(trial, [letters(100)], 1)),
+    ...(await predict(trial, [60, 90, 260].map(letters), 2)),
+  ];
+  return { logits, bounds: [...new Set(readFileSync(log, "utf8").split("\n").filter(Boolean))] };
+}
+
+test.each(["dense", "hybrid", "mrope", "sliding"] as const)(
+  "tokens that gather their own cells predict as a pass over the pool does: %s",
+  async (shape) => {
+    const path = await syntheticModel(shape);
+    const gathered = await besideLongPrompt(path);
+    const passed = await besideLongPrompt(path, { LLAMA_KV_GATHER_DISABLE: "1" });
+    expect(gathered.bounds).toEqual(expect.arrayContaining(["1 256", "16 256", "3 256", "3 512"]));
+    expect(passed.bounds).toEqual([]);
+    expect(agreement(gathered.logits, passed.logits).klDivergence).toBeLessThan(0.001);
+  },
+);
