@@ -1,19 +1,11 @@
 import { describe, expect, test } from "bun:test";
-import hrx from "../../config/devices/hrx.json";
-import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/inference/settings.ts";
-import { readFacts } from "../../src/models/facts.ts";
-import { readRuntime } from "../../src/runtime/manifest.ts";
-import { Trial } from "../../src/worker/trial.ts";
+import type { ModelSettings } from "../../src/inference/settings.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { doubleRuntime } from "./double.ts";
+import { trialOn } from "./double.ts";
 
-/** Goes round routing, which would keep the double from what it cannot do. */
 async function compute(slots: number[], more: Partial<ModelSettings> = {}) {
   const path = await syntheticModel("dense");
-  const settings = { ...DEFAULT_SETTINGS, path, contextSize: 256, threads: 1, ...more };
-  const runtime = await readRuntime(await doubleRuntime("hrx"));
-  const target = { runtime, profile: hrx, environment: {}, reason: "a test" };
-  await using trial = await Trial.open({ target, settings, model: await readFacts(path) }, 2);
+  await using trial = await trialOn("hrx", { path, contextSize: 256, ...more }, 2);
   return await trial.compute(slots.map((slot) => ({ slot, position: 0, tokens: [65, 66], rows: 1 })));
 }
 

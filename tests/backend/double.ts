@@ -1,20 +1,25 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { link, mkdir, readdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
+import hrx from "../../config/devices/hrx.json";
+import rocm from "../../config/devices/rocm.json";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { buildRuntime } from "../../scripts/build/runtime.ts";
 import { run } from "../../scripts/build/shell.ts";
+import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/inference/settings.ts";
+import { readFacts } from "../../src/models/facts.ts";
 import { describeRuntime } from "../../src/runtime/describe.ts";
 import { readRuntime } from "../../src/runtime/manifest.ts";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
+import { Trial } from "../../src/worker/trial.ts";
 import { runEngine, scratchFolder, startServer, TEST_CACHE } from "../support/engine.ts";
 
 const SOURCE = join(import.meta.dir, "double.cpp");
 
 const DOUBLES = {
-  hrx: { registry: "HRX", library: "libggml-hrx.so" },
-  rocm: { registry: "ROCm", library: "libggml-hip.so" },
+  hrx: { registry: "HRX", library: "libggml-hrx.so", profile: hrx },
+  rocm: { registry: "ROCm", library: "libggml-hip.so", profile: rocm },
 };
 
 export type Double = keyof typeof DOUBLES;
@@ -45,6 +50,19 @@ async function compileDouble(double: Double, libraries: string): Promise<string>
     ]),
   );
   return join(folder, library);
+}
+
+/** A trial on a double. It goes round routing, which would keep the double from what it cannot do. */
+export async function trialOn(
+  double: Double,
+  given: Partial<ModelSettings> & { path: string },
+  rows: number,
+  environment: Variables = {},
+) {
+  const runtime = await readRuntime(await doubleRuntime(double));
+  const target = { runtime, profile: DOUBLES[double].profile, environment, reason: "a test" };
+  const settings = { ...DEFAULT_SETTINGS, threads: 1, ...given };
+  return Trial.open({ target, settings, model: await readFacts(given.path) }, rows);
 }
 
 export type Machine = Awaited<ReturnType<typeof machineWith>>;

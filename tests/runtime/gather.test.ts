@@ -1,22 +1,14 @@
 import { expect, test } from "bun:test";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import rocm from "../../config/devices/rocm.json";
 import { agreement } from "../../src/devices/check/agreement.ts";
 import { COMPARED_TOKENS, predict } from "../../src/devices/check/predictions.ts";
-import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
-import { readFacts } from "../../src/models/facts.ts";
-import { readRuntime } from "../../src/runtime/manifest.ts";
-import { Random } from "../../src/support/random.ts";
-import { Trial } from "../../src/worker/trial.ts";
-import { doubleRuntime } from "../backend/double.ts";
+import { trialOn } from "../backend/double.ts";
 import { scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { tokensOf } from "../worker/requests.ts";
 
-function letters(length: number): number[] {
-  const random = new Random(length);
-  return Array.from({ length }, () => 97 + random.below(26));
-}
+const prompt = (length: number) => tokensOf(length, length);
 
 /**
  * Predictions for short sequences in a pool that a long one has filled: one alone, and then three at once, of which one
@@ -25,18 +17,10 @@ function letters(length: number): number[] {
 async function besideLongPrompt(path: string, variables: Record<string, string> = {}) {
   const log = join(scratchFolder(), "bounds.log");
   writeFileSync(log, "");
-  const settings = { ...DEFAULT_SETTINGS, path, contextSize: 8192, parallel: 5, threads: 1 };
-  const [runtime, environment] = [
-    await readRuntime(await doubleRuntime("rocm")),
-    { DOUBLE_BOUND_LOG: log, ...variables },
-  ];
-  const target = { runtime, profile: rocm, environment, reason: "a test" };
-  await using trial = await Trial.open({ target, settings, model: await readFacts(path) }, 3 * COMPARED_TOKENS);
-  await predict(trial, [letters(6400)]);
-  const logits = [
-    ...(await predict(trial, [letters(100)], 1)),
-    ...(await predict(trial, [60, 90, 260].map(letters), 2)),
-  ];
+  const settings = { path, contextSize: 8192, parallel: 5 };
+  await using trial = await trialOn("rocm", settings, 3 * COMPARED_TOKENS, { DOUBLE_BOUND_LOG: log, ...variables });
+  await predict(trial, [prompt(6400)]);
+  const logits = [...(await predict(trial, [prompt(100)], 1)), ...(await predict(trial, [60, 90, 260].map(prompt), 2))];
   return { logits, bounds: [...new Set(readFileSync(log, "utf8").split("\n").filter(Boolean))] };
 }
 
