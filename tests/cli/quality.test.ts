@@ -1,17 +1,14 @@
 import { expect, test } from "bun:test";
-import { join } from "node:path";
-import { buildPeer } from "../../scripts/build/llama.ts";
 import { judged, PASSAGE } from "../quality/judged.ts";
 import { runEngine } from "../support/engine.ts";
+import { runPeerPerplexity } from "../support/peer-perplexity.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 async function peerPerplexity(model: string, ...flags: string[]): Promise<number> {
-  const tool = join(await buildPeer(), "llama-perplexity");
-  const child = Bun.spawn([tool, "-m", model, "-f", PASSAGE, "-t", "1", "-dev", "none", ...flags], { stderr: "pipe" });
+  const { stdout } = await runPeerPerplexity(model, ...flags);
   // It prints the running figure after each chunk, as `[2]16.2834,`.
-  const [output] = await Promise.all([child.stdout.text(), child.stderr.text()]);
-  return Number([...output.matchAll(/\[\d+\]([\d.]+),/g)].at(-1)?.[1]);
+  return Number([...stdout.matchAll(/\[\d+\]([\d.]+),/g)].at(-1)?.[1]);
 }
 
 test("perplexity is within 0.5% of llama-perplexity's", async () => {

@@ -1,10 +1,9 @@
 import { describe, expect, test } from "bun:test";
-import { join } from "node:path";
-import { buildPeer } from "../../../scripts/build/llama.ts";
 import { typed } from "../../../src/models/gguf/metadata.ts";
 import { readGguf } from "../../../src/models/gguf/read.ts";
-import { judged, PASSAGE } from "../../quality/judged.ts";
+import { judged } from "../../quality/judged.ts";
 import { runEngine } from "../../support/engine.ts";
+import { runPeerPerplexity } from "../../support/peer-perplexity.ts";
 import { realModel } from "../../support/real-models.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 import { latentAttentionModel, sharedExpertModel } from "./architectures.ts";
@@ -59,12 +58,10 @@ describe.skipIf(!hasVulkan).each(["8", "128"])("in batches of %s tokens", (token
 });
 
 describe("the runtime itself refuses", () => {
-  /** What llama.cpp's own tool, on the patched library and with none of our checks, says of a file. */
   async function complaint(model: string): Promise<string> {
-    const tool = join(await buildPeer(), "llama-perplexity");
-    const child = Bun.spawn([tool, "-m", model, "-f", PASSAGE, "-t", "1", "-dev", "none"], { stderr: "pipe" });
-    expect(await child.exited).not.toBe(0);
-    return child.stderr.text();
+    const { code, stderr } = await runPeerPerplexity(model);
+    expect(code).toBe(1);
+    return stderr;
   }
 
   test.each([typed.i32(64), typed.string("32")])("the stamp %j", async (stamp) => {
