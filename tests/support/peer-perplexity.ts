@@ -5,7 +5,7 @@ import { run } from "../../scripts/build/shell.ts";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
 import { PASSAGE } from "../quality/judged.ts";
-import { TEST_CACHE } from "./engine.ts";
+import { runEngine, TEST_CACHE } from "./engine.ts";
 
 const SOURCE = join(import.meta.dir, "drain-log.cpp");
 const LIBRARY = "libdrain-log.so";
@@ -13,12 +13,10 @@ const LIBRARY = "libdrain-log.so";
 /** Runs llama-perplexity on the passage, on the patched library and with none of our checks, and keeps all it says. */
 export async function runPeerPerplexity(model: string, ...flags: string[]) {
   const peer = await buildPeer();
-  const command = [join(peer, "llama-perplexity"), "-m", model, "-f", PASSAGE, "-t", "1", "-dev", "none", ...flags];
   // LD_PRELOAD cannot name a path with a space in it.
-  const env = { ...process.env, LD_LIBRARY_PATH: `${await compileDrain(peer)}:${peer}`, LD_PRELOAD: LIBRARY };
-  const child = Bun.spawn(command, { env, stderr: "pipe" });
-  const [stdout, stderr, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
-  return { stdout, stderr, code };
+  const env = { LD_LIBRARY_PATH: `${await compileDrain(peer)}:${peer}`, LD_PRELOAD: LIBRARY };
+  const args = ["-m", model, "-f", PASSAGE, "-t", "1", "-dev", "none", ...flags];
+  return runEngine(args, { executable: join(peer, "llama-perplexity"), env });
 }
 
 function compileDrain(peer: string): Promise<string> {
