@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { messageOf, RequestError } from "../../support/errors.ts";
-import { formatBytes } from "../../support/units.ts";
 import { LIMITS } from "../limits.ts";
+import { bodyBytes } from "./body-bytes.ts";
 import { HttpError } from "./errors.ts";
 
 /** How much of a body is read in one turn of the event loop. */
@@ -9,14 +9,12 @@ const SLICE_BYTES = 2 ** 20;
 
 /** A request's JSON, whatever its content type says. A byte order mark is skipped, and no body at all is `{}`. */
 export async function readJson(request: Request): Promise<unknown> {
-  checkSize(Number(request.headers.get("content-length")));
   const structure = new Structure();
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let text = "";
   let size = 0;
-  for await (const chunk of request.body ?? []) {
+  for await (const chunk of bodyBytes(request)) {
     size += chunk.length;
-    checkSize(size);
     for (let at = 0; at < chunk.length; at += SLICE_BYTES) {
       // A fast client's chunks are always ready, and would otherwise keep every other request waiting.
       if (size > SLICE_BYTES) await setImmediate();
@@ -34,11 +32,6 @@ function orNotJson<T>(read: () => T): T {
   } catch (error) {
     throw new RequestError("invalid", `the request body is not JSON in UTF-8: ${messageOf(error).slice(0, 200)}`);
   }
-}
-
-function checkSize(bytes: number): void {
-  if (bytes <= LIMITS.bodyBytes) return;
-  throw new HttpError(413, `the request body is over the limit of ${formatBytes(LIMITS.bodyBytes)}`);
 }
 
 const [QUOTE, BACKSLASH, COMMA, OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\,[]{}');
