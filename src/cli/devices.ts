@@ -9,7 +9,7 @@ export const devices: CommandModule<object, { json: boolean }> = {
     const [{ surveyRoutes }, { allRuntimes }, { readRegistry }] = await Promise.all([
       import("../routing/devices.ts"),
       import("../runtime/installed.ts"),
-      import("../routing/registry.ts"),
+      import("../placement/registry.ts"),
     ]);
     const routes = await surveyRoutes(await allRuntimes());
     const { checks, gates } = await readRegistry();

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import type { GatesReport, GatesRequest } from "../devices/gates/gates.ts";
+import type { GatesReport, GatesRequest } from "../qualify/gates/gates.ts";
 import { UserError } from "../support/errors.ts";
 import { userPath } from "../support/paths.ts";
 import { columns } from "./devices/columns.ts";
@@ -30,8 +30,8 @@ export const gates = flagCommand({
   operands: true,
   async run(flags) {
     const [{ runGates }, { readCriteria }] = await Promise.all([
-      import("../devices/gates/gates.ts"),
-      import("../devices/gates/criteria.ts"),
+      import("../qualify/gates/gates.ts"),
+      import("../qualify/gates/criteria.ts"),
     ]);
     const criteria = readCriteria(flags.get(OPTIONS.criteria));
     const models = await chosenModels(flags);

@@ -1,4 +1,4 @@
-import type { Classification } from "../routing/classes.ts";
+import type { Classification } from "../placement/classes.ts";
 import { columns } from "./devices/columns.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
@@ -44,7 +44,7 @@ export const route = flagCommand({
 });
 
 async function classOf(prompt: string, layaModel?: string): Promise<Classification> {
-  const { classify } = await import("../routing/classes.ts");
+  const { classify } = await import("../placement/classes.ts");
   const classifier = layaModel ? await (await import("../routing/laya.ts")).openLaya(layaModel) : undefined;
   return classify(prompt, classifier).finally(() => classifier?.stop());
 }

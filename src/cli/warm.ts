@@ -1,7 +1,7 @@
 import { log } from "../support/log.ts";
 import type { Progress } from "../support/progress.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
-import type { Job } from "../worker/protocol.ts";
+import type { Job } from "../protocol/worker.ts";
 import { type ChosenModel, chosenModels } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
@@ -52,7 +52,7 @@ export const warm = flagCommand({
 async function warmOne({ name, settings }: ChosenModel, warmUp: Job["warmUp"], checkOnly: boolean): Promise<Result> {
   const [{ onFirstPresent }, worker, { startProgress }] = await Promise.all([
     import("../routing/first-present.ts"),
-    import("../worker/warm.ts"),
+    import("../supervisor/warm.ts"),
     import("../support/progress.ts"),
   ]);
   const began = performance.now();

@@ -3,11 +3,11 @@ import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { UserError } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
-import { answer, type Handlers } from "../worker/calls.ts";
-import { openDevices } from "../worker/child/devices.ts";
-import { estimate } from "../worker/child/estimate.ts";
-import { contextOptions, modelOptions } from "../worker/child/sizing.ts";
-import type { Call, Job } from "../worker/protocol.ts";
+import { answer, type Handlers } from "../ipc/calls.ts";
+import { openDevices } from "../worker/devices.ts";
+import { estimate } from "../worker/estimate.ts";
+import { contextOptions, modelOptions } from "../worker/sizing.ts";
+import type { Call, Job } from "../protocol/worker.ts";
 import { LOGITS_BATCH } from "./measure.ts";
 import type { LogitsCalls } from "./protocol.ts";
 

@@ -2,9 +2,9 @@ import type { ModelSettings } from "../inference/settings.ts";
 import { onFirstPresent } from "../routing/first-present.ts";
 import { UserError } from "../support/errors.ts";
 import { selfCommand } from "../support/self.ts";
-import { Caller } from "../worker/calls.ts";
-import { counter } from "../worker/process.ts";
-import type { Job } from "../worker/protocol.ts";
+import { Caller } from "../ipc/calls.ts";
+import { counter } from "../supervisor/process.ts";
+import type { Job } from "../protocol/worker.ts";
 import type { LogitsSource } from "./measure.ts";
 import type { LogitsCalls, LogitsModel } from "./protocol.ts";
 

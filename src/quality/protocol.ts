@@ -1,4 +1,4 @@
-import type { Job } from "../worker/protocol.ts";
+import type { Job } from "../protocol/worker.ts";
 import type { LogitsSource } from "./measure.ts";
 
 export interface LogitsModel extends Pick<LogitsSource, "vocabularyKey" | "start"> {

@@ -3,12 +3,12 @@ import type { NativeDevice } from "../runtime/core/core.ts";
 import { allRuntimes } from "../runtime/installed.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import { messageOf } from "../support/errors.ts";
-import { askWorker } from "../worker/process.ts";
-import type { Target } from "../worker/protocol.ts";
-import { holds, lackOfRuntime } from "./decide.ts";
-import { environmentOf } from "./environment.ts";
-import { profilesOf } from "./profiles.ts";
-import { abiObjection } from "./requirements.ts";
+import { askWorker } from "../supervisor/process.ts";
+import type { Target } from "../protocol/worker.ts";
+import { holds, lackOfRuntime } from "../placement/decide.ts";
+import { environmentOf } from "../placement/environment.ts";
+import { profilesOf } from "../placement/profiles.ts";
+import { abiObjection } from "../placement/requirements.ts";
 
 /** One value of `--device` on one runtime: its devices or, if it has none, why. */
 export interface RouteStatus {

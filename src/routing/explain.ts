@@ -1,13 +1,13 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import type { ModelFacts } from "../models/facts.ts";
 import type { MemoryPlan } from "../models/fit.ts";
-import { DeviceAbsent } from "../worker/calls.ts";
-import type { Job } from "../worker/protocol.ts";
-import { type Classification, REQUEST_CLASSES } from "./classes.ts";
-import { decide, type Option, reasonFor, type Situation } from "./decide.ts";
+import { DeviceAbsent } from "../ipc/calls.ts";
+import type { Job } from "../protocol/worker.ts";
+import { type Classification, REQUEST_CLASSES } from "../placement/classes.ts";
+import { decide, type Option, reasonFor, type Situation } from "../placement/decide.ts";
 import { memoryOf } from "./plan-memory.ts";
 import { prepareJob } from "./prepare.ts";
-import { situationOf, targetOf } from "./targets.ts";
+import { situationOf, targetOf } from "../placement/targets.ts";
 
 /** Where a model, or one class of its requests, would run. */
 export interface Explanation {

@@ -1,9 +1,9 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
-import { DeviceAbsent } from "../worker/calls.ts";
-import type { Job } from "../worker/protocol.ts";
+import { DeviceAbsent } from "../ipc/calls.ts";
+import type { Job } from "../protocol/worker.ts";
 import { prepareJob } from "./prepare.ts";
-import { situationOf, targetsOf } from "./targets.ts";
+import { situationOf, targetsOf } from "../placement/targets.ts";
 
 /** Runs `work` on the target that `serve` would use: the first whose device is there. */
 export async function onFirstPresent<T>(settings: ModelSettings, work: (job: Job) => Promise<T>): Promise<T> {

@@ -1,6 +1,6 @@
 import { DEFAULT_SAMPLING, type Generation, type Sampled } from "../inference/generation.ts";
-import type { Lack } from "../worker/protocol.ts";
-import type { Supervisor } from "../worker/supervisor.ts";
+import type { Lack } from "../protocol/worker.ts";
+import type { Supervisor } from "../supervisor/supervisor.ts";
 
 /** The two ends of the split route. */
 export interface Pair {

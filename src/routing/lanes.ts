@@ -4,13 +4,13 @@ import type { ModelFacts } from "../models/facts.ts";
 import { DoesNotFit } from "../models/fit.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import { nameOf } from "../worker/process.ts";
-import type { Target } from "../worker/protocol.ts";
-import type { Supervisor } from "../worker/supervisor.ts";
-import type { Classification } from "./classes.ts";
-import { decide, reasonFor, type Situation } from "./decide.ts";
+import { nameOf } from "../supervisor/process.ts";
+import type { Target } from "../protocol/worker.ts";
+import type { Supervisor } from "../supervisor/supervisor.ts";
+import type { Classification } from "../placement/classes.ts";
+import { decide, reasonFor, type Situation } from "../placement/decide.ts";
 import { supervise } from "./supervise.ts";
-import { sameTarget, targetOf } from "./targets.ts";
+import { sameTarget, targetOf } from "../placement/targets.ts";
 
 /** Memory may have come free after this long. */
 const RETRY_MS = 60_000;

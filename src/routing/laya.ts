@@ -6,8 +6,8 @@ import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
-import { Trial } from "../worker/trial.ts";
-import { byRules, type Classification, type Classifier } from "./classes.ts";
+import { Trial } from "../supervisor/trial.ts";
+import { byRules, type Classification, type Classifier } from "../placement/classes.ts";
 import { onFirstPresent } from "./first-present.ts";
 
 /** What the model is asked. It is short enough that no Laya model has to cut it. */

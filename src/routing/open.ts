@@ -3,13 +3,13 @@ import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
 import { log } from "../support/log.ts";
-import { decide, type Situation } from "./decide.ts";
+import { decide, type Situation } from "../placement/decide.ts";
 import { Lanes } from "./lanes.ts";
-import { parseDevice, profilesOf } from "./profiles.ts";
+import { parseDevice, profilesOf } from "../placement/profiles.ts";
 import { Router } from "./router.ts";
 import { SplitRoute } from "./split.ts";
 import { supervise } from "./supervise.ts";
-import { situationOf, targetsOf } from "./targets.ts";
+import { situationOf, targetsOf } from "../placement/targets.ts";
 
 export interface OpenOptions {
   metrics: Metrics;

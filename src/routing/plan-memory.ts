@@ -1,7 +1,7 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import type { MemoryPlan } from "../models/fit.ts";
-import { askWorker } from "../worker/process.ts";
-import type { Job } from "../worker/protocol.ts";
+import { askWorker } from "../supervisor/process.ts";
+import type { Job } from "../protocol/worker.ts";
 import { onFirstPresent } from "./first-present.ts";
 
 /** The context that `openModel` would choose and the memory that it would take, without loading. Throws `DoesNotFit`. */

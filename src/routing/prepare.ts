@@ -1,11 +1,11 @@
 import type { MemoryPlan } from "../models/fit.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
-import { DeviceAbsent } from "../worker/calls.ts";
-import { requireNodes } from "../worker/nodes.ts";
-import { askWorker, UnknownArchitecture } from "../worker/process.ts";
-import type { Job } from "../worker/protocol.ts";
-import { settingsOn } from "./requirements.ts";
-import { chooseTargets, routedModel } from "./targets.ts";
+import { DeviceAbsent } from "../ipc/calls.ts";
+import { requireNodes } from "../supervisor/nodes.ts";
+import { askWorker, UnknownArchitecture } from "../supervisor/process.ts";
+import type { Job } from "../protocol/worker.ts";
+import { settingsOn } from "../placement/requirements.ts";
+import { chooseTargets, routedModel } from "../placement/targets.ts";
 
 /**
  * Fits a job to its target. Throws `DeviceAbsent` if an added runtime would run a rotated file unrotated. On the

@@ -12,12 +12,12 @@ import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
 import { cachePath } from "../support/paths.ts";
-import { DeviceAbsent } from "../worker/calls.ts";
-import { nameOf } from "../worker/process.ts";
-import type { Job, Target } from "../worker/protocol.ts";
-import { Trial } from "../worker/trial.ts";
-import { settingsOn } from "./requirements.ts";
-import { situationOf, targetsOf } from "./targets.ts";
+import { DeviceAbsent } from "../ipc/calls.ts";
+import { nameOf } from "../supervisor/process.ts";
+import type { Job, Target } from "../protocol/worker.ts";
+import { Trial } from "../supervisor/trial.ts";
+import { settingsOn } from "../placement/requirements.ts";
+import { situationOf, targetsOf } from "../placement/targets.ts";
 
 const FORMAT = 1;
 

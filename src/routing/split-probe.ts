@@ -1,4 +1,4 @@
-import { nameOf } from "../worker/process.ts";
+import { nameOf } from "../supervisor/process.ts";
 import { handOver, nextToken, type Pair } from "./hand-over.ts";
 
 /** The prompt cache's blocks are this long, and less cannot be handed over. */

@@ -3,9 +3,9 @@ import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { log } from "../support/log.ts";
 import { formatBytes } from "../support/units.ts";
-import { Launcher } from "../worker/launcher.ts";
-import type { Job, Loaded, Target } from "../worker/protocol.ts";
-import { Supervisor } from "../worker/supervisor.ts";
+import { Launcher } from "../supervisor/launcher.ts";
+import type { Job, Loaded, Target } from "../protocol/worker.ts";
+import { Supervisor } from "../supervisor/supervisor.ts";
 import { prepareJob } from "./prepare.ts";
 
 /** Loads a model on the first of `targets` that is there, and keeps it loaded. */

@@ -1,41 +1,57 @@
-import { loadFailure, WorkerProcess } from "./process.ts";
-import type { Job, TrialChunk, TrialFacts } from "./protocol.ts";
+import { Context } from "../runtime/core/context.ts";
+import { Model } from "../runtime/core/model.ts";
+import { Outputs } from "../runtime/outputs/outputs.ts";
+import { UserError } from "../support/errors.ts";
+import { ladderOf } from "../warmup/shapes.ts";
+import type { Handlers } from "../ipc/calls.ts";
+import type { Calls, TrialChunk } from "../protocol/worker.ts";
+import { openDevices } from "./devices.ts";
+import { estimate } from "./estimate.ts";
+import { modelOptions, sequencesPerBatch } from "./sizing.ts";
 
-/** A worker that computes the batches it is given and returns their whole outputs. It is not replaced if it fails. */
-export class Trial implements AsyncDisposable {
-  private constructor(
-    private readonly worker: WorkerProcess,
-    readonly facts: TrialFacts,
-    private readonly watchdogSeconds: number,
-  ) {}
+type TrialCalls = Pick<Calls, "openTrial" | "trialTokens" | "trialBatch">;
 
-  /** `rows` is the most outputs that one batch will ask for. */
-  static async open(job: Job, rows: number): Promise<Trial> {
-    const worker = new WorkerProcess(job.target);
-    try {
-      return new Trial(worker, await worker.main.call("openTrial", { ...job, rows }), job.settings.watchdogSeconds);
-    } catch (error) {
-      await worker.kill();
-      throw loadFailure(error, job.target, `loading ${job.model.path}`);
-    }
-  }
+/** The worker's side of a `Trial`. */
+export function trialHandlers(): Handlers<TrialCalls> {
+  let open: { context: Context; outputs: Outputs } | undefined;
+  const opened = () => {
+    if (!open) throw new Error("no model is open for trial");
+    return open;
+  };
+  return {
+    async openTrial({ rows, ...job }) {
+      const { profile } = job.target;
+      const generates = job.settings.task === "generate";
+      const devices = openDevices(job.target, job.settings.rpc);
+      const { options, companions } = await estimate(job, devices);
+      const model = Model.load(devices.core, modelOptions(job, devices, companions));
+      const outputs = Math.min(options.batchSize, Math.max(rows, options.slots));
+      const context = new Context(model, generates ? { ...options, outputs } : { ...options, slots: 1 });
+      if (generates && !(context.facts.remembers && model.facts.autoregressive)) {
+        throw new UserError(`${job.model.path} does not predict the next token: give a model that generates`);
+      }
+      open = { context, outputs: new Outputs(context, generates ? "logits" : "embeddings") };
+      const { batchSize } = context.facts;
+      return {
+        device: devices.main.name,
+        description: devices.main.description.trim(),
+        batchSize,
+        sequencesPerBatch: sequencesPerBatch(profile),
+        ladder: profile.shapes?.kind === "exact" ? ladderOf(profile.shapes, batchSize) : undefined,
+        start: model.frame().before,
+      };
+    },
+    trialTokens: ({ text, special }) => opened().context.model.tokenize(text, special),
+    trialBatch: (chunks) => compute(opened(), chunks),
+  };
+}
 
-  tokenize(text: string, special = false): Promise<number[]> {
-    return this.worker.main.call("trialTokens", { text, special });
-  }
-
-  /** Computes one batch, within `--watchdog`, and returns each chunk's rows. */
-  async compute(chunks: TrialChunk[]): Promise<Float32Array[]> {
-    const seconds = this.watchdogSeconds;
-    const timer = setTimeout(() => this.worker.kill(`it made no progress for ${seconds} s`), 1000 * seconds);
-    try {
-      return await this.worker.main.call("trialBatch", chunks);
-    } finally {
-      clearTimeout(timer);
-    }
-  }
-
-  async [Symbol.asyncDispose](): Promise<void> {
-    await this.worker.kill();
-  }
+function compute({ context, outputs }: { context: Context; outputs: Outputs }, chunks: TrialChunk[]): Float32Array[] {
+  for (const { slot, position } of chunks) if (position === 0 && context.facts.remembers) context.trim(slot, 0);
+  context.rehearse(chunks);
+  let end = 0;
+  return chunks.map(({ tokens, rows }) => {
+    end += tokens.length;
+    return outputs.rows(end - rows, rows);
+  });
 }

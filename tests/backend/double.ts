@@ -12,7 +12,7 @@ import { describeRuntime } from "../../src/runtime/describe.ts";
 import { readRuntime } from "../../src/runtime/manifest.ts";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
-import { Trial } from "../../src/worker/trial.ts";
+import { Trial } from "../../src/supervisor/trial.ts";
 import { runEngine, scratchFolder, startServer, TEST_CACHE } from "../support/engine.ts";
 
 const SOURCE = join(import.meta.dir, "double.cpp");

@@ -1,7 +1,7 @@
 import { expect } from "bun:test";
 import type { Server } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
-import { tokensOf } from "../worker/requests.ts";
+import { tokensOf } from "../support/requests.ts";
 
 export const PROMPT_TOKENS = 1100;
 

@@ -5,7 +5,7 @@ import { storedFiles } from "../../src/cache/folder.ts";
 import { RamTier } from "../../src/cache/ram.ts";
 import { PromptStore } from "../../src/cache/store.ts";
 import { scratchFolder } from "../support/engine.ts";
-import { tokensOf } from "../worker/requests.ts";
+import { tokensOf } from "../support/requests.ts";
 
 const BLOCK_BYTES = 200_000;
 const LENGTH = 4 * 128;

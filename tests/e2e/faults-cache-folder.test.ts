@@ -5,7 +5,7 @@ import { begin, resume } from "../cache/conversation.ts";
 import { cacheFolder } from "../cache/folder.ts";
 import { runEngine, scratchFolder, startServer, until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { signalWorker, untilHealth } from "../worker/processes.ts";
+import { signalWorker, untilHealth } from "../support/processes.ts";
 
 const dense = await syntheticModel("dense");
 

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { machineWith, type Variables } from "../backend/double.ts";
 import { type Server, scratchFolder, until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { childOf, healthOf, isRunning } from "../worker/processes.ts";
-import { POISON, poisoned, seeded, stream, tokensOf } from "../worker/requests.ts";
+import { childOf, healthOf, isRunning } from "../support/processes.ts";
+import { POISON, poisoned, seeded, stream, tokensOf } from "../support/requests.ts";
 
 const dense = await syntheticModel("dense");
 

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ENGINE, freePort, scratchFolder, startServer, TEST_CACHE, until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { signalWorker } from "../worker/processes.ts";
+import { signalWorker } from "../support/processes.ts";
 
 const FLAGS = ["-m", await syntheticModel("dense"), "-c", "512"];
 

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { childOf, childrenOf, healthOf, isRunning, signalWorker, untilHealth } from "../worker/processes.ts";
-import { POISON, poisoned, seeded, stream, tokensOf } from "../worker/requests.ts";
+import { childOf, childrenOf, healthOf, isRunning, signalWorker, untilHealth } from "../support/processes.ts";
+import { POISON, poisoned, seeded, stream, tokensOf } from "../support/requests.ts";
 
 const dense = await syntheticModel("dense");
 const CPU = ["--device", "cpu", "-c", "8192"];

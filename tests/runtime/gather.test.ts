@@ -1,12 +1,12 @@
 import { expect, test } from "bun:test";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { agreement } from "../../src/devices/check/agreement.ts";
-import { COMPARED_TOKENS, predict } from "../../src/devices/check/predictions.ts";
+import { agreement } from "../../src/qualify/check/agreement.ts";
+import { COMPARED_TOKENS, predict } from "../../src/qualify/check/predictions.ts";
 import { trialOn } from "../backend/double.ts";
 import { scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { tokensOf } from "../worker/requests.ts";
+import { tokensOf } from "../support/requests.ts";
 
 const prompt = (length: number) => tokensOf(length, length);
 

@@ -5,7 +5,7 @@ import { log } from "../../support/log.ts";
 import { cachePath } from "../../support/paths.ts";
 import { selfCommand } from "../../support/self.ts";
 import { formatBytes } from "../../support/units.ts";
-import { threadCount } from "../../worker/child/sizing.ts";
+import { threadCount } from "../../worker/sizing.ts";
 import { type Address, availableAddress, exposureOf } from "./address.ts";
 import type { NodeJob } from "./child.ts";
 import { chooseOffer } from "./offer.ts";

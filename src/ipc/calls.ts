@@ -1,0 +1,98 @@
+import { DoesNotFit } from "../models/fit.ts";
+import { messageOf, RequestError, UserError } from "../support/errors.ts";
+import type { Answer, Call, Fault } from "../protocol/worker.ts";
+
+/** A target's device is not on this machine. The message says why. */
+export class DeviceAbsent extends UserError {}
+
+/** The worker ended before it answered. */
+export class WorkerLost extends Error {}
+
+type Methods<T> = { [Name in keyof T]: (argument: never) => unknown };
+
+/** The answering side of `T`. A handler also gets the call's id, by which it may be cancelled. */
+export type Handlers<T extends Methods<T>> = {
+  [Name in keyof T]: (
+    argument: Parameters<T[Name]>[0],
+    id: number,
+  ) => ReturnType<T[Name]> | Promise<ReturnType<T[Name]>>;
+};
+
+/** The asking side of `T`, over any channel. */
+export class Caller<T extends Methods<T>> {
+  onAnswer = () => {};
+  private readonly pending = new Map<number, PromiseWithResolvers<unknown>>();
+  private closed?: Error;
+
+  constructor(
+    private readonly send: (call: Call) => void,
+    private readonly nextId: () => number,
+  ) {}
+
+  /** Whether a call is waiting for its answer. */
+  get busy(): boolean {
+    return this.pending.size > 0;
+  }
+
+  call<Name extends keyof T & string>(method: Name, argument: Parameters<T[Name]>[0], id = this.nextId()) {
+    const answer = Promise.withResolvers<unknown>();
+    if (this.closed) answer.reject(this.closed);
+    else {
+      this.pending.set(id, answer);
+      this.send({ type: "call", id, method, argument });
+    }
+    // Types end at the process boundary.
+    return answer.promise as Promise<ReturnType<T[Name]>>;
+  }
+
+  receive({ id, value, fault }: Answer): void {
+    const answer = this.pending.get(id);
+    this.pending.delete(id);
+    this.onAnswer();
+    if (fault) answer?.reject(errorOf(fault));
+    else answer?.resolve(value);
+  }
+
+  /** Fails every call, those to come included. */
+  close(error: Error): void {
+    this.closed = error;
+    for (const { reject } of this.pending.values()) reject(error);
+    this.pending.clear();
+  }
+}
+
+export async function answer<T extends Methods<T>>(
+  handlers: Handlers<T>,
+  { id, method, argument }: Call,
+): Promise<Answer> {
+  try {
+    const handler = handlers[method as keyof T] as (argument: unknown, id: number) => unknown;
+    return { type: "answer", id, value: await handler(argument, id) };
+  } catch (error) {
+    return { type: "answer", id, fault: faultOf(error) };
+  }
+}
+
+export function faultOf(error: unknown): Fault {
+  const message = messageOf(error);
+  if (error instanceof RequestError) return { kind: "request", message, failure: error.failure, field: error.field };
+  if (error instanceof DeviceAbsent) return { kind: "absent", message };
+  if (error instanceof DoesNotFit) return { kind: "unfit", message, hopeless: error.hopeless };
+  if (error instanceof UserError) return { kind: "user", message, exitCode: error.exitCode };
+  return { kind: "other", message };
+}
+
+export function errorOf(fault: Fault): Error {
+  switch (fault.kind) {
+    case "request":
+      return new RequestError(fault.failure, fault.message, fault.field);
+    case "absent":
+      return new DeviceAbsent(fault.message);
+    case "unfit":
+      return new DoesNotFit(fault.message, fault.hopeless);
+    case "user":
+      return new UserError(fault.message, fault.exitCode);
+    case "other":
+      return new UserError(fault.message);
+  }
+}

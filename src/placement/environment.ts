@@ -1,0 +1,40 @@
+import type { DeviceProfile } from "../inference/profile.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
+import type { Runtime } from "../runtime/manifest.ts";
+import { driverCacheEnvironment } from "../warmup/driver-cache.ts";
+import type { Target } from "../protocol/worker.ts";
+import { PROFILES } from "./profiles.ts";
+
+/** A worker's variables, over those of this process. `rotated` says that its model has the Hadamard stamp. */
+export function environmentOf(profile: DeviceProfile, runtime: Runtime, rotated: boolean): Target["environment"] {
+  const located = Object.entries(profile.locations ?? {}).map(([name, patterns]) => [name, firstMatch(patterns)]);
+  const defaults = [...Object.entries(profile.environment), ...located];
+  // Left in the user's shell, these would turn any other Q4_0 model into garbage.
+  const rotating = PROFILES.flatMap((each) => Object.keys(each.rotated?.environment ?? {}));
+  return {
+    ...Object.fromEntries(defaults.filter(([name = "", value]) => value && !(name in process.env))),
+    ...Object.fromEntries(rotating.filter((name) => name in process.env).map((name) => [name, undefined])),
+    ...(rotated && profile.rotated?.environment),
+    ...driverCacheEnvironment(profile),
+    ...libraryPathOf(runtime),
+  };
+}
+
+// An added runtime's libraries may still name the folder that they were built in.
+function libraryPathOf({ folder, manifest }: Runtime): Record<string, string> {
+  if (manifest.name === BUILT_IN) return {};
+  const folders = [folder, ...(manifest.libraryPath ?? []), process.env.LD_LIBRARY_PATH];
+  return { LD_LIBRARY_PATH: folders.filter(Boolean).join(":") };
+}
+
+function firstMatch(patterns: string[]): string | undefined {
+  for (const pattern of patterns) {
+    try {
+      const [match] = new Bun.Glob(pattern).scanSync({ followSymlinks: true, onlyFiles: false });
+      if (match) return match;
+    } catch {
+      // The pattern's folder is not there.
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,125 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
+import { messageOf, UserError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import { DeviceAbsent } from "../ipc/calls.ts";
+import { requireNodes } from "./nodes.ts";
+import { counter, loadFailure, nameOf, WorkerProcess } from "./process.ts";
+import type { Job, Loaded, Target } from "../protocol/worker.ts";
+
+/** A worker with its model loaded. */
+export interface Launched {
+  process: WorkerProcess;
+  target: Target;
+  loaded: Loaded;
+}
+
+/** A device that has had this many faults within the period, with no request to blame, is given up. */
+const FLAKY = { faults: 5, periodMs: 600_000 };
+
+/** A reload may take this long, plus some multiple of the first load, before it counts as hung. */
+const RELOAD = { baseMs: 30_000, factor: 4 };
+
+/** A device that has just failed may be resetting, so a failed reload is tried once more after this long. */
+const SECOND_TRY_MS = 1000;
+
+/** Starts workers for one model, on the first of its targets that works. */
+export class Launcher {
+  readonly nextId = counter();
+  /** The targets that have been given up. */
+  readonly passedOver: Target[] = [];
+  private faultTimes: number[] = [];
+  private firstLoadMs = 0;
+
+  /** `prepare` fits the job to its target, and throws `DeviceAbsent` if that must not run it. */
+  constructor(
+    private job: Omit<Job, "target">,
+    private targets: Target[],
+    private readonly prepare: (job: Job) => Promise<Job> = async (job) => job,
+  ) {}
+
+  get warm(): Job["settings"]["warm"] {
+    return this.job.settings.warm;
+  }
+
+  /** Has later workers compile only what requests meet. */
+  stopWarming(): void {
+    this.job = { ...this.job, settings: { ...this.job.settings, warm: "off" } };
+  }
+
+  /** Passes over a device that is absent. Any other failure is the user's to hear. */
+  async start(signal?: AbortSignal): Promise<Launched> {
+    const began = performance.now();
+    const launched = await this.firstThatWorks(
+      () => this.launch(false, signal),
+      (error) => error instanceof DeviceAbsent,
+    );
+    this.firstLoadMs = performance.now() - began;
+    // Requests were accepted for this context, so a replacement must not choose another.
+    this.job = { ...this.job, settings: { ...this.job.settings, contextSize: launched.loaded.memory.contextSize } };
+    return launched;
+  }
+
+  /** Replaces a worker, passing over a device that fails to load or to compute. */
+  async restart(signal: AbortSignal, blamesDevice: boolean): Promise<Launched> {
+    // A lost node is no reason to give up this machine's device.
+    await requireNodes(this.job.settings.rpc);
+    const now = performance.now();
+    if (blamesDevice) this.faultTimes = [...this.faultTimes.filter((time) => now - time < FLAKY.periodMs), now];
+    if (this.faultTimes.length >= FLAKY.faults && this.targets.length > 1) this.passOver("it keeps failing");
+    return this.firstThatWorks(
+      () =>
+        this.reload(signal).catch(() => sleep(SECOND_TRY_MS, undefined, { signal }).then(() => this.reload(signal))),
+      () => !signal.aborted,
+    );
+  }
+
+  private async reload(signal: AbortSignal): Promise<Launched> {
+    // The cache folder may have been emptied since the first load.
+    if (this.targets[0]?.runtime.manifest.name === BUILT_IN) await embeddedRuntime();
+    const limit = RELOAD.baseMs + RELOAD.factor * this.firstLoadMs + 1000 * this.job.settings.watchdogSeconds;
+    return this.launch(true, AbortSignal.any([signal, AbortSignal.timeout(Math.ceil(limit))]));
+  }
+
+  private async firstThatWorks(
+    attempt: () => Promise<Launched>,
+    mayPassOver: (error: unknown) => boolean,
+  ): Promise<Launched> {
+    for (;;) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (this.targets.length === 1 || !mayPassOver(error)) throw error;
+        this.passOver(messageOf(error));
+      }
+    }
+  }
+
+  private passOver(why: string): void {
+    const [given, next, ...rest] = this.targets;
+    if (!given || !next) return;
+    log.info(`using ${nameOf(next)} instead of ${nameOf(given)}: ${why}`);
+    this.passedOver.push(given);
+    this.targets = [{ ...next, reason: `${nameOf(this.passedOver[0] ?? given)} is unavailable` }, ...rest];
+    this.faultTimes = [];
+  }
+
+  private async launch(selfTest: boolean, signal?: AbortSignal): Promise<Launched> {
+    const [target] = this.targets;
+    if (!target) throw new UserError("no device can run this model");
+    const job = await this.prepare({ ...this.job, target });
+    signal?.throwIfAborted();
+    const process = new WorkerProcess(target, this.nextId);
+    const abandon = () => process.kill("it did not finish loading");
+    signal?.addEventListener("abort", abandon);
+    try {
+      const loaded = await process.main.call("load", { ...job, selfTest });
+      return { process, target, loaded: { ...loaded, memory: job.memory ?? loaded.memory } };
+    } catch (error) {
+      await process.kill();
+      throw loadFailure(error, target, `loading ${job.model.path}`);
+    } finally {
+      signal?.removeEventListener("abort", abandon);
+    }
+  }
+}

@@ -1,0 +1,108 @@
+import type { Metrics } from "../inference/metrics.ts";
+import { RequestError } from "../support/errors.ts";
+import { contentKey } from "../support/hash.ts";
+import { Blame } from "./blame.ts";
+import { errorOf } from "../ipc/calls.ts";
+import type { Flight } from "./flight.ts";
+import type { Ending, WorkerEvent, WorkerProcess } from "./process.ts";
+import type { StepReport } from "../protocol/worker.ts";
+
+/** How many prompts that ended workers are remembered, since clients send a failed request again. */
+const POISONS_KEPT = 32;
+
+/** The generations in flight, and which of them the present worker has been given. */
+export class Roster {
+  private readonly flights = new Map<number, Flight>();
+  /** In the order in which they were submitted. */
+  private readonly submitted = new Set<number>();
+  private readonly blame = new Blame();
+  /** Those that met a NaN, which may have come from a cached prompt. */
+  private readonly distrustCache = new WeakSet<Flight>();
+  private poisons: string[] = [];
+  private worker?: Pick<WorkerProcess, "send">;
+
+  constructor(
+    private readonly parallel: number,
+    private readonly metrics: Metrics,
+  ) {}
+
+  get size(): number {
+    return this.flights.size;
+  }
+
+  add(flight: Flight): void {
+    this.flights.set(flight.id, flight);
+    this.submit(flight);
+  }
+
+  remove(id: number): void {
+    this.flights.delete(id);
+    if (this.submitted.delete(id)) this.worker?.send({ type: "cancel", id });
+    if (this.blame.forget(id)) this.submitHeld();
+  }
+
+  /** Has a new worker take up every generation where it stands. */
+  attach(worker: Pick<WorkerProcess, "send">): void {
+    this.worker = worker;
+    this.submitHeld();
+  }
+
+  /** Notes the end of the worker, and returns whether a request is known to be the cause. One that is fails. */
+  detach({ cause, culprits = [] }: Ending): boolean {
+    // The worker runs requests in order, so only the first few can have been in the step that ended it. `culprits`
+    // would be too few: a NaN spreads through the pool, and shows in whoever samples first.
+    const running = [...this.submitted].slice(0, this.parallel).flatMap((id) => this.flights.get(id) ?? []);
+    this.worker = undefined;
+    this.submitted.clear();
+    for (const flight of running) if (culprits.includes(flight.id)) this.distrustCache.add(flight);
+
+    const convicted = this.blame.strike(running.map(({ id }) => id));
+    const guilty = running.find(({ id }) => id === convicted);
+    if (guilty) {
+      this.poisons = [...this.poisons, promptKey(guilty)].slice(-POISONS_KEPT);
+      guilty.finish(new RequestError("internal", `this request ended the worker twice: ${cause}`));
+    }
+    return running.some((flight) => this.poisons.includes(promptKey(flight)));
+  }
+
+  failAll(error: RequestError): void {
+    for (const flight of [...this.flights.values()]) flight.finish(error);
+  }
+
+  receive(event: WorkerEvent): void {
+    if (event.type === "refused") this.flights.get(event.id)?.finish(errorOf(event.fault));
+    else if (event.type === "step") this.deliver(event);
+  }
+
+  private deliver({ admitted, outputs, milliseconds }: StepReport): void {
+    const now = performance.now();
+    for (const id of admitted) this.flights.get(id)?.start(now - milliseconds);
+    let generated = 0;
+    for (const output of outputs) {
+      generated += output.tokens.length;
+      if (output.finished) this.submitted.delete(output.id);
+      this.flights.get(output.id)?.receive(output, now);
+      if (this.blame.credit(output.id, output.tokens.length)) this.submitHeld();
+    }
+    this.metrics.generatedTokens.inc(generated);
+  }
+
+  private submitHeld(): void {
+    for (const flight of this.flights.values()) if (!this.submitted.has(flight.id)) this.submit(flight);
+  }
+
+  /** While there is a suspect, nothing else starts. */
+  private submit(flight: Flight): void {
+    const { id, generated } = flight;
+    if (!this.worker || id !== (this.blame.suspect ?? id)) return;
+    const generation = this.distrustCache.has(flight)
+      ? { ...flight.generation, cachePrompt: false }
+      : flight.generation;
+    this.submitted.add(id);
+    this.worker.send({ type: "submit", id, generation, generated });
+  }
+}
+
+function promptKey({ generation }: Flight): string {
+  return contentKey(generation.prompt.tokens.join());
+}

@@ -1,0 +1,33 @@
+import type { Metrics } from "../inference/metrics.ts";
+import type { StepReport } from "../protocol/worker.ts";
+
+/** One worker's share of the server's metrics. The gauges are sums over all workers, so each adds its changes. */
+export class StepMetrics {
+  private share = { running: 0, queued: 0, usedCells: 0, totalCells: 0 };
+
+  constructor(private readonly metrics: Metrics) {}
+
+  record({ load, milliseconds, preempted, restoredTokens, coldShape }: StepReport, totalCells: number): void {
+    const { metrics } = this;
+    if (milliseconds > 0) {
+      metrics.steps.inc();
+      metrics.stepSeconds.observe(milliseconds / 1000);
+    }
+    if (coldShape) metrics.coldShapes.inc();
+    if (preempted > 0) metrics.preemptions.inc(preempted);
+    if (restoredTokens > 0) metrics.restoredTokens.inc(restoredTokens);
+    this.setShare({ running: load.running, queued: load.waiting, usedCells: load.usedCells, totalCells });
+  }
+
+  /** For a worker that has just started or, with no cells, ended. */
+  reset(totalCells: number): void {
+    this.setShare({ running: 0, queued: 0, usedCells: 0, totalCells });
+  }
+
+  private setShare(share: typeof this.share): void {
+    for (const gauge of ["running", "queued", "usedCells", "totalCells"] as const) {
+      if (share[gauge] !== this.share[gauge]) this.metrics[gauge].inc(share[gauge] - this.share[gauge]);
+    }
+    this.share = share;
+  }
+}

@@ -1,0 +1,245 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Generation, Prompt, PromptPart, Route, Run } from "../inference/generation.ts";
+import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
+import type { Metrics } from "../inference/metrics.ts";
+import type { ModelSettings } from "../inference/settings.ts";
+import { Vocabulary } from "../inference/vocabulary.ts";
+import { messageOf, RequestError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import type { WarmProgress } from "../warmup/warmer.ts";
+import { Flight } from "./flight.ts";
+import type { Launched, Launcher } from "./launcher.ts";
+import type { Ending, WorkerProcess } from "./process.ts";
+import type { Calls, Target } from "../protocol/worker.ts";
+import { Questions } from "./questions.ts";
+import { Roster } from "./roster.ts";
+import { StepMetrics } from "./step-metrics.ts";
+import { requireEmbeddable, settle } from "./validate.ts";
+import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
+
+/** What `stop` gives the worker to save its prompt cache, and how long it waits for that. */
+const FLUSH = { budgetMs: 2000, limitMs: 2800 };
+
+const RETRY = { firstMs: 500, longestMs: 10_000 };
+
+/** Warm-up is given up at this many faults before its end, since each new worker would meet the same shape. */
+const WARM_UP_FAULTS = 2;
+
+/** A model in a worker process. When the worker fails, another takes its place and its requests. */
+export class Supervisor implements Inference {
+  readonly vocabulary: Vocabulary;
+  private state: Health = { status: "ok" };
+  /** Settles when the present attempt to replace the worker does. */
+  private replaced: Promise<unknown> = Promise.resolve();
+  private embeddings = 0;
+  private warmShare = 1;
+  private warmUpFaults = 0;
+  private readonly roster: Roster;
+  private readonly stepMetrics: StepMetrics;
+  private readonly questions = new Questions(() => this.readyWorker());
+  /** One for each of the worker's threads, since either can hang while the other works. */
+  private readonly watchdogs: { steps: Watchdog; tokenizer: Watchdog };
+  private readonly stopped = new AbortController();
+
+  constructor(
+    private readonly launcher: Launcher,
+    private worker: Launched,
+    private readonly settings: ModelSettings,
+    private readonly metrics: Metrics,
+  ) {
+    this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
+    this.roster = new Roster(settings.parallel, metrics);
+    this.stepMetrics = new StepMetrics(metrics);
+    this.watchdogs = {
+      steps: this.watch(({ main }) => this.roster.size > 0 || main.busy || this.health().status === "warming"),
+      tokenizer: this.watch(({ tokenizer }) => tokenizer.busy),
+    };
+    this.adopt(worker);
+  }
+
+  get facts(): LoadedFacts {
+    return this.worker.loaded.facts;
+  }
+
+  get target(): Target {
+    return this.worker.target;
+  }
+
+  /** The targets that this model's workers have given up. */
+  get passedOver(): readonly Target[] {
+    return this.launcher.passedOver;
+  }
+
+  /** The cells of the pool. */
+  get contextSize(): number {
+    return this.worker.loaded.memory.contextSize;
+  }
+
+  health(): Health {
+    if (this.state.status !== "ok" || this.launcher.warm !== "block" || this.warmShare === 1) return this.state;
+    return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
+  }
+
+  tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
+    return this.questions.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
+  }
+
+  async generate(request: Generation, signal: AbortSignal, why?: Omit<Route, "device">): Promise<Run> {
+    const generation = settle(request, this.facts, this.vocabulary);
+    const { grammar } = generation;
+    if (grammar) await this.questions.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
+    this.requireRoomInQueue();
+    signal.throwIfAborted();
+
+    const id = this.launcher.nextId();
+    const route = { device: this.facts.device, reason: this.target.reason, ...why };
+    const cancel = () => flight.finish(new RequestError("unavailable", "the request was cancelled"));
+    const flight = new Flight(id, generation, route, this.metrics, () => {
+      signal.removeEventListener("abort", cancel);
+      this.roster.remove(id);
+    });
+    signal.addEventListener("abort", cancel);
+    if (generation.maxTokens > 0) this.roster.add(flight);
+    else flight.finish();
+    return flight;
+  }
+
+  async embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]> {
+    requireEmbeddable(inputs, this.facts, this.vocabulary);
+    this.requireRoomInQueue();
+    signal.throwIfAborted();
+    const id = this.launcher.nextId();
+    const cancel = () => this.worker.process.send({ type: "cancel", id });
+    signal.addEventListener("abort", cancel);
+    this.embeddings++;
+    try {
+      return await this.questions.ask(async (worker) => {
+        signal.throwIfAborted();
+        return worker.main.call("embed", inputs, id);
+      });
+    } finally {
+      this.embeddings--;
+      signal.removeEventListener("abort", cancel);
+    }
+  }
+
+  slots(): Promise<SlotStatus[]> {
+    return this.questions.ask((worker) => worker.main.call("slots", undefined));
+  }
+
+  eraseCache(): Promise<number> {
+    return this.questions.ask((worker) => worker.main.call("eraseCache", undefined));
+  }
+
+  /** A step of handing a prompt's state over. */
+  call<Name extends "lack" | "giveBlock" | "takeBlock">(method: Name, argument: Parameters<Calls[Name]>[0]) {
+    return this.questions.ask((worker) => worker.main.call(method, argument));
+  }
+
+  async stop(): Promise<void> {
+    const { process } = this.worker;
+    this.state = { status: "stopping", detail: "the model is being unloaded" };
+    this.stopped.abort();
+    for (const watchdog of Object.values(this.watchdogs)) watchdog.stop();
+    this.roster.failAll(new RequestError("unavailable", "the server is stopping"));
+    const flushed = process.main.call("flush", FLUSH.budgetMs).catch(() => {});
+    await Promise.race([flushed, sleep(FLUSH.limitMs, undefined, { ref: false })]);
+    await Promise.all([process.kill(), this.replaced]);
+  }
+
+  private adopt(worker: Launched): void {
+    const { contextSize } = worker.loaded.memory;
+    this.worker = worker;
+    this.state = { status: "ok" };
+    this.stepMetrics.reset(contextSize);
+    this.recordWarmth(worker.loaded.warmth);
+    worker.process.onEvent = (event) => {
+      this.roster.receive(event);
+      if (event.type === "warm") this.recordWarmth(event.progress);
+      if (event.type !== "step") return;
+      this.watchdogs.steps.progress(event.milliseconds);
+      this.stepMetrics.record(event, contextSize);
+    };
+    worker.process.main.onAnswer = () => this.watchdogs.steps.progress();
+    worker.process.tokenizer.onAnswer = () => this.watchdogs.tokenizer.progress();
+    void worker.process.ended.then((ending) => this.recover(ending));
+    // Calls that the fault caught go first, so that one which ends this worker too harms no generation.
+    void this.questions.settled().then(() => {
+      if (this.worker === worker && this.state.status === "ok") this.roster.attach(worker.process);
+    });
+  }
+
+  private watch(busy: (worker: WorkerProcess) => boolean): Watchdog {
+    return new Watchdog(this.settings.watchdogSeconds, {
+      busy: () => this.state.status === "ok" && busy(this.worker.process),
+      allowance: () => (this.worker.target.profile.shapes ? COMPILE_ALLOWANCE : 1),
+      onStall: (seconds) => {
+        const cause = `it made no progress for ${seconds} s`;
+        // A process that hangs inside a driver may take long to end, or never end.
+        this.state = { status: "recovering", detail: `the worker is being replaced: ${cause}` };
+        this.replaced = this.worker.process.kill(cause);
+      },
+    });
+  }
+
+  private recordWarmth({ shapes, skipped, compiled }: WarmProgress): void {
+    this.warmShare = shapes === 0 ? 1 : (skipped + compiled) / shapes;
+    this.metrics.warmProgress.set(this.warmShare);
+    this.watchdogs.steps.progress();
+  }
+
+  private async recover(ending: Ending): Promise<void> {
+    const { signal } = this.stopped;
+    this.stepMetrics.reset(0);
+    if (signal.aborted) return;
+    log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
+    this.metrics.workerRestarts.inc();
+    this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
+    if (this.warmShare < 1 && this.launcher.warm !== "off" && ++this.warmUpFaults === WARM_UP_FAULTS) {
+      log.warn("the worker keeps ending before it is warm: going on as with --warm off");
+      this.launcher.stopWarming();
+    }
+    let blamesDevice = !this.roster.detach(ending) && !this.questions.retrying;
+    for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
+      const attempt = this.replace(blamesDevice);
+      this.replaced = attempt;
+      if (await attempt) return;
+      blamesDevice = false;
+      await sleep(delay, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  private async replace(blamesDevice: boolean): Promise<boolean> {
+    try {
+      this.adopt(await this.launcher.restart(this.stopped.signal, blamesDevice));
+      log.info(`the model is loaded again on ${this.facts.device}`);
+      return true;
+    } catch (error) {
+      if (this.stopped.signal.aborted) return false;
+      const detail = `the model cannot be loaded again: ${messageOf(error)}`;
+      if (this.state.status !== "failed") log.error(`${detail}; still trying`);
+      this.state = { status: "failed", detail };
+      this.roster.failAll(new RequestError("unavailable", detail));
+      return false;
+    }
+  }
+
+  private async readyWorker(): Promise<WorkerProcess> {
+    while (this.state.status === "recovering") await this.replaced;
+    this.requireAvailable();
+    return this.worker.process;
+  }
+
+  private requireAvailable(): void {
+    const { state } = this;
+    if (state.status === "failed" || state.status === "stopping") throw new RequestError("unavailable", state.detail);
+  }
+
+  private requireRoomInQueue(): void {
+    const { parallel, maxQueue } = this.settings;
+    this.requireAvailable();
+    if (this.roster.size + this.embeddings < parallel + maxQueue) return;
+    this.metrics.rejections.inc();
+    throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
+  }
+}

@@ -1,0 +1,41 @@
+import { loadFailure, WorkerProcess } from "./process.ts";
+import type { Job, TrialChunk, TrialFacts } from "../protocol/worker.ts";
+
+/** A worker that computes the batches it is given and returns their whole outputs. It is not replaced if it fails. */
+export class Trial implements AsyncDisposable {
+  private constructor(
+    private readonly worker: WorkerProcess,
+    readonly facts: TrialFacts,
+    private readonly watchdogSeconds: number,
+  ) {}
+
+  /** `rows` is the most outputs that one batch will ask for. */
+  static async open(job: Job, rows: number): Promise<Trial> {
+    const worker = new WorkerProcess(job.target);
+    try {
+      return new Trial(worker, await worker.main.call("openTrial", { ...job, rows }), job.settings.watchdogSeconds);
+    } catch (error) {
+      await worker.kill();
+      throw loadFailure(error, job.target, `loading ${job.model.path}`);
+    }
+  }
+
+  tokenize(text: string, special = false): Promise<number[]> {
+    return this.worker.main.call("trialTokens", { text, special });
+  }
+
+  /** Computes one batch, within `--watchdog`, and returns each chunk's rows. */
+  async compute(chunks: TrialChunk[]): Promise<Float32Array[]> {
+    const seconds = this.watchdogSeconds;
+    const timer = setTimeout(() => this.worker.kill(`it made no progress for ${seconds} s`), 1000 * seconds);
+    try {
+      return await this.worker.main.call("trialBatch", chunks);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.worker.kill();
+  }
+}

@@ -1,0 +1,72 @@
+import { attentionScratchPerCell, quantizesKv } from "../models/attention-scratch.ts";
+import { fitContext, type MemoryPlan } from "../models/fit.ts";
+import { readGguf } from "../models/gguf/read.ts";
+import { hostMemory } from "../models/host-memory.ts";
+import { Context, type ContextOptions } from "../runtime/core/context.ts";
+import { Model, type NativeModelFacts } from "../runtime/core/model.ts";
+import { type MemoryUse, memoryUse } from "../runtime/memory/memory.ts";
+import type { Job } from "../protocol/worker.ts";
+import type { OpenDevices } from "./devices.ts";
+import { chooseDrafter } from "./draft/choice.ts";
+import { Pairing } from "./draft/pairing.ts";
+import { type Companions, contextOptions, modelOptions, usableLength } from "./sizing.ts";
+import { chooseProjector } from "./vision/choice.ts";
+
+/** Without `--ctx-size`: room for an agent's long session, without taking memory for a million tokens. */
+const DEFAULT_CONTEXT = { generate: 65_536, embed: 8192, rerank: 8192 };
+
+/** A context that shrinks to fit goes no lower. */
+const LEAST_CONTEXT = 2048;
+
+/** Chooses the context and says what it will take, from the model's header alone. Throws `DoesNotFit`. */
+export async function estimate(
+  job: Job,
+  devices: OpenDevices,
+): Promise<{ memory: MemoryPlan; options: ContextOptions; companions: Companions }> {
+  const { settings } = job;
+  const companions = { drafter: await chooseDrafter(job), projector: await chooseProjector(job, devices) };
+  const sizes = { ...modelOptions(job, devices, companions), only: "sizes" } as const;
+  using model = Model.load(devices.core, sizes);
+  using pairing = companions.drafter && new Pairing(job, companions.drafter, model, sizes);
+  const expands = quantizesKv(settings) && devices.offload.length > 0;
+  const scratchPerCell = expands ? attentionScratchPerCell((await readGguf(settings.path)).metadata) : 0;
+  const { name: device } = devices.offload.at(-1) ?? devices.main;
+  const optionsAt = (cells: number) => contextOptions(job, model.facts, cells, companions);
+
+  function usesAt(cells: number): MemoryUse[] {
+    const extras = [
+      { device, weights: sizeOf(settings.adapters), kv: 0, scratch: cells * scratchPerCell },
+      ...(companions.projector?.uses ?? []),
+    ];
+    // A runtime that cannot report its buffers is known to need the weights at least.
+    if (!job.target.runtime.manifest.capabilities.includes("memory")) {
+      return [{ device, weights: job.model.weightBytes + sizeOf([companions.drafter]), kv: 0, scratch: 0 }, ...extras];
+    }
+    using context = new Context(model, { ...optionsAt(cells), threads: 1, samplingThreads: 1 });
+    return [...memoryUse(context), ...(pairing?.usesBeside(context) ?? []), ...extras];
+  }
+
+  const memory = fitContext({
+    ...contextRange(job, model.facts),
+    path: settings.path,
+    usesAt,
+    devices: devices.core.devices(),
+    host: hostMemory(),
+    reservedRam: settings.cacheRam ?? 0,
+  });
+  return { memory, options: optionsAt(memory.contextSize), companions };
+}
+
+function sizeOf(files: ({ path?: string } | undefined)[]): number {
+  return files.reduce((bytes, file) => bytes + (file?.path ? Bun.file(file.path).size : 0), 0);
+}
+
+/** A context that the model can use is taken as given. Launchers also ask for absurd ones, which mean "plenty". */
+function contextRange(job: Job, model: NativeModelFacts): { wanted: number; least: number } {
+  const { contextSize, task, parallel } = job.settings;
+  const usable = usableLength(job, model);
+  if (contextSize !== undefined && contextSize <= usable) return { wanted: contextSize, least: contextSize };
+  const sequences = task === "generate" ? parallel : 1;
+  const wanted = contextSize ? Math.min(contextSize, usable * sequences) : Math.min(usable, DEFAULT_CONTEXT[task]);
+  return { wanted, least: Math.min(wanted, LEAST_CONTEXT) };
+}

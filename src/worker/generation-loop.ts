@@ -1,0 +1,152 @@
+import type { Generation, Sampled } from "../inference/generation.ts";
+import type { SlotStatus } from "../inference/inference.ts";
+import type { Vocabulary } from "../inference/vocabulary.ts";
+import type { Picked } from "../runtime/core/sampler.ts";
+import type { Scheduler } from "../scheduler/scheduler.ts";
+import type { Plan } from "../scheduler/types.ts";
+import { RequestError } from "../support/errors.ts";
+import { faultOf } from "../ipc/calls.ts";
+import type { StepReport } from "../protocol/worker.ts";
+import type { Archiver } from "./archiver.ts";
+import type { Device } from "./device.ts";
+import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
+import type { PromptSpeed } from "./prompt-speed.ts";
+import type { Requests } from "./requests.ts";
+
+/** Idle work waits for a pause this long, since one request often follows close on another. */
+const PAUSE_MS = 250;
+
+/** Warm-up needs an empty pool, so cached prompts have to leave it. That waits for a longer pause. */
+const LONG_PAUSE_MS = 5000;
+
+export interface GenerationParts extends LoopParts {
+  scheduler: Scheduler;
+  device: Device;
+  requests: Requests;
+  vocabulary: Vocabulary;
+  speed: PromptSpeed;
+  archiver?: Archiver;
+  parallel: number;
+}
+
+/** The step loop: plan, run, commit, report. */
+export class GenerationLoop extends Loop {
+  private workedAt = -Infinity;
+
+  constructor(private readonly parts: GenerationParts) {
+    super(parts);
+  }
+
+  async run(): Promise<never> {
+    const { scheduler, archiver, outbox } = this.parts;
+    for (;;) {
+      archiver?.saveUnderPressure();
+      const plan = scheduler.plan();
+      if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
+      else {
+        // No token waits through work that may take long.
+        outbox.release();
+        if (plan) outbox.send(this.step(plan));
+        else await this.idle();
+      }
+      if (!outbox.holding) await this.breathe();
+    }
+  }
+
+  private step(plan: Plan): StepReport {
+    const { scheduler, device, requests, vocabulary, speed, archiver, warmUp } = this.parts;
+    warmUp?.giveWay();
+    const began = performance.now();
+    const { transferred, picked } = device.run(plan, requests);
+    const sampled = this.requireSound(plan, picked);
+    const picks = sampled.map((each) => {
+      const tokens = each.map(({ token }) => token);
+      return { tokens, ended: tokens.length === 0 || tokens.some((token) => vocabulary.isEnd(token)) };
+    });
+    const outputs = scheduler.commit(plan, { transferred, picks }).flatMap(({ id, chunk, finished, cachedTokens }) => {
+      if (finished) requests.remove(id);
+      const tokens = sampled[chunk] ?? [];
+      const draftedTokens = plan.chunks[chunk]?.draftCount ?? 0;
+      return tokens.length > 0 ? { id, tokens, finished, cachedTokens, draftedTokens } : [];
+    });
+
+    const { admitted, preempted, transfer, chunks } = plan;
+    const computed = chunks.length > 0 || transfer !== undefined;
+    if (computed) this.workedAt = performance.now();
+    const milliseconds = computed ? this.workedAt - began : 0;
+    const restoredTokens = transferred && transfer?.kind === "restore" ? transfer.block.end - transfer.block.start : 0;
+    const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
+    speed.record(plan, milliseconds);
+    archiver?.recordStep(milliseconds);
+    return {
+      type: "step",
+      milliseconds,
+      admitted,
+      preempted,
+      outputs,
+      restoredTokens,
+      coldShape,
+      load: scheduler.load,
+    };
+  }
+
+  /** Does one small piece of idle work, or sleeps until there may be some. */
+  private async idle(): Promise<unknown> {
+    const { scheduler, archiver, warmUp } = this.parts;
+    const paused = performance.now() - this.workedAt;
+    if (paused < PAUSE_MS || archiver?.congested) return this.sleep(PAUSE_MS);
+    if (archiver?.saveNext()) return;
+    if (!warmUp?.pending) return this.sleep();
+    if (scheduler.load.usedCells === 0) return this.warm();
+    return paused < LONG_PAUSE_MS ? this.sleep(LONG_PAUSE_MS - paused) : scheduler.eraseCache();
+  }
+
+  /** Each chunk's tokens. A request for which no token is allowed is refused here, and gets none. */
+  private requireSound({ chunks }: Plan, picked: Picked[]): Sampled[][] {
+    const idsWith = (result: Picked) => chunks.filter((_, index) => picked[index] === result).map(({ id }) => id);
+    if (picked.includes("broken")) throw new BrokenLogits(idsWith("broken"));
+    for (const id of idsWith("stuck")) {
+      const stuck = new RequestError("invalid", "the grammar, logit_bias and ignore_eos together allow no next token");
+      this.parts.outbox.send({ type: "refused", id, fault: faultOf(stuck) });
+    }
+    return picked.map((each) => (typeof each === "string" ? [] : each));
+  }
+
+  override submit(id: number, generation: Generation, generated: number[]): void {
+    this.parts.scheduler.add(this.parts.requests.add(id, generation, generated));
+    this.wake();
+  }
+
+  cancel(id: number): void {
+    this.parts.scheduler.remove(id);
+    this.parts.requests.remove(id);
+    this.report(this.parts.scheduler.load);
+  }
+
+  slots(): SlotStatus[] {
+    const lengths = this.parts.scheduler.runningLengths;
+    return Array.from({ length: this.parts.parallel }, (_, id) => ({
+      id,
+      processing: id < lengths.length,
+      tokens: lengths[id] ?? 0,
+    }));
+  }
+
+  override async eraseCache(): Promise<number> {
+    const cells = this.parts.scheduler.eraseCache();
+    this.wake();
+    await this.parts.archiver?.erase();
+    return cells;
+  }
+
+  override async flush(milliseconds: number): Promise<void> {
+    await this.parts.archiver?.flush(milliseconds);
+    await super.flush(milliseconds);
+  }
+}
+
+/** Whether a step does no more than continue replies. */
+function onlyDecodes({ admitted, transfer, chunks }: Plan): boolean {
+  const decodes = chunks.every(({ tokens, draftCount, samples }) => samples && tokens.length === 1 + draftCount);
+  return decodes && chunks.length > 0 && admitted.length === 0 && !transfer;
+}

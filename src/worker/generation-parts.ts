@@ -1,0 +1,106 @@
+import { openPromptStore } from "../cache/open.ts";
+import type { WeightFile } from "../cache/weight-file.ts";
+import type { Vocabulary } from "../inference/vocabulary.ts";
+import { type MemoryPlan, RAM } from "../models/fit.ts";
+import type { Context, ContextOptions } from "../runtime/core/context.ts";
+import type { DraftedContext } from "../runtime/draft/drafted-context.ts";
+import type { Projector } from "../runtime/vision/projector.ts";
+import type { Drafter } from "../scheduler/chunks.ts";
+import { stepCost } from "../scheduler/draft-sizes.ts";
+import { NgramDrafter } from "../scheduler/ngram-drafter.ts";
+import { Scheduler } from "../scheduler/scheduler.ts";
+import type { RequestError } from "../support/errors.ts";
+import { GiB } from "../support/units.ts";
+import { faultOf } from "../ipc/calls.ts";
+import type { Job } from "../protocol/worker.ts";
+import { Archiver } from "./archiver.ts";
+import { Device } from "./device.ts";
+import { ModelDrafter } from "./draft/model-drafter.ts";
+import { GenerationLoop } from "./generation-loop.ts";
+import { Handover } from "./handover.ts";
+import type { Outbox } from "./outbox.ts";
+import { PromptSpeed } from "./prompt-speed.ts";
+import { Requests } from "./requests.ts";
+import { schedulerLimits } from "./sizing.ts";
+import type { WarmUp } from "./warm-up.ts";
+
+/** The RAM cache and the checkpoints each take this share of the RAM that the model leaves, up to this much. */
+const SPARE_RAM = { share: 0.25, most: 4 * GiB };
+
+const CHECKPOINTS = { least: 2, most: 64 };
+
+/** A cached prompt that can be computed again in this time is not worth slowing other requests for. */
+const UNNOTICED_MS = 250;
+
+const NGRAM_DRAFT_TOKENS = 23;
+
+interface Setting {
+  job: Job;
+  weightFiles: WeightFile[];
+  context: Context;
+  drafted?: DraftedContext;
+  projector?: Projector;
+  options: ContextOptions;
+  vocabulary: Vocabulary;
+  memory: MemoryPlan;
+  warmUp?: WarmUp;
+  outbox: Outbox;
+}
+
+/** Puts together the scheduler, the device and the caches of a model that generates. */
+export async function assembleGenerationLoop(setting: Setting) {
+  const { job, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
+  const { settings } = job;
+  const ram = memory.needs.find(({ pool }) => pool === RAM);
+  const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
+  const limits = schedulerLimits(job, context, options, checkpointsIn(spareRam, context, options, memory));
+
+  // Blocks go in and out through a slot that shares cells with the others.
+  const store = limits.shares
+    ? await openPromptStore({
+        ...job,
+        weightFiles,
+        ram: settings.cacheRam ?? spareRam,
+        snapshots: limits.checkpoints !== undefined,
+        contextSize: context.facts.cellsPerSlot,
+        warn: (message) => outbox.send({ type: "warning", message }),
+      })
+    : undefined;
+  const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context, warmUp);
+  const speed = new PromptSpeed();
+  const cheapTokens = () => UNNOTICED_MS / speed.msPerToken;
+  const scheduler = new Scheduler(limits, { archive: store, drafter, cheapTokens });
+  const device = new Device(drafted ?? context, { scratch: limits.slots, store });
+  const archiver = store && new Archiver(scheduler, device, store, speed, limits.cells);
+  const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
+  const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
+  const loop = new GenerationLoop({
+    scheduler,
+    device,
+    requests,
+    vocabulary,
+    speed,
+    archiver,
+    warmUp,
+    parallel: settings.parallel,
+    outbox,
+  });
+  return { loop, handover: store && new Handover(scheduler, device, store) };
+}
+
+// No checkpoint is larger than one slot's share of all the state.
+function checkpointsIn(bytes: number, { model }: Context, { slots }: ContextOptions, memory: MemoryPlan): number {
+  const kv = memory.uses.reduce((sum, use) => sum + use.kv, 0);
+  const bound = model.facts.recurrent ? kv / slots : (kv * model.facts.slidingWindow) / memory.contextSize;
+  return Math.max(CHECKPOINTS.least, Math.min(CHECKPOINTS.most, Math.floor(bytes / Math.max(bound, 1))));
+}
+
+function ngramDrafter({ settings, target, model }: Job, context: Context, warmUp?: WarmUp): Drafter | undefined {
+  const { draft } = settings;
+  // A recurrent state cannot take a rejected draft back.
+  if (draft.kind !== "ngram" || context.model.facts.recurrent) return undefined;
+  const typical = target.profile.stepCosts[model.experts > 0 ? "experts" : "dense"];
+  return new NgramDrafter(draft.maxTokens ?? NGRAM_DRAFT_TOKENS, (tokens) =>
+    stepCost(warmUp?.stepCosts ?? typical, tokens),
+  );
+}

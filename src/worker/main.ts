@@ -1,0 +1,64 @@
+import { messageOf } from "../support/errors.ts";
+import { answer, type Handlers } from "../ipc/calls.ts";
+import type { Call, Calls, ToWorker } from "../protocol/worker.ts";
+import { openDevices } from "./devices.ts";
+import { estimate } from "./estimate.ts";
+import { load, type Running } from "./load.ts";
+import { BrokenLogits } from "./loop.ts";
+import { Outbox } from "./outbox.ts";
+import { trialHandlers } from "./trial.ts";
+import { planWarmUp, warmthOf } from "./warm-plan.ts";
+
+/** The worker process. It answers its parent until that kills it. */
+export function runWorker(): void {
+  // These reach the whole process group, and the front has streams to end and a cache to save first.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
+  process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
+
+  const outbox = new Outbox((parcel, sent) => process.send?.(parcel, sent));
+  const die = (error: unknown) =>
+    outbox.send({
+      type: "dying",
+      message: messageOf(error),
+      culprits: error instanceof BrokenLogits ? error.culprits : undefined,
+    });
+  let running: Running | undefined;
+  const loop = () => {
+    if (!running) throw new Error("no model is loaded");
+    return running.loop;
+  };
+
+  const handlers: Handlers<Calls> = {
+    devices: (target) => openDevices(target, []).core.devices(),
+    estimate: async (job) => (await estimate(job, openDevices(job.target, job.settings.rpc))).memory,
+    async warmth(job) {
+      const devices = openDevices(job.target, job.settings.rpc);
+      if (!job.target.profile.shapes) return warmthOf(undefined);
+      return warmthOf(await planWarmUp(job, devices, (await estimate(job, devices)).options));
+    },
+    async load(job) {
+      running = await load(job, { outbox, die });
+      return running.loaded;
+    },
+    embed: (inputs, id) => loop().embed(id, inputs),
+    slots: () => loop().slots(),
+    eraseCache: () => loop().eraseCache(),
+    flush: (milliseconds) => loop().flush(milliseconds),
+    lack: (tokens) => running?.handover?.lack(tokens),
+    giveBlock: ({ tokens, block }) => running?.handover?.give(tokens, block),
+    takeBlock: ({ block, state }) => running?.handover?.take(block, state) ?? false,
+    ...trialHandlers(),
+  };
+
+  async function respond(call: Call): Promise<void> {
+    // The loop starts once the front has heard of the load, since its first step may compile for long, or hang.
+    const sent = () => call.method === "load" && running?.loop.run().catch(die);
+    outbox.send(await answer(handlers, call), sent);
+  }
+
+  process.on("message", async (message: ToWorker) => {
+    if (message.type === "call") await respond(message);
+    else if (message.type === "submit") loop().submit(message.id, message.generation, message.generated);
+    else loop().cancel(message.id);
+  });
+}

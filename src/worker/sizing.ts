@@ -1,0 +1,150 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import type { DeviceProfile } from "../inference/profile.ts";
+import type { ModelSettings } from "../inference/settings.ts";
+import { quantizesKv } from "../models/attention-scratch.ts";
+import type { Context, ContextOptions } from "../runtime/core/context.ts";
+import type { ModelOptions, NativeModelFacts } from "../runtime/core/model.ts";
+import type { Limits } from "../scheduler/types.ts";
+import { UserError } from "../support/errors.ts";
+import { ladderOf } from "../warmup/shapes.ts";
+import type { Job } from "../protocol/worker.ts";
+import type { OpenDevices } from "./devices.ts";
+import type { DrafterChoice } from "./draft/choice.ts";
+import type { ProjectorChoice } from "./vision/choice.ts";
+
+/** llama.cpp's limit on sequence ids. One of ours is scratch. */
+const MOST_SLOTS = 256;
+
+/** Slots beyond `--parallel`, for cached prompts. They are nearly free unless each has a recurrent state or a window. */
+const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
+
+/** Far beyond any model. Even a dry run of a longer context takes minutes. */
+const LONGEST_CONTEXT = 2 ** 22;
+
+/** The most inputs in one batch of an embedding model. */
+const EMBEDDING_SLOTS = 64;
+
+/** The most rows of logits that drafts add to a step, unless a drafting model needs more. */
+const DRAFT_ROWS = 48;
+
+/** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
+const DEQUANTIZE_ONCE_TOKENS = 64;
+
+/** The models that run beside a job's own. */
+export interface Companions {
+  drafter?: DrafterChoice;
+  projector?: ProjectorChoice;
+}
+
+export function modelOptions({ settings }: Job, { offload }: OpenDevices, { drafter }: Companions = {}): ModelOptions {
+  return { ...settings, devices: offload.map(({ name }) => name), mtp: drafter !== undefined && !drafter.path };
+}
+
+/** The context for a job, given its cells. The estimate and the real load both come from here. */
+export function contextOptions(
+  job: Job,
+  model: NativeModelFacts,
+  cells: number,
+  { drafter, projector }: Companions = {},
+): ContextOptions {
+  const { settings } = job;
+  const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
+  const common = {
+    cells,
+    flashAttention,
+    cacheTypeK,
+    cacheTypeV,
+    rope,
+    threads: threadCount(settings),
+    threadPool: !offloadsAll(job),
+  };
+  if (settings.task !== "generate") {
+    // An input must sit whole in one micro-batch.
+    const pooling = settings.task === "rerank" ? "rank" : (settings.pooling ?? "model");
+    return { ...common, pooling, slots: EMBEDDING_SLOTS, batchSize: cells };
+  }
+
+  if (parallel >= MOST_SLOTS) throw new UserError(`--parallel is ${parallel} and can be ${MOST_SLOTS - 1} at most`);
+  const spare = SPARE_SLOTS[needsCheckpoints(model) ? "checkpointed" : "plain"];
+  const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
+  const draftTokens = drafter?.maxTokens ?? 0;
+  // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
+  const batchSize = Math.max(wantedBatchSize(job), slots, projector?.wholeCells ?? 0, leastBatchSize(draftTokens));
+  const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
+  const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
+  const samplingThreads = Math.min(parallel, 8, availableParallelism());
+  const rollback = model.recurrent ? drafter?.maxTokens : undefined;
+  return { ...common, unifiedKv, slots, batchSize, outputs, rollback, samplingThreads };
+}
+
+/** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
+export function schedulerLimits(job: Job, context: Context, options: ContextOptions, checkpoints: number): Limits {
+  const { settings, target } = job;
+  const { shapes } = target.profile;
+  const shares = options.unifiedKv !== false;
+  const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(job));
+  return {
+    cells: shares ? context.facts.cells : Infinity,
+    slots: shares ? options.slots - 1 : options.slots,
+    parallel: settings.parallel,
+    shares,
+    checkpoints: needsCheckpoints(context.model.facts) ? checkpoints : undefined,
+    idleCells: (shares && target.profile.idleCells) || Infinity,
+    batchSize,
+    busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),
+    draftTokens: (options.outputs ?? 0) - settings.parallel,
+    sequencesPerBatch: sequencesPerBatch(target.profile),
+    ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,
+    minChunk: quantizesKv(settings) ? DEQUANTIZE_ONCE_TOKENS : 1,
+  };
+}
+
+/** llama.cpp splits a batch of several sequences again, into sizes that are on no ladder. */
+export function sequencesPerBatch(profile: DeviceProfile): number {
+  return profile.shapes?.kind === "exact" ? 1 : (profile.sequencesPerBatch ?? Infinity);
+}
+
+/** The longest sequence that the model can make sense of. With RoPE overridden, that is the user's call. */
+export function usableLength({ settings }: Job, model: NativeModelFacts): number {
+  const { scaling, frequencyBase, frequencyScale } = settings.rope;
+  const stretched = (scaling ?? frequencyBase ?? frequencyScale) !== undefined && scaling !== "none";
+  return stretched || model.trainedContext === 0 ? LONGEST_CONTEXT : model.trainedContext;
+}
+
+/** llama.cpp aborts unless a batch is longer than the tokens that a recurrent state keeps together for a rollback. */
+export function leastBatchSize(draftTokens: number): number {
+  return draftTokens > 0 ? draftTokens + 2 : 1;
+}
+
+/** The CPU threads that compute, for the model and for its projector. */
+export function threadCount({ threads }: ModelSettings): number {
+  return threads ?? physicalCores();
+}
+
+function wantedBatchSize({ settings, target }: Job): number {
+  return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
+}
+
+function offloadsAll({ settings, target, model }: Job): boolean {
+  const { gpuLayers = Infinity, tensorOverrides } = settings;
+  return target.profile.shapes !== undefined && gpuLayers > model.layers && tensorOverrides.length === 0;
+}
+
+/** Whether a slot cannot drop just any suffix. */
+export function needsCheckpoints(model: NativeModelFacts): boolean {
+  return model.recurrent || model.slidingWindow > 0;
+}
+
+// The two threads of a core share its vector units, so a second one only adds waiting.
+function physicalCores(): number {
+  try {
+    const folder = "/sys/devices/system/cpu";
+    const siblings = readdirSync(folder)
+      .filter((name) => /^cpu\d+$/.test(name))
+      .map((name) => readFileSync(`${folder}/${name}/topology/thread_siblings`, "utf8"));
+    return Math.max(1, Math.min(new Set(siblings).size, availableParallelism()));
+  } catch {
+    return availableParallelism();
+  }
+}

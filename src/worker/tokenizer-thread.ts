@@ -1,0 +1,60 @@
+import { readSync, writeSync } from "node:fs";
+import { Worker, workerData } from "node:worker_threads";
+import type { Prompt, PromptPart } from "../inference/generation.ts";
+import { Core } from "../runtime/core/core.ts";
+import { Model } from "../runtime/core/model.ts";
+import { Projector } from "../runtime/vision/projector.ts";
+import { messageOf, RequestError } from "../support/errors.ts";
+import { selfEntry } from "../support/self.ts";
+import { answer, type Handlers } from "../ipc/calls.ts";
+import { frame, unframe } from "../ipc/frames.ts";
+import { type Call, TOKENIZER_DESCRIPTOR, type TokenizerCalls } from "../protocol/worker.ts";
+import { ImageTokenizer } from "./vision/image-tokenizer.ts";
+
+/** Starts the thread that tokenizes with `model`, so that a long text never holds up a step, nor a step a text. */
+export function startTokenizerThread(
+  { model, projector, batchSize }: { model: Model; projector?: Projector; batchSize: number },
+  onFailure: (error: unknown) => void,
+): void {
+  const shared = { folder: model.core.folder, pointer: model.pointer, projector: projector?.pointer, batchSize };
+  const thread = new Worker(selfEntry(), { workerData: shared });
+  thread.on("error", onFailure);
+}
+
+/** The thread's body. */
+export async function runTokenizerThread(): Promise<void> {
+  const { folder, pointer, projector, batchSize } = workerData;
+  const model = new Model(new Core(folder), pointer);
+  const images = projector ? new ImageTokenizer(new Projector(folder, projector), batchSize) : undefined;
+  const handlers: Handlers<TokenizerCalls> = {
+    tokenize: ({ parts, addSpecial }) => tokenize(model, parts, addSpecial, images),
+    checkGrammar(grammar) {
+      try {
+        model.checkGrammar(grammar);
+      } catch (error) {
+        throw new RequestError("invalid", messageOf(error), "grammar");
+      }
+    },
+  };
+  for await (const call of unframe<Call>(chunksOf(TOKENIZER_DESCRIPTOR))) {
+    const bytes = frame(await answer(handlers, call));
+    for (let written = 0; written < bytes.length; ) written += writeSync(TOKENIZER_DESCRIPTOR, bytes, written);
+  }
+}
+
+function tokenize(model: Model, parts: PromptPart[], addSpecial: boolean, images?: ImageTokenizer): Prompt {
+  const { before, after } = addSpecial ? model.frame() : { before: [], after: [] };
+  if (images && parts.some(({ kind }) => kind === "image")) return images.tokenize(parts, { before, after });
+  const runs = parts.map((part) => {
+    if (part.kind === "image") throw new RequestError("invalid", "this model sees no images: add --mmproj", "messages");
+    return model.tokenize(part.text, part.special);
+  });
+  return { tokens: [before, ...runs, after].flat(), images: [] };
+}
+
+function* chunksOf(descriptor: number): Generator<Uint8Array> {
+  const buffer = Buffer.alloc(2 ** 16);
+  for (let length = readSync(descriptor, buffer); length > 0; length = readSync(descriptor, buffer)) {
+    yield Buffer.from(buffer.subarray(0, length));
+  }
+}

@@ -1,0 +1,168 @@
+import { describe, expect, test } from "bun:test";
+import { RamTier } from "../../../src/cache/ram.ts";
+import { PromptStore } from "../../../src/cache/store.ts";
+import { DEFAULT_SAMPLING } from "../../../src/inference/generation.ts";
+import { DEFAULT_SETTINGS, type DraftSettings } from "../../../src/inference/settings.ts";
+import { Vocabulary } from "../../../src/inference/vocabulary.ts";
+import { readFacts } from "../../../src/models/facts.ts";
+import type { ShapeName } from "../../../src/models/synthetic/shapes.ts";
+import { chooseTargets } from "../../../src/placement/targets.ts";
+import { Context } from "../../../src/runtime/core/context.ts";
+import { Core } from "../../../src/runtime/core/core.ts";
+import { Model } from "../../../src/runtime/core/model.ts";
+import { Scheduler } from "../../../src/scheduler/scheduler.ts";
+import { GiB } from "../../../src/support/units.ts";
+import { Archiver } from "../../../src/worker/archiver.ts";
+import { Device } from "../../../src/worker/device.ts";
+import { chooseDrafter } from "../../../src/worker/draft/choice.ts";
+import { ModelDrafter, rehearseDrafter } from "../../../src/worker/draft/model-drafter.ts";
+import { Pairing } from "../../../src/worker/draft/pairing.ts";
+import { PromptSpeed } from "../../../src/worker/prompt-speed.ts";
+import { Requests } from "../../../src/worker/requests.ts";
+import { contextOptions, schedulerLimits } from "../../../src/worker/sizing.ts";
+import { startPeer } from "../../support/peer.ts";
+import { syntheticModel } from "../../support/synthetic-models.ts";
+
+const [target] = await chooseTargets({ ...DEFAULT_SETTINGS, path: await syntheticModel("dense"), device: "cpu" });
+const core = new Core(target.runtime.folder);
+core.loadCpu();
+
+const text = (length: number, step: number) => Array.from({ length }, (_, index) => 32 + ((step * index ** 2) % 89));
+const PROMPT = text(600, 7);
+const REPLY_TOKENS = 24;
+
+async function jobFor(path: string, draft: DraftSettings) {
+  const settings = { ...DEFAULT_SETTINGS, path, draft, threads: 1 };
+  return { target, settings, model: await readFacts(path) };
+}
+
+/** A worker's parts without its loop, so that each plan's drafts can be read. */
+async function openWorker(path: string, draft: DraftSettings) {
+  const job = await jobFor(path, draft);
+  const drafter = await chooseDrafter(job);
+  if (!drafter) throw new Error("there is no drafter");
+  const stack = new DisposableStack();
+  const weights = { path, devices: [], mtp: !drafter.path };
+  const model = stack.use(Model.load(core, weights));
+  const options = contextOptions(job, model.facts, 2048, { drafter });
+  const context = stack.use(new Context(model, options));
+  const drafted = stack.use(stack.use(new Pairing(job, drafter, model, weights)).attach(context));
+  const limits = schedulerLimits(job, context, options, 8);
+  const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
+  const scheduler = new Scheduler(limits, { archive: store, drafter: new ModelDrafter(drafted) });
+  const device = new Device(drafted, { scratch: limits.slots, store });
+  const requests = new Requests(model, new Vocabulary(model.vocabulary()));
+  rehearseDrafter(drafted);
+
+  /** Generates for all the prompts at once, and returns the first one's drafts. */
+  function generate(...prompts: number[][]) {
+    const sampling = { ...DEFAULT_SAMPLING, temperature: 0, seed: 1 };
+    prompts.forEach((tokens, id) => {
+      const generation = { prompt: { tokens, images: [] }, sampling, maxTokens: REPLY_TOKENS, cachePrompt: true };
+      scheduler.add(requests.add(id, generation, []));
+    });
+    const result = { drafts: [] as number[][], cached: 0 };
+    for (let plan = scheduler.plan(); plan; plan = scheduler.plan()) {
+      const chunk = plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
+      if (chunk) result.drafts.push(chunk.tokens.slice(1));
+      const { transferred, picked } = device.run(plan, requests);
+      const picks = picked.map((each) => ({
+        tokens: Array.isArray(each) ? each.map(({ token }) => token) : [],
+        ended: false,
+      }));
+      for (const { id, finished, cachedTokens } of scheduler.commit(plan, { transferred, picks })) {
+        if (id === 0) result.cached = cachedTokens;
+        if (finished) requests.remove(id);
+      }
+    }
+    return result;
+  }
+
+  function moveCacheToRam(): void {
+    const archiver = new Archiver(scheduler, device, store, new PromptSpeed(), limits.cells);
+    while (archiver.saveNext(true));
+    scheduler.eraseCache();
+  }
+  return { drafted, generate, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
+}
+
+/** The drafts in llama-server's log, which gives the likeliest tokens at each place in each. */
+async function peerDrafts(flags: string[]): Promise<number[][]> {
+  await using peer = await startPeer([...flags, "-c", "2048", "--spec-draft-p-min", "0", "--verbose"]);
+  await peer.json("/completion", { prompt: PROMPT, n_predict: REPLY_TOKENS, temperature: 0 });
+  const drafts: number[][] = [];
+  for (const [, place, token] of (await peer.stop()).matchAll(/draft candidate +0, pos +(\d+): +(\d+)/g)) {
+    if (place === "0") drafts.push([]);
+    drafts.at(-1)?.push(Number(token));
+  }
+  return drafts;
+}
+
+describe.each<[ShapeName, "mtp" | "dflash", ShapeName | undefined, number]>([
+  ["hybrid", "mtp", "mtp-head", 3],
+  ["hybrid-mtp", "mtp", undefined, 3],
+  ["dense", "dflash", "dflash", 7],
+])("%s with %s", (shape, kind, file, length) => {
+  test("proposes what llama-server does: cold, beside others, from the pool and from RAM", async () => {
+    const [path, drafter] = [await syntheticModel(shape), file && (await syntheticModel(file))];
+    const flags = ["-m", path, "--spec-type", `draft-${kind}`, "--spec-draft-n-max", `${length}`];
+    const theirs = await peerDrafts(drafter ? [...flags, "--model-draft", drafter] : flags);
+    expect(new Set(theirs.map(String)).size).toBeGreaterThan(8);
+    const expectTheirs = (drafts: number[][]) => {
+      expect(drafts[0]).toHaveLength(length);
+      // Near the reply's end, drafts are cut to the room that is left.
+      expect(drafts).toEqual(theirs.map((draft, index) => draft.slice(0, drafts[index]?.length)));
+    };
+
+    using worker = await openWorker(path, { kind, path: drafter });
+    expectTheirs(worker.generate(PROMPT).drafts);
+    worker.generate([...PROMPT.slice(0, 590), ...text(10, 3)], text(50, 5));
+    const pooled = worker.generate(PROMPT, [...PROMPT.slice(0, -1), 65]);
+    expect(pooled.cached).toBeGreaterThan(500);
+    expectTheirs(pooled.drafts);
+    worker.moveCacheToRam();
+    const restored = worker.generate(PROMPT);
+    expect(restored.cached).toBeGreaterThan(500);
+    expectTheirs(restored.drafts);
+  });
+});
+
+// One wrong cell seldom changes a draft, so this compares the state itself.
+test("MTP's carried hidden state survives a restore, a copy and a checkpoint", async () => {
+  using worker = await openWorker(await syntheticModel("hybrid-mtp"), { kind: "mtp" });
+  const { drafted } = worker;
+  function goOn(): string {
+    drafted.step([{ slot: 0, position: 20, tokens: text(4, 5), draftCount: 0 }]);
+    return Bun.SHA256.hash(drafted.save(0, "whole"), "hex");
+  }
+  drafted.step([{ slot: 0, position: 0, tokens: text(20, 3), draftCount: 0 }]);
+  const [whole, checkpoint] = [drafted.save(0, "whole"), drafted.save(0, "partial")];
+  const expected = goOn();
+
+  drafted.load(0, "partial", checkpoint);
+  drafted.trim(0, 20);
+  expect(goOn()).toBe(expected);
+
+  drafted.trim(0, 0);
+  drafted.load(1, "whole", whole);
+  drafted.copy(1, 0, -1, -1);
+  drafted.trim(1, 0);
+  expect(goOn()).toBe(expected);
+});
+
+test("a runtime without the drafting part refuses a drafter", async () => {
+  const path = await syntheticModel("dense");
+  const runtime = { ...target.runtime, manifest: { ...target.runtime.manifest, capabilities: ["core"] } };
+  const job = { ...(await jobFor(path, { kind: "model", path })), target: { ...target, runtime } };
+  await expect(chooseDrafter(job)).rejects.toThrow("cannot draft with a model");
+});
+
+test("a head of another width is refused before llama.cpp can abort", async () => {
+  const path = await syntheticModel("hybrid");
+  const job = await jobFor(path, { kind: "mtp", path: await syntheticModel("mtp-head") });
+  const sizes = { path, devices: [], only: "sizes" as const };
+  using model = Model.load(core, sizes);
+  model.facts.embeddingSize *= 2;
+  const drafter = await chooseDrafter(job);
+  expect(() => drafter && new Pairing(job, drafter, model, sizes)).toThrow("it is 256 wide and the model 512");
+});
