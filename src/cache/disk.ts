@@ -16,18 +16,18 @@ const REST_MS = 300_000;
 export interface DiskOptions {
   root: string;
   /** Until it is known, reads miss and writes wait. */
-  shelf: Promise<string>;
-  /** Throws if new state no longer belongs on the shelf. */
+  namespace: Promise<string>;
+  /** Throws if new state no longer belongs in the namespace. */
   requireCurrent(): void;
-  /** For the blocks of all shelves together. */
+  /** For the blocks of all namespaces together. */
   limit: number;
   about: object;
   onFailure(message: string): void;
 }
 
-/** One shelf of the disk cache. Writes happen in the background, and a failure costs only the cache. */
+/** One namespace of the disk cache. Writes happen in the background, and a failure costs only the cache. */
 export class DiskTier implements Tier {
-  private shelf = "";
+  private namespace = "";
   private readonly known = new Set<string>();
   private readonly unwritten = new Map<string, Uint8Array>();
   private work: Promise<unknown> = Promise.resolve();
@@ -86,17 +86,17 @@ export class DiskTier implements Tier {
     if (this.known.delete(name)) this.queue(() => rm(this.pathOf(name), { force: true }));
   }
 
-  /** Waits for the shelf to open, and for the writes and deletions so far. */
+  /** Waits for the namespace to open, and for the writes and deletions so far. */
   async settled(): Promise<void> {
     await this.work;
   }
 
   private get folder(): string {
-    return join(this.options.root, this.shelf);
+    return join(this.options.root, this.namespace);
   }
 
   private async open(): Promise<void> {
-    this.shelf = await this.options.shelf;
+    this.namespace = await this.options.namespace;
     for (const file of await readdir(this.folder).catch(() => [])) {
       if (file.endsWith(BLOCK_SUFFIX)) this.known.add(file.slice(0, -BLOCK_SUFFIX.length));
     }
@@ -119,8 +119,8 @@ export class DiskTier implements Tier {
 
   private async writeFile(name: string, state: Uint8Array): Promise<void> {
     const { root, limit, about } = this.options;
-    // Not `this.shelf`: if the weights could not be read, this throws and the user is told.
-    const shelf = await this.options.shelf;
+    // Not `this.namespace`: if the weights could not be read, this throws and the user is told.
+    const namespace = await this.options.namespace;
     this.options.requireCurrent();
     // The state of a prompt gives the prompt away.
     const created = await mkdir(this.folder, { recursive: true, mode: 0o700 });
@@ -132,7 +132,7 @@ export class DiskTier implements Tier {
     if (created || bytes > this.roomUntilSweep) {
       this.roomUntilSweep = Math.max(SWEEP_SLACK * limit, bytes);
       for (const file of await sweep(root, limit - this.roomUntilSweep)) {
-        if (file.shelf === shelf) this.known.delete(file.name.slice(0, -BLOCK_SUFFIX.length));
+        if (file.namespace === namespace) this.known.delete(file.name.slice(0, -BLOCK_SUFFIX.length));
       }
       await write(join(this.folder, ABOUT_FILE), [Buffer.from(JSON.stringify(about))]);
     }

@@ -11,7 +11,7 @@ export const BLOCK_SUFFIX = ".kv";
 export interface StoredFile extends Use {
   path: string;
   /** The folder of one model, runtime and settings. */
-  shelf: string;
+  namespace: string;
   bytes: number;
 }
 
@@ -25,9 +25,9 @@ export async function storedFiles(root: string): Promise<StoredFile[]> {
   const entries = await readdir(root, { recursive: true }).catch(() => []);
   const files: StoredFile[] = [];
   for (const entry of entries.filter((each) => each.includes(BLOCK_SUFFIX))) {
-    const [shelf = "", name = ""] = entry.split("/");
+    const [namespace = "", name = ""] = entry.split("/");
     const found = await stat(join(root, entry)).catch(() => undefined);
-    if (found) files.push({ path: join(root, entry), shelf, name, bytes: found.size, usedAt: found.mtimeMs });
+    if (found) files.push({ path: join(root, entry), namespace, name, bytes: found.size, usedAt: found.mtimeMs });
   }
   return files;
 }

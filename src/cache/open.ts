@@ -42,7 +42,7 @@ export async function openPromptStore(options: StoreOptions): Promise<PromptStor
   const about = { format: 1, model: model.path, device: target.profile.name };
   const disk = new DiskTier({
     root: promptCachePath(),
-    shelf: shelfOf(options),
+    namespace: namespaceOf(options),
     requireCurrent() {
       for (const file of weightFiles) file.requireUnchanged();
     },
@@ -55,7 +55,7 @@ export async function openPromptStore(options: StoreOptions): Promise<PromptStor
 }
 
 /** A key of all that decides what state some tokens leave. The state itself has no version. */
-async function shelfOf({ settings, model, weightFiles, target, contextSize }: StoreOptions): Promise<string> {
+async function namespaceOf({ settings, model, weightFiles, target, contextSize }: StoreOptions): Promise<string> {
   const { adapters, draft, rope, cacheTypeK, cacheTypeV, flashAttention } = settings;
   const drafter = draft.kind === "none" || draft.kind === "ngram" ? undefined : draft;
   const digests: string[] = [];

@@ -13,7 +13,9 @@ import { constraintsOf } from "./schema/constraints.ts";
 import type { ChatSettings, Conversation, Input, JsonObject, OutputFormat } from "./types.ts";
 
 /** The parts of a generation that its input and format decide, and how to read its tokens. */
-export interface Plan extends Pick<Generation, "prompt" | "grammar" | "reasoning">, Omit<Reading, "promptTokens"> {
+export interface PlannedGeneration
+  extends Pick<Generation, "prompt" | "grammar" | "reasoning">,
+    Omit<Reading, "promptTokens"> {
   warnings: string[];
 }
 
@@ -34,7 +36,7 @@ export class Planner {
     this.steering = new Steering(inference);
   }
 
-  async plan(input: Input, format?: OutputFormat): Promise<Plan> {
+  async plan(input: Input, format?: OutputFormat): Promise<PlannedGeneration> {
     if (input.kind === "chat") return this.planConversation(input, format);
     const { schema, warnings } = constraintsOf(format);
     const [prompt, grammar] = await Promise.all([this.prompt(input), this.bareGrammar(format, schema)]);
@@ -53,7 +55,7 @@ export class Planner {
     return draft.placeholders.restore(this.trimmed((await this.renderer.render(draft.request)).prompt));
   }
 
-  private async planConversation(conversation: Conversation, wanted?: OutputFormat): Promise<Plan> {
+  private async planConversation(conversation: Conversation, wanted?: OutputFormat): Promise<PlannedGeneration> {
     const constraints = constraintsOf(wanted, callableTools(conversation));
     const { toolChoice = "auto" } = conversation;
     const [draft, bare] = await Promise.all([

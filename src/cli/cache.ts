@@ -33,9 +33,9 @@ export const cache: CommandModule<object, Options> = {
 
 /** One for each model, runtime and settings. */
 async function cacheEntries() {
-  const shelves = Map.groupBy(await storedFiles(promptCachePath()), ({ shelf }) => shelf);
-  const entries = [...shelves].map(async ([shelf, files]) => {
-    const about = await Bun.file(promptCachePath(shelf, ABOUT_FILE))
+  const namespaces = Map.groupBy(await storedFiles(promptCachePath()), ({ namespace }) => namespace);
+  const entries = [...namespaces].map(async ([namespace, files]) => {
+    const about = await Bun.file(promptCachePath(namespace, ABOUT_FILE))
       .json()
       .catch(() => undefined);
     return {

@@ -7,7 +7,7 @@ export const devices: CommandModule<object, { json: boolean }> = {
   builder: { json: { type: "boolean", default: false, describe: "Print JSON" } },
   async handler({ json }) {
     const [{ surveyRoutes }, { allRuntimes }, { readRegistry }] = await Promise.all([
-      import("../routing/devices.ts"),
+      import("../routing/survey.ts"),
       import("../runtime/installed.ts"),
       import("../placement/registry.ts"),
     ]);

@@ -1,7 +1,7 @@
+import type { LoadSpec } from "../protocol/worker.ts";
 import { log } from "../support/log.ts";
 import type { Progress } from "../support/progress.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
-import type { Job } from "../protocol/worker.ts";
 import { type ChosenModel, chosenModels } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
@@ -49,7 +49,11 @@ export const warm = flagCommand({
   },
 });
 
-async function warmOne({ name, settings }: ChosenModel, warmUp: Job["warmUp"], checkOnly: boolean): Promise<Result> {
+async function warmOne(
+  { name, settings }: ChosenModel,
+  warmUp: LoadSpec["warmUp"],
+  checkOnly: boolean,
+): Promise<Result> {
   const [{ onFirstPresent }, worker, { startProgress }] = await Promise.all([
     import("../routing/first-present.ts"),
     import("../supervisor/warm.ts"),
@@ -62,11 +66,13 @@ async function warmOne({ name, settings }: ChosenModel, warmUp: Job["warmUp"], c
     bar.update(skipped + compiled);
   };
   return onFirstPresent(settings, async (found) => {
-    const job = { ...found, warmUp };
-    const progress = await (checkOnly ? worker.checkWarmth(job) : worker.warmUp(job, show)).finally(() => bar?.stop());
+    const spec = { ...found, warmUp };
+    const progress = await (checkOnly ? worker.checkWarmth(spec) : worker.warmUp(spec, show)).finally(() =>
+      bar?.stop(),
+    );
     return {
       model: name,
-      device: job.target.profile.name,
+      device: spec.target.profile.name,
       ...progress,
       seconds: Math.round(performance.now() - began) / 1000,
     };

@@ -1,12 +1,20 @@
-import { DoesNotFit } from "../models/fit.ts";
-import { messageOf, RequestError, UserError } from "../support/errors.ts";
-import type { Answer, Call, Fault } from "../protocol/worker.ts";
+import { DoesNotFit, type Failure, messageOf, RequestError, UserError } from "../support/errors.ts";
 
 /** A target's device is not on this machine. The message says why. */
 export class DeviceAbsent extends UserError {}
 
 /** The worker ended before it answered. */
 export class WorkerLost extends Error {}
+
+/** An error as it crosses between processes. */
+export type Fault =
+  | { kind: "request"; message: string; failure: Failure; field?: string }
+  | { kind: "user"; message: string; exitCode: number }
+  | { kind: "unfit"; message: string; hopeless: boolean }
+  | { kind: "absent" | "other"; message: string };
+
+export type Call = { type: "call"; id: number; method: string; argument: unknown };
+export type Answer = { type: "answer"; id: number; value?: unknown; fault?: Fault };
 
 type Methods<T> = { [Name in keyof T]: (argument: never) => unknown };
 

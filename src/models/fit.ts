@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { NativeDevice } from "../runtime/core/core.ts";
 import type { MemoryUse } from "../runtime/memory/memory.ts";
-import { UserError } from "../support/errors.ts";
+import { DoesNotFit } from "../support/errors.ts";
 import { formatBytes, MiB } from "../support/units.ts";
 import type { HostMemory } from "./host-memory.ts";
 
@@ -16,17 +16,6 @@ export interface MemoryPlan {
   contextSize: number;
   needs: Need[];
   uses: MemoryUse[];
-}
-
-/** The model does not fit in memory. Launchers know this by its exit code. */
-export class DoesNotFit extends UserError {
-  /** `hopeless` says that it would not fit even with nothing else loaded. */
-  constructor(
-    message: string,
-    readonly hopeless = false,
-  ) {
-    super(message, 3);
-  }
 }
 
 export interface FitQuestion {

@@ -1,8 +1,8 @@
 import type { DeviceProfile } from "../inference/profile.ts";
+import type { Target } from "../protocol/worker.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import { driverCacheEnvironment } from "../warmup/driver-cache.ts";
-import type { Target } from "../protocol/worker.ts";
 import { PROFILES } from "./profiles.ts";
 
 /** A worker's variables, over those of this process. `rotated` says that its model has the Hadamard stamp. */

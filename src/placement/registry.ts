@@ -3,11 +3,11 @@ import { mkdir } from "node:fs/promises";
 import { hostname } from "node:os";
 import { type Static, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
+import type { Target } from "../protocol/worker.ts";
 import { writeAtomically } from "../support/atomic.ts";
 import { UserError } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
 import { dataPath } from "../support/paths.ts";
-import type { Target } from "../protocol/worker.ts";
 
 const Place = Type.Object({ device: Type.String(), runtime: Type.String(), runtimeHash: Type.String() });
 

@@ -1,8 +1,8 @@
 import type { ModelSettings } from "../inference/settings.ts";
-import { type ModelFacts, readFacts } from "../models/facts.ts";
-import { allRuntimes } from "../runtime/installed.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
+import { type ModelFacts, readFacts } from "../models/facts.ts";
 import type { Target } from "../protocol/worker.ts";
+import { allRuntimes } from "../runtime/installed.ts";
 import { decide, type Option, type Situation } from "./decide.ts";
 import { environmentOf } from "./environment.ts";
 import { readPolicy } from "./policy.ts";

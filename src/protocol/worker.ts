@@ -3,12 +3,12 @@ import type { LoadedFacts, SlotStatus } from "../inference/inference.ts";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import type { VocabularyTable } from "../inference/vocabulary.ts";
+import type { Answer, Call, Fault } from "../ipc/calls.ts";
 import type { ModelFacts } from "../models/facts.ts";
 import type { MemoryPlan } from "../models/fit.ts";
 import type { NativeDevice } from "../runtime/core/core.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import type { Block } from "../scheduler/types.ts";
-import type { Failure } from "../support/errors.ts";
 import type { Shape } from "../warmup/shapes.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
 
@@ -25,7 +25,7 @@ export interface Target {
 }
 
 /** A model to run on a target. */
-export interface Job {
+export interface LoadSpec {
   target: Target;
   settings: ModelSettings;
   model: ModelFacts;
@@ -72,13 +72,13 @@ export interface Lack {
   capacity: number;
 }
 
-/** Questions for the worker's main thread, which answers between steps. */
+/** Calls to the worker's main thread, which answers between steps. */
 export interface Calls {
   devices(target: Target): NativeDevice[];
-  estimate(job: Job): MemoryPlan;
-  warmth(job: Job): WarmProgress;
+  estimate(spec: LoadSpec): MemoryPlan;
+  warmth(spec: LoadSpec): WarmProgress;
   /** With `selfTest`, the load fails unless the device also computes a few tokens. */
-  load(job: Job & { selfTest: boolean }): Loaded;
+  load(spec: LoadSpec & { selfTest: boolean }): Loaded;
   embed(inputs: number[][]): Float32Array[];
   slots(none: undefined): SlotStatus[];
   eraseCache(none: undefined): number;
@@ -91,27 +91,17 @@ export interface Calls {
   takeBlock(request: { block: Block; state: Uint8Array }): boolean;
 
   /** Loads a model with no scheduler, to compute batches as they are given. `rows` is the most outputs of one. */
-  openTrial(job: Job & { rows: number }): TrialFacts;
+  openTrial(spec: LoadSpec & { rows: number }): TrialFacts;
   trialTokens(request: { text: string; special: boolean }): number[];
   /** Each chunk's logits or, for a model loaded to embed, embeddings. A chunk at position 0 starts its slot afresh. */
   trialBatch(chunks: TrialChunk[]): Float32Array[];
 }
 
-/** Questions for its tokenizer thread, which has a channel of its own so that neither waits for the other. */
+/** Calls to its tokenizer thread, which has a channel of its own so that neither waits for the other. */
 export interface TokenizerCalls {
   tokenize(request: { parts: PromptPart[]; addSpecial: boolean }): Prompt;
   checkGrammar(grammar: Grammar): void;
 }
-
-/** An error as it crosses between processes. */
-export type Fault =
-  | { kind: "request"; message: string; failure: Failure; field?: string }
-  | { kind: "user"; message: string; exitCode: number }
-  | { kind: "unfit"; message: string; hopeless: boolean }
-  | { kind: "absent" | "other"; message: string };
-
-export type Call = { type: "call"; id: number; method: string; argument: unknown };
-export type Answer = { type: "answer"; id: number; value?: unknown; fault?: Fault };
 
 export type ToWorker =
   | Call

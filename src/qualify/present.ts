@@ -1,8 +1,8 @@
 import type { ModelSettings } from "../inference/settings.ts";
-import { chooseTargets } from "../placement/targets.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
-import { askWorker } from "../supervisor/process.ts";
+import { chooseTargets } from "../placement/targets.ts";
 import type { Target } from "../protocol/worker.ts";
+import { askWorker } from "../supervisor/process.ts";
 
 /** The first target whose device is there, whatever it makes of the model, and that device's ggml name. */
 export async function presentTarget(settings: ModelSettings): Promise<{ target: Target; deviceName: string }> {

@@ -1,13 +1,14 @@
 import { basename } from "node:path";
+import type { Call } from "../ipc/calls.ts";
+import { answer, type Handlers } from "../ipc/calls.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { UserError } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
-import { answer, type Handlers } from "../ipc/calls.ts";
-import { openDevices } from "../worker/devices.ts";
 import { estimate } from "../worker/estimate.ts";
+import { openDevices } from "../worker/open-devices.ts";
 import { contextOptions, modelOptions } from "../worker/sizing.ts";
-import type { Call, Job } from "../protocol/worker.ts";
 import { LOGITS_BATCH } from "./measure.ts";
 import type { LogitsCalls } from "./protocol.ts";
 
@@ -20,8 +21,8 @@ export function runLogitsChild(): void {
   };
 
   const handlers: Handlers<LogitsCalls> = {
-    async load({ cells, ...job }) {
-      const { context, device } = await load(job, cells);
+    async load({ cells, ...spec }) {
+      const { context, device } = await load(spec, cells);
       loaded = context;
       const { offsets, bytes } = context.model.vocabulary();
       return { device, vocabularyKey: contentKey(offsets, bytes), start: context.model.frame().before };
@@ -35,15 +36,15 @@ export function runLogitsChild(): void {
   process.on("message", async (call: Call) => process.send?.(await answer(handlers, call)));
 }
 
-async function load(job: Job, cells: number): Promise<{ context: Context; device: string }> {
-  const devices = openDevices(job.target, job.settings.rpc);
+async function load(spec: LoadSpec, cells: number): Promise<{ context: Context; device: string }> {
+  const devices = openDevices(spec.target, spec.settings.rpc);
   // It throws when the model does not fit, which is kinder than running out of memory.
-  await estimate(job, devices);
-  const model = Model.load(devices.core, modelOptions(job, devices));
+  await estimate(spec, devices);
+  const model = Model.load(devices.core, modelOptions(spec, devices));
   const sizes = { slots: 1, batchSize: LOGITS_BATCH, outputs: LOGITS_BATCH };
-  const context = new Context(model, { ...contextOptions(job, model.facts, cells), ...sizes });
+  const context = new Context(model, { ...contextOptions(spec, model.facts, cells), ...sizes });
   if (!context.facts.remembers || !model.facts.autoregressive) {
-    throw new UserError(`${basename(job.settings.path)} does not predict the next token, so it has no perplexity`);
+    throw new UserError(`${basename(spec.settings.path)} does not predict the next token, so it has no perplexity`);
   }
   return { context, device: devices.main.name };
 }

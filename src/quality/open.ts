@@ -1,10 +1,10 @@
 import type { ModelSettings } from "../inference/settings.ts";
+import { Caller } from "../ipc/calls.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import { onFirstPresent } from "../routing/first-present.ts";
+import { counter } from "../supervisor/process.ts";
 import { UserError } from "../support/errors.ts";
 import { selfCommand } from "../support/self.ts";
-import { Caller } from "../ipc/calls.ts";
-import { counter } from "../supervisor/process.ts";
-import type { Job } from "../protocol/worker.ts";
 import type { LogitsSource } from "./measure.ts";
 import type { LogitsCalls, LogitsModel } from "./protocol.ts";
 
@@ -16,18 +16,18 @@ export type OpenLogits = LogitsSource & LogitsModel & AsyncDisposable;
  */
 export async function openLogits(given: ModelSettings, cells: number): Promise<OpenLogits> {
   const settings: ModelSettings = { ...given, contextSize: cells, parallel: 1, draft: { kind: "none" } };
-  return onFirstPresent(settings, (job) => openOn(job, cells));
+  return onFirstPresent(settings, (spec) => openOn(spec, cells));
 }
 
-async function openOn(job: Job, cells: number): Promise<OpenLogits> {
+async function openOn(spec: LoadSpec, cells: number): Promise<OpenLogits> {
   const caller = new Caller<LogitsCalls>((call) => child.send(call), counter());
   const child = Bun.spawn(selfCommand("quality", "--child"), {
-    env: { ...process.env, ...job.target.environment },
+    env: { ...process.env, ...spec.target.environment },
     stdio: ["ignore", "ignore", process.env.ENGINE_VERBOSE ? "inherit" : "ignore"],
     ipc: (answer) => caller.receive(answer),
     onExit(_, code, signal) {
       const how = signal ? `on ${signal}` : `with code ${code}`;
-      caller.close(new UserError(`the process that ran ${job.model.path} ended ${how}: --verbose shows its log`));
+      caller.close(new UserError(`the process that ran ${spec.model.path} ended ${how}: --verbose shows its log`));
     },
   });
   async function stop(): Promise<void> {
@@ -36,7 +36,7 @@ async function openOn(job: Job, cells: number): Promise<OpenLogits> {
   }
   try {
     return {
-      ...(await caller.call("load", { ...job, cells })),
+      ...(await caller.call("load", { ...spec, cells })),
       tokenize: (text) => caller.call("tokenize", text),
       logits: (tokens, position, rows) => caller.call("logits", { tokens, position, rows }),
       [Symbol.asyncDispose]: stop,

@@ -1,4 +1,4 @@
-import type { Job } from "../protocol/worker.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import type { LogitsSource } from "./measure.ts";
 
 export interface LogitsModel extends Pick<LogitsSource, "vocabularyKey" | "start"> {
@@ -6,9 +6,9 @@ export interface LogitsModel extends Pick<LogitsSource, "vocabularyKey" | "start
   device: string;
 }
 
-/** Questions for the process that holds a model to be judged. */
+/** Calls to the process that holds a model to be judged. */
 export interface LogitsCalls {
-  load(job: Job & { cells: number }): LogitsModel;
+  load(spec: LoadSpec & { cells: number }): LogitsModel;
   tokenize(text: string): number[];
   logits(request: { tokens: number[]; position: number; rows: number }): Float32Array;
 }

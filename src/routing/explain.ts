@@ -1,13 +1,13 @@
 import type { ModelSettings } from "../inference/settings.ts";
+import { DeviceAbsent } from "../ipc/calls.ts";
 import type { ModelFacts } from "../models/facts.ts";
 import type { MemoryPlan } from "../models/fit.ts";
-import { DeviceAbsent } from "../ipc/calls.ts";
-import type { Job } from "../protocol/worker.ts";
 import { type Classification, REQUEST_CLASSES } from "../placement/classes.ts";
 import { decide, type Option, reasonFor, type Situation } from "../placement/decide.ts";
-import { memoryOf } from "./plan-memory.ts";
-import { prepareJob } from "./prepare.ts";
 import { situationOf, targetOf } from "../placement/targets.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
+import { memoryOf } from "./plan-memory.ts";
+import { prepareSpec } from "./prepare.ts";
 
 /** Where a model, or one class of its requests, would run. */
 export interface Explanation {
@@ -20,7 +20,7 @@ export interface Explanation {
   passedOver: { device: string; runtime?: string; why: string }[];
 }
 
-type Finding = { job: Job; memory: MemoryPlan } | { why: string };
+type Finding = { spec: LoadSpec; memory: MemoryPlan } | { why: string };
 
 /** Follows a decision as `serve` would, asking each device whether it is there, but loads no weights. */
 export class Explainer {
@@ -43,7 +43,7 @@ export class Explainer {
       const finding = option.kind === "open" ? await this.find(option) : option;
       if ("why" in finding) passedOver.push({ device, runtime: option.runtime?.manifest.name, why: finding.why });
       else if (option.kind === "open") {
-        const { target, settings } = finding.job;
+        const { target, settings } = finding.spec;
         const { flashAttention, microBatchSize = target.profile.batchSize } = settings;
         return {
           device,
@@ -81,8 +81,12 @@ export class Explainer {
   private async ask(option: Extract<Option, { kind: "open" }>): Promise<Finding> {
     const { situation, model } = this;
     try {
-      const job = await prepareJob({ target: targetOf(option, situation.model), settings: situation.settings, model });
-      return { job, memory: await memoryOf(job) };
+      const spec = await prepareSpec({
+        target: targetOf(option, situation.model),
+        settings: situation.settings,
+        model,
+      });
+      return { spec, memory: await memoryOf(spec) };
     } catch (error) {
       if (error instanceof DeviceAbsent) return { why: error.message };
       throw error;

@@ -1,17 +1,17 @@
 import type { ModelSettings } from "../inference/settings.ts";
-import { readFacts } from "../models/facts.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
-import type { Job } from "../protocol/worker.ts";
-import { prepareJob } from "./prepare.ts";
+import { readFacts } from "../models/facts.ts";
 import { situationOf, targetsOf } from "../placement/targets.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
+import { prepareSpec } from "./prepare.ts";
 
 /** Runs `work` on the target that `serve` would use: the first whose device is there. */
-export async function onFirstPresent<T>(settings: ModelSettings, work: (job: Job) => Promise<T>): Promise<T> {
+export async function onFirstPresent<T>(settings: ModelSettings, work: (spec: LoadSpec) => Promise<T>): Promise<T> {
   const model = await readFacts(settings.path);
   let absence: unknown;
   for (const target of targetsOf(await situationOf(settings, model))) {
     try {
-      return await work(await prepareJob({ target, settings, model }));
+      return await work(await prepareSpec({ target, settings, model }));
     } catch (error) {
       if (!(error instanceof DeviceAbsent)) throw error;
       absence = error;

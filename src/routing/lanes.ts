@@ -1,16 +1,15 @@
 import type { Metrics } from "../inference/metrics.ts";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelFacts } from "../models/facts.ts";
-import { DoesNotFit } from "../models/fit.ts";
-import { messageOf, UserError } from "../support/errors.ts";
-import { log } from "../support/log.ts";
-import { nameOf } from "../supervisor/process.ts";
-import type { Target } from "../protocol/worker.ts";
-import type { Supervisor } from "../supervisor/supervisor.ts";
 import type { Classification } from "../placement/classes.ts";
 import { decide, reasonFor, type Situation } from "../placement/decide.ts";
-import { supervise } from "./supervise.ts";
 import { sameTarget, targetOf } from "../placement/targets.ts";
+import type { Target } from "../protocol/worker.ts";
+import { nameOf } from "../supervisor/process.ts";
+import type { Supervisor } from "../supervisor/supervisor.ts";
+import { DoesNotFit, messageOf, UserError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import { supervise } from "./supervise.ts";
 
 /** Memory may have come free after this long. */
 const RETRY_MS = 60_000;

@@ -2,12 +2,12 @@ import { ChatProcess } from "../chat/native/process.ts";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../inference/settings.ts";
 import type { Metadata } from "../models/gguf/metadata.ts";
 import { readGguf } from "../models/gguf/read.ts";
+import { byRules, type Classification, type Classifier } from "../placement/classes.ts";
 import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
+import { Trial } from "../supervisor/trial.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
-import { Trial } from "../supervisor/trial.ts";
-import { byRules, type Classification, type Classifier } from "../placement/classes.ts";
 import { onFirstPresent } from "./first-present.ts";
 
 /** What the model is asked. It is short enough that no Laya model has to cut it. */
@@ -43,7 +43,7 @@ export async function openLaya(path: string): Promise<Classifier> {
     runtime: BUILT_IN,
     contextSize: CELLS,
   };
-  const trial = await onFirstPresent(settings, (job) => Trial.open(job, CELLS));
+  const trial = await onFirstPresent(settings, (spec) => Trial.open(spec, CELLS));
   const frame = { before: await trial.tokenize(before, true), after: await trial.tokenize(after, true) };
   const marker = metadata.number("tokenizer.ggml.mask_token_id");
   const markers = frame.before.flatMap((token, index) => (token === marker ? index : []));

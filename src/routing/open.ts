@@ -2,14 +2,14 @@ import type { Inference } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
-import { log } from "../support/log.ts";
 import { decide, type Situation } from "../placement/decide.ts";
-import { Lanes } from "./lanes.ts";
 import { parseDevice, profilesOf } from "../placement/profiles.ts";
+import { situationOf, targetsOf } from "../placement/targets.ts";
+import { log } from "../support/log.ts";
+import { Lanes } from "./lanes.ts";
 import { Router } from "./router.ts";
 import { SplitRoute } from "./split.ts";
 import { supervise } from "./supervise.ts";
-import { situationOf, targetsOf } from "../placement/targets.ts";
 
 export interface OpenOptions {
   metrics: Metrics;

@@ -1,7 +1,7 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import type { MemoryPlan } from "../models/fit.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import { askWorker } from "../supervisor/process.ts";
-import type { Job } from "../protocol/worker.ts";
 import { onFirstPresent } from "./first-present.ts";
 
 /** The context that `openModel` would choose and the memory that it would take, without loading. Throws `DoesNotFit`. */
@@ -9,8 +9,8 @@ export function planMemory(settings: ModelSettings): Promise<MemoryPlan> {
   return onFirstPresent(settings, memoryOf);
 }
 
-/** The same for a prepared job. Its own worker is asked in any case, which shows that the device is there. */
-export async function memoryOf(job: Job): Promise<MemoryPlan> {
-  const own = await askWorker(job.target, "estimate", job);
-  return job.memory ?? own;
+/** The same for a prepared spec. Its own worker is asked in any case, which shows that the device is there. */
+export async function memoryOf(spec: LoadSpec): Promise<MemoryPlan> {
+  const own = await askWorker(spec.target, "estimate", spec);
+  return spec.memory ?? own;
 }

@@ -1,34 +1,34 @@
-import type { MemoryPlan } from "../models/fit.ts";
-import { BUILT_IN } from "../runtime/embedded.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
-import { requireNodes } from "../supervisor/nodes.ts";
-import { askWorker, UnknownArchitecture } from "../supervisor/process.ts";
-import type { Job } from "../protocol/worker.ts";
+import type { MemoryPlan } from "../models/fit.ts";
 import { settingsOn } from "../placement/requirements.ts";
 import { chooseTargets, routedModel } from "../placement/targets.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
+import { requireNodes } from "../supervisor/nodes.ts";
+import { askWorker, UnknownArchitecture } from "../supervisor/process.ts";
 
 /**
- * Fits a job to its target. Throws `DeviceAbsent` if an added runtime would run a rotated file unrotated. On the
+ * Fits a spec to its target. Throws `DeviceAbsent` if an added runtime would run a rotated file unrotated. On the
  * built-in runtime it starts no process.
  */
-export async function prepareJob(given: Job): Promise<Job> {
+export async function prepareSpec(given: LoadSpec): Promise<LoadSpec> {
   const { profile, runtime } = given.target;
   await requireNodes(given.settings.rpc);
   const model = await routedModel(given.settings, given.model);
-  const job = { ...given, settings: settingsOn(profile, given.settings, model) };
-  if (runtime.manifest.name === BUILT_IN) return job;
+  const spec = { ...given, settings: settingsOn(profile, given.settings, model) };
+  if (runtime.manifest.name === BUILT_IN) return spec;
 
-  if (model.rotated && job.settings.rpc.length > 0) {
+  if (model.rotated && spec.settings.rpc.length > 0) {
     // A fork may rotate inside its own backend, which the layers on a node never pass through.
     throw new DeviceAbsent(`only the ${BUILT_IN} runtime splits a Hadamard-rotated file over nodes`);
   }
-  if (model.rotated) await (await import("./rotation-probe.ts")).requireRotation(job);
-  const memory = runtime.manifest.capabilities.includes("memory") ? undefined : await builtInEstimate(job);
-  return memory ? { ...job, memory, settings: { ...job.settings, contextSize: memory.contextSize } } : job;
+  if (model.rotated) await (await import("./rotation-probe.ts")).requireRotation(spec);
+  const memory = runtime.manifest.capabilities.includes("memory") ? undefined : await builtInEstimate(spec);
+  return memory ? { ...spec, memory, settings: { ...spec.settings, contextSize: memory.contextSize } } : spec;
 }
 
 /** On the same GPU, where the built-in runtime has one too. Nothing if it does not know the model. */
-async function builtInEstimate({ target, settings: given, model }: Job): Promise<MemoryPlan | undefined> {
+async function builtInEstimate({ target, settings: given, model }: LoadSpec): Promise<MemoryPlan | undefined> {
   const devices = target.profile.library ? ["vulkan", "cpu"] : ["cpu"];
   for (const device of devices) {
     const settings = { ...given, device, runtime: BUILT_IN, rpc: [] };

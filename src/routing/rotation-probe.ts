@@ -3,21 +3,21 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Comparison } from "../inference/comparison.ts";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../inference/settings.ts";
+import { DeviceAbsent } from "../ipc/calls.ts";
 import { readFacts } from "../models/facts.ts";
 import { readGguf } from "../models/gguf/read.ts";
 import { isHadamardRotated } from "../models/hadamard/stamp.ts";
 import { writeSynthetic } from "../models/synthetic/write.ts";
+import { settingsOn } from "../placement/requirements.ts";
+import { situationOf, targetsOf } from "../placement/targets.ts";
+import type { LoadSpec, Target } from "../protocol/worker.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
+import { nameOf } from "../supervisor/process.ts";
+import { Trial } from "../supervisor/trial.ts";
 import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
 import { cachePath } from "../support/paths.ts";
-import { DeviceAbsent } from "../ipc/calls.ts";
-import { nameOf } from "../supervisor/process.ts";
-import type { Job, Target } from "../protocol/worker.ts";
-import { Trial } from "../supervisor/trial.ts";
-import { settingsOn } from "../placement/requirements.ts";
-import { situationOf, targetsOf } from "../placement/targets.ts";
 
 const FORMAT = 1;
 
@@ -27,8 +27,8 @@ const BATCHES = [16, 1, 1, 1, 1];
 /** Four-bit activations are coarse, so a runtime need only be this much nearer the rotated result than the other. */
 const NEARER = 3;
 
-/** Throws `DeviceAbsent` unless the job's target rotates a stamped model's activations. The answer is cached. */
-export async function requireRotation({ target, model }: Job): Promise<void> {
+/** Throws `DeviceAbsent` unless the spec's target rotates a stamped model's activations. The answer is cached. */
+export async function requireRotation({ target, model }: LoadSpec): Promise<void> {
   // It throws for a stamp that no runtime could honour.
   isHadamardRotated(await readGguf(model.path));
   const shape = model.experts > 0 ? "moe" : "dense";

@@ -2,13 +2,13 @@ import type { Generation, Run } from "../inference/generation.ts";
 import { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import type { ModelFacts } from "../models/facts.ts";
+import { chooseTargets, sameTarget } from "../placement/targets.ts";
+import type { Supervisor } from "../supervisor/supervisor.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import type { Supervisor } from "../supervisor/supervisor.ts";
 import { handOver } from "./hand-over.ts";
 import { probeSplit } from "./split-probe.ts";
 import { supervise } from "./supervise.ts";
-import { chooseTargets, sameTarget } from "../placement/targets.ts";
 
 /** What the prompt device did for one request. */
 export interface Prefilled {

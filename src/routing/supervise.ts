@@ -1,23 +1,23 @@
 import { basename } from "node:path";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
+import type { Loaded, LoadSpec, Target } from "../protocol/worker.ts";
+import { Launcher } from "../supervisor/launcher.ts";
+import { Supervisor } from "../supervisor/supervisor.ts";
 import { log } from "../support/log.ts";
 import { formatBytes } from "../support/units.ts";
-import { Launcher } from "../supervisor/launcher.ts";
-import type { Job, Loaded, Target } from "../protocol/worker.ts";
-import { Supervisor } from "../supervisor/supervisor.ts";
-import { prepareJob } from "./prepare.ts";
+import { prepareSpec } from "./prepare.ts";
 
 /** Loads a model on the first of `targets` that is there, and keeps it loaded. */
 export async function supervise(
-  job: Omit<Job, "target">,
+  spec: Omit<LoadSpec, "target">,
   targets: Target[],
   { metrics, signal }: { metrics: Metrics; signal?: AbortSignal },
 ): Promise<Supervisor> {
-  const launcher = new Launcher(job, targets, prepareJob);
+  const launcher = new Launcher(spec, targets, prepareSpec);
   const worker = await launcher.start(signal);
-  announce(job.settings, worker.loaded);
-  return new Supervisor(launcher, worker, job.settings, metrics);
+  announce(spec.settings, worker.loaded);
+  return new Supervisor(launcher, worker, spec.settings, metrics);
 }
 
 function announce({ path, contextSize }: ModelSettings, { facts, memory, deviceDescription }: Loaded): void {

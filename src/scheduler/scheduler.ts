@@ -2,7 +2,7 @@ import { Admission, type CacheHelpers, type Obstacle } from "./admission.ts";
 import { cutBatch, type Drafter } from "./chunks.ts";
 import { type CachedPrompt, Pool } from "./pool.ts";
 import { Sequence } from "./sequence.ts";
-import type { Advance, Limits, Operation, Outcome, Plan, Request, Transfer } from "./types.ts";
+import type { Advance, Limits, Operation, Request, StepPlan, StepResult, Transfer } from "./types.ts";
 
 /** Decides what each step computes. It has no clock and does no I/O: `plan`, run the plan, `commit`. */
 export class Scheduler {
@@ -50,7 +50,7 @@ export class Scheduler {
   }
 
   /** The next step, or nothing if there is no work. */
-  plan(): Plan | undefined {
+  plan(): StepPlan | undefined {
     const admitted = this.admitWaiting();
     const preempted = this.makeRoom();
     const transfers = this.running.map(nextTransfer);
@@ -65,12 +65,12 @@ export class Scheduler {
   }
 
   /** Advances the state by a plan that the device has run. */
-  commit({ transfer, chunks }: Plan, outcome: Outcome): Advance[] {
+  commit({ transfer, chunks }: StepPlan, result: StepResult): Advance[] {
     this.steps++;
-    if (transfer) this.commitTransfer(transfer, outcome.transferred);
+    if (transfer) this.commitTransfer(transfer, result.transferred);
     return chunks.flatMap((chunk, index) => {
       const sequence = this.sequence(chunk.id);
-      const { tokens = [], ended = false } = outcome.picks[index] ?? {};
+      const { tokens = [], ended = false } = result.picks[index] ?? {};
       const accepted = Math.max(0, tokens.length - 1);
       sequence.tokens.push(...tokens);
       const kept = chunk.tokens.length - chunk.draftCount + accepted;

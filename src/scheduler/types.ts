@@ -84,7 +84,7 @@ export interface Chunk {
 }
 
 /** One step, in the order in which the device runs it. */
-export interface Plan {
+export interface StepPlan {
   operations: Operation[];
   transfer?: Transfer;
   chunks: Chunk[];
@@ -93,7 +93,7 @@ export interface Plan {
   preempted: number;
 }
 
-export interface Outcome {
+export interface StepResult {
   /** Whether the plan's transfer, if it had one, worked. */
   transferred: boolean;
   /** For each chunk: the accepted part of its draft and one more token, and whether the generation ended there. */

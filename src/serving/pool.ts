@@ -1,7 +1,6 @@
 import type { Health } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
-import { DoesNotFit } from "../models/fit.ts";
-import { messageOf, RequestError, UserError } from "../support/errors.ts";
+import { DoesNotFit, messageOf, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { suggestion } from "../support/suggest.ts";
 import type { Loader, Offer } from "./offer.ts";

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { DeviceAbsent } from "../ipc/calls.ts";
+import type { Loaded, LoadSpec, Target } from "../protocol/worker.ts";
 import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import { DeviceAbsent } from "../ipc/calls.ts";
 import { requireNodes } from "./nodes.ts";
 import { counter, loadFailure, nameOf, WorkerProcess } from "./process.ts";
-import type { Job, Loaded, Target } from "../protocol/worker.ts";
 
 /** A worker with its model loaded. */
 export interface Launched {
@@ -31,20 +31,20 @@ export class Launcher {
   private faultTimes: number[] = [];
   private firstLoadMs = 0;
 
-  /** `prepare` fits the job to its target, and throws `DeviceAbsent` if that must not run it. */
+  /** `prepare` fits the spec to its target, and throws `DeviceAbsent` if that must not run it. */
   constructor(
-    private job: Omit<Job, "target">,
+    private spec: Omit<LoadSpec, "target">,
     private targets: Target[],
-    private readonly prepare: (job: Job) => Promise<Job> = async (job) => job,
+    private readonly prepare: (spec: LoadSpec) => Promise<LoadSpec> = async (spec) => spec,
   ) {}
 
-  get warm(): Job["settings"]["warm"] {
-    return this.job.settings.warm;
+  get warm(): LoadSpec["settings"]["warm"] {
+    return this.spec.settings.warm;
   }
 
   /** Has later workers compile only what requests meet. */
   stopWarming(): void {
-    this.job = { ...this.job, settings: { ...this.job.settings, warm: "off" } };
+    this.spec = { ...this.spec, settings: { ...this.spec.settings, warm: "off" } };
   }
 
   /** Passes over a device that is absent. Any other failure is the user's to hear. */
@@ -56,14 +56,14 @@ export class Launcher {
     );
     this.firstLoadMs = performance.now() - began;
     // Requests were accepted for this context, so a replacement must not choose another.
-    this.job = { ...this.job, settings: { ...this.job.settings, contextSize: launched.loaded.memory.contextSize } };
+    this.spec = { ...this.spec, settings: { ...this.spec.settings, contextSize: launched.loaded.memory.contextSize } };
     return launched;
   }
 
   /** Replaces a worker, passing over a device that fails to load or to compute. */
   async restart(signal: AbortSignal, blamesDevice: boolean): Promise<Launched> {
     // A lost node is no reason to give up this machine's device.
-    await requireNodes(this.job.settings.rpc);
+    await requireNodes(this.spec.settings.rpc);
     const now = performance.now();
     if (blamesDevice) this.faultTimes = [...this.faultTimes.filter((time) => now - time < FLAKY.periodMs), now];
     if (this.faultTimes.length >= FLAKY.faults && this.targets.length > 1) this.passOver("it keeps failing");
@@ -77,7 +77,7 @@ export class Launcher {
   private async reload(signal: AbortSignal): Promise<Launched> {
     // The cache folder may have been emptied since the first load.
     if (this.targets[0]?.runtime.manifest.name === BUILT_IN) await embeddedRuntime();
-    const limit = RELOAD.baseMs + RELOAD.factor * this.firstLoadMs + 1000 * this.job.settings.watchdogSeconds;
+    const limit = RELOAD.baseMs + RELOAD.factor * this.firstLoadMs + 1000 * this.spec.settings.watchdogSeconds;
     return this.launch(true, AbortSignal.any([signal, AbortSignal.timeout(Math.ceil(limit))]));
   }
 
@@ -107,17 +107,17 @@ export class Launcher {
   private async launch(selfTest: boolean, signal?: AbortSignal): Promise<Launched> {
     const [target] = this.targets;
     if (!target) throw new UserError("no device can run this model");
-    const job = await this.prepare({ ...this.job, target });
+    const spec = await this.prepare({ ...this.spec, target });
     signal?.throwIfAborted();
     const process = new WorkerProcess(target, this.nextId);
     const abandon = () => process.kill("it did not finish loading");
     signal?.addEventListener("abort", abandon);
     try {
-      const loaded = await process.main.call("load", { ...job, selfTest });
-      return { process, target, loaded: { ...loaded, memory: job.memory ?? loaded.memory } };
+      const loaded = await process.main.call("load", { ...spec, selfTest });
+      return { process, target, loaded: { ...loaded, memory: spec.memory ?? loaded.memory } };
     } catch (error) {
       await process.kill();
-      throw loadFailure(error, target, `loading ${job.model.path}`);
+      throw loadFailure(error, target, `loading ${spec.model.path}`);
     } finally {
       signal?.removeEventListener("abort", abandon);
     }

@@ -1,13 +1,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { Duplex } from "node:stream";
-import { BUILT_IN } from "../runtime/embedded.ts";
-import { messageOf, UserError } from "../support/errors.ts";
-import { log } from "../support/log.ts";
-import { selfCommand } from "../support/self.ts";
-import { Caller, DeviceAbsent, WorkerLost } from "../ipc/calls.ts";
+import { type Answer, Caller, DeviceAbsent, WorkerLost } from "../ipc/calls.ts";
 import { frame, unframe } from "../ipc/frames.ts";
 import {
-  type Answer,
   type Calls,
   type FromWorker,
   type Target,
@@ -15,6 +10,10 @@ import {
   type TokenizerCalls,
   type ToWorker,
 } from "../protocol/worker.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
+import { messageOf, UserError } from "../support/errors.ts";
+import { log } from "../support/log.ts";
+import { selfCommand } from "../support/self.ts";
 
 export interface Ending {
   cause: string;

@@ -4,15 +4,15 @@ import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/in
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { Vocabulary } from "../inference/vocabulary.ts";
+import type { Calls, Target } from "../protocol/worker.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
-import { Flight } from "./flight.ts";
+import { ActiveRequest } from "./active-request.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
-import type { Calls, Target } from "../protocol/worker.ts";
-import { Questions } from "./questions.ts";
-import { Roster } from "./roster.ts";
+import { RequestTable } from "./request-table.ts";
+import { RetriedCalls } from "./retried-calls.ts";
 import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
 import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
@@ -34,9 +34,9 @@ export class Supervisor implements Inference {
   private embeddings = 0;
   private warmShare = 1;
   private warmUpFaults = 0;
-  private readonly roster: Roster;
+  private readonly requests: RequestTable;
   private readonly stepMetrics: StepMetrics;
-  private readonly questions = new Questions(() => this.readyWorker());
+  private readonly calls = new RetriedCalls(() => this.readyWorker());
   /** One for each of the worker's threads, since either can hang while the other works. */
   private readonly watchdogs: { steps: Watchdog; tokenizer: Watchdog };
   private readonly stopped = new AbortController();
@@ -48,10 +48,10 @@ export class Supervisor implements Inference {
     private readonly metrics: Metrics,
   ) {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
-    this.roster = new Roster(settings.parallel, metrics);
+    this.requests = new RequestTable(settings.parallel, metrics);
     this.stepMetrics = new StepMetrics(metrics);
     this.watchdogs = {
-      steps: this.watch(({ main }) => this.roster.size > 0 || main.busy || this.health().status === "warming"),
+      steps: this.watch(({ main }) => this.requests.size > 0 || main.busy || this.health().status === "warming"),
       tokenizer: this.watch(({ tokenizer }) => tokenizer.busy),
     };
     this.adopt(worker);
@@ -81,27 +81,27 @@ export class Supervisor implements Inference {
   }
 
   tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
-    return this.questions.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
+    return this.calls.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
   }
 
-  async generate(request: Generation, signal: AbortSignal, why?: Omit<Route, "device">): Promise<Run> {
-    const generation = settle(request, this.facts, this.vocabulary);
+  async generate(given: Generation, signal: AbortSignal, why?: Omit<Route, "device">): Promise<Run> {
+    const generation = settle(given, this.facts, this.vocabulary);
     const { grammar } = generation;
-    if (grammar) await this.questions.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
+    if (grammar) await this.calls.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
     this.requireRoomInQueue();
     signal.throwIfAborted();
 
     const id = this.launcher.nextId();
     const route = { device: this.facts.device, reason: this.target.reason, ...why };
-    const cancel = () => flight.finish(new RequestError("unavailable", "the request was cancelled"));
-    const flight = new Flight(id, generation, route, this.metrics, () => {
+    const cancel = () => request.finish(new RequestError("unavailable", "the request was cancelled"));
+    const request = new ActiveRequest(id, generation, route, this.metrics, () => {
       signal.removeEventListener("abort", cancel);
-      this.roster.remove(id);
+      this.requests.remove(id);
     });
     signal.addEventListener("abort", cancel);
-    if (generation.maxTokens > 0) this.roster.add(flight);
-    else flight.finish();
-    return flight;
+    if (generation.maxTokens > 0) this.requests.add(request);
+    else request.finish();
+    return request;
   }
 
   async embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]> {
@@ -113,7 +113,7 @@ export class Supervisor implements Inference {
     signal.addEventListener("abort", cancel);
     this.embeddings++;
     try {
-      return await this.questions.ask(async (worker) => {
+      return await this.calls.ask(async (worker) => {
         signal.throwIfAborted();
         return worker.main.call("embed", inputs, id);
       });
@@ -124,16 +124,16 @@ export class Supervisor implements Inference {
   }
 
   slots(): Promise<SlotStatus[]> {
-    return this.questions.ask((worker) => worker.main.call("slots", undefined));
+    return this.calls.ask((worker) => worker.main.call("slots", undefined));
   }
 
   eraseCache(): Promise<number> {
-    return this.questions.ask((worker) => worker.main.call("eraseCache", undefined));
+    return this.calls.ask((worker) => worker.main.call("eraseCache", undefined));
   }
 
   /** A step of handing a prompt's state over. */
   call<Name extends "lack" | "giveBlock" | "takeBlock">(method: Name, argument: Parameters<Calls[Name]>[0]) {
-    return this.questions.ask((worker) => worker.main.call(method, argument));
+    return this.calls.ask((worker) => worker.main.call(method, argument));
   }
 
   async stop(): Promise<void> {
@@ -141,7 +141,7 @@ export class Supervisor implements Inference {
     this.state = { status: "stopping", detail: "the model is being unloaded" };
     this.stopped.abort();
     for (const watchdog of Object.values(this.watchdogs)) watchdog.stop();
-    this.roster.failAll(new RequestError("unavailable", "the server is stopping"));
+    this.requests.failAll(new RequestError("unavailable", "the server is stopping"));
     const flushed = process.main.call("flush", FLUSH.budgetMs).catch(() => {});
     await Promise.race([flushed, sleep(FLUSH.limitMs, undefined, { ref: false })]);
     await Promise.all([process.kill(), this.replaced]);
@@ -154,7 +154,7 @@ export class Supervisor implements Inference {
     this.stepMetrics.reset(contextSize);
     this.recordWarmth(worker.loaded.warmth);
     worker.process.onEvent = (event) => {
-      this.roster.receive(event);
+      this.requests.receive(event);
       if (event.type === "warm") this.recordWarmth(event.progress);
       if (event.type !== "step") return;
       this.watchdogs.steps.progress(event.milliseconds);
@@ -164,8 +164,8 @@ export class Supervisor implements Inference {
     worker.process.tokenizer.onAnswer = () => this.watchdogs.tokenizer.progress();
     void worker.process.ended.then((ending) => this.recover(ending));
     // Calls that the fault caught go first, so that one which ends this worker too harms no generation.
-    void this.questions.settled().then(() => {
-      if (this.worker === worker && this.state.status === "ok") this.roster.attach(worker.process);
+    void this.calls.settled().then(() => {
+      if (this.worker === worker && this.state.status === "ok") this.requests.attach(worker.process);
     });
   }
 
@@ -199,7 +199,7 @@ export class Supervisor implements Inference {
       log.warn("the worker keeps ending before it is warm: going on as with --warm off");
       this.launcher.stopWarming();
     }
-    let blamesDevice = !this.roster.detach(ending) && !this.questions.retrying;
+    let blamesDevice = !this.requests.detach(ending) && !this.calls.retrying;
     for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
       const attempt = this.replace(blamesDevice);
       this.replaced = attempt;
@@ -219,7 +219,7 @@ export class Supervisor implements Inference {
       const detail = `the model cannot be loaded again: ${messageOf(error)}`;
       if (this.state.status !== "failed") log.error(`${detail}; still trying`);
       this.state = { status: "failed", detail };
-      this.roster.failAll(new RequestError("unavailable", detail));
+      this.requests.failAll(new RequestError("unavailable", detail));
       return false;
     }
   }
@@ -238,7 +238,7 @@ export class Supervisor implements Inference {
   private requireRoomInQueue(): void {
     const { parallel, maxQueue } = this.settings;
     this.requireAvailable();
-    if (this.roster.size + this.embeddings < parallel + maxQueue) return;
+    if (this.requests.size + this.embeddings < parallel + maxQueue) return;
     this.metrics.rejections.inc();
     throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
   }

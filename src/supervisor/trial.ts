@@ -1,5 +1,5 @@
+import type { LoadSpec, TrialChunk, TrialFacts } from "../protocol/worker.ts";
 import { loadFailure, WorkerProcess } from "./process.ts";
-import type { Job, TrialChunk, TrialFacts } from "../protocol/worker.ts";
 
 /** A worker that computes the batches it is given and returns their whole outputs. It is not replaced if it fails. */
 export class Trial implements AsyncDisposable {
@@ -10,13 +10,13 @@ export class Trial implements AsyncDisposable {
   ) {}
 
   /** `rows` is the most outputs that one batch will ask for. */
-  static async open(job: Job, rows: number): Promise<Trial> {
-    const worker = new WorkerProcess(job.target);
+  static async open(spec: LoadSpec, rows: number): Promise<Trial> {
+    const worker = new WorkerProcess(spec.target);
     try {
-      return new Trial(worker, await worker.main.call("openTrial", { ...job, rows }), job.settings.watchdogSeconds);
+      return new Trial(worker, await worker.main.call("openTrial", { ...spec, rows }), spec.settings.watchdogSeconds);
     } catch (error) {
       await worker.kill();
-      throw loadFailure(error, job.target, `loading ${job.model.path}`);
+      throw loadFailure(error, spec.target, `loading ${spec.model.path}`);
     }
   }
 

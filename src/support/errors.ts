@@ -8,6 +8,17 @@ export class UserError extends Error {
   }
 }
 
+/** The model does not fit in memory. Launchers know this by its exit code. */
+export class DoesNotFit extends UserError {
+  /** `hopeless` says that it would not fit even with nothing else loaded. */
+  constructor(
+    message: string,
+    readonly hopeless = false,
+  ) {
+    super(message, 3);
+  }
+}
+
 /** Why a request failed. Each dialect maps these to its own status and error shape. */
 export type Failure = "invalid" | "overflow" | "not_found" | "busy" | "unavailable" | "internal";
 

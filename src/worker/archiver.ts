@@ -2,7 +2,7 @@ import type { PromptStore } from "../cache/store.ts";
 import type { CachedPrompt } from "../scheduler/pool.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
 import type { Block } from "../scheduler/types.ts";
-import type { Device } from "./device.ts";
+import type { Executor } from "./executor.ts";
 import type { PromptSpeed } from "./prompt-speed.ts";
 
 /** A shorter prompt is recomputed before anyone notices. */
@@ -23,7 +23,7 @@ export class Archiver {
 
   constructor(
     private readonly scheduler: Scheduler,
-    private readonly device: Device,
+    private readonly executor: Executor,
     private readonly store: PromptStore,
     private readonly speed: PromptSpeed,
     private readonly poolCells: number,
@@ -62,18 +62,18 @@ export class Archiver {
   /** Saves one block, and returns whether there was one. `final` says that the process is about to end. */
   saveNext(final = false): boolean {
     const { operations, prompts } = this.scheduler.cachedPrompts();
-    this.device.apply(operations);
+    this.executor.apply(operations);
     // Older prompts beyond the store's size would only push newer ones out.
     let room = 0.9 * this.store.capacity;
     const counted = new Set<string>();
     for (const prompt of prompts.filter(({ tokens }) => tokens.length >= LEAST_TOKENS)) {
-      const bytesPerCell = this.device.sizeOf(prompt) / prompt.tokens.length;
+      const bytesPerCell = this.executor.sizeOf(prompt) / prompt.tokens.length;
       if (bytesPerCell / COPY_BYTES_PER_MS > this.speed.msPerToken) continue;
       for (const block of this.blocksOf(prompt, final).filter(({ key }) => !counted.has(key))) {
         counted.add(block.key);
         room -= bytesPerCell * (block.end - block.start);
         if (room < 0) return false;
-        if (!this.store.has(block)) return this.store.write(block, this.device.extract(prompt, block));
+        if (!this.store.has(block)) return this.store.write(block, this.executor.extract(prompt, block));
       }
     }
     return false;

@@ -28,7 +28,7 @@ export class EmbeddingLoop extends Loop {
     for (;;) {
       if (this.pending.size > 0) this.step();
       else if (!this.warm()) await this.sleep();
-      await this.breathe();
+      await this.yieldToMessages();
     }
   }
 

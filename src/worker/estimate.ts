@@ -2,13 +2,13 @@ import { attentionScratchPerCell, quantizesKv } from "../models/attention-scratc
 import { fitContext, type MemoryPlan } from "../models/fit.ts";
 import { readGguf } from "../models/gguf/read.ts";
 import { hostMemory } from "../models/host-memory.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import { Context, type ContextOptions } from "../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../runtime/core/model.ts";
 import { type MemoryUse, memoryUse } from "../runtime/memory/memory.ts";
-import type { Job } from "../protocol/worker.ts";
-import type { OpenDevices } from "./devices.ts";
 import { chooseDrafter } from "./draft/choice.ts";
 import { Pairing } from "./draft/pairing.ts";
+import type { OpenDevices } from "./open-devices.ts";
 import { type Companions, contextOptions, modelOptions, usableLength } from "./sizing.ts";
 import { chooseProjector } from "./vision/choice.ts";
 
@@ -20,18 +20,18 @@ const LEAST_CONTEXT = 2048;
 
 /** Chooses the context and says what it will take, from the model's header alone. Throws `DoesNotFit`. */
 export async function estimate(
-  job: Job,
+  spec: LoadSpec,
   devices: OpenDevices,
 ): Promise<{ memory: MemoryPlan; options: ContextOptions; companions: Companions }> {
-  const { settings } = job;
-  const companions = { drafter: await chooseDrafter(job), projector: await chooseProjector(job, devices) };
-  const sizes = { ...modelOptions(job, devices, companions), only: "sizes" } as const;
+  const { settings } = spec;
+  const companions = { drafter: await chooseDrafter(spec), projector: await chooseProjector(spec, devices) };
+  const sizes = { ...modelOptions(spec, devices, companions), only: "sizes" } as const;
   using model = Model.load(devices.core, sizes);
-  using pairing = companions.drafter && new Pairing(job, companions.drafter, model, sizes);
+  using pairing = companions.drafter && new Pairing(spec, companions.drafter, model, sizes);
   const expands = quantizesKv(settings) && devices.offload.length > 0;
   const scratchPerCell = expands ? attentionScratchPerCell((await readGguf(settings.path)).metadata) : 0;
   const { name: device } = devices.offload.at(-1) ?? devices.main;
-  const optionsAt = (cells: number) => contextOptions(job, model.facts, cells, companions);
+  const optionsAt = (cells: number) => contextOptions(spec, model.facts, cells, companions);
 
   function usesAt(cells: number): MemoryUse[] {
     const extras = [
@@ -39,15 +39,15 @@ export async function estimate(
       ...(companions.projector?.uses ?? []),
     ];
     // A runtime that cannot report its buffers is known to need the weights at least.
-    if (!job.target.runtime.manifest.capabilities.includes("memory")) {
-      return [{ device, weights: job.model.weightBytes + sizeOf([companions.drafter]), kv: 0, scratch: 0 }, ...extras];
+    if (!spec.target.runtime.manifest.capabilities.includes("memory")) {
+      return [{ device, weights: spec.model.weightBytes + sizeOf([companions.drafter]), kv: 0, scratch: 0 }, ...extras];
     }
     using context = new Context(model, { ...optionsAt(cells), threads: 1, samplingThreads: 1 });
     return [...memoryUse(context), ...(pairing?.usesBeside(context) ?? []), ...extras];
   }
 
   const memory = fitContext({
-    ...contextRange(job, model.facts),
+    ...contextRange(spec, model.facts),
     path: settings.path,
     usesAt,
     devices: devices.core.devices(),
@@ -62,9 +62,9 @@ function sizeOf(files: ({ path?: string } | undefined)[]): number {
 }
 
 /** A context that the model can use is taken as given. Launchers also ask for absurd ones, which mean "plenty". */
-function contextRange(job: Job, model: NativeModelFacts): { wanted: number; least: number } {
-  const { contextSize, task, parallel } = job.settings;
-  const usable = usableLength(job, model);
+function contextRange(spec: LoadSpec, model: NativeModelFacts): { wanted: number; least: number } {
+  const { contextSize, task, parallel } = spec.settings;
+  const usable = usableLength(spec, model);
   if (contextSize !== undefined && contextSize <= usable) return { wanted: contextSize, least: contextSize };
   const sequences = task === "generate" ? parallel : 1;
   const wanted = contextSize ? Math.min(contextSize, usable * sequences) : Math.min(usable, DEFAULT_CONTEXT[task]);

@@ -1,14 +1,14 @@
 import type { Generation, Sampled } from "../inference/generation.ts";
 import type { SlotStatus } from "../inference/inference.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
-import type { Picked } from "../runtime/core/sampler.ts";
-import type { Scheduler } from "../scheduler/scheduler.ts";
-import type { Plan } from "../scheduler/types.ts";
-import { RequestError } from "../support/errors.ts";
 import { faultOf } from "../ipc/calls.ts";
 import type { StepReport } from "../protocol/worker.ts";
+import type { Picked } from "../runtime/core/sampler.ts";
+import type { Scheduler } from "../scheduler/scheduler.ts";
+import type { StepPlan } from "../scheduler/types.ts";
+import { RequestError } from "../support/errors.ts";
 import type { Archiver } from "./archiver.ts";
-import type { Device } from "./device.ts";
+import type { Executor } from "./executor.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
 import type { PromptSpeed } from "./prompt-speed.ts";
 import type { Requests } from "./requests.ts";
@@ -21,7 +21,7 @@ const LONG_PAUSE_MS = 5000;
 
 export interface GenerationParts extends LoopParts {
   scheduler: Scheduler;
-  device: Device;
+  executor: Executor;
   requests: Requests;
   vocabulary: Vocabulary;
   speed: PromptSpeed;
@@ -49,15 +49,15 @@ export class GenerationLoop extends Loop {
         if (plan) outbox.send(this.step(plan));
         else await this.idle();
       }
-      if (!outbox.holding) await this.breathe();
+      if (!outbox.holding) await this.yieldToMessages();
     }
   }
 
-  private step(plan: Plan): StepReport {
-    const { scheduler, device, requests, vocabulary, speed, archiver, warmUp } = this.parts;
+  private step(plan: StepPlan): StepReport {
+    const { scheduler, executor, requests, vocabulary, speed, archiver, warmUp } = this.parts;
     warmUp?.giveWay();
     const began = performance.now();
-    const { transferred, picked } = device.run(plan, requests);
+    const { transferred, picked } = executor.run(plan, requests);
     const sampled = this.requireSound(plan, picked);
     const picks = sampled.map((each) => {
       const tokens = each.map(({ token }) => token);
@@ -102,7 +102,7 @@ export class GenerationLoop extends Loop {
   }
 
   /** Each chunk's tokens. A request for which no token is allowed is refused here, and gets none. */
-  private requireSound({ chunks }: Plan, picked: Picked[]): Sampled[][] {
+  private requireSound({ chunks }: StepPlan, picked: Picked[]): Sampled[][] {
     const idsWith = (result: Picked) => chunks.filter((_, index) => picked[index] === result).map(({ id }) => id);
     if (picked.includes("broken")) throw new BrokenLogits(idsWith("broken"));
     for (const id of idsWith("stuck")) {
@@ -146,7 +146,7 @@ export class GenerationLoop extends Loop {
 }
 
 /** Whether a step does no more than continue replies. */
-function onlyDecodes({ admitted, transfer, chunks }: Plan): boolean {
+function onlyDecodes({ admitted, transfer, chunks }: StepPlan): boolean {
   const decodes = chunks.every(({ tokens, draftCount, samples }) => samples && tokens.length === 1 + draftCount);
   return decodes && chunks.length > 0 && admitted.length === 0 && !transfer;
 }

@@ -1,7 +1,9 @@
 import { openPromptStore } from "../cache/open.ts";
 import type { WeightFile } from "../cache/weight-file.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
+import { faultOf } from "../ipc/calls.ts";
 import { type MemoryPlan, RAM } from "../models/fit.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { DraftedContext } from "../runtime/draft/drafted-context.ts";
 import type { Projector } from "../runtime/vision/projector.ts";
@@ -11,11 +13,9 @@ import { NgramDrafter } from "../scheduler/ngram-drafter.ts";
 import { Scheduler } from "../scheduler/scheduler.ts";
 import type { RequestError } from "../support/errors.ts";
 import { GiB } from "../support/units.ts";
-import { faultOf } from "../ipc/calls.ts";
-import type { Job } from "../protocol/worker.ts";
 import { Archiver } from "./archiver.ts";
-import { Device } from "./device.ts";
 import { ModelDrafter } from "./draft/model-drafter.ts";
+import { Executor } from "./executor.ts";
 import { GenerationLoop } from "./generation-loop.ts";
 import { Handover } from "./handover.ts";
 import type { Outbox } from "./outbox.ts";
@@ -35,7 +35,7 @@ const UNNOTICED_MS = 250;
 const NGRAM_DRAFT_TOKENS = 23;
 
 interface Setting {
-  job: Job;
+  spec: LoadSpec;
   weightFiles: WeightFile[];
   context: Context;
   drafted?: DraftedContext;
@@ -49,16 +49,16 @@ interface Setting {
 
 /** Puts together the scheduler, the device and the caches of a model that generates. */
 export async function assembleGenerationLoop(setting: Setting) {
-  const { job, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
-  const { settings } = job;
+  const { spec, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
+  const { settings } = spec;
   const ram = memory.needs.find(({ pool }) => pool === RAM);
   const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
-  const limits = schedulerLimits(job, context, options, checkpointsIn(spareRam, context, options, memory));
+  const limits = schedulerLimits(spec, context, options, checkpointsIn(spareRam, context, options, memory));
 
   // Blocks go in and out through a slot that shares cells with the others.
   const store = limits.shares
     ? await openPromptStore({
-        ...job,
+        ...spec,
         weightFiles,
         ram: settings.cacheRam ?? spareRam,
         snapshots: limits.checkpoints !== undefined,
@@ -66,17 +66,17 @@ export async function assembleGenerationLoop(setting: Setting) {
         warn: (message) => outbox.send({ type: "warning", message }),
       })
     : undefined;
-  const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(job, context, warmUp);
+  const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(spec, context, warmUp);
   const speed = new PromptSpeed();
   const cheapTokens = () => UNNOTICED_MS / speed.msPerToken;
   const scheduler = new Scheduler(limits, { archive: store, drafter, cheapTokens });
-  const device = new Device(drafted ?? context, { scratch: limits.slots, store });
-  const archiver = store && new Archiver(scheduler, device, store, speed, limits.cells);
+  const executor = new Executor(drafted ?? context, { scratch: limits.slots, store });
+  const archiver = store && new Archiver(scheduler, executor, store, speed, limits.cells);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
   const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
   const loop = new GenerationLoop({
     scheduler,
-    device,
+    executor,
     requests,
     vocabulary,
     speed,
@@ -85,7 +85,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     parallel: settings.parallel,
     outbox,
   });
-  return { loop, handover: store && new Handover(scheduler, device, store) };
+  return { loop, handover: store && new Handover(scheduler, executor, store) };
 }
 
 // No checkpoint is larger than one slot's share of all the state.
@@ -95,7 +95,7 @@ function checkpointsIn(bytes: number, { model }: Context, { slots }: ContextOpti
   return Math.max(CHECKPOINTS.least, Math.min(CHECKPOINTS.most, Math.floor(bytes / Math.max(bound, 1))));
 }
 
-function ngramDrafter({ settings, target, model }: Job, context: Context, warmUp?: WarmUp): Drafter | undefined {
+function ngramDrafter({ settings, target, model }: LoadSpec, context: Context, warmUp?: WarmUp): Drafter | undefined {
   const { draft } = settings;
   // A recurrent state cannot take a rejected draft back.
   if (draft.kind !== "ngram" || context.model.facts.recurrent) return undefined;

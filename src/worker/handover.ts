@@ -1,15 +1,15 @@
 import type { PromptStore } from "../cache/store.ts";
+import type { Lack } from "../protocol/worker.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
 import { commonLength } from "../scheduler/spans.ts";
 import type { Block } from "../scheduler/types.ts";
-import type { Lack } from "../protocol/worker.ts";
-import type { Device } from "./device.ts";
+import type { Executor } from "./executor.ts";
 
 /** One worker's side of moving a prompt's state to another, as blocks of the prompt cache. */
 export class Handover {
   constructor(
     private readonly scheduler: Scheduler,
-    private readonly device: Device,
+    private readonly executor: Executor,
     private readonly store: PromptStore,
   ) {}
 
@@ -29,7 +29,7 @@ export class Handover {
       (each) =>
         sharedLength(tokens, each.tokens) >= block.end && (!this.store.snapshots || each.tokens.length === block.end),
     );
-    return prompt ? this.device.extract({ ...prompt, checkpoint: undefined }, block) : this.store.read(block);
+    return prompt ? this.executor.extract({ ...prompt, checkpoint: undefined }, block) : this.store.read(block);
   }
 
   /** Returns whether the block was kept. A request that begins with its tokens then restores it. */
@@ -39,7 +39,7 @@ export class Handover {
 
   private cachedPrompts() {
     const { operations, prompts } = this.scheduler.cachedPrompts();
-    this.device.apply(operations);
+    this.executor.apply(operations);
     return prompts;
   }
 }

@@ -2,11 +2,10 @@ import { basename } from "node:path";
 import { weightFilesOf } from "../cache/open.ts";
 import type { LoadedFacts } from "../inference/inference.ts";
 import { Vocabulary } from "../inference/vocabulary.ts";
+import type { Loaded, LoadSpec } from "../protocol/worker.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { UserError } from "../support/errors.ts";
-import type { Job, Loaded } from "../protocol/worker.ts";
-import { openDevices } from "./devices.ts";
 import { rehearseDrafter } from "./draft/model-drafter.ts";
 import { Pairing } from "./draft/pairing.ts";
 import { EmbeddingLoop } from "./embedding-loop.ts";
@@ -14,6 +13,7 @@ import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import type { Handover } from "./handover.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
+import { openDevices } from "./open-devices.ts";
 import type { Outbox } from "./outbox.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
@@ -35,42 +35,42 @@ export interface Running {
   handover?: Handover;
 }
 
-/** Loads a job's model, for as long as the process lives, and makes the loop that runs it. */
-export async function load(job: Job & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
-  const devices = openDevices(job.target, job.settings.rpc);
-  const { memory, options, companions } = await estimate(job, devices);
-  const weights = modelOptions(job, devices, companions);
-  const weightFiles = weightFilesOf(job);
+/** Loads a spec's model, for as long as the process lives, and makes the loop that runs it. */
+export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
+  const devices = openDevices(spec.target, spec.settings.rpc);
+  const { memory, options, companions } = await estimate(spec, devices);
+  const weights = modelOptions(spec, devices, companions);
+  const weightFiles = weightFilesOf(spec);
   const model = Model.load(devices.core, weights);
   const projector = companions.projector && loadProjector(companions.projector, model);
   startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, die);
   const context = new Context(model, options);
-  requireTask(job, context);
-  if (job.selfTest) selfTest(context);
-  const drafted = companions.drafter && new Pairing(job, companions.drafter, model, weights).attach(context);
+  requireTask(spec, context);
+  if (spec.selfTest) selfTest(context);
+  const drafted = companions.drafter && new Pairing(spec, companions.drafter, model, weights).attach(context);
 
-  const generates = job.settings.task === "generate";
+  const generates = spec.settings.task === "generate";
   const vocabulary = new Vocabulary(model.vocabulary());
   const facts: LoadedFacts = {
     device: devices.main.name,
-    contextSize: Math.min(context.facts.cellsPerSlot, memory.contextSize, usableLength(job, model.facts)),
+    contextSize: Math.min(context.facts.cellsPerSlot, memory.contextSize, usableLength(spec, model.facts)),
     trainedContextSize: model.facts.trainedContext,
-    parallel: job.settings.parallel,
+    parallel: spec.settings.parallel,
     generates,
     pooling: generates ? undefined : context.facts.pooling,
     embeddingSize: model.facts.embeddingSize,
     seesImages: projector !== undefined,
     templates: model.facts.templates,
   };
-  const plan = await planWarmUp(job, devices, options);
+  const plan = await planWarmUp(spec, devices, options);
   const rehearsals = {
     drafter: drafted && (() => rehearseDrafter(drafted)),
     projector: projector && (() => rehearseProjector(projector, { context, drafted })),
   };
-  const warmUp = plan && new WarmUp(plan, context, options, job.settings.warm !== "off", rehearsals);
+  const warmUp = plan && new WarmUp(plan, context, options, spec.settings.warm !== "off", rehearsals);
   const running = generates
     ? await assembleGenerationLoop({
-        job,
+        spec,
         weightFiles,
         context,
         drafted,
@@ -82,7 +82,7 @@ export async function load(job: Job & { selfTest: boolean }, { outbox, die }: Ou
         outbox,
       })
     : {
-        loop: new EmbeddingLoop(context, Math.min(options.slots, sequencesPerBatch(job.target.profile)), {
+        loop: new EmbeddingLoop(context, Math.min(options.slots, sequencesPerBatch(spec.target.profile)), {
           warmUp,
           outbox,
         }),
@@ -94,7 +94,7 @@ export async function load(job: Job & { selfTest: boolean }, { outbox, die }: Ou
   };
 }
 
-function requireTask({ settings }: Job, { facts, model }: Context): void {
+function requireTask({ settings }: LoadSpec, { facts, model }: Context): void {
   const name = basename(settings.path);
   if (settings.task !== "generate") {
     if (!facts.pooling)

@@ -51,7 +51,7 @@ export abstract class Loop {
   }
 
   /** Lets messages in and out between steps. */
-  protected breathe(): Promise<void> {
+  protected yieldToMessages(): Promise<void> {
     return new Promise((resolve) => setImmediate(resolve));
   }
 

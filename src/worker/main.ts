@@ -1,10 +1,11 @@
-import { messageOf } from "../support/errors.ts";
+import type { Call } from "../ipc/calls.ts";
 import { answer, type Handlers } from "../ipc/calls.ts";
-import type { Call, Calls, ToWorker } from "../protocol/worker.ts";
-import { openDevices } from "./devices.ts";
+import type { Calls, ToWorker } from "../protocol/worker.ts";
+import { messageOf } from "../support/errors.ts";
 import { estimate } from "./estimate.ts";
 import { load, type Running } from "./load.ts";
 import { BrokenLogits } from "./loop.ts";
+import { openDevices } from "./open-devices.ts";
 import { Outbox } from "./outbox.ts";
 import { trialHandlers } from "./trial.ts";
 import { planWarmUp, warmthOf } from "./warm-plan.ts";
@@ -30,14 +31,14 @@ export function runWorker(): void {
 
   const handlers: Handlers<Calls> = {
     devices: (target) => openDevices(target, []).core.devices(),
-    estimate: async (job) => (await estimate(job, openDevices(job.target, job.settings.rpc))).memory,
-    async warmth(job) {
-      const devices = openDevices(job.target, job.settings.rpc);
-      if (!job.target.profile.shapes) return warmthOf(undefined);
-      return warmthOf(await planWarmUp(job, devices, (await estimate(job, devices)).options));
+    estimate: async (spec) => (await estimate(spec, openDevices(spec.target, spec.settings.rpc))).memory,
+    async warmth(spec) {
+      const devices = openDevices(spec.target, spec.settings.rpc);
+      if (!spec.target.profile.shapes) return warmthOf(undefined);
+      return warmthOf(await planWarmUp(spec, devices, (await estimate(spec, devices)).options));
     },
-    async load(job) {
-      running = await load(job, { outbox, die });
+    async load(spec) {
+      running = await load(spec, { outbox, die });
       return running.loaded;
     },
     embed: (inputs, id) => loop().embed(id, inputs),

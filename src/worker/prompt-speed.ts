@@ -1,4 +1,4 @@
-import type { Plan } from "../scheduler/types.ts";
+import type { StepPlan } from "../scheduler/types.ts";
 
 /** Smaller steps say little about a prompt's speed. */
 const LEAST_TOKENS = 128;
@@ -9,7 +9,7 @@ const STEPS_KEPT = 15;
 export class PromptSpeed {
   private readonly samples: number[] = [];
 
-  record({ chunks }: Plan, milliseconds: number): void {
+  record({ chunks }: StepPlan, milliseconds: number): void {
     const tokens = chunks.reduce((sum, chunk) => sum + chunk.tokens.length, 0);
     if (tokens >= LEAST_TOKENS && this.samples.push(milliseconds / tokens) > STEPS_KEPT) this.samples.shift();
   }

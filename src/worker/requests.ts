@@ -3,8 +3,8 @@ import type { Vocabulary } from "../inference/vocabulary.ts";
 import type { Model } from "../runtime/core/model.ts";
 import { Sampler } from "../runtime/core/sampler.ts";
 import type { Request } from "../scheduler/types.ts";
-import type { RequestState } from "./device.ts";
-import { ImageFeed, type Sight } from "./vision/image-feed.ts";
+import type { RequestState } from "./executor.ts";
+import { ImageFeed, type VisionModel } from "./vision/image-feed.ts";
 
 interface Entry {
   generation: Generation;
@@ -22,7 +22,7 @@ export class Requests implements RequestState {
   constructor(
     private readonly model: Model,
     private readonly vocabulary: Vocabulary,
-    private readonly sight?: Sight,
+    private readonly vision?: VisionModel,
   ) {
     for (let token = 0; token < vocabulary.size; token++)
       if (vocabulary.isEnd(token)) this.endBans.push([token, -Infinity]);
@@ -54,9 +54,9 @@ export class Requests implements RequestState {
   }
 
   imagesOf(id: number): ImageFeed {
-    if (!this.sight) throw new Error("this model sees no images");
+    if (!this.vision) throw new Error("this model sees no images");
     const entry = this.entry(id);
-    entry.images ??= new ImageFeed(this.sight, entry.generation.prompt.images);
+    entry.images ??= new ImageFeed(this.vision, entry.generation.prompt.images);
     return entry.images;
   }
 

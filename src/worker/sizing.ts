@@ -3,14 +3,14 @@ import { availableParallelism } from "node:os";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { quantizesKv } from "../models/attention-scratch.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../runtime/core/model.ts";
 import type { Limits } from "../scheduler/types.ts";
 import { UserError } from "../support/errors.ts";
 import { ladderOf } from "../warmup/shapes.ts";
-import type { Job } from "../protocol/worker.ts";
-import type { OpenDevices } from "./devices.ts";
 import type { DrafterChoice } from "./draft/choice.ts";
+import type { OpenDevices } from "./open-devices.ts";
 import type { ProjectorChoice } from "./vision/choice.ts";
 
 /** llama.cpp's limit on sequence ids. One of ours is scratch. */
@@ -31,24 +31,28 @@ const DRAFT_ROWS = 48;
 /** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
 const DEQUANTIZE_ONCE_TOKENS = 64;
 
-/** The models that run beside a job's own. */
+/** The models that run beside a spec's own. */
 export interface Companions {
   drafter?: DrafterChoice;
   projector?: ProjectorChoice;
 }
 
-export function modelOptions({ settings }: Job, { offload }: OpenDevices, { drafter }: Companions = {}): ModelOptions {
+export function modelOptions(
+  { settings }: LoadSpec,
+  { offload }: OpenDevices,
+  { drafter }: Companions = {},
+): ModelOptions {
   return { ...settings, devices: offload.map(({ name }) => name), mtp: drafter !== undefined && !drafter.path };
 }
 
-/** The context for a job, given its cells. The estimate and the real load both come from here. */
+/** The context for a spec, given its cells. The estimate and the real load both come from here. */
 export function contextOptions(
-  job: Job,
+  spec: LoadSpec,
   model: NativeModelFacts,
   cells: number,
   { drafter, projector }: Companions = {},
 ): ContextOptions {
-  const { settings } = job;
+  const { settings } = spec;
   const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
   const common = {
     cells,
@@ -57,7 +61,7 @@ export function contextOptions(
     cacheTypeV,
     rope,
     threads: threadCount(settings),
-    threadPool: !offloadsAll(job),
+    threadPool: !offloadsAll(spec),
   };
   if (settings.task !== "generate") {
     // An input must sit whole in one micro-batch.
@@ -70,7 +74,7 @@ export function contextOptions(
   const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
   const draftTokens = drafter?.maxTokens ?? 0;
   // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
-  const batchSize = Math.max(wantedBatchSize(job), slots, projector?.wholeCells ?? 0, leastBatchSize(draftTokens));
+  const batchSize = Math.max(wantedBatchSize(spec), slots, projector?.wholeCells ?? 0, leastBatchSize(draftTokens));
   const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
   const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
   const samplingThreads = Math.min(parallel, 8, availableParallelism());
@@ -79,11 +83,16 @@ export function contextOptions(
 }
 
 /** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
-export function schedulerLimits(job: Job, context: Context, options: ContextOptions, checkpoints: number): Limits {
-  const { settings, target } = job;
+export function schedulerLimits(
+  spec: LoadSpec,
+  context: Context,
+  options: ContextOptions,
+  checkpoints: number,
+): Limits {
+  const { settings, target } = spec;
   const { shapes } = target.profile;
   const shares = options.unifiedKv !== false;
-  const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(job));
+  const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(spec));
   return {
     cells: shares ? context.facts.cells : Infinity,
     slots: shares ? options.slots - 1 : options.slots,
@@ -106,7 +115,7 @@ export function sequencesPerBatch(profile: DeviceProfile): number {
 }
 
 /** The longest sequence that the model can make sense of. With RoPE overridden, that is the user's call. */
-export function usableLength({ settings }: Job, model: NativeModelFacts): number {
+export function usableLength({ settings }: LoadSpec, model: NativeModelFacts): number {
   const { scaling, frequencyBase, frequencyScale } = settings.rope;
   const stretched = (scaling ?? frequencyBase ?? frequencyScale) !== undefined && scaling !== "none";
   return stretched || model.trainedContext === 0 ? LONGEST_CONTEXT : model.trainedContext;
@@ -122,11 +131,11 @@ export function threadCount({ threads }: ModelSettings): number {
   return threads ?? physicalCores();
 }
 
-function wantedBatchSize({ settings, target }: Job): number {
+function wantedBatchSize({ settings, target }: LoadSpec): number {
   return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
 }
 
-function offloadsAll({ settings, target, model }: Job): boolean {
+function offloadsAll({ settings, target, model }: LoadSpec): boolean {
   const { gpuLayers = Infinity, tensorOverrides } = settings;
   return target.profile.shapes !== undefined && gpuLayers > model.layers && tensorOverrides.length === 0;
 }

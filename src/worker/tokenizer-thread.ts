@@ -1,14 +1,14 @@
 import { readSync, writeSync } from "node:fs";
 import { Worker, workerData } from "node:worker_threads";
 import type { Prompt, PromptPart } from "../inference/generation.ts";
+import { answer, type Call, type Handlers } from "../ipc/calls.ts";
+import { frame, unframe } from "../ipc/frames.ts";
+import { TOKENIZER_DESCRIPTOR, type TokenizerCalls } from "../protocol/worker.ts";
 import { Core } from "../runtime/core/core.ts";
 import { Model } from "../runtime/core/model.ts";
 import { Projector } from "../runtime/vision/projector.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { selfEntry } from "../support/self.ts";
-import { answer, type Handlers } from "../ipc/calls.ts";
-import { frame, unframe } from "../ipc/frames.ts";
-import { type Call, TOKENIZER_DESCRIPTOR, type TokenizerCalls } from "../protocol/worker.ts";
 import { ImageTokenizer } from "./vision/image-tokenizer.ts";
 
 /** Starts the thread that tokenizes with `model`, so that a long text never holds up a step, nor a step a text. */

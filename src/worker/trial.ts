@@ -1,12 +1,12 @@
+import type { Handlers } from "../ipc/calls.ts";
+import type { Calls, TrialChunk } from "../protocol/worker.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { Outputs } from "../runtime/outputs/outputs.ts";
 import { UserError } from "../support/errors.ts";
 import { ladderOf } from "../warmup/shapes.ts";
-import type { Handlers } from "../ipc/calls.ts";
-import type { Calls, TrialChunk } from "../protocol/worker.ts";
-import { openDevices } from "./devices.ts";
 import { estimate } from "./estimate.ts";
+import { openDevices } from "./open-devices.ts";
 import { modelOptions, sequencesPerBatch } from "./sizing.ts";
 
 type TrialCalls = Pick<Calls, "openTrial" | "trialTokens" | "trialBatch">;
@@ -19,16 +19,16 @@ export function trialHandlers(): Handlers<TrialCalls> {
     return open;
   };
   return {
-    async openTrial({ rows, ...job }) {
-      const { profile } = job.target;
-      const generates = job.settings.task === "generate";
-      const devices = openDevices(job.target, job.settings.rpc);
-      const { options, companions } = await estimate(job, devices);
-      const model = Model.load(devices.core, modelOptions(job, devices, companions));
+    async openTrial({ rows, ...spec }) {
+      const { profile } = spec.target;
+      const generates = spec.settings.task === "generate";
+      const devices = openDevices(spec.target, spec.settings.rpc);
+      const { options, companions } = await estimate(spec, devices);
+      const model = Model.load(devices.core, modelOptions(spec, devices, companions));
       const outputs = Math.min(options.batchSize, Math.max(rows, options.slots));
       const context = new Context(model, generates ? { ...options, outputs } : { ...options, slots: 1 });
       if (generates && !(context.facts.remembers && model.facts.autoregressive)) {
-        throw new UserError(`${job.model.path} does not predict the next token: give a model that generates`);
+        throw new UserError(`${spec.model.path} does not predict the next token: give a model that generates`);
       }
       open = { context, outputs: new Outputs(context, generates ? "logits" : "embeddings") };
       const { batchSize } = context.facts;

@@ -2,17 +2,17 @@ import { basename } from "node:path";
 import type { ShapeProfile } from "../inference/profile.ts";
 import { companionPaths } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
+import type { LoadSpec } from "../protocol/worker.ts";
 import type { ContextOptions } from "../runtime/core/context.ts";
 import { contentKey } from "../support/hash.ts";
 import { Manifest } from "../warmup/manifest.ts";
 import { padded, parseShape, type Reach, type Shape, shapeId, shapeSet, within } from "../warmup/shapes.ts";
 import { costedShapes, STEP_COSTS } from "../warmup/step-costs.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
-import type { Job } from "../protocol/worker.ts";
-import type { OpenDevices } from "./devices.ts";
+import type { OpenDevices } from "./open-devices.ts";
 import { sequencesPerBatch } from "./sizing.ts";
 
-/** What there is to warm for a job, and the record of how much of it is. */
+/** What there is to warm for a spec, and the record of how much of it is. */
 export interface WarmPlan {
   profile: ShapeProfile;
   reach: Reach;
@@ -26,11 +26,11 @@ export interface WarmPlan {
 
 /** Needs no weights. There is no plan for a device that compiles nothing. */
 export async function planWarmUp(
-  job: Job,
+  spec: LoadSpec,
   devices: OpenDevices,
   options: ContextOptions,
 ): Promise<WarmPlan | undefined> {
-  const { target, settings, warmUp = {} } = job;
+  const { target, settings, warmUp = {} } = spec;
   const profile = target.profile.shapes;
   if (!profile) return undefined;
 
@@ -46,7 +46,7 @@ export async function planWarmUp(
   const reach = { batchSize, cells, sequences, draftRows: drafts ? (options.outputs ?? 0) : 0 };
 
   const about = { model: settings.path, device: devices.main.description };
-  const manifest = await Manifest.open(await keyOf(job, devices, options), about, () => devices.caches.bytes());
+  const manifest = await Manifest.open(await keyOf(spec, devices, options), about, () => devices.caches.bytes());
   const wanted = warmUp.shapes ?? [...shapeSet(profile, reach), ...[...manifest.met].flatMap(parseShape)];
   const bound = { ...reach, cells: Math.min(cells, padded(warmUp.maxPrompt ?? Infinity)) };
   const shapes = new Map(wanted.filter((shape) => within(shape, bound)).map((shape) => [shapeId(shape), shape]));
@@ -64,7 +64,11 @@ export function warmthOf(plan: WarmPlan | undefined): WarmProgress {
   return { shapes: ids.length, skipped: ids.filter((id) => plan?.manifest.warm.has(id)).length, compiled: 0 };
 }
 
-async function keyOf({ target, settings, model }: Job, devices: OpenDevices, options: ContextOptions): Promise<string> {
+async function keyOf(
+  { target, settings, model }: LoadSpec,
+  devices: OpenDevices,
+  options: ContextOptions,
+): Promise<string> {
   const { gpuLayers, tensorOverrides } = settings;
   const others = companionPaths(settings);
   const geometries = await Promise.all(others.map(async (path) => path && (await readFacts(path)).geometryKey));

@@ -10,9 +10,9 @@ import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/inference/settin
 import { readFacts } from "../../src/models/facts.ts";
 import { describeRuntime } from "../../src/runtime/describe.ts";
 import { readRuntime } from "../../src/runtime/manifest.ts";
+import { Trial } from "../../src/supervisor/trial.ts";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
-import { Trial } from "../../src/supervisor/trial.ts";
 import { runEngine, scratchFolder, startServer, TEST_CACHE } from "../support/engine.ts";
 
 const SOURCE = join(import.meta.dir, "double.cpp");

@@ -11,11 +11,11 @@ const BLOCK_BYTES = 200_000;
 const LENGTH = 4 * 128;
 
 /** A store with room for so many blocks in each tier, for prompts of four. */
-function open(blocks: { ram: number; disk: number }, root = scratchFolder(), shelf = "shelf") {
+function open(blocks: { ram: number; disk: number }, root = scratchFolder(), namespace = "namespace") {
   const limit = 1.06 * blocks.disk * BLOCK_BYTES;
   const disk = new DiskTier({
     root,
-    shelf: Promise.resolve(shelf),
+    namespace: Promise.resolve(namespace),
     requireCurrent() {},
     limit,
     about: {},

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { begin, resume } from "../cache/conversation.ts";
 import { cacheFolder } from "../cache/folder.ts";
 import { runEngine, scratchFolder, startServer, until } from "../support/engine.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
 import { signalWorker, untilHealth } from "../support/processes.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
 

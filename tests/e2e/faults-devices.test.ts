@@ -3,9 +3,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { machineWith, type Variables } from "../backend/double.ts";
 import { type Server, scratchFolder, until } from "../support/engine.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
 import { childOf, healthOf, isRunning } from "../support/processes.ts";
 import { POISON, poisoned, seeded, stream, tokensOf } from "../support/requests.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
 

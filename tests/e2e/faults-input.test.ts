@@ -2,8 +2,8 @@ import { afterAll, describe, expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ENGINE, freePort, scratchFolder, startServer, TEST_CACHE, until } from "../support/engine.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
 import { signalWorker } from "../support/processes.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
 
 const FLAGS = ["-m", await syntheticModel("dense"), "-c", "512"];
 

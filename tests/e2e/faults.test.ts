@@ -3,9 +3,9 @@ import { copyFileSync, readFileSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
 import { childOf, childrenOf, healthOf, isRunning, signalWorker, untilHealth } from "../support/processes.ts";
 import { POISON, poisoned, seeded, stream, tokensOf } from "../support/requests.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
 const CPU = ["--device", "cpu", "-c", "8192"];

@@ -2,8 +2,8 @@ import { expect, test } from "bun:test";
 import { connect } from "node:net";
 import { type Server, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
 import { seeded, stream, tokensOf } from "../support/requests.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
 
 const FLAGS = ["-m", await syntheticModel("dense"), "--device", "cpu", "-np", "4"];
 const GREEDY = { temperature: 0, n_probs: 2, return_tokens: true };

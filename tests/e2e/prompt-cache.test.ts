@@ -72,9 +72,9 @@ test("files and folders are private, and engine cache lists and clears them", as
   const cache = await savedBy(dense);
   const files = await cache.files();
   const mode = (path: string) => statSync(path).mode & 0o777;
-  const shelf = dirname(files[0].path);
-  expect([...files.map(({ path }) => path), join(shelf, "about.json")].map(mode)).toEqual(Array(9).fill(0o600));
-  expect([cache.prompts, shelf].map(mode)).toEqual([0o700, 0o700]);
+  const namespace = dirname(files[0].path);
+  expect([...files.map(({ path }) => path), join(namespace, "about.json")].map(mode)).toEqual(Array(9).fill(0o600));
+  expect([cache.prompts, namespace].map(mode)).toEqual([0o700, 0o700]);
 
   const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
   const listed = JSON.parse((await runEngine(["cache", "--json"], cache)).stdout);

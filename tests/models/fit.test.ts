@@ -1,8 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { DoesNotFit, type FitQuestion, fitContext } from "../../src/models/fit.ts";
+import { type FitQuestion, fitContext } from "../../src/models/fit.ts";
 import { hostMemory } from "../../src/models/host-memory.ts";
+import { DoesNotFit } from "../../src/support/errors.ts";
 import { GiB, MiB } from "../../src/support/units.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";

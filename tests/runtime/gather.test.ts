@@ -5,8 +5,8 @@ import { agreement } from "../../src/qualify/check/agreement.ts";
 import { COMPARED_TOKENS, predict } from "../../src/qualify/check/predictions.ts";
 import { trialOn } from "../backend/double.ts";
 import { scratchFolder } from "../support/engine.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
 import { tokensOf } from "../support/requests.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
 
 const prompt = (length: number) => tokensOf(length, length);
 

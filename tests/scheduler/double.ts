@@ -1,6 +1,6 @@
 import { Scheduler } from "../../src/scheduler/scheduler.ts";
 import { outsideSpans, positionAt } from "../../src/scheduler/spans.ts";
-import type { Archive, Block, Content, Limits, Operation, Plan, Request } from "../../src/scheduler/types.ts";
+import type { Archive, Block, Content, Limits, Operation, Request, StepPlan } from "../../src/scheduler/types.ts";
 
 /** Computing a token makes a new cell. Copying shares the object, as a unified pool shares the cell. */
 interface Cell {
@@ -74,7 +74,7 @@ function cellsOf({ tokens, spans }: Content, start: number, end: number): Cell[]
  */
 export class Rig {
   readonly scheduler: Scheduler;
-  readonly plans: Plan[] = [];
+  readonly plans: StepPlan[] = [];
   readonly generated = new Map<number, number[]>();
   readonly cached = new Map<number, number>();
   readonly finished: number[] = [];
@@ -148,7 +148,7 @@ export class Rig {
     }
   }
 
-  private transfer({ transfer }: Plan): boolean {
+  private transfer({ transfer }: StepPlan): boolean {
     if (!transfer) return false;
     const content = this.requests.get(transfer.id) as Request;
     if (transfer.kind === "span") {
@@ -163,7 +163,7 @@ export class Rig {
     return true;
   }
 
-  private compute({ id, slot, position, tokens, draftCount, samples }: Plan["chunks"][number]): number[] {
+  private compute({ id, slot, position, tokens, draftCount, samples }: StepPlan["chunks"][number]): number[] {
     const { spans } = this.requests.get(id) as Request;
     check(position === positionAt(spans, this.slots[slot].cells.length), "a chunk at the wrong position");
     check(tokens.length > 0 && tokens.every((token) => token >= 0), "a chunk that is empty or inside a span");
@@ -188,7 +188,7 @@ export class Rig {
     if (this.limits.checkpoints) this.slots[slot].state.push(...cells.map(({ token }) => token));
   }
 
-  private checkLimits({ chunks }: Plan): void {
+  private checkLimits({ chunks }: StepPlan): void {
     const { limits } = this;
     const lengths = chunks.map(({ tokens }) => tokens.length);
     check(this.usedCells() <= limits.cells, "the pool overflows");

@@ -1,11 +1,10 @@
 import { afterEach, beforeEach, describe, expect, jest, mock, spyOn, test } from "bun:test";
 import fc from "fast-check";
 import { Metrics } from "../../src/inference/metrics.ts";
-import { DoesNotFit } from "../../src/models/fit.ts";
 import type { LoadedModel, Offer } from "../../src/serving/offer.ts";
 import { ModelPool } from "../../src/serving/pool.ts";
 import type { Lease } from "../../src/serving/service.ts";
-import { UserError } from "../../src/support/errors.ts";
+import { DoesNotFit, UserError } from "../../src/support/errors.ts";
 import { log } from "../../src/support/log.ts";
 
 const NEVER = new AbortController().signal;

@@ -1,16 +1,16 @@
 import { afterEach, expect, jest, test } from "bun:test";
+import type { FromWorker } from "../../src/protocol/worker.ts";
 import { Scheduler } from "../../src/scheduler/scheduler.ts";
-import type { Plan } from "../../src/scheduler/types.ts";
+import type { StepPlan } from "../../src/scheduler/types.ts";
 import { GenerationLoop, type GenerationParts } from "../../src/worker/generation-loop.ts";
 import { Outbox } from "../../src/worker/outbox.ts";
 import { PromptSpeed } from "../../src/worker/prompt-speed.ts";
-import type { FromWorker } from "../../src/protocol/worker.ts";
 import { LIMITS, range, request } from "../scheduler/double.ts";
 
 afterEach(() => jest.restoreAllMocks());
 
 /**
- * Runs a request of 12 tokens on a test double of a device, whose steps take `stepMs` of a clock that only it moves.
+ * Runs a request of 12 tokens on a test double of an executor, whose steps take `stepMs` of a clock that only it moves.
  * Gives the count of tokens in each parcel, and how many were being held back as each step began.
  */
 async function run(stepMs: number, afterStep: (step: number, scheduler: Scheduler) => void = () => {}) {
@@ -26,8 +26,8 @@ async function run(stepMs: number, afterStep: (step: number, scheduler: Schedule
     unsent -= tokens;
     if (scheduler.load.running === 0) done.resolve();
   });
-  const device = {
-    run({ chunks }: Plan) {
+  const executor = {
+    run({ chunks }: StepPlan) {
       heldBack.push(unsent);
       clock += stepMs;
       unsent += chunks.filter(({ samples }) => samples).length;
@@ -35,7 +35,7 @@ async function run(stepMs: number, afterStep: (step: number, scheduler: Schedule
       return { transferred: false, picked: chunks.map(({ samples }) => (samples ? [{ token: 1 }] : [])) };
     },
   };
-  const doubles = { device, requests: { remove() {} }, vocabulary: { isEnd: () => false } };
+  const doubles = { executor, requests: { remove() {} }, vocabulary: { isEnd: () => false } };
   const parts = { ...doubles, scheduler, outbox, speed: new PromptSpeed(), parallel: LIMITS.parallel };
   scheduler.add(request(0, range(10), 12));
   await Promise.race([done.promise, new GenerationLoop(parts as unknown as GenerationParts).run()]);

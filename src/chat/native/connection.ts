@@ -1,12 +1,12 @@
 import { Refusal } from "./protocol.ts";
 
 /** What became of a call. `lost` is a call whose process ended, perhaps through another call's fault. */
-export type Outcome = { kind: "answered"; json: string } | { kind: "lost" } | { kind: "hung" };
+export type CallResult = { kind: "answered"; json: string } | { kind: "lost" } | { kind: "hung" };
 
 /** One life of the chat process. */
 export class Connection {
   private readonly child: Bun.Subprocess<"pipe", "pipe", "ignore">;
-  private readonly pending = new Map<number, PromiseWithResolvers<Outcome>>();
+  private readonly pending = new Map<number, PromiseWithResolvers<CallResult>>();
   private calls = 0;
   alive = true;
 
@@ -19,17 +19,17 @@ export class Connection {
   }
 
   /** Rejects with a `Refusal`. A call that takes longer than `timeoutMs` ends the process. */
-  async call(method: string, json: string, timeoutMs: number): Promise<Outcome> {
+  async call(method: string, json: string, timeoutMs: number): Promise<CallResult> {
     const id = this.calls++;
-    const outcome = Promise.withResolvers<Outcome>();
-    this.pending.set(id, outcome);
+    const result = Promise.withResolvers<CallResult>();
+    this.pending.set(id, result);
     const timer = setTimeout(() => {
-      outcome.resolve({ kind: "hung" });
+      result.resolve({ kind: "hung" });
       void this.close();
     }, timeoutMs);
     this.send(`${id} ${method} ${json}\n`).catch(() => this.close());
     try {
-      return await outcome.promise;
+      return await result.promise;
     } finally {
       clearTimeout(timer);
       this.pending.delete(id);
@@ -39,7 +39,7 @@ export class Connection {
   async close(): Promise<void> {
     this.alive = false;
     this.child.kill("SIGKILL");
-    for (const outcome of this.pending.values()) outcome.resolve({ kind: "lost" });
+    for (const result of this.pending.values()) result.resolve({ kind: "lost" });
     await this.child.exited;
   }
 
@@ -60,9 +60,9 @@ export class Connection {
 
   private receive(line: string): void {
     const [header = "", id, status] = line.match(/^(\d+) (ok|failed) /) ?? [];
-    const outcome = this.pending.get(Number(id));
+    const result = this.pending.get(Number(id));
     const json = line.slice(header.length);
-    if (status === "ok") outcome?.resolve({ kind: "answered", json });
-    else outcome?.reject(new Refusal(JSON.parse(json)));
+    if (status === "ok") result?.resolve({ kind: "answered", json });
+    else result?.reject(new Refusal(JSON.parse(json)));
   }
 }

@@ -1,6 +1,6 @@
 import { RequestError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
-import { Connection, type Outcome } from "./connection.ts";
+import { type CallResult, Connection } from "./connection.ts";
 import type { Methods } from "./protocol.ts";
 
 const TIMEOUT_MS = 30_000;
@@ -23,12 +23,12 @@ export class ChatProcess {
   ): Promise<Methods[Method]["answer"]> {
     // The native JSON reader refuses half a surrogate pair, which a client's cut-off string can hold.
     const json = JSON.stringify(request, (_, value) => (typeof value === "string" ? value.toWellFormed() : value));
-    let outcome = await this.attempt("shared", method, json);
+    let result = await this.attempt("shared", method, json);
     // A process that stood still times out any call, so that one too is tried again, behind the bystanders.
-    if (outcome.kind === "hung") await Bun.sleep(1);
-    if (outcome.kind !== "answered") outcome = await this.retryAlone(method, json);
-    if (outcome.kind === "answered") return JSON.parse(outcome.json);
-    const fault = outcome.kind === "hung" ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
+    if (result.kind === "hung") await Bun.sleep(1);
+    if (result.kind !== "answered") result = await this.retryAlone(method, json);
+    if (result.kind === "answered") return JSON.parse(result.json);
+    const fault = result.kind === "hung" ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
     log.warn(`the chat process ${fault} in a ${method} call, and is replaced`);
     throw new RequestError("internal", `the chat template or its parser ${fault} on this request`);
   }
@@ -42,15 +42,15 @@ export class ChatProcess {
    * Calls that a fault caught go again one at a time, which tells the culprit from the bystanders. They do so in a
    * spare process, so that new calls neither wait nor are caught.
    */
-  private retryAlone(method: string, json: string): Promise<Outcome> {
-    const outcome = this.retries.then(() => this.attempt("spare", method, json));
+  private retryAlone(method: string, json: string): Promise<CallResult> {
+    const result = this.retries.then(() => this.attempt("spare", method, json));
     const closeIfLast = () => (this.retries === done ? this.connections.spare?.close() : undefined);
-    const done: Promise<unknown> = outcome.then(closeIfLast, closeIfLast);
+    const done: Promise<unknown> = result.then(closeIfLast, closeIfLast);
     this.retries = done;
-    return outcome;
+    return result;
   }
 
-  private attempt(which: "shared" | "spare", method: string, json: string): Promise<Outcome> {
+  private attempt(which: "shared" | "spare", method: string, json: string): Promise<CallResult> {
     if (this.stopped) throw new RequestError("unavailable", "the model is being unloaded");
     const current = this.connections[which];
     const connection = current?.alive ? current : new Connection(this.command);

@@ -35,14 +35,14 @@ export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Re
       generatedTokens += used;
       if (used > 0) yield { type: "tokens", tokens: used === step.length ? step : step.slice(0, used) };
       if (stop !== undefined) break;
-      for (const event of reader.transcript.take()) yield event;
+      for (const event of reader.deltas.take()) yield event;
     }
     const last = stop === undefined ? speller.end() : { text: "", stop };
     await reader.end(last.text);
-    yield* reader.transcript.take();
+    yield* reader.deltas.take();
     const { promptTokens } = reading;
     const usage = { ...run.progress, promptTokens, generatedTokens, reasoningTokens: reader.reasoningTokens };
-    yield { type: "finish", finish: finishOf(ended, last.stop, reader.transcript.hasToolCalls), usage };
+    yield { type: "finish", finish: finishOf(ended, last.stop, reader.deltas.hasToolCalls), usage };
   } finally {
     reading.parser?.release();
   }

@@ -1,6 +1,6 @@
 import type { Parsed } from "../native/protocol.ts";
+import { Deltas } from "./deltas.ts";
 import { freeText, type Passage, passageOf } from "./passage.ts";
-import { Transcript } from "./transcript.ts";
 
 /** llama.cpp's parser for one reply. */
 export interface Parser {
@@ -26,11 +26,11 @@ const MARKUP_COST = 8;
  * their field. The parser is asked only from the end of one to the beginning of the next.
  */
 export class ReplyReader {
-  readonly transcript: Transcript;
+  readonly deltas: Deltas;
   reasoningTokens = 0;
   private passage?: Passage;
   private text = "";
-  /** How much of `text` the transcript accounts for. */
+  /** How much of `text` the deltas account for. */
   private told = 0;
   private tokens = 0;
   private parseCost = 0;
@@ -38,7 +38,7 @@ export class ReplyReader {
 
   /** Without a parser the whole reply is content. */
   constructor(private readonly parser?: Parser) {
-    this.transcript = new Transcript(parser?.prefilled);
+    this.deltas = new Deltas(parser?.prefilled);
     this.passage = parser ? undefined : freeText("content", []);
   }
 
@@ -61,7 +61,7 @@ export class ReplyReader {
     const parsed = await this.parse(false);
     const unread = parsed ? (parsed.unread ?? "") : untold;
     const lost = unread.length < untold.length ? unread : untold;
-    if (lost.trim() !== "") this.transcript.append(field === "reasoning" ? field : "content", lost);
+    if (lost.trim() !== "") this.deltas.append(field === "reasoning" ? field : "content", lost);
   }
 
   private append(piece: string): void {
@@ -70,7 +70,7 @@ export class ReplyReader {
     this.parseCost += piece.length * (passage ? 1 : MARKUP_COST);
     if (!passage) return;
     const { text, read, ended } = passage.push(piece);
-    this.transcript.append(passage.field, text);
+    this.deltas.append(passage.field, text);
     this.told += read;
     if (passage.field === "reasoning") this.reasoningTokens = this.tokens;
     if (ended) this.passage = undefined;
@@ -80,7 +80,7 @@ export class ReplyReader {
     const parsed = await this.parser?.parse(this.text, partial);
     if (!parsed || !this.parser) return undefined;
     this.passage = passageOf(this.text, parsed, this.parser);
-    if (this.transcript.extend(parsed, partial) || this.passage) {
+    if (this.deltas.extend(parsed, partial) || this.passage) {
       this.told = this.text.length;
       const thinking = parsed.reasoning !== "" && parsed.content === "" && parsed.toolCalls.length === 0;
       if (thinking) this.reasoningTokens = this.tokens;

@@ -1,7 +1,7 @@
+import type { Target } from "../../protocol/worker.ts";
 import { type NodeOptions, serveDevices } from "../../runtime/node/serve.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
-import { openDevices } from "../../worker/devices.ts";
-import type { Target } from "../../protocol/worker.ts";
+import { openDevices } from "../../worker/open-devices.ts";
 
 export interface NodeJob extends NodeOptions {
   target: Target;

@@ -1,15 +1,15 @@
+import { DeviceAbsent } from "../../ipc/calls.ts";
 import { holds, lackOfRuntime } from "../../placement/decide.ts";
 import { environmentOf } from "../../placement/environment.ts";
 import { FALLBACKS, parseDevice, profilesOf } from "../../placement/profiles.ts";
+import type { Target } from "../../protocol/worker.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { allRuntimes } from "../../runtime/installed.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
 import { RPC_LIBRARY } from "../../runtime/node/serve.ts";
+import { askWorker } from "../../supervisor/process.ts";
 import { UserError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
-import { DeviceAbsent } from "../../ipc/calls.ts";
-import { askWorker } from "../../supervisor/process.ts";
-import type { Target } from "../../protocol/worker.ts";
 
 export interface Offer {
   target: Target;

@@ -1,6 +1,5 @@
-import { DoesNotFit } from "../../models/fit.ts";
 import { planMemory } from "../../routing/plan-memory.ts";
-import { messageOf } from "../../support/errors.ts";
+import { DoesNotFit, messageOf } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
 import { chosenModel } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";

@@ -1,12 +1,12 @@
 import type { ModelSettings } from "../../inference/settings.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
-import { onFirstPresent } from "../../routing/first-present.ts";
 import { type CheckRecord, placeOf, recordCheck } from "../../placement/registry.ts";
+import type { LoadSpec, Target } from "../../protocol/worker.ts";
+import { onFirstPresent } from "../../routing/first-present.ts";
+import { UnknownArchitecture } from "../../supervisor/process.ts";
+import { Trial } from "../../supervisor/trial.ts";
 import { messageOf } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
-import { UnknownArchitecture } from "../../supervisor/process.ts";
-import type { Job, Target } from "../../protocol/worker.ts";
-import { Trial } from "../../supervisor/trial.ts";
 import { passage } from "../passage.ts";
 import { presentTarget } from "../present.ts";
 import { type StepResult, serveTest } from "../serve-test.ts";
@@ -33,7 +33,7 @@ export async function checkDevice(given: ModelSettings): Promise<CheckReport> {
   const settings: ModelSettings = { ...given, ...trial, draft: { kind: "none" } };
   const model = await readFacts(settings.path);
   try {
-    return await onFirstPresent(settings, async (job) => report(job.target, model, await examine(job)));
+    return await onFirstPresent(settings, async (spec) => report(spec.target, model, await examine(spec)));
   } catch (error) {
     if (!(error instanceof UnknownArchitecture)) throw error;
     const { target } = await presentTarget(settings);
@@ -54,11 +54,11 @@ async function report(
   return { ...record, passed, ...findings };
 }
 
-async function examine(job: Job): Promise<Findings> {
-  const computed = await computeOnDevice(job);
+async function examine(spec: LoadSpec): Promise<Findings> {
+  const computed = await computeOnDevice(spec);
   if ("fault" in computed) return { ...computed, comparisons: [], serve: [] };
   const { device, long, shorts, alone, together, crowded } = computed;
-  const reference = await computeReference(job.settings, [long, ...shorts]);
+  const reference = await computeReference(spec.settings, [long, ...shorts]);
   const ofShorts = (rows: Float32Array[]) => ({
     prompt: "short" as const,
     promptTokens: PROMPTS.short + COMPARED_TOKENS,
@@ -74,22 +74,22 @@ async function examine(job: Job): Promise<Findings> {
     ...[ofShorts(together), ofLong(together)].map((each) => ({ ...each, parallel: true, crowded: false })),
     { ...ofShorts(crowded), parallel: false, crowded: true },
   ];
-  log.info(`serving ${job.model.name} on ${device}`);
+  log.info(`serving ${spec.model.name} on ${device}`);
   const placed = {
-    ...job.settings,
-    device: job.target.deviceNames?.join() ?? job.target.profile.name,
-    runtime: job.target.runtime.manifest.name,
+    ...spec.settings,
+    device: spec.target.deviceNames?.join() ?? spec.target.profile.name,
+    runtime: spec.target.runtime.manifest.name,
   };
   return { comparisons, serve: await serveTest(placed, device) };
 }
 
-async function computeOnDevice(job: Job) {
-  await using trial = await Trial.open(job, job.settings.parallel * COMPARED_TOKENS);
+async function computeOnDevice(spec: LoadSpec) {
+  await using trial = await Trial.open(spec, spec.settings.parallel * COMPARED_TOKENS);
   const { device, start } = trial.facts;
   log.info(`computing short and long prompts on ${device}`);
   const text = async (length: number, seed: string) =>
     [...start, ...(await trial.tokenize(passage(length, seed)))].slice(0, length);
-  const longest = Math.min(PROMPTS.long + COMPARED_TOKENS, job.model.trainedContext || Infinity);
+  const longest = Math.min(PROMPTS.long + COMPARED_TOKENS, spec.model.trainedContext || Infinity);
   try {
     const long = await text(longest, "long");
     const seeds = Array.from({ length: PROMPTS.shortOnes }, (_, index) => `short ${index}`);
@@ -108,8 +108,8 @@ function computeReference(settings: ModelSettings, sequences: number[][]): Promi
   const plain = { flashAttention: "auto", cacheTypeK: "f16", cacheTypeV: "f16" } as const;
   const cpu = { device: "cpu", runtime: undefined, tensorOverrides: [], microBatchSize: undefined };
   // The limit that catches a hung GPU is far too short for a large model's batch on the CPU.
-  return onFirstPresent({ ...settings, ...plain, ...cpu, watchdogSeconds: 3600 }, async (job) => {
-    await using trial = await Trial.open(job, COMPARED_TOKENS);
+  return onFirstPresent({ ...settings, ...plain, ...cpu, watchdogSeconds: 3600 }, async (spec) => {
+    await using trial = await Trial.open(spec, COMPARED_TOKENS);
     log.info("computing the same prompts on the CPU, for reference");
     return await oneByOne(trial, sequences);
   });

@@ -1,7 +1,6 @@
 import type { ModelSettings } from "../../inference/settings.ts";
 import type { ModelFacts } from "../../models/facts.ts";
-import { DoesNotFit } from "../../models/fit.ts";
-import { messageOf } from "../../support/errors.ts";
+import { DoesNotFit, messageOf } from "../../support/errors.ts";
 import type { CheckReport } from "../check/check.ts";
 
 export type Verdict = "pass" | "fail" | "not measured";

@@ -1,7 +1,7 @@
 import type { ModelSettings } from "../../inference/settings.ts";
 import { onFirstPresent } from "../../routing/first-present.ts";
-import { log } from "../../support/log.ts";
 import { warmUp } from "../../supervisor/warm.ts";
+import { log } from "../../support/log.ts";
 import { passage } from "../passage.ts";
 import { CONTEXT_SIZE, modelArguments, Served } from "../served.ts";
 import type { Criteria } from "./criteria.ts";
@@ -21,7 +21,7 @@ async function timeFirstPrompt({ name, facts, candidate }: Subject, limit: numbe
   const settings: ModelSettings = { ...candidate, contextSize: CONTEXT_SIZE, parallel: 1, draft: { kind: "none" } };
   log.info(`warming ${name} on ${candidate.device}`);
   const began = performance.now();
-  await onFirstPresent(settings, (job) => warmUp({ ...job, warmUp: { maxPrompt: PROMPT_TOKENS } }, () => {}));
+  await onFirstPresent(settings, (spec) => warmUp({ ...spec, warmUp: { maxPrompt: PROMPT_TOKENS } }, () => {}));
   const warmSeconds = (performance.now() - began) / 1000;
 
   await using server = await Served.start([

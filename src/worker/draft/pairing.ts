@@ -1,10 +1,10 @@
+import type { LoadSpec } from "../../protocol/worker.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import { Model, type ModelOptions, type NativeModelFacts } from "../../runtime/core/model.ts";
 import { DraftedContext } from "../../runtime/draft/drafted-context.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
 import { UserError } from "../../support/errors.ts";
-import type { Job } from "../../protocol/worker.ts";
 import { leastBatchSize, needsCheckpoints } from "../sizing.ts";
 import { type DrafterChoice, mismatch } from "./choice.ts";
 
@@ -17,7 +17,7 @@ export class Pairing {
 
   /** `targetOptions` are what `target` was loaded with. */
   constructor(
-    private readonly job: Job,
+    private readonly spec: LoadSpec,
     private readonly choice: DrafterChoice,
     target: Model,
     private readonly targetOptions: ModelOptions,
@@ -28,15 +28,15 @@ export class Pairing {
       ? Model.load(target.core, { path, devices, mmap, mlock, only, mtp: type === "draft-mtp" })
       : target;
     const why = difference(choice, this.model.facts, target.facts);
-    if (why) throw mismatch(job, path, why);
+    if (why) throw mismatch(spec, path, why);
   }
 
   /** Gives a context of the target its drafter. */
   attach(context: Context): DraftedContext {
-    const { job, choice } = this;
+    const { spec, choice } = this;
     const { facts } = context.model;
     if (facts.recurrent && context.facts.rollback < choice.maxTokens) {
-      throw mismatch(job, choice.path, `the recurrent state of ${job.model.architecture} cannot take a draft back`);
+      throw mismatch(spec, choice.path, `the recurrent state of ${spec.model.architecture} cannot take a draft back`);
     }
     if (context.facts.batchSize < leastBatchSize(choice.maxTokens)) {
       throw new UserError(`a draft of ${choice.maxTokens} tokens does not fit the context: lower --spec-draft-n-max`);
@@ -45,7 +45,7 @@ export class Pairing {
       const sizesOnly = this.targetOptions.only === "sizes";
       return new DraftedContext(context, this.model, { ...choice, checkpoints: needsCheckpoints(facts), sizesOnly });
     } catch (error) {
-      throw error instanceof NativeError ? mismatch(job, choice.path, error.message) : error;
+      throw error instanceof NativeError ? mismatch(spec, choice.path, error.message) : error;
     }
   }
 

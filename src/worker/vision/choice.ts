@@ -1,15 +1,15 @@
 import { basename } from "node:path";
 import { readGguf } from "../../models/gguf/read.ts";
+import type { LoadSpec } from "../../protocol/worker.ts";
 import type { Model } from "../../runtime/core/model.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
 import { Projector, type ProjectorOptions } from "../../runtime/vision/projector.ts";
 import { UserError } from "../../support/errors.ts";
-import type { Job } from "../../protocol/worker.ts";
-import type { OpenDevices } from "../devices.ts";
+import type { OpenDevices } from "../open-devices.ts";
 import { threadCount } from "../sizing.ts";
 
-/** The projector of a job, and what it asks of the memory and the context. */
+/** The projector of a spec, and what it asks of the memory and the context. */
 export interface ProjectorChoice {
   options: ProjectorOptions;
   uses: MemoryUse[];
@@ -20,9 +20,9 @@ export interface ProjectorChoice {
 /** A projector of fixed size does not state its cells. These are Gemma 3's, the only one that needs them whole. */
 const FIXED_CELLS = 256;
 
-/** Reads the header of a job's projector, if it has one. */
+/** Reads the header of a spec's projector, if it has one. */
 export async function chooseProjector(
-  { settings, target }: Job,
+  { settings, target }: LoadSpec,
   devices: OpenDevices,
 ): Promise<ProjectorChoice | undefined> {
   if (settings.task !== "generate" || !settings.projector) return undefined;

@@ -9,7 +9,7 @@ import { RequestError } from "../../support/errors.ts";
 const PATIENCE_MS = 20;
 
 /** What a model needs to see. `refuse` fails one request, which the front then cancels. */
-export interface Sight extends Canvas {
+export interface VisionModel extends Canvas {
   projector: Projector;
   refuse(id: number, error: RequestError): void;
 }
@@ -21,7 +21,7 @@ export class ImageFeed {
   private failed = false;
 
   constructor(
-    private readonly sight: Sight,
+    private readonly vision: VisionModel,
     private readonly spans: readonly ImageSpan[],
   ) {}
 
@@ -32,14 +32,14 @@ export class ImageFeed {
     try {
       const image = this.imageOf(span, index);
       if (!image.prepare(span.tile, idle ? PATIENCE_MS : 0)) return false;
-      const cells = image.place(this.sight, slot, position);
+      const cells = image.place(this.vision, slot, position);
       if (cells !== span.cells) throw new NativeError(`it took ${cells} tokens instead of ${span.cells}`);
       if (!this.spans[index + 1]?.tile) this[Symbol.dispose]();
       return true;
     } catch (error) {
       if (!(error instanceof NativeError)) throw error;
       this.failed = true;
-      this.sight.refuse(id, new RequestError("internal", `an image could not be computed: ${error.message}`));
+      this.vision.refuse(id, new RequestError("internal", `an image could not be computed: ${error.message}`));
       return false;
     }
   }
@@ -52,7 +52,7 @@ export class ImageFeed {
   private imageOf({ bytes }: ImageSpan, index: number): Image {
     const earlier = this.spans.slice(1, index + 1).filter(({ tile }) => tile === 0).length;
     if (this.open?.earlier !== earlier) this[Symbol.dispose]();
-    this.open ??= { image: new Image(this.sight.projector, bytes, earlier), earlier };
+    this.open ??= { image: new Image(this.vision.projector, bytes, earlier), earlier };
     return this.open.image;
   }
 }

@@ -13,10 +13,10 @@ import { Model } from "../../../src/runtime/core/model.ts";
 import { Scheduler } from "../../../src/scheduler/scheduler.ts";
 import { GiB } from "../../../src/support/units.ts";
 import { Archiver } from "../../../src/worker/archiver.ts";
-import { Device } from "../../../src/worker/device.ts";
 import { chooseDrafter } from "../../../src/worker/draft/choice.ts";
 import { ModelDrafter, rehearseDrafter } from "../../../src/worker/draft/model-drafter.ts";
 import { Pairing } from "../../../src/worker/draft/pairing.ts";
+import { Executor } from "../../../src/worker/executor.ts";
 import { PromptSpeed } from "../../../src/worker/prompt-speed.ts";
 import { Requests } from "../../../src/worker/requests.ts";
 import { contextOptions, schedulerLimits } from "../../../src/worker/sizing.ts";
@@ -31,26 +31,26 @@ const text = (length: number, step: number) => Array.from({ length }, (_, index)
 const PROMPT = text(600, 7);
 const REPLY_TOKENS = 24;
 
-async function jobFor(path: string, draft: DraftSettings) {
+async function specFor(path: string, draft: DraftSettings) {
   const settings = { ...DEFAULT_SETTINGS, path, draft, threads: 1 };
   return { target, settings, model: await readFacts(path) };
 }
 
 /** A worker's parts without its loop, so that each plan's drafts can be read. */
 async function openWorker(path: string, draft: DraftSettings) {
-  const job = await jobFor(path, draft);
-  const drafter = await chooseDrafter(job);
+  const spec = await specFor(path, draft);
+  const drafter = await chooseDrafter(spec);
   if (!drafter) throw new Error("there is no drafter");
   const stack = new DisposableStack();
   const weights = { path, devices: [], mtp: !drafter.path };
   const model = stack.use(Model.load(core, weights));
-  const options = contextOptions(job, model.facts, 2048, { drafter });
+  const options = contextOptions(spec, model.facts, 2048, { drafter });
   const context = stack.use(new Context(model, options));
-  const drafted = stack.use(stack.use(new Pairing(job, drafter, model, weights)).attach(context));
-  const limits = schedulerLimits(job, context, options, 8);
+  const drafted = stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
+  const limits = schedulerLimits(spec, context, options, 8);
   const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
   const scheduler = new Scheduler(limits, { archive: store, drafter: new ModelDrafter(drafted) });
-  const device = new Device(drafted, { scratch: limits.slots, store });
+  const executor = new Executor(drafted, { scratch: limits.slots, store });
   const requests = new Requests(model, new Vocabulary(model.vocabulary()));
   rehearseDrafter(drafted);
 
@@ -65,7 +65,7 @@ async function openWorker(path: string, draft: DraftSettings) {
     for (let plan = scheduler.plan(); plan; plan = scheduler.plan()) {
       const chunk = plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
       if (chunk) result.drafts.push(chunk.tokens.slice(1));
-      const { transferred, picked } = device.run(plan, requests);
+      const { transferred, picked } = executor.run(plan, requests);
       const picks = picked.map((each) => ({
         tokens: Array.isArray(each) ? each.map(({ token }) => token) : [],
         ended: false,
@@ -79,7 +79,7 @@ async function openWorker(path: string, draft: DraftSettings) {
   }
 
   function moveCacheToRam(): void {
-    const archiver = new Archiver(scheduler, device, store, new PromptSpeed(), limits.cells);
+    const archiver = new Archiver(scheduler, executor, store, new PromptSpeed(), limits.cells);
     while (archiver.saveNext(true));
     scheduler.eraseCache();
   }
@@ -153,16 +153,16 @@ test("MTP's carried hidden state survives a restore, a copy and a checkpoint", a
 test("a runtime without the drafting part refuses a drafter", async () => {
   const path = await syntheticModel("dense");
   const runtime = { ...target.runtime, manifest: { ...target.runtime.manifest, capabilities: ["core"] } };
-  const job = { ...(await jobFor(path, { kind: "model", path })), target: { ...target, runtime } };
-  await expect(chooseDrafter(job)).rejects.toThrow("cannot draft with a model");
+  const spec = { ...(await specFor(path, { kind: "model", path })), target: { ...target, runtime } };
+  await expect(chooseDrafter(spec)).rejects.toThrow("cannot draft with a model");
 });
 
 test("a head of another width is refused before llama.cpp can abort", async () => {
   const path = await syntheticModel("hybrid");
-  const job = await jobFor(path, { kind: "mtp", path: await syntheticModel("mtp-head") });
+  const spec = await specFor(path, { kind: "mtp", path: await syntheticModel("mtp-head") });
   const sizes = { path, devices: [], only: "sizes" as const };
   using model = Model.load(core, sizes);
   model.facts.embeddingSize *= 2;
-  const drafter = await chooseDrafter(job);
-  expect(() => drafter && new Pairing(job, drafter, model, sizes)).toThrow("it is 256 wide and the model 512");
+  const drafter = await chooseDrafter(spec);
+  expect(() => drafter && new Pairing(spec, drafter, model, sizes)).toThrow("it is 256 wide and the model 512");
 });

@@ -1,23 +1,23 @@
 import type { Metrics } from "../inference/metrics.ts";
+import { errorOf } from "../ipc/calls.ts";
+import type { StepReport } from "../protocol/worker.ts";
 import { RequestError } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
+import type { ActiveRequest } from "./active-request.ts";
 import { Blame } from "./blame.ts";
-import { errorOf } from "../ipc/calls.ts";
-import type { Flight } from "./flight.ts";
 import type { Ending, WorkerEvent, WorkerProcess } from "./process.ts";
-import type { StepReport } from "../protocol/worker.ts";
 
 /** How many prompts that ended workers are remembered, since clients send a failed request again. */
 const POISONS_KEPT = 32;
 
 /** The generations in flight, and which of them the present worker has been given. */
-export class Roster {
-  private readonly flights = new Map<number, Flight>();
+export class RequestTable {
+  private readonly requests = new Map<number, ActiveRequest>();
   /** In the order in which they were submitted. */
   private readonly submitted = new Set<number>();
   private readonly blame = new Blame();
   /** Those that met a NaN, which may have come from a cached prompt. */
-  private readonly distrustCache = new WeakSet<Flight>();
+  private readonly distrustCache = new WeakSet<ActiveRequest>();
   private poisons: string[] = [];
   private worker?: Pick<WorkerProcess, "send">;
 
@@ -27,16 +27,16 @@ export class Roster {
   ) {}
 
   get size(): number {
-    return this.flights.size;
+    return this.requests.size;
   }
 
-  add(flight: Flight): void {
-    this.flights.set(flight.id, flight);
-    this.submit(flight);
+  add(request: ActiveRequest): void {
+    this.requests.set(request.id, request);
+    this.submit(request);
   }
 
   remove(id: number): void {
-    this.flights.delete(id);
+    this.requests.delete(id);
     if (this.submitted.delete(id)) this.worker?.send({ type: "cancel", id });
     if (this.blame.forget(id)) this.submitHeld();
   }
@@ -51,10 +51,10 @@ export class Roster {
   detach({ cause, culprits = [] }: Ending): boolean {
     // The worker runs requests in order, so only the first few can have been in the step that ended it. `culprits`
     // would be too few: a NaN spreads through the pool, and shows in whoever samples first.
-    const running = [...this.submitted].slice(0, this.parallel).flatMap((id) => this.flights.get(id) ?? []);
+    const running = [...this.submitted].slice(0, this.parallel).flatMap((id) => this.requests.get(id) ?? []);
     this.worker = undefined;
     this.submitted.clear();
-    for (const flight of running) if (culprits.includes(flight.id)) this.distrustCache.add(flight);
+    for (const request of running) if (culprits.includes(request.id)) this.distrustCache.add(request);
 
     const convicted = this.blame.strike(running.map(({ id }) => id));
     const guilty = running.find(({ id }) => id === convicted);
@@ -62,47 +62,47 @@ export class Roster {
       this.poisons = [...this.poisons, promptKey(guilty)].slice(-POISONS_KEPT);
       guilty.finish(new RequestError("internal", `this request ended the worker twice: ${cause}`));
     }
-    return running.some((flight) => this.poisons.includes(promptKey(flight)));
+    return running.some((request) => this.poisons.includes(promptKey(request)));
   }
 
   failAll(error: RequestError): void {
-    for (const flight of [...this.flights.values()]) flight.finish(error);
+    for (const request of [...this.requests.values()]) request.finish(error);
   }
 
   receive(event: WorkerEvent): void {
-    if (event.type === "refused") this.flights.get(event.id)?.finish(errorOf(event.fault));
+    if (event.type === "refused") this.requests.get(event.id)?.finish(errorOf(event.fault));
     else if (event.type === "step") this.deliver(event);
   }
 
   private deliver({ admitted, outputs, milliseconds }: StepReport): void {
     const now = performance.now();
-    for (const id of admitted) this.flights.get(id)?.start(now - milliseconds);
+    for (const id of admitted) this.requests.get(id)?.start(now - milliseconds);
     let generated = 0;
     for (const output of outputs) {
       generated += output.tokens.length;
       if (output.finished) this.submitted.delete(output.id);
-      this.flights.get(output.id)?.receive(output, now);
+      this.requests.get(output.id)?.receive(output, now);
       if (this.blame.credit(output.id, output.tokens.length)) this.submitHeld();
     }
     this.metrics.generatedTokens.inc(generated);
   }
 
   private submitHeld(): void {
-    for (const flight of this.flights.values()) if (!this.submitted.has(flight.id)) this.submit(flight);
+    for (const request of this.requests.values()) if (!this.submitted.has(request.id)) this.submit(request);
   }
 
   /** While there is a suspect, nothing else starts. */
-  private submit(flight: Flight): void {
-    const { id, generated } = flight;
+  private submit(request: ActiveRequest): void {
+    const { id, generated } = request;
     if (!this.worker || id !== (this.blame.suspect ?? id)) return;
-    const generation = this.distrustCache.has(flight)
-      ? { ...flight.generation, cachePrompt: false }
-      : flight.generation;
+    const generation = this.distrustCache.has(request)
+      ? { ...request.generation, cachePrompt: false }
+      : request.generation;
     this.submitted.add(id);
     this.worker.send({ type: "submit", id, generation, generated });
   }
 }
 
-function promptKey({ generation }: Flight): string {
+function promptKey({ generation }: ActiveRequest): string {
   return contentKey(generation.prompt.tokens.join());
 }

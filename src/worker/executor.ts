@@ -4,10 +4,10 @@ import type { Picked, Sampler } from "../runtime/core/sampler.ts";
 import { NativeError } from "../runtime/library.ts";
 import type { CachedPrompt } from "../scheduler/pool.ts";
 import { positionAt } from "../scheduler/spans.ts";
-import type { Block, Operation, Plan, Transfer } from "../scheduler/types.ts";
+import type { Block, Operation, StepPlan, Transfer } from "../scheduler/types.ts";
 import type { ImageFeed } from "./vision/image-feed.ts";
 
-/** What a device needs to know of the requests in a plan. */
+/** What an executor needs to know of the requests in a plan. */
 export interface RequestState {
   samplerOf(id: number): Sampler;
   imagesOf(id: number): Pick<ImageFeed, "place">;
@@ -17,7 +17,7 @@ export interface RequestState {
 export type Slots = Pick<Context, "step" | "copy" | "trim" | "stateSize" | "save" | "load">;
 
 /** Carries out the scheduler's plans on a context. */
-export class Device {
+export class Executor {
   private readonly checkpoints = new Map<number, Uint8Array>();
 
   /** `scratch` is a slot that the scheduler does not know of. It is empty between calls. */
@@ -26,7 +26,7 @@ export class Device {
     private readonly options: { scratch: number; store?: PromptStore },
   ) {}
 
-  run({ operations, transfer, chunks }: Plan, requests: RequestState): { transferred: boolean; picked: Picked[] } {
+  run({ operations, transfer, chunks }: StepPlan, requests: RequestState): { transferred: boolean; picked: Picked[] } {
     this.apply(operations);
     const transferred =
       transfer?.kind === "span"

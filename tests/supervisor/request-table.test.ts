@@ -2,9 +2,9 @@ import { expect, test } from "bun:test";
 import fc from "fast-check";
 import { DEFAULT_SAMPLING, type Generation } from "../../src/inference/generation.ts";
 import { Metrics } from "../../src/inference/metrics.ts";
-import { Flight } from "../../src/supervisor/flight.ts";
 import type { ToWorker } from "../../src/protocol/worker.ts";
-import { Roster } from "../../src/supervisor/roster.ts";
+import { ActiveRequest } from "../../src/supervisor/active-request.ts";
+import { RequestTable } from "../../src/supervisor/request-table.ts";
 
 /** A request that takes `prefill` steps before its first token. A poison ends the worker after `poisonAt` tokens. */
 interface Script {
@@ -14,10 +14,10 @@ interface Script {
   poisonAt?: number;
 }
 
-/** A roster over a test double of a worker, which gives the Nth token of a reply as N. */
+/** A table over a test double of a worker, which gives the Nth token of a reply as N. */
 function rig(parallel: number) {
   const metrics = new Metrics();
-  const roster = new Roster(parallel, metrics);
+  const table = new RequestTable(parallel, metrics);
   const scripts: Script[] = [];
   const held = new Map<number, { steps: number; given: number; cachePrompt: boolean }>();
   const worker = {
@@ -26,12 +26,12 @@ function rig(parallel: number) {
       else held.set(message.id, { steps: 0, given: message.generated.length, ...message.generation });
     },
   };
-  roster.attach(worker);
+  table.attach(worker);
 
   function crash(culprits?: number[]): boolean {
     held.clear();
-    const explained = roster.detach({ cause: "a test", culprits });
-    roster.attach(worker);
+    const explained = table.detach({ cause: "a test", culprits });
+    table.attach(worker);
     return explained;
   }
   function step(): void {
@@ -45,20 +45,20 @@ function rig(parallel: number) {
     });
     const load = { running: 0, waiting: 0, usedCells: 0 };
     const nothing = { milliseconds: 1, admitted: [], preempted: 0, restoredTokens: 0, coldShape: false };
-    roster.receive({ type: "step", ...nothing, load, outputs });
+    table.receive({ type: "step", ...nothing, load, outputs });
   }
   function add(script: Script, token = scripts.length): Promise<number[] | "failed"> {
     const id = scripts.push(script) - 1;
     const prompt = { tokens: [token], images: [] };
     const generation: Generation = { prompt, sampling: DEFAULT_SAMPLING, maxTokens: script.length, cachePrompt: true };
-    const flight = new Flight(id, generation, { device: "CPU", reason: "" }, metrics, () => roster.remove(id));
-    roster.add(flight);
-    return Array.fromAsync(flight).then(
+    const request = new ActiveRequest(id, generation, { device: "CPU", reason: "" }, metrics, () => table.remove(id));
+    table.add(request);
+    return Array.fromAsync(request).then(
       (batches) => batches.flat().map((each) => each.token),
       () => "failed",
     );
   }
-  return { roster, held, add, step, crash };
+  return { table, held, add, step, crash };
 }
 
 const LONG: Script = { arrival: 0, prefill: 0, length: 100 };
@@ -74,9 +74,9 @@ test("whatever runs beside them, requests that end workers fail and all others g
   await fc.assert(property, { seed: 1, numRuns: 1000 });
 
   async function check(scripts: Script[], parallel: number) {
-    const { roster, add, step } = rig(parallel);
+    const { table, add, step } = rig(parallel);
     const replies: ReturnType<typeof add>[] = [];
-    for (let time = 0; time <= 60 || roster.size > 0; time++) {
+    for (let time = 0; time <= 60 || table.size > 0; time++) {
       for (const [index, each] of scripts.entries()) if (each.arrival === time) replies[index] = add(each);
       step();
       if (time > 10_000) throw new Error("the requests never end");

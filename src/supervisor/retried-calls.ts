@@ -1,11 +1,11 @@
-import { RequestError } from "../support/errors.ts";
 import { WorkerLost } from "../ipc/calls.ts";
+import { RequestError } from "../support/errors.ts";
 
 /**
  * Calls that outlive the worker they were put to. Those that a fault caught go again one at a time and ahead of all
  * other work, which tells the one that caused it from the bystanders.
  */
-export class Questions<Worker extends { ended: Promise<unknown> }> {
+export class RetriedCalls<Worker extends { ended: Promise<unknown> }> {
   private retries?: Promise<void>;
 
   /** `worker` waits while one is being replaced, and throws if there will be none. */
@@ -15,14 +15,14 @@ export class Questions<Worker extends { ended: Promise<unknown> }> {
     return this.retries !== undefined;
   }
 
-  async ask<T>(question: (worker: Worker) => Promise<T>): Promise<T> {
+  async ask<T>(call: (worker: Worker) => Promise<T>): Promise<T> {
     let worker: Worker;
     do {
       await this.retries;
       worker = await this.worker();
     } while (this.retries);
-    return question(worker).catch((error) => {
-      if (error instanceof WorkerLost) return this.retry(question, worker);
+    return call(worker).catch((error) => {
+      if (error instanceof WorkerLost) return this.retry(call, worker);
       throw error;
     });
   }
@@ -32,8 +32,8 @@ export class Questions<Worker extends { ended: Promise<unknown> }> {
     while (this.retries) await this.retries;
   }
 
-  private retry<T>(question: (worker: Worker) => Promise<T>, lost: Worker): Promise<T> {
-    const turn = Promise.all([this.retries, lost.ended]).then(() => this.askAlone(question));
+  private retry<T>(call: (worker: Worker) => Promise<T>, lost: Worker): Promise<T> {
+    const turn = Promise.all([this.retries, lost.ended]).then(() => this.askAlone(call));
     const leave = () => {
       if (this.retries === done) this.retries = undefined;
     };
@@ -42,10 +42,10 @@ export class Questions<Worker extends { ended: Promise<unknown> }> {
     return turn;
   }
 
-  private async askAlone<T>(question: (worker: Worker) => Promise<T>): Promise<T> {
+  private async askAlone<T>(call: (worker: Worker) => Promise<T>): Promise<T> {
     const worker = await this.worker();
     try {
-      return await question(worker);
+      return await call(worker);
     } catch (error) {
       if (!(error instanceof WorkerLost)) throw error;
       await worker.ended;

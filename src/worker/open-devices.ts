@@ -1,9 +1,9 @@
+import { DeviceAbsent } from "../ipc/calls.ts";
+import type { Target } from "../protocol/worker.ts";
 import { Core, type NativeDevice } from "../runtime/core/core.ts";
 import { libraryIn, type Runtime } from "../runtime/manifest.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { DriverCaches, driverFingerprint } from "../warmup/driver-cache.ts";
-import { DeviceAbsent } from "../ipc/calls.ts";
-import type { Target } from "../protocol/worker.ts";
 
 const NODE_CHECK_MS = 2000;
 

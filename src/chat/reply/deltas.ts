@@ -6,7 +6,7 @@ import { JsonCursor } from "./json-cursor.ts";
 const MIN_ID_LENGTH = 9;
 
 /** What the client has been told of a reply, and the events that it has yet to be sent. */
-export class Transcript {
+export class Deltas {
   private readonly told: { reasoning: string; content: string };
   private readonly calls: (ToolCall & { cursor: JsonCursor })[] = [];
   private events: ReplyEvent[] = [];

@@ -3,7 +3,7 @@ import type { Metrics } from "../inference/metrics.ts";
 import type { Output } from "../protocol/worker.ts";
 
 /** One generation between its acceptance and its end. It keeps every token, so that any worker can take it up. */
-export class Flight implements Run {
+export class ActiveRequest implements Run {
   readonly generated: number[] = [];
   readonly progress: Progress = {
     cachedTokens: 0,

@@ -1,14 +1,14 @@
 import type { DeviceProfile } from "../inference/profile.ts";
-import type { NativeDevice } from "../runtime/core/core.ts";
-import { allRuntimes } from "../runtime/installed.ts";
-import type { Runtime } from "../runtime/manifest.ts";
-import { messageOf } from "../support/errors.ts";
-import { askWorker } from "../supervisor/process.ts";
-import type { Target } from "../protocol/worker.ts";
 import { holds, lackOfRuntime } from "../placement/decide.ts";
 import { environmentOf } from "../placement/environment.ts";
 import { profilesOf } from "../placement/profiles.ts";
 import { abiObjection } from "../placement/requirements.ts";
+import type { Target } from "../protocol/worker.ts";
+import type { NativeDevice } from "../runtime/core/core.ts";
+import { allRuntimes } from "../runtime/installed.ts";
+import type { Runtime } from "../runtime/manifest.ts";
+import { askWorker } from "../supervisor/process.ts";
+import { messageOf } from "../support/errors.ts";
 
 /** One value of `--device` on one runtime: its devices or, if it has none, why. */
 export interface RouteStatus {
