@@ -7,9 +7,9 @@ export const devices: CommandModule<object, { json: boolean }> = {
   builder: { json: { type: "boolean", default: false, describe: "Print JSON" } },
   async handler({ json }) {
     const [{ surveyRoutes }, { allRuntimes }, { readRegistry }] = await Promise.all([
-      import("../routing/survey.ts"),
+      import("../placement/survey.ts"),
       import("../runtime/installed.ts"),
-      import("../placement/registry.ts"),
+      import("../routing/registry.ts"),
     ]);
     const routes = await surveyRoutes(await allRuntimes());
     const { checks, gates } = await readRegistry();

@@ -90,7 +90,7 @@ export const runtime: CommandModule = {
 
 /** A runtime that loads is kept even if its GPU is absent, since it may be meant for another machine. */
 async function probe(candidate: Runtime) {
-  const { surveyRoutes } = await import("../routing/survey.ts");
+  const { surveyRoutes } = await import("../placement/survey.ts");
   const routes = (await surveyRoutes([candidate])).filter((route) => route.runtime !== undefined);
   const cpu = routes.find(({ name }) => name === "cpu");
   if (cpu?.absent) throw new UserError(cpu.absent);

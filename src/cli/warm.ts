@@ -55,7 +55,7 @@ async function warmOne(
   checkOnly: boolean,
 ): Promise<Result> {
   const [{ onFirstPresent }, worker, { startProgress }] = await Promise.all([
-    import("../routing/first-present.ts"),
+    import("../placement/first-present.ts"),
     import("../supervisor/warm.ts"),
     import("../support/progress.ts"),
   ]);

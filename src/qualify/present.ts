@@ -1,7 +1,7 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
-import { chooseTargets } from "../placement/targets.ts";
 import type { Target } from "../protocol/worker.ts";
+import { chooseTargets } from "../routing/targets.ts";
 import { askWorker } from "../supervisor/process.ts";
 
 /** The first target whose device is there, whatever it makes of the model, and that device's ggml name. */

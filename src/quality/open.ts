@@ -1,7 +1,7 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import { Caller } from "../ipc/calls.ts";
+import { onFirstPresent } from "../placement/first-present.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
-import { onFirstPresent } from "../routing/first-present.ts";
 import { counter } from "../supervisor/process.ts";
 import { UserError } from "../support/errors.ts";
 import { selfCommand } from "../support/self.ts";

@@ -1,7 +1,7 @@
 import type { ChatSettings } from "../chat/types.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
-import { openModel } from "../routing/open.ts";
+import { openModel } from "../placement/open.ts";
 import type { Loader } from "./offer.ts";
 
 /** Loads a model into a worker, and opens its text side. */

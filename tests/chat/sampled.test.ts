@@ -3,7 +3,7 @@ import { openChat } from "../../src/chat/open.ts";
 import type { Conversation, JsonObject, ReplyRequest, Tool } from "../../src/chat/types.ts";
 import { Metrics } from "../../src/inference/metrics.ts";
 import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
-import { openModel } from "../../src/routing/open.ts";
+import { openModel } from "../../src/placement/open.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { TOOLS } from "./agents.ts";
 import { collect, conversation, SETTINGS, templateSource } from "./double.ts";

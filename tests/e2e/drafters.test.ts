@@ -2,7 +2,7 @@ import { describe, expect, test } from "bun:test";
 import { DEFAULT_SETTINGS, type DraftSettings } from "../../src/inference/settings.ts";
 import type { ShapeName } from "../../src/models/synthetic/shapes.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
-import { planMemory } from "../../src/routing/plan-memory.ts";
+import { planMemory } from "../../src/placement/plan-memory.ts";
 import { Random } from "../../src/support/random.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";

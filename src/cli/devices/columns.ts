@@ -1,4 +1,4 @@
-import type { RouteStatus } from "../../routing/survey.ts";
+import type { RouteStatus } from "../../placement/survey.ts";
 import { formatBytes } from "../../support/units.ts";
 
 /** Plain columns, so that a name can be cut out and passed on. A row's last cell takes what room it needs. */

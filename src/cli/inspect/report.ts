@@ -3,8 +3,8 @@ import { factsOf, type ModelFacts } from "../../models/facts.ts";
 import type { Need } from "../../models/fit.ts";
 import { type Gguf, readGguf } from "../../models/gguf/read.ts";
 import { isHadamardRotated } from "../../models/hadamard/stamp.ts";
-import { planMemory } from "../../routing/plan-memory.ts";
-import { type RouteStatus, surveyDevices } from "../../routing/survey.ts";
+import { planMemory } from "../../placement/plan-memory.ts";
+import { type RouteStatus, surveyDevices } from "../../placement/survey.ts";
 import { messageOf } from "../../support/errors.ts";
 
 /** Whether a model runs under one value of `--device`: in how much memory, or why not. */

@@ -1,8 +1,8 @@
 import { DeviceAbsent } from "../../ipc/calls.ts";
-import { holds, lackOfRuntime } from "../../placement/decide.ts";
-import { environmentOf } from "../../placement/environment.ts";
-import { FALLBACKS, parseDevice, profilesOf } from "../../placement/profiles.ts";
 import type { Target } from "../../protocol/worker.ts";
+import { holds, lackOfRuntime } from "../../routing/decide.ts";
+import { environmentOf } from "../../routing/environment.ts";
+import { FALLBACKS, parseDevice, profilesOf } from "../../routing/profiles.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { allRuntimes } from "../../runtime/installed.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";

@@ -1,4 +1,4 @@
-import { planMemory } from "../../routing/plan-memory.ts";
+import { planMemory } from "../../placement/plan-memory.ts";
 import { DoesNotFit, messageOf } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
 import { chosenModel } from "../flags/chosen-model.ts";

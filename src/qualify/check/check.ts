@@ -1,8 +1,8 @@
 import type { ModelSettings } from "../../inference/settings.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
-import { type CheckRecord, placeOf, recordCheck } from "../../placement/registry.ts";
+import { onFirstPresent } from "../../placement/first-present.ts";
 import type { LoadSpec, Target } from "../../protocol/worker.ts";
-import { onFirstPresent } from "../../routing/first-present.ts";
+import { type CheckRecord, placeOf, recordCheck } from "../../routing/registry.ts";
 import { UnknownArchitecture } from "../../supervisor/process.ts";
 import { Trial } from "../../supervisor/trial.ts";
 import { messageOf } from "../../support/errors.ts";

@@ -1,4 +1,4 @@
-import { type Place, readRegistry } from "../../placement/registry.ts";
+import { type Place, readRegistry } from "../../routing/registry.ts";
 import { messageOf } from "../../support/errors.ts";
 import { circumstanceOf } from "../check/agreement.ts";
 import { type CheckReport, checkDevice } from "../check/check.ts";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { ModelSettings } from "../../inference/settings.ts";
-import { planMemory } from "../../routing/plan-memory.ts";
+import { planMemory } from "../../placement/plan-memory.ts";
 import { UnknownArchitecture } from "../../supervisor/process.ts";
 import { passage } from "../passage.ts";
 import { modelArguments, Served } from "../served.ts";

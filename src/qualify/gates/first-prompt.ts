@@ -1,5 +1,5 @@
 import type { ModelSettings } from "../../inference/settings.ts";
-import { onFirstPresent } from "../../routing/first-present.ts";
+import { onFirstPresent } from "../../placement/first-present.ts";
 import { warmUp } from "../../supervisor/warm.ts";
 import { log } from "../../support/log.ts";
 import { passage } from "../passage.ts";

@@ -1,6 +1,6 @@
 import type { ModelSettings } from "../../inference/settings.ts";
 import type { ModelFacts } from "../../models/facts.ts";
-import { type Place, placeOf, recordGates } from "../../placement/registry.ts";
+import { type Place, placeOf, recordGates } from "../../routing/registry.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
 import { checkDevice } from "../check/check.ts";

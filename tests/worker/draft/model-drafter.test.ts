@@ -6,7 +6,7 @@ import { DEFAULT_SETTINGS, type DraftSettings } from "../../../src/inference/set
 import { Vocabulary } from "../../../src/inference/vocabulary.ts";
 import { readFacts } from "../../../src/models/facts.ts";
 import type { ShapeName } from "../../../src/models/synthetic/shapes.ts";
-import { chooseTargets } from "../../../src/placement/targets.ts";
+import { chooseTargets } from "../../../src/routing/targets.ts";
 import { Context } from "../../../src/runtime/core/context.ts";
 import { Core } from "../../../src/runtime/core/core.ts";
 import { Model } from "../../../src/runtime/core/model.ts";

@@ -2,7 +2,7 @@ import { afterAll, expect, test } from "bun:test";
 import { DEFAULT_SAMPLING, type Prompt } from "../../../src/inference/generation.ts";
 import { Metrics } from "../../../src/inference/metrics.ts";
 import { DEFAULT_SETTINGS } from "../../../src/inference/settings.ts";
-import { openModel } from "../../../src/routing/open.ts";
+import { openModel } from "../../../src/placement/open.ts";
 import { disc } from "../../support/pictures.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 

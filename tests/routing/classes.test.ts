@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
-import { classify } from "../../src/placement/classes.ts";
-import { openLaya, QUESTION } from "../../src/routing/laya.ts";
+import { openLaya, QUESTION } from "../../src/placement/laya.ts";
+import { classify } from "../../src/routing/classes.ts";
 import { startPeer } from "../support/peer.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 

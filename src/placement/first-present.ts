@@ -1,8 +1,8 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
 import { readFacts } from "../models/facts.ts";
-import { situationOf, targetsOf } from "../placement/targets.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
+import { situationOf, targetsOf } from "../routing/targets.ts";
 import { prepareSpec } from "./prepare.ts";
 
 /** Runs `work` on the target that `serve` would use: the first whose device is there. */

@@ -2,7 +2,7 @@ import { ChatProcess } from "../chat/native/process.ts";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../inference/settings.ts";
 import type { Metadata } from "../models/gguf/metadata.ts";
 import { readGguf } from "../models/gguf/read.ts";
-import { byRules, type Classification, type Classifier } from "../placement/classes.ts";
+import { byRules, type Classification, type Classifier } from "../routing/classes.ts";
 import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
 import { Trial } from "../supervisor/trial.ts";
 import { messageOf, UserError } from "../support/errors.ts";

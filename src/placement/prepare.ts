@@ -1,8 +1,8 @@
 import { DeviceAbsent } from "../ipc/calls.ts";
 import type { MemoryPlan } from "../models/fit.ts";
-import { settingsOn } from "../placement/requirements.ts";
-import { chooseTargets, routedModel } from "../placement/targets.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
+import { settingsOn } from "../routing/requirements.ts";
+import { chooseTargets, routedModel } from "../routing/targets.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import { requireNodes } from "../supervisor/nodes.ts";
 import { askWorker, UnknownArchitecture } from "../supervisor/process.ts";

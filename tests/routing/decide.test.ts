@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/inference/settings.ts";
-import type { Classification } from "../../src/placement/classes.ts";
-import { decide, type Situation } from "../../src/placement/decide.ts";
-import { SHIPPED_POLICY } from "../../src/placement/policy.ts";
-import { EMPTY_REGISTRY, type Registry } from "../../src/placement/registry.ts";
+import type { Classification } from "../../src/routing/classes.ts";
+import { decide, type Situation } from "../../src/routing/decide.ts";
+import { SHIPPED_POLICY } from "../../src/routing/policy.ts";
+import { EMPTY_REGISTRY, type Registry } from "../../src/routing/registry.ts";
 import { BRIDGE_ABI, type Runtime } from "../../src/runtime/manifest.ts";
 
 function runtime(name: string, backend: string, more: Partial<Runtime["manifest"]> = {}): Runtime {

@@ -1,9 +1,9 @@
 import type { DeviceProfile } from "../inference/profile.ts";
-import { holds, lackOfRuntime } from "../placement/decide.ts";
-import { environmentOf } from "../placement/environment.ts";
-import { profilesOf } from "../placement/profiles.ts";
-import { abiObjection } from "../placement/requirements.ts";
 import type { Target } from "../protocol/worker.ts";
+import { holds, lackOfRuntime } from "../routing/decide.ts";
+import { environmentOf } from "../routing/environment.ts";
+import { profilesOf } from "../routing/profiles.ts";
+import { abiObjection } from "../routing/requirements.ts";
 import type { NativeDevice } from "../runtime/core/core.ts";
 import { allRuntimes } from "../runtime/installed.ts";
 import type { Runtime } from "../runtime/manifest.ts";

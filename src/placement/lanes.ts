@@ -1,10 +1,10 @@
 import type { Metrics } from "../inference/metrics.ts";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelFacts } from "../models/facts.ts";
-import type { Classification } from "../placement/classes.ts";
-import { decide, reasonFor, type Situation } from "../placement/decide.ts";
-import { sameTarget, targetOf } from "../placement/targets.ts";
 import type { Target } from "../protocol/worker.ts";
+import type { Classification } from "../routing/classes.ts";
+import { decide, reasonFor, type Situation } from "../routing/decide.ts";
+import { sameTarget, targetOf } from "../routing/targets.ts";
 import { nameOf } from "../supervisor/process.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
 import { DoesNotFit, messageOf, UserError } from "../support/errors.ts";

@@ -2,10 +2,10 @@ import type { ModelSettings } from "../inference/settings.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
 import type { ModelFacts } from "../models/facts.ts";
 import type { MemoryPlan } from "../models/fit.ts";
-import { type Classification, REQUEST_CLASSES } from "../placement/classes.ts";
-import { decide, type Option, reasonFor, type Situation } from "../placement/decide.ts";
-import { situationOf, targetOf } from "../placement/targets.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
+import { type Classification, REQUEST_CLASSES } from "../routing/classes.ts";
+import { decide, type Option, reasonFor, type Situation } from "../routing/decide.ts";
+import { situationOf, targetOf } from "../routing/targets.ts";
 import { memoryOf } from "./plan-memory.ts";
 import { prepareSpec } from "./prepare.ts";
 

@@ -1,7 +1,7 @@
 import type { Generation, Prompt, PromptPart, Run } from "../inference/generation.ts";
 import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
-import { type Classifier, classify, LONG_DOC_BYTES, type RequestClass } from "../placement/classes.ts";
+import { type Classifier, classify, LONG_DOC_BYTES, type RequestClass } from "../routing/classes.ts";
 import type { Lane, Lanes } from "./lanes.ts";
 import { counting, type SplitRoute } from "./split.ts";
 

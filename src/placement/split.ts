@@ -2,7 +2,7 @@ import type { Generation, Run } from "../inference/generation.ts";
 import { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import type { ModelFacts } from "../models/facts.ts";
-import { chooseTargets, sameTarget } from "../placement/targets.ts";
+import { chooseTargets, sameTarget } from "../routing/targets.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
