@@ -24,8 +24,6 @@ export interface DeviceProfile {
   /** The default micro-batch, and the most that a step takes on while any request is decoding. */
   batchSize: number;
   busyBatchSize: number;
-  /** Where every step attends over the whole pool: how many cells of cached prompts may stay in it. */
-  idleCells?: number;
   sequencesPerBatch?: number;
   /** `[tokens, time]` of a step, which sizes drafts until warm-up has timed it. A mixture of experts reads more weights for each token added. */
   stepCosts: Record<"dense" | "experts", number[][]>;

@@ -7,13 +7,8 @@ import type { Archive, Limits } from "./types.ts";
 /** A shorter common prefix is computed again sooner than it is waited for. */
 const WORTH_WAITING_FOR = 32;
 
-/** Up to this many cells of cached prompts cost a step too little to measure. */
-const HARMLESS_CELLS = 1024;
-
 export interface CacheHelpers {
   archive?: Archive;
-  /** The length up to which a prompt is quick to compute again. */
-  cheapTokens?(): number;
 }
 
 /** Why a request cannot start: it needs cells, or the prefix that `leader` is computing up to `length`. */
@@ -30,7 +25,6 @@ export class Admission {
   /** Gives `sequence` a slot, or says what it has to wait for. */
   admit(sequence: Sequence, running: readonly Sequence[]): Obstacle | undefined {
     const { limits, pool } = this;
-    if (running.length === 0) this.clearClutter(sequence);
     let match = pool.longestMatch(sequence, sequence.reusable);
     const obstacle = this.prefixInProgress(sequence, running, match?.length ?? 0);
     if (obstacle) return obstacle;
@@ -48,20 +42,7 @@ export class Admission {
     sequence.reuse(match?.length ?? 0);
     sequence.blocks = blocks;
     if (limits.checkpoints) sequence.marks = checkpointMarks(sequence, branch);
-    pool.shrinkTo(pool.pinnedCells() + limits.idleCells);
     return undefined;
-  }
-
-  /**
-   * Where a step attends over every cell up to the highest in use, a request that starts above old prompts pays for
-   * them to its end. So it starts low if it can. A few shared tokens would hold a high cell, and are not worth it.
-   */
-  private clearClutter(sequence: Sequence): void {
-    const { limits, pool, helpers } = this;
-    if (limits.idleCells === Infinity) return;
-    const match = pool.longestMatch(sequence, sequence.reusable);
-    const kept = match && match.length >= WORTH_WAITING_FOR ? match : undefined;
-    if (pool.usedCells - (kept?.length ?? 0) > HARMLESS_CELLS) pool.dropShorterThan(helpers.cheapTokens?.() ?? 0, kept);
   }
 
   private prefixInProgress(sequence: Sequence, running: readonly Sequence[], cached: number): Obstacle | undefined {

@@ -115,12 +115,6 @@ export class Pool {
     }
   }
 
-  /** Gives up the cached prompts of fewer than `cells`, but for one that holds `kept`. */
-  dropShorterThan(cells: number, kept?: Reach): void {
-    const spared = kept && this.idleHolders(kept.node)[0];
-    for (const slot of this.idle) if (slot !== spared && this.tree.length(slot) < cells) this.trim(slot, 0);
-  }
-
   /** Most recently used first. */
   cachedPrompts(): CachedPrompt[] {
     return [...this.idle].reverse().flatMap((slot) => {

@@ -32,8 +32,6 @@ export interface Limits {
   shares: boolean;
   /** Recurrent and sliding-window state cannot drop a suffix. It goes back only to a checkpoint, of which this many are kept. */
   checkpoints?: number;
-  /** Where cached cells slow every step down: the most that stay once a request is admitted. Else `Infinity`. */
-  idleCells: number;
   batchSize: number;
   /** The batch size while any request is decoding, which bounds the gaps in its stream. */
   busyBatchSize: number;

@@ -29,9 +29,6 @@ const SPARE_RAM = { share: 0.25, most: 4 * GiB };
 
 const CHECKPOINTS = { least: 2, most: 64 };
 
-/** A cached prompt that can be computed again in this time is not worth slowing other requests for. */
-const UNNOTICED_MS = 250;
-
 const NGRAM_DRAFT_TOKENS = 23;
 
 interface Setting {
@@ -68,8 +65,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     : undefined;
   const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(spec, context, warmUp);
   const speed = new PromptSpeed();
-  const cheapTokens = () => UNNOTICED_MS / speed.msPerToken;
-  const scheduler = new Scheduler(limits, { archive: store, drafter, cheapTokens });
+  const scheduler = new Scheduler(limits, { archive: store, drafter });
   const executor = new Executor(drafted ?? context, { scratch: limits.slots, store });
   const archiver = store && new Archiver(scheduler, executor, store, speed, limits.cells);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });

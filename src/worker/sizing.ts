@@ -99,7 +99,6 @@ export function schedulerLimits(
     parallel: settings.parallel,
     shares,
     checkpoints: needsCheckpoints(context.model.facts) ? checkpoints : undefined,
-    idleCells: (shares && target.profile.idleCells) || Infinity,
     batchSize,
     busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),
     draftTokens: (options.outputs ?? 0) - settings.parallel,

@@ -13,7 +13,6 @@ export const LIMITS: Limits = {
   slots: 6,
   parallel: 4,
   shares: true,
-  idleCells: Infinity,
   batchSize: 64,
   busyBatchSize: 32,
   draftTokens: 0,

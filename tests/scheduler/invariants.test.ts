@@ -29,14 +29,13 @@ const sizes = fc.record({
   spareSlots: fc.integer({ min: 0, max: 2 }),
   batchSize: fc.constantFrom(8, 33, 128),
   minChunk: fc.constantFrom(1, 12),
-  idleCells: fc.constantFrom(Infinity, 40),
 });
 
 const DEVICES: Record<string, Partial<Limits>> = {
   "a unified pool with drafts": { draftTokens: 6 },
   "recurrent state": { checkpoints: 3 },
-  "a pool for each slot": { shares: false, cells: Infinity, idleCells: Infinity, draftTokens: 6 },
-  "recurrent state in a pool for each slot": { shares: false, cells: Infinity, idleCells: Infinity, checkpoints: 3 },
+  "a pool for each slot": { shares: false, cells: Infinity, draftTokens: 6 },
+  "recurrent state in a pool for each slot": { shares: false, cells: Infinity, checkpoints: 3 },
   "a ladder and one sequence a batch": { ladder: [1, 4, 16], sequencesPerBatch: 1, draftTokens: 6 },
 };
 

@@ -134,10 +134,4 @@ describe("the cache", () => {
     expect(rig.cached.get(0)).toBe(48);
     expect(rig.generated.get(0)).toEqual(expectedTokens(long));
   });
-
-  test("where cached cells slow steps down, cheap prompts leave before an unrelated request starts", () => {
-    const rig = new Rig({ idleCells: 4000, batchSize: 512 }, { cheapTokens: () => 1000 });
-    for (const [id, length] of [1500, 600, 10].entries()) rig.add(request(id, range(length, 5000 * id), 1)).drain();
-    expect(rig.scheduler.cachedPrompts().prompts.map(({ tokens }) => tokens.length)).toEqual([10, 1500]);
-  });
 });
