@@ -127,6 +127,8 @@ export interface StepReport {
   preempted: number;
   restoredTokens: number;
   coldShape: boolean;
+  /** What became of the image tile that the step asked for. Steps go on while another thread encodes it. */
+  tile?: "placed" | "awaited";
   load: { running: number; waiting: number; usedCells: number };
 }
 
@@ -134,6 +136,8 @@ export interface StepReport {
 export type FromWorker =
   | Answer
   | StepReport
+  /** The requests that hold a slot, sent before the first step in which they are these. */
+  | { type: "running"; ids: number[] }
   | { type: "warm"; progress: WarmProgress }
   | { type: "warning"; message: string }
   /** One request has failed, and the worker goes on. */

@@ -1,28 +1,13 @@
 import type { Sequence } from "./sequence.ts";
 import type { Chunk, Limits } from "./types.ts";
 
-/** Proposes tokens that a step can verify at little extra cost. */
-export interface Drafter {
-  /** A draft for each sequence, in order. Together they hold at most `budget`, and each less than its `room`. */
-  propose(decoding: readonly Sequence[], budget: number): number[][];
-}
-
-/**
- * Cuts one batch from sequences whose next cell is a token. Decodes go first. Prompts fill the rest of the budget or,
- * when there are none, drafts do, within `spareCells`.
- */
-export function cutBatch(ready: readonly Sequence[], limits: Limits, spareCells: number, drafter?: Drafter): Chunk[] {
+/** Cuts one batch from sequences whose next cell is a token. Decodes go first, and prompts fill the rest of the budget. */
+export function cutBatch(ready: readonly Sequence[], limits: Limits): Chunk[] {
   const serving = takingTurns(ready, Math.min(limits.sequencesPerBatch, limits.busyBatchSize));
   const decoding = serving.filter(({ gap }) => gap === 1);
   const prompting = serving.filter(({ gap }) => gap > 1);
   let budget = (decoding.length > 0 ? limits.busyBatchSize : limits.batchSize) - decoding.length;
-
-  const drafts =
-    prompting.length === 0 ? drafter?.propose(decoding, Math.min(budget, spareCells, limits.draftTokens)) : undefined;
-  const chunks = decoding.map((sequence, index) => {
-    const draft = drafts?.[index] ?? [];
-    return chunkOf(sequence, 1, draft.slice(0, onLadder(1 + draft.length, limits) - 1));
-  });
+  const chunks = decoding.map((sequence) => chunkOf(sequence, 1));
 
   // A short prompt slips in ahead of a long one, which loses little by it.
   const long = ({ gap }: Sequence) => Number(gap > limits.busyBatchSize / 4);
@@ -49,12 +34,13 @@ function promptChunkLength(sequence: Sequence, budget: number, minChunk: number)
   return leavingEnough >= minChunk ? Math.min(budget, leavingEnough) : budget;
 }
 
-function onLadder(length: number, { ladder }: Limits): number {
+/** The longest chunk of at most `length` that the device takes. */
+export function onLadder(length: number, { ladder }: Limits): number {
   return ladder?.findLast((rung) => rung <= length) ?? length;
 }
 
-function chunkOf(sequence: Sequence, length: number, draft: number[] = []): Chunk {
+function chunkOf(sequence: Sequence, length: number): Chunk {
   const { id, slot, position, computed } = sequence;
-  const tokens = sequence.tokens.slice(computed, computed + length).concat(draft);
-  return { id, slot, position, tokens, draftCount: draft.length, samples: length === sequence.gap };
+  const tokens = sequence.tokens.slice(computed, computed + length);
+  return { id, slot, position, tokens, draftCount: 0, samples: length === sequence.gap };
 }

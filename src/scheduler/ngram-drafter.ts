@@ -1,5 +1,5 @@
-import type { Drafter } from "./chunks.ts";
 import { draftSizes } from "./draft-sizes.ts";
+import type { Drafter } from "./drafts.ts";
 import type { Sequence } from "./sequence.ts";
 
 const NGRAM = 3;

@@ -1,5 +1,6 @@
 import { Admission, type CacheHelpers, type Obstacle } from "./admission.ts";
-import { cutBatch, type Drafter } from "./chunks.ts";
+import { cutBatch } from "./chunks.ts";
+import { type Drafter, draftRoom, withDrafts } from "./drafts.ts";
 import { type CachedPrompt, Pool } from "./pool.ts";
 import { Sequence } from "./sequence.ts";
 import type { Advance, Limits, Operation, Request, StepPlan, StepResult, Transfer } from "./types.ts";
@@ -26,6 +27,10 @@ export class Scheduler {
 
   get load(): { running: number; waiting: number; usedCells: number } {
     return { running: this.running.length, waiting: this.waiting.length, usedCells: this.pool.usedCells };
+  }
+
+  get runningIds(): number[] {
+    return this.running.map(({ id }) => id);
   }
 
   /** The lengths of the running requests. */
@@ -55,13 +60,17 @@ export class Scheduler {
     const preempted = this.makeRoom();
     const transfers = this.running.map(nextTransfer);
     const ready = this.running.filter((_, index) => !transfers[index]);
-    const spareCells = this.limits.cells - this.pool.usedCells - this.promisedCells();
-    const chunks = ready.length > 0 ? cutBatch(ready, this.limits, spareCells, this.helpers.drafter) : [];
+    const chunks = ready.length > 0 ? cutBatch(ready, this.limits) : [];
     const operations = this.pool.takeOperations();
     if (this.running.length === 0 && operations.length === 0) return undefined;
     // A tile can take many steps to encode, and a restore must not wait behind it.
     const transfer = transfers.find((each) => each?.kind === "restore") ?? transfers.find(Boolean);
-    return { operations, transfer, chunks, admitted, preempted };
+    return this.offerDrafts({ operations, transfer, chunks, admitted, preempted });
+  }
+
+  /** The plan with a draft for each tip of its `draftRoom`. That is then the plan to run and to commit. */
+  withDrafts(plan: StepPlan, drafts: readonly number[][]): StepPlan {
+    return withDrafts(plan, drafts, this.limits);
   }
 
   /** Advances the state by a plan that the device has run. */
@@ -123,6 +132,15 @@ export class Scheduler {
       this.waiting.unshift(newest);
       this.obstacle = { kind: "cells" };
     }
+  }
+
+  private offerDrafts(plan: StepPlan): StepPlan {
+    const { limits, pool, helpers } = this;
+    const served = this.running.filter(({ id }) => plan.chunks.some((chunk) => chunk.id === id));
+    const room = draftRoom(served, limits, limits.cells - pool.usedCells - this.promisedCells());
+    if (!room) return plan;
+    const open = { ...plan, draftRoom: room };
+    return helpers.drafter ? this.withDrafts(open, helpers.drafter.propose(served, room.budget)) : open;
   }
 
   private commitTransfer(transfer: Transfer, worked: boolean): void {

@@ -81,11 +81,20 @@ export interface Chunk {
   samples: boolean;
 }
 
+/** The draft tokens that a step could verify: `budget` in all, and `most` after the last `token` of each slot. */
+export interface DraftRoom {
+  budget: number;
+  /** Oldest request first. */
+  tips: { slot: number; position: number; token: number; most: number }[];
+}
+
 /** One step, in the order in which the device runs it. */
 export interface StepPlan {
   operations: Operation[];
   transfer?: Transfer;
   chunks: Chunk[];
+  /** For a drafter that computes on the device, whose drafts join the plan through `Scheduler.withDrafts`. */
+  draftRoom?: DraftRoom;
   /** For the record: the requests that this step starts, and how many it sets aside. */
   admitted: number[];
   preempted: number;

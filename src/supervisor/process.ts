@@ -1,4 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
 import { Duplex } from "node:stream";
 import { type Answer, Caller, DeviceAbsent, WorkerLost } from "../ipc/calls.ts";
 import { frame, unframe } from "../ipc/frames.ts";
@@ -20,7 +21,7 @@ export interface Ending {
   culprits?: number[];
 }
 
-export type WorkerEvent = Extract<FromWorker, { type: "step" | "refused" | "warm" }>;
+export type WorkerEvent = Extract<FromWorker, { type: "step" | "running" | "refused" | "warm" }>;
 
 /** How much of a worker's standard error is kept, to explain a crash. */
 const STDERR_KEPT = 8192;
@@ -98,6 +99,9 @@ export class WorkerProcess {
         resolve(signal ? `it ended on ${signal}` : `it exited with code ${code}`),
       );
     });
+    // Its last messages say which requests it ran, and the exit can be noticed before they are read.
+    if (this.child.connected)
+      await once(this.child, "disconnect", { signal: AbortSignal.timeout(1000) }).catch(() => {});
     // ggml says why it aborts in a line that starts with a place in its source.
     const reason = this.stderr.match(/[\w-]+\.(?:c|cpp|h):\d+: .*|what\(\): .*/)?.[0];
     const ending = this.ending ?? { cause: reason ? `${how} (${reason})` : how };

@@ -13,18 +13,16 @@ const POISONS_KEPT = 32;
 /** The generations in flight, and which of them the present worker has been given. */
 export class RequestTable {
   private readonly requests = new Map<number, ActiveRequest>();
-  /** In the order in which they were submitted. */
   private readonly submitted = new Set<number>();
+  /** Those that the worker last said it runs. */
+  private running: readonly number[] = [];
   private readonly blame = new Blame();
   /** Those that met a NaN, which may have come from a cached prompt. */
   private readonly distrustCache = new WeakSet<ActiveRequest>();
   private poisons: string[] = [];
   private worker?: Pick<WorkerProcess, "send">;
 
-  constructor(
-    private readonly parallel: number,
-    private readonly metrics: Metrics,
-  ) {}
+  constructor(private readonly metrics: Metrics) {}
 
   get size(): number {
     return this.requests.size;
@@ -49,9 +47,13 @@ export class RequestTable {
 
   /** Notes the end of the worker, and returns whether a request is known to be the cause. One that is fails. */
   detach({ cause, culprits = [] }: Ending): boolean {
-    // The worker runs requests in order, so only the first few can have been in the step that ended it. `culprits`
-    // would be too few: a NaN spreads through the pool, and shows in whoever samples first.
-    const running = [...this.submitted].slice(0, this.parallel).flatMap((id) => this.requests.get(id) ?? []);
+    // `culprits` would be too few: a NaN spreads through the pool, and shows in whoever samples first.
+    const announced = this.running.filter((id) => this.submitted.has(id));
+    // With none running, the worker may have ended as it took one in.
+    const running = (announced.length > 0 ? announced : [...this.submitted]).flatMap(
+      (id) => this.requests.get(id) ?? [],
+    );
+    this.running = [];
     this.worker = undefined;
     this.submitted.clear();
     for (const request of running) if (culprits.includes(request.id)) this.distrustCache.add(request);
@@ -71,6 +73,7 @@ export class RequestTable {
 
   receive(event: WorkerEvent): void {
     if (event.type === "refused") this.requests.get(event.id)?.finish(errorOf(event.fault));
+    else if (event.type === "running") this.running = event.ids;
     else if (event.type === "step") this.deliver(event);
   }
 

@@ -48,7 +48,7 @@ export class Supervisor implements Inference {
     private readonly metrics: Metrics,
   ) {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
-    this.requests = new RequestTable(settings.parallel, metrics);
+    this.requests = new RequestTable(metrics);
     this.stepMetrics = new StepMetrics(metrics);
     this.watchdogs = {
       steps: this.watch(({ main }) => this.requests.size > 0 || main.busy || this.health().status === "warming"),

@@ -8,6 +8,7 @@ import type { Scheduler } from "../scheduler/scheduler.ts";
 import type { StepPlan } from "../scheduler/types.ts";
 import { RequestError } from "../support/errors.ts";
 import type { Archiver } from "./archiver.ts";
+import type { ModelDrafter } from "./draft/model-drafter.ts";
 import type { Executor } from "./executor.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
 import type { PromptSpeed } from "./prompt-speed.ts";
@@ -22,6 +23,7 @@ const LONG_PAUSE_MS = 5000;
 export interface GenerationParts extends LoopParts {
   scheduler: Scheduler;
   executor: Executor;
+  drafter?: ModelDrafter;
   requests: Requests;
   vocabulary: Vocabulary;
   speed: PromptSpeed;
@@ -32,6 +34,7 @@ export interface GenerationParts extends LoopParts {
 /** The step loop: plan, run, commit, report. */
 export class GenerationLoop extends Loop {
   private workedAt = -Infinity;
+  private announced = "";
 
   constructor(private readonly parts: GenerationParts) {
     super(parts);
@@ -42,6 +45,7 @@ export class GenerationLoop extends Loop {
     for (;;) {
       archiver?.saveUnderPressure();
       const plan = scheduler.plan();
+      if (plan) this.announceRunning();
       if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
       else {
         // No token waits through work that may take long.
@@ -53,10 +57,19 @@ export class GenerationLoop extends Loop {
     }
   }
 
-  private step(plan: StepPlan): StepReport {
-    const { scheduler, executor, requests, vocabulary, speed, archiver, warmUp } = this.parts;
+  /** Comes before the step, since a step that ends the worker reports nothing. */
+  private announceRunning(): void {
+    const ids = this.parts.scheduler.runningIds;
+    if (ids.join() !== this.announced) this.parts.outbox.send({ type: "running", ids });
+    this.announced = ids.join();
+  }
+
+  private step(planned: StepPlan): StepReport {
+    const { scheduler, executor, drafter, requests, vocabulary, speed, archiver, warmUp } = this.parts;
     warmUp?.giveWay();
     const began = performance.now();
+    const { draftRoom } = planned;
+    const plan = drafter && draftRoom ? scheduler.withDrafts(planned, drafter.propose(draftRoom)) : planned;
     const { transferred, picked } = executor.run(plan, requests);
     const sampled = this.requireSound(plan, picked);
     const picks = sampled.map((each) => {
@@ -86,6 +99,7 @@ export class GenerationLoop extends Loop {
       outputs,
       restoredTokens,
       coldShape,
+      tile: transfer?.kind === "span" ? (transferred ? "placed" : "awaited") : undefined,
       load: scheduler.load,
     };
   }

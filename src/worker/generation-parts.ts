@@ -7,8 +7,8 @@ import type { LoadSpec } from "../protocol/worker.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { DraftedContext } from "../runtime/draft/drafted-context.ts";
 import type { Projector } from "../runtime/vision/projector.ts";
-import type { Drafter } from "../scheduler/chunks.ts";
 import { stepCost } from "../scheduler/draft-sizes.ts";
+import type { Drafter } from "../scheduler/drafts.ts";
 import { NgramDrafter } from "../scheduler/ngram-drafter.ts";
 import { Scheduler } from "../scheduler/scheduler.ts";
 import type { RequestError } from "../support/errors.ts";
@@ -63,7 +63,7 @@ export async function assembleGenerationLoop(setting: Setting) {
         warn: (message) => outbox.send({ type: "warning", message }),
       })
     : undefined;
-  const drafter = drafted ? new ModelDrafter(drafted) : ngramDrafter(spec, context, warmUp);
+  const drafter = drafted ? undefined : ngramDrafter(spec, context, warmUp);
   const speed = new PromptSpeed();
   const scheduler = new Scheduler(limits, { archive: store, drafter });
   const executor = new Executor(drafted ?? context, { scratch: limits.slots, store });
@@ -73,6 +73,7 @@ export async function assembleGenerationLoop(setting: Setting) {
   const loop = new GenerationLoop({
     scheduler,
     executor,
+    drafter: drafted && new ModelDrafter(drafted),
     requests,
     vocabulary,
     speed,

@@ -1,8 +1,10 @@
 import { expect, test } from "bun:test";
 import { draftSizes, stepCost } from "../../src/scheduler/draft-sizes.ts";
 import { NgramDrafter } from "../../src/scheduler/ngram-drafter.ts";
+import { Scheduler } from "../../src/scheduler/scheduler.ts";
 import { Sequence } from "../../src/scheduler/sequence.ts";
-import { range, request } from "./double.ts";
+import type { StepPlan } from "../../src/scheduler/types.ts";
+import { LIMITS, range, request } from "./double.ts";
 
 const cheap = (tokens: number) => 1 + tokens / 50;
 
@@ -63,4 +65,20 @@ test("the drafter backs off once its guesses keep missing", () => {
   });
   expect(sizes[0]).toBeGreaterThan(0);
   expect(sizes.slice(-10)).toEqual(Array(10).fill(0));
+});
+
+test("a plan offers a model drafter its room as data, and takes the drafts back cut to the ladder", () => {
+  const scheduler = new Scheduler({ ...LIMITS, draftTokens: 6, ladder: [1, 4, 16] });
+  scheduler.add(request(0, range(4), 20));
+  const prompt = scheduler.plan() as StepPlan;
+  expect(prompt.draftRoom).toBeUndefined();
+  scheduler.commit(prompt, { transferred: false, picks: [{ tokens: [9], ended: false }] });
+
+  const decode = scheduler.plan() as StepPlan;
+  const [{ slot }] = decode.chunks;
+  expect(decode.draftRoom).toEqual({ budget: 6, tips: [{ slot, position: 4, token: 9, most: 18 }] });
+  const drafted = scheduler.withDrafts(decode, [[1, 2, 3, 4, 5]]);
+  expect(drafted.chunks).toMatchObject([{ tokens: [9, 1, 2, 3], draftCount: 3 }]);
+  scheduler.commit(drafted, { transferred: false, picks: [{ tokens: [1, 7], ended: false }] });
+  expect(scheduler.plan()?.chunks).toMatchObject([{ position: 6, tokens: [7] }]);
 });

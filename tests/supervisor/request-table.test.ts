@@ -17,7 +17,7 @@ interface Script {
 /** A table over a test double of a worker, which gives the Nth token of a reply as N. */
 function rig(parallel: number) {
   const metrics = new Metrics();
-  const table = new RequestTable(parallel, metrics);
+  const table = new RequestTable(metrics);
   const scripts: Script[] = [];
   const held = new Map<number, { steps: number; given: number; cachePrompt: boolean }>();
   const worker = {
@@ -35,7 +35,10 @@ function rig(parallel: number) {
     return explained;
   }
   function step(): void {
-    const running = [...held].slice(0, parallel).filter(([id, state]) => state.steps++ >= scripts[id].prefill);
+    // The newest go first, as they may with a priority, so the order of submission says nothing.
+    const admitted = [...held].slice(-parallel);
+    table.receive({ type: "running", ids: admitted.map(([id]) => id) });
+    const running = admitted.filter(([id, state]) => state.steps++ >= scripts[id].prefill);
     if (running.some(([id, { given }]) => given === scripts[id].poisonAt)) return void crash();
     const outputs = running.map(([id, state]) => {
       const tokens = [{ token: state.given++ }];
@@ -104,4 +107,14 @@ test("a request that met a NaN is computed again without the cache", () => {
   add(LONG);
   crash([1]);
   expect([...held.values()].map(({ cachePrompt }) => cachePrompt)).toEqual([true, false]);
+});
+
+test("a request that waits is not blamed for the faults of one that passed it", async () => {
+  const { table, add, step } = rig(1);
+  const replies = [add({ ...LONG, length: 2 }), add({ ...LONG, poisonAt: 0 })];
+  step();
+  step();
+  expect(await replies[1]).toBe("failed");
+  while (table.size > 0) step();
+  expect(await replies[0]).toEqual([0, 1]);
 });

@@ -15,12 +15,14 @@ afterEach(() => jest.restoreAllMocks());
  */
 async function run(stepMs: number, afterStep: (step: number, scheduler: Scheduler) => void = () => {}) {
   const [parcels, heldBack] = [[] as number[], [] as number[]];
+  const announced: [stepsBefore: number, FromWorker][] = [];
   const scheduler = new Scheduler(LIMITS);
   const done = Promise.withResolvers<void>();
   let [clock, unsent] = [0, 0];
   jest.spyOn(performance, "now").mockImplementation(() => clock);
 
   const outbox = new Outbox((parcel: FromWorker[]) => {
+    if (parcel.every(({ type }) => type === "running")) return void announced.push([heldBack.length, parcel[0]]);
     const tokens = parcel.flatMap((message) => (message.type === "step" ? message.outputs : [])).length;
     parcels.push(tokens);
     unsent -= tokens;
@@ -39,7 +41,7 @@ async function run(stepMs: number, afterStep: (step: number, scheduler: Schedule
   const parts = { ...doubles, scheduler, outbox, speed: new PromptSpeed(), parallel: LIMITS.parallel };
   scheduler.add(request(0, range(10), 12));
   await Promise.race([done.promise, new GenerationLoop(parts as unknown as GenerationParts).run()]);
-  return { parcels, heldBack };
+  return { parcels, heldBack, announced };
 }
 
 test("quick steps share a parcel, but the first and the last token go at once", async () => {
@@ -55,4 +57,15 @@ test("no token is held back while a prompt is computed", async () => {
     if (step === 3) scheduler.add(request(1, range(60, 100), 1));
   });
   expect(heldBack.slice(0, 7)).toEqual([0, 0, 1, 0, 0, 0, 1]);
+});
+
+test("the front hears which requests run before their step, and only when that changes", async () => {
+  const { announced } = await run(5, (step, scheduler) => {
+    if (step === 3) scheduler.add(request(1, range(5, 100), 2));
+  });
+  expect(announced).toEqual([
+    [0, { type: "running", ids: [0] }],
+    [3, { type: "running", ids: [0, 1] }],
+    [5, { type: "running", ids: [0] }],
+  ]);
 });

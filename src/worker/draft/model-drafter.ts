@@ -1,30 +1,25 @@
 import type { DraftedContext } from "../../runtime/draft/drafted-context.ts";
-import type { Drafter } from "../../scheduler/chunks.ts";
-import type { Sequence } from "../../scheduler/sequence.ts";
+import type { DraftRoom } from "../../scheduler/types.ts";
 
 /** A drafter's prompt kernels are warmed with this many tokens. */
 const REHEARSED_TOKENS = 64;
 
 /** Drafts with a model. The sequences share the budget evenly, and the oldest get what is left over. */
-export class ModelDrafter implements Drafter {
+export class ModelDrafter {
   constructor(private readonly context: DraftedContext) {}
 
-  propose(decoding: readonly Sequence[], budget: number): number[][] {
+  /** A draft for each of the room's tips. */
+  propose(room: DraftRoom): number[][] {
     const { context } = this;
-    const ready = decoding.filter(({ slot, position }) => context.canDraft(slot, position));
+    const ready = room.tips.filter(({ slot, position }) => context.canDraft(slot, position));
     const tips = ready
-      .map(({ slot, position, tokens, room }, index) => {
-        const share = Math.ceil((budget - index) / ready.length);
-        return {
-          slot,
-          position,
-          token: tokens.at(-1) ?? 0,
-          most: Math.min(context.options.maxTokens, share, room - 1),
-        };
+      .map((tip, index) => {
+        const share = Math.ceil((room.budget - index) / ready.length);
+        return { ...tip, most: Math.min(context.options.maxTokens, share, tip.most) };
       })
       .filter(({ most }) => most > 0);
     const drafts = tips.length > 0 ? context.propose(tips) : [];
-    return decoding.map(({ slot }) => drafts[tips.findIndex((tip) => tip.slot === slot)] ?? []);
+    return room.tips.map(({ slot }) => drafts[tips.findIndex((tip) => tip.slot === slot)] ?? []);
   }
 }
 

@@ -49,7 +49,8 @@ async function openWorker(path: string, draft: DraftSettings) {
   const drafted = stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
   const limits = schedulerLimits(spec, context, options, 8);
   const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
-  const scheduler = new Scheduler(limits, { archive: store, drafter: new ModelDrafter(drafted) });
+  const scheduler = new Scheduler(limits, { archive: store });
+  const modelDrafter = new ModelDrafter(drafted);
   const executor = new Executor(drafted, { scratch: limits.slots, store });
   const requests = new Requests(model, new Vocabulary(model.vocabulary()));
   rehearseDrafter(drafted);
@@ -63,6 +64,7 @@ async function openWorker(path: string, draft: DraftSettings) {
     });
     const result = { drafts: [] as number[][], cached: 0 };
     for (let plan = scheduler.plan(); plan; plan = scheduler.plan()) {
+      if (plan.draftRoom) plan = scheduler.withDrafts(plan, modelDrafter.propose(plan.draftRoom));
       const chunk = plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
       if (chunk) result.drafts.push(chunk.tokens.slice(1));
       const { transferred, picked } = executor.run(plan, requests);
