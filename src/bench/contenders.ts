@@ -1,6 +1,7 @@
 import { UserError } from "../support/errors.ts";
 import { userPath } from "../support/paths.ts";
 import { selfCommand } from "../support/self.ts";
+import { splitWords } from "../support/words.ts";
 import type { Endpoint } from "./client.ts";
 
 /** One column of the results. */
@@ -81,9 +82,9 @@ function splitVariant(variant: string): [name: string, flags: string] {
   return [name, flags];
 }
 
-/** Splits at spaces outside quotes. A word such as `NAME=value` in capitals sets an environment variable. */
+/** A word such as `NAME=value` in capitals sets an environment variable. */
 function parseFlags(text: string): { flags: string[]; env: Record<string, string> } {
-  const words = (text.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []).map((word) => word.replace(/(["'])(.*?)\1/gs, "$2"));
+  const words = splitWords(text, text, 2);
   const variables = words.map((word) => word.match(/^([A-Z_][A-Z\d_]*)=(.*)$/s));
   return {
     flags: words.filter((_, index) => !variables[index]),

@@ -4,6 +4,7 @@ import type { ModelSource } from "../models/resolve.ts";
 import { UserError } from "../support/errors.ts";
 import { userPath } from "../support/paths.ts";
 import { readUserFile } from "../support/user-file.ts";
+import { splitWords } from "../support/words.ts";
 import type { CatalogEntry } from "./offer.ts";
 
 const closed = { additionalProperties: false };
@@ -55,10 +56,6 @@ function sourceOf({ path, hf }: Static<typeof Entry>, file: string, name: string
   throw new UserError(`${file}: models.${name} needs either "path" or "hf"`);
 }
 
-/** Splits a command line at spaces, as a shell does, with quotes but no expansion. */
 function words(line: Static<typeof Words> | undefined, field: string): string[] {
-  if (typeof line !== "string") return line?.map(String) ?? [];
-  const quoted = /"([^"]*)"|'([^']*)'/g;
-  if (/["']/.test(line.replace(quoted, ""))) throw new UserError(`${field} has a quote that is never closed`);
-  return (line.match(/(?:"[^"]*"|'[^']*'|[^\s"'])+/g) ?? []).map((word) => word.replace(quoted, "$1$2"));
+  return typeof line === "string" ? splitWords(line, field) : (line?.map(String) ?? []);
 }

@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { messageOf, UserError } from "./errors.ts";
 import { userPath } from "./paths.ts";
 
@@ -11,7 +12,8 @@ const CAUSES: Record<string, string> = {
 /** A text file as people's editors save it: UTF-8 or UTF-16, with or without a BOM, and any line ends. */
 export function readUserText(path: string): string {
   const bytes = readBytes(path);
-  const encoding = encodingOf(bytes);
+  // UTF-16 with no BOM, which earlier releases read, shows in the zero byte of its first character.
+  const encoding = getBOMEncoding(bytes) ?? ["utf-16be", "utf-16le"][bytes.indexOf(0)] ?? "utf-8";
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
@@ -28,11 +30,4 @@ function readBytes(path: string): Uint8Array {
     const code = error instanceof Error && "code" in error ? String(error.code) : "";
     throw new UserError(`cannot read ${path}: ${CAUSES[code] ?? messageOf(error)}`);
   }
-}
-
-// Without a BOM, UTF-16 shows in the zero byte of an ASCII first character.
-function encodingOf([first, second]: Uint8Array): "utf-8" | "utf-16le" | "utf-16be" {
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return "utf-16le";
-  if ((first === 0xfe && second === 0xff) || first === 0) return "utf-16be";
-  return "utf-8";
 }

@@ -86,6 +86,12 @@ describe("a config file", () => {
     });
   });
 
+  test("backslashes, dollars and percent signs in flags are text", () => {
+    const flags = String.raw`-ot blk\.\d+$'=CPU' -a "50%41\" 'a\\b' ""`;
+    const [{ args }] = readConfig(configOf({ models: { a: { hf: "x/a", flags } } }));
+    expect(args).toEqual(["-ot", "blk\\.\\d+$=CPU", "-a", "50%41\\", "a\\\\b", ""]);
+  });
+
   test("a shared idle time-out spares pinned models, and a listed model replaces the folder's", async () => {
     const file = configOf({
       idle_seconds: 60,
