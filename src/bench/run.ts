@@ -11,7 +11,7 @@ import type { Report } from "./report.ts";
 import { type Server, StartedServer } from "./server.ts";
 import { planSessions, type Session, serverFlags } from "./sessions.ts";
 import type { NamedWorkload } from "./workloads/catalog.ts";
-import type { Figure } from "./workloads/workload.ts";
+import type { Figure, Trial } from "./workloads/workload.ts";
 
 export interface Benchmark {
   contenders: Contender[];
@@ -37,16 +37,24 @@ const CACHE_VARIABLES = ["ENGINE_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH", "MES
 export async function runBenchmark(benchmark: Benchmark, report: Report): Promise<void> {
   const scratch = await mkdtemp(join(tmpdir(), "engine-bench-"));
   try {
-    for (const session of planSessions(benchmark.workloads)) {
-      for (const contender of benchmark.contenders) {
-        if (benchmark.signal.aborted) return;
-        await using server = await serverOf(contender, session, scratch, benchmark, report);
-        await runSession(contender.name, server, session, benchmark, report);
-      }
+    for (const { contender, session } of startsOf(benchmark)) {
+      if (benchmark.signal.aborted) return;
+      await using server = await serverOf(contender, session, scratch, benchmark, report);
+      await runSession(contender.name, server, session, benchmark, report);
     }
   } finally {
     await rm(scratch, { recursive: true, force: true });
   }
+}
+
+/** Contenders take turns, so that the figures of a ratio are measured close together. */
+function startsOf({ contenders, workloads }: Benchmark) {
+  return contenders
+    .flatMap((contender) => {
+      const sessions = planSessions(workloads, contender.kind === "started" ? contender.flags : []);
+      return sessions.map((session, turn) => ({ contender, session, turn }));
+    })
+    .sort((a, b) => a.turn - b.turn);
 }
 
 async function serverOf(contender: Contender, session: Session, scratch: string, benchmark: Benchmark, report: Report) {
@@ -89,7 +97,7 @@ async function measure(workload: NamedWorkload, server: Server, benchmark: Bench
     const late = new Error(`it took more than ${timeoutSeconds} s: raise --timeout`);
     const timer = setTimeout(() => over.abort(late), timeoutSeconds * 1000);
     try {
-      const figures = await workload.run({
+      const trial: Trial = {
         client: new Client(server.endpoint, AbortSignal.any([benchmark.signal, over.signal])),
         fresh: (count) => randomWords(count, text),
         kept: (count) => randomWords(count, new Random(salt, "kept")),
@@ -97,8 +105,9 @@ async function measure(workload: NamedWorkload, server: Server, benchmark: Bench
         restart: () => server.restart(),
         readySeconds: server.readySeconds,
         memory: () => server.memory(),
-      });
-      if (repetition >= 0) repetitions.push(figures);
+      };
+      if (repetition >= 0) repetitions.push(await workload.run(trial));
+      else await (workload.warmUp ?? workload.run)(trial);
     } finally {
       clearTimeout(timer);
       // When one request fails, the others must not run on into the next workload.

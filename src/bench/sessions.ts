@@ -10,18 +10,21 @@ export interface Session {
 const SLOT_TOKENS = 6144;
 
 /**
- * llama-server divides its context evenly among its slots. So long prompts get a start of their own with one slot,
- * and the rest share a start with a slot for each stream.
+ * llama-server divides its context evenly among its slots. So short requests, long ones that come alone, and long ones
+ * that come together each get a start. A server whose `flags` set both its slots and its context starts once.
  */
-export function planSessions(workloads: NamedWorkload[]): Session[] {
+export function planSessions(workloads: NamedWorkload[], flags: string[] = []): Session[] {
   // A tokenizer may add a few tokens to what the words count.
   const room = ({ tokens = 0 }: NamedWorkload) => Math.max(SLOT_TOKENS, Math.ceil((tokens + 64) / 256) * 256);
   const turn = ({ once }: NamedWorkload) => (once === "untouched" ? 0 : 1);
   const ordered = workloads.toSorted((a, b) => turn(a) - turn(b));
-  const groups = [
-    ordered.filter((each) => room(each) === SLOT_TOKENS),
-    ordered.filter((each) => room(each) > SLOT_TOKENS),
+  const long = ordered.filter((each) => room(each) > SLOT_TOKENS);
+  const bySize = [
+    ordered.filter((each) => !long.includes(each)),
+    long.filter(({ streams }) => streams === 1),
+    long.filter(({ streams }) => streams > 1),
   ];
+  const groups = sets(flags, "-c", "--ctx-size") && sets(flags, "-np", "--parallel") ? [ordered] : bySize;
   return groups
     .filter((group) => group.length > 0)
     .map((group) => {
@@ -33,11 +36,15 @@ export function planSessions(workloads: NamedWorkload[]): Session[] {
 /** The model and the session's room as flags that both servers take, then `flags`, which may set them instead. */
 export function serverFlags(model: string, { parallel, contextSize }: Session, flags: string[]): string[] {
   const unless = (short: string, long: string, value: string | number) =>
-    flags.some((flag) => [short, long].includes(flag.replace(/=.*/s, ""))) ? [] : [short, `${value}`];
+    sets(flags, short, long) ? [] : [short, `${value}`];
   return [
     ...unless("-m", "--model", model),
     ...unless("-c", "--ctx-size", contextSize),
     ...unless("-np", "--parallel", parallel),
     ...flags,
   ];
+}
+
+function sets(flags: string[], ...spellings: string[]): boolean {
+  return flags.some((flag) => spellings.includes(flag.replace(/=.*/s, "")));
 }

@@ -34,12 +34,19 @@ test.each([
   expect(() => contendersOf(lineup)).toThrow(message);
 });
 
-test("long prompts get a start of their own with one slot", () => {
-  const sessions = planSessions(["prompt16k", "burst16", "stall", "prompt8k"].map(workloadNamed));
+test("long prompts get a start of their own with one slot, and teams another", () => {
+  const sessions = planSessions(["prompt16k", "burst16", "team8", "stall", "prompt8k", "after"].map(workloadNamed));
   expect(sessions.map((session) => serverFlags("m", session, []).join(" "))).toEqual([
     "-m m -c 98304 -np 16",
     "-m m -c 16640 -np 1",
+    "-m m -c 124928 -np 8",
   ]);
+});
+
+test("a server whose flags set its slots and its context starts once", () => {
+  const workloads = ["team8", "burst16", "prompt8k"].map(workloadNamed);
+  expect(planSessions(workloads, ["-np", "16", "--ctx-size=262144"])).toMatchObject([{ workloads }]);
+  expect(planSessions(workloads, ["-np", "16"])).toHaveLength(3);
 });
 
 test("a user's own model, context or slots replace the benchmark's", () => {
@@ -47,6 +54,9 @@ test("a user's own model, context or slots replace the benchmark's", () => {
   expect(serverFlags("m", session, ["--ctx-size=512", "-m", "twin"]).join(" ")).toBe("-np 1 --ctx-size=512 -m twin");
 });
 
-test.each(["burst", "burst0", "burst1k", "constructor", "single2"])("%s is no workload", (name) => {
-  expect(() => workloadNamed(name)).toThrow(name);
-});
+test.each(["burst", "burst0", "burst1k", "constructor", "single2", "burst2x8k", "team4x", "team4x0", "team4x2048k"])(
+  "%s is no workload",
+  (name) => {
+    expect(() => workloadNamed(name)).toThrow(name);
+  },
+);

@@ -30,6 +30,8 @@ test.each([
   ["stall", ["32+400", "6000+1"]],
   ["prompt2k", ["2048+128"]],
   ["depth1k", ["1024+1", "1536+128"]],
+  ["after", ["8192+1", "8192+1", "8192+1", "8192+128"]],
+  ["team1", ["12600+128", "13200+128", "13800+128", "14400+128"]],
 ])("%s sends its prompts and asks for its tokens", async (name, sizes) => {
   using server = serverDouble();
   await bench([server], [name], ONCE);
@@ -42,6 +44,18 @@ test("agents share 4,000 words and differ after them", async () => {
   const prompts = server.requests.map(({ prompt }) => prompt.split(" "));
   expect(new Set(prompts.map((words) => words.slice(0, 4000).join())).size).toBe(1);
   expect(new Set(prompts.map((words) => words.slice(4000).join())).size).toBe(3);
+});
+
+test("each agent of a team goes on from its own prompt and reply, after a short untimed pass", async () => {
+  using server = serverDouble();
+  const { results } = await bench([server], ["team2x4k"], { repetitions: 1 });
+  const lengths = [2648, 3248, 4696, 5296, 5896, 6496];
+  expect(server.requests.map(sizeOf)).toEqual(lengths.flatMap((length) => [`${length}+128`, `${length}+128`]));
+  const timed = server.requests.slice(4).map(({ prompt }) => prompt);
+  const followers = (prompt: string) => timed.filter((other) => other.startsWith(prompt + "x".repeat(128))).length;
+  expect(timed.map(followers)).toEqual([3, 3, 2, 2, 1, 1, 0, 0]);
+  expect(results.map(({ figure }) => figure)).toEqual(["wall time", "later turns"]);
+  expect(results[1].median).toBeLessThan(results[0].median);
 });
 
 test("no prompt comes twice, between repetitions or between runs, and the first pass is not counted", async () => {

@@ -28,12 +28,14 @@ export interface Trial {
 }
 
 export interface Workload {
-  /** The most requests that it has open at once. */
+  /** The slots that it needs: the most requests that it has open at once, or wants held in the cache. */
   streams: number;
   /** The most tokens that one request holds, if that can be more than a slot of the usual size. */
   tokens?: number;
   /** Set if it is measured once, with no untimed pass: before anything has warmed the server, or in its turn. */
   once?: "untouched" | "in turn";
+  /** A shorter pass that meets the same kernels, to take the place of the untimed run. */
+  warmUp?(trial: Trial): Promise<unknown>;
   run(trial: Trial): Promise<Figure[]>;
 }
 
