@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { mkdir, readdir, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import PQueue from "p-queue";
 import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";
 import { headerFor, stateIn } from "./block-file.ts";
@@ -30,7 +31,7 @@ export class DiskTier implements Tier {
   private namespace = "";
   private readonly known = new Set<string>();
   private readonly unwritten = new Map<string, Uint8Array>();
-  private work: Promise<unknown> = Promise.resolve();
+  private readonly work = new PQueue({ concurrency: 1 });
   private roomUntilSweep = 0;
   private failedAt = -Infinity;
 
@@ -88,7 +89,7 @@ export class DiskTier implements Tier {
 
   /** Waits for the namespace to open, and for the writes and deletions so far. */
   async settled(): Promise<void> {
-    await this.work;
+    await this.work.add(() => {});
   }
 
   private get folder(): string {
@@ -141,7 +142,7 @@ export class DiskTier implements Tier {
   }
 
   private queue(task: () => Promise<unknown>): void {
-    this.work = this.work.then(task).catch(() => {});
+    this.work.add(task).catch(() => {});
   }
 
   private pathOf(name: string): string {

@@ -3,17 +3,28 @@ import { DeviceAbsent } from "../ipc/calls.ts";
 import { readFacts } from "../models/facts.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { situationOf, targetsOf } from "../routing/targets.ts";
+import { log } from "../support/log.ts";
 import { prepareSpec } from "./prepare.ts";
 
 /** Runs `work` on the target that `serve` would use: the first whose device is there. */
 export async function onFirstPresent<T>(settings: ModelSettings, work: (spec: LoadSpec) => Promise<T>): Promise<T> {
   const model = await readFacts(settings.path);
-  let absence: unknown;
-  for (const target of targetsOf(await situationOf(settings, model))) {
+  const targets = targetsOf(await situationOf(settings, model));
+  return firstPresent(targets, async (target) => work(await prepareSpec({ target, settings, model })));
+}
+
+/** The result of `attempt` on the first candidate whose device is there. If none is, it throws the last absence. */
+export async function firstPresent<Candidate, T>(
+  candidates: readonly Candidate[],
+  attempt: (candidate: Candidate) => Promise<T>,
+): Promise<T> {
+  let absence = new DeviceAbsent("there is no device to try");
+  for (const candidate of candidates) {
     try {
-      return await work(await prepareSpec({ target, settings, model }));
+      return await attempt(candidate);
     } catch (error) {
       if (!(error instanceof DeviceAbsent)) throw error;
+      log.debug(`passing over a device: ${error.message}`);
       absence = error;
     }
   }

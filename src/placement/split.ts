@@ -1,3 +1,4 @@
+import PQueue from "p-queue";
 import type { Generation, Run } from "../inference/generation.ts";
 import { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
@@ -25,8 +26,7 @@ export class SplitRoute {
   private readonly agreements = new Map<string, Promise<boolean>>();
   private readonly stopped = new AbortController();
   /** One prompt at a time, so that none pushes another out of the pool before it has been handed over. */
-  private queue: Promise<unknown> = Promise.resolve();
-  private waiting = 0;
+  private readonly queue = new PQueue({ concurrency: 1 });
 
   /** Starts the second worker and the probe in the background. */
   constructor(
@@ -47,7 +47,8 @@ export class SplitRoute {
     const { length } = prompt.tokens;
     const suits = cachePrompt && prompt.images.length === 0 && length < decoder.facts.contextSize;
     // Beyond that many, requests go on to the queue that has a limit.
-    if (!suits || length < this.settings.prefill.minTokens || this.waiting >= this.settings.parallel) return undefined;
+    const full = this.queue.size + this.queue.pending >= this.settings.parallel;
+    if (!suits || length < this.settings.prefill.minTokens || full) return undefined;
     const [source, agrees] = await Promise.all([this.source, this.agreesWith(decoder)]);
     const failed = { note: `the split route to ${this.settings.prefill.device} failed`, tokens: 0, milliseconds: 0 };
     if (!source || !agrees) return failed;
@@ -55,15 +56,13 @@ export class SplitRoute {
     // A partial micro-batch would slow the prompt device down, and the last token is always computed again.
     const batch = this.batchOf(source);
     const tokens = prompt.tokens.slice(0, batch * Math.floor((length - 1) / batch));
-    this.waiting++;
-    const turn = this.queue.then(async () => {
+    const turn = this.queue.add(async () => {
       const began = performance.now();
       const lack = await decoder.call("lack", tokens);
       if (!lack || lack.blocks.length === 0 || length - lack.known < this.settings.prefill.minTokens) return undefined;
       const handed = await handOver({ source, decoder }, tokens, lack, signal);
       return { note: `prompt on ${source.facts.device}`, tokens: handed, milliseconds: performance.now() - began };
     });
-    this.queue = turn.catch(() => {}).finally(() => this.waiting--);
     return turn.catch((error) => {
       const requestsOwn = signal.aborted || (error instanceof RequestError && error.failure === "invalid");
       if (!requestsOwn) log.warn(`a prompt falls back from the split route: ${messageOf(error)}`);

@@ -1,3 +1,4 @@
+import PQueue from "p-queue";
 import type { Health } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import { DoesNotFit, messageOf, RequestError, UserError } from "../support/errors.ts";
@@ -18,7 +19,7 @@ export class ModelPool implements Service {
   private readonly models: ServedModel[];
   private readonly stopping = new AbortController();
   private change = Promise.withResolvers<void>();
-  private lastInLine: Promise<unknown> = Promise.resolve();
+  private readonly loads = new PQueue({ concurrency: 1 });
   private draining?: ServedModel;
   private started = false;
 
@@ -96,9 +97,7 @@ export class ModelPool implements Service {
   private async bringIn(model: ServedModel): Promise<void> {
     const loader = await model.offer.prepare();
     await model.departure;
-    const turn = this.lastInLine.then(() => this.load(model, loader));
-    this.lastInLine = turn.catch(() => {});
-    await turn;
+    await this.loads.add(() => this.load(model, loader));
   }
 
   private async load(model: ServedModel, loader: Loader): Promise<void> {

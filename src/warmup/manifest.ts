@@ -1,3 +1,4 @@
+import PQueue from "p-queue";
 import { writeAtomically } from "../support/atomic.ts";
 import { cachePath } from "../support/paths.ts";
 
@@ -15,7 +16,7 @@ export class Manifest {
   readonly met = new Set<string>();
   /** `[tokens, milliseconds]` of a step, once that has been timed. */
   stepCosts?: number[][];
-  private saving: Promise<unknown> = Promise.resolve();
+  private readonly saves = new PQueue({ concurrency: 1 });
   private changed = false;
 
   private constructor(
@@ -46,12 +47,15 @@ export class Manifest {
     this[list].add(id);
     this.changed = true;
     // A failure is reported by `saved`. In service it costs only the record.
-    this.saving = this.saved().catch(() => {});
+    this.saved().catch(() => {});
   }
 
   /** Resolves once all that has been added is on disk. */
-  async saved(): Promise<void> {
-    await this.saving;
+  saved(): Promise<void> {
+    return this.saves.add(() => this.save());
+  }
+
+  private async save(): Promise<void> {
     if (!this.changed) return;
     this.changed = false;
     const { warm, met, about, stepCosts } = this;

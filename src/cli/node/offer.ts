@@ -1,4 +1,5 @@
 import { DeviceAbsent } from "../../ipc/calls.ts";
+import { firstPresent } from "../../placement/first-present.ts";
 import type { Target } from "../../protocol/worker.ts";
 import { holds, lackOfRuntime } from "../../routing/decide.ts";
 import { environmentOf } from "../../routing/environment.ts";
@@ -9,7 +10,6 @@ import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
 import { RPC_LIBRARY } from "../../runtime/node/serve.ts";
 import { askWorker } from "../../supervisor/process.ts";
 import { UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
 
 export interface Offer {
   target: Target;
@@ -22,22 +22,15 @@ export async function chooseOffer(device: string, runtimeName?: string): Promise
   const runtimes = all.filter(({ manifest }) => manifest.name === (runtimeName ?? manifest.name));
   if (runtimes.length === 0) throw new UserError(`--runtime ${runtimeName} is not known: see engine runtime list`, 2);
 
-  let absence: DeviceAbsent | undefined;
-  for (const wanted of device.toLowerCase() === "auto" ? FALLBACKS : [device]) {
+  return firstPresent(device.toLowerCase() === "auto" ? FALLBACKS : [device], async (wanted) => {
     const { profile, deviceNames } = parseDevice(wanted, profilesOf(all));
-    absence = new DeviceAbsent(lackOfRuntime(profile, runtimeName));
-    for (const runtime of runtimes.filter((each) => holds(each, profile))) {
+    const holders = runtimes.filter((each) => holds(each, profile));
+    if (holders.length === 0) throw new DeviceAbsent(lackOfRuntime(profile, runtimeName));
+    return firstPresent(holders, (runtime) => {
       const environment = environmentOf(profile, runtime, false);
-      try {
-        return await offerOf({ profile, runtime, deviceNames, environment, reason: "a node" });
-      } catch (error) {
-        if (!(error instanceof DeviceAbsent)) throw error;
-        log.debug(`not offering ${profile.name}: ${error.message}`);
-        absence = error;
-      }
-    }
-  }
-  throw absence;
+      return offerOf({ profile, runtime, deviceNames, environment, reason: "a node" });
+    });
+  });
 }
 
 async function offerOf(target: Target): Promise<Offer> {
