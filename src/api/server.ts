@@ -1,3 +1,4 @@
+import { cors } from "@elysiajs/cors";
 import { Elysia } from "elysia";
 import type { Service } from "../serving/service.ts";
 import { messageOf, RequestError, UserError } from "../support/errors.ts";
@@ -12,6 +13,13 @@ import { pageEndpoints } from "./status/page.ts";
 
 /** How long `stop` lets clients read the last frames of their streams. */
 const DRAIN_MS = 500;
+
+const CORS = {
+  methods: "GET, POST",
+  exposeHeaders: "retry-after, x-engine-route, x-engine-warning",
+  credentials: false,
+  maxAge: 600,
+};
 
 export interface Listener {
   url: string;
@@ -45,6 +53,13 @@ export async function listen(service: Service, settings: ApiSettings): Promise<L
 
 function route(endpoints: Endpoint[], dispatcher: Dispatcher): Elysia {
   const app = new Elysia();
+  const isForeign = ({ headers }: Request) => dispatcher.access.siteRefusal(headers) !== undefined;
+  // The plugin would answer a foreign page's preflight, where the dispatcher says which flag lets that page in.
+  app.onRequest(({ request, server }) => {
+    if (request.method !== "OPTIONS" || !isForeign(request)) return;
+    return dispatcher.dispatch(fallback(endpoints, request.method, ""), { request, server });
+  });
+  app.use(cors({ ...CORS, origin: (request) => request.headers.has("origin") && !isForeign(request) }));
   // Bodies are read and checked by the dispatcher: Elysia's own errors are in no dialect's shape.
   const unparsed = { parse: "none" } as const;
   for (const endpoint of endpoints) {
@@ -65,10 +80,8 @@ function route(endpoints: Endpoint[], dispatcher: Dispatcher): Elysia {
   return app;
 }
 
-/** Answers a CORS preflight, which carries no key, or says what is wrong with the path. */
+/** Says what is wrong with the path. */
 function fallback(endpoints: Endpoint[], method: string, path: string): Endpoint {
-  if (method === "OPTIONS")
-    return { ...get([path], "Preflight", () => new Response(null, { status: 204 })), open: true };
   return get([path], "No such route", () => {
     const other = endpoints.find(({ paths }) => paths.includes(path));
     if (other) throw new HttpError(405, `${path} takes ${other.method}, not ${method}`);

@@ -64,11 +64,26 @@ test("a preflight needs no key, and a page can read a refusal", async () => {
   expect([refusal.status, refusal.headers.get("access-control-allow-origin")]).toEqual([401, headers.origin]);
 });
 
+test("a foreign page's preflight is refused with the flag that allows it", async () => {
+  await using api = await startApi();
+  const preflight = await fetch(api.url + CHAT, { method: "OPTIONS", headers: { origin: "https://other.test" } });
+  expect([preflight.status, preflight.headers.get("access-control-allow-origin")]).toEqual([403, null]);
+  expect((await preflight.json()).error.message).toContain("--allow-origin https://other.test");
+});
+
+test("a reply to a program keeps its length and type, and allows no origin", async () => {
+  await using api = await startApi();
+  const reply = await api.post(CHAT, HELLO);
+  expect(Number(reply.headers.get("content-length"))).toBe((await reply.bytes()).length);
+  expect(reply.headers.get("content-type")).toStartWith("application/json");
+  expect(reply.headers.get("access-control-allow-origin")).toBeNull();
+});
+
 test("beyond loopback any Host passes, but only the server's own Origin", () => {
   const access = new Access({ ...SETTINGS, host: "0.0.0.0" });
-  const check = (origin: string) => () => access.checkSite(new Headers({ host: "box.test:8000", origin }));
-  expect(check("http://box.test:8000")).not.toThrow();
-  expect(check("http://other.test:8000")).toThrow("--allow-origin");
+  const check = (origin: string) => access.siteRefusal(new Headers({ host: "box.test:8000", origin }));
+  expect(check("http://box.test:8000")).toBeUndefined();
+  expect(check("http://other.test:8000")?.message).toContain("--allow-origin");
 });
 
 test.each([

@@ -21,18 +21,18 @@ export class Access {
     this.checksHost = (isLoopback(host) || allowedHosts.length > 0) && !allowedHosts.includes("*");
   }
 
-  /** Refuses what a foreign web page could make a browser send: a rebound DNS name, or a cross-site call. */
-  checkSite(headers: Headers): void {
+  /** The refusal of what a foreign web page could make a browser send: a rebound DNS name, or a cross-site call. */
+  siteRefusal(headers: Headers): HttpError | undefined {
     const host = headers.get("host")?.toLowerCase() ?? "localhost";
     const name = hostName(host);
     if (this.checksHost && !isLoopback(name) && !this.hosts.includes(name)) {
-      throw new HttpError(403, `the host name ${name} is not allowed: start the server with --allow-host ${name}`);
+      return new HttpError(403, `the host name ${name} is not allowed: start the server with --allow-host ${name}`);
     }
     const origin = headers.get("origin")?.toLowerCase();
     if (origin === undefined || this.origins.includes("*") || this.origins.includes(origin)) return;
     const site = URL.parse(origin);
     if (site && (site.host === host || (isLoopback(name) && isLoopback(site.hostname)))) return;
-    throw new HttpError(403, `pages from ${origin} are not allowed: start the server with --allow-origin ${origin}`);
+    return new HttpError(403, `pages from ${origin} are not allowed: start the server with --allow-origin ${origin}`);
   }
 
   checkKey(headers: Headers): void {
@@ -44,19 +44,6 @@ export class Access {
     const problem = digests.length > 0 ? "the API key is wrong" : "an API key is required";
     throw new HttpError(401, `${problem}: send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`);
   }
-}
-
-/** Lets the page that sent a request, which has passed `checkSite`, read the response. */
-export function shareWithOrigin(request: Request, { headers }: Response): void {
-  const origin = request.headers.get("origin");
-  if (origin === null) return;
-  headers.set("access-control-allow-origin", origin);
-  headers.set("access-control-expose-headers", "retry-after, x-engine-route, x-engine-warning");
-  headers.set("vary", "origin");
-  if (request.method !== "OPTIONS") return;
-  headers.set("access-control-allow-methods", "GET, POST");
-  headers.set("access-control-allow-headers", request.headers.get("access-control-request-headers") ?? "*");
-  headers.set("access-control-max-age", "600");
 }
 
 function digest(key: string): Buffer {

@@ -4,7 +4,7 @@ import { RequestError } from "../../support/errors.ts";
 import { openaiError } from "../openai/errors.ts";
 import { RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
-import { Access, shareWithOrigin } from "./access.ts";
+import { Access } from "./access.ts";
 import { readJson } from "./body.ts";
 import { type Endpoint, type Exchange, unlessAborted } from "./endpoint.ts";
 import { asRequestError, errorResponse } from "./errors.ts";
@@ -21,7 +21,7 @@ export interface Arrival {
 
 /** Takes each request through the access checks to its handler, and knows which are open. */
 export class Dispatcher {
-  private readonly access: Access;
+  readonly access: Access;
   private readonly open = new Set<AbortController>();
   private readonly requests = new RequestLog();
   private stopped?: RequestError;
@@ -33,16 +33,9 @@ export class Dispatcher {
     this.access = new Access(settings);
   }
 
-  async dispatch(endpoint: Endpoint, arrival: Arrival): Promise<Response> {
+  dispatch(endpoint: Endpoint, arrival: Arrival): Promise<Response> {
     const refuse = (thrown: unknown) => errorResponse(asRequestError(thrown), endpoint.errorShape ?? openaiError);
-    try {
-      this.access.checkSite(arrival.request.headers);
-    } catch (error) {
-      return refuse(error);
-    }
-    const response = await this.handle(endpoint, arrival).catch(refuse);
-    shareWithOrigin(arrival.request, response);
-    return response;
+    return this.handle(endpoint, arrival).catch(refuse);
   }
 
   /** Fails every open request, and all that follow. */
@@ -52,6 +45,8 @@ export class Dispatcher {
   }
 
   private async handle(endpoint: Endpoint, { request, params = {}, server }: Arrival): Promise<Response> {
+    const refusal = this.access.siteRefusal(request.headers);
+    if (refusal) throw refusal;
     if (this.stopped) throw this.stopped;
     if (!endpoint.open) this.access.checkKey(request.headers);
     const controller = new AbortController();

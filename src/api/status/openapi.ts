@@ -1,25 +1,36 @@
+import { Elysia } from "elysia";
 import { version } from "../../../package.json";
 import { type Endpoint, get } from "../http/endpoint.ts";
 
+const PATH = "/openapi.json";
+
+const RESPONSES = { 200: { description: "Success" }, default: { description: "An error in the route's dialect" } };
+
 /** The OpenAPI document of some endpoints, whose request schemas are the ones that check requests. */
 export function openapiEndpoint(endpoints: Endpoint[]): Endpoint {
-  return get(["/openapi.json"], "This document", () => ({
-    openapi: "3.1.0",
-    jsonSchemaDialect: "http://json-schema.org/draft-07/schema#",
-    info: { title: "engine", version },
-    components: { securitySchemes: { key: { type: "http", scheme: "bearer" } } },
-    paths: Object.fromEntries(endpoints.map(pathEntry)),
-  }));
+  return get([PATH], "This document", async () =>
+    (await describing(endpoints)).handle(new Request(`http://engine${PATH}`)),
+  );
 }
 
-function pathEntry({ method, paths: [first = ""], summary, body, open }: Endpoint): [string, object] {
-  const path = first.replace(/(?::id|\*)$/, "{id}");
-  const operation = {
-    summary,
-    security: open ? [] : [{ key: [] }, {}],
-    parameters: path === first ? [] : [{ name: "id", in: "path", required: true, schema: { type: "string" } }],
-    requestBody: body && { content: { "application/json": { schema: body } } },
-    responses: { 200: { description: "Success" }, default: { description: "An error in the route's dialect" } },
-  };
-  return [path, { [method.toLowerCase()]: operation }];
+/** An app of its own, which never listens: on the server's, the plugin's route would go round the access checks. */
+async function describing(endpoints: Endpoint[]) {
+  const { openapi } = await import("@elysiajs/openapi");
+  const app = new Elysia();
+  for (const { method, paths, summary, body, open } of endpoints) {
+    app.route(method, (paths[0] ?? "").replace(/\*$/, ":id"), "", {
+      detail: {
+        summary,
+        security: open ? [] : [{ key: [] }, {}],
+        requestBody: body && { content: { "application/json": { schema: body } } },
+        responses: RESPONSES,
+      },
+    });
+  }
+  const documentation = {
+    jsonSchemaDialect: "http://json-schema.org/draft-07/schema#",
+    info: { title: "engine", description: "A local LLM server", version },
+    components: { securitySchemes: { key: { type: "http", scheme: "bearer" } } },
+  } as const;
+  return app.use(openapi({ provider: null, specPath: PATH, openapiVersion: "3.1.0", documentation }));
 }

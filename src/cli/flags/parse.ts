@@ -10,8 +10,8 @@ export function flagsOf(groups: FlagGroups): Flag[] {
 }
 
 /**
- * Parses arguments as llama-server does, which yargs cannot: `-np` is one flag, and a value may start with a dash.
- * `--flag=value` and underscores for dashes work too.
+ * Parses arguments as llama-server does. yargs would change what they mean: it reads `--mmap=on` as false, does not take
+ * underscores for dashes, and cannot tell which of `-kvu` and `-no-kvu` came last.
  */
 export function parseFlags(args: string[], known: Flag[], folder?: string): Flags {
   const bySpelling = new Map(known.flatMap((flag) => flag.spellings.map((spelling) => [spelling, flag] as const)));
