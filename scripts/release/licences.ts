@@ -26,6 +26,9 @@ const VENDORED: Record<string, string[]> = {
   stb: ["stb_image.h"],
 };
 
+/** Where a package keeps the terms of code that it has bundled from others. */
+const BUNDLED: Record<string, string> = { unpdf: "dist/licenses" };
+
 /** Where Debian and Fedora keep the LGPL, which covers the JavaScriptCore inside Bun. */
 const LGPL = ["/usr/share/common-licenses/LGPL-2.1", "/usr/share/licenses/glibc/COPYING.LIB"];
 
@@ -87,6 +90,8 @@ async function packageLicences(): Promise<Licences> {
 
 async function termsOf({ name, path, license, author, repository }: Package): Promise<string> {
   const files = (await readdir(path)).filter((file) => LICENCE_FILE.test(file)).sort();
+  const bundled = BUNDLED[name];
+  if (bundled) files.push(...(await readdir(join(path, bundled))).sort().map((file) => join(bundled, file)));
   if (files.length > 0) return (await Promise.all(files.map((file) => Bun.file(join(path, file)).text()))).join("\n\n");
   if (!license) throw new UserError(`the package ${name} states no licence, so it cannot be shipped`);
   const declared = JSON.stringify({ license, author, repository }, null, 2);

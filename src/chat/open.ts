@@ -4,6 +4,7 @@ import { embeddedRuntime } from "../runtime/embedded.ts";
 import { messageOf, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
+import { AttachmentReader } from "./attachments/reader.ts";
 import { Memo } from "./memo.ts";
 import { ChatProcess } from "./native/process.ts";
 import { Planner } from "./planner.ts";
@@ -47,6 +48,7 @@ function templatesOf(inference: Inference, process: ChatProcess, replacement?: s
 
 class ModelChat implements Chat {
   private readonly warned = new Memo<void>(1024);
+  private readonly attachments: AttachmentReader;
 
   constructor(
     readonly template: string,
@@ -54,7 +56,9 @@ class ModelChat implements Chat {
     private readonly planner: Planner,
     private readonly process: ChatProcess,
     private readonly settings: ChatSettings,
-  ) {}
+  ) {
+    this.attachments = new AttachmentReader(inference);
+  }
 
   get sampling(): Sampling {
     return this.settings.sampling;
@@ -62,8 +66,9 @@ class ModelChat implements Chat {
 
   async reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply> {
     const { inference, settings } = this;
-    this.admit(request.input);
-    const { prompt, grammar, reasoning, warnings, ...plan } = await this.planner.plan(request.input, request.format);
+    const { input, warnings: leftOut } = await this.admit(request.input, signal);
+    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(input, request.format);
+    const warnings = [...plan.warnings, ...leftOut];
     for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
     const chosen = Object.entries(request.sampling).filter(([, value]) => value !== undefined);
     const generation = {
@@ -92,24 +97,25 @@ class ModelChat implements Chat {
   }
 
   async render(conversation: Conversation): Promise<string> {
-    this.admit(conversation);
-    return this.planner.render(conversation);
+    return this.planner.render((await this.admit(conversation)).input);
   }
 
   async countTokens(input: Input): Promise<number> {
-    this.admit(input);
-    return (await this.planner.prompt(input)).tokens.length;
+    return (await this.planner.prompt((await this.admit(input)).input)).tokens.length;
   }
 
   stop(): Promise<void> {
     return this.process.stop();
   }
 
-  private admit(input: Input): void {
+  private async admit<Given extends Input>(given: Given, signal?: AbortSignal) {
     const { facts } = this.inference;
     if (!facts.generates) {
       throw new RequestError("invalid", "this model is loaded to embed or rerank, and writes no text", "model");
     }
-    admit(input, facts);
+    admit(given, facts);
+    if (given.kind !== "chat") return { input: given, warnings: [] };
+    const { messages, warnings } = await this.attachments.read(given.messages, signal);
+    return { input: { ...given, messages }, warnings };
   }
 }

@@ -1,6 +1,22 @@
 import type { Progress, Prompt, Route, Sampled, Sampling } from "../inference/generation.ts";
 
-export type ContentPart = { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array };
+export type ContentPart =
+  { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array } | Convertible | Unusable;
+
+/** A file that has to become a text or another image first. `field` is its place in the request. */
+export interface Convertible {
+  kind: "convertible";
+  format: "pdf" | "webp" | "jpeg";
+  bytes: Uint8Array;
+  field: string;
+}
+
+/** An attachment that the model cannot be given. `problem` goes on from the field's name, as `is …: the way out`. */
+export interface Unusable {
+  kind: "unusable";
+  field: string;
+  problem: string;
+}
 
 export interface ToolCall {
   id: string;
@@ -96,7 +112,7 @@ export type ReplyEvent =
 export interface Reply extends AsyncIterable<ReplyEvent> {
   readonly prompt: Prompt;
   readonly route: Route;
-  /** Constraints of the request's schemas that the reply is not held to. */
+  /** Constraints of the request's schemas that the reply is not held to, and attachments that were left out. */
   readonly warnings?: string[];
 }
 

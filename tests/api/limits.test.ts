@@ -131,8 +131,8 @@ describe("requests as people make them", () => {
     ],
     [{ messages: [{ role: "user", content: 1 }] }, "messages[0].content must be a string or an array"],
     [
-      { messages: [{ role: "user", content: [{ type: "input_audio" }] }] },
-      'messages[0].content[0].type must be "text", "refusal" or "image_url"',
+      { messages: [{ role: "user", content: [{ type: "picture" }] }] },
+      'messages[0].content[0].type must be "text", "refusal", "image_url", "file", "input_audio", "audio_url", "input_video" or "video_url"',
     ],
     [{ ...HELLO, temperature: "hot" }, "temperature is invalid: expected number"],
     [{ ...HELLO, tool_choice: "any" }, 'tool_choice must be "auto", "none", "required" or an object'],

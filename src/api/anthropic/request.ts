@@ -1,6 +1,6 @@
 import type { ContentPart, Conversation, Message, ReplyRequest, Tool } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
-import { imageFromBase64, imageFromUrl } from "../replies/images.ts";
+import { fileFrom, imageFromBase64, imageFromUrl, notInline } from "../replies/attachments.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
 import { NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
@@ -60,11 +60,11 @@ function turnMessages(role: "user" | "assistant" | "system", blocks: Block[], fi
   for (const [index, block] of blocks.entries()) {
     const place = `${field}[${index}]`;
     if (block.type === "tool_result") {
-      const content = blocksOf(block.content ?? []).map((part, at) => partOf(part, `${place}.content[${at}]`));
+      const content = blocksOf(block.content ?? []).flatMap((part, at) => partsOf(part, `${place}.content[${at}]`));
       if (block.is_error) content.unshift({ kind: "text", text: "The tool failed. " });
       results.push({ role: "tool", toolCallId: block.tool_use_id, content });
     } else if (block.type !== "tool_use" && block.type !== "thinking" && block.type !== "redacted_thinking") {
-      turn.content.push(partOf(block, place));
+      for (const part of partsOf(block, place)) turn.content.push(part);
     } else if (turn.role !== "assistant") {
       throw invalid(place, `is a ${block.type} block, which only an assistant's message can hold`);
     } else if (block.type === "tool_use") {
@@ -77,17 +77,33 @@ function turnMessages(role: "user" | "assistant" | "system", blocks: Block[], fi
   return results.length === blocks.length && results.length > 0 ? results : [...results, turn];
 }
 
-function partOf(block: Content, field: string): ContentPart {
+function partsOf(block: Content, field: string): ContentPart[] {
   switch (block.type) {
     case "text":
-      return { kind: "text", text: block.text };
-    case "document":
-      return { kind: "text", text: block.source.data };
+      return [{ kind: "text", text: block.text }];
     case "tool_reference":
-      return { kind: "text", text: block.tool_name };
-    case "image":
-      return block.source.type === "url"
-        ? imageFromUrl(block.source.url, `${field}.source.url`)
-        : imageFromBase64(block.source.data, `${field}.source.data`);
+      return [{ kind: "text", text: block.tool_name }];
+    case "document":
+      return documentParts(block, `${field}.source`);
+    case "image": {
+      const { source } = block;
+      if (source.type === "base64") return [imageFromBase64(source.data, `${field}.source.data`)];
+      return [source.type === "url" ? imageFromUrl(source.url, `${field}.source.url`) : notInline(`${field}.source`)];
+    }
+  }
+}
+
+function documentParts({ source, title }: Extract<Content, { type: "document" }>, field: string): ContentPart[] {
+  switch (source.type) {
+    case "text":
+      return [{ kind: "text", text: source.data }];
+    case "content":
+      return blocksOf(source.content).flatMap((block, index) => partsOf(block, `${field}.content[${index}]`));
+    case "base64":
+      return fileFrom(source.data, `${field}.data`, title);
+    case "url":
+      return fileFrom(source.url, `${field}.url`, title);
+    case "file":
+      return [notInline(field)];
   }
 }

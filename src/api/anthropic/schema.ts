@@ -6,12 +6,22 @@ import { TEMPLATE_FIELDS } from "../replies/thinking.ts";
 
 const Text = tagged("text", { text: Type.String() });
 
+const FileSource = Type.Union([
+  tagged("base64", { data: Type.String() }),
+  tagged("url", { url: Type.String() }),
+  tagged("file", {}),
+]);
+const Image = tagged("image", { source: FileSource });
+const DocumentSource = Type.Union([
+  ...FileSource.anyOf,
+  tagged("text", { data: Type.String() }),
+  tagged("content", { content: Type.Union([Type.String(), Type.Array(Type.Union([Text, Image]))]) }),
+]);
+
 const Content = Type.Union([
   Text,
-  tagged("image", {
-    source: Type.Union([tagged("base64", { data: Type.String() }), tagged("url", { url: Type.String() })]),
-  }),
-  tagged("document", { source: tagged("text", { data: Type.String() }) }),
+  Image,
+  tagged("document", { source: DocumentSource }, { title: Type.String() }),
   tagged("tool_reference", { tool_name: Type.String() }),
 ]);
 export type Content = Static<typeof Content>;

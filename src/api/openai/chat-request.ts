@@ -1,9 +1,9 @@
 import { type Static, Type } from "@sinclair/typebox";
 import type { ContentPart, Conversation, Message, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
-import { AnyObject, oneOf, optional } from "../http/schema.ts";
+import { AnyObject, oneOf, optional, options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
-import { imageFromUrl } from "../replies/images.ts";
+import { audioOrVideo, fileFrom, imageFromUrl } from "../replies/attachments.ts";
 import { Alternatives, commonRequest } from "../replies/sampling.ts";
 import { TEMPLATE_FIELDS, templateOptions } from "../replies/thinking.ts";
 import { NO_PARAMETERS } from "../replies/tools.ts";
@@ -19,6 +19,8 @@ const Content = Type.Union([
         type: Type.Literal("image_url"),
         image_url: Type.Union([Type.String(), Type.Object({ url: Type.String() })]),
       }),
+      Type.Object({ type: Type.Literal("file"), file: options({ file_data: Type.String(), filename: Type.String() }) }),
+      Type.Object({ type: oneOf("input_audio", "audio_url", "input_video", "video_url") }),
     ]),
   ),
 ]);
@@ -110,9 +112,12 @@ function messageOf(message: Static<typeof ChatMessage>, field: string): Message 
 
 function partsOf(content: Static<typeof Content>, field: string): ContentPart[] {
   if (typeof content === "string") return [{ kind: "text", text: content }];
-  return content.map((part, index) => {
-    if (part.type !== "image_url") return { kind: "text", text: part.type === "text" ? part.text : part.refusal };
-    const url = typeof part.image_url === "string" ? part.image_url : part.image_url.url;
-    return imageFromUrl(url, `${field}[${index}].image_url`);
+  return content.flatMap((part, index): ContentPart | ContentPart[] => {
+    const place = `${field}[${index}]`;
+    if (part.type === "text") return { kind: "text", text: part.text };
+    if (part.type === "refusal") return { kind: "text", text: part.refusal };
+    if (part.type === "file") return fileFrom(part.file.file_data, `${place}.file.file_data`, part.file.filename);
+    if (part.type !== "image_url") return audioOrVideo(place);
+    return imageFromUrl(typeof part.image_url === "string" ? part.image_url : part.image_url.url, `${place}.image_url`);
   });
 }

@@ -1,3 +1,4 @@
+import { refuseUnusable } from "../../chat/attachments/reader.ts";
 import type { ReplyRequest } from "../../chat/types.ts";
 import { RequestError } from "../../support/errors.ts";
 import { invalid } from "../http/errors.ts";
@@ -10,6 +11,7 @@ export function checkRequest({ input, format }: ReplyRequest): void {
   if (format?.kind === "json" && tooLarge(format.schema))
     throw invalid("response_format", `has a schema that ${problem}`);
   if (input.kind === "chat" && tooLarge(input.tools)) throw invalid("tools", problem);
+  if (input.kind === "chat") refuseUnusable(input.messages);
 }
 
 /** Refuses, without tokenizing it, a text far too long for the context. */

@@ -1,6 +1,6 @@
 import type { ContentPart, Message, OutputFormat, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
-import { imageFromUrl } from "../replies/images.ts";
+import { audioOrVideo, fileFrom, imageFromUrl } from "../replies/attachments.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
 import type { Content, Item, ResponsesBody } from "./schema.ts";
@@ -85,8 +85,12 @@ function assistantTurn(messages: Message[]): Extract<Message, { role: "assistant
 
 function partsOf(content: Content, field: string): ContentPart[] {
   if (typeof content === "string") return [{ kind: "text", text: content }];
-  return content.map((part, index) => {
-    if (part.type === "input_image") return imageFromUrl(part.image_url, `${field}[${index}].image_url`);
+  return content.flatMap((part, index): ContentPart | ContentPart[] => {
+    const place = `${field}[${index}]`;
+    if (part.type === "input_image") return imageFromUrl(part.image_url ?? "", `${place}.image_url`);
+    if (part.type === "input_file")
+      return fileFrom(part.file_data ?? part.file_url, `${place}.file_data`, part.filename);
+    if (part.type === "input_audio") return audioOrVideo(place);
     return { kind: "text", text: part.type === "refusal" ? part.refusal : part.text };
   });
 }

@@ -25,7 +25,9 @@ const Content = Type.Union([
     Type.Union([
       Type.Object({ type: oneOf("input_text", "output_text", "text"), text: Type.String() }),
       tagged("refusal", { refusal: Type.String() }),
-      tagged("input_image", { image_url: Type.String() }),
+      tagged("input_image", {}, { image_url: Type.String() }),
+      tagged("input_file", {}, { file_data: Type.String(), file_url: Type.String(), filename: Type.String() }),
+      tagged("input_audio", {}),
     ]),
   ),
 ]);

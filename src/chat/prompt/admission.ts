@@ -9,25 +9,20 @@ const ALWAYS_TOKENIZED = 2 ** 18;
 
 /** Refuses what the model cannot take, before any work is spent on rendering or tokenizing it. */
 export function admit(input: Input, facts: LoadedFacts): void {
-  if (input.kind === "chat") {
-    if (input.messages.length === 0) throw new RequestError("invalid", "messages must not be empty", "messages");
-    const index = input.messages.findIndex(({ content }) => content.some(({ kind }) => kind === "image"));
-    if (index >= 0 && !facts.seesImages) {
-      const message = "this model sees no images: start it with --mmproj, or send text alone";
-      throw new RequestError("invalid", message, `messages[${index}].content`);
-    }
+  if (input.kind === "chat" && input.messages.length === 0) {
+    throw new RequestError("invalid", "messages must not be empty", "messages");
   }
   const characters = textsOf(input).reduce((sum, text) => sum + text.length, 0);
   const pieces = input.kind === "chat" ? input.messages.length : input.kind === "plain" ? input.pieces.length : 0;
   const size = Math.max(characters, pieces * MAX_CHARACTERS_PER_TOKEN);
-  if (size > Math.max(ALWAYS_TOKENIZED, facts.contextSize * MAX_CHARACTERS_PER_TOKEN)) {
-    throw new RequestError(
-      "overflow",
-      `the request far exceeds the available context size (${facts.contextSize} tokens): ` +
-        "shorten it or raise --ctx-size",
-      input.kind === "chat" ? "messages" : "prompt",
-    );
-  }
+  requireRoom(size, facts, input.kind === "chat" ? "messages" : "prompt");
+}
+
+/** Refuses a count of characters that is far beyond the context. */
+export function requireRoom(characters: number, { contextSize }: LoadedFacts, field: string): void {
+  if (characters <= Math.max(ALWAYS_TOKENIZED, contextSize * MAX_CHARACTERS_PER_TOKEN)) return;
+  const problem = `the request far exceeds the available context size (${contextSize} tokens)`;
+  throw new RequestError("overflow", `${problem}: shorten it or raise --ctx-size`, field);
 }
 
 /** The first user message, or a plain prompt's text. */

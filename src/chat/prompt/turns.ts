@@ -51,6 +51,7 @@ function joinParts(parts: ContentPart[], placeholders: Placeholders, literal: bo
   return parts
     .map((part, index) => {
       if (part.kind === "image") return placeholders.image(part.bytes);
+      if (part.kind !== "text") throw new Error(`${part.field} has not been through the attachment reader`);
       const separator = parts[index - 1]?.kind === "text" ? "\n" : "";
       return separator + (literal ? placeholders.literal(part.text) : part.text);
     })
