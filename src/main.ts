@@ -2,9 +2,11 @@
 const args = process.argv.slice(2);
 
 if (!Bun.isMainThread) await (await import("./worker/tokenizer-thread.ts")).runTokenizerThread();
-else if (args[0] === "__worker") (await import("./worker/main.ts")).runWorker();
-else if (args[0] === "__chat") await (await import("./chat/child.ts")).runChatChild();
-else if (args[0] === "__convert") await (await import("./chat/attachments/child.ts")).runConvertChild(args[1]);
+else if (args[0] === "__worker") await (await import("./worker/main.ts")).runWorker();
+else if (args[0] === "__chat") await (await import("./children/chat.ts")).runChatChild();
+else if (args[0] === "__convert") await (await import("./children/convert.ts")).runConvertChild();
+else if (args[0] === "__quantize") await (await import("./children/quantize.ts")).runQuantizeChild();
+else if (args[0] === "__node") await (await import("./children/node.ts")).runNodeChild();
 else await (await import("./cli/run.ts")).runCommandLine(args);
 
 export {};

@@ -1,5 +1,5 @@
+#include <cstdint>
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <thread>
 
@@ -12,23 +12,30 @@
 namespace engine {
 namespace {
 
+constexpr int CHANNEL = 3;
+
 class Server {
   public:
-    void answer(const std::string& line) {
-        const size_t method = line.find(' ') + 1;
-        const size_t body = line.find(' ', method) + 1;
-        std::string answer = line.substr(0, method);
+    void answer(const std::string& frame) {
+        const json request = json::parse(frame);
+        json answer = json::object({{"type", "answer"}, {"id", request.at("id")}});
         try {
-            answer += "ok " + call(line.substr(method, body - method - 1), json::parse(line.substr(body))).dump_safe();
+            answer["value"] = call(request.at("method").get<std::string>(), request.at("argument"));
         } catch (const std::exception& error) {
-            answer += "failed " + json::make(error.what()).dump_safe();
+            answer["fault"] = json::object({{"kind", "other"}, {"message", error.what()}});
         }
-        answer += '\n';
-        std::fwrite(answer.data(), 1, answer.size(), stdout);
-        std::fflush(stdout);
+        send(answer.dump_safe());
     }
 
   private:
+    // In one write, which stdio keeps apart from those of other threads.
+    void send(std::string body) {
+        const uint32_t length = body.size();
+        body.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
+        std::fwrite(body.data(), 1, body.size(), output);
+        std::fflush(output);
+    }
+
     json call(const std::string& method, const json& request) {
         if (method == "describe") return templates.describe(request);
         if (method == "render") return templates.render(request, parsers);
@@ -41,6 +48,7 @@ class Server {
         throw std::invalid_argument("unknown method " + method);
     }
 
+    FILE* const output = fdopen(CHANNEL, "w");
     Templates templates;
     Parsers parsers;
 };
@@ -52,10 +60,10 @@ void engine_chat_serve() {
     // llama.cpp's warnings quote prompts and replies.
     common_log_set_verbosity_thold(-1);
     const auto server = std::make_shared<engine::Server>();
-    char* buffer = nullptr;
-    size_t capacity = 0;
-    for (ssize_t length; (length = getline(&buffer, &capacity, stdin)) > 0;) {
-        std::thread([server, line = std::string(buffer, length)] { server->answer(line); }).detach();
+    FILE* const input = fdopen(engine::CHANNEL, "r");
+    for (uint32_t length; std::fread(&length, sizeof length, 1, input) == 1;) {
+        std::string frame(length, '\0');
+        if (std::fread(frame.data(), 1, length, input) != length) break;
+        std::thread([server, frame = std::move(frame)] { server->answer(frame); }).detach();
     }
-    std::free(buffer);
 }

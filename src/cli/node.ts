@@ -10,7 +10,6 @@ const OPTIONS = {
   runtime: flag("--runtime", read.text("NAME"), "The llama.cpp build to run on (default: the one with the device)"),
   threads: flag("-t --threads", read.integer(1, 512), "CPU threads"),
   cache: flag("--cache", read.toggle, "Keep large tensors on disk, so that they cross the network once"),
-  child: flag("--child", read.toggle),
 };
 
 export const node = flagCommand({
@@ -24,7 +23,6 @@ export const node = flagCommand({
   flags: { Options: OPTIONS },
   epilogue: "A node has no authentication and no encryption: listen only on a network where you trust every machine.",
   async run(flags) {
-    if (flags.get(OPTIONS.child)) return (await import("./node/child.ts")).runNodeChild();
     await (await import("./node/run-node.ts")).runNode({
       host: flags.get(OPTIONS.host) ?? "127.0.0.1",
       port: flags.get(OPTIONS.port) ?? 50_052,

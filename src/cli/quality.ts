@@ -16,11 +16,10 @@ const OPTIONS = {
   chunks: flag("--chunks", read.integer(1), "Stop after this many chunks"),
   baseDevice: flag("--base-device", read.text("DEVICE"), "Where the base runs (default: as --device)"),
   json: flag("--json", read.toggle, "Print JSON"),
-  child: flag("--child", read.toggle),
 };
 
 const { path, repository, token, offline } = SOURCE;
-const { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc } = DEVICE;
+const { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc, watchdog } = DEVICE;
 const { flashAttention, cacheTypeK, cacheTypeV, mmap } = MEMORY;
 
 export const quality = flagCommand({
@@ -30,11 +29,22 @@ export const quality = flagCommand({
   flags: {
     Model: { path, repository, token, offline },
     Options: OPTIONS,
-    Devices: { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc, flashAttention, mmap },
+    Devices: {
+      device,
+      runtime,
+      gpuLayers,
+      threads,
+      tensorOverrides,
+      cpuMoe,
+      cpuMoeLayers,
+      rpc,
+      watchdog,
+      flashAttention,
+      mmap,
+    },
     "KV cache of -m (the base's is f16)": { cacheTypeK, cacheTypeV },
   },
   async run(flags) {
-    if (flags.get(OPTIONS.child)) return (await import("../quality/child.ts")).runLogitsChild();
     const [basePath, textPath] = [flags.get(OPTIONS.base), flags.get(OPTIONS.text)];
     if (!basePath || !textPath) throw new UserError("give both --base MODEL and --text FILE", USAGE);
     const text = readUserText(textPath);

@@ -10,7 +10,6 @@ interface Options {
   hadamard?: boolean;
   imatrix?: string;
   threads?: number;
-  child?: boolean;
 }
 
 const TYPES = QUANTIZATION_TYPES.join(", ").toLowerCase();
@@ -28,16 +27,14 @@ export const quantize: CommandModule<object, Options> = {
         hadamard: { type: "boolean", describe: "Rotate the weights first (only with q4_0)" },
         imatrix: { type: "string", requiresArg: true, describe: "An importance matrix from llama-imatrix" },
         threads: { alias: "t", type: "number", requiresArg: true, describe: "Threads to use (default: all)" },
-        child: { type: "boolean", hidden: true },
       }),
-  async handler({ source, output, hadamard, imatrix, threads, child, ...options }) {
+  async handler({ source, output, hadamard, imatrix, threads, ...options }) {
     const type = quantizationType(options.type);
     if (!type) throw new UserError(`--type ${options.type} is unknown: use one of ${TYPES}`, 2);
     if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1 && threads <= 1024)) {
       throw new UserError("--threads must be a whole number from 1 to 1024", 2);
     }
     const job = { source, output: userPath(output), type, hadamard, imatrix: imatrix && userPath(imatrix), threads };
-    if (child) await (await import("../models/quantize/child.ts")).runQuantizeChild(job);
-    else await (await import("../models/quantize/command.ts")).runQuantizeCommand(job);
+    await (await import("../models/quantize/command.ts")).runQuantizeCommand(job);
   },
 };

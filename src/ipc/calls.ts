@@ -3,8 +3,8 @@ import { DoesNotFit, type Failure, messageOf, RequestError, UserError } from "..
 /** A target's device is not on this machine. The message says why. */
 export class DeviceAbsent extends UserError {}
 
-/** The worker ended before it answered. */
-export class WorkerLost extends Error {}
+/** A child ended before it answered. The message says why. */
+export class ChildLost extends Error {}
 
 /** An error as it crosses between processes. */
 export type Fault =
@@ -16,7 +16,7 @@ export type Fault =
 export type Call = { type: "call"; id: number; method: string; argument: unknown };
 export type Answer = { type: "answer"; id: number; value?: unknown; fault?: Fault };
 
-type Methods<T> = { [Name in keyof T]: (argument: never) => unknown };
+export type Methods<T> = { [Name in keyof T]: (argument: never) => unknown };
 
 /** The answering side of `T`. A handler also gets the call's id, by which it may be cancelled. */
 export type Handlers<T extends Methods<T>> = {
@@ -33,7 +33,8 @@ export class Caller<T extends Methods<T>> {
   private closed?: Error;
 
   constructor(
-    private readonly send: (call: Call) => void,
+    /** Sends any message on the channel. */
+    readonly send: (message: object) => void,
     private readonly nextId: () => number,
   ) {}
 
@@ -46,8 +47,8 @@ export class Caller<T extends Methods<T>> {
     const answer = Promise.withResolvers<unknown>();
     if (this.closed) answer.reject(this.closed);
     else {
+      this.send({ type: "call", id, method, argument } satisfies Call);
       this.pending.set(id, answer);
-      this.send({ type: "call", id, method, argument });
     }
     // Types end at the process boundary.
     return answer.promise as Promise<ReturnType<T[Name]>>;
@@ -67,6 +68,11 @@ export class Caller<T extends Methods<T>> {
     for (const { reject } of this.pending.values()) reject(error);
     this.pending.clear();
   }
+}
+
+export function counter(): () => number {
+  let next = 0;
+  return () => next++;
 }
 
 export async function answer<T extends Methods<T>>(

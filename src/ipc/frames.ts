@@ -2,34 +2,56 @@ import { deserialize, serialize } from "node:v8";
 
 const HEADER = 4;
 
-/** A message as bytes, with its length in front. */
-export function frame(message: unknown): Buffer {
-  const body = serialize(message);
-  const header = Buffer.alloc(HEADER);
-  header.writeUInt32LE(body.length);
-  return Buffer.concat([header, body]);
+/** How a message is written inside its frame. */
+export interface Encoding {
+  encode(message: unknown): Uint8Array;
+  decode(body: Buffer): unknown;
 }
 
-/** The messages in a stream of frames. */
-export async function* unframe<Message>(
-  chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-): AsyncGenerator<Message> {
+/** Keeps typed arrays and infinities. */
+export const STRUCTURED: Encoding = { encode: serialize, decode: deserialize };
+
+/** Half a surrogate pair as `JSON.stringify` writes it, or an escaped backslash that must not be taken for its start. */
+const ESCAPE = /\\(?:\\|ud[89a-f]..)/g;
+
+/** For a child that reads its calls in C++, whose parser refuses the half of a pair that a cut-off string can hold. */
+export const JSON_TEXT: Encoding = {
+  encode: (message) =>
+    Buffer.from(JSON.stringify(message).replace(ESCAPE, (text) => (text === "\\\\" ? text : "\ufffd"))),
+  decode: (body) => JSON.parse(body.toString()),
+};
+
+/** Messages as bytes, each with its length in front as four little-endian bytes. */
+export function frames(messages: readonly unknown[], encoding = STRUCTURED): Buffer {
+  return Buffer.concat(
+    messages.flatMap((message) => {
+      const body = encoding.encode(message);
+      const header = Buffer.alloc(HEADER);
+      header.writeUInt32LE(body.length);
+      return [header, body];
+    }),
+  );
+}
+
+/** A function that takes the chunks of a stream of frames, and passes on each message once it is whole. */
+export function frameReader<Message>(receive: (message: Message) => void, encoding = STRUCTURED) {
   let held: Uint8Array[] = [];
   let length = 0;
   let needed = HEADER;
-  for await (const chunk of chunks) {
+  return (chunk: Uint8Array): void => {
     held.push(chunk);
     length += chunk.length;
     // The chunks of a long message are joined once, when all have come.
-    while (length >= needed) {
-      const bytes = Buffer.concat(held);
-      needed = HEADER + bytes.readUInt32LE();
-      held = [bytes];
-      if (length < needed) break;
-      yield deserialize(bytes.subarray(HEADER, needed));
-      held = [bytes.subarray(needed)];
-      length -= needed;
-      needed = HEADER;
+    if (length < needed) return;
+    let bytes = Buffer.concat(held);
+    for (;;) {
+      needed = HEADER + (bytes.length < HEADER ? 0 : bytes.readUInt32LE());
+      if (bytes.length < needed) break;
+      // Types end at the process boundary.
+      receive(encoding.decode(bytes.subarray(HEADER, needed)) as Message);
+      bytes = bytes.subarray(needed);
     }
-  }
+    held = bytes.length > 0 ? [bytes] : [];
+    length = bytes.length;
+  };
 }

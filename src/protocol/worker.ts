@@ -63,6 +63,16 @@ export interface TrialFacts {
   start: number[];
 }
 
+/** A model that is open to give logits. */
+export interface LogitsModel {
+  /** The ggml name of the device that it is loaded on. */
+  device: string;
+  /** Equal for two models whose token numbers mean the same. */
+  vocabularyKey: string;
+  /** The tokens that the model expects at the start of a text. */
+  start: number[];
+}
+
 /** What a worker lacks of a prompt. */
 export interface Lack {
   /** How many of its tokens the worker has the state of. */
@@ -95,6 +105,11 @@ export interface Calls {
   trialTokens(request: { text: string; special: boolean }): number[];
   /** Each chunk's logits or, for a model loaded to embed, embeddings. A chunk at position 0 starts its slot afresh. */
   trialBatch(chunks: TrialChunk[]): Float32Array[];
+
+  /** Loads a model for one sequence of `cells`, in batches of `batchSize`. Unlike a trial it works on any runtime. */
+  openLogits(spec: LoadSpec & { cells: number; batchSize: number }): LogitsModel;
+  logitsTokens(text: string): number[];
+  logits(chunk: Omit<TrialChunk, "slot">): Float32Array;
 }
 
 /** Calls to its tokenizer thread, which has a channel of its own so that neither waits for the other. */
@@ -128,11 +143,10 @@ export interface StepReport {
   restoredTokens: number;
   coldShape: boolean;
   /** What became of the image tile that the step asked for. Steps go on while another thread encodes it. */
-  tile?: "placed" | "awaited";
+  tile?: { id: number; placed: boolean };
   load: { running: number; waiting: number; usedCells: number };
 }
 
-/** These travel in arrays. */
 export type FromWorker =
   | Answer
   | StepReport

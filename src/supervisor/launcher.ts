@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { DeviceAbsent } from "../ipc/calls.ts";
+import { counter, DeviceAbsent } from "../ipc/calls.ts";
 import type { Loaded, LoadSpec, Target } from "../protocol/worker.ts";
 import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { requireNodes } from "./nodes.ts";
-import { counter, loadFailure, nameOf, WorkerProcess } from "./process.ts";
+import { loadFailure, nameOf, WorkerProcess } from "./process.ts";
 
 /** A worker with its model loaded. */
 export interface Launched {
@@ -36,6 +36,7 @@ export class Launcher {
     private spec: Omit<LoadSpec, "target">,
     private targets: Target[],
     private readonly prepare: (spec: LoadSpec) => Promise<LoadSpec> = async (spec) => spec,
+    private readonly spawn = (target: Target, nextId: () => number) => new WorkerProcess(target, nextId),
   ) {}
 
   get warm(): LoadSpec["settings"]["warm"] {
@@ -109,11 +110,14 @@ export class Launcher {
     if (!target) throw new UserError("no device can run this model");
     const spec = await this.prepare({ ...this.spec, target });
     signal?.throwIfAborted();
-    const process = new WorkerProcess(target, this.nextId);
+    const process = this.spawn(target, this.nextId);
     const abandon = () => process.kill("it did not finish loading");
     signal?.addEventListener("abort", abandon);
     try {
-      const loaded = await process.main.call("load", { ...spec, selfTest });
+      const loaded = await process.loading(
+        spec.settings.watchdogSeconds,
+        process.main.call("load", { ...spec, selfTest }),
+      );
       return { process, target, loaded: { ...loaded, memory: spec.memory ?? loaded.memory } };
     } catch (error) {
       await process.kill();

@@ -1,8 +1,5 @@
-import { type ChildProcess, spawn } from "node:child_process";
-import { once } from "node:events";
-import { Duplex } from "node:stream";
-import { type Answer, Caller, DeviceAbsent, WorkerLost } from "../ipc/calls.ts";
-import { frame, unframe } from "../ipc/frames.ts";
+import { type Caller, ChildLost, counter, DeviceAbsent } from "../ipc/calls.ts";
+import { Child } from "../ipc/child.ts";
 import {
   type Calls,
   type FromWorker,
@@ -15,16 +12,20 @@ import { BUILT_IN } from "../runtime/embedded.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
+import { activityOf } from "./activity.ts";
+import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
 
 export interface Ending {
   cause: string;
   culprits?: number[];
 }
 
+type Notice = Exclude<FromWorker, { type: "answer" }>;
+
 export type WorkerEvent = Extract<FromWorker, { type: "step" | "running" | "refused" | "warm" }>;
 
-/** How much of a worker's standard error is kept, to explain a crash. */
-const STDERR_KEPT = 8192;
+/** A load may stand still for this long whatever `--watchdog` is, since a disk can take its time to spin up. */
+const LEAST_LOAD_SECONDS = 30;
 
 /** A question that loads no weights is answered in a second or so, unless a driver hangs. */
 const ANSWER_SECONDS = 120;
@@ -35,91 +36,59 @@ export class WorkerProcess {
   readonly tokenizer: Caller<TokenizerCalls>;
   readonly ended: Promise<Ending>;
   onEvent: (event: WorkerEvent) => void = () => {};
-  private readonly child: ChildProcess;
-  private ending?: Ending;
-  private stderr = "";
+  private readonly child: Child;
+  private culprits?: number[];
 
   /** `nextId` numbers calls and generations alike, so that one message can cancel either. */
-  constructor(target: Target, nextId: () => number = counter()) {
-    const [program, ...args] = selfCommand("__worker");
-    this.child = spawn(program, args, {
-      // On an abort ggml would otherwise fork for a debugger, which delays the replacement and can hang.
-      env: { GGML_NO_BACKTRACE: "1", ...process.env, ...target.environment },
-      stdio: ["ignore", "ignore", "pipe", "ipc", "pipe"],
-      serialization: "advanced",
+  constructor({ environment }: Pick<Target, "environment">, nextId = counter()) {
+    this.child = new Child(selfCommand("__worker"), { environment, channels: 2 });
+    this.main = this.child.connect<Calls, Notice>({ nextId, onEvent: (notice) => this.receive(notice) });
+    this.tokenizer = this.child.connect({ nextId, descriptor: TOKENIZER_DESCRIPTOR });
+    this.ended = this.child.ended.then((cause) => {
+      log.debug(`worker ${this.child.pid}: ${cause}`);
+      return { cause, culprits: this.culprits };
     });
-    const channel = this.child.stdio[TOKENIZER_DESCRIPTOR];
-    if (!(channel instanceof Duplex)) throw new Error("the worker has no tokenizer channel");
-    this.main = new Caller((call) => this.send(call), nextId);
-    this.tokenizer = new Caller((call) => channel.write(frame(call)), nextId);
-
-    this.child.on("message", (parcel: FromWorker[]) => {
-      for (const message of parcel) this.receive(message);
-    });
-    this.child.stderr?.setEncoding("utf8").on("data", (text: string) => this.keepStderr(text));
-    // A broken channel means that the worker has ended, which `ended` reports.
-    channel.on("error", () => {});
-    this.readTokenizer(channel).catch(() => {});
-    this.ended = this.awaitEnd();
   }
 
   send(message: ToWorker): void {
-    if (this.child.connected) this.child.send(message, () => {});
+    this.main.send(message);
   }
 
-  kill(cause = "it was stopped"): Promise<Ending> {
-    this.ending ??= { cause };
-    this.child.kill("SIGKILL");
+  kill(cause?: string): Promise<Ending> {
+    void this.child.kill(cause);
     return this.ended;
   }
 
-  private receive(message: FromWorker): void {
-    if (message.type === "answer") this.main.receive(message);
-    else if (message.type === "warning") log.warn(message.message);
-    else if (message.type !== "dying") this.onEvent(message);
-    else {
-      this.ending ??= { cause: message.message, culprits: message.culprits };
-      void this.kill();
+  /** Waits for an answer, and ends the worker if that takes `seconds`. */
+  async within<T>(seconds: number, answer: Promise<T>, activity?: () => string): Promise<T> {
+    const onStall = (stalled: number) => this.kill(`it made no progress for ${stalled} s`);
+    const watchdog = new Watchdog(seconds, { busy: () => true, allowance: () => 1, activity, onStall });
+    try {
+      return await answer;
+    } finally {
+      watchdog.stop();
     }
   }
 
-  private async readTokenizer(channel: Duplex): Promise<void> {
-    for await (const answer of unframe<Answer>(channel)) this.tokenizer.receive(answer);
+  /** Waits for a load. That takes as long as the disk makes it, so only one that has stopped reading counts as hung. */
+  loading<T>(watchdogSeconds: number, answer: Promise<T>): Promise<T> {
+    const seconds = Math.max(LEAST_LOAD_SECONDS, COMPILE_ALLOWANCE * watchdogSeconds);
+    return this.within(seconds, answer, () => activityOf(this.child.pid));
   }
 
-  private keepStderr(text: string): void {
-    if (process.env.ENGINE_VERBOSE) process.stderr.write(text);
-    this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
-  }
-
-  private async awaitEnd(): Promise<Ending> {
-    const how = await new Promise<string>((resolve) => {
-      this.child.on("error", (error) => resolve(`it could not be started: ${messageOf(error)}`));
-      this.child.on("exit", (code, signal) =>
-        resolve(signal ? `it ended on ${signal}` : `it exited with code ${code}`),
-      );
-    });
-    // Its last messages say which requests it ran, and the exit can be noticed before they are read.
-    if (this.child.connected)
-      await once(this.child, "disconnect", { signal: AbortSignal.timeout(1000) }).catch(() => {});
-    // ggml says why it aborts in a line that starts with a place in its source.
-    const reason = this.stderr.match(/[\w-]+\.(?:c|cpp|h):\d+: .*|what\(\): .*/)?.[0];
-    const ending = this.ending ?? { cause: reason ? `${how} (${reason})` : how };
-    log.debug(`worker ${this.child.pid}: ${ending.cause}`);
-    this.main.close(new WorkerLost(ending.cause));
-    this.tokenizer.close(new WorkerLost(ending.cause));
-    return ending;
+  private receive(notice: Notice): void {
+    if (notice.type === "warning") log.warn(notice.message);
+    else if (notice.type !== "dying") this.onEvent(notice);
+    else {
+      this.culprits ??= notice.culprits;
+      void this.kill(notice.message);
+    }
   }
 }
 
 /** A target for people: its device and, unless that is the built-in one, its runtime. */
 export function nameOf({ profile, runtime }: Pick<Target, "profile" | "runtime">): string {
   return runtime.manifest.name === BUILT_IN ? profile.name : `${profile.name} (runtime ${runtime.manifest.name})`;
-}
-
-export function counter(): () => number {
-  let next = 0;
-  return () => next++;
 }
 
 /** Asks one question of a worker started for the purpose. */
@@ -129,13 +98,11 @@ export async function askWorker<Method extends "devices" | "estimate" | "warmth"
   argument: Parameters<Calls[Method]>[0],
 ): Promise<ReturnType<Calls[Method]>> {
   const worker = new WorkerProcess(target);
-  const timer = setTimeout(() => worker.kill(`it did not answer in ${ANSWER_SECONDS} s`), 1000 * ANSWER_SECONDS);
   try {
-    return await worker.main.call(method, argument);
+    return await worker.within(ANSWER_SECONDS, worker.main.call(method, argument));
   } catch (error) {
     throw loadFailure(error, target, "looking at its device");
   } finally {
-    clearTimeout(timer);
     await worker.kill();
   }
 }
@@ -145,7 +112,7 @@ export function loadFailure(error: unknown, { profile, runtime }: Target, doing:
   const { name } = runtime.manifest;
   const architecture = messageOf(error).match(/unknown model architecture: '(.*)'/)?.[1];
   if (architecture !== undefined) return new UnknownArchitecture(name, architecture);
-  if (!(error instanceof WorkerLost)) return error;
+  if (!(error instanceof ChildLost)) return error;
   const message = `the ${profile.name} worker ended while ${doing}: ${error.message}`;
   return name === BUILT_IN ? new UserError(message) : new DeviceAbsent(message);
 }

@@ -28,6 +28,10 @@ export class RequestTable {
     return this.requests.size;
   }
 
+  has(id: number): boolean {
+    return this.requests.has(id);
+  }
+
   add(request: ActiveRequest): void {
     this.requests.set(request.id, request);
     this.submit(request);

@@ -4,6 +4,7 @@ import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/in
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { Vocabulary } from "../inference/vocabulary.ts";
+import { RetriedCalls } from "../ipc/retried-calls.ts";
 import type { Calls, Target } from "../protocol/worker.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
@@ -12,10 +13,9 @@ import { ActiveRequest } from "./active-request.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
 import { RequestTable } from "./request-table.ts";
-import { RetriedCalls } from "./retried-calls.ts";
 import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
-import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
+import { WorkerWatch } from "./worker-watch.ts";
 
 /** What `stop` gives the worker to save its prompt cache, and how long it waits for that. */
 const FLUSH = { budgetMs: 2000, limitMs: 2800 };
@@ -36,9 +36,11 @@ export class Supervisor implements Inference {
   private warmUpFaults = 0;
   private readonly requests: RequestTable;
   private readonly stepMetrics: StepMetrics;
-  private readonly calls = new RetriedCalls(() => this.readyWorker());
-  /** One for each of the worker's threads, since either can hang while the other works. */
-  private readonly watchdogs: { steps: Watchdog; tokenizer: Watchdog };
+  private readonly calls = new RetriedCalls({
+    usual: () => this.readyWorker(),
+    blame: ({ message }) => new RequestError("internal", `this request ended the worker twice: ${message}`),
+  });
+  private watch?: WorkerWatch;
   private readonly stopped = new AbortController();
 
   constructor(
@@ -50,10 +52,6 @@ export class Supervisor implements Inference {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
     this.requests = new RequestTable(metrics);
     this.stepMetrics = new StepMetrics(metrics);
-    this.watchdogs = {
-      steps: this.watch(({ main }) => this.requests.size > 0 || main.busy || this.health().status === "warming"),
-      tokenizer: this.watch(({ tokenizer }) => tokenizer.busy),
-    };
     this.adopt(worker);
   }
 
@@ -140,7 +138,7 @@ export class Supervisor implements Inference {
     const { process } = this.worker;
     this.state = { status: "stopping", detail: "the model is being unloaded" };
     this.stopped.abort();
-    for (const watchdog of Object.values(this.watchdogs)) watchdog.stop();
+    this.watch?.stop();
     this.requests.failAll(new RequestError("unavailable", "the server is stopping"));
     const flushed = process.main.call("flush", FLUSH.budgetMs).catch(() => {});
     await Promise.race([flushed, sleep(FLUSH.limitMs, undefined, { ref: false })]);
@@ -153,15 +151,13 @@ export class Supervisor implements Inference {
     this.state = { status: "ok" };
     this.stepMetrics.reset(contextSize);
     this.recordWarmth(worker.loaded.warmth);
+    this.watch = this.watchOver(worker);
     worker.process.onEvent = (event) => {
       this.requests.receive(event);
+      this.watch?.receive(event);
       if (event.type === "warm") this.recordWarmth(event.progress);
-      if (event.type !== "step") return;
-      this.watchdogs.steps.progress(event.milliseconds);
-      this.stepMetrics.record(event, contextSize);
+      if (event.type === "step") this.stepMetrics.record(event, contextSize);
     };
-    worker.process.main.onAnswer = () => this.watchdogs.steps.progress();
-    worker.process.tokenizer.onAnswer = () => this.watchdogs.tokenizer.progress();
     void worker.process.ended.then((ending) => this.recover(ending));
     // Calls that the fault caught go first, so that one which ends this worker too harms no generation.
     void this.calls.settled().then(() => {
@@ -169,15 +165,17 @@ export class Supervisor implements Inference {
     });
   }
 
-  private watch(busy: (worker: WorkerProcess) => boolean): Watchdog {
-    return new Watchdog(this.settings.watchdogSeconds, {
-      busy: () => this.state.status === "ok" && busy(this.worker.process),
-      allowance: () => (this.worker.target.profile.shapes ? COMPILE_ALLOWANCE : 1),
+  private watchOver({ process, target }: Launched): WorkerWatch {
+    return new WorkerWatch(process, {
+      seconds: this.settings.watchdogSeconds,
+      compiles: target.profile.shapes !== undefined,
+      hasWork: () => this.requests.size > 0 || this.health().status === "warming",
+      isOpen: (id) => this.requests.has(id),
       onStall: (seconds) => {
         const cause = `it made no progress for ${seconds} s`;
         // A process that hangs inside a driver may take long to end, or never end.
         this.state = { status: "recovering", detail: `the worker is being replaced: ${cause}` };
-        this.replaced = this.worker.process.kill(cause);
+        this.replaced = process.kill(cause);
       },
     });
   }
@@ -185,11 +183,11 @@ export class Supervisor implements Inference {
   private recordWarmth({ shapes, skipped, compiled }: WarmProgress): void {
     this.warmShare = shapes === 0 ? 1 : (skipped + compiled) / shapes;
     this.metrics.warmProgress.set(this.warmShare);
-    this.watchdogs.steps.progress();
   }
 
   private async recover(ending: Ending): Promise<void> {
     const { signal } = this.stopped;
+    this.watch?.stop();
     this.stepMetrics.reset(0);
     if (signal.aborted) return;
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);

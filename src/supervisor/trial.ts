@@ -13,7 +13,12 @@ export class Trial implements AsyncDisposable {
   static async open(spec: LoadSpec, rows: number): Promise<Trial> {
     const worker = new WorkerProcess(spec.target);
     try {
-      return new Trial(worker, await worker.main.call("openTrial", { ...spec, rows }), spec.settings.watchdogSeconds);
+      const seconds = spec.settings.watchdogSeconds;
+      return new Trial(
+        worker,
+        await worker.loading(seconds, worker.main.call("openTrial", { ...spec, rows })),
+        seconds,
+      );
     } catch (error) {
       await worker.kill();
       throw loadFailure(error, spec.target, `loading ${spec.model.path}`);
@@ -21,18 +26,12 @@ export class Trial implements AsyncDisposable {
   }
 
   tokenize(text: string, special = false): Promise<number[]> {
-    return this.worker.main.call("trialTokens", { text, special });
+    return this.worker.within(this.watchdogSeconds, this.worker.main.call("trialTokens", { text, special }));
   }
 
   /** Computes one batch, within `--watchdog`, and returns each chunk's rows. */
-  async compute(chunks: TrialChunk[]): Promise<Float32Array[]> {
-    const seconds = this.watchdogSeconds;
-    const timer = setTimeout(() => this.worker.kill(`it made no progress for ${seconds} s`), 1000 * seconds);
-    try {
-      return await this.worker.main.call("trialBatch", chunks);
-    } finally {
-      clearTimeout(timer);
-    }
+  compute(chunks: TrialChunk[]): Promise<Float32Array[]> {
+    return this.worker.within(this.watchdogSeconds, this.worker.main.call("trialBatch", chunks));
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

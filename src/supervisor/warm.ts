@@ -1,4 +1,4 @@
-import { WorkerLost } from "../ipc/calls.ts";
+import { ChildLost } from "../ipc/calls.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { UserError } from "../support/errors.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
@@ -21,7 +21,6 @@ export async function warmUp(spec: LoadSpec, onProgress: (progress: WarmProgress
 
   const worker = new WorkerProcess(spec.target);
   const done = Promise.withResolvers<WarmProgress>();
-  // Loading takes as long as the disk makes it, so only what follows is watched.
   const watchdog = new Watchdog(spec.settings.watchdogSeconds, {
     busy: () => !worker.main.busy,
     allowance: () => COMPILE_ALLOWANCE,
@@ -35,12 +34,13 @@ export async function warmUp(spec: LoadSpec, onProgress: (progress: WarmProgress
   };
   try {
     onProgress(before);
-    await worker.main.call("load", { ...spec, settings: { ...spec.settings, warm: "block" }, selfTest: false });
+    const load = worker.main.call("load", { ...spec, settings: { ...spec.settings, warm: "block" }, selfTest: false });
+    await worker.loading(spec.settings.watchdogSeconds, load);
     const progress = await Promise.race([done.promise, worker.ended.then(() => before)]);
     await worker.main.call("flush", 0);
     return progress;
   } catch (error) {
-    throw error instanceof WorkerLost
+    throw error instanceof ChildLost
       ? new UserError(`the worker ended while warming ${spec.model.path}: ${error.message}`)
       : error;
   } finally {

@@ -99,7 +99,7 @@ export class GenerationLoop extends Loop {
       outputs,
       restoredTokens,
       coldShape,
-      tile: transfer?.kind === "span" ? (transferred ? "placed" : "awaited") : undefined,
+      tile: transfer?.kind === "span" ? { id: transfer.id, placed: transferred } : undefined,
       load: scheduler.load,
     };
   }

@@ -1,9 +1,10 @@
-import type { Call } from "../ipc/calls.ts";
-import { answer, type Handlers } from "../ipc/calls.ts";
+import { answer, type Call, type Handlers } from "../ipc/calls.ts";
+import { listenToParent, sendToParent } from "../ipc/parent.ts";
 import type { Calls, ToWorker } from "../protocol/worker.ts";
 import { messageOf } from "../support/errors.ts";
 import { estimate } from "./estimate.ts";
 import { load, type Running } from "./load.ts";
+import { logitsHandlers } from "./logits.ts";
 import { BrokenLogits } from "./loop.ts";
 import { openDevices } from "./open-devices.ts";
 import { Outbox } from "./outbox.ts";
@@ -11,12 +12,11 @@ import { trialHandlers } from "./trial.ts";
 import { planWarmUp, warmthOf } from "./warm-plan.ts";
 
 /** The worker process. It answers its parent until that kills it. */
-export function runWorker(): void {
+export function runWorker(): Promise<void> {
   // These reach the whole process group, and the front has streams to end and a cache to save first.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
-  process.on("disconnect", () => process.kill(process.pid, "SIGKILL"));
 
-  const outbox = new Outbox((parcel, sent) => process.send?.(parcel, sent));
+  const outbox = new Outbox(sendToParent);
   const die = (error: unknown) =>
     outbox.send({
       type: "dying",
@@ -49,15 +49,16 @@ export function runWorker(): void {
     giveBlock: ({ tokens, block }) => running?.handover?.give(tokens, block),
     takeBlock: ({ block, state }) => running?.handover?.take(block, state) ?? false,
     ...trialHandlers(),
+    ...logitsHandlers(),
   };
 
   async function respond(call: Call): Promise<void> {
-    // The loop starts once the front has heard of the load, since its first step may compile for long, or hang.
-    const sent = () => call.method === "load" && running?.loop.run().catch(die);
-    outbox.send(await answer(handlers, call), sent);
+    outbox.send(await answer(handlers, call));
+    // The loop starts once the front has been told of the load, since its first step may compile for long, or hang.
+    if (call.method === "load") running?.loop.run().catch(die);
   }
 
-  process.on("message", async (message: ToWorker) => {
+  return listenToParent(async (message: ToWorker) => {
     if (message.type === "call") await respond(message);
     else if (message.type === "submit") loop().submit(message.id, message.generation, message.generated);
     else loop().cancel(message.id);

@@ -11,15 +11,15 @@ export class Outbox {
   private readonly held: FromWorker[] = [];
   private heldMs = 0;
 
-  constructor(private readonly transmit: (parcel: FromWorker[], sent: () => void) => void) {}
+  constructor(private readonly transmit: (parcel: FromWorker[]) => void) {}
 
   get holding(): boolean {
     return this.held.length > 0;
   }
 
-  send(message: FromWorker, sent?: () => void): void {
+  send(message: FromWorker): void {
     this.held.push(message);
-    this.release(sent);
+    this.release();
   }
 
   /**
@@ -33,8 +33,8 @@ export class Outbox {
     if (ends || this.heldMs + report.milliseconds > HOLD_MS) this.release();
   }
 
-  release(sent = () => {}): void {
-    if (this.holding) this.transmit(this.held.splice(0), sent);
+  release(): void {
+    if (this.holding) this.transmit(this.held.splice(0));
     this.heldMs = 0;
   }
 }

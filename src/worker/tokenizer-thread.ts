@@ -1,8 +1,7 @@
-import { readSync, writeSync } from "node:fs";
 import { Worker, workerData } from "node:worker_threads";
 import type { Prompt, PromptPart } from "../inference/generation.ts";
-import { answer, type Call, type Handlers } from "../ipc/calls.ts";
-import { frame, unframe } from "../ipc/frames.ts";
+import type { Handlers } from "../ipc/calls.ts";
+import { answerParent } from "../ipc/parent.ts";
 import { TOKENIZER_DESCRIPTOR, type TokenizerCalls } from "../protocol/worker.ts";
 import { Core } from "../runtime/core/core.ts";
 import { Model } from "../runtime/core/model.ts";
@@ -36,10 +35,7 @@ export async function runTokenizerThread(): Promise<void> {
       }
     },
   };
-  for await (const call of unframe<Call>(chunksOf(TOKENIZER_DESCRIPTOR))) {
-    const bytes = frame(await answer(handlers, call));
-    for (let written = 0; written < bytes.length; ) written += writeSync(TOKENIZER_DESCRIPTOR, bytes, written);
-  }
+  await answerParent(handlers, TOKENIZER_DESCRIPTOR);
 }
 
 function tokenize(model: Model, parts: PromptPart[], addSpecial: boolean, images?: ImageTokenizer): Prompt {
@@ -50,11 +46,4 @@ function tokenize(model: Model, parts: PromptPart[], addSpecial: boolean, images
     return model.tokenize(part.text, part.special);
   });
   return { tokens: [before, ...runs, after].flat(), images: [] };
-}
-
-function* chunksOf(descriptor: number): Generator<Uint8Array> {
-  const buffer = Buffer.alloc(2 ** 16);
-  for (let length = readSync(descriptor, buffer); length > 0; length = readSync(descriptor, buffer)) {
-    yield Buffer.from(buffer.subarray(0, length));
-  }
 }

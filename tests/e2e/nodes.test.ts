@@ -76,7 +76,7 @@ describe("engine node", () => {
     await using node = await startNode();
     process.kill(node.holder, "SIGKILL");
     expect(await node.child.exited).toBe(1);
-    await until(() => node.log().includes("error: the process that held the devices ended on SIGKILL"));
+    await until(() => node.log().includes("error: the process that held the devices failed (it ended on SIGKILL)"));
   });
 
   test("refuses a busy port in one line", async () => {

@@ -1,16 +1,29 @@
 import { expect, test } from "bun:test";
 import fc from "fast-check";
-import { frame, unframe } from "../../src/ipc/frames.ts";
+import { frameReader, frames, JSON_TEXT, STRUCTURED } from "../../src/ipc/frames.ts";
 
-test("messages come out as they went in, wherever the stream is cut", async () => {
+test.each([
+  ["structured", STRUCTURED],
+  ["JSON", JSON_TEXT],
+])("%s messages come out as they went in, wherever the stream is cut", (_, encoding) => {
   const sizes = fc.array(fc.integer({ min: 1, max: 40 }), { minLength: 1 });
-  const property = fc.asyncProperty(fc.array(fc.string({ unit: "grapheme" })), sizes, async (messages, cuts) => {
-    const bytes = Buffer.concat(messages.map(frame));
-    const chunks: Uint8Array[] = [];
-    for (let at = 0; at < bytes.length; at += chunks[chunks.length - 1].length) {
-      chunks.push(bytes.subarray(at, at + cuts[chunks.length % cuts.length]));
+  const property = fc.property(fc.array(fc.string({ unit: "grapheme" })), sizes, (messages, cuts) => {
+    const bytes = frames(messages, encoding);
+    const received: string[] = [];
+    const read = frameReader((message: string) => received.push(message), encoding);
+    for (let at = 0, count = 0; at < bytes.length; at += cuts[count++ % cuts.length]) {
+      read(bytes.subarray(at, at + cuts[count % cuts.length]));
     }
-    expect(await Array.fromAsync(unframe(chunks))).toEqual(messages);
+    expect(received).toEqual(messages);
   });
-  await fc.assert(property, { seed: 1 });
+  fc.assert(property, { seed: 1 });
+});
+
+test("JSON replaces half a surrogate pair, in a key too, and nothing that only looks like one", () => {
+  const text = fc.string({ unit: fc.constantFrom("\ud83d", "\ude00", "\\", "ud83d", "a", "\n") });
+  const property = fc.property(text, (each) => {
+    const decoded = JSON_TEXT.decode(Buffer.from(JSON_TEXT.encode({ [each]: each })));
+    expect(decoded).toEqual({ [each.toWellFormed()]: each.toWellFormed() });
+  });
+  fc.assert(property, { seed: 1, numRuns: 500 });
 });

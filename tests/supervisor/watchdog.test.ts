@@ -35,3 +35,14 @@ test("a model whose steps are slow is given longer", () => {
   watchdog.progress(8000);
   expect([stallsWithin(31), stallsWithin(2)]).toEqual([false, true]);
 });
+
+test("a load that keeps reading never stalls, and one that stops does", () => {
+  const onStall = jest.fn();
+  let [bytes, reads] = [0, true];
+  new Watchdog(10, { busy: () => true, allowance: () => 1, activity: () => `${reads ? ++bytes : bytes}`, onStall });
+  jest.advanceTimersByTime(100_000);
+  expect(onStall).not.toHaveBeenCalled();
+  reads = false;
+  jest.advanceTimersByTime(11_000);
+  expect(onStall).toHaveBeenCalledWith(10);
+});

@@ -1,8 +1,12 @@
+import PQueue from "p-queue";
+import { ChildLost } from "../../ipc/calls.ts";
+import { Child } from "../../ipc/child.ts";
+import type { ConvertCalls } from "../../protocol/convert.ts";
+import { messageOf } from "../../support/errors.ts";
 import { contentKey } from "../../support/hash.ts";
 import { selfCommand } from "../../support/self.ts";
 import { GiB, MiB } from "../../support/units.ts";
 import type { Convertible } from "../types.ts";
-import { REFUSED } from "./child.ts";
 
 /** A small file can expand without bound, or keep a parser busy for ever. */
 const CHILD = { seconds: 30, memoryBytes: 2 * GiB, outputBytes: 128 * MiB };
@@ -17,7 +21,7 @@ export type Conversion = { bytes: Uint8Array } | { failure: string };
 export class Converter {
   private readonly results = new Map<string, Conversion>();
   private rememberedBytes = 0;
-  private lastInLine: Promise<unknown> = Promise.resolve();
+  private readonly queue = new PQueue({ concurrency: 1 });
 
   constructor(private readonly limits = CHILD) {}
 
@@ -25,25 +29,23 @@ export class Converter {
     const key = contentKey(file.bytes);
     const known = this.results.get(key);
     if (known) return this.remember(key, known);
-    const turn = this.lastInLine.then(async () => this.remember(key, this.results.get(key) ?? (await this.run(file))));
-    this.lastInLine = turn.catch(() => {});
-    return turn;
+    return this.queue.add(async () => this.remember(key, this.results.get(key) ?? (await this.run(file))));
   }
 
   private async run({ format, bytes: file }: Pick<Convertible, "format" | "bytes">): Promise<Conversion> {
     const { seconds, memoryBytes, outputBytes } = this.limits;
     // The limit on CPU time ends a child whose server was killed.
     const limited = `ulimit -c 0; ulimit -d ${memoryBytes / 1024}; ulimit -t ${4 * seconds}; exec "$@"`;
-    const child = Bun.spawn(["/bin/sh", "-c", limited, "sh", ...selfCommand("__convert", format)], {
-      stdin: file,
-      stderr: "ignore",
-      timeout: 1000 * seconds,
-      maxBuffer: outputBytes,
-      killSignal: "SIGKILL",
-    });
-    const [bytes, code] = await Promise.all([child.stdout.bytes(), child.exited]);
-    if (code === 0) return { bytes };
-    if (code === REFUSED) return { failure: new TextDecoder().decode(bytes.subarray(0, 200)) };
+    await using child = new Child(["/bin/sh", "-c", limited, "sh", ...selfCommand("__convert")], { logs: false });
+    const timer = setTimeout(() => child.kill(), 1000 * seconds);
+    try {
+      const bytes = await child.connect<ConvertCalls>().call("convert", { format, file, mostBytes: outputBytes });
+      if (bytes) return { bytes };
+    } catch (error) {
+      if (!(error instanceof ChildLost)) return { failure: messageOf(error).slice(0, 200) };
+    } finally {
+      clearTimeout(timer);
+    }
     return { failure: `reading it takes over ${seconds} s, or too much memory` };
   }
 

@@ -1,14 +1,20 @@
+import { RetriedCalls } from "../../ipc/retried-calls.ts";
 import { RequestError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
-import { type CallResult, Connection } from "./connection.ts";
+import { Connection, HUNG } from "./connection.ts";
 import type { Methods } from "./protocol.ts";
 
 const TIMEOUT_MS = 30_000;
 
 /** The chat process, started by the first call and again after a fault. */
 export class ChatProcess {
-  private readonly connections: { shared?: Connection; spare?: Connection } = {};
-  private retries: Promise<unknown> = Promise.resolve();
+  private readonly connections: { usual?: Connection; spare?: Connection } = {};
+  /** A second process is cheap, so new calls neither wait for second tries nor are caught by them. */
+  private readonly calls = new RetriedCalls({
+    usual: () => this.connection("usual"),
+    spare: () => this.connection("spare"),
+    blame: ({ message }) => this.blame(message),
+  });
   private stopped = false;
 
   constructor(
@@ -21,40 +27,29 @@ export class ChatProcess {
     method: Method,
     request: Methods[Method]["request"],
   ): Promise<Methods[Method]["answer"]> {
-    // The native JSON reader refuses half a surrogate pair, which a client's cut-off string can hold.
-    const json = JSON.stringify(request, (_, value) => (typeof value === "string" ? value.toWellFormed() : value));
-    let result = await this.attempt("shared", method, json);
-    // A process that stood still times out any call, so that one too is tried again, behind the bystanders.
-    if (result.kind === "hung") await Bun.sleep(1);
-    if (result.kind !== "answered") result = await this.retryAlone(method, json);
-    if (result.kind === "answered") return JSON.parse(result.json);
-    const fault = result.kind === "hung" ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
-    log.warn(`the chat process ${fault} in a ${method} call, and is replaced`);
-    throw new RequestError("internal", `the chat template or its parser ${fault} on this request`);
+    const answer = await this.calls.ask((connection) => connection.call(method, request, this.timeoutMs));
+    // Types end at the process boundary.
+    return answer as Methods[Method]["answer"];
   }
 
   async stop(): Promise<void> {
     this.stopped = true;
-    await Promise.all([this.connections.shared?.close(), this.connections.spare?.close()]);
+    await Promise.all([this.connections.usual?.kill(), this.connections.spare?.kill()]);
   }
 
-  /**
-   * Calls that a fault caught go again one at a time, which tells the culprit from the bystanders. They do so in a
-   * spare process, so that new calls neither wait nor are caught.
-   */
-  private retryAlone(method: string, json: string): Promise<CallResult> {
-    const result = this.retries.then(() => this.attempt("spare", method, json));
-    const closeIfLast = () => (this.retries === done ? this.connections.spare?.close() : undefined);
-    const done: Promise<unknown> = result.then(closeIfLast, closeIfLast);
-    this.retries = done;
-    return result;
-  }
-
-  private attempt(which: "shared" | "spare", method: string, json: string): Promise<CallResult> {
+  private connection(which: "usual" | "spare"): Connection {
     if (this.stopped) throw new RequestError("unavailable", "the model is being unloaded");
     const current = this.connections[which];
-    const connection = current?.alive ? current : new Connection(this.command);
+    if (current?.alive) return current;
+    const connection = new Connection(this.command);
     this.connections[which] = connection;
-    return connection.call(method, json, this.timeoutMs);
+    if (which === "spare") void this.calls.settled().then(() => connection.kill());
+    return connection;
+  }
+
+  private blame(cause: string): RequestError {
+    const fault = cause === HUNG ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
+    log.warn(`the chat process ${fault} in a call, and is replaced`);
+    return new RequestError("internal", `the chat template or its parser ${fault} on this request`);
   }
 }

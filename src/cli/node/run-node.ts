@@ -1,5 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { DEFAULT_SETTINGS } from "../../inference/settings.ts";
+import { Child } from "../../ipc/child.ts";
+import type { NodeCalls, NodeJob } from "../../protocol/node.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
 import { cachePath } from "../../support/paths.ts";
@@ -7,7 +9,6 @@ import { selfCommand } from "../../support/self.ts";
 import { formatBytes } from "../../support/units.ts";
 import { threadCount } from "../../worker/sizing.ts";
 import { type Address, availableAddress, exposureOf } from "./address.ts";
-import type { NodeJob } from "./child.ts";
 import { chooseOffer } from "./offer.ts";
 
 export interface NodeSettings {
@@ -33,20 +34,14 @@ export async function runNode(settings: NodeSettings): Promise<never> {
   };
 
   log.warn(exposureOf(address));
-  const child = Bun.spawn(selfCommand("node", "--child"), {
-    env: { ...process.env, ...target.environment },
-    stdio: [new Blob([JSON.stringify(job)]), "ignore", "inherit"],
-    // Ctrl-C must not reach it first, and look like a crash.
-    detached: true,
-  });
-  const ended = () => child.exitCode !== null || child.signalCode !== null;
-  while (!ended() && !(await accepts(address))) await Bun.sleep(20);
+  // Ctrl-C must not reach it first, and look like a crash.
+  await using child = new Child(selfCommand("__node"), { environment: target.environment, logs: true, detached: true });
+  const failure = child.connect<NodeCalls>().call("serve", job).catch(messageOf);
+  void failure.then(() => child.kill());
+  while (child.alive && !(await accepts(address))) await Bun.sleep(20);
   const offered = devices.map((each) => `${each.name} (${each.description.trim()}, ${formatBytes(each.totalBytes)})`);
-  if (!ended()) log.info(`offering ${offered.join(" and ")} on ${job.endpoint}`);
-
-  await child.exited;
-  const how = child.signalCode ? `on ${child.signalCode}` : `with code ${child.exitCode}`;
-  throw new UserError(`the process that held the devices ended ${how}: --verbose shows its log`);
+  if (child.alive) log.info(`offering ${offered.join(" and ")} on ${job.endpoint}`);
+  throw new UserError(`the process that held the devices failed (${await failure}): --verbose shows its log`);
 }
 
 async function cacheFolder(): Promise<string> {

@@ -1,8 +1,10 @@
 import { basename } from "node:path";
 import { createInterface } from "node:readline";
-import { Readable } from "node:stream";
+import type { Readable } from "node:stream";
+import { ChildLost } from "../../ipc/calls.ts";
+import { Child } from "../../ipc/child.ts";
 import { writeAtomically } from "../../support/atomic.ts";
-import { UserError } from "../../support/errors.ts";
+import { messageOf, UserError } from "../../support/errors.ts";
 import { type Progress, startProgress } from "../../support/progress.ts";
 import { selfCommand } from "../../support/self.ts";
 import { needsImportance, type QuantizationType } from "./types.ts";
@@ -19,7 +21,11 @@ export interface QuantizeJob {
   /** The path of an importance matrix. */
   imatrix?: string;
   threads?: number;
-  signal?: AbortSignal;
+}
+
+export interface QuantizeCalls {
+  /** Writes `output` directly. Meanwhile llama.cpp's side prints the tensors done and their total, a pair a line. */
+  quantize(job: QuantizeJob): void;
 }
 
 /** Writes a quantized copy of a model, whole or not at all. The native work runs in a child process. */
@@ -31,23 +37,25 @@ export async function quantizeModel(job: QuantizeJob): Promise<void> {
   await writeAtomically(job.output, (output) => runChild({ ...job, output }));
 }
 
-async function runChild({ source, output, type, hadamard, imatrix, threads, signal }: QuantizeJob): Promise<void> {
-  const flags = Object.entries({ type, hadamard, imatrix, threads })
-    .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `--${name}=${value}`);
-  const command = selfCommand("quantize", source, output, "--child", ...flags);
-  const child = Bun.spawn(command, { stdin: "ignore", stdout: "pipe", stderr: "pipe", env: process.env, signal });
-  const label = `Quantizing ${basename(source)} to ${hadamard ? "Hadamard-rotated " : ""}${type}`;
-  const [errors, code] = await Promise.all([child.stderr.text(), child.exited, showProgress(label, child.stdout)]);
-  signal?.throwIfAborted();
-  if (code === 0) return;
-  const cause = errors.match(/^error: (.*)/m)?.[1] ?? `the quantizer ended with ${child.signalCode ?? code}. ${errors}`;
-  throw new UserError(`cannot quantize ${basename(source)}: ${cause}`);
+async function runChild(job: QuantizeJob): Promise<void> {
+  const name = basename(job.source);
+  const label = `Quantizing ${name} to ${job.hadamard ? "Hadamard-rotated " : ""}${job.type}`;
+  let shown: Promise<void> | undefined;
+  const child = new Child(selfCommand("__quantize"), { readOutput: (output) => (shown = showProgress(label, output)) });
+  try {
+    await child.connect<QuantizeCalls>().call("quantize", job);
+  } catch (error) {
+    const cause = error instanceof ChildLost ? `the quantizer failed (${error.message})` : messageOf(error);
+    throw new UserError(`cannot quantize ${name}: ${cause}`);
+  } finally {
+    await child.kill();
+    await shown;
+  }
 }
 
-async function showProgress(label: string, reports: ReadableStream<Uint8Array>): Promise<void> {
+async function showProgress(label: string, reports: Readable): Promise<void> {
   let progress: Progress | undefined;
-  for await (const line of createInterface(Readable.from(reports))) {
+  for await (const line of createInterface(reports)) {
     const [done = 0, total = 0] = line.split(" ").map(Number);
     progress ??= startProgress(label, total, (count) => `${count} tensors`);
     progress.update(done);

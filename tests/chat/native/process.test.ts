@@ -12,11 +12,16 @@ const REAL = selfCommand("__chat", (await embeddedRuntime()).folder);
 const FAULTY = [
   process.execPath,
   "-e",
-  `for await (const line of console) {
-    const title = line.match(/"title":"(\\w+)"/)[1];
-    if (title === "crash") process.exit(1);
-    if (title !== "hang") setTimeout(() => console.log(line.split(" ")[0], "ok", JSON.stringify(title)), 20);
-  }`,
+  `import { answerParent } from "${import.meta.dir}/../../../src/ipc/parent.ts";
+  import { JSON_TEXT, STRUCTURED } from "${import.meta.dir}/../../../src/ipc/frames.ts";
+  Object.assign(STRUCTURED, JSON_TEXT);
+  await answerParent({
+    async grammar({ schema: { title } }) {
+      if (title === "crash") process.exit(1);
+      await Bun.sleep(title === "hang" ? 1e6 : 20);
+      return title;
+    },
+  });`,
 ];
 
 function open(command: string[], timeoutMs?: number) {

@@ -10,7 +10,6 @@ export async function pdfText(file: Uint8Array): Promise<string> {
       throw new Error(`no ${kind} is embedded`);
     }
   }
-  // Its warnings would go to standard output, among the text.
   const pdf = await getDocumentProxy(file, { verbosity: 0, BinaryDataFactory }).catch((error) => {
     throw error?.name === "PasswordException" ? new Error("it needs a password") : error;
   });

@@ -1,27 +1,27 @@
 import { availableParallelism } from "node:os";
-import { embeddedRuntime } from "../../runtime/embedded.ts";
-import { NativeError } from "../../runtime/library.ts";
-import { Quantizer } from "../../runtime/quantize/quantizer.ts";
-import { UserError } from "../../support/errors.ts";
-import { type Gguf, readGguf } from "../gguf/read.ts";
-import { TENSOR_TYPES } from "../gguf/tensor-types.ts";
-import { hadamardRecipe } from "../hadamard/recipe.ts";
-import { isHadamardRotated, rotatedTensors } from "../hadamard/stamp.ts";
-import type { QuantizeJob } from "./index.ts";
-import { FILE_TYPES } from "./types.ts";
+import { answerParent } from "../ipc/parent.ts";
+import { type Gguf, readGguf } from "../models/gguf/read.ts";
+import { TENSOR_TYPES } from "../models/gguf/tensor-types.ts";
+import { hadamardRecipe } from "../models/hadamard/recipe.ts";
+import { isHadamardRotated, rotatedTensors } from "../models/hadamard/stamp.ts";
+import type { QuantizeCalls, QuantizeJob } from "../models/quantize/index.ts";
+import { FILE_TYPES } from "../models/quantize/types.ts";
+import { embeddedRuntime } from "../runtime/embedded.ts";
+import { Quantizer } from "../runtime/quantize/quantizer.ts";
+import { UserError } from "../support/errors.ts";
 
-/** The child process's side of `quantizeModel`: writes `job.output` directly. */
-export async function runQuantizeChild(job: QuantizeJob): Promise<void> {
+/** The child process's side of `quantizeModel`. */
+export function runQuantizeChild(): Promise<void> {
+  return answerParent<QuantizeCalls>({ quantize });
+}
+
+async function quantize(job: QuantizeJob): Promise<void> {
   const { output, imatrix, threads = availableParallelism() } = job;
   const source = await readGguf(job.source);
   if (isHadamardRotated(source)) throw new UserError("it is Hadamard-rotated: start from the unrotated model");
   const quantizer = new Quantizer(await embeddedRuntime(), { output, imatrix, threads });
-  try {
-    if (job.hadamard) await writeRotated(quantizer, source, output);
-    else quantizer.writeMix(source.files[0], FILE_TYPES[job.type]);
-  } catch (error) {
-    throw error instanceof NativeError ? new UserError(error.message) : error;
-  }
+  if (job.hadamard) await writeRotated(quantizer, source, output);
+  else quantizer.writeMix(source.files[0], FILE_TYPES[job.type]);
 }
 
 async function writeRotated(quantizer: Quantizer, source: Gguf, output: string): Promise<void> {

@@ -1,47 +1,43 @@
 import { basename } from "node:path";
-import type { Call } from "../ipc/calls.ts";
-import { answer, type Handlers } from "../ipc/calls.ts";
-import type { LoadSpec } from "../protocol/worker.ts";
+import type { Handlers } from "../ipc/calls.ts";
+import type { Calls, LoadSpec } from "../protocol/worker.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { UserError } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
-import { estimate } from "../worker/estimate.ts";
-import { openDevices } from "../worker/open-devices.ts";
-import { contextOptions, modelOptions } from "../worker/sizing.ts";
-import { LOGITS_BATCH } from "./measure.ts";
-import type { LogitsCalls } from "./protocol.ts";
+import { estimate } from "./estimate.ts";
+import { openDevices } from "./open-devices.ts";
+import { contextOptions, modelOptions } from "./sizing.ts";
 
-/** The process behind `openLogits`. It answers its parent until that kills it. */
-export function runLogitsChild(): void {
+/** The worker's side of `engine quality`. */
+export function logitsHandlers(): Handlers<Pick<Calls, "openLogits" | "logitsTokens" | "logits">> {
   let loaded: Context | undefined;
   const context = () => {
     if (!loaded) throw new Error("no model is loaded");
     return loaded;
   };
 
-  const handlers: Handlers<LogitsCalls> = {
-    async load({ cells, ...spec }) {
-      const { context, device } = await load(spec, cells);
+  return {
+    async openLogits({ cells, batchSize, ...spec }) {
+      const { context, device } = await load(spec, cells, batchSize);
       loaded = context;
       const { offsets, bytes } = context.model.vocabulary();
       return { device, vocabularyKey: contentKey(offsets, bytes), start: context.model.frame().before };
     },
-    tokenize: (text) => context().model.tokenize(text, false),
+    logitsTokens: (text) => context().model.tokenize(text, false),
     logits({ tokens, position, rows }) {
       if (position === 0) context().trim(0, 0);
       return context().logits(tokens, { position, rows });
     },
   };
-  process.on("message", async (call: Call) => process.send?.(await answer(handlers, call)));
 }
 
-async function load(spec: LoadSpec, cells: number): Promise<{ context: Context; device: string }> {
+async function load(spec: LoadSpec, cells: number, batchSize: number): Promise<{ context: Context; device: string }> {
   const devices = openDevices(spec.target, spec.settings.rpc);
   // It throws when the model does not fit, which is kinder than running out of memory.
   await estimate(spec, devices);
   const model = Model.load(devices.core, modelOptions(spec, devices));
-  const sizes = { slots: 1, batchSize: LOGITS_BATCH, outputs: LOGITS_BATCH };
+  const sizes = { slots: 1, batchSize, outputs: batchSize };
   const context = new Context(model, { ...contextOptions(spec, model.facts, cells), ...sizes });
   if (!context.facts.remembers || !model.facts.autoregressive) {
     throw new UserError(`${basename(spec.settings.path)} does not predict the next token, so it has no perplexity`);
