@@ -1,7 +1,9 @@
 // Builds an installed package's executable, then becomes it. engine.sh runs this: INPUTS EXECUTABLE [arguments]
-import { chmod, cp, mkdir, readdir, rename, rm } from "node:fs/promises";
+import { existsSync } from "node:fs";
+import { chmod, cp, mkdir, readdir, rename, rm, symlink } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { basename, delimiter, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
+import project from "../package.json";
 import { ensureFolder } from "../src/support/atomic.ts";
 import { messageOf, UserError } from "../src/support/errors.ts";
 import { cachePath } from "../src/support/paths.ts";
@@ -18,11 +20,22 @@ async function copyPackage(folder: string): Promise<void> {
   for (const name of await readdir(folder, { recursive: true })) await chmod(join(folder, name), 0o700);
 }
 
+/** `NODE_PATH` would not do, since Bun ignores the `exports` of the packages that it finds there. */
+async function linkDependencies(copy: string): Promise<void> {
+  for (const name of Object.keys(project.dependencies)) {
+    const places = createRequire(import.meta.url).resolve.paths(name) ?? [];
+    const installed = places.map((place) => join(place, name)).find(existsSync);
+    if (!installed) throw new UserError(`the package ${name} is missing: install engine again`);
+    const link = join(copy, "node_modules", name);
+    await mkdir(dirname(link), { recursive: true });
+    await symlink(installed, link);
+  }
+}
+
 async function build(copy: string): Promise<void> {
-  const packageFolders = createRequire(import.meta.url).resolve.paths("cmake-js") ?? [];
   const child = Bun.spawn([process.execPath, "scripts/build.ts"], {
     cwd: copy,
-    env: { ...process.env, ENGINE_CACHE_DIR: cachePath(), NODE_PATH: packageFolders.join(delimiter) },
+    env: { ...process.env, ENGINE_CACHE_DIR: cachePath() },
     // Standard output belongs to the command that follows.
     stdio: ["ignore", process.stderr.fd, "inherit"],
     // In a group of their own, the compilers can all be stopped.
@@ -42,6 +55,7 @@ await script(async () => {
   await ensureFolder(dirname(executable), async (staging) => {
     const copy = join(staging, "package");
     await copyPackage(copy);
+    await linkDependencies(copy);
     await build(copy);
     await rename(join(copy, "dist/engine"), join(staging, basename(executable)));
     await rm(copy, { recursive: true });
