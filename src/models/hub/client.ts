@@ -26,7 +26,8 @@ export async function listRepository(hub: Hub, repository: string): Promise<{ co
 
   const commit = revision.sha;
   const files: RemoteFile[] = [];
-  const options = { repo: repository, revision: commit, recursive: true, hubUrl: hub.endpoint };
+  // Some mirrors can list a branch and not its commit. Should the branch move meanwhile, the checksums tell.
+  const options = { repo: repository, revision: "main", recursive: true, hubUrl: hub.endpoint };
   for await (const { type, path, size, oid, lfs } of listFiles({ ...options, fetch: Object.assign(get, fetch) })) {
     if (type !== "file") continue;
     const checksum = lfs?.oid ?? oid ?? "";
