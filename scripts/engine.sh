@@ -9,7 +9,7 @@ data=${ENGINE_DATA_DIR:-${XDG_DATA_HOME:-"~"/.local/share}/engine}
 case $data in "~" | "~"/*) data=${HOME:-$(node -p 'os.homedir()')}${data#"~"} ;; esac
 
 # Two commits share a version, and npm gives every file one date, so only the content can name a build.
-inputs="bunfig.toml config ffi package.json scripts src third_party tsconfig.json"
+inputs="bunfig.toml config ffi kernels package.json scripts src third_party tsconfig.json"
 # shellcheck disable=SC2086
 key=$(cd "$package" && find $inputs -type f -exec sha256sum {} + | LC_ALL=C sort | sha256sum | cut -c 1-16)
 executable=$data/executables/$key/engine

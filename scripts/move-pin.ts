@@ -5,14 +5,14 @@ import { join } from "node:path";
 import { UserError } from "../src/support/errors.ts";
 import pins from "../third_party/llama.cpp.json";
 import { projectPath } from "./build/layout.ts";
-import { checkOutPatched, type Patch, readPatches } from "./build/llama-source.ts";
+import { checkOutPatched, type Patch, prebuiltFolder, readPatches } from "./build/llama-source.ts";
 import { run, script } from "./build/shell.ts";
 import { type Pin, unpackPinned } from "./build/tarball.ts";
 
 /** Writes both pins to `file`, unless their llama.cpp releases differ or a patch does not apply. */
 export async function movePin(file: string, source: Pin, backends: Pin, patches: Patch[]): Promise<string> {
   const { release: version } = await Bun.file(await unpackPinned(source, "llama/binariesGithubRelease.json")).json();
-  const prebuilt = await unpackPinned(backends, "bins/linux-x64-vulkan");
+  const prebuilt = await prebuiltFolder(backends);
   const { release } = (await Bun.file(join(prebuilt, "_nlcBuildMetadata.json")).json()).buildOptions.llamaCpp;
   if (release !== version) {
     throw new UserError(

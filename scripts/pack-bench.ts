@@ -1,20 +1,23 @@
 // Packs all that a GPU host without a network needs for benchmarks: npm run pack-bench -- [--outfile FILE]
-import { readdir, readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { readFile } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { parseArgs } from "node:util";
 import { UserError } from "../src/support/errors.ts";
 import { userPath } from "../src/support/paths.ts";
 import { MiB } from "../src/support/units.ts";
 import { buildExecutable } from "./build/executable.ts";
+import { readFiles } from "./build/files.ts";
 import { buildCachePath, projectPath } from "./build/layout.ts";
-import { buildPeer } from "./build/llama.ts";
 import { pristineSource } from "./build/llama-source.ts";
+import { buildPeer, COMPUTING_LIBRARIES } from "./build/peer.ts";
+import { buildRuntime } from "./build/runtime.ts";
 import { script } from "./build/shell.ts";
-import { cutAround, type Member, writeArchive } from "./pack/archive.ts";
+import { VULKAN_LIBRARY } from "./build/vulkan.ts";
+import { type Member, writeArchive } from "./pack/archive.ts";
+import { commonMiddle, inPieces } from "./pack/pieces.ts";
 
-const LIMIT_MEGABYTES = 60;
-const PEER_FILES = /^(libggml|libmtmd|libllama(-common)?\.so|(lib)?llama-(server|perplexity))/;
-const BACKENDS = /libggml-(cpu|vulkan)/;
+const LIMIT_MEGABYTES = 58;
+const UNUSED_TOOLS = /llama-(quantize|imatrix|gguf-split)/;
 
 const { values } = parseArgs({
   options: { outfile: { type: "string", default: projectPath("dist/engine-bench.tar.xz") } },
@@ -24,27 +27,43 @@ async function member(path: string, from: string, executable = false): Promise<M
   return { path, bytes: await readFile(from), executable };
 }
 
+/** The programs and libraries of `folder` but its Vulkan backend, each at the path that `place` gives. */
+async function binariesIn(folder: string, place: (name: string) => string): Promise<Member[]> {
+  return [...(await readFiles(folder, "{lib,llama-}*"))]
+    .filter(([name]) => name !== VULKAN_LIBRARY && !UNUSED_TOOLS.test(name))
+    .map(([name, bytes]) => ({ path: place(name), bytes, executable: true }));
+}
+
 await script(async () => {
-  const executable = await readFile(await buildExecutable());
-  const [peer, source] = [await buildPeer(), await pristineSource()];
-  const names = (await readdir(peer)).filter((name) => PEER_FILES.test(name)).sort();
-  const peerFiles = await Promise.all(names.map((name) => member(`bin/${name}`, join(peer, name), true)));
+  process.env.ENGINE_REQUIRE_KERNELS = "1";
+  const engine = await member("engine", await buildExecutable());
+  const [peer, runtime, source] = [await buildPeer(), await buildRuntime({ vulkan: true }), await pristineSource()];
+  const theirs = await binariesIn(peer, (name) => `bin/${name}`);
+  const ours = (
+    await binariesIn(runtime, (name) => `${COMPUTING_LIBRARIES.test(name) ? "patched" : "pieces"}/${name}`)
+  ).filter(({ bytes }) => !theirs.some((their) => their.bytes.equals(bytes)));
+
+  // What two files have in common travels once, and run.sh joins the pieces again.
+  const theirVulkan = await member(`bin/${VULKAN_LIBRARY}`, join(peer, VULKAN_LIBRARY));
+  const ourVulkan = await member(`patched/${VULKAN_LIBRARY}`, join(runtime, VULKAN_LIBRARY));
+  const shaders = { path: "pieces/shaders", bytes: commonMiddle(theirVulkan.bytes, ourVulkan.bytes) };
   // Compiling leaves Bun's own bytes as they are, but for its headers and its end.
   const bun = { path: "pieces/bun", bytes: (await readFile(process.execPath)).subarray(64 * 1024, -MiB / 4) };
+
+  const often = ours.filter(({ path }) => /^lib(llama\.so|engine-)/.test(basename(path)));
+  const cpuBackends = theirs.filter(({ path }) => path.includes("libggml-cpu"));
+  const libraries = [...theirs, ...ours].filter((each) => !often.includes(each) && !cpuBackends.includes(each));
   const tokenizer = [
     await member("vocab.gguf", join(source, "models/ggml-vocab-qwen2.gguf")),
     await member("template.jinja", join(source, "models/templates/Qwen-Qwen3-0.6B.jinja")),
   ];
-
-  // The executable holds the peer's libraries too. They travel once, and run.sh joins the pieces again.
-  const { order, rest } = cutAround(executable, [bun, ...peerFiles], "pieces");
+  const lasting = [[bun], [shaders], cpuBackends, [...libraries, ...inPieces(theirVulkan, [shaders])], tokenizer];
   const changing = [
-    ...rest,
-    { path: "engine.pieces", bytes: Buffer.from(order.join("\n")) },
+    ...often,
+    ...inPieces(ourVulkan, [shaders]),
+    ...inPieces(engine, [bun, ourVulkan, ...theirs, ...ours]),
     await member("run.sh", projectPath("scripts/pack/run.sh"), true),
   ];
-  const backends = peerFiles.filter(({ path }) => BACKENDS.test(path));
-  const lasting = [[bun], backends, peerFiles.filter((file) => !backends.includes(file)), tokenizer];
 
   const outfile = userPath(values.outfile);
   console.error("Compressing, which takes a few minutes the first time");

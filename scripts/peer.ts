@@ -1,5 +1,8 @@
-// Builds llama-server and llama.cpp's tools from our pin, and prints their folder.
-import { buildPeer } from "./build/llama.ts";
+// Builds llama-server and llama.cpp's tools from our pin, and prints their folder: npm run peer -- [--patched]
+import { parseArgs } from "node:util";
+import { buildPatchedPeer, buildPeer } from "./build/peer.ts";
 import { script } from "./build/shell.ts";
 
-await script(async () => console.log(await buildPeer()));
+const { values } = parseArgs({ options: { patched: { type: "boolean", default: false } } });
+
+await script(async () => console.log(await (values.patched ? buildPatchedPeer({ vulkan: true }) : buildPeer())));

@@ -18,6 +18,7 @@ const NEUTRAL = ["--sort=name", "--owner=0", "--group=0", "--numeric-owner", "--
 await script(async () => {
   const missing = Object.entries({ xz: "xz", readelf: "binutils" }).filter(([program]) => !Bun.which(program));
   if (missing.length > 0) throw new UserError(`a release needs ${missing.map(([, name]) => name).join(" and ")}`);
+  process.env.ENGINE_REQUIRE_KERNELS = "1";
   const executable = await buildExecutable();
   const output = projectPath("dist/release");
   await rm(output, { recursive: true, force: true });

@@ -1,6 +1,6 @@
 // Builds the executable, then runs the tests: npm test -- [arguments of bun test]
 import { buildExecutable } from "./build/executable.ts";
-import { buildPeer } from "./build/llama.ts";
+import { buildPeer } from "./build/peer.ts";
 import { script } from "./build/shell.ts";
 
 // A bound on hangs, not on speed: a test may have to download or convert a model first.

@@ -21,6 +21,10 @@ jobs:
         with:
           node-version: 22
           cache: npm
+      # Ubuntu's shader compiler is too old for our kernels, so the build takes conda-forge's.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       # Native builds and test models are named by their content, so an older cache is still a good start.
       - uses: actions/cache@v4
         with:
@@ -28,6 +32,6 @@ jobs:
             ~/.cache/engine/build
             ~/.cache/engine/tests
             ~/.cache/huggingface
-          key: ubuntu-24.04-${{ hashFiles('third_party/**', 'ffi/**', 'scripts/build/**', 'tests/support/**') }}
+          key: ubuntu-24.04-${{ hashFiles('third_party/**', 'ffi/**', 'kernels/**', 'scripts/build/**', 'tests/support/**') }}
           restore-keys: ubuntu-24.04-
       - run: .ci/run

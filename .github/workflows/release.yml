@@ -25,6 +25,10 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      # Ubuntu's shader compiler is too old for our kernels, so the build takes conda-forge's.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - name: Check that the tag is the package's version
         run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"
       - run: npm run release

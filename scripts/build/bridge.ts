@@ -4,6 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
 import { buildWithCmake } from "./cmake.ts";
+import { mirror, readFiles } from "./files.ts";
 import { buildCachePath, projectPath } from "./layout.ts";
 import { requireToolchain } from "./toolchain.ts";
 
@@ -12,7 +13,6 @@ export async function buildBridge(llama: string): Promise<string[]> {
   const files = [...new Bun.Glob("**/*").scanSync(projectPath("ffi"))].sort();
   const parts = new Set(files.flatMap((file) => file.match(/^(?!shared\/)(\w+)\/.*\.cpp$/)?.slice(1) ?? []));
   const options = {
-    LLAMA_SOURCE: join(llama, "source"),
     LLAMA_LIBRARIES: join(llama, "lib"),
     ENGINE_SANITIZE: process.env.ENGINE_SANITIZE ? "ON" : "OFF",
   };
@@ -26,8 +26,16 @@ export async function buildBridge(llama: string): Promise<string[]> {
   if (missing.length === 0) return libraries;
 
   requireToolchain();
+  // At one lasting path, so that a new build of llama.cpp recompiles only what includes a changed header.
+  const LLAMA_SOURCE = projectPath("build/llama-headers");
+  await mirror(await readFiles(join(llama, "source")), LLAMA_SOURCE);
   const folders = { source: projectPath("ffi"), output: projectPath("build/bridge") };
-  const built = await buildWithCmake({ label: "the bridge", ...folders, options, targets: ["all"] });
+  const built = await buildWithCmake({
+    label: "the bridge",
+    ...folders,
+    options: { ...options, LLAMA_SOURCE },
+    target: "all",
+  });
   for (const library of missing) {
     const name = basename(library);
     await ensureFolder(dirname(library), (staging) => cp(join(built, name), join(staging, name)));

@@ -9,7 +9,7 @@ export interface CmakeProject {
   source: string;
   output: string;
   options: Record<string, string>;
-  targets: string[];
+  target: string;
 }
 
 /** Configures and builds with cmake-js, showing progress. Returns the folder that holds the libraries. */
@@ -18,10 +18,8 @@ export async function buildWithCmake(project: CmakeProject): Promise<string> {
   const folders = ["--directory", project.source, "--out", project.output];
   const options = Object.entries(project.options).map(([name, value]) => `--CD${name}=${value}`);
   await run([...cmakeJs, "configure", ...folders, ...options]);
-  for (const target of project.targets) {
-    const command = [...cmakeJs, "build", ...folders, "--target", target, "--parallel", `${availableParallelism()}`];
-    await runWithProgress(`${project.label} (${target})`, command);
-  }
+  const work = ["--target", project.target, "--parallel", `${availableParallelism()}`];
+  await runWithProgress(`${project.label} (${project.target})`, [...cmakeJs, "build", ...folders, ...work]);
   return join(project.output, "Release");
 }
 

@@ -8,11 +8,18 @@ import { buildCachePath, projectPath } from "./layout.ts";
 import { run } from "./shell.ts";
 import { type Pin, unpackPinned } from "./tarball.ts";
 
+export const VULKAN_SOURCE = "ggml/src/ggml-vulkan/";
+
+/** What a patch does to one source file. */
+export interface Change {
+  file: string;
+  diff: string;
+}
+
 export interface Patch {
   name: string;
   sha256: string;
-  /** The source files that it changes. */
-  files: string[];
+  changes: Change[];
 }
 
 /** Our patches, in the order in which they apply. */
@@ -22,10 +29,18 @@ export async function readPatches(): Promise<Patch[]> {
   return Promise.all(
     names.map(async (name) => {
       const text = await Bun.file(join(folder, name)).text();
-      const files = [...text.matchAll(/^diff --git a\/\S+ b\/(\S+)$/gm)].flatMap((match) => match.slice(1));
-      return { name, sha256: await fileSha256(join(folder, name)), files };
+      const changes = text.split(/^(?=diff --git )/m).flatMap((diff) => {
+        const file = diff.match(/^diff --git a\/\S+ b\/(\S+)/)?.[1];
+        return file ? { file, diff } : [];
+      });
+      return { name, sha256: await fileSha256(join(folder, name)), changes };
     }),
   );
+}
+
+/** The folder of the pinned release's prebuilt libraries. */
+export function prebuiltFolder(pin: Pin = pins.backends): Promise<string> {
+  return unpackPinned(pin, "bins/linux-x64-vulkan");
 }
 
 /** An unpatched checkout of the pinned source, to read from. It holds real vocabularies and chat templates. */
@@ -35,15 +50,19 @@ export function pristineSource(pin: Pin = pins.source): Promise<string> {
   });
 }
 
-/** Brings the checkout at `folder` to the pin plus `patches`. Other files keep their times, so a rebuild is short. */
+/** Brings the checkout at `folder` to the pin plus `patches`. Files that stay the same keep their times. */
 export async function checkOutPatched(folder: string, patches: Patch[], pin: Pin = pins.source): Promise<void> {
   const pristine = await pristineSource(pin);
   await ensureFolder(folder, (staging) => run(["git", "clone", "--quiet", pristine, staging]));
-  await run(["git", "reset", "--quiet", "--hard"], folder);
+  // The patches go to an index of their own, so that only the outcome is compared with the files.
+  const git = ["env", "GIT_INDEX_FILE=.git/patched", "git"];
+  await run([...git, "read-tree", "HEAD"], folder);
   for (const { name } of patches) {
-    await run(["git", "apply", "--index", projectPath("third_party/patches", name)], folder).catch((error) => {
+    await run([...git, "apply", "--cached", projectPath("third_party/patches", name)], folder).catch((error) => {
       throw new UserError(`the patch ${name} does not apply to ${pin.package}: ${messageOf(error)}`);
     });
   }
+  const tree = (await run([...git, "write-tree"], folder)).trim();
+  await run(["git", "read-tree", "--reset", "-u", tree], folder);
   await Bun.write(join(folder, "package.json"), Bun.file(projectPath("ffi/package.json")));
 }

@@ -12,17 +12,17 @@ import { buildCachePath, projectPath } from "./layout.ts";
 import { buildLlama } from "./llama.ts";
 import { readPatches } from "./llama-source.ts";
 import { run } from "./shell.ts";
+import { buildVulkan } from "./vulkan.ts";
 
 /** The built-in runtime's folder. */
 export async function buildRuntime({ vulkan }: { vulkan: boolean }): Promise<string> {
   const llama = await buildLlama();
-  const bridge = await buildBridge(llama);
-  const key = contentKey(llama, ...bridge, JSON.stringify({ vulkan, BRIDGE_ABI }));
+  const libraries = [...(await buildBridge(llama)), ...(vulkan ? [await buildVulkan()] : [])];
+  const patches = (await readPatches()).map(({ name, sha256 }) => ({ name, sha256 }));
+  const key = contentKey(llama, ...libraries, JSON.stringify({ patches, BRIDGE_ABI }));
   return ensureFolder(buildCachePath(`runtime-${key}`), async (staging) => {
     await cp(join(llama, "lib"), staging, { recursive: true });
-    for (const library of bridge) await cp(library, join(staging, basename(library)));
-    if (!vulkan) await rm(join(staging, "libggml-vulkan.so"));
-    const patches = (await readPatches()).map(({ name, sha256 }) => ({ name, sha256 }));
+    for (const library of libraries) await cp(library, join(staging, basename(library)));
     await describeRuntime(staging, { name: BUILT_IN, llamaVersion: pins.version, patches });
   });
 }

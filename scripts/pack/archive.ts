@@ -17,30 +17,6 @@ const TAR_END = 1024;
 const XZ = ["xz", "--x86", "--lzma2=preset=6,dict=64MiB"];
 
 /**
- * Cuts `whole` around the places where it holds the bytes of `known` members. Returns the paths that make it up in
- * order, and the pieces between them as new members under `folder`.
- */
-export function cutAround(whole: Buffer, known: Member[], folder: string): { order: string[]; rest: Member[] } {
-  const places = known.map((member) => ({ ...member, at: whole.indexOf(member.bytes) })).sort((a, b) => a.at - b.at);
-  const order: string[] = [];
-  const rest: Member[] = [];
-  let done = 0;
-  function keepUntil(end: number): void {
-    const path = `${folder}/${rest.length}`;
-    rest.push({ path, bytes: whole.subarray(done, end) });
-    order.push(path);
-  }
-  for (const { path, bytes, at } of places) {
-    if (at < done) continue;
-    keepUntil(at);
-    order.push(path);
-    done = at + bytes.length;
-  }
-  keepUntil(whole.length);
-  return { order, rest };
-}
-
-/**
  * Writes a .tar.xz with everything under `root`. Streams of xz can follow each other, so each of the `lasting` groups
  * is compressed once and kept in `cache`, and only the `changing` members cost time again.
  */

@@ -1,15 +1,34 @@
 #!/bin/sh
 # Benchmarks on a host without a network, Bun or Node.
-#   run.sh setup                          assembles ./engine and lists the devices
+#   run.sh setup                          assembles ./engine, bin/ and patched/, and lists the devices
 #   run.sh model SHAPE [FLAGS...]         generates a model unless it is there, and prints its path
 #   run.sh bench SHAPE|FILE [ARGUMENTS...]  runs engine bench against llama-server
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 
-if [ -f "$here/engine.pieces" ]; then
-  (cd "$here" && xargs cat <engine.pieces >engine.new && chmod +x engine.new && mv engine.new engine)
-  rm -r "$here/engine.pieces" "$here/pieces"
-fi
+assemble() (
+  cd "$here"
+  for list in */*.pieces engine.pieces; do
+    [ -f "$list" ] || continue
+    file=${list%.pieces}
+    xargs cat <"$list" >"$file.new"
+    chmod +x "$file.new"
+    mv "$file.new" "$file"
+  done
+
+  # patched/ holds engine's own libraries, and gets the rest of bin/. Its tools ask for two of them by longer names.
+  for path in bin/*; do
+    name=${path#bin/}
+    case $name in
+    *.pieces | libggml-vulkan.so) ;;
+    libggml.* | libllama.*) ln -f "patched/${name%%.*}.so" "patched/$name" ;;
+    libggml-*) [ -f "patched/$name" ] || ln "$path" patched ;;
+    *) ln -f "$path" patched ;;
+    esac
+  done
+  rm -rf ./*/*.pieces engine.pieces pieces
+)
+if [ -f "$here/engine.pieces" ]; then assemble; fi
 
 model() {
   shape=$1

@@ -6,16 +6,20 @@ export const devices: CommandModule<object, { json: boolean }> = {
   describe: "Show each device, and why a route is absent",
   builder: { json: { type: "boolean", default: false, describe: "Print JSON" } },
   async handler({ json }) {
-    const [{ surveyRoutes }, { allRuntimes }, { readRegistry }] = await Promise.all([
+    const [{ surveyRoutes }, { allRuntimes }, { readRegistry }, { kernelsInUse }] = await Promise.all([
       import("../placement/survey.ts"),
       import("../runtime/installed.ts"),
       import("../routing/registry.ts"),
+      import("./devices/kernels.ts"),
     ]);
-    const routes = await surveyRoutes(await allRuntimes());
+    const runtimes = await allRuntimes();
+    const routes = await surveyRoutes(runtimes);
+    const kernels = await kernelsInUse(runtimes, routes);
     const { checks, gates } = await readRegistry();
-    if (json) return console.log(JSON.stringify({ routes, checks, gates }, null, 2));
+    if (json) return console.log(JSON.stringify({ routes, checks, gates, kernels: kernels.records }, null, 2));
 
     const evidence = [
+      ...kernels.lines,
       ...checks.map(
         ({ architecture, result, device, runtime, date }) =>
           `${date.slice(0, 10)}  ${architecture} on ${device} (runtime ${runtime}): ${result}`,

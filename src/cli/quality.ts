@@ -19,7 +19,7 @@ const OPTIONS = {
 };
 
 const { path, repository, token, offline } = SOURCE;
-const { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc, watchdog } = DEVICE;
+const { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc, kernels, watchdog } = DEVICE;
 const { flashAttention, cacheTypeK, cacheTypeV, mmap } = MEMORY;
 
 export const quality = flagCommand({
@@ -38,6 +38,7 @@ export const quality = flagCommand({
       cpuMoe,
       cpuMoeLayers,
       rpc,
+      kernels,
       watchdog,
       flashAttention,
       mmap,

@@ -68,6 +68,8 @@ export interface ModelSettings {
   cacheRam?: number;
   cacheDisk?: number;
   warm: "auto" | "block" | "off";
+  /** Whether our own Vulkan kernels run. With `auto`, each does where a probe has found it right and no slower. */
+  kernels: "auto" | "on" | "off";
   watchdogSeconds: number;
 }
 
@@ -88,6 +90,7 @@ export const DEFAULT_SETTINGS: Omit<ModelSettings, "path"> = {
   mlock: false,
   draft: { kind: "ngram" },
   warm: "auto",
+  kernels: "auto",
   watchdogSeconds: 120,
 };
 

@@ -1,19 +1,30 @@
 import type { ModelSettings } from "../inference/settings.ts";
-import type { Metadata } from "./gguf/metadata.ts";
+import type { Heads } from "../runtime/kernels/operations.ts";
+import type { Selection } from "../runtime/kernels/selection.ts";
+
+type CacheTypes = Pick<ModelSettings, "cacheTypeK" | "cacheTypeV">;
+
+/** Our kernels' scratch grows by a quarter more than they need, so that it seldom has to. */
+const SLACK = 1.25;
 
 /** Whether K and V are both quantized. Vulkan then expands them once for each attention call of 64 tokens or more. */
-export function quantizesKv({ cacheTypeK, cacheTypeV }: Pick<ModelSettings, "cacheTypeK" | "cacheTypeV">): boolean {
+export function quantizesKv({ cacheTypeK, cacheTypeV }: CacheTypes): boolean {
   return [cacheTypeK, cacheTypeV].every((type) => type.includes("q"));
 }
 
-/** The bytes for each cell of that expansion: one layer's K and V in f16. llama.cpp's own figures leave it out. */
-export function attentionScratchPerCell(metadata: Metadata): number {
-  const architecture = metadata.string("general.architecture");
-  // Some models give a value for each layer.
-  const largest = (key: string) =>
-    Math.max(0, ...[metadata.get(`${architecture}.${key}`)?.value ?? 0].flat().map(Number));
-  const heads = largest("attention.head_count");
-  const headSize = heads > 0 ? largest("embedding_length") / heads : 0;
-  const sizes = (largest("attention.key_length") || headSize) + (largest("attention.value_length") || headSize);
-  return 2 * (largest("attention.head_count_kv") || heads) * sizes;
+/** The bytes that a GPU takes for attention over a prompt, which llama.cpp's own figures leave out. */
+export function attentionScratch(
+  shapes: Heads[],
+  context: CacheTypes & { cells: number; batchSize: number; longest: number },
+  kernels?: Selection,
+): number {
+  const layerBytes = Math.max(
+    0,
+    ...shapes.map(({ kvHeads, keySize, valueSize }) => 2 * kvHeads * (keySize + valueSize)),
+  );
+  if (!kernels?.attention) return quantizesKv(context) ? context.cells * layerBytes : 0;
+  // A prompt attends over an f16 copy of its sequence's cells in one layer, and upstream's shader needs a mask too.
+  const inPlace = kernels.promptAttention && context.cacheTypeK === "f16" && context.cacheTypeV === "f16";
+  const maskBytes = kernels.promptAttention ? 0 : 2 * context.batchSize;
+  return inPlace ? 0 : Math.ceil(SLACK * Math.min(context.cells, context.longest) * (layerBytes + maskBytes));
 }

@@ -44,6 +44,13 @@ export function driverFingerprint(runtimeFolder: string): string {
   return drivers.map((path) => `${path} ${statSync(path, { throwIfNoEntry: false })?.size}`).join("\n");
 }
 
+/** The variables that can change which kernels a backend or its driver uses. */
+export function driverSwitches(): [string, string | undefined][] {
+  return Object.entries(process.env)
+    .filter(([name]) => /^(GGML_|RADV_|AMD_|LLAMA_KV_|ENGINE_KERNEL_)/.test(name))
+    .sort();
+}
+
 function marker(folder: string): string {
   const path = join(folder, MARKER);
   try {

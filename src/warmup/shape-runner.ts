@@ -2,9 +2,8 @@ import type { Context } from "../runtime/core/context.ts";
 import type { Shape } from "./shapes.ts";
 
 /**
- * Computes shapes on a context whose pool is otherwise empty. The KV length follows the pool's highest used cell, so a
- * filler in one slot sets the depth, and each shape runs in other slots that are then emptied. Nothing is trimmed in
- * part, which recurrent state would not allow.
+ * Computes shapes on a context whose pool is otherwise empty. A filler in one slot sets the depth, and each shape
+ * continues it in other slots that are then emptied. Nothing is trimmed in part, which recurrent state would not allow.
  */
 export class ShapeRunner {
   private filled = 0;
@@ -34,7 +33,9 @@ export class ShapeRunner {
     }
     const rows = shape.draft ? shape.tokens : 1;
     const slots = Array.from({ length: shape.sequences }, (_, slot) => slot);
-    context.rehearse(slots.map((slot) => ({ slot, position: 0, tokens: this.tokens(shape.tokens, slot), rows })));
+    const position = this.filled;
+    for (const slot of position > 0 ? slots : []) this.continueFiller(slot);
+    context.rehearse(slots.map((slot) => ({ slot, position, tokens: this.tokens(shape.tokens, slot), rows })));
     for (const slot of slots) context.trim(slot, 0);
     return true;
   }
@@ -46,6 +47,13 @@ export class ShapeRunner {
   }
 
   // Varied tokens, so that a mixture of experts spreads them as it would a text.
+  private continueFiller(slot: number): void {
+    const { context, fillerSlot } = this;
+    context.copy(fillerSlot, slot, -1, -1);
+    // Window cells that two slots share are never recycled, so the slot gets its own.
+    if (context.model.facts.slidingWindow > 0) context.load(slot, "partial", context.save(fillerSlot, "partial"));
+  }
+
   private tokens(count: number, salt: number): number[] {
     const range = Math.min(this.context.model.facts.vocabularySize, 20_000);
     return Array.from({ length: count }, (_, index) => ((salt + index) * 7919) % range);

@@ -1,6 +1,7 @@
-import { attentionScratchPerCell, quantizesKv } from "../models/attention-scratch.ts";
+import { attentionScratch } from "../models/attention-scratch.ts";
 import { fitContext, type MemoryPlan } from "../models/fit.ts";
 import { readGguf } from "../models/gguf/read.ts";
+import { attentionHeads } from "../models/heads.ts";
 import { hostMemory } from "../models/host-memory.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { Context, type ContextOptions } from "../runtime/core/context.ts";
@@ -8,7 +9,7 @@ import { Model, type NativeModelFacts } from "../runtime/core/model.ts";
 import { type MemoryUse, memoryUse } from "../runtime/memory/memory.ts";
 import { chooseDrafter } from "./draft/choice.ts";
 import { Pairing } from "./draft/pairing.ts";
-import type { OpenDevices } from "./open-devices.ts";
+import type { SelectedDevices } from "./select-kernels.ts";
 import { type Companions, contextOptions, modelOptions, usableLength } from "./sizing.ts";
 import { chooseProjector } from "./vision/choice.ts";
 
@@ -21,21 +22,26 @@ const LEAST_CONTEXT = 2048;
 /** Chooses the context and says what it will take, from the model's header alone. Throws `DoesNotFit`. */
 export async function estimate(
   spec: LoadSpec,
-  devices: OpenDevices,
+  devices: SelectedDevices,
 ): Promise<{ memory: MemoryPlan; options: ContextOptions; companions: Companions }> {
   const { settings } = spec;
   const companions = { drafter: await chooseDrafter(spec), projector: await chooseProjector(spec, devices) };
   const sizes = { ...modelOptions(spec, devices, companions), only: "sizes" } as const;
   using model = Model.load(devices.core, sizes);
   using pairing = companions.drafter && new Pairing(spec, companions.drafter, model, sizes);
-  const expands = quantizesKv(settings) && devices.offload.length > 0;
-  const scratchPerCell = expands ? attentionScratchPerCell((await readGguf(settings.path)).metadata) : 0;
+  const heads = devices.offload.length > 0 ? attentionHeads((await readGguf(settings.path)).metadata) : [];
   const { name: device } = devices.offload.at(-1) ?? devices.main;
   const optionsAt = (cells: number) => contextOptions(spec, model.facts, cells, companions);
 
   function usesAt(cells: number): MemoryUse[] {
+    const longest = usableLength(spec, model.facts);
+    const scratch = attentionScratch(
+      heads,
+      { ...settings, cells, batchSize: optionsAt(cells).batchSize, longest },
+      devices.kernels.at(-1),
+    );
     const extras = [
-      { device, weights: sizeOf(settings.adapters), kv: 0, scratch: cells * scratchPerCell },
+      { device, weights: sizeOf(settings.adapters), kv: 0, scratch },
       ...(companions.projector?.uses ?? []),
     ];
     // A runtime that cannot report its buffers is known to need the weights at least.

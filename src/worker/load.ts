@@ -13,8 +13,8 @@ import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import type { Handover } from "./handover.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
-import { openDevices } from "./open-devices.ts";
 import type { Outbox } from "./outbox.ts";
+import { openWithKernels } from "./select-kernels.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
 import { loadProjector } from "./vision/choice.ts";
@@ -37,7 +37,7 @@ export interface Running {
 
 /** Loads a spec's model, for as long as the process lives, and makes the loop that runs it. */
 export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
-  const devices = openDevices(spec.target, spec.settings.rpc);
+  const devices = await openWithKernels(spec, "probed");
   const { memory, options, companions } = await estimate(spec, devices);
   const weights = modelOptions(spec, devices, companions);
   const weightFiles = weightFilesOf(spec);

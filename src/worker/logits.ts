@@ -6,7 +6,7 @@ import { Model } from "../runtime/core/model.ts";
 import { UserError } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
 import { estimate } from "./estimate.ts";
-import { openDevices } from "./open-devices.ts";
+import { openWithKernels } from "./select-kernels.ts";
 import { contextOptions, modelOptions } from "./sizing.ts";
 
 /** The worker's side of `engine quality`. */
@@ -33,7 +33,7 @@ export function logitsHandlers(): Handlers<Pick<Calls, "openLogits" | "logitsTok
 }
 
 async function load(spec: LoadSpec, cells: number, batchSize: number): Promise<{ context: Context; device: string }> {
-  const devices = openDevices(spec.target, spec.settings.rpc);
+  const devices = await openWithKernels(spec, "probed");
   // It throws when the model does not fit, which is kinder than running out of memory.
   await estimate(spec, devices);
   const model = Model.load(devices.core, modelOptions(spec, devices));

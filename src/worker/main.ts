@@ -8,6 +8,7 @@ import { logitsHandlers } from "./logits.ts";
 import { BrokenLogits } from "./loop.ts";
 import { openDevices } from "./open-devices.ts";
 import { Outbox } from "./outbox.ts";
+import { openWithKernels } from "./select-kernels.ts";
 import { trialHandlers } from "./trial.ts";
 import { planWarmUp, warmthOf } from "./warm-plan.ts";
 
@@ -31,9 +32,9 @@ export function runWorker(): Promise<void> {
 
   const handlers: Handlers<Calls> = {
     devices: (target) => openDevices(target, []).core.devices(),
-    estimate: async (spec) => (await estimate(spec, openDevices(spec.target, spec.settings.rpc))).memory,
+    estimate: async (spec) => (await estimate(spec, await openWithKernels(spec, "stored"))).memory,
     async warmth(spec) {
-      const devices = openDevices(spec.target, spec.settings.rpc);
+      const devices = await openWithKernels(spec, "stored");
       if (!spec.target.profile.shapes) return warmthOf(undefined);
       return warmthOf(await planWarmUp(spec, devices, (await estimate(spec, devices)).options));
     },

@@ -6,7 +6,7 @@ import { Outputs } from "../runtime/outputs/outputs.ts";
 import { UserError } from "../support/errors.ts";
 import { ladderOf } from "../warmup/shapes.ts";
 import { estimate } from "./estimate.ts";
-import { openDevices } from "./open-devices.ts";
+import { openWithKernels } from "./select-kernels.ts";
 import { modelOptions, sequencesPerBatch } from "./sizing.ts";
 
 type TrialCalls = Pick<Calls, "openTrial" | "trialTokens" | "trialBatch">;
@@ -22,7 +22,7 @@ export function trialHandlers(): Handlers<TrialCalls> {
     async openTrial({ rows, ...spec }) {
       const { profile } = spec.target;
       const generates = spec.settings.task === "generate";
-      const devices = openDevices(spec.target, spec.settings.rpc);
+      const devices = await openWithKernels(spec, "probed");
       const { options, companions } = await estimate(spec, devices);
       const model = Model.load(devices.core, modelOptions(spec, devices, companions));
       const outputs = Math.min(options.batchSize, Math.max(rows, options.slots));

@@ -5,11 +5,12 @@ import { readFacts } from "../models/facts.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import type { ContextOptions } from "../runtime/core/context.ts";
 import { contentKey } from "../support/hash.ts";
+import { driverSwitches } from "../warmup/driver-cache.ts";
 import { Manifest } from "../warmup/manifest.ts";
 import { padded, parseShape, type Reach, type Shape, shapeId, shapeSet, within } from "../warmup/shapes.ts";
 import { costedShapes, STEP_COSTS } from "../warmup/step-costs.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
-import type { OpenDevices } from "./open-devices.ts";
+import type { SelectedDevices } from "./select-kernels.ts";
 import { sequencesPerBatch } from "./sizing.ts";
 
 /** What there is to warm for a spec, and the record of how much of it is. */
@@ -27,7 +28,7 @@ export interface WarmPlan {
 /** Needs no weights. There is no plan for a device that compiles nothing. */
 export async function planWarmUp(
   spec: LoadSpec,
-  devices: OpenDevices,
+  devices: SelectedDevices,
   options: ContextOptions,
 ): Promise<WarmPlan | undefined> {
   const { target, settings, warmUp = {} } = spec;
@@ -36,7 +37,7 @@ export async function planWarmUp(
 
   const generates = settings.task === "generate";
   const batchSize = generates ? options.batchSize : Math.min(options.batchSize, target.profile.batchSize);
-  // Depth comes from a filler in another slot, which only a unified pool attends over.
+  // Depth comes from a filler in another slot, which only a unified pool can share.
   const cells =
     generates && options.unifiedKv
       ? padded(options.cells)
@@ -66,14 +67,13 @@ export function warmthOf(plan: WarmPlan | undefined): WarmProgress {
 
 async function keyOf(
   { target, settings, model }: LoadSpec,
-  devices: OpenDevices,
+  devices: SelectedDevices,
   options: ContextOptions,
 ): Promise<string> {
   const { gpuLayers, tensorOverrides } = settings;
   const others = companionPaths(settings);
   const geometries = await Promise.all(others.map(async (path) => path && (await readFacts(path)).geometryKey));
   const { flashAttention, cacheTypeK, cacheTypeV, unifiedKv, pooling, rollback, rope } = options;
-  const switches = Object.entries(process.env).filter(([name]) => /^(GGML_|RADV_|AMD_|LLAMA_KV_)/.test(name));
   return contentKey(
     target.runtime.manifest.hash,
     devices.driver,
@@ -81,7 +81,8 @@ async function keyOf(
     // NVIDIA keeps a cache for each name of executable.
     basename(process.execPath),
     JSON.stringify([devices.main, ...devices.offload].map(({ description }) => description)),
-    JSON.stringify([model.geometryKey, geometries, gpuLayers, tensorOverrides, switches.sort()]),
+    JSON.stringify([model.geometryKey, geometries, gpuLayers, tensorOverrides, driverSwitches()]),
     JSON.stringify([flashAttention, cacheTypeK, cacheTypeV, unifiedKv, pooling, rollback, rope]),
+    ...devices.kernels.map((selection) => JSON.stringify(selection ?? "not probed")),
   );
 }

@@ -2,10 +2,9 @@
 //
 // As HRX it keeps that backend's documented habits: it "compiles" each new pair of token count and KV length into
 // GGML_HRX_JIT_CACHE_DIR, and fails on several sequences in a batch, without flash attention, or with other KV than
-// f16. Under any name it fails on attention that sees more cells than its bound, of which Vulkan would drop some.
+// f16.
 //
 //   DOUBLE_LOG         a file that gets a line `TOKENS KV_LENGTH` for each shape compiled
-//   DOUBLE_BOUND_LOG   a file that gets a line `STREAMS BOUND` for each attention that has a bound
 //   DOUBLE_COMPILE_MS  the delay of compiling a shape
 //   DOUBLE_STEP_MS     the delay of every batch
 //   DOUBLE_MEMORY_MIB  its memory, by default 8 GiB
@@ -78,19 +77,6 @@ bool hrx_accepts(ggml_cgraph* graph) {
     return true;
 }
 
-bool keeps_its_bound(const ggml_tensor* attention) {
-    const int32_t bound = attention->op_params[4];
-    if (bound == 0) return true;
-    const ggml_tensor* mask = attention->src[3];
-    std::ofstream(variable("DOUBLE_BOUND_LOG"), std::ios::app) << mask->ne[3] << " " << bound << "\n";
-    const auto seen = [](ggml_fp16_t entry) { return !std::isinf(ggml_fp16_to_fp32(entry)); };
-    for (int64_t row = 0; row < ggml_nrows(mask); ++row) {
-        const ggml_fp16_t* first = static_cast<const ggml_fp16_t*>(mask->data) + row * mask->ne[0];
-        if (std::count_if(first, first + mask->ne[0], seen) > bound) return false;
-    }
-    return true;
-}
-
 float& scale_of(ggml_tensor* attention) { return *reinterpret_cast<float*>(attention->op_params); }
 
 ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
@@ -101,9 +87,7 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
     std::vector<std::pair<ggml_tensor*, float>> scales;
     for (int index = 0; index < ggml_graph_n_nodes(graph); ++index) {
         ggml_tensor* node = ggml_graph_node(graph, index);
-        if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
-        if (!keeps_its_bound(node)) return GGML_STATUS_FAILED;
-        if (!in_reach(node->src[1]->ne[1])) continue;
+        if (node->op != GGML_OP_FLASH_ATTN_EXT || !in_reach(node->src[1]->ne[1])) continue;
         while (has_fault("hang")) std::this_thread::sleep_for(std::chrono::seconds(1));
         scales.emplace_back(node, scale_of(node));
         scale_of(node) *= has_fault("wrong") ? -1 : has_fault("nan") ? NAN : 1;

@@ -27,12 +27,12 @@ export type Variables = Record<string, string | undefined>;
 
 /** A runtime's folder: the built-in libraries, with the test double of double.cpp in place of Vulkan. */
 export async function doubleRuntime(double: Double): Promise<string> {
-  const builtIn = await readRuntime(await buildRuntime({ vulkan: true }));
+  const builtIn = await readRuntime(await buildRuntime({ vulkan: false }));
   const backend = await compileDouble(double, builtIn.folder);
   const key = contentKey(builtIn.manifest.hash, backend);
   return ensureFolder(join(TEST_CACHE, "doubles", `runtime-${key}`), async (staging) => {
     for (const { name } of builtIn.manifest.libraries) {
-      if (name !== "libggml-vulkan.so") await link(join(builtIn.folder, name), join(staging, name));
+      await link(join(builtIn.folder, name), join(staging, name));
     }
     await link(backend, join(staging, DOUBLES[double].library));
     await describeRuntime(staging, { name: `${double}-double`, llamaVersion: "test", patches: [] });
@@ -78,8 +78,6 @@ export async function machineWith(...doubles: Double[]) {
   for (const double of doubles) await symlink(await doubleRuntime(double), join(data, "runtimes", `${double}-double`));
 
   const env = {
-    // The forks that the doubles stand for lack our patch.
-    LLAMA_KV_GATHER_DISABLE: "1",
     ENGINE_DATA_DIR: data,
     ENGINE_CACHE_DIR: cache,
     DOUBLE_LOG: log,

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
-import { buildPeer } from "../../scripts/build/llama.ts";
+import { buildPeer } from "../../scripts/build/peer.ts";
 import type { Result } from "../../src/bench/report.ts";
 import { serverDouble } from "../bench/double.ts";
 import { runEngine, spawnEngine, until } from "../support/engine.ts";

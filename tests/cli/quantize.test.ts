@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { buildPeer } from "../../scripts/build/llama.ts";
+import { buildPeer } from "../../scripts/build/peer.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
 import { readGguf, readTensor } from "../../src/models/gguf/read.ts";

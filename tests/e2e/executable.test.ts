@@ -4,11 +4,9 @@ import { join } from "node:path";
 import { ENGINE, runEngine, type Server, scratchFolder, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { SOFTWARE_DRIVER } from "../support/vulkan.ts";
 
 const MODEL = await syntheticModel("dense");
-const SOFTWARE_DRIVER = ["lvp_icd.x86_64.json", "lvp_icd.json"]
-  .map((name) => `/usr/share/vulkan/icd.d/${name}`)
-  .find(existsSync);
 
 async function greedy(server: Server) {
   const body = { prompt: "A prompt of some forty tokens, or about.", n_predict: 8, temperature: 0, n_probs: 2 };

@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { backendsFromSource, buildLlama } from "../../scripts/build/llama.ts";
-import { checkOutPatched, type Patch, readPatches } from "../../scripts/build/llama-source.ts";
-import { unpackPinned } from "../../scripts/build/tarball.ts";
+import { buildLlama, changesCpuBackend, llamaChanges } from "../../scripts/build/llama.ts";
+import { checkOutPatched, type Patch, prebuiltFolder, readPatches } from "../../scripts/build/llama-source.ts";
+import { buildVulkan, VULKAN_LIBRARY, vulkanChanges } from "../../scripts/build/vulkan.ts";
 import { movePin } from "../../scripts/move-pin.ts";
 import { contentKey, fileSha256 } from "../../src/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
@@ -17,11 +17,17 @@ function libraryOf(file: string): RegExp {
   return new RegExp(`^lib${name}\\.so$`);
 }
 
-async function stalePatch(): Promise<Patch> {
-  const name = join(scratchFolder(), "stale.patch");
-  await Bun.write(name, "--- a/src/llama.cpp\n+++ b/src/llama.cpp\n@@ -1 +1 @@\n-a line that is not there\n+another\n");
-  return { name, sha256: await fileSha256(name), files: ["src/llama.cpp"] };
+async function patchOf(fileName: string, text: string): Promise<Patch> {
+  const name = join(scratchFolder(), fileName);
+  await Bun.write(name, text);
+  return { name, sha256: await fileSha256(name), changes: [] };
 }
+
+const stalePatch = () =>
+  patchOf(
+    "stale.patch",
+    "--- a/src/llama.cpp\n+++ b/src/llama.cpp\n@@ -1 +1 @@\n-a line that is not there\n+another\n",
+  );
 
 test("the executable lists the pin and every patch, and embeds the libraries built with them", async () => {
   const { pin, patches, libraries } = JSON.parse((await runEngine(["version", "--json"])).stdout);
@@ -29,27 +35,45 @@ test("the executable lists the pin and every patch, and embeds the libraries bui
   expect(pin).toEqual(pins);
   expect(patches).toEqual(expected.map(({ name, sha256 }) => ({ name, sha256 })));
 
-  const [built, prebuilt] = [
-    join(await buildLlama(), "lib"),
-    await unpackPinned(pins.backends, "bins/linux-x64-vulkan"),
-  ];
+  const [llama, vulkan, prebuilt] = [join(await buildLlama(), "lib"), await buildVulkan(), await prebuiltFolder()];
   const unpacked = join(TEST_CACHE, "runtimes", contentKey(JSON.stringify(libraries)));
-  for (const file of expected.flatMap(({ files }) => files)) {
+  for (const { file } of expected.flatMap(({ changes }) => changes)) {
     const patched = libraries.filter(({ name }: { name: string }) => libraryOf(file).test(name));
     expect(patched).not.toBeEmpty();
     for (const { name } of patched) {
       const embedded = await fileSha256(join(unpacked, name));
-      expect(embedded).toBe(await fileSha256(join(built, name)));
+      expect(embedded).toBe(await fileSha256(name === VULKAN_LIBRARY ? vulkan : join(llama, name)));
+      // With no shader compiler, the prebuilt backend stands in.
+      if (name === VULKAN_LIBRARY && vulkan.startsWith(prebuilt)) continue;
       if (existsSync(join(prebuilt, name))) expect(embedded).not.toBe(await fileSha256(join(prebuilt, name)));
     }
   }
 });
 
-test("a backend is built from source when a patch touches it, and only then", () => {
-  const touching = (file: string) => backendsFromSource([{ name: "any.patch", sha256: "", files: [file] }], "");
-  expect(touching("ggml/src/ggml-vulkan/vulkan-shaders/mul_mm.comp")).toEqual(["vulkan"]);
-  expect(touching("ggml/src/ggml-cpu/ops.cpp")).toEqual(["cpu"]);
-  expect(touching("src/llama-graph.cpp")).toEqual([]);
+test.each([
+  ["src/llama-graph.cpp", { llama: 1, vulkan: 0, cpu: false }],
+  ["ggml/src/ggml-cpu/ops.cpp", { llama: 1, vulkan: 0, cpu: true }],
+  ["ggml/src/ggml-vulkan/ggml-vulkan.cpp", { llama: 0, vulkan: 1, cpu: false }],
+  ["ggml/src/ggml-impl.h", { llama: 1, vulkan: 1, cpu: false }],
+])("a change to %s rebuilds only the libraries that hold it", (file, expected) => {
+  const changes = [{ file, diff: "" }];
+  const [llama, vulkan] = [llamaChanges(changes).length, vulkanChanges(changes).length];
+  expect({ llama, vulkan, cpu: changesCpuBackend(changes) }).toEqual(expected);
+});
+
+test("a patch to one of upstream's shaders is refused, since it would have no effect", () => {
+  const changes = [{ file: "ggml/src/ggml-vulkan/vulkan-shaders/mul_mm.comp", diff: "" }];
+  expect(() => vulkanChanges(changes)).toThrow("add a shader to kernels/vulkan");
+});
+
+test("a checkout follows its patches, and a patched file that stays the same keeps its time", async () => {
+  const adding = (file: string) => patchOf("add.patch", `--- /dev/null\n+++ b/${file}\n@@ -0,0 +1 @@\n+a line\n`);
+  const [folder, kept] = [join(scratchFolder(), "source"), await adding("kept.h")];
+  await checkOutPatched(folder, [kept, await adding("old.h")]);
+  const { mtimeMs } = statSync(join(folder, "kept.h"));
+  await checkOutPatched(folder, [kept, await adding("new.h")]);
+  expect(statSync(join(folder, "kept.h")).mtimeMs).toBe(mtimeMs);
+  expect(["old.h", "new.h"].filter((name) => existsSync(join(folder, name)))).toEqual(["new.h"]);
 });
 
 test("a patch that does not apply stops the build", async () => {

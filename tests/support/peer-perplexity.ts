@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { buildPeer } from "../../scripts/build/llama.ts";
+import { buildPatchedPeer } from "../../scripts/build/peer.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
@@ -12,7 +12,7 @@ const LIBRARY = "libdrain-log.so";
 
 /** Runs llama-perplexity on the passage, on the patched library and with none of our checks, and keeps all it says. */
 export async function runPeerPerplexity(model: string, ...flags: string[]) {
-  const peer = await buildPeer();
+  const peer = await buildPatchedPeer({ vulkan: false });
   // LD_PRELOAD cannot name a path with a space in it.
   const env = { LD_LIBRARY_PATH: `${await compileDrain(peer)}:${peer}`, LD_PRELOAD: LIBRARY };
   const args = ["-m", model, "-f", PASSAGE, "-t", "1", "-dev", "none", ...flags];

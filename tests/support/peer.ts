@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { buildPeer } from "../../scripts/build/llama.ts";
+import { buildPeer } from "../../scripts/build/peer.ts";
 import { freePort, scratchFolder, until } from "./engine.ts";
 
 /** Starts llama-server on a free port, with one thread and one slot. */

@@ -1,14 +1,14 @@
 import { DEVICE, MEMORY, SOURCE } from "../flags/model-flags.ts";
 
 const { path, repository, token, offline } = SOURCE;
-const { runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, watchdog } = DEVICE;
+const { runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, kernels, watchdog } = DEVICE;
 const { microBatchSize, flashAttention, cacheTypeK, cacheTypeV } = MEMORY;
 
 /** The flags of `serve` that `check` and `gates` take too. The others they choose themselves. */
 export const TRIAL_FLAGS = {
   Model: { path, repository, token, offline },
   "As for serve": {
-    ...{ runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, watchdog },
+    ...{ runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, kernels, watchdog },
     ...{ microBatchSize, flashAttention, cacheTypeK, cacheTypeV },
   },
 };

@@ -82,6 +82,11 @@ export const DEVICE = {
     "Compile kernels when idle, before serving, or on first use",
   ),
   warmup: flag("--warmup !--no-warmup", read.toggle),
+  kernels: flag(
+    "--kernels ENGINE_KERNELS",
+    read.choice(["auto", "on", "off"]),
+    "engine's own Vulkan kernels: those that prove right and no slower here, all, or none",
+  ),
   watchdog: flag(
     "--watchdog",
     read.integer(1, 86_400, "SECONDS"),

@@ -47,6 +47,7 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
     cacheRam: flags.get(MEMORY.cacheRam),
     cacheDisk: flags.get(MEMORY.cacheDisk),
     warm: flags.get(DEVICE.warm) ?? (flags.get(DEVICE.warmup) === false ? "off" : DEFAULTS.warm),
+    kernels: flags.get(DEVICE.kernels) ?? DEFAULTS.kernels,
     watchdogSeconds: flags.get(DEVICE.watchdog) ?? DEFAULTS.watchdogSeconds,
   };
 }

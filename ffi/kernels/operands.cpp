@@ -1,0 +1,73 @@
+#include "operands.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ggml-backend.h"
+
+namespace engine {
+namespace {
+
+// Quantizing is slow, so random rows repeat after this many. A prime is in step with no tile.
+constexpr int64_t DISTINCT_ROWS = 251;
+
+constexpr size_t TENSORS_A_COPY = 32;
+
+std::vector<char> encode(ggml_type type, int64_t width, int64_t rows,
+                         const std::function<float(int64_t, int64_t)>& value) {
+    std::vector<float> values(width * rows);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = value(i % width, i / width);
+    std::vector<char> bytes(ggml_row_size(type, width) * rows);
+    ggml_quantize_chunk(type, values.data(), bytes.data(), 0, rows, width, nullptr);
+    return bytes;
+}
+
+}  // namespace
+
+Operands::Operands(uint32_t seed, int copies)
+    : context_(ggml_init({copies * TENSORS_A_COPY * ggml_tensor_overhead() + ggml_graph_overhead(), nullptr, true})),
+      generator_(seed) {}
+
+ggml_tensor* Operands::add(ggml_type type, Shape shape, const std::function<Bytes()>& contents) {
+    if (next_ == contents_.size()) contents_.push_back(contents());
+    tensors_.emplace_back(ggml_new_tensor(context(), type, shape.size(), shape.data()), &contents_[next_++]);
+    return tensors_.back().first;
+}
+
+ggml_tensor* Operands::random(ggml_type type, Shape shape, float limit) {
+    return add(type, shape, [&] {
+        std::uniform_real_distribution<float> value(-limit, limit);
+        const int64_t rows = shape[1] * shape[2];
+        const Bytes distinct =
+            encode(type, shape[0], std::min(rows, DISTINCT_ROWS), [&](int64_t, int64_t) { return value(generator_); });
+        Bytes bytes(ggml_row_size(type, shape[0]) * rows);
+        for (size_t at = 0; at < bytes.size(); at += distinct.size()) {
+            std::copy_n(distinct.begin(), std::min(distinct.size(), bytes.size() - at), bytes.begin() + at);
+        }
+        return bytes;
+    });
+}
+
+ggml_tensor* Operands::computed(ggml_type type, Shape shape, const std::function<float(int64_t, int64_t)>& value) {
+    return add(type, shape, [&] { return encode(type, shape[0], shape[1] * shape[2], value); });
+}
+
+ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t tokens) {
+    // As in a model, they are the start of each token's ranking of all experts.
+    ggml_tensor* rankings = add(GGML_TYPE_I32, {experts, tokens, 1}, [&] {
+        std::vector<int32_t> ids(experts * tokens);
+        for (auto ranking = ids.begin(); ranking != ids.end(); ranking += experts) {
+            std::iota(ranking, ranking + experts, 0);
+            std::shuffle(ranking, ranking + experts, generator_);
+        }
+        const char* bytes = reinterpret_cast<const char*>(ids.data());
+        return Bytes(bytes, bytes + ids.size() * sizeof(int32_t));
+    });
+    return ggml_view_2d(context(), rankings, choices, tokens, rankings->nb[1], 0);
+}
+
+void Operands::upload() const {
+    for (const auto& [tensor, bytes] : tensors_) ggml_backend_tensor_set(tensor, bytes->data(), 0, bytes->size());
+}
+
+}  // namespace engine

@@ -1,0 +1,135 @@
+#include "operations.h"
+
+#include <bitset>
+
+namespace engine {
+namespace {
+
+ggml_type type_named(const std::string& name) {
+    for (int type = 0; type < GGML_TYPE_COUNT; ++type) {
+        const char* its = ggml_type_name(ggml_type(type));
+        if (its && name == its) return ggml_type(type);
+    }
+    throw std::runtime_error("there is no tensor type " + name);
+}
+
+// As the Hadamard patch builds it.
+ggml_tensor* rotated(Operands& operands, ggml_tensor* values) {
+    ggml_tensor* matrix = operands.computed(GGML_TYPE_F16, {32, 32, 1}, [](int64_t column, int64_t row) {
+        return (std::bitset<5>(column & row).count() % 2 ? -1 : 1) / std::sqrt(32.0f);
+    });
+    const int64_t blocks = ggml_nelements(values) / 32, columns = blocks <= 512 ? 1 : blocks;
+    ggml_context* context = operands.context();
+    ggml_tensor* result =
+        ggml_mul_mat(context, matrix, ggml_reshape_3d(context, values, 32, columns, blocks / columns));
+    ggml_mul_mat_set_hint(result, GGML_HINT_SRC0_IS_HADAMARD);
+    ggml_prec_set_acc(result, GGML_PREC_F32);
+    return result;
+}
+
+ggml_tensor* rotation(Operands& operands, const Json& operation) {
+    ggml_context* context = operands.context();
+    const Operands::Shape shape{operation.at("width"), operation.at("tokens"), 1};
+    ggml_tensor* values = operands.random(GGML_TYPE_F32, shape, 3);
+    if (operation.at("before") == "norm") {
+        ggml_tensor* weights = operands.random(GGML_TYPE_F32, {shape[0], 1, 1}, 2);
+        values = ggml_mul(context, ggml_rms_norm(context, values, 1e-5f), weights);
+    } else if (operation.at("before") == "swiglu") {
+        values = ggml_swiglu_split(context, values, operands.random(GGML_TYPE_F32, shape, 1));
+    }
+    return rotated(operands, values);
+}
+
+ggml_tensor* dense_product(Operands& operands, const Json& operation) {
+    const int64_t width = operation.at("width"), rows = operation.at("rows"), tokens = operation.at("tokens");
+    ggml_tensor* weights = operands.random(type_named(operation.at("type")), {width, rows, 1}, 0.1f);
+    ggml_tensor* result =
+        ggml_mul_mat(operands.context(), weights, operands.random(GGML_TYPE_F32, {width, tokens, 1}, 1));
+    if (!operation.contains("add")) return result;
+    const Operands::Shape added{rows, operation.at("add") == "bias" ? 1 : tokens, 1};
+    return ggml_add(operands.context(), result, operands.random(GGML_TYPE_F32, added, 1));
+}
+
+ggml_tensor* expert_product(Operands& operands, const Json& operation) {
+    const int64_t width = operation.at("width"), tokens = operation.at("tokens");
+    const int64_t experts = operation.at("experts"), choices = operation.at("choices");
+    const bool down = operation.value("down", false);
+    ggml_tensor* weights =
+        operands.random(type_named(operation.at("type")), {width, operation.at("rows"), experts}, 0.1f);
+    ggml_tensor* inputs = operands.random(GGML_TYPE_F32, {width, down ? choices : 1, tokens}, 1);
+    ggml_tensor* result =
+        ggml_mul_mat_id(operands.context(), weights, inputs, operands.expert_ids(experts, choices, tokens));
+    return down ? ggml_mul(operands.context(), result, operands.random(GGML_TYPE_F32, {1, choices, tokens}, 1))
+                : result;
+}
+
+BatchLayout layout_of(const Json& chunks) {
+    BatchLayout layout;
+    for (const Json& described : chunks) {
+        Chunk chunk{uint32_t(layout.windows.size()), uint32_t(described.at("windows").size()), {}, 0};
+        for (const Json& window : described.at("windows")) layout.windows.push_back({window.at(0), window.at(1)});
+        for (const Json& extent : described.at("extents")) {
+            chunk.extents.push_back({extent.at(0), extent.at(1)});
+            chunk.cells += chunk.extents.back().count;
+        }
+        layout.chunks.push_back(chunk);
+    }
+    return layout;
+}
+
+ggml_tensor* pool_mask(Operands& operands, int64_t pool_cells) {
+    const BatchLayout& layout = operands.layout;
+    std::vector<bool> visible(pool_cells * layout.windows.size());
+    for (const Chunk& chunk : layout.chunks) {
+        std::vector<uint32_t> cells;
+        for (const Extent& extent : chunk.extents) {
+            for (uint32_t i = 0; i < extent.count; ++i) cells.push_back(extent.cell + i);
+        }
+        for (uint32_t token = chunk.first_token; token < chunk.first_token + chunk.tokens; ++token) {
+            const Window window = layout.windows[token];
+            for (uint32_t i = window.begin; i < window.end; ++i) visible[token * pool_cells + cells.at(i)] = true;
+        }
+    }
+    return operands.computed(
+        GGML_TYPE_F16, {pool_cells, int64_t(layout.windows.size()), 1},
+        [&](int64_t cell, int64_t token) { return visible[token * pool_cells + cell] ? 0 : -INFINITY; });
+}
+
+ggml_tensor* attention(Operands& operands, const Json& operation, bool paged) {
+    ggml_context* context = operands.context();
+    operands.layout = layout_of(operation.at("chunks"));
+    const int64_t heads = operation.at("heads"), kv_heads = operation.at("kvHeads"), cells = operation.at("poolCells");
+    const int64_t key_size = operation.at("keySize"), tokens = operands.layout.windows.size();
+    // Large queries make a few cells stand out, so that reading a wrong one shows.
+    ggml_tensor* q = operands.random(GGML_TYPE_F32, {key_size, heads, tokens}, 10);
+    ggml_tensor* k = operands.random(type_named(operation.at("keyType")), {key_size, kv_heads, cells}, 1);
+    ggml_tensor* v =
+        operands.random(type_named(operation.at("valueType")), {operation.at("valueSize"), kv_heads, cells}, 1);
+    ggml_tensor* sinks = operation.value("sinks", false) ? operands.random(GGML_TYPE_F32, {heads, 1, 1}, 8) : nullptr;
+    const float scale = 1 / std::sqrt(float(key_size)), softcap = operation.value("softcap", 0.0f);
+
+    ggml_tensor* result;
+    if (paged) {
+        result = paged_attention(context, q, k, v, sinks, {&operands.layout, scale, softcap});
+    } else {
+        const auto by_head = [&](ggml_tensor* tensor) { return ggml_permute(context, tensor, 0, 2, 1, 3); };
+        result = ggml_flash_attn_ext(context, by_head(q), by_head(k), by_head(v), pool_mask(operands, cells), scale, 0,
+                                     softcap);
+        ggml_flash_attn_ext_add_sinks(result, sinks);
+        ggml_prec_set_acc(result, GGML_PREC_F32);
+    }
+    return operation.value("rotate", false) ? rotated(operands, result) : result;
+}
+
+}  // namespace
+
+ggml_tensor* build_operation(Operands& operands, const Json& operation, bool paged) {
+    const std::string kind = operation.at("kind");
+    if (kind == "attention") return attention(operands, operation, paged);
+    if (kind == "dense") return dense_product(operands, operation);
+    if (kind == "experts") return expert_product(operands, operation);
+    if (kind == "rotation") return rotation(operands, operation);
+    throw std::runtime_error("there is no operation " + kind);
+}
+
+}  // namespace engine

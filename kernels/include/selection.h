@@ -1,0 +1,37 @@
+// Which of our kernels a Vulkan device uses.
+#pragma once
+
+#include <cstdint>
+
+#include "ggml-backend.h"
+
+namespace engine {
+
+struct Selection {
+    bool attention;
+    /** Whether long chunks take our attention shader too. If not, upstream's runs on a copy of their cells. */
+    bool prompt_attention;
+    bool hadamard;
+    /** Bit n - 1 stands for products with n tokens. */
+    uint32_t dense_products;
+    uint32_t expert_products;
+};
+
+constexpr uint32_t MAX_PRODUCT_TOKENS = 32;
+constexpr Selection ALL_KERNELS{true, true, true, ~1u, ~1u};
+
+inline bool has_count(uint32_t products, int64_t tokens) {
+    return tokens >= 1 && tokens <= MAX_PRODUCT_TOKENS && (products >> (tokens - 1) & 1);
+}
+
+/** Must come before a context is made on the device. Returns false if the device can run none of our kernels. */
+using SelectKernels = bool (*)(ggml_backend_dev_t device, const Selection& selection);
+
+/** Null unless the device's backend is our build of Vulkan. */
+inline SelectKernels kernel_selector(ggml_backend_dev_t device) {
+    ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(device);
+    if (!backend) return nullptr;
+    return reinterpret_cast<SelectKernels>(ggml_backend_reg_get_proc_address(backend, "engine_select_kernels"));
+}
+
+}  // namespace engine

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <deque>
+
+#include "attention-tiles.h"
+#include "gathered-attention.h"
+
+namespace engine {
+
+/** Records paged attention. A batch is planned and uploaded once, for all layers that have the same heads. */
+class Attention {
+  public:
+    static bool supports(const vk_device& device, const ggml_tensor* node);
+
+    /** Whether our shaders write all of the node's result, and so can rotate it on the way. */
+    static bool writes_all(const ggml_tensor* node, bool prompts);
+
+    void begin_graph() { batches_used = 0; }
+
+    /** With a `rotated` tensor, the result goes there, after the Hadamard rotation. */
+    void record(Recorder& recorder, const ggml_tensor* node, bool prompts, const ggml_tensor* rotated);
+
+  private:
+    /** All of a node that its plan and tiles depend on. */
+    using PlanKey = std::pair<const BatchLayout*, std::array<int64_t, 7>>;
+
+    struct Batch {
+        PlanKey key;
+        std::array<AttentionTile, 2> tiles;
+        AttentionPlan plan;
+        Scratch memory;
+        vk_subbuffer table;
+        vk_subbuffer cells;
+        /** For each gathered chunk, what upstream's shader needs, or else what ours does. */
+        ChunkMasks masks;
+        std::vector<BatchLayout> copied_layouts;
+    };
+
+    Batch& batch_for(Recorder& recorder, const ggml_tensor* node, bool prompts);
+    static void upload(Recorder& recorder, Batch& batch, bool with_masks);
+    static void attend(Recorder& recorder, const Batch& batch, const ggml_tensor* node, const ggml_tensor* rotated);
+
+    std::deque<Batch> batches;
+    size_t batches_used = 0;
+    GatheredAttention gathered;
+};
+
+}  // namespace engine

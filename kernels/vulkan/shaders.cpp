@@ -1,0 +1,55 @@
+#include "shaders.h"
+
+namespace engine::shaders {
+
+static const uint32_t attention_words[] = {
+#include "attention.spv.inc"
+};
+const Shader attention{"attention", attention_words, sizeof(attention_words), false};
+
+static const uint32_t attention_coopmat_words[] = {
+#include "attention_coopmat.spv.inc"
+};
+const Shader attention_coopmat{"attention_coopmat", attention_coopmat_words, sizeof(attention_coopmat_words), true};
+
+static const uint32_t attention_merge_words[] = {
+#include "attention_merge.spv.inc"
+};
+const Shader attention_merge{"attention_merge", attention_merge_words, sizeof(attention_merge_words), false};
+
+static const uint32_t gather_cells_words[] = {
+#include "gather_cells.spv.inc"
+};
+const Shader gather_cells{"gather_cells", gather_cells_words, sizeof(gather_cells_words), false};
+
+static const uint32_t hadamard_words[] = {
+#include "hadamard.spv.inc"
+};
+const Shader hadamard{"hadamard", hadamard_words, sizeof(hadamard_words), false};
+
+static const uint32_t list_cells_words[] = {
+#include "list_cells.spv.inc"
+};
+const Shader list_cells{"list_cells", list_cells_words, sizeof(list_cells_words), false};
+
+static const uint32_t product_words[] = {
+#include "product.spv.inc"
+};
+const Shader product{"product", product_words, sizeof(product_words), false};
+
+static const uint32_t product_coopmat_words[] = {
+#include "product_coopmat.spv.inc"
+};
+const Shader product_coopmat{"product_coopmat", product_coopmat_words, sizeof(product_coopmat_words), true};
+
+static const uint32_t product_inputs_words[] = {
+#include "product_inputs.spv.inc"
+};
+const Shader product_inputs{"product_inputs", product_inputs_words, sizeof(product_inputs_words), false};
+
+static const uint32_t window_mask_words[] = {
+#include "window_mask.spv.inc"
+};
+const Shader window_mask{"window_mask", window_mask_words, sizeof(window_mask_words), false};
+
+}  // namespace engine::shaders

@@ -1,0 +1,3 @@
+#version 450
+#define COOPMAT
+#include "attention.glsl"

@@ -1,0 +1,40 @@
+#include "small-products.h"
+
+#include <utility>
+
+namespace engine {
+namespace {
+
+/** Each token reads the weights again, so they must stay in the device's cache. */
+constexpr size_t MAX_WEIGHT_BYTES = 2 << 20;
+
+ggml_tensor as_batch(ggml_tensor tensor) {
+    tensor.ne[2] *= std::exchange(tensor.ne[1], 1);
+    tensor.nb[2] = tensor.nb[1];
+    return tensor;
+}
+
+}  // namespace
+
+bool is_small_product(const vk_device& device, const Selection& selection, const ggml_tensor* node) {
+    if (node->op != GGML_OP_MUL_MAT || ggml_get_op_params_i32(node, 1) == GGML_HINT_SRC0_IS_HADAMARD) return false;
+    const ggml_tensor *weights = node->src[0], *inputs = node->src[1];
+    const auto is_plain = [&](const ggml_tensor* tensor) {
+        return tensor->type == GGML_TYPE_F32 && ggml_is_matrix(tensor) && ggml_is_contiguous(tensor) &&
+               tensor->ne[0] % 8 == 0 && is_bindable(device, tensor);
+    };
+    return node->ne[1] > mul_mat_vec_max_cols && has_count(selection.dense_products, node->ne[1]) &&
+           is_plain(weights) && is_plain(inputs) && is_plain(node) && ggml_nbytes(weights) <= MAX_WEIGHT_BYTES;
+}
+
+void record_small_product(Recorder& recorder, const ggml_tensor* node) {
+    ggml_tensor inputs = as_batch(*node->src[1]), result = as_batch(*node);
+    result.src[1] = &inputs;
+    ggml_tensor* nodes[] = {&result};
+    ggml_cgraph graph{};
+    graph.n_nodes = 1;
+    graph.nodes = nodes;
+    ggml_vk_mul_mat(recorder.backend, recorder.commands, &graph, 0);
+}
+
+}  // namespace engine

@@ -1,0 +1,25 @@
+import { existsSync } from "node:fs";
+import { ensureFolder } from "../../src/support/atomic.ts";
+import { contentKey } from "../../src/support/hash.ts";
+import { buildCachePath, exclusively } from "./layout.ts";
+import { requireToolchain } from "./toolchain.ts";
+
+interface Keys {
+  /** What a build starts afresh for, such as the pin and the options. */
+  setUp: string;
+  /** What it can follow by compiling a few files again. */
+  sources: string;
+}
+
+/** A folder that `build` fills once for each pair of keys. Its `work` folder lasts as long as the set-up does. */
+export async function cachedBuild(
+  name: string,
+  { setUp, sources }: Keys,
+  build: (work: string, staging: string) => Promise<void>,
+): Promise<string> {
+  const result = buildCachePath(`${name}-${contentKey(setUp, sources)}`);
+  if (existsSync(result)) return result;
+  requireToolchain();
+  const work = buildCachePath(`work-${name}-${setUp}`);
+  return exclusively(work, () => ensureFolder(result, (staging) => build(work, staging)));
+}

@@ -1,0 +1,36 @@
+import { BridgeLibrary, cString } from "../library.ts";
+import type { Operation } from "./operations.ts";
+import type { Selection } from "./selection.ts";
+import { KERNELS_SIGNATURES } from "./signatures.ts";
+
+export interface Computed {
+  values: Float32Array;
+  /** Of one copy in the median run. */
+  seconds: number;
+  /** The upper quartile of the runs' times over the lower. */
+  spread: number;
+}
+
+/** Our Vulkan kernels, in a runtime that has them. Devices go by their ggml names. */
+export class Kernels extends BridgeLibrary<typeof KERNELS_SIGNATURES> {
+  constructor(folder: string) {
+    super(folder, "kernels", KERNELS_SIGNATURES);
+  }
+
+  /** Must come before a context is made. Returns false if the device can run none of our kernels. */
+  select(device: string, selection: Selection): boolean {
+    return this.bytes(this.call.engine_kernels_select(cString(device), cString(JSON.stringify(selection)))).length > 0;
+  }
+
+  /** Computes an operation with the kernels of each selection. There are no results if the device lacks a kernel. */
+  run(device: string, selections: Selection[], operation: Operation): Computed[] {
+    const json = (value: object) => cString(JSON.stringify(value));
+    const reply = this.floats(this.call.engine_kernels_run(cString(device), json(operation), json(selections)));
+    if (reply.length === 0) return [];
+    const size = reply.length / selections.length;
+    return selections.map((_, index) => {
+      const [lower = 0, seconds = 0, upper = 0] = reply.subarray(index * size);
+      return { seconds, spread: upper / lower, values: reply.subarray(index * size + 3, (index + 1) * size) };
+    });
+  }
+}

@@ -1,0 +1,80 @@
+/** `rows` of `width` weights, in a ggml type such as `q4_K`, times each token's inputs. */
+interface Product {
+  type: string;
+  width: number;
+  rows: number;
+  tokens: number;
+}
+
+export interface DenseProduct extends Product {
+  kind: "dense";
+  add?: "bias" | "residual";
+}
+
+export interface ExpertProduct extends Product {
+  kind: "experts";
+  experts: number;
+  choices: number;
+  /** A down projection has inputs for each choice, and weighs its results. */
+  down?: boolean;
+}
+
+export interface Rotation {
+  kind: "rotation";
+  before: "none" | "norm" | "swiglu";
+  width: number;
+  tokens: number;
+}
+
+export interface Heads {
+  heads: number;
+  kvHeads: number;
+  keySize: number;
+  valueSize: number;
+}
+
+/** Consecutive tokens of one sequence, as in `kernels/include/paged-attention.h`. */
+export interface AttentionChunk {
+  extents: [cell: number, count: number][];
+  /** For each token, the part of those cells that it reads. */
+  windows: [begin: number, end: number][];
+}
+
+export interface Attention extends Heads {
+  kind: "attention";
+  keyType: string;
+  valueType: string;
+  poolCells: number;
+  chunks: AttentionChunk[];
+  sinks?: boolean;
+  softcap?: number;
+  rotate?: boolean;
+}
+
+/** One operation of a model's graph, on random operands that follow from `seed`. */
+export type Operation = (DenseProduct | ExpertProduct | Rotation | Attention) & {
+  seed?: number;
+  /** How many times it is built, each with operands of its own, and how often all those are then timed. */
+  copies?: number;
+  timedRuns?: number;
+};
+
+/** The last `tokens` of a sequence, each of which sees at most `window` cells up to its own. */
+export function causalChunk(extents: AttentionChunk["extents"], tokens: number, window = Infinity): AttentionChunk {
+  const cells = extents.reduce((sum, [, count]) => sum + count, 0);
+  const ends = Array.from({ length: tokens }, (_, index) => cells - tokens + index + 1);
+  return { extents, windows: ends.map((end) => [Math.max(0, end - window), end]) };
+}
+
+/** The squared difference over the squared expectation. It is `NaN` if a value is. */
+export function relativeError(actual: Float32Array, expected: Float32Array): number {
+  let [difference, size] = [0, 0];
+  for (const [index, value] of expected.entries()) {
+    difference += ((actual[index] ?? Number.NaN) - value) ** 2;
+    size += value ** 2;
+  }
+  return difference / size;
+}
+
+/** What llama.cpp's own tests allow a quantized product or attention, whose backends round in different places. */
+export const ALLOWED_ERROR = 5e-4;

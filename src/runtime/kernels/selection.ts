@@ -1,0 +1,37 @@
+/** Which of our Vulkan kernels a device uses. `kernels/include/selection.h` is its twin. */
+export interface Selection {
+  attention: boolean;
+  /** Whether long chunks take our attention shader too. If not, upstream's runs on a copy of their cells. */
+  promptAttention: boolean;
+  hadamard: boolean;
+  /** The numbers of tokens for which a product is ours. */
+  denseProducts: number[];
+  expertProducts: number[];
+}
+
+export type Kernel = keyof Selection;
+
+export const MOST_PRODUCT_TOKENS = 32;
+
+/** The types of weights that our products read. */
+export const PRODUCT_TYPES = ["q4_0", "q8_0", "q2_K", "q3_K", "q4_K", "q5_K", "q6_K"];
+
+export function countsBetween(first: number, last: number): number[] {
+  return Array.from({ length: last - first + 1 }, (_, index) => first + index);
+}
+
+export const NO_KERNELS: Selection = {
+  attention: false,
+  promptAttention: false,
+  hadamard: false,
+  denseProducts: [],
+  expertProducts: [],
+};
+
+export const ALL_KERNELS: Selection = {
+  attention: true,
+  promptAttention: true,
+  hadamard: true,
+  denseProducts: countsBetween(2, MOST_PRODUCT_TOKENS),
+  expertProducts: countsBetween(2, MOST_PRODUCT_TOKENS),
+};

@@ -1,0 +1,5 @@
+/** The functions of `ffi/kernels/kernels.h`. */
+export const KERNELS_SIGNATURES = {
+  engine_kernels_select: { args: ["buffer", "buffer"], returns: "i32" },
+  engine_kernels_run: { args: ["buffer", "buffer", "buffer"], returns: "i32" },
+} as const;

@@ -1,0 +1,141 @@
+import type { ModelSettings } from "../../inference/settings.ts";
+import type { Gguf, GgufTensor } from "../../models/gguf/read.ts";
+import { isHadamardRotated } from "../../models/hadamard/stamp.ts";
+import { attentionHeads } from "../../models/heads.ts";
+import { type AttentionChunk, causalChunk, type Heads, type Operation } from "../../runtime/kernels/operations.ts";
+import { countsBetween, NO_KERNELS, PRODUCT_TYPES, type Selection } from "../../runtime/kernels/selection.ts";
+import { MiB } from "../../support/units.ts";
+import type { Candidate } from "./verdicts.ts";
+
+/** A comparison of one of our kernels with what would run in its place. */
+export interface Probe extends Candidate {
+  ours: Selection;
+  theirs: Selection;
+  /** Small operations, whose results must agree. */
+  checks: Operation[];
+  /** Operations of the model's own size, whose times are added up. */
+  timed: Operation[];
+}
+
+type CacheTypes = Pick<ModelSettings, "cacheTypeK" | "cacheTypeV">;
+
+/** Upstream's cost rises faster than ours within each of these, so the first count speaks for all. */
+const TOKEN_RANGES: [number, number][] = [
+  [2, 2],
+  [3, 4],
+  [5, 8],
+  [9, 16],
+  [17, 32],
+];
+
+/** Timed operands take this much in all, which is more than a GPU's caches hold. */
+const TIMED_BYTES = 192 * MiB;
+const MOST_COPIES = 32;
+
+/** The probes for a model. Those that run beside it, such as a drafter, add to the checks. */
+export function probesFor(model: Gguf, others: Gguf[], cache: CacheTypes): Probe[] {
+  const all = [model, ...others];
+  const heads = all.flatMap(({ metadata }) => attentionHeads(metadata));
+  const tensors = all.flatMap((each) => each.tensors);
+  const choices = model.metadata.number(`${model.metadata.string("general.architecture")}.expert_used_count`) ?? 1;
+  return [
+    ...attentionProbes(heads, cache),
+    ...productProbes(model.tensors.filter(isDense), tensors.filter(isDense)),
+    ...productProbes(model.tensors.filter(isExperts), tensors.filter(isExperts), choices),
+    ...(all.some(isHadamardRotated) ? [rotationProbe()] : []),
+  ];
+}
+
+function attentionProbes(shapes: Heads[], { cacheTypeK, cacheTypeV }: CacheTypes): Probe[] {
+  const [main] = shapes;
+  if (!main) return [];
+  const over = (heads: Heads, poolCells: number, chunks: AttentionChunk[]): Operation => ({
+    kind: "attention",
+    ...heads,
+    keyType: cacheTypeK,
+    valueType: cacheTypeV,
+    poolCells,
+    chunks,
+  });
+  const own = (first: number, cells: number, tokens: number) => causalChunk([[first, cells]], tokens);
+  // Decodes that share a prefix, a draft with a sliding window, and a prompt, with their cells out of order.
+  const afterPrefix = (first: number, cells: number): AttentionChunk["extents"] => [
+    [700, 300],
+    [first, cells],
+  ];
+  const mixed = [
+    ...[0, 50, 100].map((first) => causalChunk(afterPrefix(first, 40), 1)),
+    causalChunk(afterPrefix(150, 90), 9, 200),
+    causalChunk(afterPrefix(300, 200), 130),
+  ];
+  const checks = shapes.map((heads) => over(heads, 1024, mixed));
+  const timed = (cells: number, chunks: AttentionChunk[]) =>
+    repeated(over(main, cells, chunks), cells * main.kvHeads * (main.keySize + main.valueSize));
+  const paged = { ...NO_KERNELS, attention: true };
+  const streams = [0, 1, 2, 3].map((index) => own(2048 * index, 2048, 1));
+  return [
+    {
+      kernel: "attention",
+      ours: paged,
+      theirs: NO_KERNELS,
+      checks,
+      timed: [timed(8192, [own(0, 8192, 1)]), timed(8192, streams)],
+    },
+    {
+      kernel: "promptAttention",
+      ours: { ...paged, promptAttention: true },
+      theirs: paged,
+      checks,
+      timed: [{ ...over(main, 8192, [own(0, 8192, 512)]), copies: 2 }],
+    },
+  ];
+}
+
+/** With `choices`, the tensors hold experts. The model's largest in its layers is timed, and each type is checked. */
+function productProbes(own: GgufTensor[], all: GgufTensor[], choices?: number): Probe[] {
+  const [largest] = own.filter(({ name }) => name.startsWith("blk.")).sort((a, b) => b.bytes - a.bytes);
+  if (!largest) return [];
+  const [width = 0, allRows = 0, experts = 1] = largest.shape;
+  const share = Math.min(1, TIMED_BYTES / largest.bytes);
+  const product = (type: string, width: number, rows: number, tokens: number): Operation =>
+    choices
+      ? { kind: "experts", type, width, rows, tokens, experts, choices }
+      : { kind: "dense", type, width, rows, tokens };
+  const kernel = choices ? "expertProducts" : "denseProducts";
+  const types = [...new Set(all.map(productType))];
+  return TOKEN_RANGES.map((tokens) => ({
+    kernel,
+    tokens,
+    ours: { ...NO_KERNELS, [kernel]: countsBetween(...tokens) },
+    theirs: NO_KERNELS,
+    checks: types.map((type) => product(type, 1280, 64, tokens[0])),
+    timed: [
+      repeated(product(productType(largest), width, Math.ceil(share * allRows), tokens[0]), share * largest.bytes),
+    ],
+  }));
+}
+
+function rotationProbe(): Probe {
+  const checks = (["none", "norm", "swiglu"] as const).map(
+    (before): Operation => ({ kind: "rotation", before, width: 4096, tokens: 4 }),
+  );
+  const timed = checks.map((operation) => ({ ...operation, copies: MOST_COPIES }));
+  return { kernel: "hadamard", ours: { ...NO_KERNELS, hadamard: true }, theirs: NO_KERNELS, checks, timed };
+}
+
+function repeated(operation: Operation, bytes: number): Operation {
+  return { ...operation, copies: Math.min(Math.ceil(TIMED_BYTES / bytes), MOST_COPIES) };
+}
+
+/** ggml's name for the tensor's type, or nothing if our products cannot read it. */
+function productType({ type }: GgufTensor): string {
+  return PRODUCT_TYPES.find((name) => name.toUpperCase() === type) ?? "";
+}
+
+function isDense(tensor: GgufTensor): boolean {
+  return productType(tensor) !== "" && (tensor.shape[2] ?? 1) === 1;
+}
+
+function isExperts(tensor: GgufTensor): boolean {
+  return productType(tensor) !== "" && tensor.name.includes("_exps.");
+}

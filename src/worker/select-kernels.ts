@@ -1,0 +1,91 @@
+import { basename } from "node:path";
+import { Child } from "../ipc/child.ts";
+import { sendToParent } from "../ipc/parent.ts";
+import { readGguf } from "../models/gguf/read.ts";
+import type { ProbeCalls } from "../protocol/kernels.ts";
+import type { FromWorker, LoadSpec, Target } from "../protocol/worker.ts";
+import type { NativeDevice } from "../runtime/core/core.ts";
+import { Kernels } from "../runtime/kernels/kernels.ts";
+import { ALL_KERNELS, NO_KERNELS, type Selection } from "../runtime/kernels/selection.ts";
+import { messageOf } from "../support/errors.ts";
+import { contentKey } from "../support/hash.ts";
+import { selfCommand } from "../support/self.ts";
+import { driverSwitches } from "../warmup/driver-cache.ts";
+import { probesFor } from "../warmup/kernels/probes.ts";
+import { readKernelRecord, writeKernelRecord } from "../warmup/kernels/records.ts";
+import { type Prober, runProbes } from "../warmup/kernels/run-probes.ts";
+import { KERNEL_NAMES, selectionOf, type Verdict } from "../warmup/kernels/verdicts.ts";
+import { type OpenDevices, openDevices } from "./open-devices.ts";
+
+/** A probe takes a few seconds, most of them the driver's compiler's. */
+const PROBE_SECONDS = 120;
+
+export interface SelectedDevices extends OpenDevices {
+  /** For each device that can run our kernels, those that it uses. One that has not been probed has `undefined`. */
+  kernels: (Selection | undefined)[];
+}
+
+/** Opens a spec's devices, and has each use the kernels that suit it. With `stored`, it probes none to find those. */
+export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed"): Promise<SelectedDevices> {
+  const { target, settings } = spec;
+  const devices = openDevices(target, settings.rpc);
+  const selected: SelectedDevices = { ...devices, kernels: [] };
+  if (!target.runtime.manifest.capabilities.includes("kernels") || devices.offload.length === 0) return selected;
+
+  const kernels = new Kernels(devices.core.folder);
+  for (const device of devices.offload.filter(({ name }) => kernels.select(name, NO_KERNELS))) {
+    const selection =
+      settings.kernels === "auto"
+        ? await earnedSelection(spec, device, devices.driver, source)
+        : { on: ALL_KERNELS, off: NO_KERNELS }[settings.kernels];
+    kernels.select(device.name, selection ?? NO_KERNELS);
+    selected.kernels.push(selection);
+  }
+  return selected;
+}
+
+async function earnedSelection(
+  { target, settings, model }: LoadSpec,
+  device: NativeDevice,
+  driver: string,
+  source: "stored" | "probed",
+): Promise<Selection | undefined> {
+  const drafters = "path" in settings.draft && settings.draft.path ? [await readGguf(settings.draft.path)] : [];
+  const probes = probesFor(await readGguf(settings.path), drafters, settings);
+  const runtime = target.runtime.manifest.hash;
+  const { name, description } = device;
+  const key = contentKey(runtime, driver, description, JSON.stringify([driverSwitches(), probes]));
+
+  let verdicts = (await readKernelRecord(key))?.verdicts;
+  if (!verdicts) {
+    if (source === "stored") return undefined;
+    const probed = await runProbes(probes, () => startProber(target, device), PROBE_SECONDS);
+    verdicts = probed.verdicts;
+    const about = { device: name, description, model: basename(model.path), runtime, date: new Date().toISOString() };
+    if (probed.lasting) {
+      await writeKernelRecord(key, { format: 1, ...about, verdicts }).catch((error) =>
+        warn(`the kernels will be tried again at the next start, since the result cannot be kept: ${messageOf(error)}`),
+      );
+    } else {
+      warn(`${name} was busy or failed while its kernels were tried, so they will be tried again at the next start`);
+    }
+  }
+  if (source === "probed") warnOfFaults(name, verdicts);
+  return selectionOf(verdicts);
+}
+
+function startProber(target: Target, device: NativeDevice): Prober {
+  const child = new Child(selfCommand("__probe"));
+  const calls = child.connect<ProbeCalls>();
+  return { compare: (probe) => calls.call("compare", { target, device, probe }), kill: (cause) => child.kill(cause) };
+}
+
+function warnOfFaults(device: string, verdicts: Verdict[]): void {
+  for (const { kernel, fault } of verdicts) {
+    if (fault) warn(`${device} uses llama.cpp's kernel in place of engine's ${KERNEL_NAMES[kernel]}, since ${fault}`);
+  }
+}
+
+function warn(message: string): void {
+  sendToParent([{ type: "warning", message } satisfies FromWorker]);
+}

@@ -1,0 +1,32 @@
+import { expect, test } from "bun:test";
+import type { Computed } from "../../../src/runtime/kernels/kernels.ts";
+import type { Operation } from "../../../src/runtime/kernels/operations.ts";
+import { ALL_KERNELS, NO_KERNELS } from "../../../src/runtime/kernels/selection.ts";
+import { compare } from "../../../src/warmup/kernels/compare.ts";
+
+const rotation = (tokens: number): Operation => ({ kind: "rotation", before: "none", width: 32, tokens });
+
+/** Compares on a double of the bridge, where upstream's kernel gives `[1, 2]` in 3 s. */
+function findingFor(ours: Computed | undefined) {
+  const theirs = { values: Float32Array.of(1, 2), seconds: 3, spread: 1.1 };
+  const double = { run: () => (ours ? [ours, theirs] : []) };
+  const probe = { ours: ALL_KERNELS, theirs: NO_KERNELS, checks: [rotation(1)], timed: [rotation(2)] };
+  return compare(double, { name: "Vulkan0", description: "a GPU" }, { kernel: "hadamard", ...probe });
+}
+
+test("a kernel that agrees gets the ratio of the times", () => {
+  expect(findingFor({ values: Float32Array.of(1, 2.001), seconds: 2, spread: 1.1 })).toEqual({ speedUp: 1.5 });
+});
+
+test.each([[[1, 2.2]], [[1, Number.NaN]], [[1]]])("a fast kernel that gives %j is at fault", (values) => {
+  const finding = findingFor({ values: new Float32Array(values), seconds: 1, spread: 1.1 });
+  expect(finding).toEqual({ fault: expect.stringContaining("its result differs") });
+});
+
+test("there is no finding on a kernel that the device cannot run", () => {
+  expect(findingFor(undefined)).toBeUndefined();
+});
+
+test("times that spread widely mark the device as busy", () => {
+  expect(findingFor({ values: Float32Array.of(1, 2), seconds: 2, spread: 4 })?.busy).toBe(true);
+});
