@@ -1,0 +1,35 @@
+// Has the first Vulkan device compile each variant of our shaders that real models use: compile.ts RUNTIME
+import { Core } from "../../src/runtime/core/core.ts";
+import { Kernels } from "../../src/runtime/kernels/kernels.ts";
+import { causalChunk, type Operation } from "../../src/runtime/kernels/operations.ts";
+import { ALL_KERNELS, PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
+
+const KEY_AND_VALUE_SIZES: [number, number][] = [
+  [64, 64],
+  [128, 128],
+  [192, 128],
+  [256, 256],
+  [576, 512],
+];
+
+const attention = ["f16", "q8_0", "q4_0"].flatMap((type) =>
+  KEY_AND_VALUE_SIZES.map(([keySize, valueSize]): Operation => {
+    const chunks = [causalChunk([[0, 2048]], 1), causalChunk([[2048, 256]], 64)];
+    const cache = { keyType: type, valueType: type, poolCells: 4096 };
+    return { kind: "attention", heads: 8, kvHeads: 1, keySize, valueSize, ...cache, chunks };
+  }),
+);
+const products = PRODUCT_TYPES.flatMap((type): Operation[] => [
+  ...[2, 10, 16, 32].map((tokens): Operation => ({ kind: "dense", type, width: 1024, rows: 4096, tokens })),
+  { kind: "experts", type, width: 1024, rows: 64, tokens: 16, experts: 8, choices: 2, down: true },
+]);
+const rotations = (["none", "norm", "swiglu"] as const).map(
+  (before): Operation => ({ kind: "rotation", before, width: 4096, tokens: 4 }),
+);
+
+const core = new Core(process.argv[2] ?? "");
+core.loadBackend("libggml-vulkan.so");
+console.error(core.devices().map(({ description }) => description));
+const kernels = new Kernels(core.folder);
+for (const operation of [...attention, ...products, ...rotations]) kernels.run("Vulkan0", [ALL_KERNELS], operation);
+for (const operation of attention) kernels.run("Vulkan0", [{ ...ALL_KERNELS, promptAttention: false }], operation);

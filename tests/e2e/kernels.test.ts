@@ -1,0 +1,55 @@
+import { describe, expect, test } from "bun:test";
+import { runEngine, type Server, scratchFolder, startServer } from "../support/engine.ts";
+import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { realModel } from "../support/real-models.ts";
+import { tokensOf } from "../support/requests.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+import { canRunKernels, ON_SOFTWARE_DEVICE } from "../support/vulkan.ts";
+
+async function greedy(server: Server, prompt: string | number[], tokens: number) {
+  const body = { prompt, n_predict: tokens, temperature: 0, n_probs: 2, cache_prompt: false };
+  return stepsOf((await server.json("/completion", body)).completion_probabilities);
+}
+
+test("a request that is sent alone gets the same numbers each time, whatever the pool holds", async () => {
+  await using server = await startServer(["-m", await syntheticModel("dense"), "-c", "2048", "--spec-type", "none"]);
+  const first = await greedy(server, tokensOf("same", 150), 24);
+  for (const round of [1, 2, 3]) {
+    await Promise.all([1, 2, 3].map((each) => greedy(server, tokensOf(`${round} ${each}`, 70 * each), 9)));
+    expect(await greedy(server, tokensOf("same", 150), 24)).toEqual(first);
+  }
+});
+
+describe.skipIf(!(await canRunKernels()))("on Mesa's software device", () => {
+  const env = ON_SOFTWARE_DEVICE;
+
+  test("our kernels serve a real model's parallel requests as the CPU does", async () => {
+    const { path } = await realModel("chat", "Q8_0");
+    const flags = ["-m", path, "-c", "512", "-np", "2", "--warm", "off", "--spec-type", "none"];
+    const prompts = ["The capital of France is", "One, two, three,"];
+    await using cpu = await startServer([...flags, "--device", "cpu"]);
+    await using vulkan = await startServer([...flags, "--kernels", "on"], { env });
+    expect(vulkan.log()).toContain("on Vulkan0 (llvmpipe");
+    const replies = await Promise.all(prompts.map((prompt) => greedy(vulkan, prompt, 3)));
+    for (const [index, prompt] of prompts.entries()) expectAgreement(replies[index], await greedy(cpu, prompt, 3), 0.2);
+    expect(replies[0][0][0].token).toBe(" Paris");
+  });
+
+  test("loading a model tries each kernel once, and engine devices tells the outcome", async () => {
+    const launch = { env: { ...env, ENGINE_CACHE_DIR: scratchFolder() } };
+    const flags = ["-m", await syntheticModel("dense"), "-c", "512", "--warm", "off"];
+    const load = async (...more: string[]) => {
+      await using _server = await startServer([...flags, ...more], launch);
+      return JSON.parse((await runEngine(["devices", "--json"], launch)).stdout).kernels;
+    };
+    expect(await load("--kernels", "off")).toEqual([]);
+    expect((await runEngine(["devices"], launch)).stdout).toContain("have not been tried on Vulkan0");
+
+    const records = await load();
+    expect(records).toHaveLength(1);
+    expect(records[0].verdicts).toContainEqual({ kernel: "attention", speedUp: expect.any(Number) });
+    expect(JSON.stringify(records)).not.toContain("fault");
+    expect((await runEngine(["devices"], launch)).stdout).toContain("engine's kernels on Vulkan0 for dense.gguf: ");
+    expect(await load()).toEqual(records);
+  });
+});

@@ -1,0 +1,94 @@
+import { describe, expect, test } from "bun:test";
+import { join } from "node:path";
+import { buildRuntime } from "../../scripts/build/runtime.ts";
+import { ALLOWED_ERROR, type Attention, causalChunk, type Operation } from "../../src/runtime/kernels/operations.ts";
+import { ALL_KERNELS, NO_KERNELS } from "../../src/runtime/kernels/selection.ts";
+import { Random } from "../../src/support/random.ts";
+import { canRunKernels, ON_SOFTWARE_DEVICE } from "../support/vulkan.ts";
+import type { Computation } from "./device-child.ts";
+import { RANDOM_OPERATIONS, randomAttention } from "./random-operations.ts";
+
+const { SEED = "1", RUNS = "14", ON_GPU } = process.env;
+
+/** Random operands repeat after this many rows, as `ffi/kernels/operands.cpp` makes them. */
+const PERIOD = 251;
+
+const ours = (operation: Operation, selection = ALL_KERNELS): Computation => ({
+  device: "Vulkan0",
+  selection,
+  operation,
+});
+const onCpu = (operation: Operation): Computation => ({ device: "CPU", selection: NO_KERNELS, operation });
+
+function series<T extends Operation>(make: (random: Random, index: number) => T): T[] {
+  const random = new Random(SEED);
+  return Array.from({ length: Number(RUNS) }, (_, seed) => ({ ...make(random, seed), seed }));
+}
+
+async function expectErrorsWithin(limit: number, pairs: [Computation, Computation][]): Promise<void> {
+  const command = [process.execPath, join(import.meta.dir, "device-child.ts"), await buildRuntime({ vulkan: true })];
+  const child = Bun.spawn(command, {
+    env: { ...process.env, ...(ON_GPU ? {} : ON_SOFTWARE_DEVICE) },
+    stdin: new Blob([JSON.stringify(pairs)]),
+    stderr: "pipe",
+  });
+  const [output, log] = await Promise.all([child.stdout.text(), child.stderr.text()]);
+  const errors = output.trim().split("\n");
+  expect(errors, log).toHaveLength(pairs.length);
+  for (const [index, error] of errors.entries()) {
+    expect(Number(error), `${error} for ${JSON.stringify(pairs[index][0].operation)}`).toBeLessThanOrEqual(limit);
+  }
+}
+
+/** Mesa's software device takes minutes to compile for the largest heads. */
+const isQuick = (operation: Operation) => ON_GPU || operation.kind !== "attention" || operation.keySize <= 256;
+
+describe.skipIf(!(await canRunKernels()))("on random shapes", () => {
+  test.each(Object.entries(RANDOM_OPERATIONS))("%s gives the CPU's result", async (_kind, make) => {
+    const operations = series(make).filter(isQuick);
+    await expectErrorsWithin(
+      ALLOWED_ERROR,
+      operations.map((each) => [ours(each), onCpu(each)]),
+    );
+  });
+
+  test("so does a prompt that upstream's shader computes over a copy of its cells", async () => {
+    const copying = { ...ALL_KERNELS, promptAttention: false };
+    const prompt = causalChunk(
+      [
+        [130, 90],
+        [7, 60],
+      ],
+      70,
+    );
+    // Mesa's software device takes a minute to compile upstream's shader for large heads.
+    const heads = ON_GPU ? {} : { keySize: 64, valueSize: 64 };
+    const operations = series(randomAttention)
+      .slice(0, Number(RUNS) / 4)
+      .map((each) => ({ ...each, ...heads, chunks: [...each.chunks, prompt] }));
+    await expectErrorsWithin(
+      ALLOWED_ERROR,
+      operations.map((each) => [ours(each, copying), onCpu(each)]),
+    );
+  });
+
+  test.each([1, 5, 70])("%i tokens get the same bits wherever their cells lie", async (tokens) => {
+    const [base] = series(randomAttention).filter(isQuick);
+    const over = (extents: [number, number][]): Attention => ({
+      ...base,
+      poolCells: 2048,
+      chunks: [causalChunk(extents, tokens)],
+    });
+    const together = over([[0, 600]]);
+    const scattered = over([
+      [5 * PERIOD, 13],
+      [13 + 2 * PERIOD, 290],
+      [303 - PERIOD, 297],
+    ]);
+    const selections = [ALL_KERNELS, { ...ALL_KERNELS, promptAttention: false }];
+    await expectErrorsWithin(
+      0,
+      selections.map((each) => [ours(scattered, each), ours(together, each)]),
+    );
+  });
+});
