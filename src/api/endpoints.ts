@@ -1,5 +1,6 @@
 import { anthropicEndpoints } from "./anthropic/messages.ts";
 import type { Endpoint } from "./http/endpoint.ts";
+import { listAdapters, scaleAdapters } from "./llama/adapters.ts";
 import { completion, infill } from "./llama/completion.ts";
 import { props, slotAction, slots } from "./llama/state.ts";
 import { applyTemplate, detokenize, tokenize } from "./llama/tokens.ts";
@@ -29,6 +30,8 @@ export function apiEndpoints(): Endpoint[] {
     props,
     slots,
     slotAction,
+    listAdapters,
+    scaleAdapters,
     tokenize,
     detokenize,
     applyTemplate,

@@ -5,6 +5,8 @@ export interface ApiSettings {
   port: number;
   /** Any one of these opens the API. With none it is open. */
   apiKeys: string[];
+  /** `--share-cache`: whether requests with different keys share cached prompts. */
+  shareCache?: boolean;
   /** `--allow-host`: names, besides loopback's own, that a request's `Host` may give. */
   allowedHosts: string[];
   /** `--allow-origin`: origins whose pages may call the API; `*` is all. */

@@ -3,7 +3,7 @@ const MAGIC = "ENGINEKV";
 /** A file of any other version is a miss. */
 const VERSION = 1;
 
-const HEADER_BYTES = 20;
+export const HEADER_BYTES = 20;
 
 /** What goes before a block's state in its file: the magic, the version, and a checksum of the state and its name. */
 export function headerFor(name: string, state: Uint8Array): Buffer {

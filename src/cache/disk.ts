@@ -1,10 +1,11 @@
-import { readFileSync } from "node:fs";
-import { mkdir, readdir, rm, utimes, writeFile } from "node:fs/promises";
+import { existsSync, readFileSync } from "node:fs";
+import { mkdir, open, readdir, readFile, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import PQueue from "p-queue";
 import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";
-import { headerFor, stateIn } from "./block-file.ts";
+import { GiB } from "../support/units.ts";
+import { HEADER_BYTES, headerFor, stateIn } from "./block-file.ts";
 import { ABOUT_FILE, BLOCK_SUFFIX, sweep } from "./folder.ts";
 import type { Tier } from "./tier.ts";
 
@@ -13,6 +14,9 @@ const SWEEP_SLACK = 0.05;
 
 /** After a failed write the disk is left alone for this long. It may only be full for now. */
 const REST_MS = 300_000;
+
+/** A disk that is this far behind is given no more blocks. */
+const MOST_UNWRITTEN = GiB;
 
 export interface DiskOptions {
   root: string;
@@ -26,11 +30,18 @@ export interface DiskOptions {
   onFailure(message: string): void;
 }
 
-/** One namespace of the disk cache. Writes happen in the background, and a failure costs only the cache. */
+/**
+ * One namespace of the disk cache. Writes happen in the background, and a failure costs only the cache. Under load
+ * each `await` takes a whole step, so files are handled many at a time.
+ */
 export class DiskTier implements Tier {
   private namespace = "";
   private readonly known = new Set<string>();
-  private readonly unwritten = new Map<string, Uint8Array>();
+  private readonly unwritten = new Map<string, { state: Uint8Array; usedAt: number }>();
+  /** The times of use that files have yet to be given. */
+  private readonly touched = new Map<string, number>();
+  /** Blocks that are being read ahead, with their state once it has come. */
+  private ahead = new Map<string, { done: boolean; state?: Uint8Array }>();
   private readonly work = new PQueue({ concurrency: 1 });
   private roomUntilSweep = 0;
   private failedAt = -Infinity;
@@ -44,7 +55,12 @@ export class DiskTier implements Tier {
   }
 
   get unwrittenBytes(): number {
-    return this.unwritten.values().reduce((sum, state) => sum + state.length, 0);
+    return this.unwritten.values().reduce((sum, { state }) => sum + state.length, 0);
+  }
+
+  /** False until the namespace is known, which takes a while for new weights. */
+  get isOpen(): boolean {
+    return this.namespace !== "";
   }
 
   names(): Iterable<string> {
@@ -57,34 +73,41 @@ export class DiskTier implements Tier {
 
   read(name: string): Uint8Array | undefined {
     if (!this.known.has(name)) return undefined;
-    const state = this.unwritten.get(name) ?? this.readFile(name);
+    const state = this.unwritten.get(name)?.state ?? this.ahead.get(name)?.state ?? this.readFile(name);
+    this.ahead.delete(name);
     if (!state) this.delete(name);
     return state;
   }
 
+  /** Whether `read` would return at once. */
+  isAtHand(name: string): boolean {
+    return !this.known.has(name) || this.unwritten.has(name) || this.ahead.get(name)?.done === true;
+  }
+
+  /** Reads blocks in the background, in place of those that it was asked for before. */
+  readAhead(names: string[]): void {
+    const earlier = this.ahead;
+    this.ahead = new Map(names.map((name) => [name, earlier.get(name) ?? this.beginRead(name)]));
+  }
+
   write(name: string, state: Uint8Array, usedAt: number): void {
-    if (state.length > this.capacity) return;
+    if (state.length > this.capacity || this.unwrittenBytes > MOST_UNWRITTEN) return;
     this.known.add(name);
-    this.unwritten.set(name, state);
-    this.queue(async () => {
-      try {
-        await this.writeFile(name, state);
-        await this.setTime(name, usedAt);
-      } catch (error) {
-        if (this.capacity > 0) this.options.onFailure(`prompts are not being saved to disk: ${messageOf(error)}`);
-        this.failedAt = performance.now();
-        this.known.delete(name);
-      }
-      this.unwritten.delete(name);
-    });
+    this.unwritten.set(name, { state, usedAt });
+    this.queue(() => this.writeSome());
   }
 
   touch(name: string, usedAt: number): void {
-    if (this.known.has(name)) this.queue(() => this.setTime(name, usedAt));
+    const unwritten = this.unwritten.get(name);
+    if (unwritten) unwritten.usedAt = usedAt;
+    else if (this.known.has(name) && this.touched.set(name, usedAt).size === 1) this.queue(() => this.setTimes());
   }
 
   delete(name: string): void {
-    if (this.known.delete(name)) this.queue(() => rm(this.pathOf(name), { force: true }));
+    this.unwritten.delete(name);
+    this.ahead.delete(name);
+    // It may have been written again by its turn.
+    if (this.known.delete(name)) this.queue(async () => this.known.has(name) || rm(this.pathOf(name), { force: true }));
   }
 
   /** Waits for the namespace to open, and for the writes and deletions so far. */
@@ -104,10 +127,23 @@ export class DiskTier implements Tier {
   }
 
   /** This is also how a block is found to be gone: another instance has swept, or the user has cleared the cache. */
-  private async setTime(name: string, usedAt: number): Promise<void> {
-    await utimes(this.pathOf(name), new Date(usedAt), new Date(usedAt)).catch(({ code }) => {
-      if (code === "ENOENT") this.known.delete(name);
-    });
+  private async setTimes(): Promise<void> {
+    const changes = [...this.touched].map(([name, usedAt]) =>
+      utimes(this.pathOf(name), new Date(usedAt), new Date(usedAt)).catch(({ code }) => {
+        if (code === "ENOENT" && !this.unwritten.has(name)) this.known.delete(name);
+      }),
+    );
+    this.touched.clear();
+    await Promise.all(changes);
+  }
+
+  private beginRead(name: string) {
+    const read: { done: boolean; state?: Uint8Array } = { done: false };
+    void readFile(this.pathOf(name))
+      .then((file) => stateIn(name, file))
+      .catch(() => undefined)
+      .then((state) => Object.assign(read, { done: true, state }));
+    return read;
   }
 
   private readFile(name: string): Uint8Array | undefined {
@@ -118,27 +154,66 @@ export class DiskTier implements Tier {
     }
   }
 
-  private async writeFile(name: string, state: Uint8Array): Promise<void> {
+  /** Writes the first of the unwritten blocks, and as many more as one sweep makes room for. */
+  private async writeSome(): Promise<void> {
+    let bytes = 0;
+    const batch = [...this.unwritten].filter(([, { state }], index) => {
+      bytes += state.length;
+      return index === 0 || bytes <= SWEEP_SLACK * this.options.limit;
+    });
+    if (batch.length === 0) return;
+    const ready = this.makeRoom(batch.reduce((sum, [, { state }]) => sum + HEADER_BYTES + state.length, 0));
+    const writes = batch.map(async ([name, block]) => {
+      try {
+        await ready;
+        await this.writeFile(name, block);
+      } catch (error) {
+        if (this.capacity > 0) this.options.onFailure(`prompts are not being saved to disk: ${messageOf(error)}`);
+        this.failedAt = performance.now();
+        this.known.delete(name);
+      }
+      this.unwritten.delete(name);
+    });
+    await Promise.all(writes);
+  }
+
+  private async makeRoom(bytes: number): Promise<void> {
     const { root, limit, about } = this.options;
     // Not `this.namespace`: if the weights could not be read, this throws and the user is told.
     const namespace = await this.options.namespace;
     this.options.requireCurrent();
-    // The state of a prompt gives the prompt away.
-    const created = await mkdir(this.folder, { recursive: true, mode: 0o700 });
-    const write = (path: string, parts: Uint8Array[]) =>
-      // Given several parts, Bun's writeFile writes stray bytes when one of them is large.
-      writeAtomically(path, (temporary) => writeFile(temporary, Buffer.concat(parts), { mode: 0o600 }));
-    const header = headerFor(name, state);
-    const bytes = header.length + state.length;
-    if (created || bytes > this.roomUntilSweep) {
+    if (bytes > this.roomUntilSweep || !existsSync(this.folder)) {
+      // The state of a prompt gives the prompt away.
+      await mkdir(this.folder, { recursive: true, mode: 0o700 });
       this.roomUntilSweep = Math.max(SWEEP_SLACK * limit, bytes);
       for (const file of await sweep(root, limit - this.roomUntilSweep)) {
         if (file.namespace === namespace) this.known.delete(file.name.slice(0, -BLOCK_SUFFIX.length));
       }
-      await write(join(this.folder, ABOUT_FILE), [Buffer.from(JSON.stringify(about))]);
+      await writeAtomically(join(this.folder, ABOUT_FILE), (temporary) =>
+        writeFile(temporary, JSON.stringify(about), { mode: 0o600 }),
+      );
     }
     this.roomUntilSweep -= bytes;
-    await write(this.pathOf(name), [header, state]);
+  }
+
+  /** As `writeAtomically` does, with half the awaits and no copy of the state. */
+  private async writeFile(name: string, block: { state: Uint8Array; usedAt: number }): Promise<void> {
+    const { state } = block;
+    const temporary = `${this.pathOf(name)}.${crypto.randomUUID().slice(0, 8)}.partial`;
+    const file = await open(temporary, "w", 0o600);
+    try {
+      const { bytesWritten } = await file.writev([headerFor(name, state), state]);
+      if (bytesWritten < HEADER_BYTES + state.length) throw new Error("no space left on the device");
+      await Promise.all([
+        file.utimes(new Date(block.usedAt), new Date(block.usedAt)),
+        rename(temporary, this.pathOf(name)),
+      ]);
+    } catch (error) {
+      await rm(temporary, { force: true });
+      throw error;
+    } finally {
+      void file.close().catch(() => {});
+    }
   }
 
   private queue(task: () => Promise<unknown>): void {

@@ -23,13 +23,14 @@ export function promptCachePath(...parts: string[]): string {
 /** Every block in the disk cache, and any that a killed process left half written. Others may be deleting them. */
 export async function storedFiles(root: string): Promise<StoredFile[]> {
   const entries = await readdir(root, { recursive: true }).catch(() => []);
-  const files: StoredFile[] = [];
-  for (const entry of entries.filter((each) => each.includes(BLOCK_SUFFIX))) {
-    const [namespace = "", name = ""] = entry.split("/");
-    const found = await stat(join(root, entry)).catch(() => undefined);
-    if (found) files.push({ path: join(root, entry), namespace, name, bytes: found.size, usedAt: found.mtimeMs });
-  }
-  return files;
+  const files = entries
+    .filter((entry) => entry.includes(BLOCK_SUFFIX))
+    .map(async (entry) => {
+      const [namespace = "", name = ""] = entry.split("/");
+      const found = await stat(join(root, entry)).catch(() => undefined);
+      return found ? { path: join(root, entry), namespace, name, bytes: found.size, usedAt: found.mtimeMs } : [];
+    });
+  return (await Promise.all(files)).flat();
 }
 
 /** Deletes blocks until at most `bytes` are left, and returns those deleted. */
@@ -40,6 +41,6 @@ export async function sweep(root: string, bytes: number): Promise<StoredFile[]> 
     kept += file.bytes;
     return kept > bytes;
   });
-  for (const { path } of surplus) await rm(path, { force: true });
+  await Promise.all(surplus.map(({ path }) => rm(path, { force: true })));
   return surplus;
 }

@@ -4,6 +4,7 @@ import { embeddedRuntime } from "../runtime/embedded.ts";
 import { messageOf, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
+import { AdapterScales } from "./adapter-scales.ts";
 import { AttachmentReader } from "./attachments/reader.ts";
 import { Memo } from "./memo.ts";
 import { ChatProcess } from "./native/process.ts";
@@ -11,6 +12,7 @@ import { Planner } from "./planner.ts";
 import { admit, openingOf } from "./prompt/admission.ts";
 import { CHATML, Template } from "./prompt/template.ts";
 import { replyEvents } from "./reply/events.ts";
+import { sharedParser } from "./reply/parser.ts";
 import type { Chat, ChatSettings, Conversation, Input, Reply, ReplyRequest } from "./types.ts";
 
 /** The text side of a loaded model. Only a template from `settings` is waited for, so that a broken one is fatal. */
@@ -47,6 +49,7 @@ function templatesOf(inference: Inference, process: ChatProcess, replacement?: s
 }
 
 class ModelChat implements Chat {
+  readonly adapters: AdapterScales;
   private readonly warned = new Memo<void>(1024);
   private readonly attachments: AttachmentReader;
 
@@ -58,6 +61,7 @@ class ModelChat implements Chat {
     private readonly settings: ChatSettings,
   ) {
     this.attachments = new AttachmentReader(inference);
+    this.adapters = new AdapterScales(inference.facts);
   }
 
   get sampling(): Sampling {
@@ -65,35 +69,11 @@ class ModelChat implements Chat {
   }
 
   async reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply> {
-    const { inference, settings } = this;
-    const { input, warnings: leftOut } = await this.admit(request.input, signal);
-    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(input, request.format);
-    const warnings = [...plan.warnings, ...leftOut];
-    for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
-    const chosen = Object.entries(request.sampling).filter(([, value]) => value !== undefined);
-    const generation = {
-      prompt,
-      grammar,
-      reasoning,
-      sampling: { ...settings.sampling, ...Object.fromEntries(chosen) },
-      maxTokens: request.maxTokens ?? settings.maxTokens ?? Number.POSITIVE_INFINITY,
-      logprobs: request.logprobs,
-      cachePrompt: request.cachePrompt ?? true,
-      opening: openingOf(request.input),
-    };
-    const run = await inference.generate(generation, signal).catch((error) => {
-      plan.parser?.release();
-      throw error;
-    });
-    const reading = { ...plan, stops: [...plan.stops, ...(request.stop ?? [])], promptTokens: prompt.tokens.length };
-    return {
-      prompt,
-      warnings,
-      get route() {
-        return run.route;
-      },
-      [Symbol.asyncIterator]: () => replyEvents(run, inference.vocabulary, reading),
-    };
+    return (await this.prepare(request, 1, signal))(request.sampling);
+  }
+
+  async replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]> {
+    return Promise.all(samplings.map(await this.prepare(request, samplings.length, signal)));
   }
 
   async render(conversation: Conversation): Promise<string> {
@@ -106,6 +86,49 @@ class ModelChat implements Chat {
 
   stop(): Promise<void> {
     return this.process.stop();
+  }
+
+  /** Renders and tokenizes a request. The function that it gives queues a reply, and must be called `copies` times. */
+  private async prepare(request: ReplyRequest, copies: number, signal: AbortSignal) {
+    const { inference, settings } = this;
+    const adapted = this.adapters.apply(request.adapters, request.cacheSalt);
+    const { input, warnings: leftOut } = await this.admit(request.input, signal);
+    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(input, request.format);
+    const warnings = [...plan.warnings, ...leftOut];
+    for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
+    const generation = {
+      prompt,
+      grammar,
+      reasoning,
+      ...adapted,
+      maxTokens: request.maxTokens ?? settings.maxTokens ?? Number.POSITIVE_INFINITY,
+      logprobs: request.logprobs,
+      cachePrompt: request.cachePrompt ?? true,
+      priority: request.priority,
+      arrivedAt: request.arrivedAt,
+      opening: openingOf(request.input),
+    };
+    const parser = plan.parser && sharedParser(plan.parser, copies);
+    const stops = [...plan.stops, ...(request.stop ?? [])];
+    const reading = { ...plan, parser, stops, promptTokens: prompt.tokens.length };
+
+    return async (given: Partial<Sampling>): Promise<Reply> => {
+      const chosen = Object.entries(given).filter(([, value]) => value !== undefined);
+      const sampling = { ...settings.sampling, ...Object.fromEntries(chosen) };
+      const run = await inference.generate({ ...generation, sampling }, signal).catch((error) => {
+        // The other copies will not be read either.
+        plan.parser?.release();
+        throw error;
+      });
+      return {
+        prompt,
+        warnings,
+        get route() {
+          return run.route;
+        },
+        [Symbol.asyncIterator]: () => replyEvents(run, inference.vocabulary, reading),
+      };
+    };
   }
 
   private async admit<Given extends Input>(given: Given, signal?: AbortSignal) {

@@ -1,4 +1,5 @@
-import type { Progress, Prompt, Route, Sampled, Sampling } from "../inference/generation.ts";
+import type { Generation, Progress, Prompt, Route, Sampled, Sampling } from "../inference/generation.ts";
+import type { AdapterChoice, AdapterScales } from "./adapter-scales.ts";
 
 export type ContentPart =
   { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array } | Convertible | Unusable;
@@ -75,7 +76,7 @@ export interface Infill {
 export type Input = Conversation | PlainPrompt | Infill;
 
 /** The one request that every dialect translates to. It asks for one reply. */
-export interface ReplyRequest {
+export interface ReplyRequest extends Pick<Generation, "cacheSalt" | "priority" | "arrivedAt"> {
   input: Input;
   format?: OutputFormat;
   /** Over the server's defaults. */
@@ -85,6 +86,7 @@ export interface ReplyRequest {
   /** Asks for log-probabilities, with this many alternatives a token. */
   logprobs?: number;
   cachePrompt?: boolean;
+  adapters?: AdapterChoice;
 }
 
 export type Finish = { reason: "end" | "length" | "tool_calls" } | { reason: "stop_string"; stop: string };
@@ -122,8 +124,11 @@ export interface Chat {
   readonly template: string;
   /** What a request's `sampling` is laid over. */
   readonly sampling: Sampling;
+  readonly adapters: AdapterScales;
   /** Resolves once the request is queued. */
   reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply>;
+  /** A reply for each of `samplings`, which take the place of the request's own, from one rendering. */
+  replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]>;
   render(conversation: Conversation): Promise<string>;
   countTokens(input: Input): Promise<number>;
   stop(): Promise<void>;

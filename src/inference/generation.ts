@@ -84,8 +84,16 @@ export interface Generation {
   maxTokens: number;
   /** Asks for log-probabilities, with this many alternatives a token (0 for none). */
   logprobs?: number;
-  /** False computes the whole prompt even where it is cached. */
+  /** False computes the whole prompt even where it is cached, and caches none of it. */
   cachePrompt: boolean;
+  /** Only generations with the same one share cached state. */
+  cacheSalt?: string;
+  /** The lower goes first. By default 0. */
+  priority?: number;
+  /** A scale for each LoRA adapter, if they differ from those that it was loaded with. */
+  adapterScales?: number[];
+  /** When its request reached the server, by the front's `performance.now()`. */
+  arrivedAt?: number;
   /** For routing: the conversation's first user message, or a plain prompt's text. */
   opening?: string;
 }

@@ -15,6 +15,9 @@ export interface LoadedFacts {
   pooling?: Pooling;
   embeddingSize: number;
   seesImages: boolean;
+  /** Its LoRA adapters, and whether its runtime can change their scales. */
+  adapters?: { path: string; scale: number }[];
+  scalesAdapters?: boolean;
   /** The model's own Jinja templates and rerank prompt, where it has them. */
   templates: { chat?: string; toolUse?: string; rerank?: string };
 }
@@ -38,7 +41,9 @@ export interface Inference {
   health(): Health;
   /** Each part is tokenized by itself. `addSpecial` adds the model's start and end tokens around the whole. */
   tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt>;
-  /** Resolves once the request is queued. Rejects on a full queue, an overlong prompt, a bad token or grammar. */
+  /** Holds places in the queue until disposed of. Throws if it is full; if not, it takes any number. */
+  reserve(places: number): Disposable;
+  /** Resolves once the request is queued. Rejects on an overlong prompt, a bad token or grammar. */
   generate(generation: Generation, signal: AbortSignal): Promise<Run>;
   /** One pooled vector an input, not normalized. Under `rank` pooling it holds the scores. */
   embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]>;

@@ -44,7 +44,8 @@ export interface ModelSettings {
   rpc: string[];
   routePolicy?: string;
   layaModel?: string;
-  prefill?: { device: string; minTokens: number };
+  /** `runtimes` is a key of those that may run that device, known once the model is being opened. */
+  prefill?: { device: string; minTokens: number; runtimes?: string };
 
   /** The KV cells that all requests share. */
   contextSize?: number;

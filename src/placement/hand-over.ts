@@ -1,5 +1,5 @@
 import { DEFAULT_SAMPLING, type Generation, type Sampled } from "../inference/generation.ts";
-import type { Lack } from "../protocol/worker.ts";
+import type { Lack, Prefix } from "../protocol/worker.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
 
 /** The two ends of the split route. */
@@ -8,18 +8,19 @@ export interface Pair {
   decoder: Supervisor;
 }
 
-/** Has the source compute `tokens`, and moves the blocks that the decoder lacks. Returns how many tokens they hold. */
+/** Has the source compute a prefix, and moves the blocks that the decoder lacks. Returns how many tokens they hold. */
 export async function handOver(
   { source, decoder }: Pair,
-  tokens: number[],
+  prefix: Prefix,
   lack: Lack,
   signal: AbortSignal,
 ): Promise<number> {
-  await nextToken(source, tokens, signal);
+  const { tokens, ...sharing } = prefix;
+  await nextToken(source, tokens, signal, sharing);
   let [reached, room] = [lack.known, lack.capacity];
   for (const block of lack.blocks) {
     signal.throwIfAborted();
-    const state = await source.call("giveBlock", { tokens, block });
+    const state = await source.call("giveBlock", { prefix, block });
     if (!state) throw new Error(`${source.facts.device} did not keep the prompt`);
     // Later blocks would push the first ones out, and none is of use without those before it.
     room -= state.length;

@@ -5,6 +5,8 @@ import { readFacts } from "../models/facts.ts";
 import { decide, type Situation } from "../routing/decide.ts";
 import { parseDevice, profilesOf } from "../routing/profiles.ts";
 import { situationOf, targetsOf } from "../routing/targets.ts";
+import { allRuntimes } from "../runtime/installed.ts";
+import { contentKey } from "../support/hash.ts";
 import { log } from "../support/log.ts";
 import { Lanes } from "./lanes.ts";
 import { Router } from "./router.ts";
@@ -17,7 +19,8 @@ export interface OpenOptions {
 }
 
 /** Loads a model on the best device that is there. A failure is a `UserError`, such as `DoesNotFit`. */
-export async function openModel(settings: ModelSettings, options: OpenOptions): Promise<Inference> {
+export async function openModel(given: ModelSettings, options: OpenOptions): Promise<Inference> {
+  const settings = await withPrefillRuntimes(given);
   const model = await readFacts(settings.path);
   const situation = await situationOf(settings, model);
   const targets = targetsOf(situation);
@@ -42,4 +45,11 @@ function announceClosed(situation: Situation): void {
     if (option.kind === "open") return;
     if (option.runtime) log.info(`passing over ${option.profile.name}: ${option.why}`);
   }
+}
+
+/** The disk cache keeps state that another runtime has had a part in under a namespace of its own. */
+async function withPrefillRuntimes(settings: ModelSettings): Promise<ModelSettings> {
+  if (!settings.prefill) return settings;
+  const runtimes = contentKey(...(await allRuntimes()).map(({ manifest }) => manifest.hash));
+  return { ...settings, prefill: { ...settings.prefill, runtimes } };
 }

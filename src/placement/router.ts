@@ -36,6 +36,10 @@ export class Router implements Inference {
     return this.lanes.first.tokenize(parts, addSpecial);
   }
 
+  reserve(places: number): Disposable {
+    return this.lanes.first.reserve(places);
+  }
+
   async generate(generation: Generation, signal: AbortSignal): Promise<Run> {
     const { supervisor, reason, requestClass } = await this.placementOf(generation.opening ?? "");
     const prefilled = await this.helpers.split?.prefill(supervisor, generation, signal);

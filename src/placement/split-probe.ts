@@ -23,9 +23,9 @@ export async function probeSplit(pair: Pair, batch: number, signal: AbortSignal)
   // New text each time, so that no cache can answer for either device.
   const text = Array.from({ length: Math.ceil(length / 4) }, () => crypto.randomUUID()).join(" ");
   const tokens = (await decoder.tokenize([{ kind: "text", text, special: false }], true)).tokens.slice(0, length);
-  const lack = await decoder.call("lack", tokens);
+  const lack = await decoder.call("lack", { tokens });
   if (!lack) throw new Error("state moves through the prompt cache, which --cache-ram 0 or --no-kv-unified turns off");
-  const handed = await handOver(pair, tokens, lack, signal);
+  const handed = await handOver(pair, { tokens }, lack, signal);
 
   const prompt = [...tokens, ...tokens.slice(1, 1 + TAIL_TOKENS)];
   const split = await nextToken(decoder, prompt, signal, { logprobs: COMPARED.among });

@@ -41,7 +41,7 @@ export class SplitRoute {
   /** Nothing for a request that the decoder is to compute by itself. It never fails. */
   async prefill(
     decoder: Supervisor,
-    { prompt, cachePrompt }: Generation,
+    { prompt, cachePrompt, cacheSalt, adapterScales }: Generation,
     signal: AbortSignal,
   ): Promise<Prefilled | undefined> {
     const { length } = prompt.tokens;
@@ -51,16 +51,17 @@ export class SplitRoute {
     if (!suits || length < this.settings.prefill.minTokens || full) return undefined;
     const [source, agrees] = await Promise.all([this.source, this.agreesWith(decoder)]);
     const failed = { note: `the split route to ${this.settings.prefill.device} failed`, tokens: 0, milliseconds: 0 };
-    if (!source || !agrees) return failed;
+    if (!source || !agrees || (adapterScales && !source.facts.scalesAdapters)) return failed;
 
     // A partial micro-batch would slow the prompt device down, and the last token is always computed again.
     const batch = this.batchOf(source);
     const tokens = prompt.tokens.slice(0, batch * Math.floor((length - 1) / batch));
+    const prefix = { tokens, cacheSalt, adapterScales };
     const turn = this.queue.add(async () => {
       const began = performance.now();
-      const lack = await decoder.call("lack", tokens);
+      const lack = await decoder.call("lack", prefix);
       if (!lack || lack.blocks.length === 0 || length - lack.known < this.settings.prefill.minTokens) return undefined;
-      const handed = await handOver({ source, decoder }, tokens, lack, signal);
+      const handed = await handOver({ source, decoder }, prefix, lack, signal);
       return { note: `prompt on ${source.facts.device}`, tokens: handed, milliseconds: performance.now() - began };
     });
     return turn.catch((error) => {

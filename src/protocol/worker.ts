@@ -73,6 +73,11 @@ export interface LogitsModel {
   start: number[];
 }
 
+/** The start of a prompt, with what else decides its state and who may share it. */
+export interface Prefix extends Pick<Generation, "cacheSalt" | "adapterScales"> {
+  tokens: number[];
+}
+
 /** What a worker lacks of a prompt. */
 export interface Lack {
   /** How many of its tokens the worker has the state of. */
@@ -96,8 +101,8 @@ export interface Calls {
   flush(milliseconds: number): void;
 
   /** The three steps of handing a prompt's state from one worker to another, as `Handover` has them. */
-  lack(tokens: number[]): Lack | undefined;
-  giveBlock(request: { tokens: number[]; block: Block }): Uint8Array | undefined;
+  lack(prefix: Prefix): Lack | undefined;
+  giveBlock(request: { prefix: Prefix; block: Block }): Uint8Array | undefined;
   takeBlock(request: { block: Block; state: Uint8Array }): boolean;
 
   /** Loads a model with no scheduler, to compute batches as they are given. `rows` is the most outputs of one. */

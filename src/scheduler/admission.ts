@@ -1,57 +1,81 @@
 import { checkpointMarks } from "./marks.ts";
 import type { Pool } from "./pool.ts";
-import type { Sequence } from "./sequence.ts";
+import type { Reach } from "./prefix-tree.ts";
+import type { Retention } from "./retention.ts";
+import { byRank, type Sequence } from "./sequence.ts";
 import { commonLength, outsideSpans } from "./spans.ts";
 import type { Archive, Limits } from "./types.ts";
 
 /** A shorter common prefix is computed again sooner than it is waited for. */
 const WORTH_WAITING_FOR = 32;
 
-export interface CacheHelpers {
-  archive?: Archive;
-}
-
-/** Why a request cannot start: it needs cells, or the prefix that `leader` is computing up to `length`. */
-export type Obstacle = { kind: "cells" } | { kind: "prefix"; leader: Sequence; length: number };
+/** Why a request cannot start. */
+export type Obstacle =
+  /** Requests before it in rank hold the cells that it needs. */
+  | { kind: "cells" }
+  /** Requests after it in rank do. */
+  | { kind: "later requests" }
+  /** Each idle slot holds a prompt that has yet to be saved. */
+  | { kind: "slot" }
+  /** `leader` is computing its prefix up to `length`. */
+  | { kind: "prefix"; leader: Sequence; length: number };
 
 /** Starts requests from the best state that the pool or the archive has for them. */
 export class Admission {
   constructor(
     private readonly limits: Limits,
     private readonly pool: Pool,
-    private readonly helpers: CacheHelpers,
+    private readonly retention: Retention,
+    private readonly archive?: Archive,
   ) {}
 
   /** Gives `sequence` a slot, or says what it has to wait for. */
   admit(sequence: Sequence, running: readonly Sequence[]): Obstacle | undefined {
     const { limits, pool } = this;
-    let match = pool.longestMatch(sequence, sequence.reusable);
-    const obstacle = this.prefixInProgress(sequence, running, match?.length ?? 0);
+    const limit = sequence.reusable;
+    let match = pool.longestMatch(sequence, limit);
+    const from = match?.length ?? 0;
+    const obstacle = this.prefixInProgress(sequence, running, from);
     if (obstacle) return obstacle;
 
-    const blocks = this.helpers.archive?.blocksOf(sequence, match?.length ?? 0, sequence.reusable) ?? [];
-    if (blocks[0]) match = pool.longestMatch(sequence, blocks[0].start);
+    const held = limits.checkpoints === undefined ? from : (pool.longestHeld(sequence, limit)?.length ?? 0);
+    const blocks = this.archive?.blocksOf(sequence, { from, held, limit }) ?? [];
+    if (blocks[0]) match = pool.longestHeld(sequence, blocks[0].start);
+    if (!this.fits(sequence, running, match)) {
+      const earlier = running.filter((each) => byRank(each, sequence) < 0);
+      return { kind: this.fits(sequence, earlier, match) ? "later requests" : "cells" };
+    }
 
-    // One spare cell for each running request keeps a newcomer from being preempted at the very next step.
-    const promised = running.reduce((cells, each) => cells + each.gap + 1, 0);
-    const needed = sequence.tokens.length - (match?.length ?? 0);
-    if (running.length > 0 && pool.pinnedCells(match) + promised + needed > limits.cells) return { kind: "cells" };
-
-    const branch = limits.checkpoints ? pool.commonLength(sequence, sequence.reusable) : 0;
-    sequence.slot = pool.acquire(sequence, match);
+    const restores = blocks.length > 0;
+    const slot = this.retention.vacate(match, restores);
+    if (slot === undefined) return { kind: "slot" };
+    pool.acquire(slot, sequence, match, restores);
+    sequence.slot = slot;
     sequence.reuse(match?.length ?? 0);
     sequence.blocks = blocks;
-    if (limits.checkpoints) sequence.marks = checkpointMarks(sequence, branch);
+    sequence.restoredFrom = sequence.computed;
+    if (limits.checkpoints && sequence.request.reuse) sequence.marks = checkpointMarks(sequence, held);
     return undefined;
+  }
+
+  /** Whether there are cells for `sequence` beside those that `others` hold and are known to need. */
+  fits(sequence: Sequence, others: readonly Sequence[], match?: Reach): boolean {
+    // One spare cell for each running request keeps a newcomer from being preempted at the very next step.
+    const promised = others.reduce((cells, each) => cells + each.gap + 1, 0);
+    const needed = promised + sequence.tokens.length - (match?.length ?? 0);
+    const slots = others.map(({ slot }) => slot);
+    return others.length === 0 || this.pool.pinnedCells(slots, match) + needed <= this.limits.cells;
   }
 
   private prefixInProgress(sequence: Sequence, running: readonly Sequence[], cached: number): Obstacle | undefined {
     if (!this.limits.shares || this.limits.checkpoints === 0) return undefined;
-    for (const leader of running.filter(({ gap }) => gap > 1)) {
+    for (const leader of running) {
+      if (leader.gap <= 1 || leader.salt !== sequence.salt || leader.priority > sequence.priority) continue;
       const common = commonLength(sequence.tokens, 0, leader.tokens, sequence.reusable);
       const length = outsideSpans(sequence.spans, common);
       if (length < Math.max(cached + WORTH_WAITING_FOR, leader.computed + 1)) continue;
       if (this.limits.checkpoints) leader.marks.add(length);
+      leader.awaited.add(length);
       return { kind: "prefix", leader, length };
     }
     return undefined;

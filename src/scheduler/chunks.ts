@@ -1,5 +1,8 @@
-import type { Sequence } from "./sequence.ts";
+import { byRank, type Sequence } from "./sequence.ts";
 import type { Chunk, Limits } from "./types.ts";
+
+/** Prompts are sorted into sizes that differ by this factor. */
+const SIZE_RATIO = 4;
 
 /** Cuts one batch from sequences whose next cell is a token. Decodes go first, and prompts fill the rest of the budget. */
 export function cutBatch(ready: readonly Sequence[], limits: Limits): Chunk[] {
@@ -9,9 +12,7 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits): Chunk[] {
   let budget = (decoding.length > 0 ? limits.busyBatchSize : limits.batchSize) - decoding.length;
   const chunks = decoding.map((sequence) => chunkOf(sequence, 1));
 
-  // A short prompt slips in ahead of a long one, which loses little by it.
-  const long = ({ gap }: Sequence) => Number(gap > limits.busyBatchSize / 4);
-  for (const sequence of prompting.sort((a, b) => long(a) - long(b))) {
+  for (const sequence of shortFirst(prompting)) {
     const length = onLadder(promptChunkLength(sequence, budget, limits.minChunk), limits);
     if (length < Math.min(limits.minChunk, sequence.gap) && length === budget && chunks.length > decoding.length) break;
     if (length > 0) chunks.push(chunkOf(sequence, length));
@@ -19,6 +20,21 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits): Chunk[] {
   }
   // llama.cpp batches recurrent and per-slot state together only in the order of the slots.
   return chunks.sort((a, b) => a.slot - b.slot);
+}
+
+/**
+ * A prompt passes those that are several times as long, which lose little by it. The first in rank is not passed twice
+ * in a row, so it cannot starve.
+ */
+function shortFirst(prompting: Sequence[]): Sequence[] {
+  const [first] = prompting.sort(byRank);
+  const size = (sequence: Sequence) => {
+    if (sequence === first && first.passed) return -1;
+    // A request that waits for this one's prefix must not wait for longer prompts too.
+    const awaited = [...sequence.awaited].map((length) => length - sequence.computed).filter((cells) => cells > 0);
+    return Math.floor(Math.log(Math.min(sequence.gap, ...awaited)) / Math.log(SIZE_RATIO));
+  };
+  return prompting.sort((a, b) => a.priority - b.priority || size(a) - size(b));
 }
 
 /** All of them or, if a batch cannot hold so many, those that have waited longest. */

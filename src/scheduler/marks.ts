@@ -21,6 +21,7 @@ export function checkpointMarks(sequence: Sequence, branch: number): Set<number>
     ...(turnEnds.some((end) => end >= tail) ? [] : [tail]),
     ...Array.from({ length: Math.floor(tokens.length / PERIOD) }, (_, index) => (index + 1) * PERIOD),
   ];
-  const usable = (mark: number) => mark >= sequence.computed + TAIL && mark <= sequence.reusable;
+  const start = sequence.blocks.at(-1)?.end ?? sequence.computed;
+  const usable = (mark: number) => mark >= start + TAIL && mark <= sequence.reusable;
   return new Set(marks.map((mark) => outsideSpans(sequence.spans, mark)).filter(usable));
 }

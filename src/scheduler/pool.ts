@@ -1,37 +1,34 @@
 import { endOf, type PrefixNode, PrefixTree, type Reach } from "./prefix-tree.ts";
 import { outsideSpans, positionAt } from "./spans.ts";
-import type { Content, Limits, Operation, Span } from "./types.ts";
+import type { Block, Content, Limits, Operation } from "./types.ts";
 
-/** A slot that no request is using, and what it still holds. */
-export interface CachedPrompt extends Content {
-  slot: number;
-  /** The deepest checkpoint on its path. */
-  checkpoint?: { id: number; length: number };
-}
+/** Without sharing, a shorter match than this part of a prompt is not worth another conversation's whole slot. */
+const LEAST_MATCH = 0.1;
 
-/** A new request takes a cached slot over, instead of sharing with it, if it would drop at most this much of it. */
-const TAKEOVER_LOSS = 0.1;
-
-/** Cached prompts give up cells from their end, at least this many at a time. */
-const EVICTION_STEP = 256;
+/** The next turn of a conversation most likely starts from one of its last checkpoints. */
+const LAST_CHECKPOINTS = 2;
 
 /** The slots and the cells behind them. Each change is also queued as an operation for the device. */
 export class Pool {
   private operations: Operation[] = [];
   private readonly tree = new PrefixTree((checkpoint) => this.forget(checkpoint));
-  /** Slots without a request, least recently used first. */
-  private readonly idle: Set<number>;
-  private readonly spans = new Map<number, readonly Span[]>();
+  private readonly busy = new Set<number>();
+  /** Idle slots that have cells, but not the recurrent or window state that goes with their end. */
+  private readonly stripped = new Set<number>();
+  private readonly contents = new Map<number, Content>();
   /** Least recently used first. */
   private readonly checkpoints = new Map<number, PrefixNode>();
   private nextCheckpoint = 0;
 
-  constructor(private readonly limits: Limits) {
-    this.idle = new Set(Array.from({ length: limits.slots }, (_, slot) => slot));
-  }
+  constructor(private readonly limits: Limits) {}
 
   get usedCells(): number {
     return this.tree.cells;
+  }
+
+  /** Whether an operation that has yet to run saves a block. */
+  get willSave(): boolean {
+    return this.operations.some(({ kind }) => kind === "save");
   }
 
   takeOperations(): Operation[] {
@@ -40,25 +37,45 @@ export class Pool {
     return operations;
   }
 
+  length(slot: number): number {
+    return this.tree.length(slot);
+  }
+
+  /** The runs of cells that a slot holds, in order. */
+  path(slot: number): PrefixNode[] {
+    return this.tree.pathTo(this.tree.tip(slot));
+  }
+
+  /** The lowest, since some models batch consecutive ids only. */
+  emptySlot(): number | undefined {
+    for (let slot = 0; slot < this.limits.slots; slot++)
+      if (!this.busy.has(slot) && this.length(slot) === 0) return slot;
+    return undefined;
+  }
+
+  /** Whether the next token could be computed at an idle slot's end. */
+  canContinue(slot: number): boolean {
+    return !this.stripped.has(slot);
+  }
+
+  /** Shortest first. */
+  idleHolders(node: PrefixNode): number[] {
+    return [...node.holders].filter((slot) => !this.busy.has(slot)).sort((a, b) => this.length(a) - this.length(b));
+  }
+
   /** The longest prefix of `content`, up to `limit`, whose state a request could start from. */
   longestMatch(content: Content, limit: number): Reach | undefined {
-    return this.tree
-      .reaches(content.tokens, limit)
-      .map(({ node, length }) => ({ node, length: outsideSpans(content.spans, length) }))
-      .filter((reach) => reach.length > 0 && this.canStartFrom(reach, content))
-      .sort((a, b) => b.length - a.length)[0];
+    return this.reaches(content, limit).find((reach) => this.canStartFrom(reach, content));
   }
 
-  /** How far `content` follows what the pool holds, whether or not a request could start from there. */
-  commonLength(content: Content, limit: number): number {
-    const lengths = this.tree.reaches(content.tokens, limit).map(({ length }) => length);
-    return outsideSpans(content.spans, Math.max(0, ...lengths));
+  /** The longest prefix whose cells the pool holds, whether or not a request could start from there. */
+  longestHeld(content: Content, limit: number): Reach | undefined {
+    return this.reaches(content, limit)[0];
   }
 
-  /** The cells that running requests hold, and would hold if one more started from `match`. */
-  pinnedCells(match?: Reach): number {
-    const busy = [...this.spans.keys()].filter((slot) => !this.idle.has(slot));
-    const pinned = new Set(busy.flatMap((slot) => this.tree.pathTo(this.tree.tip(slot))));
+  /** The cells that `slots` hold, and would hold if one more started from `match`. */
+  pinnedCells(slots: readonly number[], match?: Reach): number {
+    const pinned = new Set(slots.flatMap((slot) => this.path(slot)));
     let cells = 0;
     for (const node of pinned) cells += node.tokens.length;
     for (const node of match ? this.tree.pathTo(match.node) : []) {
@@ -67,24 +84,24 @@ export class Pool {
     return cells;
   }
 
-  /** Gives a request a slot that holds `match`, or nothing. */
-  acquire(content: Content, match?: Reach): number {
-    const slot = (match && this.slotToTakeOver(match)) ?? this.leastValuableSlot();
-    this.idle.delete(slot);
-    if (match) this.moveTo(slot, match, positionAt(content.spans, match.length));
+  /** Gives an idle slot to a request, holding `match` or nothing. With `restores`, it needs the match's cells alone. */
+  acquire(slot: number, content: Content, match: Reach | undefined, restores: boolean): void {
+    if (match) this.moveTo(slot, match, positionAt(content.spans, match.length), restores);
     else this.trim(slot, 0);
-    this.spans.set(slot, content.spans);
-    return slot;
+    this.busy.add(slot);
+    this.stripped.delete(slot);
+    this.contents.set(slot, content);
   }
 
-  /** Ends a request's use of a slot. Its content stays as a cached prompt. */
-  release(slot: number): void {
-    this.idle.add(slot);
+  /** Ends a request's use of a slot, whose cells stay. One that was still being restored has no state at its end. */
+  release(slot: number, restoring: boolean): void {
+    this.busy.delete(slot);
+    if (restoring && this.limits.checkpoints !== undefined) this.stripped.add(slot);
   }
 
   /** Records cells that the device has filled. */
   append(slot: number, tokens: readonly number[]): void {
-    this.tree.append(slot, tokens);
+    this.tree.append(slot, tokens, this.contents.get(slot)?.salt);
   }
 
   /** Has the device drop the rejected end of a draft, which was never appended. */
@@ -92,88 +109,84 @@ export class Pool {
     this.operations.push({ kind: "trim", slot, position });
   }
 
+  /** Shortens an idle slot. */
+  shorten(slot: number, length: number): void {
+    if (length > 0 && this.limits.checkpoints !== undefined && this.canContinue(slot)) {
+      this.operations.push({ kind: "strip", slot, position: this.positionIn(slot, length) });
+      this.stripped.add(slot);
+    }
+    this.trim(slot, length);
+  }
+
+  /** Has the device copy a block of an idle slot to the archive, unless it is a checkpoint that has gone. */
+  save(slot: number, block: Block): void {
+    const [start, end] = [this.positionIn(slot, block.start), this.positionIn(slot, block.end)];
+    const checkpoint = this.path(slot).find((node) => endOf(node) === block.end)?.checkpoint;
+    const atEnd = block.end === this.length(slot) && this.canContinue(slot);
+    if (block.kind === "cells" || checkpoint !== undefined || atEnd)
+      this.operations.push({ kind: "save", slot, block, start, end, checkpoint });
+  }
+
   checkpoint(slot: number): void {
     const node = this.tree.tip(slot);
     if (node.checkpoint !== undefined || !this.limits.checkpoints) return;
-    const [oldest] = this.checkpoints.keys();
-    if (oldest !== undefined && this.checkpoints.size >= this.limits.checkpoints) this.forget(oldest);
+    if (this.checkpoints.size >= this.limits.checkpoints) this.forgetLeastValuable();
     node.checkpoint = this.nextCheckpoint++;
     this.checkpoints.set(node.checkpoint, node);
     this.operations.push({ kind: "checkpoint", slot, checkpoint: node.checkpoint });
   }
 
-  /** Gives up cached prompts, least recently used first, until at most `cells` are in use or none is left. */
-  shrinkTo(cells: number): void {
-    // A slot that ends inside another's path frees nothing until that one has gone, so it waits its turn.
-    while (this.usedCells > cells) {
-      const cached = [...this.idle].filter((slot) => this.tree.length(slot) > 0);
-      const slot = cached.find((each) => this.tree.tip(each).holders.size === 1) ?? cached[0];
-      if (slot === undefined) return;
-      const wanted = this.tree.length(slot) - Math.max(this.usedCells - cells, EVICTION_STEP);
-      const length = outsideSpans(this.spans.get(slot) ?? [], Math.max(wanted, this.tree.tip(slot).start));
-      this.trim(slot, this.limits.checkpoints === undefined ? length : 0);
-    }
+  /** Longest first. */
+  private reaches(content: Content, limit: number): Reach[] {
+    return this.tree
+      .reaches(content, limit)
+      .map(({ node, length }) => ({ node, length: outsideSpans(content.spans, length) }))
+      .filter(({ length }) => length > 0)
+      .sort((a, b) => b.length - a.length);
   }
 
-  /** Most recently used first. */
-  cachedPrompts(): CachedPrompt[] {
-    return [...this.idle].reverse().flatMap((slot) => {
-      const path = this.tree.pathTo(this.tree.tip(slot));
-      if (path.length === 0) return [];
-      const marked = path.findLast((node) => node.checkpoint !== undefined);
-      const checkpoint =
-        marked?.checkpoint === undefined ? undefined : { id: marked.checkpoint, length: endOf(marked) };
-      return { slot, tokens: path.flatMap((node) => node.tokens), spans: this.spans.get(slot) ?? [], checkpoint };
-    });
-  }
-
-  private canStartFrom(reach: Reach, content: Content): boolean {
-    // Without sharing, a short match would cost another conversation its whole slot.
-    const available =
-      this.limits.shares ||
-      (this.idleHolders(reach.node).length > 0 && reach.length >= TAKEOVER_LOSS * content.tokens.length);
+  private canStartFrom({ node, length }: Reach, content: Content): boolean {
+    const idle = this.idleHolders(node);
+    const available = this.limits.shares || (idle.length > 0 && length >= LEAST_MATCH * content.tokens.length);
     if (!available || this.limits.checkpoints === undefined) return available;
-    if (reach.length !== endOf(reach.node)) return false;
-    return reach.node.checkpoint !== undefined || this.idleHolders(reach.node).some((slot) => this.endsAt(slot, reach));
+    if (length !== endOf(node)) return false;
+    return node.checkpoint !== undefined || idle.some((slot) => this.continuesAt(slot, length));
   }
 
-  private slotToTakeOver(match: Reach): number | undefined {
-    const [shortest] = this.idleHolders(match.node);
-    if (shortest === undefined || !this.limits.shares) return shortest;
-    return match.length >= (1 - TAKEOVER_LOSS) * this.tree.length(shortest) ? shortest : undefined;
-  }
-
-  /** The lowest empty slot, since some models batch consecutive ids only; else the least recently used. */
-  private leastValuableSlot(): number {
-    const empty = [...this.idle].filter((slot) => this.tree.length(slot) === 0);
-    const [slot] = empty.length > 0 ? [Math.min(...empty)] : this.idle;
-    if (slot === undefined) throw new Error("more requests are running than there are slots");
-    return slot;
-  }
-
-  private moveTo(slot: number, match: Reach, position: number): void {
-    const { holders, checkpoint } = match.node;
-    if (holders.has(slot) && this.endsAt(slot, match)) return;
+  private moveTo(slot: number, { node, length }: Reach, position: number, restores: boolean): void {
+    const { holders, checkpoint } = node;
+    if (holders.has(slot) && this.continuesAt(slot, length) && !restores) return;
     const [from = slot] = holders.has(slot) ? [] : holders;
     if (from !== slot) {
       this.trim(slot, 0);
-      this.tree.share(from, slot, match.length);
+      this.tree.share(from, slot, length);
       this.operations.push({ kind: "copy", from, slot, position });
     }
     // A copy brings the source's latest recurrent state whatever its range, and shared window cells are never
-    // recycled. The checkpoint replaces both.
-    if (checkpoint !== undefined) {
+    // recycled. So both are replaced.
+    if (restores && this.limits.checkpoints !== undefined) {
+      this.operations.push({ kind: "strip", slot, position });
+    } else if (checkpoint !== undefined) {
       this.checkpoints.delete(checkpoint);
-      this.checkpoints.set(checkpoint, match.node);
+      this.checkpoints.set(checkpoint, node);
       this.operations.push({ kind: "rewind", slot, checkpoint });
     }
-    this.trim(slot, match.length);
+    this.trim(slot, length);
   }
 
   private trim(slot: number, length: number): void {
-    if (this.tree.length(slot) === length) return;
-    this.operations.push({ kind: "trim", slot, position: positionAt(this.spans.get(slot) ?? [], length) });
+    if (this.length(slot) === length) return;
+    this.operations.push({ kind: "trim", slot, position: this.positionIn(slot, length) });
     this.tree.trim(slot, length);
+  }
+
+  /** The least recently used of those that are not among a slot's last. If all are, the one that saves least. */
+  private forgetLeastValuable(): void {
+    const marked = (slot: number) => this.path(slot).filter(({ checkpoint }) => checkpoint !== undefined);
+    const last = new Set([...this.contents.keys()].flatMap((slot) => marked(slot).slice(-LAST_CHECKPOINTS)));
+    const value = (node: PrefixNode) => (last.has(node) ? endOf(node) : 0);
+    const [least] = [...this.checkpoints].sort(([, a], [, b]) => value(a) - value(b));
+    if (least) this.forget(least[0]);
   }
 
   private forget(checkpoint: number): void {
@@ -183,13 +196,11 @@ export class Pool {
     this.operations.push({ kind: "forget", checkpoint });
   }
 
-  /** Shortest first. */
-  private idleHolders(node: PrefixNode): number[] {
-    const holders = [...node.holders].filter((slot) => this.idle.has(slot));
-    return holders.sort((a, b) => this.tree.length(a) - this.tree.length(b));
+  private continuesAt(slot: number, length: number): boolean {
+    return this.length(slot) === length && this.canContinue(slot);
   }
 
-  private endsAt(slot: number, { length }: Reach): boolean {
-    return this.tree.length(slot) === length;
+  private positionIn(slot: number, length: number): number {
+    return positionAt(this.contents.get(slot)?.spans ?? [], length);
   }
 }

@@ -1,4 +1,5 @@
 import { commonLength } from "./spans.ts";
+import type { Content } from "./types.ts";
 
 /** A run of cells that exists once in the pool, however many slots hold it. */
 export interface PrefixNode {
@@ -6,6 +7,7 @@ export interface PrefixNode {
   children: PrefixNode[];
   start: number;
   tokens: number[];
+  salt?: string;
   /** The slots whose content passes through this node. */
   holders: Set<number>;
   /** The saved recurrent or window state at the node's end. */
@@ -49,10 +51,10 @@ export class PrefixTree {
     return path.reverse();
   }
 
-  /** Every node that the first `limit` of `tokens` enter. */
-  reaches(tokens: readonly number[], limit: number): Reach[] {
+  /** Every node that the first `limit` tokens of some content enter. */
+  reaches({ tokens, salt }: Content, limit: number): Reach[] {
     const reaches: Reach[] = [];
-    const pending = [...this.root.children];
+    const pending = this.root.children.filter((node) => node.salt === salt);
     for (let node = pending.pop(); node; node = pending.pop()) {
       const common = commonLength(tokens, node.start, node.tokens, limit - node.start);
       if (common > 0) reaches.push({ node, length: node.start + common });
@@ -61,10 +63,11 @@ export class PrefixTree {
     return reaches;
   }
 
-  append(slot: number, tokens: readonly number[]): void {
+  append(slot: number, tokens: readonly number[], salt?: string): void {
+    if (tokens.length === 0) return;
     let tip = this.tip(slot);
     if (tip.holders.size !== 1 || tip.checkpoint !== undefined) {
-      const child = { parent: tip, children: [], start: endOf(tip), tokens: [], holders: new Set([slot]) };
+      const child = { parent: tip, children: [], start: endOf(tip), tokens: [], salt, holders: new Set([slot]) };
       tip.children.push(child);
       this.tips.set(slot, child);
       tip = child;
@@ -98,12 +101,13 @@ export class PrefixTree {
     if (!node.parent || endOf(node) === length) return node;
 
     // The lower half keeps its identity, since tips and checkpoints refer to its end.
-    const { parent, start, holders } = node;
+    const { parent, start, salt, holders } = node;
     const upper = {
       parent,
       children: [node],
       start,
       tokens: node.tokens.splice(0, length - start),
+      salt,
       holders: new Set(holders),
     };
     parent.children[parent.children.indexOf(node)] = upper;

@@ -1,32 +1,38 @@
-import { Admission, type CacheHelpers, type Obstacle } from "./admission.ts";
+import { AdapterTurns } from "./adapter-turns.ts";
+import { Admission } from "./admission.ts";
+import type { CachedPrompt } from "./cached-prompt.ts";
 import { cutBatch } from "./chunks.ts";
 import { type Drafter, draftRoom, withDrafts } from "./drafts.ts";
-import { type CachedPrompt, Pool } from "./pool.ts";
-import { Sequence } from "./sequence.ts";
-import type { Advance, Limits, Operation, Request, StepPlan, StepResult, Transfer } from "./types.ts";
+import { Pool } from "./pool.ts";
+import { Queue } from "./queue.ts";
+import { Retention } from "./retention.ts";
+import { insertByRank, Sequence } from "./sequence.ts";
+import { nextTransfer, takesTokens } from "./transfers.ts";
+import type { Advance, Archive, Chunk, Limits, Operation, Request, StepPlan, StepResult, Transfer } from "./types.ts";
 
 /** Decides what each step computes. It has no clock and does no I/O: `plan`, run the plan, `commit`. */
 export class Scheduler {
   private readonly pool: Pool;
-  private readonly admission: Admission;
+  private readonly retention: Retention;
+  private readonly queue: Queue;
+  private readonly turns = new AdapterTurns();
   private readonly sequences = new Map<number, Sequence>();
-  private readonly waiting: Sequence[] = [];
-  /** Oldest first. */
+  /** In the order of rank. */
   private readonly running: Sequence[] = [];
-  /** What holds up the head of the queue, kept so that a step need not look at its prompt again. */
-  private obstacle?: Obstacle;
+  private arrivals = 0;
   private steps = 0;
 
   constructor(
     private readonly limits: Limits,
-    private readonly helpers: CacheHelpers & { drafter?: Drafter } = {},
+    private readonly helpers: { archive?: Archive; drafter?: Drafter } = {},
   ) {
     this.pool = new Pool(limits);
-    this.admission = new Admission(limits, this.pool, helpers);
+    this.retention = new Retention(limits, this.pool, helpers.archive);
+    this.queue = new Queue(new Admission(limits, this.pool, this.retention, helpers.archive), this.retention);
   }
 
   get load(): { running: number; waiting: number; usedCells: number } {
-    return { running: this.running.length, waiting: this.waiting.length, usedCells: this.pool.usedCells };
+    return { running: this.running.length, waiting: this.queue.size, usedCells: this.pool.usedCells };
   }
 
   get runningIds(): number[] {
@@ -38,10 +44,16 @@ export class Scheduler {
     return this.running.map(({ tokens }) => tokens.length);
   }
 
+  /** Whether a cached prompt has to be saved to free its slot, and whether a request is waiting for that. */
+  get saving(): "due" | "awaited" | undefined {
+    if (this.queue.needsSlot) return "awaited";
+    return this.retention.pressed ? "due" : undefined;
+  }
+
   add(request: Request): void {
-    const sequence = new Sequence(request);
+    const sequence = new Sequence(request, this.arrivals++);
     this.sequences.set(request.id, sequence);
-    this.waiting.push(sequence);
+    this.queue.add(sequence);
   }
 
   /** Ends a request, if it has not ended yet. What it computed stays cached. */
@@ -49,23 +61,25 @@ export class Scheduler {
     const sequence = this.sequences.get(id);
     if (!sequence) return;
     this.sequences.delete(id);
-    this.obstacle = undefined;
     if (this.running.includes(sequence)) this.stop(sequence);
-    else this.waiting.splice(this.waiting.indexOf(sequence), 1);
+    else this.queue.remove(sequence);
+    this.queue.retry();
   }
 
   /** The next step, or nothing if there is no work. */
   plan(): StepPlan | undefined {
-    const admitted = this.admitWaiting();
-    const preempted = this.makeRoom();
-    const transfers = this.running.map(nextTransfer);
-    const ready = this.running.filter((_, index) => !transfers[index]);
-    const chunks = ready.length > 0 ? cutBatch(ready, this.limits) : [];
-    const operations = this.pool.takeOperations();
-    if (this.running.length === 0 && operations.length === 0) return undefined;
-    // A tile can take many steps to encode, and a restore must not wait behind it.
-    const transfer = transfers.find((each) => each?.kind === "restore") ?? transfers.find(Boolean);
-    return this.offerDrafts({ operations, transfer, chunks, admitted, preempted });
+    const { limits, pool, running } = this;
+    const { admitted, preempted } = this.chooseRunning();
+    const served = this.turns.select(running);
+    const chunks = cutBatch(served.filter(takesTokens), limits);
+    const next = nextTransfer(running, served, this.helpers.archive?.cellsPerStep(chunks.length === 0) ?? 0);
+    // Cached prompts give up only what this step needs, so that it has little to save. They make way for drafts too.
+    const needed = tokensIn(chunks) + (next?.cells ?? 0);
+    if (running.length > 0) this.retention.shrinkTo(limits.cells - needed - limits.draftTokens);
+    const operations = pool.takeOperations();
+    if (this.sequences.size === 0 && operations.length === 0) return undefined;
+    const plan = { operations, transfer: next?.transfer, chunks, admitted, preempted };
+    return this.offerDrafts(plan, limits.cells - pool.usedCells - needed);
   }
 
   /** The plan with a draft for each tip of its `draftRoom`. That is then the plan to run and to commit. */
@@ -76,7 +90,9 @@ export class Scheduler {
   /** Advances the state by a plan that the device has run. */
   commit({ transfer, chunks }: StepPlan, result: StepResult): Advance[] {
     this.steps++;
-    if (transfer) this.commitTransfer(transfer, result.transferred);
+    this.turns.spend(tokensIn(chunks));
+    this.notePassed(chunks);
+    if (transfer) this.commitTransfer(transfer, result);
     return chunks.flatMap((chunk, index) => {
       const sequence = this.sequence(chunk.id);
       const { tokens = [], ended = false } = result.picks[index] ?? {};
@@ -94,83 +110,97 @@ export class Scheduler {
     });
   }
 
+  /** Between steps: the operations that save one more block, of the prompt that is `due` or of `any`. */
+  saveNext(which: "due" | "any"): Operation[] | undefined {
+    const found = which === "due" ? this.retention.saveDue() : this.retention.saveAny();
+    return found ? this.pool.takeOperations() : undefined;
+  }
+
   /** What finished requests left in the pool, most recent first. The device holds it once it has run `operations`. */
   cachedPrompts(): { operations: Operation[]; prompts: CachedPrompt[] } {
-    return { operations: this.pool.takeOperations(), prompts: this.pool.cachedPrompts() };
+    return { operations: this.pool.takeOperations(), prompts: this.retention.cached };
   }
 
   /** Forgets every cached prompt, and returns how many cells that frees. */
   eraseCache(): number {
     const before = this.pool.usedCells;
-    this.pool.shrinkTo(0);
+    this.retention.erase();
     return before - this.pool.usedCells;
   }
 
-  private admitWaiting(): number[] {
-    const admitted: number[] = [];
-    for (let next = this.waiting[0]; next && this.running.length < this.limits.parallel; next = this.waiting[0]) {
-      const { obstacle } = this;
-      if (obstacle && (obstacle.kind === "cells" || obstacle.leader.computed < obstacle.length)) break;
-      this.obstacle = this.admission.admit(next, this.running);
-      if (this.obstacle) break;
-      this.waiting.shift();
-      this.running.push(next);
-      admitted.push(next.id);
+  /** Starts the requests that can start. If the running ones outgrow the pool, the last in rank are set aside. */
+  private chooseRunning(): Pick<StepPlan, "admitted" | "preempted"> {
+    const { limits, queue, running } = this;
+    const chosen = { admitted: [] as number[], preempted: 0 };
+    const setAside = () => {
+      const last = running.at(-1) as Sequence;
+      this.stop(last);
+      queue.add(last, { kind: "cells" });
+      chosen.preempted++;
+    };
+    // A prompt on its way to the archive is in neither place, so the next request waits for that save.
+    while (running.length < limits.parallel && !this.pool.willSave) {
+      const next = queue.admitNext(running, setAside);
+      if (!next) break;
+      insertByRank(running, next);
+      next.servedAt = this.steps;
+      chosen.admitted.push(next.id);
     }
-    return admitted;
+    while (running.length > 0 && this.outgrown()) setAside();
+    return chosen;
   }
 
-  /** Frees the cells that the running requests are known to need: from the cache, then from the newest request. */
-  private makeRoom(): number {
-    for (let preempted = 0; ; preempted++) {
-      const allowed = this.limits.cells - this.promisedCells();
-      // Cached prompts make way for drafts, but no request does.
-      this.pool.shrinkTo(allowed - this.limits.draftTokens);
-      const newest = this.running.at(-1);
-      if (this.pool.usedCells <= allowed || !newest) return preempted;
-      this.stop(newest);
-      this.waiting.unshift(newest);
-      this.obstacle = { kind: "cells" };
-    }
+  private outgrown(): boolean {
+    const { pool, running } = this;
+    const free = running.reduce((cells, { gap }) => cells - gap, this.limits.cells);
+    return pool.usedCells > free && pool.pinnedCells(running.map(({ slot }) => slot)) > free;
   }
 
-  private offerDrafts(plan: StepPlan): StepPlan {
-    const { limits, pool, helpers } = this;
+  private offerDrafts(plan: StepPlan, spareCells: number): StepPlan {
+    const { drafter } = this.helpers;
     const served = this.running.filter(({ id }) => plan.chunks.some((chunk) => chunk.id === id));
-    const room = draftRoom(served, limits, limits.cells - pool.usedCells - this.promisedCells());
+    const room = draftRoom(served, this.limits, spareCells);
     if (!room) return plan;
     const open = { ...plan, draftRoom: room };
-    return helpers.drafter ? this.withDrafts(open, helpers.drafter.propose(served, room.budget)) : open;
+    return drafter ? this.withDrafts(open, drafter.propose(served, room.budget)) : open;
   }
 
-  private commitTransfer(transfer: Transfer, worked: boolean): void {
+  private notePassed(chunks: readonly Chunk[]): void {
+    const prompts = chunks.filter(({ id }) => this.sequence(id).gap > 1);
+    if (prompts.length === 0) return;
+    for (const sequence of this.running) {
+      sequence.passed = 2 * tokensIn(prompts.filter(({ id }) => id === sequence.id)) < tokensIn(prompts);
+    }
+  }
+
+  private commitTransfer(transfer: Transfer, { transferred, restored = 0 }: StepResult): void {
     const sequence = this.sequence(transfer.id);
     if (transfer.kind === "span") {
-      if (worked) this.advance(sequence, sequence.spans[transfer.index]?.cells ?? 0);
+      if (transferred) this.advance(sequence, sequence.spans[transfer.index]?.cells ?? 0);
       else this.pool.dropFrom(transfer.slot, transfer.position);
-    } else if (worked) {
-      sequence.blocks.shift();
-      this.advance(sequence, transfer.block.end - transfer.block.start);
-      sequence.reuse(sequence.computed);
-    } else {
-      sequence.blocks = [];
+      return;
     }
+    const last = sequence.blocks[restored - 1];
+    sequence.blocks = sequence.blocks.slice(restored);
+    if (last) this.advance(sequence, last.end - sequence.computed);
+    sequence.reuse(sequence.computed);
+    if (transferred) return;
+    // The archive has dropped the block. Cells are of no use without a checkpoint, so the request is admitted anew.
+    this.stop(sequence);
+    this.queue.add(sequence);
   }
 
   private advance(sequence: Sequence, cells: number): void {
     this.pool.append(sequence.slot, sequence.tokens.slice(sequence.computed, sequence.computed + cells));
     sequence.computed += cells;
     sequence.servedAt = this.steps;
-    if (sequence.marks.delete(sequence.computed)) this.pool.checkpoint(sequence.slot);
+    // Until its last block, a slot that is being restored has no state to keep.
+    if (sequence.blocks.length === 0 && sequence.marks.delete(sequence.computed)) this.pool.checkpoint(sequence.slot);
   }
 
   private stop(sequence: Sequence): void {
     this.running.splice(this.running.indexOf(sequence), 1);
-    this.pool.release(sequence.slot);
-  }
-
-  private promisedCells(): number {
-    return this.running.reduce((cells, { gap }) => cells + gap, 0);
+    this.retention.release(sequence);
   }
 
   private sequence(id: number): Sequence {
@@ -180,8 +210,6 @@ export class Scheduler {
   }
 }
 
-function nextTransfer({ id, slot, blocks, spans, computed, position }: Sequence): Transfer | undefined {
-  if (blocks[0]) return { kind: "restore", id, slot, block: blocks[0] };
-  const index = spans.findIndex(({ start }) => start === computed);
-  return index < 0 ? undefined : { kind: "span", id, slot, position, index };
+function tokensIn(chunks: readonly Chunk[]): number {
+  return chunks.reduce((sum, { tokens }) => sum + tokens.length, 0);
 }

@@ -6,21 +6,35 @@ export class Sequence implements Content {
   readonly id: number;
   readonly tokens: number[];
   readonly spans: readonly Span[];
+  readonly salt?: string;
+  readonly priority: number;
   computed = 0;
   /** Meaningful while it runs. */
   slot = -1;
   /** Saved state still to be restored, in order. */
   blocks: Block[] = [];
+  restoredFrom = 0;
   /** Lengths at which a chunk must end and a checkpoint be taken. */
   marks = new Set<number>();
+  /** Lengths up to which other requests wait for its prompt. */
+  readonly awaited = new Set<number>();
   cachedTokens = 0;
-  /** The latest step that it took part in. */
+  /** The latest step that it took part in, or that admitted it. */
   servedAt = -1;
+  /** Whether other prompts had most of the latest step. */
+  passed = false;
 
-  constructor(readonly request: Request) {
+  /** `arrival` rises with each request. */
+  constructor(
+    readonly request: Request,
+    readonly arrival = 0,
+  ) {
     this.id = request.id;
     this.tokens = [...request.tokens];
     this.spans = request.spans;
+    // A salt of its own keeps others from sharing its cells while it runs.
+    this.salt = request.reuse ? request.salt : `\0${arrival}`;
+    this.priority = request.priority ?? 0;
   }
 
   get gap(): number {
@@ -47,4 +61,14 @@ export class Sequence implements Content {
     this.computed = length;
     if (this.tokens.length === this.request.tokens.length) this.cachedTokens = length;
   }
+}
+
+/** The order in which requests are served. The last gives way when cells run out. */
+export function byRank(a: Sequence, b: Sequence): number {
+  return a.priority - b.priority || a.arrival - b.arrival;
+}
+
+/** Puts a sequence in its place in a list that is in the order of rank. */
+export function insertByRank(list: Sequence[], sequence: Sequence): void {
+  list.splice(list.findLastIndex((each) => byRank(each, sequence) < 0) + 1, 0, sequence);
 }

@@ -9,14 +9,20 @@ export interface Span {
 export interface Content {
   readonly tokens: readonly number[];
   readonly spans: readonly Span[];
+  /** Content shares state only with content of the same salt. */
+  readonly salt?: string;
 }
 
 export interface Request extends Content {
   id: number;
   /** It finishes on holding this many tokens. At most `Limits.cells`. */
   maxLength: number;
-  /** Whether cached state may stand in for computing the prompt. */
+  /** Without it, the request neither starts from cached state nor leaves any. */
   reuse: boolean;
+  /** The lower goes first. By default 0. */
+  priority?: number;
+  /** Stands for its LoRA scales, of which a batch has one set. */
+  adapters?: string;
   /** The lengths at which the prompt's turns end. The next prompt is likely to diverge just after one. */
   turnEnds: readonly number[];
 }
@@ -50,10 +56,28 @@ export type Operation =
   | { kind: "trim"; slot: number; position: number }
   | { kind: "checkpoint"; slot: number; checkpoint: number }
   | { kind: "rewind"; slot: number; checkpoint: number }
-  | { kind: "forget"; checkpoint: number };
+  | { kind: "forget"; checkpoint: number }
+  /** Drops recurrent and window state, after which a slot can be trimmed to `position` but not continued. */
+  | { kind: "strip"; slot: number; position: number }
+  | Save;
 
-/** Saved state of the cells from `start` up to `end`. */
+/** Copies a block, whose cells lie at `start` up to `end`, to the archive. */
+export interface Save {
+  kind: "save";
+  slot: number;
+  block: Block;
+  start: number;
+  end: number;
+  /** The one that a block of that kind holds. Without it, the state is the slot's own. */
+  checkpoint?: number;
+}
+
+/**
+ * Saved state: the `cells` from `start` up to `end`, or the `checkpoint` at `end`, which has no cells, or a `snapshot`
+ * of both, which is read but not written.
+ */
 export interface Block {
+  kind: "cells" | "checkpoint" | "snapshot";
   key: string;
   start: number;
   end: number;
@@ -61,13 +85,26 @@ export interface Block {
 
 /** The prompt cache beyond the pool. */
 export interface Archive {
-  /** Consecutive blocks of `content` that start at or before `from`, reach past it, and end by `limit`. */
-  blocksOf(content: Content, from: number, limit: number): Block[];
+  /** The most cells that are worth saving: none where computing them is quicker than restoring them. */
+  readonly room: number;
+  /** Whether saving is so much quicker than computing that a request should wait for it, rather than drop the cells. */
+  readonly worthWaitingFor: boolean;
+  /** How many cells a step may restore without holding up the requests that it serves. */
+  cellsPerStep(alone: boolean): number;
+  /** The blocks that the first `length` cells of `content` are saved as, with a checkpoint at each of `checkpoints`. */
+  divide(content: Content, length: number, checkpoints: number[]): Block[];
+  has(block: Block): boolean;
+  /**
+   * Consecutive blocks that take `content` past `from` and end by `limit`. They start at or before `held`, up to which
+   * the pool has its cells.
+   */
+  blocksOf(content: Content, range: { from: number; held: number; limit: number }): Block[];
 }
 
 /** Cells that enter a slot by some other way than a batch of tokens. */
 export type Transfer =
-  | { kind: "restore"; id: number; slot: number; block: Block }
+  /** Of all the `blocks` that are still to come, there is room for the first `count`. The restore began at `from`. */
+  | { kind: "restore"; id: number; slot: number; from: number; blocks: readonly Block[]; count: number }
   | { kind: "span"; id: number; slot: number; position: number; index: number };
 
 export interface Chunk {
@@ -103,6 +140,8 @@ export interface StepPlan {
 export interface StepResult {
   /** Whether the plan's transfer, if it had one, worked. */
   transferred: boolean;
+  /** How many blocks a restore brought in. It may stop early, and one that fails does. */
+  restored?: number;
   /** For each chunk: the accepted part of its draft and one more token, and whether the generation ended there. */
   picks: { tokens: number[]; ended: boolean }[];
 }

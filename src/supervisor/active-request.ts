@@ -74,7 +74,7 @@ export class ActiveRequest implements Run {
     metrics.promptTokens.inc(computed);
     metrics.promptSeconds.inc(progress.promptMs / 1000);
     metrics.promptSpeed.set((1000 * computed) / progress.promptMs);
-    metrics.firstTokenSeconds.observe((now - this.acceptedAt) / 1000);
+    metrics.firstTokenSeconds.observe((now - (this.generation.arrivedAt ?? this.acceptedAt)) / 1000);
   }
 
   private recordGeneration(): void {

@@ -31,7 +31,7 @@ export class Supervisor implements Inference {
   private state: Health = { status: "ok" };
   /** Settles when the present attempt to replace the worker does. */
   private replaced: Promise<unknown> = Promise.resolve();
-  private embeddings = 0;
+  private reserved = 0;
   private warmShare = 1;
   private warmUpFaults = 0;
   private readonly requests: RequestTable;
@@ -82,11 +82,25 @@ export class Supervisor implements Inference {
     return this.calls.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
   }
 
+  reserve(places: number): Disposable {
+    const { parallel, maxQueue } = this.settings;
+    if (this.reserved >= parallel + maxQueue) {
+      this.metrics.rejections.inc();
+      throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
+    }
+    this.reserved += places;
+    return {
+      [Symbol.dispose]: () => {
+        this.reserved -= places;
+      },
+    };
+  }
+
   async generate(given: Generation, signal: AbortSignal, why?: Omit<Route, "device">): Promise<Run> {
     const generation = settle(given, this.facts, this.vocabulary);
     const { grammar } = generation;
     if (grammar) await this.calls.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
-    this.requireRoomInQueue();
+    this.requireAvailable();
     signal.throwIfAborted();
 
     const id = this.launcher.nextId();
@@ -104,19 +118,17 @@ export class Supervisor implements Inference {
 
   async embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]> {
     requireEmbeddable(inputs, this.facts, this.vocabulary);
-    this.requireRoomInQueue();
+    this.requireAvailable();
     signal.throwIfAborted();
     const id = this.launcher.nextId();
     const cancel = () => this.worker.process.send({ type: "cancel", id });
     signal.addEventListener("abort", cancel);
-    this.embeddings++;
     try {
       return await this.calls.ask(async (worker) => {
         signal.throwIfAborted();
         return worker.main.call("embed", inputs, id);
       });
     } finally {
-      this.embeddings--;
       signal.removeEventListener("abort", cancel);
     }
   }
@@ -231,13 +243,5 @@ export class Supervisor implements Inference {
   private requireAvailable(): void {
     const { state } = this;
     if (state.status === "failed" || state.status === "stopping") throw new RequestError("unavailable", state.detail);
-  }
-
-  private requireRoomInQueue(): void {
-    const { parallel, maxQueue } = this.settings;
-    this.requireAvailable();
-    if (this.requests.size + this.embeddings < parallel + maxQueue) return;
-    this.metrics.rejections.inc();
-    throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
   }
 }

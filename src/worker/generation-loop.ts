@@ -5,6 +5,7 @@ import { faultOf } from "../ipc/calls.ts";
 import type { StepReport } from "../protocol/worker.ts";
 import type { Picked } from "../runtime/core/sampler.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
+import { cellsRestored } from "../scheduler/transfers.ts";
 import type { StepPlan } from "../scheduler/types.ts";
 import { RequestError } from "../support/errors.ts";
 import type { Archiver } from "./archiver.ts";
@@ -19,6 +20,8 @@ const PAUSE_MS = 250;
 
 /** Warm-up needs an empty pool, so cached prompts have to leave it. That waits for a longer pause. */
 const LONG_PAUSE_MS = 5000;
+
+const DISK_POLL_MS = 2;
 
 export interface GenerationParts extends LoopParts {
   scheduler: Scheduler;
@@ -41,9 +44,8 @@ export class GenerationLoop extends Loop {
   }
 
   async run(): Promise<never> {
-    const { scheduler, archiver, outbox } = this.parts;
+    const { scheduler, outbox } = this.parts;
     for (;;) {
-      archiver?.saveUnderPressure();
       const plan = scheduler.plan();
       if (plan) this.announceRunning();
       if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
@@ -53,8 +55,15 @@ export class GenerationLoop extends Loop {
         if (plan) outbox.send(this.step(plan));
         else await this.idle();
       }
-      if (!outbox.holding) await this.yieldToMessages();
+      if (this.waitsForDisk()) await this.sleep(DISK_POLL_MS);
+      else if (!outbox.holding) await this.yieldToMessages();
     }
+  }
+
+  /** Whether all that there is to do is to save a prompt, and the disk is too far behind for that. */
+  private waitsForDisk(): boolean {
+    const { scheduler, archiver } = this.parts;
+    return scheduler.load.running === 0 && scheduler.saving === "awaited" && archiver?.congested === true;
   }
 
   /** Comes before the step, since a step that ends the worker reports nothing. */
@@ -70,13 +79,13 @@ export class GenerationLoop extends Loop {
     const began = performance.now();
     const { draftRoom } = planned;
     const plan = drafter && draftRoom ? scheduler.withDrafts(planned, drafter.propose(draftRoom)) : planned;
-    const { transferred, picked } = executor.run(plan, requests);
+    const { picked, ...moved } = executor.run(plan, requests);
     const sampled = this.requireSound(plan, picked);
     const picks = sampled.map((each) => {
       const tokens = each.map(({ token }) => token);
       return { tokens, ended: tokens.length === 0 || tokens.some((token) => vocabulary.isEnd(token)) };
     });
-    const outputs = scheduler.commit(plan, { transferred, picks }).flatMap(({ id, chunk, finished, cachedTokens }) => {
+    const outputs = scheduler.commit(plan, { ...moved, picks }).flatMap(({ id, chunk, finished, cachedTokens }) => {
       if (finished) requests.remove(id);
       const tokens = sampled[chunk] ?? [];
       const draftedTokens = plan.chunks[chunk]?.draftCount ?? 0;
@@ -87,19 +96,18 @@ export class GenerationLoop extends Loop {
     const computed = chunks.length > 0 || transfer !== undefined;
     if (computed) this.workedAt = performance.now();
     const milliseconds = computed ? this.workedAt - began : 0;
-    const restoredTokens = transferred && transfer?.kind === "restore" ? transfer.block.end - transfer.block.start : 0;
     const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
     speed.record(plan, milliseconds);
-    archiver?.recordStep(milliseconds);
+    archiver?.afterStep(milliseconds);
     return {
       type: "step",
       milliseconds,
       admitted,
       preempted,
       outputs,
-      restoredTokens,
+      restoredTokens: cellsRestored(transfer, moved.restored),
       coldShape,
-      tile: transfer?.kind === "span" ? { id: transfer.id, placed: transferred } : undefined,
+      tile: transfer?.kind === "span" ? { id: transfer.id, placed: moved.transferred } : undefined,
       load: scheduler.load,
     };
   }

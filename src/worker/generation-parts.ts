@@ -4,6 +4,7 @@ import type { Vocabulary } from "../inference/vocabulary.ts";
 import { faultOf } from "../ipc/calls.ts";
 import { type MemoryPlan, RAM } from "../models/fit.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
+import { Adapters } from "../runtime/adapters/adapters.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { DraftedContext } from "../runtime/draft/drafted-context.ts";
 import type { Projector } from "../runtime/vision/projector.ts";
@@ -14,6 +15,7 @@ import { Scheduler } from "../scheduler/scheduler.ts";
 import type { RequestError } from "../support/errors.ts";
 import { GiB } from "../support/units.ts";
 import { Archiver } from "./archiver.ts";
+import { BlockCopier } from "./block-copier.ts";
 import { ModelDrafter } from "./draft/model-drafter.ts";
 import { Executor } from "./executor.ts";
 import { GenerationLoop } from "./generation-loop.ts";
@@ -22,6 +24,7 @@ import type { Outbox } from "./outbox.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
+import { SlotArchive } from "./slot-archive.ts";
 import type { WarmUp } from "./warm-up.ts";
 
 /** The RAM cache and the checkpoints each take this share of the RAM that the model leaves, up to this much. */
@@ -58,16 +61,22 @@ export async function assembleGenerationLoop(setting: Setting) {
         ...spec,
         weightFiles,
         ram: settings.cacheRam ?? spareRam,
-        snapshots: limits.checkpoints !== undefined,
+        checkpointed: limits.checkpoints !== undefined,
         contextSize: context.facts.cellsPerSlot,
         warn: (message) => outbox.send({ type: "warning", message }),
       })
     : undefined;
-  const drafter = drafted ? undefined : ngramDrafter(spec, context, warmUp);
   const speed = new PromptSpeed();
-  const scheduler = new Scheduler(limits, { archive: store, drafter });
-  const executor = new Executor(drafted ?? context, { scratch: limits.slots, store });
-  const archiver = store && new Archiver(scheduler, executor, store, speed, limits.cells);
+  const slots = drafted ?? context;
+  const { recurrent, slidingWindow } = context.model.facts;
+  const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
+  const archive = store && new SlotArchive(copier, store, speed);
+  const scheduler = new Scheduler(limits, {
+    archive,
+    drafter: drafted ? undefined : ngramDrafter(spec, context, warmUp),
+  });
+  const executor = new Executor(slots, copier, archive, adaptersOf(spec, context));
+  const archiver = store && new Archiver(scheduler, executor, store);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
   const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
   const loop = new GenerationLoop({
@@ -82,7 +91,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     parallel: settings.parallel,
     outbox,
   });
-  return { loop, handover: store && new Handover(scheduler, executor, store) };
+  return { loop, handover: archive && new Handover(scheduler, executor, archive) };
 }
 
 // No checkpoint is larger than one slot's share of all the state.
@@ -100,4 +109,10 @@ function ngramDrafter({ settings, target, model }: LoadSpec, context: Context, w
   return new NgramDrafter(draft.maxTokens ?? NGRAM_DRAFT_TOKENS, (tokens) =>
     stepCost(warmUp?.stepCosts ?? typical, tokens),
   );
+}
+
+function adaptersOf({ settings, target }: LoadSpec, context: Context): Adapters | undefined {
+  const scales = settings.adapters.map(({ scale }) => scale);
+  const scalable = scales.length > 0 && target.runtime.manifest.capabilities.includes("adapters");
+  return scalable ? new Adapters(context, scales) : undefined;
 }

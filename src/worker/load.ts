@@ -60,6 +60,8 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
     pooling: generates ? undefined : context.facts.pooling,
     embeddingSize: model.facts.embeddingSize,
     seesImages: projector !== undefined,
+    adapters: spec.settings.adapters,
+    scalesAdapters: spec.target.runtime.manifest.capabilities.includes("adapters"),
     templates: model.facts.templates,
   };
   const plan = await planWarmUp(spec, devices, options);

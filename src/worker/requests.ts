@@ -30,7 +30,7 @@ export class Requests implements RequestState {
 
   /** Returns the scheduler's view of the generation. */
   add(id: number, generation: Generation, generated: number[]): Request {
-    const { prompt, maxTokens, cachePrompt } = generation;
+    const { prompt, maxTokens, cachePrompt, cacheSalt, priority, adapterScales } = generation;
     this.entries.set(id, { generation, generated });
     const turnEnds: number[] = [];
     prompt.tokens.forEach((token, index) => {
@@ -43,6 +43,9 @@ export class Requests implements RequestState {
       spans: prompt.images,
       maxLength: prompt.tokens.length + maxTokens,
       reuse: cachePrompt,
+      salt: cacheSalt,
+      priority,
+      adapters: adapterScales?.join(),
       turnEnds,
     };
   }
@@ -51,6 +54,10 @@ export class Requests implements RequestState {
     const entry = this.entry(id);
     entry.sampler ??= this.createSampler(entry);
     return entry.sampler;
+  }
+
+  scalesOf(id: number): number[] | undefined {
+    return this.entry(id).generation.adapterScales;
   }
 
   imagesOf(id: number): ImageFeed {

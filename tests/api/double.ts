@@ -1,5 +1,6 @@
 import { listen } from "../../src/api/server.ts";
 import type { ApiSettings } from "../../src/api/settings.ts";
+import { AdapterScales } from "../../src/chat/adapter-scales.ts";
 import type { Chat, Finish, ReplyEvent, ReplyRequest, Usage } from "../../src/chat/types.ts";
 import { DEFAULT_SAMPLING, type Route } from "../../src/inference/generation.ts";
 import type { Health, Inference, LoadedFacts } from "../../src/inference/inference.ts";
@@ -105,6 +106,7 @@ export class ServiceDouble implements Service {
       const tokens = parts.flatMap((part) => (part.kind === "text" ? [...Buffer.from(part.text)] : []));
       return { tokens: addSpecial ? [...tokens, END] : tokens, images: [] };
     },
+    reserve: () => ({ [Symbol.dispose]() {} }),
     generate: () => Promise.reject(new Error("the API generates through chat")),
     embed: async (inputs) => {
       this.embedded.push(...inputs);
@@ -131,6 +133,9 @@ export class ServiceDouble implements Service {
         },
       };
     },
+    replies: (request, samplings, signal) =>
+      Promise.all(samplings.map((sampling) => this.chat.reply({ ...request, sampling, arrivedAt: undefined }, signal))),
+    adapters: new AdapterScales(this.facts),
     render: async ({ messages }) => messages.map(({ role }) => `<${role}>`).join(""),
     countTokens: async (input) => JSON.stringify(input).length,
     stop: async () => {},

@@ -1,7 +1,6 @@
 import { expect, test } from "bun:test";
 import { headerFor, stateIn } from "../../src/cache/block-file.ts";
-import { RamTier } from "../../src/cache/ram.ts";
-import { PromptStore } from "../../src/cache/store.ts";
+import { divide } from "../../src/cache/blocks.ts";
 
 /** A file of version 1, as users have them on disk: the magic, the version, the checksum, the state. */
 const STORED = Buffer.from(["454e47494e454b56", "01000000", "7517d4d263b187ad", "0102030405"].join(""), "hex");
@@ -15,7 +14,7 @@ test("a stored file of version 1 is read, and written the same today", () => {
 
 test("the same tokens still have the name that they were stored under", () => {
   const tokens = Array.from({ length: 128 }, (_, token) => token);
-  const [{ end, key }] = new PromptStore(false, new RamTier(0)).divide({ tokens, spans: [] }, 128);
+  const [{ end, key }] = divide({ tokens, spans: [] }, 128);
   expect(`${end}-${key}`).toBe(NAME);
 });
 

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { rmSync } from "node:fs";
+import { divide } from "../../src/cache/blocks.ts";
 import { DiskTier } from "../../src/cache/disk.ts";
 import { storedFiles } from "../../src/cache/folder.ts";
 import { RamTier } from "../../src/cache/ram.ts";
@@ -29,13 +30,13 @@ function open(blocks: { ram: number; disk: number }, root = scratchFolder(), nam
   return {
     root,
     async save(name: string) {
-      for (const block of store.divide(contentOf(name), LENGTH)) store.write(block, stateOf(block.key));
+      for (const block of divide(contentOf(name), LENGTH)) store.write(block, stateOf(block.key));
       await finish();
     },
     /** How many blocks of a prompt come back. */
     async restore(name: string): Promise<number> {
       await store.settled();
-      const found = store.blocksOf(contentOf(name), 0, LENGTH);
+      const found = store.blocksOf(contentOf(name), { from: 0, held: 0, limit: LENGTH });
       const sound = found.filter((block) => stateOf(block.key).equals(store.read(block) ?? Buffer.of()));
       await finish();
       return sound.length;
@@ -72,4 +73,25 @@ test("what the disk has lost is written again from RAM when the prompt is used",
   rmSync(root, { recursive: true });
   expect([await restore("a"), await restore("a")]).toEqual([4, 4]);
   expect(await open({ ram: 0, disk: 10 }, root).restore("a")).toBe(4);
+});
+
+describe("the names of release 0.1.0", () => {
+  const content = { tokens: Array.from({ length: 300 }, (_, index) => index), spans: [] };
+  const nameAt = (end: number) =>
+    `${end}-${new Bun.CryptoHasher("sha256")
+      .update(Int32Array.from(content.tokens.slice(0, end)))
+      .digest("hex")
+      .slice(0, 32)}`;
+
+  test.each([
+    ["blocks", false, [128, 256]],
+    ["a snapshot", true, [284]],
+  ])("still find %s, unless the prompt is salted", (_, checkpointed, ends) => {
+    const ram = new RamTier(100);
+    for (const end of ends) ram.write(nameAt(end), Uint8Array.of(1), 0);
+    const found = (salt?: string) =>
+      new PromptStore(checkpointed, ram).blocksOf({ ...content, salt }, { from: 0, held: 0, limit: 299 });
+    expect(found().map(({ end }) => end)).toEqual(ends);
+    expect(found("salt")).toEqual([]);
+  });
 });

@@ -24,6 +24,19 @@ async function callsDuring(work: () => Promise<unknown>) {
 }
 
 describe("prompts", () => {
+  test("many replies to one request are rendered and tokenized as often as one", async () => {
+    const costOf = async (copies: number) => {
+      const before = qwen.model.tokenized.length;
+      const samplings = Array.from({ length: copies }, (_, seed) => ({ seed }));
+      const request = { input: WITH_TOOLS, sampling: {} };
+      const { all } = await callsDuring(() => qwen.chat.replies(request, samplings, new AbortController().signal));
+      return [all, qwen.model.tokenized.length - before];
+    };
+    await costOf(1);
+    expect(await costOf(128)).toEqual(await costOf(1));
+    expect(qwen.model.generations.at(-2)?.sampling.seed).toBe(127);
+  });
+
   test("a model without a template gets ChatML", async () => {
     const prompt = await chatml.chat.render(conversation(HELLO));
     expect(prompt).toBe("<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n");

@@ -9,8 +9,8 @@ import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
 
-/** Whole blocks of 128 tokens, or a snapshot at the checkpoint 16 tokens before the prompt's end. */
-const [IN_BLOCKS, IN_SNAPSHOT] = [1024, PROMPT_TOKENS - 16];
+/** Whole blocks of 128 tokens, or up to the checkpoint 16 tokens before the prompt's end. */
+const [IN_BLOCKS, TO_CHECKPOINT] = [1024, PROMPT_TOKENS - 16];
 
 const QUANTIZED = ["-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"];
 
@@ -26,10 +26,11 @@ describe.each([
   ["dense", [], IN_BLOCKS],
   ["dense", ["-fa", "off"], IN_BLOCKS],
   ["dense", QUANTIZED, IN_BLOCKS],
-  ["sliding", [], IN_SNAPSHOT],
-  ["sliding", QUANTIZED, IN_SNAPSHOT],
-  ["hybrid", [], IN_SNAPSHOT],
-  ["hybrid", QUANTIZED, IN_SNAPSHOT],
+  ["sliding", [], TO_CHECKPOINT],
+  ["sliding", QUANTIZED, TO_CHECKPOINT],
+  ["recurrent", [], TO_CHECKPOINT],
+  ["hybrid", [], TO_CHECKPOINT],
+  ["hybrid", QUANTIZED, TO_CHECKPOINT],
 ] as const)("a conversation with a %s model and %j", (shape, flags, stored) => {
   // Rounding to 8 bits magnifies what the shape of a batch changes.
   const tolerance = flags === QUANTIZED ? 0.15 : undefined;
@@ -39,7 +40,8 @@ describe.each([
     const cache = cacheFolder();
     await using first = await cache.serve(model, ...flags);
     await begin(first, "a");
-    const saved = async () => (await cache.files()).some(({ name }) => RegExp(`^${stored}-\\w+\\.kv$`).test(name));
+    const saved = async () =>
+      (await cache.files()).some(({ name }) => RegExp(`^${stored}-\\w+(-checkpoint)?\\.kv$`).test(name));
     await until(saved);
     await begin(first, "b");
     // With its files emptied, only RAM can have the conversation.
@@ -95,10 +97,10 @@ test("a damaged block is a miss, those before it still count, and it is written 
   }
 });
 
-test("a truncated snapshot is a miss", async () => {
+test("a truncated checkpoint is a miss", async () => {
   const hybrid = await syntheticModel("hybrid");
   const cache = await savedBy(hybrid);
-  for (const { path, bytes } of await cache.files()) truncateSync(path, bytes - 1);
+  for (const { path, bytes } of await cache.files()) if (path.includes("-checkpoint")) truncateSync(path, bytes - 1);
   await using server = await cache.serve(hybrid);
   expect(await resume(server, "a")).toBe(0);
 });

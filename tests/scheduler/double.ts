@@ -1,11 +1,14 @@
 import { Scheduler } from "../../src/scheduler/scheduler.ts";
-import { outsideSpans, positionAt } from "../../src/scheduler/spans.ts";
-import type { Archive, Block, Content, Limits, Operation, Request, StepPlan } from "../../src/scheduler/types.ts";
+import { positionAt } from "../../src/scheduler/spans.ts";
+import type { Chunk, Limits, Operation, Request, Save, StepPlan, Transfer } from "../../src/scheduler/types.ts";
+import type { ArchiveDouble } from "./archive.ts";
 
 /** Computing a token makes a new cell. Copying shares the object, as a unified pool shares the cell. */
 interface Cell {
   token: number;
   position: number;
+  /** The request that computed it. */
+  by: number;
 }
 
 export const LIMITS: Limits = {
@@ -41,32 +44,6 @@ export function range(length: number, start = 0): number[] {
   return Array.from({ length }, (_, index) => start + index);
 }
 
-/** A test double of the prompt store, with blocks of 16 cells. Keys in `damaged` are listed but cannot be read. */
-export class ArchiveDouble implements Archive {
-  readonly blocks = new Map<string, Cell[]>();
-  readonly damaged = new Set<string>();
-
-  save(content: Content): void {
-    const cells = cellsOf(content, 0, content.tokens.length);
-    for (const { key, start, end } of divide(content, cells.length)) this.blocks.set(key, cells.slice(start, end));
-  }
-
-  blocksOf(content: Content, from: number, limit: number): Block[] {
-    return divide(content, limit).filter(({ key, end }) => end > from && this.blocks.has(key));
-  }
-}
-
-function divide({ tokens, spans }: Content, limit: number): Block[] {
-  const ends = range(Math.floor(limit / 16), 1).map((count) => 16 * count);
-  const whole = ends.filter((end) => outsideSpans(spans, end) === end);
-  return whole.map((end, index) => ({ start: whole[index - 1] ?? 0, end, key: tokens.slice(0, end).join() }));
-}
-
-function cellsOf({ tokens, spans }: Content, start: number, end: number): Cell[] {
-  const position = (index: number) => positionAt(spans, outsideSpans(spans, index));
-  return range(end - start, start).map((index) => ({ token: tokens[index], position: position(index) }));
-}
-
 /**
  * A scheduler on a test double of a device, which throws where llama.cpp would abort and samples from what it really
  * holds. With `limits.checkpoints` it is recurrent: a copy takes the source's latest state, and that cannot be trimmed.
@@ -76,11 +53,16 @@ export class Rig {
   readonly plans: StepPlan[] = [];
   readonly generated = new Map<number, number[]>();
   readonly cached = new Map<number, number>();
+  /** How many steps each request waited for its first token. */
+  readonly waited = new Map<number, number>();
   readonly finished: number[] = [];
   private readonly limits: Limits;
   private readonly requests = new Map<number, Request>();
-  private readonly slots: { cells: Cell[]; state: number[] }[];
-  private readonly checkpoints = new Map<number, number[]>();
+  private readonly arrivals = new Map<number, number>();
+  /** `state` is the recurrent one: the cells that have gone into it. */
+  private readonly slots: { cells: Cell[]; state: Cell[] }[];
+  private readonly checkpoints = new Map<number, Cell[]>();
+  private usedCells = 0;
 
   constructor(
     limits: Partial<Limits> = {},
@@ -95,10 +77,17 @@ export class Rig {
     return this.plans.flatMap(({ chunks }) => chunks).reduce((sum, { tokens }) => sum + tokens.length, 0);
   }
 
+  /** The requests whose state the device holds. */
+  get held(): Set<number> {
+    const cells = [...this.slots.flatMap(({ cells, state }) => [cells, state]), ...this.checkpoints.values()].flat();
+    return new Set(cells.map(({ by }) => by));
+  }
+
   add(...requests: Request[]): this {
     for (const each of requests) {
       this.requests.set(each.id, each);
       this.generated.set(each.id, []);
+      this.arrivals.set(each.id, this.plans.length);
       this.scheduler.add(each);
     }
     return this;
@@ -110,21 +99,40 @@ export class Rig {
     return this;
   }
 
+  /** Saves what an idle worker would. */
+  saveAll(): this {
+    while (this.saveNext("any"));
+    return this;
+  }
+
   step(): boolean {
     const plan = this.scheduler.plan();
     if (!plan) return false;
     this.plans.push(plan);
-    for (const operation of plan.operations) this.apply(operation);
-    check(this.usedCells() === this.scheduler.load.usedCells, "the scheduler miscounts cells");
-    const transferred = this.transfer(plan);
+    this.applyAll(plan.operations);
+    const moved = plan.transfer ? this.transfer(plan.transfer) : { transferred: false };
     const picks = plan.chunks.map((chunk) => ({ tokens: this.compute(chunk), ended: false }));
     this.checkLimits(plan);
-    for (const { id, chunk, finished, cachedTokens } of this.scheduler.commit(plan, { transferred, picks })) {
+    for (const { id, chunk, finished, cachedTokens } of this.scheduler.commit(plan, { ...moved, picks })) {
       this.generated.get(id)?.push(...picks[chunk].tokens);
       if (!this.cached.has(id)) this.cached.set(id, cachedTokens);
+      if (!this.waited.has(id)) this.waited.set(id, this.plans.length - (this.arrivals.get(id) ?? 0));
       if (finished) this.finished.push(id);
     }
+    if (this.scheduler.saving) this.saveNext("due");
     return true;
+  }
+
+  private saveNext(which: "due" | "any"): boolean {
+    const operations = this.scheduler.saveNext(which);
+    if (operations) this.applyAll(operations);
+    return operations !== undefined;
+  }
+
+  private applyAll(operations: Operation[]): void {
+    for (const operation of operations) this.apply(operation);
+    if (operations.length > 0) this.usedCells = new Set(this.slots.flatMap(({ cells }) => cells)).size;
+    check(this.usedCells === this.scheduler.load.usedCells, "the scheduler miscounts cells");
   }
 
   private apply(operation: Operation): void {
@@ -138,41 +146,72 @@ export class Rig {
     } else if (operation.kind === "trim") {
       slot.cells = slot.cells.filter(({ position }) => position < operation.position);
       if (operation.position === 0) slot.state = [];
-      check(!this.limits.checkpoints || slot.state.length <= slot.cells.length, "recurrent state cannot be trimmed");
-    } else if (operation.kind === "checkpoint") {
-      this.checkpoints.set(operation.checkpoint, [...slot.state]);
-    } else {
-      check(this.checkpoints.has(operation.checkpoint), "a rewind to a forgotten checkpoint");
-      slot.state = [...(this.checkpoints.get(operation.checkpoint) ?? [])];
-    }
+      check(slot.state.length <= slot.cells.length, "recurrent state cannot be trimmed");
+    } else if (operation.kind === "checkpoint") this.checkpoints.set(operation.checkpoint, [...slot.state]);
+    else if (operation.kind === "rewind") slot.state = this.checkpoint(operation.checkpoint);
+    else if (operation.kind === "strip") slot.state = [];
+    else this.save(operation);
   }
 
-  private transfer({ transfer }: StepPlan): boolean {
-    if (!transfer) return false;
-    const content = this.requests.get(transfer.id) as Request;
+  private checkpoint(id: number): Cell[] {
+    check(this.checkpoints.has(id), "a checkpoint that was forgotten");
+    return [...(this.checkpoints.get(id) ?? [])];
+  }
+
+  private save({ slot, block, start, end, checkpoint }: Save): void {
+    const { cells, state } = this.slots[slot];
+    const inRange = cells.filter(({ position }) => position >= start && position < end);
+    const saved = block.kind === "cells" ? inRange : checkpoint === undefined ? state : this.checkpoint(checkpoint);
+    check(saved.length === block.end - (block.kind === "cells" ? block.start : 0), "a block of the wrong length");
+    check(
+      saved.every(({ by }) => this.request(by).reuse),
+      "a private prompt was saved",
+    );
+    this.helpers.archive?.write(block, saved);
+  }
+
+  private transfer(transfer: Transfer): { transferred: boolean; restored?: number } {
+    const { id, slot } = transfer;
     if (transfer.kind === "span") {
-      const { start, cells } = content.spans[transfer.index];
-      check(transfer.position === positionAt(content.spans, start), "a span at the wrong position");
-      this.append(transfer.slot, cellsOf(content, start, start + cells));
-      return true;
+      const { tokens, spans } = this.request(id);
+      const { start, cells } = spans[transfer.index];
+      const { position } = transfer;
+      check(position === positionAt(spans, start), "a span at the wrong position");
+      this.append(
+        slot,
+        tokens.slice(start, start + cells).map((token) => ({ token, position, by: id })),
+      );
+      return { transferred: true };
     }
-    const { archive } = this.helpers;
-    if (!archive || archive.damaged.has(transfer.block.key)) return false;
-    this.append(transfer.slot, structuredClone(archive.blocks.get(transfer.block.key) ?? []));
-    return true;
+    for (const [restored, block] of transfer.blocks.slice(0, transfer.count).entries()) {
+      const saved = this.helpers.archive?.read<Cell[]>(block);
+      if (!saved) return { transferred: false, restored };
+      check(block.start === this.slots[slot].cells.length, "a block at the wrong position");
+      if (block.kind === "cells") this.append(slot, saved);
+      this.slots[slot].state = block.kind === "cells" ? [] : saved;
+    }
+    return { transferred: true, restored: transfer.count };
   }
 
-  private compute({ id, slot, position, tokens, draftCount, samples }: StepPlan["chunks"][number]): number[] {
-    const { spans } = this.requests.get(id) as Request;
-    check(position === positionAt(spans, this.slots[slot].cells.length), "a chunk at the wrong position");
+  private compute({ id, slot, position, tokens, draftCount, samples }: Chunk): number[] {
+    const own = this.request(id);
+    check(position === positionAt(own.spans, this.slots[slot].cells.length), "a chunk at the wrong position");
     check(tokens.length > 0 && tokens.every((token) => token >= 0), "a chunk that is empty or inside a span");
     this.append(
       slot,
-      tokens.map((token, index) => ({ token, position: position + index })),
+      tokens.map((token, index) => ({ token, position: position + index, by: id })),
     );
     const { cells, state } = this.slots[slot];
     const held = cells.map(({ token }) => token);
-    check(!this.limits.checkpoints || state.join() === held.join(), "recurrent state that belongs to other tokens");
+    const sameTokens = state.length === held.length && state.every(({ token }, index) => token === held[index]);
+    check(!this.limits.checkpoints || sameTokens, "recurrent state that belongs to other tokens");
+    for (const used of [cells, state]) {
+      const firstOfEach = used.filter(({ by }, index) => by !== used[index - 1]?.by);
+      check(
+        firstOfEach.every(({ by }) => mayShare(own, this.request(by))),
+        "state that is not this request's to use",
+      );
+    }
 
     const picks: number[] = [];
     for (let length = held.length - draftCount; samples; length++) {
@@ -183,26 +222,42 @@ export class Rig {
   }
 
   private append(slot: number, cells: Cell[]): void {
+    this.usedCells += cells.length;
     this.slots[slot].cells.push(...cells);
-    if (this.limits.checkpoints) this.slots[slot].state.push(...cells.map(({ token }) => token));
+    if (this.limits.checkpoints) this.slots[slot].state.push(...cells);
   }
 
-  private checkLimits({ chunks }: StepPlan): void {
+  private checkLimits({ chunks, transfer }: StepPlan): void {
     const { limits } = this;
     const lengths = chunks.map(({ tokens }) => tokens.length);
-    check(this.usedCells() <= limits.cells, "the pool overflows");
+    const computing = [...chunks, ...(transfer?.kind === "span" ? [transfer] : [])];
+    check(this.usedCells <= limits.cells, "the pool overflows");
     check(lengths.reduce((sum, length) => sum + length, 0) <= limits.batchSize, "the batch overflows");
     check(chunks.reduce((sum, chunk) => sum + chunk.draftCount, 0) <= limits.draftTokens, "too many draft tokens");
     check(chunks.length <= Math.min(limits.parallel, limits.sequencesPerBatch), "too many sequences");
     check(!limits.ladder || lengths.every((length) => limits.ladder?.includes(length)), "a chunk off the ladder");
     check(this.checkpoints.size <= (limits.checkpoints ?? 0), "too many checkpoints");
+    check(new Set(computing.map(({ id }) => this.request(id).adapters)).size <= 1, "two sets of adapters in a step");
   }
 
-  private usedCells(): number {
-    return new Set(this.slots.flatMap(({ cells }) => cells)).size;
+  private request(id: number): Request {
+    return this.requests.get(id) as Request;
   }
+}
+
+function mayShare(a: Request, b: Request): boolean {
+  return a === b || (a.reuse && b.reuse && a.salt === b.salt && a.adapters === b.adapters);
 }
 
 function check(holds: boolean, problem: string): void {
   if (!holds) throw new Error(problem);
+}
+
+/** The options of a property test. `runs` is the usual count. Shrinking a long schedule takes minutes, so it is opt-in. */
+export function seeded(runs: number) {
+  return {
+    seed: Number(process.env.SEED ?? 1),
+    numRuns: Number(process.env.RUNS ?? runs),
+    endOnFailure: !process.env.SHRINK,
+  };
 }

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "bun:test";
-import { ArchiveDouble, expectedTokens, Rig, range, request } from "./double.ts";
+import { ArchiveDouble } from "./archive.ts";
+import { expectedTokens, Rig, range, request } from "./double.ts";
 
 const lengthsOf = (rig: Rig) => rig.plans.map(({ chunks }) => chunks.map(({ tokens }) => tokens.length));
 
@@ -22,6 +23,13 @@ describe("batching", () => {
 
   test("a short prompt does not wait for a long one", () => {
     expect(new Rig().add(request(0, range(500), 1), request(1, [7, 7], 1)).drain().finished).toEqual([1, 0]);
+  });
+
+  test("beside a stream, a long prompt has all of each batch but the stream's token", () => {
+    const rig = new Rig({ cells: 8192, batchSize: 512, busyBatchSize: 512 }).add(request(0, [1, 2], 400));
+    rig.step();
+    rig.add(request(1, range(6000, 10), 1)).drain();
+    expect(lengthsOf(rig).slice(1, 13)).toEqual([...Array(11).fill([1, 511]), [1, 379]]);
   });
 
   test("a minimum chunk shortens the chunk before a short tail", () => {
@@ -118,20 +126,20 @@ describe("the cache", () => {
     const rig = new Rig({ cells: 1400 });
     for (const id of range(3)) rig.add(request(id, range(500, 1000 * id), 1)).drain();
     const { prompts } = rig.scheduler.cachedPrompts();
-    expect(prompts.map(({ tokens }) => [tokens[0], tokens.length])).toEqual([
+    expect(prompts.map(({ content, length }) => [content.tokens[0], length])).toEqual([
       [2000, 500],
       [1000, 500],
-      [0, 244],
+      [0, 372],
     ]);
   });
 
   test("blocks are restored up to a damaged one, and the rest is computed", () => {
     const archive = new ArchiveDouble();
-    const long = request(0, range(100), 3);
-    archive.save(long);
-    archive.damaged.add(range(64).join());
+    const long = request(0, range(800), 3);
+    new Rig({}, { archive }).add(long).drain().saveAll();
+    archive.damage(archive.written[3]);
     const rig = new Rig({}, { archive }).add(long).drain();
-    expect(rig.cached.get(0)).toBe(48);
+    expect(rig.cached.get(0)).toBe(384);
     expect(rig.generated.get(0)).toEqual(expectedTokens(long));
   });
 });

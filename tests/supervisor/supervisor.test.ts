@@ -41,6 +41,15 @@ test("a request resumes in the next worker, with its tokens and its seed", async
   expect(await reply).toEqual([5, 6]);
 });
 
+test("the queue takes a request of any size while it has room, and none after that", async () => {
+  await using rig = await supervise(undefined, { parallel: 2, maxQueue: 8 });
+  const many = rig.supervisor.reserve(16);
+  expect(() => rig.supervisor.reserve(1)).toThrow("8 requests are already waiting");
+  many[Symbol.dispose]();
+  for (let count = 0; count < 10; count++) rig.supervisor.reserve(1);
+  expect(() => rig.supervisor.reserve(1)).toThrow("--max-queue");
+});
+
 test("a client that leaves cancels its request in the worker", async () => {
   await using rig = await supervise();
   const client = new AbortController();

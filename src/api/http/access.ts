@@ -35,12 +35,14 @@ export class Access {
     return new HttpError(403, `pages from ${origin} are not allowed: start the server with --allow-origin ${origin}`);
   }
 
-  checkKey(headers: Headers): void {
-    if (this.keys.length === 0) return;
+  /** Returns the digest of the request's key, if the server has keys. */
+  checkKey(headers: Headers): string | undefined {
+    if (this.keys.length === 0) return undefined;
     const offered = [headers.get("authorization")?.replace(/^bearer\s+/i, ""), headers.get("x-api-key")];
     // Digests have one length, so the comparison gives away neither a key's content nor its size.
     const digests = offered.flatMap((key) => (key ? [digest(key)] : []));
-    if (digests.some((given) => this.keys.some((key) => timingSafeEqual(key, given)))) return;
+    const known = digests.find((given) => this.keys.some((key) => timingSafeEqual(key, given)));
+    if (known) return known.toString("hex");
     const problem = digests.length > 0 ? "the API key is wrong" : "an API key is required";
     throw new HttpError(401, `${problem}: send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`);
   }

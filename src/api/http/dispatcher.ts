@@ -48,7 +48,7 @@ export class Dispatcher {
     const refusal = this.access.siteRefusal(request.headers);
     if (refusal) throw refusal;
     if (this.stopped) throw this.stopped;
-    if (!endpoint.open) this.access.checkKey(request.headers);
+    const keyDigest = endpoint.open ? undefined : this.access.checkKey(request.headers);
     const controller = new AbortController();
     const { signal } = controller;
     const leave = () => controller.abort(new RequestError("unavailable", "the client left"));
@@ -60,6 +60,8 @@ export class Dispatcher {
       settings: this.settings,
       requests: this.requests,
       path: endpoint.paths[0] ?? "",
+      arrivedAt: performance.now(),
+      keyDigest,
       query: new URLSearchParams(request.url.split("?")[1]),
       params,
       signal,

@@ -12,6 +12,10 @@ export interface Exchange {
   requests: RequestLog;
   /** The route's documented path. */
   path: string;
+  /** By `performance.now()`, before its body was read. */
+  arrivedAt: number;
+  /** Stands for its API key, on a server that has keys. */
+  keyDigest?: string;
   query: URLSearchParams;
   params: Record<string, string | undefined>;
   /** Aborts, with a `RequestError`, when the client leaves or the server stops. */

@@ -6,7 +6,11 @@ import { invalid } from "../http/errors.ts";
 import { modelNamed } from "../status/models.ts";
 
 /** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
-function withQueriedModel<Result>(exchange: Exchange, use: (lease: Lease) => Result | Promise<Result>, name?: string) {
+export function withQueriedModel<Result>(
+  exchange: Exchange,
+  use: (lease: Lease) => Result | Promise<Result>,
+  name?: string,
+) {
   const loaded = exchange.service.list().find(({ state }) => state === "loaded");
   return withModel(exchange, name ?? exchange.query.get("model") ?? loaded?.name, use);
 }

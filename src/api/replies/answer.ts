@@ -1,6 +1,7 @@
 import type { Reply, ReplyEvent } from "../../chat/types.ts";
 import type { Lease } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
+import { contentKey } from "../../support/hash.ts";
 import { type Exchange, unlessAborted, withModel } from "../http/endpoint.ts";
 import { asRequestError } from "../http/errors.ts";
 import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
@@ -74,14 +75,15 @@ async function run<Result>(
   job: Job,
   use: (accepted: Accepted, logged: LoggedRequest) => Promise<Result>,
 ) {
-  const logged = exchange.requests.begin(exchange.path);
+  const logged = exchange.requests.begin(exchange.path, exchange.arrivedAt);
   const ended = new AbortController();
   const { signal } = ended;
   const work = withModel({ service: exchange.service, signal }, job.model, async (lease) => {
     signal.throwIfAborted();
-    const accepted = { lease, replies: await Promise.all(submit(job, lease, signal)) };
+    using _places = lease.inference.reserve(choicesOf(job));
+    const accepted = { lease, replies: await submit(job, lease, { ...exchange, signal }) };
     logged.accept(accepted);
-    return use(accepted, logged);
+    return await use(accepted, logged);
   });
   try {
     const result = await unlessAborted(exchange.signal, work);
@@ -95,18 +97,27 @@ async function run<Result>(
   }
 }
 
-function submit({ requests, copies = 1 }: Job, { chat }: Lease, signal: AbortSignal): Promise<Reply>[] {
-  if (requests.length * copies > LIMITS.choices) {
-    throw new RequestError("invalid", `n times the number of prompts is over the limit of ${LIMITS.choices}`, "n");
-  }
-  return requests.flatMap((request) => {
+function choicesOf({ requests, copies = 1 }: Job): number {
+  if (requests.length * copies <= LIMITS.choices) return requests.length * copies;
+  throw new RequestError("invalid", `n times the number of prompts is over the limit of ${LIMITS.choices}`, "n");
+}
+
+async function submit({ requests, copies = 1 }: Job, { chat }: Lease, exchange: Exchange): Promise<Reply[]> {
+  const { arrivedAt, signal } = exchange;
+  const replies = requests.map((request) => {
     const seed = request.sampling.seed ?? chat.sampling.seed;
-    return Array.from({ length: copies }, (_, copy) => {
-      const reseeded = copy > 0 &&
-        seed !== undefined && { sampling: { ...request.sampling, seed: (seed + copy) >>> 0 } };
-      return chat.reply({ ...request, ...reseeded }, signal);
-    });
+    const samplings = Array.from({ length: copies }, (_, copy) =>
+      copy > 0 && seed !== undefined ? { ...request.sampling, seed: (seed + copy) >>> 0 } : request.sampling,
+    );
+    return chat.replies({ ...request, arrivedAt, cacheSalt: saltOf(exchange, request.cacheSalt) }, samplings, signal);
   });
+  return (await Promise.all(replies)).flat();
+}
+
+/** What keeps a request's cached state from others: its API key and its own salt. */
+function saltOf({ keyDigest, settings }: Exchange, given?: string): string | undefined {
+  const key = settings.shareCache ? undefined : keyDigest;
+  return key === undefined && given === undefined ? undefined : contentKey(JSON.stringify([key, given]));
 }
 
 async function follow(reply: Reply, each: (event: ReplyEvent) => void): Promise<Outcome> {

@@ -10,20 +10,21 @@ export const RECENT_REQUESTS = 100;
 export class RequestLog {
   readonly recent: RecentRequest[] = [];
 
-  begin(path: string): LoggedRequest {
+  begin(path: string, arrivedAt: number): LoggedRequest {
     const id = (this.recent[0]?.id ?? 0) + 1;
     const entry: RecentRequest = { id, time: Date.now(), path, state: "waiting", generated_tokens: 0 };
     this.recent.unshift(entry);
     this.recent.splice(RECENT_REQUESTS);
-    return new LoggedRequest(entry);
+    return new LoggedRequest(entry, arrivedAt);
   }
 }
 
 /** Keeps one entry up to date. Of several choices, all count as generated and the first gives the other figures. */
 export class LoggedRequest {
-  private readonly arrivedAt = performance.now();
-
-  constructor(private readonly entry: RecentRequest) {}
+  constructor(
+    private readonly entry: RecentRequest,
+    private readonly arrivedAt: number,
+  ) {}
 
   accept({ lease, replies: [reply] }: Accepted): void {
     this.entry.model = lease.name;

@@ -18,6 +18,9 @@ export const TokenLimit = Type.Integer({ minimum: -1 });
 export const StopStrings = Type.Array(StopString, { maxItems: LIMITS.stopStrings });
 export const Alternatives = Type.Integer({ minimum: 0, maximum: LIMITS.topLogprobs });
 export const Copies = Type.Integer({ minimum: 1, maximum: LIMITS.choices });
+export const AdapterChoice = Type.Array(
+  Type.Object({ id: Type.Integer({ minimum: 0 }), scale: Type.Number({ minimum: -1000, maximum: 1000 }) }),
+);
 
 const Common = options({
   model: Type.String(),
@@ -40,6 +43,10 @@ const Common = options({
   max_completion_tokens: TokenLimit,
   n_predict: TokenLimit,
   cache_prompt: Type.Boolean(),
+  cache_salt: Type.String(),
+  // Other servers give this field words, which say nothing of an order.
+  priority: Type.Union([Type.Number(), Type.String()]),
+  lora: AdapterChoice,
   grammar: Type.String({ maxLength: LIMITS.grammarCharacters }),
   json_schema: AnyObject,
 });
@@ -58,6 +65,9 @@ export function commonRequest(body: Common, format?: OutputFormat): Omit<ReplyRe
     maxTokens: limit === -1 ? undefined : limit,
     stop: [body.stop ?? []].flat().filter((stop) => stop !== ""),
     cachePrompt: body.cache_prompt,
+    cacheSalt: body.cache_salt || undefined,
+    priority: typeof body.priority === "number" ? body.priority : undefined,
+    adapters: body.lora?.length ? body.lora : undefined,
   };
 }
 

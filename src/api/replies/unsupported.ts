@@ -24,7 +24,6 @@ const NEUTRAL: Record<string, (value: unknown) => boolean> = {
   t_max_predict_ms: atMost(0),
   reasoning_format: equals("auto", "deepseek"),
   reasoning_budget_message: equals(""),
-  lora: equals([]),
   grammar_lazy: equals(false),
   post_sampling_probs: equals(false),
   best_of: equals(1),

@@ -33,6 +33,7 @@ export const embeddings = post(["/v1/embeddings"], "Embed texts", EmbeddingsBody
   if (exchange.settings.embeddingTokenIds === "refuse" && inputs.some(Array.isArray))
     throw invalid("input", WHOSE_TOKENS);
   return withModel(exchange, body.model, async ({ name, inference }) => {
+    using _place = inference.reserve(1);
     for (const [index, { length }] of inputs.entries())
       checkCharacters(`input[${index}]`, length, inference.facts.contextSize);
     const { vectors, tokens } = await embedTexts(inference, inputs, body, exchange.signal);

@@ -25,6 +25,7 @@ export const reranking = post(
       throw invalid("query", `repeated for each document is over the limit of ${LIMITS.textCharacters} characters`);
     }
     return withModel(exchange, body.model, async ({ name, inference }) => {
+      using _place = inference.reserve(1);
       for (const [index, { length }] of texts.entries()) {
         checkCharacters(`documents[${index}]`, body.query.length + length, inference.facts.contextSize);
       }

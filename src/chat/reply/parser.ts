@@ -22,3 +22,14 @@ export function remoteParser(process: ChatProcess, request: RenderRequest, rende
     release: () => void process.call("release", { parser }).catch(() => {}),
   };
 }
+
+/** One parser for several replies to a prompt. The last of them to release it does. */
+export function sharedParser(parser: Parser, replies: number): Parser {
+  let open = replies;
+  return {
+    ...parser,
+    release() {
+      if (--open === 0) parser.release();
+    },
+  };
+}

@@ -63,7 +63,7 @@ const REFUSED: Record<string, string> = {
     --sampler-seq --sampling-seq, --image-min-tokens $IMAGE_MIN_TOKENS, --image-max-tokens $IMAGE_MAX_TOKENS,
     --override-kv, --control-vector, --control-vector-scaled, --control-vector-layer-range, --no-jinja,
     --reasoning-budget-message $THINK_BUDGET_MESSAGE, --skip-chat-parsing $SKIP_CHAT_PARSING, --no-prefill-assistant,
-    --lora-init-without-apply, --spec-synth-len $SPEC_SYNTH_LEN, --spec-synth-rates $SPEC_SYNTH_RATES, -ag --agent $AGENT,
+    --spec-synth-len $SPEC_SYNTH_LEN, --spec-synth-rates $SPEC_SYNTH_RATES, -ag --agent $AGENT,
     --tools $TOOLS, --tools-runtime $TOOLS_RUNTIME, --mcp-servers-config $MCP_SERVERS_CONFIG,
     --mcp-servers-json $MCP_SERVERS_JSON, --ui-mcp-proxy --webui-mcp-proxy $UI_MCP_PROXY`,
 };

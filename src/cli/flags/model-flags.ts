@@ -41,6 +41,11 @@ export const SOURCE = {
   ),
   adapters: flag("--lora", read.list(read.path()), "LoRA adapters"),
   scaledAdapters: flag("--lora-scaled", read.list(scaledAdapter), "LoRA adapters, each with its strength"),
+  adaptersOff: flag(
+    "--lora-init-without-apply",
+    read.toggle,
+    "Load the adapters at a scale of 0, for requests to choose",
+  ),
 };
 
 export const DEVICE = {

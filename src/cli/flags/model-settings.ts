@@ -18,7 +18,7 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
     adapters: [
       ...flags.all(SOURCE.adapters).flatMap((paths) => paths.map((path) => ({ path, scale: 1 }))),
       ...flags.all(SOURCE.scaledAdapters).flat(),
-    ],
+    ].map((adapter) => (flags.get(SOURCE.adaptersOff) ? { ...adapter, scale: 0 } : adapter)),
     rope: ropeSettings(flags),
 
     device: flags.get(DEVICE.device) ?? DEFAULTS.device,

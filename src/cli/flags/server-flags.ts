@@ -13,6 +13,11 @@ export const SERVER = {
     "Ask clients for one of these keys (default: ENGINE_API_KEY)",
   ),
   apiKeyFiles: flag("--api-key-file $API_KEY_FILE", read.path(), "The same, from a file with one key a line"),
+  shareCache: flag(
+    "--share-cache",
+    read.toggle,
+    "Let different keys share cached prompts, and so guess at each other's",
+  ),
   allowedHosts: flag("--allow-host", read.list(read.text("NAME")), "Other names by which clients reach this server"),
   allowedOrigins: flag(
     "--allow-origin --cors-origins $CORS_ORIGINS",
@@ -48,6 +53,7 @@ export function apiSettings(flags: Flags): ApiSettings {
     host: flags.get(SERVER.host) ?? "127.0.0.1",
     port: flags.get(SERVER.port) ?? 8000,
     apiKeys: [...flags.all(SERVER.apiKeys).flat(), ...flags.all(SERVER.apiKeyFiles).flatMap(readKeys)],
+    shareCache: flags.get(SERVER.shareCache),
     allowedHosts: flags.all(SERVER.allowedHosts).flat(),
     allowedOrigins: flags.all(SERVER.allowedOrigins).flat(),
     embeddingTokenIds: flags.get(SERVER.embeddingTokenIds) ?? "refuse",

@@ -13,6 +13,7 @@ import { Model } from "../../../src/runtime/core/model.ts";
 import { Scheduler } from "../../../src/scheduler/scheduler.ts";
 import { GiB } from "../../../src/support/units.ts";
 import { Archiver } from "../../../src/worker/archiver.ts";
+import { BlockCopier } from "../../../src/worker/block-copier.ts";
 import { chooseDrafter } from "../../../src/worker/draft/choice.ts";
 import { ModelDrafter, rehearseDrafter } from "../../../src/worker/draft/model-drafter.ts";
 import { Pairing } from "../../../src/worker/draft/pairing.ts";
@@ -20,6 +21,7 @@ import { Executor } from "../../../src/worker/executor.ts";
 import { PromptSpeed } from "../../../src/worker/prompt-speed.ts";
 import { Requests } from "../../../src/worker/requests.ts";
 import { contextOptions, schedulerLimits } from "../../../src/worker/sizing.ts";
+import { SlotArchive } from "../../../src/worker/slot-archive.ts";
 import { startPeer } from "../../support/peer.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 
@@ -49,9 +51,12 @@ async function openWorker(path: string, draft: DraftSettings) {
   const drafted = stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
   const limits = schedulerLimits(spec, context, options, 8);
   const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
-  const scheduler = new Scheduler(limits, { archive: store });
+  const { recurrent, slidingWindow } = model.facts;
+  const copier = new BlockCopier(drafted, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
+  const archive = new SlotArchive(copier, store, new PromptSpeed());
+  const scheduler = new Scheduler(limits, { archive });
   const modelDrafter = new ModelDrafter(drafted);
-  const executor = new Executor(drafted, { scratch: limits.slots, store });
+  const executor = new Executor(drafted, copier, archive);
   const requests = new Requests(model, new Vocabulary(model.vocabulary()));
   rehearseDrafter(drafted);
 
@@ -67,12 +72,12 @@ async function openWorker(path: string, draft: DraftSettings) {
       if (plan.draftRoom) plan = scheduler.withDrafts(plan, modelDrafter.propose(plan.draftRoom));
       const chunk = plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
       if (chunk) result.drafts.push(chunk.tokens.slice(1));
-      const { transferred, picked } = executor.run(plan, requests);
+      const { picked, ...moved } = executor.run(plan, requests);
       const picks = picked.map((each) => ({
         tokens: Array.isArray(each) ? each.map(({ token }) => token) : [],
         ended: false,
       }));
-      for (const { id, finished, cachedTokens } of scheduler.commit(plan, { transferred, picks })) {
+      for (const { id, finished, cachedTokens } of scheduler.commit(plan, { ...moved, picks })) {
         if (id === 0) result.cached = cachedTokens;
         if (finished) requests.remove(id);
       }
@@ -81,8 +86,8 @@ async function openWorker(path: string, draft: DraftSettings) {
   }
 
   function moveCacheToRam(): void {
-    const archiver = new Archiver(scheduler, executor, store, new PromptSpeed(), limits.cells);
-    while (archiver.saveNext(true));
+    const archiver = new Archiver(scheduler, executor, store);
+    while (archiver.saveNext());
     scheduler.eraseCache();
   }
   return { drafted, generate, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };

@@ -1,0 +1,182 @@
+import { CachedPrompt, EXPENSIVE_CELLS } from "./cached-prompt.ts";
+import type { Pool } from "./pool.ts";
+import type { PrefixNode, Reach } from "./prefix-tree.ts";
+import type { Sequence } from "./sequence.ts";
+import { outsideSpans } from "./spans.ts";
+import type { Archive, Limits } from "./types.ts";
+
+/** A new request takes a cached slot over, instead of sharing with it, if it would drop at most this much of it. */
+const TAKEOVER_LOSS = 0.1;
+
+/** Cached prompts give up cells from their end, at least this many at a time. */
+const EVICTION_STEP = 128;
+
+/** A step saves this many blocks to free a slot. With more, the request waits while they are saved between steps. */
+const BLOCKS_AT_ONCE = 2;
+
+/** A prompt keeps its slot while there is one this many times as short to take it from. */
+const MUCH_LONGER = 8;
+
+/**
+ * Which cached prompts stay in the pool. The least valuable goes first, by GreedyDual: a prompt's value is what it
+ * costs to get back, plus the value of the latest to have gone before it came. Expensive cells are saved as they go.
+ */
+export class Retention {
+  /** By slot, least recently used first. */
+  private readonly prompts = new Map<number, CachedPrompt>();
+  /** For a slot whose cells lead up to saved ones: the length up to which they must be saved too before they go. */
+  private readonly owed = new Map<number, number>();
+  /** The prompt whose slot would have been taken if it had been saved. */
+  private due?: CachedPrompt;
+  private clock = 0;
+
+  constructor(
+    private readonly limits: Limits,
+    private readonly pool: Pool,
+    private readonly archive?: Archive,
+  ) {}
+
+  /** Most recently used first. */
+  get cached(): CachedPrompt[] {
+    return [...this.prompts.values()].reverse();
+  }
+
+  /** Whether a prompt has to be saved for its slot to be taken. */
+  get pressed(): boolean {
+    return this.due !== undefined;
+  }
+
+  /** Takes back the slot of a request that has stopped. */
+  release(sequence: Sequence): void {
+    const { pool, archive } = this;
+    const { slot } = sequence;
+    pool.release(slot, sequence.blocks.length > 0);
+    if (!sequence.request.reuse) pool.shorten(slot, 0);
+    const options = { checkpointed: this.limits.checkpoints !== undefined, archive };
+    if (pool.length(slot) > 0) this.prompts.set(slot, new CachedPrompt(sequence, this.clock, pool, options));
+  }
+
+  /** Frees a slot for a request that starts from `match`. Gives nothing while every one has yet to be saved. */
+  vacate(match: Reach | undefined, restores: boolean): number | undefined {
+    const kept = ({ slot }: CachedPrompt) => (match?.node.holders.has(slot) ? match.length : 0);
+    const continued = match && this.promptToTakeOver(match, restores);
+    const empty = continued ? undefined : this.pool.emptySlot();
+    if (empty !== undefined) return empty;
+    const prompt = continued ?? this.promptToDrop(kept);
+    if (!prompt) return undefined;
+    if (!continued) this.beginEviction(prompt);
+    this.saveAbove(prompt, kept(prompt));
+    this.forget(prompt);
+    return prompt.slot;
+  }
+
+  /** Gives up the ends of cached prompts until at most `cells` are in use, or no more can be freed. */
+  shrinkTo(cells: number): void {
+    const { pool } = this;
+    const tipOf = ({ slot }: CachedPrompt) => pool.path(slot).at(-1) as PrefixNode;
+    const unused = (node: PrefixNode) => pool.idleHolders(node).length === node.holders.size;
+    while (pool.usedCells > cells) {
+      const ranked = this.ranked().filter((each) => unused(tipOf(each)));
+      // A slot that ends inside another's path frees nothing until that one has gone, so it waits its turn.
+      const prompt = ranked.find(({ ownCells }) => ownCells > 0) ?? ranked[0];
+      if (!prompt) return;
+      const wanted = prompt.length - Math.max(pool.usedCells - cells, EVICTION_STEP);
+      const length = outsideSpans(prompt.content.spans, Math.max(wanted, tipOf(prompt).start));
+      this.beginEviction(prompt);
+      this.saveAbove(prompt, length);
+      pool.shorten(prompt.slot, length);
+      if (length === 0) this.forget(prompt);
+    }
+  }
+
+  /** Drops every cached prompt, and saves none. */
+  erase(): void {
+    this.owed.clear();
+    for (const prompt of this.cached) {
+      this.pool.shorten(prompt.slot, 0);
+      this.forget(prompt);
+    }
+  }
+
+  /** Saves a block of the prompt whose slot is wanted, and returns whether there was one. */
+  saveDue(): boolean {
+    const { due } = this;
+    if (due?.save(due.length - due.ownCells, due.length, 1)) return true;
+    this.due = undefined;
+    return false;
+  }
+
+  /** Saves a block of the most recently used prompt that lacks one, and returns whether there was one. */
+  saveAny(): boolean {
+    // Older prompts beyond the archive's size would only push newer ones out.
+    let room = this.archive?.room ?? 0;
+    const counted = new Set<PrefixNode>();
+    for (const prompt of this.cached.filter(({ length }) => length >= EXPENSIVE_CELLS)) {
+      const path = this.pool.path(prompt.slot).filter((node) => !counted.has(node));
+      const fresh = path.reduce((cells, { tokens }) => cells + tokens.length, 0);
+      if (prompt.save(0, prompt.length - Math.max(0, fresh - room), 1)) return true;
+      for (const node of path) counted.add(node);
+      room -= fresh;
+      if (room <= 0) break;
+    }
+    return false;
+  }
+
+  /** The prompt that a request continues. It may lose a reply that the client has not sent back, but little else. */
+  private promptToTakeOver({ node, length }: Reach, restores: boolean): CachedPrompt | undefined {
+    const holders = this.pool.idleHolders(node).flatMap((slot) => this.prompts.get(slot) ?? []);
+    const inPlace = holders.find((each) => each.length === length && each.canContinue);
+    const prompt = (restores ? undefined : inPlace) ?? holders[0];
+    if (!prompt || !this.limits.shares) return prompt;
+    const promptLost = Math.min(prompt.length, prompt.content.request.tokens.length) - length;
+    return length >= (1 - TAKEOVER_LOSS) * prompt.length && promptLost < EXPENSIVE_CELLS ? prompt : undefined;
+  }
+
+  /** The least valuable prompt that can go now. Half of the slots are out of the reach of much shorter prompts. */
+  private promptToDrop(kept: (prompt: CachedPrompt) => number): CachedPrompt | undefined {
+    const bySize = this.cached.sort((a, b) => b.ownCells - a.ownCells);
+    const shortest = bySize.at(-1)?.ownCells ?? 0;
+    const spared = bySize.slice(0, this.limits.slots / 2).filter(({ ownCells }) => ownCells > MUCH_LONGER * shortest);
+    const ranked = this.ranked().sort((a, b) => Number(spared.includes(a)) - Number(spared.includes(b)));
+    const ready = ranked.find((prompt) => {
+      const from = Math.max(kept(prompt), prompt.length - prompt.ownCells);
+      return prompt.unsaved(from, this.owedBy(prompt)).length <= BLOCKS_AT_ONCE;
+    });
+    if (ready !== ranked[0]) this.due ??= ranked[0];
+    return ready;
+  }
+
+  /** Least valuable first. */
+  private ranked(): CachedPrompt[] {
+    const valued = [...this.prompts.values()].map((prompt) => ({ prompt, value: prompt.clock + prompt.cost }));
+    return valued.sort((a, b) => a.value - b.value).map(({ prompt }) => prompt);
+  }
+
+  /** The length up to which a prompt's cells have to be saved if it is evicted. */
+  private owedBy({ slot, length, ownCells }: CachedPrompt): number {
+    if (!this.archive?.worthWaitingFor) return 0;
+    return ownCells >= EXPENSIVE_CELLS ? length : (this.owed.get(slot) ?? 0);
+  }
+
+  private beginEviction(prompt: CachedPrompt): void {
+    this.clock = Math.max(this.clock, prompt.clock + prompt.cost);
+    this.owed.set(prompt.slot, this.owedBy(prompt));
+  }
+
+  /** Saves what is owed of the cells beyond `length`. Those that another slot keeps in the pool, that slot owes. */
+  private saveAbove(prompt: CachedPrompt, length: number): void {
+    const { owed } = this;
+    const owing = owed.get(prompt.slot) ?? 0;
+    const sharedLength = prompt.length - prompt.ownCells;
+    prompt.save(Math.max(length, sharedLength), owing);
+    const heir = [...(prompt.shared?.holders ?? [])].find((slot) => slot !== prompt.slot);
+    if (heir !== undefined && sharedLength > length)
+      owed.set(heir, Math.max(owed.get(heir) ?? 0, Math.min(owing, sharedLength)));
+    owed.set(prompt.slot, Math.min(owing, length));
+  }
+
+  private forget(prompt: CachedPrompt): void {
+    this.prompts.delete(prompt.slot);
+    if (this.due === prompt) this.due = undefined;
+  }
+}
