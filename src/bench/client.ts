@@ -25,6 +25,7 @@ export interface Reply {
   text: string;
   /** The server's own figure, where it reports one as llama-server does. */
   promptRate?: number;
+  prompt?: { tokens: number; cached: number };
 }
 
 const Text = Type.Optional(Type.Union([Type.String(), Type.Null()]));
@@ -35,7 +36,9 @@ const Choice = Type.Object({
 });
 const Summary = Type.Object({
   usage: Type.Object({ completion_tokens: Type.Number() }),
-  timings: Type.Optional(Type.Object({ prompt_n: Type.Number(), prompt_ms: Type.Number() })),
+  timings: Type.Optional(
+    Type.Object({ cache_n: Type.Optional(Type.Number()), prompt_n: Type.Number(), prompt_ms: Type.Number() }),
+  ),
 });
 
 const SAMPLING = { seed: 1, temperature: 0.8, top_k: 40, top_p: 0.95, min_p: 0.05 };
@@ -92,7 +95,9 @@ export class Client {
     }
     const { usage, timings } = summary;
     const promptRate = timings && (1000 * timings.prompt_n) / timings.prompt_ms;
-    return { sent, first, last, arrivals, tokens: usage.completion_tokens, text, promptRate };
+    const cached = timings?.cache_n;
+    const prompt = timings && cached !== undefined ? { tokens: cached + timings.prompt_n, cached } : undefined;
+    return { sent, first, last, arrivals, tokens: usage.completion_tokens, text, promptRate, prompt };
   }
 }
 

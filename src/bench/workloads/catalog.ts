@@ -1,6 +1,7 @@
 import { UserError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import { edit, prose, restart } from "./chat.ts";
+import { chatter } from "./chatter.ts";
 import { after, team } from "./long-contexts.ts";
 import { burst, mixed, sharing, stall, unrelated } from "./many-streams.ts";
 import { depth, first, prompt, single } from "./one-stream.ts";
@@ -27,6 +28,7 @@ const SIZED = new Map<string, { make(size: number, length?: number): Workload; m
   ["shared", { make: (streams) => sharing(streams, 2000), most: 256 }],
   ["unrelated", { make: unrelated, most: 256 }],
   ["team", { make: team, most: 256 }],
+  ["chatter", { make: chatter, most: MOST_TOKENS }],
   ["mixed", { make: mixed, most: 100_000 }],
   ["prompt", { make: prompt, most: MOST_TOKENS }],
   ["depth", { make: depth, most: MOST_TOKENS }],

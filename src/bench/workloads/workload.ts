@@ -1,8 +1,15 @@
 import type { Random } from "../../support/random.ts";
 import type { Client, Reply } from "../client.ts";
 
-/** Which way is better for each unit. A share describes the workload and ranks nobody. */
-export const BETTER = { "tok/s": "higher", s: "lower", ms: "lower", MiB: "lower", "%": "neither" } as const;
+/** Which way is better for each unit. A share or a count, which can be 0, gives no ratio. */
+export const BETTER = {
+  "tok/s": "higher",
+  s: "lower",
+  ms: "lower",
+  MiB: "lower",
+  "%": "neither",
+  tokens: "neither",
+} as const;
 
 export interface Figure {
   name: string;
