@@ -1,4 +1,5 @@
 import { expect, spyOn, test } from "bun:test";
+import { hostname } from "node:os";
 import Anthropic from "@anthropic-ai/sdk";
 import { Access } from "../../src/api/http/access.ts";
 import { log } from "../../src/support/log.ts";
@@ -38,6 +39,18 @@ test("on loopback a foreign Host is refused with the flag that allows it", async
     const response = await send(host);
     expect(response.status).toBe(403);
     expect((await response.json()).error.message).toContain(`--allow-host ${host}`);
+  }
+});
+
+test("behind a proxy that passes Host on, an address or this machine's name passes, and a rebound name does not", async () => {
+  await using api = await startApi();
+  const send = async (host: string, origin = `http://${host}`) =>
+    (await api.post(CHAT, HELLO, { headers: { host, origin, "x-forwarded-for": "192.0.2.9" } })).status;
+  for (const host of ["192.0.2.7:8080", "[2001:db8::7]:8080", hostname(), `${hostname()}.local:8080`]) {
+    expect([await send(host), await send(host, "http://other.test")]).toEqual([200, 403]);
+  }
+  for (const host of ["other.test:8080", "192.0.2.7.other.test", `${hostname()}.other.test`]) {
+    expect(await send(host)).toBe(403);
   }
 });
 

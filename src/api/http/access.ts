@@ -1,4 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
+import { isIP } from "node:net";
+import { hostname } from "node:os";
 import type { ApiSettings } from "../settings.ts";
 import { HttpError } from "./errors.ts";
 
@@ -16,7 +18,7 @@ export class Access {
 
   constructor({ host, apiKeys, allowedHosts, allowedOrigins }: ApiSettings) {
     this.keys = apiKeys.map(digest);
-    this.hosts = allowedHosts.map(hostName);
+    this.hosts = [...allowedHosts, hostname(), `${hostname()}.local`].map(hostName);
     this.origins = allowedOrigins.map((origin) => origin.toLowerCase().replace(/\/$/, ""));
     this.checksHost = (isLoopback(host) || allowedHosts.length > 0) && !allowedHosts.includes("*");
   }
@@ -25,7 +27,9 @@ export class Access {
   siteRefusal(headers: Headers): HttpError | undefined {
     const host = headers.get("host")?.toLowerCase() ?? "localhost";
     const name = hostName(host);
-    if (this.checksHost && !isLoopback(name) && !this.hosts.includes(name)) {
+    // Only a name can be rebound, and only by its owner. A proxy such as llama-swap passes on its client's `Host`.
+    const isAddress = isIP(name.replace(/^\[|\]$/g, "")) !== 0;
+    if (this.checksHost && !isAddress && !isLoopback(name) && !this.hosts.includes(name)) {
       return new HttpError(403, `the host name ${name} is not allowed: start the server with --allow-host ${name}`);
     }
     const origin = headers.get("origin")?.toLowerCase();
