@@ -40,30 +40,55 @@ const HEADROOM = 768 * MiB;
 
 /** The largest context from `least` to `wanted` that fits. Throws `DoesNotFit` if there is none. */
 export function fitContext(question: FitQuestion): MemoryPlan {
-  const planAt = (contextSize: number): MemoryPlan => {
-    const uses = question.usesAt(contextSize);
-    return { contextSize, uses, needs: needsOf(uses, question) };
-  };
-  const comfortable = ({ needs }: MemoryPlan) => needs.every(({ bytes, free }) => bytes + HEADROOM <= free);
+  const largest = planAt(question, question.wanted);
+  if (leaves(largest, HEADROOM)) return largest;
+  const least = question.least === question.wanted ? largest : planAt(question, question.least);
+  const short = least.needs.find(({ bytes, free }) => bytes > free);
+  if (short) throw refusal(question, least, short);
+  return grown(question, least, question.wanted, HEADROOM);
+}
 
-  const largest = planAt(question.wanted);
-  if (comfortable(largest)) return largest;
-  let best = question.least === question.wanted ? largest : planAt(question.least);
-  const short = best.needs.find(({ bytes, free }) => bytes > free);
-  if (short) throw refusal(question, best, short);
+/** The memory that a model can have on a device. For the CPU, ggml reports all of the RAM as free. */
+export function freeOn(device: NativeDevice, host: HostMemory): number {
+  return hasOwnPool(device) ? device.freeBytes : host.available;
+}
 
-  for (let tooLarge = question.wanted; tooLarge - best.contextSize >= 2 * CONTEXT_STEP; ) {
-    const plan = planAt(CONTEXT_STEP * Math.round((best.contextSize + tooLarge) / 2 / CONTEXT_STEP));
-    if (comfortable(plan)) best = plan;
+function hasOwnPool({ kind }: NativeDevice): boolean {
+  return kind === "gpu" || kind === "integrated";
+}
+
+function planAt(question: FitQuestion, contextSize: number): MemoryPlan {
+  const uses = question.usesAt(contextSize);
+  return { contextSize, uses, needs: needsOf(uses, question) };
+}
+
+function leaves({ needs }: MemoryPlan, headroom: number): boolean {
+  return needs.every(({ bytes, free }) => bytes + headroom <= free);
+}
+
+/** The plan of the largest context below `limit` that leaves the headroom, or else `smallest`. */
+function grown(question: FitQuestion, smallest: MemoryPlan, limit: number, headroom: number): MemoryPlan {
+  let best = smallest;
+  for (let tooLarge = limit; tooLarge - best.contextSize >= 2 * CONTEXT_STEP; ) {
+    const plan = planAt(question, CONTEXT_STEP * Math.round((best.contextSize + tooLarge) / 2 / CONTEXT_STEP));
+    if (leaves(plan, headroom)) best = plan;
     else tooLarge = plan.contextSize;
   }
   return best;
 }
 
+/** A context to advise. It leaves some room, since free memory will have moved by the time that the user tries it. */
+function contextThatFits(question: FitQuestion): number | undefined {
+  const smallest = planAt(question, CONTEXT_STEP);
+  if (!leaves(smallest, 0)) return undefined;
+  const spare = Math.min(...smallest.needs.map(({ bytes, free }) => free - bytes));
+  return grown(question, smallest, question.least, Math.min(HEADROOM, spare / 4)).contextSize;
+}
+
 function needsOf(uses: MemoryUse[], { devices, host, reservedRam }: FitQuestion): Need[] {
   const bytesOn = (name: string) =>
     uses.reduce((sum, use) => (use.device === name ? sum + use.weights + use.kv + use.scratch : sum), 0);
-  const own = devices.filter(({ kind, name }) => (kind === "gpu" || kind === "integrated") && bytesOn(name) > 0);
+  const own = devices.filter((device) => hasOwnPool(device) && bytesOn(device.name) > 0);
   // An integrated GPU's memory is the host's, but for its carve-out, so the same bytes must fit in both.
   const borrowed = own
     .filter(({ kind }) => kind === "integrated")
@@ -76,12 +101,13 @@ function needsOf(uses: MemoryUse[], { devices, host, reservedRam }: FitQuestion)
   ];
 }
 
-function refusal({ path, devices, host, reservedRam }: FitQuestion, plan: MemoryPlan, short: Need): DoesNotFit {
+function refusal(question: FitQuestion, plan: MemoryPlan, short: Need): DoesNotFit {
+  const { path, devices, host, reservedRam } = question;
+  const fitting = contextThatFits(question);
   const device = devices.find(({ name }) => name === short.pool);
-  const kv = plan.uses.reduce((sum, use) => sum + use.kv, 0);
   const ramSuffices = plan.needs.every(({ pool, bytes, free }) => pool !== RAM || bytes <= free);
   const ways = [
-    short.bytes - kv < short.free ? "lower --ctx-size or use --cache-type-k q8_0" : "use a smaller quantization",
+    fitting ? `lower --ctx-size to ${fitting} or use --cache-type-k q8_0` : "use a smaller quantization",
     !device && reservedRam > 0 && "lower --cache-ram",
     device?.kind === "gpu" && "keep some layers on the CPU with --n-gpu-layers",
     device?.kind === "integrated" &&

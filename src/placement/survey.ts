@@ -1,4 +1,6 @@
 import type { DeviceProfile } from "../inference/profile.ts";
+import { freeOn } from "../models/fit.ts";
+import { hostMemory } from "../models/host-memory.ts";
 import type { Target } from "../protocol/worker.ts";
 import { holds, lackOfRuntime } from "../routing/decide.ts";
 import { environmentOf } from "../routing/environment.ts";
@@ -44,10 +46,9 @@ async function statusOf(profile: DeviceProfile, runtime: Runtime): Promise<Route
   const target: Target = { profile, runtime, environment: environmentOf(profile, runtime, false), reason: "a survey" };
   try {
     const found = await askWorker(target, "devices", target);
-    return {
-      ...route,
-      devices: found.filter(({ registry }) => registry.toLowerCase() === profile.registry.toLowerCase()),
-    };
+    const own = found.filter(({ registry }) => registry.toLowerCase() === profile.registry.toLowerCase());
+    const host = hostMemory();
+    return { ...route, devices: own.map((device) => ({ ...device, freeBytes: freeOn(device, host) })) };
   } catch (error) {
     return { ...route, absent: messageOf(error) };
   }

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type FitQuestion, fitContext } from "../../src/models/fit.ts";
+import { type FitQuestion, fitContext, freeOn } from "../../src/models/fit.ts";
 import { hostMemory } from "../../src/models/host-memory.ts";
 import { DoesNotFit } from "../../src/support/errors.ts";
 import { GiB, MiB } from "../../src/support/units.ts";
@@ -27,9 +27,25 @@ function question(kind: "gpu" | "integrated", free: number, more: Partial<FitQue
 describe("fitting a context", () => {
   test("one that was asked for and does not fit is refused with the numbers and the way out", () => {
     expect(() => fitContext(question("gpu", 14))).toThrow(
-      "model.gguf needs 18.0 GiB of Vulkan0 at --ctx-size 65536 and 14.0 GiB is free: lower --ctx-size or use --cache-type-k q8_0",
+      "model.gguf needs 18.0 GiB of Vulkan0 at --ctx-size 65536 and 14.0 GiB is free: lower --ctx-size to 26624 or use --cache-type-k q8_0",
     );
     expect(() => fitContext(question("gpu", 14))).toThrow(DoesNotFit);
+  });
+
+  test.each([10.1, 10.5, 12, 17.9])("with %d GiB free, the context that the refusal names does fit", async (free) => {
+    const refusal = await Promise.try(() => fitContext(question("gpu", free))).catch((error) => error);
+    const named = Number(/lower --ctx-size to (\d+)/.exec(refusal.message)?.[1]);
+    expect(fitContext(question("gpu", free, { wanted: named, least: named })).contextSize).toBe(named);
+    expect(named).toBeGreaterThan((free - 10) * 8192 * 0.5);
+  });
+
+  test("weights that do not fit are given no context", () => {
+    expect(() => fitContext(question("gpu", 10))).toThrow("is free: use a smaller quantization");
+  });
+
+  test("the CPU has what the host has available, though ggml calls all of its RAM free", () => {
+    const { devices, host } = question("gpu", 14);
+    expect([freeOn(devices[0], host), freeOn({ ...devices[0], kind: "cpu" }, host)]).toEqual([14 * GiB, 64 * GiB]);
   });
 
   test("one of our own choosing shrinks, and leaves headroom", () => {
