@@ -8,6 +8,7 @@ import { writeAtomically } from "../support/atomic.ts";
 import { UserError } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
 import { dataPath } from "../support/paths.ts";
+import { readStoredJson } from "../support/stored-json.ts";
 
 const Place = Type.Object({ device: Type.String(), runtime: Type.String(), runtimeHash: Type.String() });
 
@@ -73,9 +74,7 @@ function registryPath(): string {
 async function readWhole(): Promise<Registry> {
   const path = registryPath();
   if (!existsSync(path)) return EMPTY_REGISTRY;
-  const registry: unknown = await Bun.file(path)
-    .json()
-    .catch(() => undefined);
+  const registry = await readStoredJson(path);
   if (Value.Check(Registry, registry)) return registry;
   throw new UserError(`${path} is damaged or from a newer engine: delete it, and run engine check and gates again`);
 }

@@ -3,7 +3,7 @@ import { mkdtemp, readdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { ensureFolder } from "../support/atomic.ts";
-import { messageOf, UserError } from "../support/errors.ts";
+import { isSystemError, messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { cachePath } from "../support/paths.ts";
 import { COMPILED } from "../support/self.ts";
@@ -37,7 +37,7 @@ export async function embeddedRuntime(name = BUILT_IN): Promise<Runtime> {
   try {
     return await readRuntime(await ensureFolder(cachePath("runtimes", archive.hash), unpack));
   } catch (error) {
-    if (error instanceof UserError) throw error;
+    if (error instanceof UserError || (isSystemError(error) && error.code === "EMFILE")) throw error;
     return readRuntime(await temporaryCopy(archive.hash, unpack, error));
   }
 }

@@ -14,7 +14,9 @@ export function installedPath(...parts: string[]): string {
 
 /** The names of the runtimes that the user has added. */
 export async function installedNames(): Promise<string[]> {
-  const entries = await readdir(installedPath()).catch(() => []);
+  const entries = await readdir(installedPath()).catch((error) =>
+    error.code === "EMFILE" ? Promise.reject(error) : [],
+  );
   return entries.filter((name) => RUNTIME_NAME.test(name) && name !== BUILT_IN).sort();
 }
 

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { type Static, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import { UserError } from "../support/errors.ts";
+import { readStoredJson } from "../support/stored-json.ts";
 
 /** Raised whenever a signature or a record in `ffi/` changes meaning. */
 export const BRIDGE_ABI = 1;
@@ -33,9 +34,7 @@ export interface Runtime {
 
 export async function readRuntime(folder: string): Promise<Runtime> {
   const path = join(folder, "runtime.json");
-  const manifest: unknown = await Bun.file(path)
-    .json()
-    .catch(() => undefined);
+  const manifest = await readStoredJson(path);
   if (!Value.Check(RuntimeManifest, manifest)) throw new UserError(`${path} is missing or damaged: delete ${folder}`);
   return { folder, manifest };
 }

@@ -33,7 +33,15 @@ export class RequestError extends Error {
   }
 }
 
+/** Whether the system refused a call, as for a full disk. That is no fault of the program, so it needs no stack trace. */
+export function isSystemError(error: unknown): error is Error & { code: string } {
+  return error instanceof Error && "errno" in error && "code" in error && typeof error.code === "string";
+}
+
 /** The message of anything thrown. */
 export function messageOf(error: unknown): string {
+  if (isSystemError(error) && (error.code === "EMFILE" || error.code === "ENFILE")) {
+    return "too many files are open: raise the limit with ulimit -n, or LimitNOFILE under systemd";
+  }
   return error instanceof Error ? error.message : String(error);
 }

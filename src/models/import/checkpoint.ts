@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { messageOf, UserError } from "../../support/errors.ts";
+import { isSystemError, messageOf, UserError } from "../../support/errors.ts";
 
 /** A setting that may be absent or null, which mean the same in these files. */
 export const Maybe = <T extends TSchema>(schema: T) => Type.Optional(Type.Union([schema, Type.Null()]));
@@ -30,7 +30,8 @@ export class Checkpoint {
     const value: unknown = await this.file(name)
       .json()
       .catch((error) => {
-        throw new UserError(`${name} of ${this.name} is not valid JSON: ${messageOf(error)}`);
+        const problem = isSystemError(error) ? "cannot be read" : "is not valid JSON";
+        throw new UserError(`${name} of ${this.name} ${problem}: ${messageOf(error)}`);
       });
     return this.check(name, schema, value);
   }

@@ -1,6 +1,6 @@
 import { readdir } from "node:fs/promises";
 import { Type } from "@sinclair/typebox";
-import { UserError } from "../../support/errors.ts";
+import { isSystemError, UserError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 
@@ -42,7 +42,9 @@ async function readShard(checkpoint: Checkpoint, name: string): Promise<StoredTe
 
   const data = start.length < 8 ? Infinity : 8 + Number(start.readBigUInt64LE());
   const text = data > 100 * MiB ? undefined : file.slice(8, data);
-  const header: unknown = await text?.json().catch(() => undefined);
+  const header: unknown = await text
+    ?.json()
+    .catch((error) => (isSystemError(error) ? Promise.reject(error) : undefined));
   if (typeof header !== "object" || !header) throw broken("is not a safetensors file: download it again");
 
   return Object.entries(header)

@@ -5,6 +5,7 @@ import { writeAtomically } from "../../support/atomic.ts";
 import { stampOf } from "../../support/file-stamp.ts";
 import { contentKey } from "../../support/hash.ts";
 import { cachePath } from "../../support/paths.ts";
+import { readStoredJson } from "../../support/stored-json.ts";
 import { namesIn } from "../hub/cache.ts";
 
 /** Raised whenever the same checkpoint would convert differently, so that it is converted again. */
@@ -73,7 +74,6 @@ export function checkpointStamp(folder: string): string {
 }
 
 async function readManifest(folder: string): Promise<Manifest | undefined> {
-  const file = Bun.file(join(folder, "manifest.json"));
-  const manifest: unknown = await file.json().catch(() => undefined);
+  const manifest = await readStoredJson(join(folder, "manifest.json"));
   return Value.Check(Manifest, manifest) ? manifest : undefined;
 }

@@ -86,6 +86,9 @@ async function fillFromBuild(folder: string, source: string) {
 }
 
 async function dependenciesOf(libraries: string[]): Promise<string[]> {
+  if (!Bun.which("ldd")) {
+    throw new UserError("there is no ldd to list what the libraries need: install libc-bin or glibc-common");
+  }
   const listing = await Bun.spawn(["ldd", ...libraries], { stderr: "ignore" }).stdout.text();
   return [...new Set([...listing.matchAll(/ => (\/.*) \(0x/g)].flatMap((match) => match.slice(1)))];
 }
