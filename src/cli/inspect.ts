@@ -1,4 +1,8 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { UserError } from "../support/errors.ts";
+import { userPath } from "../support/paths.ts";
 import { findModel } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
@@ -27,12 +31,18 @@ export const inspect = flagCommand({
   async run(flags) {
     const [path, ...more] = flags.operands;
     if (!path || more.length > 0) throw new UserError("name one model: engine inspect model.gguf", USAGE);
-    const { settings } = await findModel({ path }, flags);
     const [{ inspectModel }, { describeInspection }] = await Promise.all([
       import("./inspect/report.ts"),
       import("./inspect/text.ts"),
     ]);
-    const report = await inspectModel(settings);
-    console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describeInspection(report));
+    const outlineFolder = await mkdtemp(join(tmpdir(), "engine-inspect-"));
+    try {
+      const { settings } = await findModel({ path }, flags, { takesRepository: false, outlineFolder });
+      const outlined = settings.path.startsWith(outlineFolder) && { path: userPath(path), files: [userPath(path)] };
+      const report = { ...(await inspectModel(settings)), ...outlined };
+      console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describeInspection(report));
+    } finally {
+      await rm(outlineFolder, { recursive: true });
+    }
   },
 });

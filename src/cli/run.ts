@@ -1,9 +1,9 @@
-import { UserError } from "../support/errors.ts";
+import { isSystemError, messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { suggestion } from "../support/suggest.ts";
 import type { FlagCommand } from "./flags/command.ts";
 import { helpWidth } from "./flags/help.ts";
-import { USAGE } from "./flags/parse.ts";
+import { USAGE, unknownFlag } from "./flags/parse.ts";
 import { serve } from "./serve.ts";
 
 const COMPLETE = "--get-yargs-completions";
@@ -13,9 +13,9 @@ export async function runCommandLine(args: string[]): Promise<void> {
   try {
     await dispatch(args);
   } catch (error) {
-    if (!(error instanceof UserError)) throw error;
-    log.error(error.message);
-    process.exit(error.exitCode);
+    if (!(error instanceof UserError) && !isSystemError(error)) throw error;
+    log.error(messageOf(error));
+    process.exit(error instanceof UserError ? error.exitCode : 1);
   }
 }
 
@@ -34,6 +34,11 @@ async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
     const hint = /\.gguf$/i.test(first) ? `to serve it, run engine serve -m ${first}` : suggestion(first, names);
     throw new UserError(`unknown command "${first}": ${hint ?? "see engine --help"}`, USAGE);
   }
+
+  // yargs would read `-hf` as `-h -f`, print the help and report success.
+  const cluster =
+    first === COMPLETE ? undefined : rest.find((word) => /^-[a-z]*h[a-z]*(=|$)/.test(word) && word !== "-h");
+  if (cluster) throw unknownFlag(cluster, []);
 
   const { default: yargs } = await import("yargs");
   await yargs([first, ...rest])

@@ -4,10 +4,10 @@ import { UserError } from "../support/errors.ts";
 import { userPath } from "../support/paths.ts";
 import { modelStem } from "./gguf/shards.ts";
 import { cachedSpelling } from "./hub/cache.ts";
-import { findModel } from "./hub/find.ts";
+import { type FindOptions, findModel } from "./hub/find.ts";
 import { formatReference, parseReference, splitQuantization } from "./hub/reference.ts";
-import { findQuantization, ggufModels, quantizationOf, selectFiles } from "./hub/select.ts";
-import { hubSettings } from "./hub/settings.ts";
+import { chooseModel, mainModels, quantizationOf, selectFiles } from "./hub/select.ts";
+import { eachCache, hubSettings } from "./hub/settings.ts";
 import type { Imported, ImportRequest } from "./import/import.ts";
 
 /** What `-m` or `-hf` names. A folder or a repository may end in a quantization, such as `:Q8_0`. */
@@ -22,16 +22,25 @@ export interface ResolvedModel {
   projector?: string;
 }
 
-/** Finds a model's GGUF file, downloading and converting it if need be. `refresh` looks for a newer revision. */
-export function resolveModel(source: ModelSource, { refresh = false } = {}): Promise<ResolvedModel> {
-  return "path" in source ? resolvePath(source.path) : resolveRepository(source.repository, refresh);
+export interface ResolveOptions extends Omit<FindOptions, "vet">, Pick<ImportRequest, "outlineFolder"> {
+  /** False for a command that has no `-hf`, so that no message advises it. */
+  takesRepository?: boolean;
 }
 
-async function resolvePath(text: string): Promise<ResolvedModel> {
+/** Finds a model's GGUF file, downloading and converting it if need be. */
+export function resolveModel(source: ModelSource, options: ResolveOptions = {}): Promise<ResolvedModel> {
+  return "path" in source ? resolvePath(source.path, options) : resolveRepository(source.repository, options);
+}
+
+async function resolvePath(
+  text: string,
+  { takesRepository = true, outlineFolder }: ResolveOptions,
+): Promise<ResolvedModel> {
   const whole = userPath(text);
   const [path, quantization] = existsSync(whole) ? [whole] : splitQuantization(whole);
   if (!existsSync(path)) {
-    const hint = /^\w[\w.-]*\/[\w.:-]+$/.test(text) && !text.endsWith(".gguf") ? `, or use -hf ${text}` : "";
+    const way = takesRepository ? `use -hf ${text}` : `get one from engine pull ${text}`;
+    const hint = /^\w[\w.-]*\/[\w.:-]+$/.test(text) && !text.endsWith(".gguf") ? `, or ${way}` : "";
     throw new UserError(`${path} does not exist: check the model's path${hint}`);
   }
   if (!statSync(path).isDirectory()) {
@@ -39,20 +48,23 @@ async function resolvePath(text: string): Promise<ResolvedModel> {
     return { path, name: modelStem(basename(path)) };
   }
 
-  const names = readdirSync(path);
-  const models = ggufModels(names);
+  const names = readdirSync(path).filter((name) => !name.startsWith("."));
+  const models = mainModels(names);
   const checkpoint = names.some((name) => name.endsWith(".safetensors"));
   if (checkpoint || (models.length === 0 && names.includes("config.json"))) {
-    return { name: basename(path), ...(await convert({ folder: path, origin: realpathSync(path), quantization })) };
+    return {
+      name: basename(path),
+      ...(await convert({ folder: path, origin: realpathSync(path), quantization, outlineFolder })),
+    };
   }
-  const unambiguous = quantization ? findQuantization(models, quantization) : models.length === 1;
+  const unambiguous = quantization ? chooseModel(names, quantization) : models.length === 1;
   const selection = unambiguous ? selectFiles(names, quantization) : undefined;
   if (selection?.format === "gguf") return { name: modelStem(selection.model), ...inFolder(path, selection) };
   if (models.length === 0) throw new UserError(`${path} holds neither a whole GGUF model nor a safetensors checkpoint`);
   throw new UserError(`${path} holds ${models.map(quantizationOf).sort().join(", ")}: name one of its GGUF files`);
 }
 
-async function resolveRepository(text: string, refresh: boolean): Promise<ResolvedModel> {
+async function resolveRepository(text: string, options: ResolveOptions): Promise<ResolvedModel> {
   const reference = parseReference(text);
   const { repository, quantization } = reference;
   async function vet(config: string): Promise<void> {
@@ -63,8 +75,9 @@ async function resolveRepository(text: string, refresh: boolean): Promise<Resolv
     await readFamily(new Checkpoint(dirname(config), repository), basename(config));
   }
   const hub = hubSettings();
-  const origin = cachedSpelling(hub, repository);
-  const { folder, selection } = await findModel(hub, reference, { refresh, vet });
+  const spellings = eachCache(hub).map((each) => cachedSpelling(each, repository));
+  const origin = spellings.find((spelling) => spelling !== repository) ?? repository;
+  const { folder, selection } = await findModel(hub, reference, { ...options, vet });
   const files =
     selection.format === "gguf" ? inFolder(folder, selection) : await convert({ folder, origin, quantization });
   return { name: formatReference(reference), ...files };

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { modelStem } from "../models/gguf/shards.ts";
+import { isCompanion } from "../models/hub/select.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import type { CatalogEntry } from "./offer.ts";
@@ -32,6 +33,7 @@ export function scanFolder(folder: string): CatalogEntry[] {
       folder,
       aliases: [],
       pinned: false,
+      detectTask: true,
     };
   });
 }
@@ -40,7 +42,7 @@ function scan(folder: string, depth: number): Found[] {
   const paths = children(folder);
   const files = paths.filter((path) => /\.gguf$/i.test(path) && !LATER_SHARD.test(path) && !isFolder(path));
   const projectors = files.filter((path) => /mmproj/i.test(basename(path)));
-  const models = files.filter((path) => !projectors.includes(path));
+  const models = files.filter((path) => !isCompanion(basename(path)));
   if (depth > 0 && models.length === 0 && paths.some((path) => path.endsWith(".safetensors")))
     return [{ path: folder }];
 

@@ -13,6 +13,8 @@ export interface CatalogEntry {
   aliases: string[];
   pinned: boolean;
   idleSeconds?: number;
+  /** Whether the model's header says what it is loaded for, since nobody wrote its flags. */
+  detectTask?: boolean;
 }
 
 /** A model that the server offers, and the way to load it. */

@@ -1,10 +1,13 @@
 import { expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
 import type { Inspection } from "../../src/cli/inspect/report.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
+import { importCheckpoint } from "../../src/models/import/import.ts";
 import { latentAttentionModel } from "../models/hadamard/architectures.ts";
 import { restamped } from "../models/hadamard/variants.ts";
+import { generateCheckpoint } from "../models/import/checkpoints.ts";
 import { PASSAGE } from "../quality/judged.ts";
-import { runEngine } from "../support/engine.ts";
+import { runEngine, scratchFolder } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
@@ -52,4 +55,19 @@ test("text from the file cannot forge a line or drive the terminal", async () =>
 test("a file that is no model is refused", async () => {
   const { code, stderr } = await runEngine(["inspect", PASSAGE]);
   expect([code, stderr]).toEqual([1, expect.stringContaining("is not a GGUF file")]);
+});
+
+test("a checkpoint is described as its conversion would be, and nothing is left behind", async () => {
+  const folder = await generateCheckpoint("qwen3", scratchFolder());
+  const env = { ENGINE_CACHE_DIR: scratchFolder(), TMPDIR: scratchFolder() };
+  const { stdout, stderr } = await runEngine(["inspect", folder, "--json"], { env });
+  expect([stderr, readdirSync(env.TMPDIR)]).toEqual(["", []]);
+  expect(readdirSync(env.ENGINE_CACHE_DIR)).not.toContain("models");
+
+  const converted = await inspect((await importCheckpoint({ folder, origin: folder, root: scratchFolder() })).path);
+  const { devices, ...facts } = JSON.parse(stdout);
+  expect(converted.report).toMatchObject({ ...facts, path: expect.any(String), files: expect.any(Array) });
+  expect(facts.path).toBe(folder);
+  const cpu = devices.find(({ device }) => device === "cpu");
+  expect(cpu.memory[0].bytes).toBe(converted.needed);
 });

@@ -86,3 +86,20 @@ test("rm of a converted folder removes the conversion and none of the user's fil
   expect((await user.engine("rm", folder)).code).toBe(1);
   expect(readdirSync(folder)).toEqual(before);
 });
+
+test("with LLAMA_CACHE, new models go there and those in Hugging Face's cache still count", async () => {
+  await using user = commands({ "o/old": { "m-Q8_0.gguf": "old" }, "o/new": { "m-Q8_0.gguf": "new" } });
+  const old = (await user.engine("pull", "o/old")).stdout;
+  user.env.LLAMA_CACHE = scratchFolder();
+  expect((await user.engine("pull", "o/new")).stdout).toStartWith(join(user.env.LLAMA_CACHE, "models--o--new"));
+  expect((await user.engine("pull", "o/old")).stdout).toBe(old);
+  expect(await user.listed()).toEqual(["o/new:Q8_0 gguf", "o/old:Q8_0 gguf"]);
+  await user.engine("rm", "o/new:Q8_0", "o/old");
+  expect([await user.listed(), user.downloads.length]).toEqual([[], 2]);
+});
+
+test("--no-mmproj downloads no projector", async () => {
+  await using user = commands({ "o/m": { "m-Q8_0.gguf": "large", "mmproj-F16.gguf": "eyes" } });
+  await user.engine("serve", "-hf", "o/m", "--no-mmproj", "--port", "0");
+  expect(user.downloads.map(({ path }) => path)).toEqual(["m-Q8_0.gguf"]);
+});

@@ -80,3 +80,21 @@ test("a swapped-out conversation resumes from the disk cache", async () => {
   expect(after.usage?.prompt_tokens_details?.cached_tokens).toBeGreaterThan(Number(before.usage?.prompt_tokens) / 2);
   expect(after.choices[0].text).toBe(before.choices[0].text);
 });
+
+test("a folder's embedder and reranker are served as such", async () => {
+  const mixed = scratchFolder();
+  for (const kind of ["embedding", "reranker"] as const)
+    symlinkSync((await realModel(kind)).path, join(mixed, `${kind}.gguf`));
+  symlinkSync(await syntheticModel("dense"), join(mixed, "dense.gguf"));
+  await using server = await startServer(["--models", mixed, "-c", "512", "--device", "cpu"]);
+  expect((await server.json("/v1/embeddings", { model: "embedding", input: "Hi" })).data[0].embedding).toHaveLength(
+    384,
+  );
+  const ranking = {
+    model: "reranker",
+    query: "The capital of France?",
+    documents: ["Bananas.", "Paris is its capital."],
+  };
+  expect((await server.json("/v1/rerank", ranking)).results[0].index).toBe(1);
+  expect((await complete(server, "dense")).usage?.completion_tokens).toBe(4);
+});

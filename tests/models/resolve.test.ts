@@ -14,6 +14,7 @@ test("a folder gives its only GGUF model with its projector, and asks when there
   const folder = scratchFolder();
   const path = await stubModel({}, join(folder, "m-Q8_0.gguf"));
   const projector = await stubModel({}, join(folder, "mmproj-F16.gguf"));
+  for (const name of ["._m-Q8_0.gguf", "._mmproj-F16.gguf", "._x.safetensors"]) await Bun.write(join(folder, name), "");
   expect(await resolveModel({ path: folder })).toEqual({ name: "m-Q8_0", path, projector });
 
   await stubModel({}, join(folder, "m-Q4_K_M.gguf"));

@@ -33,6 +33,9 @@ describe("a models folder", () => {
     const folder = folderOf(
       "a.gguf",
       "notes.txt",
+      "._a.gguf",
+      "a.imatrix.gguf",
+      "maker/eyes/mtp-eyes.gguf",
       "mmproj-stray.gguf",
       ".trash/old.gguf",
       "big/big-00001-of-00002.gguf",

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import type { ModelSettings } from "../../inference/settings.ts";
 import type { ModelFacts } from "../../models/facts.ts";
-import type { ModelSource } from "../../models/resolve.ts";
+import type { ModelSource, ResolveOptions } from "../../models/resolve.ts";
+import { taskOf } from "../../models/task.ts";
 import { UserError } from "../../support/errors.ts";
 import { DRAFT } from "./draft.ts";
 import type { Flags } from "./flag.ts";
@@ -47,27 +48,36 @@ function sources(flags: Flags): [ModelSource, ...ModelSource[]] {
   return [first, ...rest];
 }
 
-export async function findModel(source: ModelSource, flags: Flags): Promise<ChosenModel> {
+interface FindOptions extends ResolveOptions {
+  /** Unless a flag gives the task, an embedder or a reranker is loaded as one. */
+  detectTask?: boolean;
+}
+
+export async function findModel(source: ModelSource, flags: Flags, options: FindOptions = {}): Promise<ChosenModel> {
   const given = flagSettings(flags);
   requireFiles(flags, given.adapters);
   const token = flags.get(SOURCE.token);
   if (token) process.env.HF_TOKEN = token;
   if (flags.get(SOURCE.offline)) process.env.HF_HUB_OFFLINE = "1";
 
-  const [{ resolveModel }, { readFacts }] = await Promise.all([
+  const [{ resolveModel }, { factsOf }, { readGguf }] = await Promise.all([
     import("../../models/resolve.ts"),
     import("../../models/facts.ts"),
+    import("../../models/gguf/read.ts"),
   ]);
-  const resolved = await resolveModel(source);
-  const facts = await readFacts(resolved.path);
-  if (given.task === "rerank") await (await import("../../embedding/rank-head.ts")).requireRankHead(facts.path);
-  const projector =
-    flags.get(SOURCE.findProjector) === false ? undefined : (flags.get(SOURCE.projector) ?? resolved.projector);
+  const sees = flags.get(SOURCE.findProjector) !== false;
+  const resolved = await resolveModel(source, { ...options, projector: sees && !flags.has(SOURCE.projector) });
+  const gguf = await readGguf(resolved.path);
+  const facts = factsOf(gguf);
+  const task = options.detectTask && given.task === "generate" ? taskOf(gguf) : given.task;
+  if (task === "rerank") await (await import("../../embedding/rank-head.ts")).requireRankHead(facts.path);
+  const projector = sees ? (flags.get(SOURCE.projector) ?? resolved.projector) : undefined;
   return {
     name: flags.all(SOURCE.aliases).flat()[0] ?? resolved.name,
     facts,
     settings: {
       ...given,
+      task,
       path: facts.path,
       projector: projector ? { path: projector, offload: flags.get(SOURCE.offloadProjector) ?? true } : undefined,
       contextSize: given.contextSize === 0 ? facts.trainedContext || undefined : given.contextSize,

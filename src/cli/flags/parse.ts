@@ -64,7 +64,10 @@ function check(name: string, flag: Flag, value: string): unknown {
   }
 }
 
-function unknownFlag(name: string, known: Flag[]): UserError {
+export function unknownFlag(name: string, known: Flag[]): UserError {
+  if (/^(-hfr?|--hf-repo)(=|$)/.test(name)) {
+    return new UserError(`unknown flag ${name}: engine pull OWNER/NAME downloads a model and prints its path`, USAGE);
+  }
   // Listed flags come first, so that they win a tie with one that is only tolerated.
   const spellings = known
     .toSorted((a, b) => Number(!a.help) - Number(!b.help))

@@ -46,7 +46,7 @@ function singleOffer(flags: Flags, metrics: Metrics): Offer {
 }
 
 function catalogOffer(
-  { name, source, args, folder, aliases, pinned, idleSeconds }: CatalogEntry,
+  { name, source, args, folder, aliases, pinned, idleSeconds, detectTask }: CatalogEntry,
   shared: Flags,
   metrics: Metrics,
 ): Offer {
@@ -62,21 +62,26 @@ function catalogOffer(
       aliases: [...aliases, ...own.all(SOURCE.aliases).flat()],
       pinned,
       idleSeconds: idleSeconds ?? (pinned ? undefined : shared.get(MANY.idleSeconds)),
-      ...loading(source, own.over(shared), metrics),
+      ...loading(source, own.over(shared), metrics, detectTask),
     };
   } catch (error) {
     throw new UserError(`the flags of model ${name}: ${messageOf(error)}`, USAGE);
   }
 }
 
-function loading(source: ModelSource, flags: Flags, metrics: Metrics): Pick<Offer, "path" | "prepare"> {
+function loading(
+  source: ModelSource,
+  flags: Flags,
+  metrics: Metrics,
+  detectTask = false,
+): Pick<Offer, "path" | "prepare"> {
   // Both throw on bad flags.
   flagSettings(flags);
   chatSettings(flags);
   return {
     path: "path" in source ? source.path : source.repository,
     async prepare() {
-      const { settings, facts } = await findModel(source, flags);
+      const { settings, facts } = await findModel(source, flags, { detectTask });
       const { loaderOf } = await import("../../serving/loader.ts");
       return loaderOf(settings, chatSettings(flags, facts.sampling), metrics);
     },

@@ -24,7 +24,7 @@ function whatItIs(start: string): string {
   if (start === "") return "is empty: download it again";
   if (start.startsWith("version https://git-lfs")) return "is a Git LFS pointer, not the model: run git lfs pull";
   if (start.trimStart().startsWith("<")) {
-    return "is an HTML page, not a model: download it with -hf, or from its /resolve/ link";
+    return "is an HTML page, not a model: download it with engine pull, or from its /resolve/ link";
   }
   if (start.includes('{"__metadata__"') || start.includes('"dtype"')) {
     return "is a safetensors file: name its folder to have it converted";

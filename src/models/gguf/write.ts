@@ -1,7 +1,8 @@
-import { open } from "node:fs/promises";
+import { open, truncate } from "node:fs/promises";
 import { writeAtomically } from "../../support/atomic.ts";
 import {
   aligned,
+  type Entries,
   FIXED_TYPES,
   type GgufValue,
   Metadata,
@@ -47,6 +48,18 @@ export async function writeGguf(
       await pad(written);
     }
   });
+}
+
+/** Writes a file of the same header and length, whose tensors are a hole that takes no disk. */
+export async function writeGgufHeader(path: string, entries: Entries, tensors: readonly TensorSource[]): Promise<void> {
+  const metadata = new Metadata(entries);
+  const header = encodeHeader(metadata, tensors);
+  const sizes = [header.length, ...tensors.map(({ type, shape }) => tensorBytes(type, shape))];
+  await Bun.write(path, header);
+  await truncate(
+    path,
+    sizes.reduce((sum, size) => sum + aligned(size, metadata), 0),
+  );
 }
 
 function encodeHeader(metadata: Metadata, tensors: readonly TensorSource[]): Buffer {

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type { Hub } from "./settings.ts";
 
 /** One commit of a repository, as far as it is downloaded. Its files are links to blobs. */
@@ -20,6 +20,17 @@ export function repositoryFolder(hub: Hub, repository: string): string {
 /** What to lock while changing a repository's files. */
 export function lockOf(hub: Hub, repository: string): string {
   return join(hub.cache, ".locks", `engine--${repository.toLowerCase().replace("/", "--")}`);
+}
+
+/** The lock file that other tools use for a blob. */
+export function blobLockOf(blob: string): string {
+  const root = join(blob, "../..");
+  return join(root, "../.locks", basename(root), `${basename(blob)}.lock`);
+}
+
+/** A file that exists while a repository's projector has been left out of a download. */
+export function skippedProjectorMark(hub: Hub, repository: string): string {
+  return join(repositoryFolder(hub, repository), ".projector-skipped");
 }
 
 export function cachedRepositories(hub: Hub): string[] {

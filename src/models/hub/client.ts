@@ -2,6 +2,7 @@ import { listFiles } from "@huggingface/hub";
 import { Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import { messageOf, UserError } from "../../support/errors.ts";
+import { HubBusy, HubUnreachable, patiently, secondsAskedFor } from "./retry.ts";
 import type { Hub } from "./settings.ts";
 
 export interface RemoteFile {
@@ -14,12 +15,10 @@ export interface RemoteFile {
 
 const Revision = Type.Object({ sha: Type.String({ pattern: "^[0-9a-f]{40}$" }) });
 
-/** A failure that another try may not meet. */
-export class HubUnreachable extends UserError {}
-
 /** The files on a repository's main branch, pinned to its present commit. */
 export async function listRepository(hub: Hub, repository: string): Promise<{ commit: string; files: RemoteFile[] }> {
-  const get = (url: string | URL | Request) => request(hub, repository, `${url}`, AbortSignal.timeout(30_000));
+  const get = (url: string | URL | Request) =>
+    patiently(() => request(hub, repository, `${url}`, AbortSignal.timeout(30_000)));
   const answer = await get(`${hub.endpoint}/api/models/${repository}/revision/main`);
   const revision: unknown = await answer.json().catch(() => undefined);
   if (!Value.Check(Revision, revision)) throw new UserError(`${hub.endpoint} is not a model hub: check HF_ENDPOINT`);
@@ -57,13 +56,14 @@ export async function request(
   const response = await fetch(url, { headers, signal }).catch((error) => {
     throw new HubUnreachable(`${subject} cannot be fetched from ${hub.endpoint}: ${messageOf(error)}`);
   });
-  if (!response.ok) throw refusal(subject, response.status);
+  if (!response.ok) throw refusal(subject, response.status, secondsAskedFor(response.headers));
   return response;
 }
 
-function refusal(subject: string, status: number): UserError {
+function refusal(subject: string, status: number, wait?: number): UserError {
   const said = `the hub answered ${status} for ${subject}`;
   if (status === 404) return new UserError(`${said}: check the name`);
+  if (wait !== undefined && (status === 429 || status >= 500)) return new HubBusy(said, wait);
   if (status !== 401 && status !== 403) return new HubUnreachable(`${said}: try again later`);
   return new UserError(`${said}: check the name; for a private or gated model, accept its terms and set HF_TOKEN`);
 }

@@ -1,7 +1,10 @@
 import { existsSync } from "node:fs";
 import { open, rename, rm } from "node:fs/promises";
 import { messageOf, UserError } from "../../support/errors.ts";
-import { HubUnreachable, type RemoteFile, request } from "./client.ts";
+import { lockBlob } from "./blob-lock.ts";
+import { blobLockOf } from "./cache.ts";
+import { type RemoteFile, request } from "./client.ts";
+import { HubBusy, HubUnreachable, patiently } from "./retry.ts";
 import type { Hub } from "./settings.ts";
 
 /** Tries in a row that may bring no new byte. */
@@ -10,17 +13,19 @@ const STALL_MS = 60_000;
 
 /** Downloads `file` to `blob`, going on from where any earlier try ended, and verifies it. */
 export async function downloadBlob(hub: Hub, file: RemoteFile, blob: string, onProgress: (bytes: number) => void) {
+  await using _ = await lockBlob(blobLockOf(blob), file.path);
+  if (existsSync(blob)) return;
   const partial = `${blob}.incomplete`;
   const have = () => Bun.file(partial).size;
   if (have() > file.size) await rm(partial);
 
   for (let failures = 0, furthest = have(); !existsSync(partial) || have() < file.size; ) {
     try {
-      await receive(hub, file, partial, onProgress);
+      await patiently(() => receive(hub, file, partial, onProgress));
     } catch (error) {
       failures = have() > furthest ? 0 : failures + 1;
       furthest = Math.max(furthest, have());
-      if (!(error instanceof HubUnreachable) || failures === ATTEMPTS) throw error;
+      if (!(error instanceof HubUnreachable) || error instanceof HubBusy || failures === ATTEMPTS) throw error;
       await Bun.sleep(500 * failures);
     }
   }

@@ -1,9 +1,11 @@
-import { UserError } from "../../support/errors.ts";
-import { cachedSnapshots } from "./cache.ts";
-import type { Vet } from "./pull.ts";
+import { existsSync } from "node:fs";
+import { messageOf, UserError } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import { cachedSnapshots, skippedProjectorMark } from "./cache.ts";
+import type { PullOptions } from "./pull.ts";
 import { formatReference, type Reference } from "./reference.ts";
 import { type Selection, selectFiles } from "./select.ts";
-import type { Hub } from "./settings.ts";
+import { eachCache, type Hub } from "./settings.ts";
 
 /** A model in the cache. The selection's paths are relative to `folder`. */
 export interface Downloaded {
@@ -11,18 +13,35 @@ export interface Downloaded {
   selection: Selection;
 }
 
-/** Finds a model in the cache without touching the network, or else downloads it. `refresh` asks the hub first. */
-export async function findModel(
-  hub: Hub,
-  reference: Reference,
-  { refresh = false, vet }: { refresh?: boolean; vet?: Vet } = {},
-): Promise<Downloaded> {
-  const snapshots = refresh && !hub.offline ? [] : cachedSnapshots(hub, reference.repository);
-  for (const { folder, paths } of snapshots) {
-    const selection = selectFiles(paths, reference.quantization);
-    if (selection) return { folder, selection };
+export interface FindOptions extends PullOptions {
+  /** Asks the hub first, for a newer revision. */
+  refresh?: boolean;
+}
+
+/** Finds a model in the cache without touching the network, or else downloads it. */
+export async function findModel(hub: Hub, reference: Reference, options: FindOptions = {}): Promise<Downloaded> {
+  const pull = async (into: Hub) => (await import("./pull.ts")).pullModel(into, reference, options);
+  const cached = eachCache(hub).flatMap((home) =>
+    cachedSnapshots(home, reference.repository).flatMap(({ folder, paths }) => {
+      const selection = selectFiles(paths, reference.quantization);
+      return selection ? [{ home, found: { folder, selection } }] : [];
+    }),
+  );
+  const { home = hub, found } = cached[0] ?? {};
+  if (!found && hub.offline) {
+    throw new UserError(`${formatReference(reference)} is not downloaded yet: unset HF_HUB_OFFLINE`);
   }
-  if (hub.offline) throw new UserError(`${formatReference(reference)} is not downloaded yet: unset HF_HUB_OFFLINE`);
-  const { pullModel } = await import("./pull.ts");
-  return pullModel(hub, reference, vet);
+  if (!found || (options.refresh && !hub.offline)) return pull(home);
+
+  const hasProjector = found.selection.format !== "gguf" || found.selection.projector;
+  if (hasProjector || options.projector === false || !existsSync(skippedProjectorMark(home, reference.repository))) {
+    return found;
+  }
+  try {
+    if (hub.offline) throw new Error("downloads are turned off");
+    return await pull(home);
+  } catch (error) {
+    log.warn(`${reference.repository} sees no images, since its projector is not downloaded: ${messageOf(error)}`);
+    return found;
+  }
 }

@@ -4,7 +4,7 @@ import { shardPaths } from "../gguf/shards.ts";
 import { Conversions } from "../import/store.ts";
 import { cachedRepositories, cachedSnapshots, namesIn, repositoryFolder } from "./cache.ts";
 import { ggufModels, quantizationOf, selectCheckpoint } from "./select.ts";
-import type { Hub } from "./settings.ts";
+import { eachCache, type Hub } from "./settings.ts";
 
 /** One model on disk. */
 export interface StoredModel {
@@ -25,7 +25,9 @@ export function storedName({ origin, quantization }: StoredModel): string {
 
 /** Every downloaded or converted model, by name. */
 export async function storedModels(hub: Hub): Promise<StoredModel[]> {
-  const downloaded = cachedRepositories(hub).flatMap((repository) => downloadsOf(hub, repository));
+  const downloaded = eachCache(hub).flatMap((each) =>
+    cachedRepositories(each).flatMap((name) => downloadsOf(each, name)),
+  );
   const converted = (await Conversions.all()).flatMap((store) =>
     store.types().map((quantization) => {
       const path = store.model(quantization);

@@ -1,27 +1,32 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm, symlink } from "node:fs/promises";
-import { dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { writeAtomically } from "../../support/atomic.ts";
 import { UserError } from "../../support/errors.ts";
 import { startProgress } from "../../support/progress.ts";
-import { lockOf, repositoryFolder } from "./cache.ts";
+import { lockOf, repositoryFolder, skippedProjectorMark } from "./cache.ts";
 import { listRepository, type RemoteFile } from "./client.ts";
 import { downloadBlob } from "./download.ts";
 import type { Downloaded } from "./find.ts";
 import { writingAlone } from "./lock.ts";
 import { formatReference, type Reference } from "./reference.ts";
-import { ggufModels, quantizationOf, selectFiles } from "./select.ts";
+import { ggufModels, mainModels, quantizationOf, type Selection, selectFiles } from "./select.ts";
 import type { Hub } from "./settings.ts";
 
-/** Judges a checkpoint by its `config.json`, before its weights are downloaded. It throws to refuse. */
-export type Vet = (config: string) => Promise<unknown>;
+export interface PullOptions {
+  /** Judges a checkpoint by its `config.json`, before its weights are downloaded. It throws to refuse. */
+  vet?(config: string): Promise<unknown>;
+  /** False leaves the repository's projector out. */
+  projector?: boolean;
+}
 
 /** Brings a model in the cache up to the hub's main branch. */
-export async function pullModel(hub: Hub, reference: Reference, vet?: Vet): Promise<Downloaded> {
+export async function pullModel(hub: Hub, reference: Reference, { vet, projector }: PullOptions): Promise<Downloaded> {
   const { commit, files } = await listRepository(hub, reference.repository);
   const paths = files.map(({ path }) => path);
-  const selection = selectFiles(paths, reference.quantization);
-  if (!selection) throw nothingToPull(reference, paths);
+  const whole = selectFiles(paths, reference.quantization);
+  if (!whole) throw nothingToPull(reference, paths);
+  const selection = projector === false ? withoutProjector(whole) : whole;
 
   const root = repositoryFolder(hub, reference.repository);
   const folder = join(root, "snapshots", commit);
@@ -39,11 +44,19 @@ export async function pullModel(hub: Hub, reference: Reference, vet?: Vet): Prom
     const missing = wanted.filter((file) => !existsSync(blobOf(file)));
     if (missing.length > 0) await downloadAll(hub, name, missing, blobOf);
 
+    const mark = skippedProjectorMark(hub, reference.repository);
+    if (selection !== whole) await Bun.write(mark, "");
     // Links come last, so that a model which is found in the cache is whole.
     for (const file of wanted) await link(blobOf(file), join(folder, file.path));
     await writeAtomically(join(root, "refs/main"), (temporary) => Bun.write(temporary, commit));
+    if (selection === whole) await rm(mark, { force: true });
   });
   return { folder, selection };
+}
+
+function withoutProjector(selection: Selection): Selection {
+  if (selection.format !== "gguf" || !selection.projector) return selection;
+  return { ...selection, projector: undefined, files: selection.files.filter((file) => file !== selection.projector) };
 }
 
 async function downloadAll(hub: Hub, name: string, files: RemoteFile[], blobOf: (file: RemoteFile) => string) {
@@ -64,8 +77,11 @@ async function link(blob: string, path: string): Promise<void> {
 }
 
 function nothingToPull({ repository, quantization }: Reference, paths: string[]): UserError {
-  const offered = [...new Set(ggufModels(paths).map(quantizationOf))].sort();
+  const offered = [...new Set(mainModels(paths).map(quantizationOf))].sort();
   if (offered.length > 0)
     return new UserError(`${repository} has no ${quantization}: choose from ${offered.join(", ")}`);
+  const [drafter] = ggufModels(paths);
+  if (drafter)
+    return new UserError(`${repository} holds only drafters: name one, as in ${repository}:${basename(drafter)}`);
   return new UserError(`${repository} has neither a GGUF file nor a safetensors checkpoint with a tokenizer`);
 }

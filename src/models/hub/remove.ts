@@ -10,11 +10,11 @@ import { type StoredModel, storedModels, storedName } from "./inventory.ts";
 import { writingAlone } from "./lock.ts";
 import { splitQuantization } from "./reference.ts";
 import { ggufProjectors } from "./select.ts";
-import type { Hub } from "./settings.ts";
+import { eachCache, type Hub } from "./settings.ts";
 
 /**
  * Removes one quantization, or with no `:QUANT` all that is stored of a repository or folder, and returns what went.
- * It deletes only inside the two caches: a folder that was converted keeps its files.
+ * It deletes only inside the caches: a folder that was converted keeps its files.
  */
 export async function removeModel(hub: Hub, name: string): Promise<StoredModel[]> {
   const stored = await storedModels(hub);
@@ -31,7 +31,10 @@ export async function removeModel(hub: Hub, name: string): Promise<StoredModel[]
   for (const [origin, models] of Map.groupBy(doomed, (model) => model.origin)) {
     const kept = related.filter((model) => model.origin === origin && !models.includes(model));
     await removeConversions(origin, models, kept);
-    if (models.some(({ kind }) => kind !== "converted")) await removeDownloads(hub, origin, models, kept);
+    for (const each of eachCache(hub)) {
+      const inside = ({ path }: StoredModel) => path.startsWith(`${repositoryFolder(each, origin)}/`);
+      if (models.some(inside)) await removeDownloads(each, origin, models.filter(inside), kept.filter(inside));
+    }
   }
   return doomed;
 }

@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { basename, dirname } from "node:path";
 import { modelStem, shardPaths } from "../gguf/shards.ts";
 
 /** The files of a repository that make up one model. */
@@ -9,8 +9,12 @@ const PREFERRED = ["Q4_K_M", "Q8_0", "Q4_0"];
 const PREFERRED_PROJECTORS = ["F16", "BF16", "Q8_0"];
 const QUANTIZATION =
   /(?<=^|[-_./])(?:UD-)?(?:[IT]?Q\d(?:_(?:\d|K|NL|X{0,2}[SML]))*|(?:MX|NV)FP4(?:_MOE)?|B?FP?16|FP?32)(?=[-_./]|$)/g;
-/** GGUF files that stand beside a model without being one. */
-const COMPANION = /mmproj|^(imatrix|mtp-|dflash-|eagle3-)|[-.]imatrix\.gguf$/i;
+/** Files that hold no language model. macOS keeps a file's attributes in a `._NAME` beside it. */
+const NO_MODEL = /mmproj|^(\.|imatrix)|[-.]imatrix\.gguf$/i;
+const DRAFTER = /^mtp[-_.]|(^|[-_.])(dflash\d?|dspark|eagle-?3)[-_.]/i;
+const DRAFTER_FOLDER = /(^|\/)(mtp|dflash\d?|dspark|eagle-?3|draft(er)?s?)\//i;
+/** A whole model may have these words in its name too, so they only put a file last. */
+const PERHAPS_DRAFTER = /(^|[-_./])(mtp|draft(er)?)[-_./]/i;
 const WEIGHTS = /^model(-\d+-of-(\d+))?\.safetensors$/;
 const SETTINGS =
   /^([\w.-]+\.json|chat_template\.jinja|additional_chat_templates\/.+|tokenizer\.model|\w+_Pooling\/config\.json)$/;
@@ -20,33 +24,63 @@ export function quantizationOf(path: string): string {
   return modelStem(path).toUpperCase().match(QUANTIZATION)?.at(-1) ?? modelStem(basename(path)).toUpperCase();
 }
 
-/** The first shard of each GGUF model that is whole among `paths`. */
+/** The first shard of each GGUF model or drafter that is whole among `paths`. */
 export function ggufModels(paths: string[]): string[] {
   return paths
-    .filter((path) => path.endsWith(".gguf") && !COMPANION.test(basename(path)) && shardPaths(path)[0] === path)
+    .filter((path) => path.endsWith(".gguf") && !NO_MODEL.test(basename(path)) && shardPaths(path)[0] === path)
     .filter((path) => shardPaths(path).every((shard) => paths.includes(shard)))
     .sort((a, b) => a.length - b.length || a.localeCompare(b));
 }
 
+/** Whether a GGUF file's name says that it stands beside a model without being one. */
+export function isCompanion(name: string): boolean {
+  return NO_MODEL.test(name) || DRAFTER.test(name);
+}
+
+/** The models among `paths` that can be served by themselves. */
+export function mainModels(paths: string[]): string[] {
+  return ggufModels(paths).filter((path) => !isCompanion(basename(path)) && !DRAFTER_FOLDER.test(path));
+}
+
 export function ggufProjectors(paths: string[]): string[] {
-  return paths.filter((path) => /mmproj.*\.gguf$/i.test(basename(path))).sort();
+  return paths.filter((path) => /^(?!\.).*mmproj.*\.gguf$/i.test(basename(path))).sort();
 }
 
 /** Chooses a model among a repository's files: a GGUF file that fits, or else a checkpoint to convert. */
 export function selectFiles(paths: string[], quantization?: string): Selection | undefined {
-  const models = ggufModels(paths);
-  const model = quantization ? findQuantization(models, quantization) : preferred(models, PREFERRED);
+  const model = chooseModel(paths, quantization);
   if (!model) return selectCheckpoint(paths);
-  const projector = preferred(ggufProjectors(paths), PREFERRED_PROJECTORS);
+  const projector = projectorOf(model, paths);
   return { format: "gguf", model, projector, files: [...shardPaths(model), ...(projector ? [projector] : [])] };
 }
 
-/** The model of that quantization, which may leave out a `UD-` in front, or of that file name. */
-export function findQuantization(models: string[], wanted: string): string | undefined {
+/** The model of that quantization or file name, or else the preferred one. Only its file's name selects a drafter. */
+export function chooseModel(paths: string[], wanted?: string): string | undefined {
+  const models = mainModels(paths);
+  const certain = models.filter((path) => !PERHAPS_DRAFTER.test(path));
+  if (!wanted) return preferred(certain, PREFERRED) ?? preferred(models, PREFERRED);
+  const named = (path: string) => modelStem(basename(path)).toUpperCase() === modelStem(wanted);
+  return findQuantization(certain, wanted) ?? findQuantization(models, wanted) ?? ggufModels(paths).find(named);
+}
+
+/** From the model's folder or the nearest one above it. Failing that, from a folder that no other model is in. */
+function projectorOf(model: string, paths: string[]): string | undefined {
+  const projectors = ggufProjectors(paths);
+  for (let folder = dirname(model); ; folder = dirname(folder)) {
+    const here = projectors.filter((path) => dirname(path) === folder);
+    if (here.length > 0) return preferred(here, PREFERRED_PROJECTORS);
+    if (folder === ".") break;
+  }
+  const models = ggufModels(paths);
+  const unclaimed = projectors.filter((path) => !models.some((other) => other.startsWith(`${dirname(path)}/`)));
+  return preferred(unclaimed, PREFERRED_PROJECTORS);
+}
+
+/** `wanted` may leave out a `UD-` in front. */
+function findQuantization(paths: string[], wanted: string): string | undefined {
   return (
-    models.find((path) => quantizationOf(path) === wanted) ??
-    models.find((path) => quantizationOf(path) === `UD-${wanted}`) ??
-    models.find((path) => modelStem(basename(path)).toUpperCase() === modelStem(wanted))
+    paths.find((path) => quantizationOf(path) === wanted) ??
+    paths.find((path) => quantizationOf(path) === `UD-${wanted}`)
   );
 }
 

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { startProgress } from "../../support/progress.ts";
 import { type Entries, typed } from "../gguf/metadata.ts";
 import { tensorBytes } from "../gguf/tensor-types.ts";
-import { writeGguf } from "../gguf/write.ts";
+import { writeGguf, writeGgufHeader } from "../gguf/write.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { readFamily } from "./families.ts";
 import type { FloatType } from "./floats.ts";
@@ -22,7 +22,7 @@ export interface Conversion {
 }
 
 /** Reads a checkpoint's headers. Writing then streams its tensors, a few MiB at a time. */
-export async function prepareConversion(checkpoint: Checkpoint): Promise<Conversion> {
+export async function prepareConversion(checkpoint: Checkpoint, { headersOnly = false } = {}): Promise<Conversion> {
   const { family, config } = await readFamily(checkpoint);
   const { projector } = family;
   const tensors = await readTensors(checkpoint);
@@ -34,9 +34,11 @@ export async function prepareConversion(checkpoint: Checkpoint): Promise<Convers
       ["general.file_type", typed.u32(FILE_TYPES[type])],
       ["general.quantization_version", typed.u32(2)],
     ];
+    const entries = [...converted.metadata, ...general];
+    if (headersOnly) return writeGgufHeader(path, entries, converted.tensors);
     const total = converted.tensors.reduce((sum, tensor) => sum + tensorBytes(tensor.type, tensor.shape), 0);
     using progress = startProgress(`Converting ${label} to GGUF`, total);
-    await writeGguf(path, [...converted.metadata, ...general], converted.tensors, progress.advance);
+    await writeGguf(path, entries, converted.tensors, progress.advance);
   }
   return {
     ownType,

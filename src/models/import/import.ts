@@ -7,7 +7,7 @@ import { writingAlone } from "../hub/lock.ts";
 import { QUANTIZATION_TYPES, type QuantizationType, quantizationType, quantizeModel } from "../quantize/index.ts";
 import { Checkpoint } from "./checkpoint.ts";
 import type { Conversion } from "./convert.ts";
-import { isFloatType } from "./floats.ts";
+import { type FloatType, isFloatType } from "./floats.ts";
 import { Conversions, checkpointStamp } from "./store.ts";
 
 export interface ImportRequest {
@@ -17,6 +17,8 @@ export interface ImportRequest {
   quantization?: string;
   /** Where conversions are kept, if not in the user's cache. */
   root?: string;
+  /** For a caller that reads only headers: unless a quantization is asked for, files without weights go here. */
+  outlineFolder?: string;
 }
 
 export interface Imported {
@@ -25,8 +27,12 @@ export interface Imported {
 }
 
 /** Gives the GGUF files of a safetensors checkpoint, converting it unless that is already done. */
-export async function importCheckpoint({ folder, origin, quantization, root }: ImportRequest): Promise<Imported> {
+export async function importCheckpoint(request: ImportRequest): Promise<Imported> {
+  const { folder, origin, quantization, root, outlineFolder } = request;
   const wanted = importType(quantization);
+  if (outlineFolder && (!wanted || isFloatType(wanted))) {
+    return outline(new Checkpoint(folder, origin), new Conversions(origin, outlineFolder), wanted);
+  }
   const store = new Conversions(origin, root);
   const stamp = checkpointStamp(folder);
   const filesOf = (type: string): Imported => ({
@@ -61,6 +67,14 @@ export function importType(quantization: string | undefined): QuantizationType |
   if (!type)
     throw new UserError(`${quantization} is not a quantization: choose from ${QUANTIZATION_TYPES.join(", ")}`, 2);
   return type;
+}
+
+async function outline(checkpoint: Checkpoint, store: Conversions, wanted?: FloatType): Promise<Imported> {
+  const conversion = await (await import("./convert.ts")).prepareConversion(checkpoint, { headersOnly: true });
+  const type = wanted ?? conversion.ownType;
+  await conversion.writeModel(store.model(type), type);
+  await conversion.writeProjector?.(store.projector);
+  return { path: store.model(type), projector: conversion.writeProjector && store.projector };
 }
 
 async function writeModel(conversion: Conversion, store: Conversions, type: QuantizationType): Promise<void> {

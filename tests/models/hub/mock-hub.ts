@@ -13,6 +13,8 @@ const hash = (algorithm: "sha1" | "sha256", ...parts: (string | Uint8Array)[]) =
  */
 export function mockHub(repositories: Record<string, Files>) {
   const faults: { token?: string; cutAfter?: number; failAfter?: number; corrupt?: boolean; noRanges?: boolean } = {};
+  /** Each request to the hub takes the first of these, and if that has headers is answered with a 429. */
+  const refusals: (Record<string, string> | undefined)[] = [];
   const downloads: { path: string; from: number; authorization: string | null }[] = [];
 
   const storage = Bun.serve({
@@ -35,6 +37,8 @@ export function mockHub(repositories: Record<string, Files>) {
       const { pathname, searchParams, origin } = new URL(url);
       const [, repository, action, path] =
         /^(?:\/api\/models)?\/([^/]+\/[^/]+)\/(\w+)\/\w+\/?(.*)/.exec(pathname) ?? [];
+      const refusal = refusals.shift();
+      if (refusal) return new Response("", { status: 429, headers: refusal });
       const files = repositories[repository];
       if (!files) return new Response("no such repository", { status: 404 });
       if (faults.token && headers.get("authorization") !== `Bearer ${faults.token}`)
@@ -63,10 +67,11 @@ export function mockHub(repositories: Record<string, Files>) {
     HF_ENDPOINT: server.url.origin,
     HF_HOME: home,
     HF_HUB_CACHE: join(home, "hub"),
+    LLAMA_CACHE: "",
     HF_HUB_OFFLINE: "",
     HF_TOKEN: "",
     ENGINE_CACHE_DIR: join(home, "engine"),
   };
   const stop = async () => void (await Promise.all([server.stop(true), storage.stop(true)]));
-  return { env, hub: hubSettings(env), repositories, faults, downloads, stop, [Symbol.asyncDispose]: stop };
+  return { env, hub: hubSettings(env), repositories, faults, refusals, downloads, stop, [Symbol.asyncDispose]: stop };
 }

@@ -1,9 +1,12 @@
-import { expect, test } from "bun:test";
-import { readdirSync, realpathSync } from "node:fs";
+import { expect, spyOn, test } from "bun:test";
+import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, join } from "node:path";
 import { withDefaultModel } from "../../../scripts/default-model.ts";
+import { lockBlob } from "../../../src/models/hub/blob-lock.ts";
 import { findModel } from "../../../src/models/hub/find.ts";
+import { secondsAskedFor } from "../../../src/models/hub/retry.ts";
 import { hubSettings } from "../../../src/models/hub/settings.ts";
+import { scratchFolder, until } from "../../support/engine.ts";
 import { mockHub } from "./mock-hub.ts";
 
 const WEIGHTS = "0123456789".repeat(100);
@@ -69,6 +72,56 @@ test("two downloads of one model at once fetch it once", async () => {
   const both = await Promise.all([findModel(mock.hub, MODEL), findModel(mock.hub, MODEL)]);
   expect(await Promise.all(both.map(textOf))).toEqual([WEIGHTS, WEIGHTS]);
   expect(mock.downloads).toHaveLength(1);
+});
+
+test("a blob that another tool holds the lock of is waited for, and not fetched again", async () => {
+  await using mock = hubWith();
+  const checksum = Bun.SHA256.hash(WEIGHTS, "hex");
+  const lock = join(mock.hub.cache, ".locks/models--owner--model", `${checksum}.lock`);
+  await Bun.write(lock, "");
+  const other = Bun.spawn(["flock", lock, "sh", "-c", "echo held; cat"], { stdin: "pipe" });
+  await other.stdout.getReader().read();
+  const found = findModel(mock.hub, MODEL);
+  const blobs = join(mock.hub.cache, "models--owner--model/blobs");
+  await until(() => existsSync(blobs));
+  await Bun.sleep(200);
+  await Bun.write(join(blobs, checksum), WEIGHTS);
+  await other.stdin.end();
+  expect(await textOf(await found)).toBe(WEIGHTS);
+  expect(mock.downloads).toEqual([]);
+});
+
+test("other tools find a blob locked while it is held, and free after", async () => {
+  const path = join(scratchFolder(), "a.lock");
+  const isFree = () => Bun.spawnSync(["flock", "-n", path, "true"]).success;
+  const lock = await lockBlob(path, "a");
+  expect(isFree()).toBe(false);
+  await lock[Symbol.asyncDispose]();
+  expect(isFree()).toBe(true);
+});
+
+test("a wait that the hub asks for is kept, for a listing and for a file, unless it is too long", async () => {
+  await using mock = hubWith();
+  mock.refusals.push({ "retry-after": "3600" });
+  await expect(findModel(mock.hub, MODEL)).rejects.toThrow("try again in 3600 s");
+  mock.refusals.push({ "retry-after": "2" }, undefined, undefined, { ratelimit: '"resolvers";r=0;t=7' });
+  using sleep = spyOn(Bun, "sleep").mockResolvedValue();
+  expect(await textOf(await findModel(mock.hub, MODEL))).toBe(WEIGHTS);
+  expect(sleep.mock.calls).toEqual([[2000], [7000]]);
+  const later = new Date(Date.now() + 100_000).toUTCString();
+  expect(secondsAskedFor(new Headers({ "retry-after": later }))).toBeWithin(50, 101);
+  expect(secondsAskedFor(new Headers({ ratelimit: '"api";r=9;t=7' }))).toBeUndefined();
+});
+
+test("a projector that was left out is fetched when it is first wanted", async () => {
+  await using mock = hubWith({ "mmproj-F16.gguf": "eyes" });
+  const fetched = () => mock.downloads.map(({ path }) => path);
+  await findModel(mock.hub, MODEL, { projector: false });
+  await findModel(mock.hub, MODEL, { projector: false });
+  expect((await findModel({ ...mock.hub, offline: true }, MODEL)).selection.files).toEqual(["m-Q8_0.gguf"]);
+  expect(fetched()).toEqual(["m-Q8_0.gguf"]);
+  expect((await findModel(mock.hub, MODEL)).selection).toMatchObject({ projector: "mmproj-F16.gguf" });
+  expect(fetched()).toEqual(["m-Q8_0.gguf", "mmproj-F16.gguf"]);
 });
 
 test("a refresh fetches only what changed, and leaves other quantizations usable", async () => {

@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { homedir } from "node:os";
+import { basename } from "node:path";
 import { parseReference } from "../../../src/models/hub/reference.ts";
 import { quantizationOf, selectFiles } from "../../../src/models/hub/select.ts";
 import { hubSettings } from "../../../src/models/hub/settings.ts";
@@ -41,6 +42,32 @@ test.each([
 
 test.each(["Q4_K", "Q6_K", "F32", "Q4_0"])("a near name, half a model or a companion is not taken for %s", (wanted) => {
   expect(selectFiles(FILES, wanted)).toBeUndefined();
+});
+
+test.each([
+  "MTP/m-Q4_K_M.gguf",
+  "mtp-m-Q4_K_M.gguf",
+  "dspark-m-Q4_K_M.gguf",
+  "m-DFlash-Q4_K_M.gguf",
+  "draft/m-Q4_K_M.gguf",
+  "m.eagle3.Q4_K_M.gguf",
+])("the drafter %s is taken by its file's name alone", (drafter) => {
+  const files = [drafter, "the-model-itself-Q5_K_M.gguf"];
+  expect(selectFiles(files)?.files).toEqual([files[1]]);
+  expect([selectFiles(files, "Q4_K_M"), selectFiles([drafter])]).toEqual([undefined, undefined]);
+  expect(selectFiles(files, basename(drafter).toUpperCase())?.files).toEqual([drafter]);
+});
+
+test("a model with MTP in its name is taken where there is no other", () => {
+  expect(selectFiles(["m-MTP-Q4_K_M.gguf"])?.files).toEqual(["m-MTP-Q4_K_M.gguf"]);
+  expect(selectFiles(["m-Q8_0-MTP.gguf", "m-UD-Q8_0.gguf"], "Q8_0")?.files).toEqual(["m-UD-Q8_0.gguf"]);
+});
+
+test("a projector comes from the model's folder or one above, never from another model's", () => {
+  const files = ["2b/m-Q4_0.gguf", "2b/mmproj-F16.gguf", "9b/m-Q8_0.gguf", "9b/mmproj-F32.gguf", "text/m-Q6_K.gguf"];
+  expect(selectFiles(files, "Q8_0")?.files).toEqual(["9b/m-Q8_0.gguf", "9b/mmproj-F32.gguf"]);
+  expect(selectFiles(files, "Q6_K")?.files).toEqual(["text/m-Q6_K.gguf"]);
+  expect(selectFiles([...files, "mmproj-F32.gguf"], "Q6_K")?.files).toEqual(["text/m-Q6_K.gguf", "mmproj-F32.gguf"]);
 });
 
 test("a checkpoint comes without other formats, and only when whole", () => {

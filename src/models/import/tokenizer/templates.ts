@@ -23,7 +23,7 @@ async function templateFiles(checkpoint: Checkpoint): Promise<TokenizerConfig["c
   if (!(await main.exists())) return undefined;
   const folder = "additional_chat_templates";
   const others = namesIn(join(checkpoint.folder, folder))
-    .filter((name) => name.endsWith(".jinja"))
+    .filter((name) => name.endsWith(".jinja") && !name.startsWith("."))
     .map(async (name) => ({
       name: basename(name, ".jinja"),
       template: await checkpoint.file(join(folder, name)).text(),

@@ -1,0 +1,14 @@
+import type { ModelSettings } from "../inference/settings.ts";
+import type { Gguf } from "./gguf/read.ts";
+
+/** llama.cpp's numbers for `pooling_type`. Those between these two are the kinds of embedding. */
+const POOLING = { none: 0, rank: 4 };
+
+/** What a model's header says that it was made for. */
+export function taskOf({ metadata, tensors }: Gguf): ModelSettings["task"] {
+  const architecture = metadata.string("general.architecture");
+  const pooling = metadata.number(`${architecture}.pooling_type`) ?? POOLING.none;
+  if (pooling > POOLING.none && pooling < POOLING.rank) return "embed";
+  if (pooling === POOLING.rank || tensors.some(({ name }) => /^cls(\.output)?\.weight$/.test(name))) return "rerank";
+  return metadata.boolean(`${architecture}.attention.causal`) === false ? "embed" : "generate";
+}

@@ -1,0 +1,31 @@
+import { expect, test } from "bun:test";
+import { ENGINE, runEngine, scratchFolder } from "../support/engine.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+test.each([["quantize"], ["inspect"], ["pull"], ["rm"]])("%s refuses -hf, and says what to run", async (command) => {
+  const { code, stdout, stderr } = await runEngine([command, "-hf", "owner/name"]);
+  expect([code, stdout, stderr]).toEqual([2, "", expect.stringContaining("engine pull OWNER/NAME")]);
+});
+
+test.each([[["inspect", "owner/name"]]])("%p does not advise a flag that it lacks", async (args) => {
+  const { code, stderr } = await runEngine(args);
+  expect([code, stderr]).toEqual([1, expect.stringContaining("engine pull owner/name")]);
+});
+
+test("runtime add with no ldd says so in one line", async () => {
+  const build = scratchFolder();
+  for (const file of ["lib/libllama.so", "include/llama.h"]) await Bun.write(`${build}/${file}`, "");
+  const { code, stderr } = await runEngine(["runtime", "add", "mine", build], { env: { PATH: scratchFolder() } });
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/^error: there is no ldd.*\n$/)]);
+});
+
+test("running out of file descriptors is called that, wherever it happens", async () => {
+  const model = await syntheticModel("dense");
+  const said: string[] = [];
+  for (let limit = 8; limit <= 24; limit++) {
+    const line = ["-c", `ulimit -n ${limit}; exec "$@"`, "sh", ENGINE, "route", "-m", model, "--device", "cpu"];
+    said.push((await runEngine(line, { executable: "/bin/sh" })).stderr);
+  }
+  expect(said.join("")).toContain("raise the limit with ulimit -n");
+  expect(said.join("")).not.toMatch(/damaged|delete|cannot be written|\bat \S+ \(/);
+});
