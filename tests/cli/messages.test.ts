@@ -7,10 +7,13 @@ test.each([["quantize"], ["inspect"], ["pull"], ["rm"]])("%s refuses -hf, and sa
   expect([code, stdout, stderr]).toEqual([2, "", expect.stringContaining("engine pull OWNER/NAME")]);
 });
 
-test.each([[["inspect", "owner/name"]]])("%p does not advise a flag that it lacks", async (args) => {
-  const { code, stderr } = await runEngine(args);
-  expect([code, stderr]).toEqual([1, expect.stringContaining("engine pull owner/name")]);
-});
+test.each([[["inspect", "owner/name"]], [["quantize", "owner/name", "out.gguf", "--type", "q8_0"]]])(
+  "%p does not advise a flag that it lacks",
+  async (args) => {
+    const { code, stderr } = await runEngine(args);
+    expect([code, stderr]).toEqual([1, expect.stringContaining("engine pull owner/name")]);
+  },
+);
 
 test("runtime add with no ldd says so in one line", async () => {
   const build = scratchFolder();

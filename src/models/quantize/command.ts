@@ -14,7 +14,7 @@ export async function runQuantizeCommand(job: QuantizeJob): Promise<void> {
   if (job.imatrix && !(await isImportanceMatrix(job.imatrix))) {
     throw new UserError(`${job.imatrix} is not an importance matrix: make one with llama-imatrix`);
   }
-  const source = await readFacts((await resolveModel({ path: job.source })).path);
+  const source = await readFacts((await resolveModel({ path: job.source }, { takesRepository: false })).path);
 
   await quantizeModel({ ...job, source: source.path }).catch((error) => {
     throw error instanceof UserError ? error : new UserError(`cannot write ${job.output}: ${messageOf(error)}`);
