@@ -44,12 +44,18 @@ export class ChatProcess {
     const connection = new Connection(this.command);
     this.connections[which] = connection;
     if (which === "spare") void this.calls.settled().then(() => connection.kill());
+    else void connection.ended.then((cause) => this.report(cause));
     return connection;
+  }
+
+  private report(cause: string): void {
+    // llama.cpp's own words, in brackets, can quote a prompt.
+    if (!this.stopped) log.warn(`replacing the chat process: ${cause.split(" (")[0]}`);
   }
 
   private blame(cause: string): RequestError {
     const fault = cause === HUNG ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
-    log.warn(`the chat process ${fault} in a call, and is replaced`);
+    log.warn(`the chat process ${fault} twice in one call, whose request fails`);
     return new RequestError("internal", `the chat template or its parser ${fault} on this request`);
   }
 }

@@ -1,8 +1,9 @@
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import { ChatProcess } from "../../../src/chat/native/process.ts";
 import { Refusal, type RenderRequest } from "../../../src/chat/native/protocol.ts";
 import { remoteParser } from "../../../src/chat/reply/parser.ts";
 import { embeddedRuntime } from "../../../src/runtime/embedded.ts";
+import { log } from "../../../src/support/log.ts";
 import { selfCommand } from "../../../src/support/self.ts";
 import { templateSource } from "../double.ts";
 
@@ -49,6 +50,18 @@ test.each(["crash", "hang"])("a %s costs only the call that caused it", async (f
   const outcomes = await Promise.allSettled([ask("before"), ask(fault), ask("after")]);
   expect(outcomes).toMatchObject([{ value: "before" }, { reason: { failure: "internal" } }, { value: "after" }]);
   expect(await ask("later")).toBe("later");
+});
+
+test("a process that is replaced is logged, and one that is stopped is not", async () => {
+  using warn = spyOn(log, "warn").mockImplementation(() => {});
+  const child = open(FAULTY);
+  await child.call("grammar", { schema: { title: "crash" } }).catch(() => {});
+  await child.call("grammar", { schema: { title: "later" } });
+  await child.stop();
+  expect(warn.mock.calls.flat()).toEqual([
+    "replacing the chat process: it exited with code 1",
+    "the chat process crashed twice in one call, whose request fails",
+  ]);
 });
 
 test("an exception in llama.cpp is a refusal that gives its message", async () => {
