@@ -39,6 +39,8 @@ export interface Inference {
   readonly facts: LoadedFacts;
   readonly vocabulary: Vocabulary;
   health(): Health;
+  /** Why the model has to be loaded anew, if its files are no longer the ones that were loaded. */
+  outdated?(): string | undefined;
   /** Each part is tokenized by itself. `addSpecial` adds the model's start and end tokens around the whole. */
   tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt>;
   /** Holds places in the queue until disposed of. Throws if it is full; if not, it takes any number. */

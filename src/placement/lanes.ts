@@ -71,8 +71,9 @@ export class Lanes {
     const { first, model, metrics } = this;
     // Requests are admitted for the first worker's context, so each other must hold as much.
     const settings = { ...this.situation.settings, contextSize: first.contextSize };
+    const options = { metrics, files: first.files, signal: this.stopped.signal };
     try {
-      const supervisor = await supervise({ settings, model }, [target], { metrics, signal: this.stopped.signal });
+      const supervisor = await supervise({ settings, model }, [target], options);
       if (supervisor.facts.contextSize < first.facts.contextSize) {
         await supervisor.stop();
         throw new UserError(`it has room for ${supervisor.facts.contextSize} tokens only: lower --ctx-size`);

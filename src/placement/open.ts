@@ -2,6 +2,7 @@ import type { Inference } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
+import { OpenedFiles } from "../models/opened-files.ts";
 import { decide, type Situation } from "../routing/decide.ts";
 import { parseDevice, profilesOf } from "../routing/profiles.ts";
 import { situationOf, targetsOf } from "../routing/targets.ts";
@@ -19,8 +20,17 @@ export interface OpenOptions {
 }
 
 /** Loads a model on the best device that is there. A failure is a `UserError`, such as `DoesNotFit`. */
-export async function openModel(given: ModelSettings, options: OpenOptions): Promise<Inference> {
-  const settings = await withPrefillRuntimes(given);
+export async function openModel(settings: ModelSettings, options: OpenOptions): Promise<Inference> {
+  const files = OpenedFiles.of(settings);
+  try {
+    return await place(await withPrefillRuntimes(settings), { ...options, files });
+  } catch (error) {
+    files.close();
+    throw error;
+  }
+}
+
+async function place(settings: ModelSettings, options: OpenOptions & { files: OpenedFiles }): Promise<Inference> {
   const model = await readFacts(settings.path);
   const situation = await situationOf(settings, model);
   const targets = targetsOf(situation);

@@ -32,6 +32,12 @@ export class Router implements Inference {
     return this.lanes.first.health();
   }
 
+  outdated(): string | undefined {
+    const { files } = this.lanes.first;
+    files.overwritten();
+    return files.outdated;
+  }
+
   tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
     return this.lanes.first.tokenize(parts, addSpecial);
   }
@@ -65,6 +71,7 @@ export class Router implements Inference {
 
   async stop(): Promise<void> {
     await Promise.all([this.lanes.stop(), this.helpers.classifier?.stop(), this.helpers.split?.stop()]);
+    this.lanes.first.files.close();
   }
 
   private working() {

@@ -92,7 +92,8 @@ export class SplitRoute {
     );
     if (elsewhere.length === 0) throw new Error("it is the device that decodes");
     // Its own metrics, or each prompt would count twice.
-    return supervise({ settings, model }, elsewhere, { metrics: new Metrics(), signal: this.stopped.signal });
+    const options = { metrics: new Metrics(), files: first.files, signal: this.stopped.signal };
+    return supervise({ settings, model }, elsewhere, options);
   }
 
   private agreesWith(decoder: Supervisor): Promise<boolean> {

@@ -1,9 +1,11 @@
 import { basename } from "node:path";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
+import type { OpenedFiles } from "../models/opened-files.ts";
 import type { Loaded, LoadSpec, Target } from "../protocol/worker.ts";
 import { Launcher } from "../supervisor/launcher.ts";
 import { Supervisor } from "../supervisor/supervisor.ts";
+import { UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { formatBytes } from "../support/units.ts";
 import { prepareSpec } from "./prepare.ts";
@@ -12,12 +14,16 @@ import { prepareSpec } from "./prepare.ts";
 export async function supervise(
   spec: Omit<LoadSpec, "target">,
   targets: Target[],
-  { metrics, signal }: { metrics: Metrics; signal?: AbortSignal },
+  { metrics, files, signal }: { metrics: Metrics; files: OpenedFiles; signal?: AbortSignal },
 ): Promise<Supervisor> {
   const launcher = new Launcher(spec, targets, prepareSpec);
   const worker = await launcher.start(signal);
+  if (files.replaced()) {
+    await worker.process.kill();
+    throw new UserError(`${files.outdated} after it was opened: try again once it is whole`);
+  }
   announce(spec.settings, worker.loaded);
-  return new Supervisor(launcher, worker, spec.settings, metrics);
+  return new Supervisor(launcher, worker, spec.settings, metrics, files);
 }
 
 function announce({ path, contextSize }: ModelSettings, { facts, memory, deviceDescription }: Loaded): void {

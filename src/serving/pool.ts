@@ -52,6 +52,7 @@ export class ModelPool implements Service {
   async acquire(name: string | undefined, signal: AbortSignal): Promise<Lease> {
     if (this.stopping.signal.aborted) throw new RequestError("unavailable", STOPPING);
     const model = this.find(name);
+    model.leaveIfOutdated();
     const lease = model.wait(signal);
     if (model.inMemory && !model.departure && model !== this.draining) model.admit();
     else if (!model.arrival) this.summon(model).catch((error) => this.report(model, error));

@@ -43,6 +43,8 @@ export class ServedModel {
   }
 
   health(): Health | undefined {
+    // A load balancer sends no request to a server that has failed, and only a request loads the model again.
+    if (this.loaded?.inference.health().status === "failed") this.leaveIfOutdated();
     if (this.loaded) return this.departure ? undefined : this.loaded.inference.health();
     return this.arrival && { status: "loading", detail: `loading ${this.offer.name}` };
   }
@@ -84,6 +86,12 @@ export class ServedModel {
     if (!this.loaded) return Promise.resolve();
     this.departure ??= this.depart(reason);
     return this.departure;
+  }
+
+  /** The next request then loads the files as they are now, as a new model. */
+  leaveIfOutdated(): void {
+    const why = this.departure ? undefined : this.loaded?.inference.outdated?.();
+    if (why) void this.leave(`because ${why}`);
   }
 
   /** Ends open requests too. */

@@ -5,6 +5,7 @@ import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { Vocabulary } from "../inference/vocabulary.ts";
 import { RetriedCalls } from "../ipc/retried-calls.ts";
+import { OpenedFiles } from "../models/opened-files.ts";
 import type { Calls, Target } from "../protocol/worker.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
@@ -48,6 +49,7 @@ export class Supervisor implements Inference {
     private worker: Launched,
     private readonly settings: ModelSettings,
     private readonly metrics: Metrics,
+    readonly files = new OpenedFiles(),
   ) {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
     this.requests = new RequestTable(metrics);
@@ -124,10 +126,12 @@ export class Supervisor implements Inference {
     const cancel = () => this.worker.process.send({ type: "cancel", id });
     signal.addEventListener("abort", cancel);
     try {
-      return await this.calls.ask(async (worker) => {
+      const vectors = await this.calls.ask(async (worker) => {
         signal.throwIfAborted();
         return worker.main.call("embed", inputs, id);
       });
+      if (this.files.overwritten()) throw this.retire();
+      return vectors;
     } finally {
       signal.removeEventListener("abort", cancel);
     }
@@ -165,6 +169,7 @@ export class Supervisor implements Inference {
     this.recordWarmth(worker.loaded.warmth);
     this.watch = this.watchOver(worker);
     worker.process.onEvent = (event) => {
+      if (event.type === "step" && this.files.overwritten()) return void this.retire();
       this.requests.receive(event);
       this.watch?.receive(event);
       if (event.type === "warm") this.recordWarmth(event.progress);
@@ -202,6 +207,7 @@ export class Supervisor implements Inference {
     this.watch?.stop();
     this.stepMetrics.reset(0);
     if (signal.aborted) return;
+    if (this.files.replaced()) return void this.retire();
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
     this.metrics.workerRestarts.inc();
     this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
@@ -221,10 +227,16 @@ export class Supervisor implements Inference {
 
   private async replace(blamesDevice: boolean): Promise<boolean> {
     try {
-      this.adopt(await this.launcher.restart(this.stopped.signal, blamesDevice));
+      const worker = await this.launcher.restart(this.stopped.signal, blamesDevice);
+      if (this.files.replaced()) {
+        await worker.process.kill();
+        throw new Error(this.files.outdated);
+      }
+      this.adopt(worker);
       log.info(`the model is loaded again on ${this.facts.device}`);
       return true;
     } catch (error) {
+      if (this.files.replaced()) this.retire();
       if (this.stopped.signal.aborted) return false;
       const detail = `the model cannot be loaded again: ${messageOf(error)}`;
       if (this.state.status !== "failed") log.error(`${detail}; still trying`);
@@ -232,6 +244,18 @@ export class Supervisor implements Inference {
       this.requests.failAll(new RequestError("unavailable", detail));
       return false;
     }
+  }
+
+  /** Gives up for good, since no worker can go on with these requests on other weights. Returns what they are told. */
+  private retire(): RequestError {
+    const detail = `${this.files.outdated} while it was loaded`;
+    const error = new RequestError("unavailable", detail);
+    if (this.stopped.signal.aborted) return error;
+    this.state = { status: "failed", detail };
+    this.stopped.abort();
+    this.requests.failAll(error);
+    void this.worker.process.kill();
+    return error;
   }
 
   private async readyWorker(): Promise<WorkerProcess> {
