@@ -69,14 +69,14 @@ export type Generated = keyof typeof RECIPES;
 
 const [WIDTH, HIDDEN, HEADS, KEY_HEADS, LAYERS] = [32, 64, 4, 2, 2];
 
-/** Writes a generated checkpoint into `parent` and returns its folder. */
-export async function generateCheckpoint(name: Generated, parent: string): Promise<string> {
+/** Writes a generated checkpoint into `parent` and returns its folder. `mostTokens` cuts its vocabulary short. */
+export async function generateCheckpoint(name: Generated, parent: string, mostTokens?: number): Promise<string> {
   const recipe: Recipe = RECIPES[name];
   const folder = join(parent, name);
   await mkdir(folder, { recursive: true });
   const save = (file: string, value: unknown) => Bun.write(join(folder, file), JSON.stringify(value));
 
-  const { files, size } = await tokenizerFiles(recipe.vocabulary);
+  const { files, size } = await tokenizerFiles(recipe.vocabulary, mostTokens);
   for (const [file, content] of Object.entries(files)) {
     await (content instanceof Uint8Array ? Bun.write(join(folder, file), content) : save(file, content));
   }
@@ -157,9 +157,9 @@ export function safetensors(tensors: [string, number[]][], dtype: FloatType): Bu
   return Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(text.length)).buffer), text, ...data]);
 }
 
-async function tokenizerFiles(vocabulary: Recipe["vocabulary"]) {
+async function tokenizerFiles(vocabulary: Recipe["vocabulary"], mostTokens?: number) {
   const { metadata } = await readGguf(join(await pristineSource(), `models/ggml-vocab-${vocabulary}.gguf`));
-  const column = (key: string) => metadata.array(`tokenizer.ggml.${key}`) ?? [];
+  const column = (key: string) => metadata.array(`tokenizer.ggml.${key}`)?.slice(0, mostTokens) ?? [];
   const [types, scores] = [column("token_type"), column("scores")];
   const tokens = column("tokens").map((text, id) => ({
     id,
@@ -168,7 +168,8 @@ async function tokenizerFiles(vocabulary: Recipe["vocabulary"]) {
     score: Number(scores[id]),
   }));
   const chat_template = "{% for message in messages %}{{ message.role }}: {{ message.content }}\n{% endfor %}";
-  const size = tokens.length;
+  // A whole vocabulary has unused rows for the token that is added below.
+  const size = tokens.length + (mostTokens ? 1 : 0);
   if (vocabulary === "llama-spm") {
     const config = { bos_token: "<s>", eos_token: "</s>", unk_token: "<unk>", add_bos_token: true, chat_template };
     return { size, files: { "tokenizer.model": sentencePieceModel(tokens), "tokenizer_config.json": config } };
