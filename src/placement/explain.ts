@@ -82,7 +82,7 @@ export class Explainer {
     const { situation, model } = this;
     try {
       const spec = await prepareSpec({
-        target: targetOf(option, situation.model),
+        target: targetOf(option, situation),
         settings: situation.settings,
         model,
       });

@@ -62,7 +62,7 @@ export class Lanes {
     if (sameTarget(option, first.target)) return first;
     if (first.passedOver.some((each) => sameTarget(option, each))) return undefined;
     const name = nameOf(option);
-    if (!this.further.has(name)) this.further.set(name, this.start(targetOf(option, this.situation.model)));
+    if (!this.further.has(name)) this.further.set(name, this.start(targetOf(option, this.situation)));
     const supervisor = await this.further.get(name);
     return supervisor?.health().status === "failed" ? undefined : supervisor;
   }

@@ -2,6 +2,7 @@ import type { ModelSettings } from "../inference/settings.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
 import { type ModelFacts, readFacts } from "../models/facts.ts";
 import type { Target } from "../protocol/worker.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
 import { allRuntimes } from "../runtime/installed.ts";
 import { decide, type Option, type Situation } from "./decide.ts";
 import { environmentOf } from "./environment.ts";
@@ -28,14 +29,20 @@ export async function chooseTargets(settings: ModelSettings): Promise<Target[]> 
 
 export function targetsOf(situation: Situation): Target[] {
   const options = decide(situation);
-  const targets = options.flatMap((option) => (option.kind === "open" ? targetOf(option, situation.model) : []));
+  const targets = options.flatMap((option) => (option.kind === "open" ? targetOf(option, situation) : []));
   if (targets.length > 0) return targets;
   const closed = options.filter((option) => option.kind === "closed");
   throw new DeviceAbsent((closed.find(({ runtime }) => runtime) ?? closed[0])?.why ?? "no device can run this model");
 }
 
-export function targetOf({ kind, ...option }: Extract<Option, { kind: "open" }>, { rotated }: RoutedModel): Target {
-  return { ...option, environment: environmentOf(option.profile, option.runtime, rotated) };
+export function targetOf(
+  { kind, ...option }: Extract<Option, { kind: "open" }>,
+  { model, settings }: Situation,
+): Target {
+  const environment = environmentOf(option.profile, option.runtime, model.rotated);
+  // Only our own RPC backend asks a node what it can run. Any other would send it attention by rows, which Vulkan gets wrong.
+  const blind = settings.rpc.length > 0 && option.runtime.manifest.name !== BUILT_IN;
+  return { ...option, environment: blind ? { ...environment, LLAMA_KV_ROWS_DISABLE: "1" } : environment };
 }
 
 export function sameTarget(a: Pick<Target, "profile" | "runtime">, b: Pick<Target, "profile" | "runtime">): boolean {

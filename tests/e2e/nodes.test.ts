@@ -5,11 +5,12 @@ import { quantized } from "../models/hadamard/variants.ts";
 import { freePort, runEngine, type Server, spawnEngine, startServer, until } from "../support/engine.ts";
 import { expectAgreement, type Steps, stepsOf, TOLERANCE } from "../support/greedy.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
 
 const PROMPT = "The model is split over two machines, and";
 
-async function startNode(port = 0) {
-  const child = spawnEngine(["node", "--port", `${port}`, "--device", "cpu", "-t", "1"]);
+async function startNode(port = 0, device = "cpu") {
+  const child = spawnEngine(["node", "--port", `${port}`, "--device", device, "-t", "1"], { env: ON_SOFTWARE_DEVICE });
   let log = "";
   void (async () => {
     for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) log += text;
@@ -162,3 +163,14 @@ describe("serve --rpc", () => {
     expect(await greedy(server)).toHaveLength(32);
   });
 });
+
+test.skipIf(!SOFTWARE_DRIVER)(
+  "a Vulkan node is sent no operation that it lacks, so a later request is right too",
+  async () => {
+    const model = await syntheticModel("dense");
+    await using node = await startNode(0, "vulkan");
+    await using server = await startServer(flagsOf(model, node));
+    await server.json("/completion", { prompt: "Another request takes the pool's first cells.", n_predict: 2 });
+    expectAgreement(await greedy(server), await onOneMachine(model), 2 * TOLERANCE);
+  },
+);
