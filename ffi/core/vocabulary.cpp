@@ -36,18 +36,3 @@ int32_t engine_vocabulary(Model* model) {
         reply(bytes);
     });
 }
-
-int32_t engine_tokenize(Model* model, const char* text, int32_t length, int32_t parse_special) {
-    return guarded([&] {
-        std::vector<llama_token> tokens(length + 8);
-        const auto tokenize = [&] {
-            return llama_tokenize(model->vocab(), text, length, tokens.data(), tokens.size(), false, parse_special);
-        };
-        int32_t count = tokenize();
-        if (count < 0) {
-            tokens.resize(-static_cast<int64_t>(count));
-            count = tokenize();
-        }
-        reply(tokens.data(), count);
-    });
-}
