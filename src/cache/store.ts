@@ -1,3 +1,4 @@
+import type { EraseScope } from "../inference/inference.ts";
 import type { Archive, Block, Content } from "../scheduler/types.ts";
 import { MiB } from "../support/units.ts";
 import { BLOCK_CELLS, divide, keysAt } from "./blocks.ts";
@@ -79,10 +80,11 @@ export class PromptStore {
     for (const tier of this.tiers) tier.delete(this.nameOf(block));
   }
 
-  async erase(): Promise<void> {
+  async erase(scope: EraseScope = "all"): Promise<void> {
     // The disk knows its blocks only once it is open.
     await this.settled();
-    for (const tier of this.tiers) for (const name of [...tier.names()]) tier.delete(name);
+    const tiers = scope === "all" ? this.tiers : [this.ram];
+    for (const tier of tiers) for (const name of [...tier.names()]) tier.delete(name);
     await this.settled();
   }
 

@@ -24,7 +24,9 @@ async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
   if (first === "--version") return dispatch(["version", ...rest]);
   // Serving loads neither yargs nor the other commands, since its start-up time counts.
   if (first === "serve") return serve.start(rest);
-  if (first.startsWith("-") && !["-h", "--help", COMPLETE].includes(first)) return serve.start([first, ...rest]);
+  if (first.startsWith("-") && !["-h", "--help", COMPLETE].includes(first)) {
+    return serve.start([...(isLemonadesCpuProgram() ? ["--device", "cpu"] : []), first, ...rest]);
+  }
 
   const { COMMANDS } = await import("./commands.ts");
   const names = COMMANDS.map(({ command }) => String(command).split(" ")[0] ?? "");
@@ -60,4 +62,10 @@ async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
 
 function parsesItself(command: object): command is FlagCommand {
   return "start" in command;
+}
+
+/** Lemonade's CPU recipe names no device, since the program that it expects has no other. */
+function isLemonadesCpuProgram(): boolean {
+  const { LEMONADE_LLAMACPP_CPU_BIN, LEMONADE_LLAMACPP_VULKAN_BIN } = process.env;
+  return process.argv0 === LEMONADE_LLAMACPP_CPU_BIN && process.argv0 !== LEMONADE_LLAMACPP_VULKAN_BIN;
 }

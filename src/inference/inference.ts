@@ -34,6 +34,9 @@ export interface SlotStatus {
   tokens: number;
 }
 
+/** `memory` frees the pool and the RAM tier, once their prompts are on disk. `all` deletes those too. */
+export type EraseScope = "memory" | "all";
+
 /** A loaded model, as the front process sees it. Failures are `RequestError`s. */
 export interface Inference {
   readonly facts: LoadedFacts;
@@ -51,7 +54,7 @@ export interface Inference {
   embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]>;
   slots(): Promise<SlotStatus[]>;
   /** Forgets every cached prompt that no request is using, and returns how many tokens that was. */
-  eraseCache(): Promise<number>;
+  eraseCache(scope: EraseScope): Promise<number>;
   /** Ends open requests, saves what is worth saving and stops the model's processes, within 3 s. */
   stop(): Promise<void>;
 }

@@ -1,5 +1,5 @@
 import type { Generation, Prompt, PromptPart, Run } from "../inference/generation.ts";
-import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
+import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
 import { type Classifier, classify, LONG_DOC_BYTES, type RequestClass } from "../routing/classes.ts";
 import type { Lane, Lanes } from "./lanes.ts";
@@ -63,9 +63,9 @@ export class Router implements Inference {
     return slots.flat().map((slot, id) => ({ ...slot, id }));
   }
 
-  async eraseCache(): Promise<number> {
+  async eraseCache(scope: EraseScope): Promise<number> {
     await this.helpers.split?.eraseCache();
-    const erased = await Promise.all(this.working().map((supervisor) => supervisor.eraseCache()));
+    const erased = await Promise.all(this.working().map((supervisor) => supervisor.eraseCache(scope)));
     return erased.reduce((sum, tokens) => sum + tokens, 0);
   }
 

@@ -72,7 +72,7 @@ export class SplitRoute {
   }
 
   async eraseCache(): Promise<void> {
-    await (await this.source)?.eraseCache().catch(() => {});
+    await (await this.source)?.eraseCache("all").catch(() => {});
   }
 
   async stop(): Promise<void> {

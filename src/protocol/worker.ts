@@ -1,5 +1,5 @@
 import type { Generation, Grammar, Prompt, PromptPart, Sampled } from "../inference/generation.ts";
-import type { LoadedFacts, SlotStatus } from "../inference/inference.ts";
+import type { EraseScope, LoadedFacts, SlotStatus } from "../inference/inference.ts";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import type { VocabularyTable } from "../inference/vocabulary.ts";
@@ -96,7 +96,7 @@ export interface Calls {
   load(spec: LoadSpec & { selfTest: boolean }): Loaded;
   embed(inputs: number[][]): Float32Array[];
   slots(none: undefined): SlotStatus[];
-  eraseCache(none: undefined): number;
+  eraseCache(scope: EraseScope): number;
   /** Saves what is worth saving, for at most this many milliseconds. */
   flush(milliseconds: number): void;
 

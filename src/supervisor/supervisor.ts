@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Generation, Prompt, PromptPart, Route, Run } from "../inference/generation.ts";
-import type { Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
+import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { Vocabulary } from "../inference/vocabulary.ts";
@@ -141,8 +141,8 @@ export class Supervisor implements Inference {
     return this.calls.ask((worker) => worker.main.call("slots", undefined));
   }
 
-  eraseCache(): Promise<number> {
-    return this.calls.ask((worker) => worker.main.call("eraseCache", undefined));
+  eraseCache(scope: EraseScope): Promise<number> {
+    return this.calls.ask((worker) => worker.main.call("eraseCache", scope));
   }
 
   /** A step of handing a prompt's state over. */

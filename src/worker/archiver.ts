@@ -1,4 +1,5 @@
 import type { PromptStore } from "../cache/store.ts";
+import type { EraseScope } from "../inference/inference.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
 import type { Executor } from "./executor.ts";
 
@@ -47,8 +48,8 @@ export class Archiver {
     await this.store.settled();
   }
 
-  erase(): Promise<void> {
-    return this.store.erase();
+  erase(scope: EraseScope): Promise<void> {
+    return this.store.erase(scope);
   }
 
   /** Saves one block, and returns whether there was one. */

@@ -1,5 +1,5 @@
 import type { Generation, Sampled } from "../inference/generation.ts";
-import type { SlotStatus } from "../inference/inference.ts";
+import type { EraseScope, SlotStatus } from "../inference/inference.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
 import { faultOf } from "../ipc/calls.ts";
 import type { StepReport } from "../protocol/worker.ts";
@@ -22,6 +22,8 @@ const PAUSE_MS = 250;
 const LONG_PAUSE_MS = 5000;
 
 const DISK_POLL_MS = 2;
+
+const SAVE_BEFORE_ERASE_MS = 2000;
 
 export interface GenerationParts extends LoopParts {
   scheduler: Scheduler;
@@ -123,14 +125,15 @@ export class GenerationLoop extends Loop {
     return paused < LONG_PAUSE_MS ? this.sleep(LONG_PAUSE_MS - paused) : scheduler.eraseCache();
   }
 
-  /** Each chunk's tokens. A request for which no token is allowed is refused here, and gets none. */
+  /** Each chunk's tokens. A request for which no token can be picked is refused here, and gets none. */
   private requireSound({ chunks }: StepPlan, picked: Picked[]): Sampled[][] {
     const idsWith = (result: Picked) => chunks.filter((_, index) => picked[index] === result).map(({ id }) => id);
     if (picked.includes("broken")) throw new BrokenLogits(idsWith("broken"));
-    for (const id of idsWith("stuck")) {
-      const stuck = new RequestError("invalid", "the grammar, logit_bias and ignore_eos together allow no next token");
-      this.parts.outbox.send({ type: "refused", id, fault: faultOf(stuck) });
-    }
+    const refuse = (id: number, cause: string) =>
+      this.parts.outbox.send({ type: "refused", id, fault: faultOf(new RequestError("invalid", cause)) });
+    for (const id of idsWith("stuck"))
+      refuse(id, "the grammar, logit_bias and ignore_eos together allow no next token");
+    for (const id of idsWith("ambiguous")) refuse(id, "the grammar or schema is too ambiguous to follow: simplify it");
     return picked.map((each) => (typeof each === "string" ? [] : each));
   }
 
@@ -154,10 +157,11 @@ export class GenerationLoop extends Loop {
     }));
   }
 
-  override async eraseCache(): Promise<number> {
+  override async eraseCache(scope: EraseScope): Promise<number> {
+    if (scope === "memory") await this.parts.archiver?.flush(SAVE_BEFORE_ERASE_MS);
     const cells = this.parts.scheduler.eraseCache();
     this.wake();
-    await this.parts.archiver?.erase();
+    await this.parts.archiver?.erase(scope);
     return cells;
   }
 

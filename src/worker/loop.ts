@@ -1,5 +1,5 @@
 import type { Generation } from "../inference/generation.ts";
-import type { SlotStatus } from "../inference/inference.ts";
+import type { EraseScope, SlotStatus } from "../inference/inference.ts";
 import type { StepReport } from "../protocol/worker.ts";
 import type { Outbox } from "./outbox.ts";
 import type { WarmUp } from "./warm-up.ts";
@@ -28,7 +28,7 @@ export abstract class Loop {
     throw new Error("this model does not embed");
   }
 
-  eraseCache(): number | Promise<number> {
+  eraseCache(_scope: EraseScope): number | Promise<number> {
     return 0;
   }
 

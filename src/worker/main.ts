@@ -44,7 +44,7 @@ export function runWorker(): Promise<void> {
     },
     embed: (inputs, id) => loop().embed(id, inputs),
     slots: () => loop().slots(),
-    eraseCache: () => loop().eraseCache(),
+    eraseCache: (scope) => loop().eraseCache(scope),
     flush: (milliseconds) => loop().flush(milliseconds),
     lack: (prefix) => running?.handover?.lack(prefix),
     giveBlock: ({ prefix, block }) => running?.handover?.give(prefix, block),

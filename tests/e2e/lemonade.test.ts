@@ -1,16 +1,21 @@
 import { describe, expect, test } from "bun:test";
-import { freePort, runEngine, spawnEngine, until } from "../support/engine.ts";
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { begin, resume } from "../cache/conversation.ts";
+import { cacheFolder } from "../cache/folder.ts";
+import { ENGINE, freePort, type Launch, runEngine, scratchFolder, spawnEngine, until } from "../support/engine.ts";
 import { REAL_MODELS, realCheckpoint, realModel, TEST_HUB_CACHE } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
 
 const dense = await syntheticModel("dense");
 const env = { LLAMA_ARG_THREADS: "1", HF_HUB_CACHE: TEST_HUB_CACHE };
 const messages = [{ role: "user", content: "Hello" }];
 
 /** Starts the executable with exactly these arguments, as Lemonade does, and polls until it is ready. */
-async function launch(line: (port: string) => string[]) {
+async function launch(line: (port: string) => string[], how: Launch = { env }) {
   const port = `${freePort()}`;
-  const child = spawnEngine(line(port), { env });
+  const child = spawnEngine(line(port), how);
   const log = child.stderr.text();
   const get = (path: string) => fetch(`http://127.0.0.1:${port}${path}`);
   await until(async () => {
@@ -168,4 +173,30 @@ describe("the onebit recipe", () => {
   test("--print-backend leaves any other fault to the launch", async () => {
     expect((await runEngine([...line("0", "/no/such.gguf"), "--print-backend"])).code).toBe(5);
   });
+});
+
+test("Lemonade's erase frees memory and keeps the disk cache, and anyone else's deletes that too", async () => {
+  await using server = await cacheFolder().serve(dense);
+  const erase = (headers = {}) => server.post("/slots/0?action=erase", {}, { headers });
+  await begin(server, "a");
+  await erase({ "user-agent": "lemon.cpp/1.0" });
+  expect(await resume(server, "a")).toBe(1024);
+  await erase();
+  expect(await resume(server, "a")).toBe(0);
+});
+
+test.skipIf(!SOFTWARE_DRIVER)("the CPU recipe stays off the GPU, under a link beside the Vulkan recipe", async () => {
+  const executable = join(scratchFolder(), "engine-cpu");
+  symlinkSync(ENGINE, executable);
+  const recipes = { LEMONADE_LLAMACPP_CPU_BIN: executable, LEMONADE_LLAMACPP_VULKAN_BIN: ENGINE };
+  const onSoftware = { ...ON_SOFTWARE_DEVICE, ...recipes, ENGINE_KERNELS: "off" };
+  const logOf = async (executable: string) => {
+    using backend = await launch((port) => ["-m", dense, "--ctx-size", "256", "--port", port, "--no-warmup"], {
+      executable,
+      env: onSoftware,
+    });
+    return await backend.stop();
+  };
+  expect(await logOf(executable)).toContain("on CPU");
+  expect(await logOf(ENGINE)).toContain("on Vulkan0");
 });

@@ -62,6 +62,7 @@ export class Dispatcher {
       path: endpoint.paths[0] ?? "",
       arrivedAt: performance.now(),
       keyDigest,
+      headers: request.headers,
       query: new URLSearchParams(request.url.split("?")[1]),
       params,
       signal,

@@ -16,6 +16,7 @@ export interface Exchange {
   arrivedAt: number;
   /** Stands for its API key, on a server that has keys. */
   keyDigest?: string;
+  headers: Headers;
   query: URLSearchParams;
   params: Record<string, string | undefined>;
   /** Aborts, with a `RequestError`, when the client leaves or the server stops. */

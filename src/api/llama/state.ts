@@ -1,5 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { version } from "../../../package.json";
+import type { EraseScope } from "../../inference/inference.ts";
 import type { Lease } from "../../serving/service.ts";
 import { type Exchange, get, post, withModel } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
@@ -61,6 +62,13 @@ export const slots = get(["/slots"], "What each slot is doing", (exchange) => {
   );
 });
 
+function eraseScope({ query, headers }: Exchange): EraseScope {
+  // Lemonade erases the slots of an idle model only to free memory.
+  const scope = query.get("scope") ?? (headers.get("user-agent")?.startsWith("lemon.cpp/") ? "memory" : "all");
+  if (scope === "memory" || scope === "all") return scope;
+  throw invalid("scope", "must be memory or all");
+}
+
 const SlotBody = Type.Object({ model: Type.Optional(Type.String()) });
 
 export const slotAction = post(
@@ -72,10 +80,11 @@ export const slotAction = post(
       throw invalid("action", "must be erase: the prompt cache saves and restores by itself");
     }
     const id = /^\d+$/.test(exchange.params.id ?? "") ? Number(exchange.params.id) : Infinity;
+    const scope = eraseScope(exchange);
     const erase = async ({ inference }: Lease) => {
       if (id >= inference.facts.parallel)
         throw invalid("id", `must be a slot from 0 to ${inference.facts.parallel - 1}`);
-      return { id_slot: id, n_erased: await inference.eraseCache() };
+      return { id_slot: id, n_erased: await inference.eraseCache(scope) };
     };
     return withQueriedModel(exchange, erase, body.model);
   },
