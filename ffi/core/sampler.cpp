@@ -86,6 +86,8 @@ std::vector<int32_t> Sampler::sample(const std::vector<float*>& rows, const int3
         return out;
     } catch (const BrokenLogits&) {
         return {kBrokenLogits};
+    } catch (const std::length_error&) {
+        return {kAmbiguousGrammar};
     } catch (const std::exception&) {
         return {kNoTokenAllowed};
     }

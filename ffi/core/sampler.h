@@ -16,6 +16,7 @@ class Sampler {
     // In place of a count of tokens, as in src/runtime/core/sampler.ts.
     static constexpr int32_t kBrokenLogits = -1;
     static constexpr int32_t kNoTokenAllowed = -2;
+    static constexpr int32_t kAmbiguousGrammar = -3;
 
     Sampler(const llama_vocab* vocab, const Options& options);
 

@@ -109,8 +109,9 @@ class ModelChat implements Chat {
       opening: openingOf(request.input),
     };
     const parser = plan.parser && sharedParser(plan.parser, copies);
-    const stops = [...plan.stops, ...(request.stop ?? [])];
-    const reading = { ...plan, parser, stops, promptTokens: prompt.tokens.length };
+    const { stop = [], stopScope = settings.stopScope } = request;
+    const stops = stopScope === "answer" ? { answerStops: stop } : { stops: [...plan.stops, ...stop] };
+    const reading = { ...plan, parser, ...stops, promptTokens: prompt.tokens.length };
 
     return async (given: Partial<Sampling>): Promise<Reply> => {
       const chosen = Object.entries(given).filter(([, value]) => value !== undefined);

@@ -1,10 +1,11 @@
 import type { Generation, Grammar, Prompt } from "../inference/generation.ts";
 import type { Inference } from "../inference/inference.ts";
+import { ExactNumbers } from "./native/exact-numbers.ts";
 import type { ChatProcess } from "./native/process.ts";
 import { ControlTokens } from "./prompt/control-tokens.ts";
 import { callableTools, reasoningBudget } from "./prompt/options.ts";
 import { infillPrompt, plainPrompt } from "./prompt/plain.ts";
-import { opensReasoning } from "./prompt/reasoning.ts";
+import { inlineReasoning, opensReasoning } from "./prompt/reasoning.ts";
 import { type Draft, Renderer } from "./prompt/renderer.ts";
 import { Steering } from "./prompt/steering.ts";
 import { blame, type Template } from "./prompt/template.ts";
@@ -47,12 +48,12 @@ export class Planner {
     if (input.kind === "plain") return plainPrompt(this.inference, input);
     if (input.kind === "infill") return infillPrompt(this.inference, input);
     const draft = await this.renderer.draft(input);
-    return this.tokenize(draft, (await this.renderer.render(draft.request)).prompt);
+    return this.tokenize(draft, (await this.renderer.prompt(draft)).prompt);
   }
 
   async render(conversation: Conversation): Promise<string> {
     const draft = await this.renderer.draft(conversation);
-    return draft.placeholders.restore(this.trimmed((await this.renderer.render(draft.request)).prompt));
+    return draft.placeholders.restore(this.trimmed((await this.renderer.prompt(draft)).prompt));
   }
 
   private async planConversation(conversation: Conversation, wanted?: OutputFormat): Promise<PlannedGeneration> {
@@ -79,6 +80,7 @@ export class Planner {
         grammar,
         reasoning: watchesReasoning ? await this.steering.reasoning(rendered.prompt, budget) : undefined,
         stops: rendered.prompt.stops,
+        inlineReasoning: draft.request.separateReasoning || !closable ? undefined : inlineReasoning(rendered.prompt),
         preserved: new Set(preserved.flatMap((spelling) => this.controls.token(spelling) ?? [])),
         parser: allContent ? undefined : parser,
         warnings: constraints.warnings,
@@ -93,10 +95,11 @@ export class Planner {
   private async bareGrammar(format?: OutputFormat, schema?: JsonObject): Promise<Grammar | undefined> {
     if (format?.kind === "grammar") return { gbnf: format.gbnf };
     if (!schema) return undefined;
+    const numbers = new ExactNumbers();
     const gbnf = await this.process
-      .call("grammar", { schema })
+      .call("grammar", { schema: numbers.hide(schema) })
       .catch(blame("response_format", "the schema is invalid"));
-    return { gbnf };
+    return { gbnf: numbers.restore(gbnf) };
   }
 
   private tokenize({ placeholders }: Draft, prompt: string): Promise<Prompt> {

@@ -1,4 +1,5 @@
 import type { Generation, Progress, Prompt, Route, Sampled, Sampling } from "../inference/generation.ts";
+import type { JsonObject } from "../support/json.ts";
 import type { AdapterChoice, AdapterScales } from "./adapter-scales.ts";
 
 export type ContentPart =
@@ -31,7 +32,7 @@ export type Message =
   | { role: "assistant"; content: ContentPart[]; reasoning?: string; toolCalls?: ToolCall[] }
   | { role: "tool"; content: ContentPart[]; toolCallId?: string; name?: string };
 
-export type JsonObject = Record<string, unknown>;
+export type { JsonObject };
 
 export interface Tool {
   name: string;
@@ -47,6 +48,10 @@ export interface Conversation {
   kind: "chat";
   messages: Message[];
   tools?: Tool[];
+  /** Callable like `tools`, but not listed with them: a message describes each once it has been loaded. */
+  deferredTools?: Tool[];
+  /** The names of the only tools that the reply may call. The prompt still lists them all. */
+  allowedTools?: string[];
   toolChoice?: "auto" | "none" | "required" | { name: string };
   parallelToolCalls?: boolean;
   /** `effort: "none"` turns thinking off. `budget` counts tokens. */
@@ -75,6 +80,9 @@ export interface Infill {
 
 export type Input = Conversation | PlainPrompt | Infill;
 
+/** Where a stop string counts: in all that the model writes, or only in the answer, outside reasoning and calls. */
+export type StopScope = "all" | "answer";
+
 /** The one request that every dialect translates to. It asks for one reply. */
 export interface ReplyRequest extends Pick<Generation, "cacheSalt" | "priority" | "arrivedAt"> {
   input: Input;
@@ -83,6 +91,7 @@ export interface ReplyRequest extends Pick<Generation, "cacheSalt" | "priority" 
   sampling: Partial<Sampling>;
   maxTokens?: number;
   stop?: string[];
+  stopScope?: StopScope;
   /** Asks for log-probabilities, with this many alternatives a token. */
   logprobs?: number;
   cachePrompt?: boolean;
@@ -146,4 +155,6 @@ export interface ChatSettings {
   reasoningFormat: "auto" | "none";
   /** Tokens of reasoning to allow; 0 turns thinking off. */
   reasoningBudget?: number;
+  /** For a request that sets none. */
+  stopScope?: StopScope;
 }

@@ -22,7 +22,11 @@ describe("input that only the model's own code can judge", async () => {
     ["a grammar nested deep enough to overflow a stack", { grammar: `root ::= ${"(".repeat(2e5)}` }, "grammar"],
     ["a grammar chained as deep", { grammar: `root ::= r0\n${chain}\nr30000 ::= "a"` }, "grammar"],
     ["a grammar that allows no token", { grammar: "root ::= <[999999]>" }, "no next token"],
+    ["a repetition from more to fewer", { grammar: 'root ::= "a"{5,2}' }, "does not parse"],
+    ["left recursion behind an empty rule", { grammar: 'root ::= a root "x" | "y"\na ::= b\nb ::= ""' }, "ambiguous"],
+    ["a grammar whose readings double", { grammar: 'root ::= "(" root "a" | "(" root "b"', n_predict: 99 }, "grammar"],
     ["a schema that refers to itself alone", { json_schema: { $ref: "#" } }, "recursion"],
+    ["a schema that begins with itself", { json_schema: { anyOf: [{ $ref: "#" }, { type: "null" }] } }, "recursion"],
   ])("%s is a 400, and ends no worker", async (_, fields, cause) => {
     const response = await server.post("/completion", { prompt: "secret", n_predict: 2, ...fields });
     expect([response.status, (await response.json()).error.message]).toEqual([400, expect.stringContaining(cause)]);

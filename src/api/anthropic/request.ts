@@ -3,8 +3,11 @@ import { invalid } from "../http/errors.ts";
 import { fileFrom, imageFromBase64, imageFromUrl, notInline } from "../replies/attachments.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
-import { NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
+import { loadedTool, NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
 import type { Block, Content, MessagesBody } from "./schema.ts";
+
+/** What a reference to each deferred tool becomes. */
+type Loaded = ReadonlyMap<string, ContentPart>;
 
 export function messagesRequest(body: MessagesBody, warn: Warn): ReplyRequest {
   const format = body.output_config?.format ?? body.output_format;
@@ -19,21 +22,35 @@ export function messagesRequest(body: MessagesBody, warn: Warn): ReplyRequest {
 
 export function messagesConversation(body: MessagesBody, warn: Warn): Conversation {
   const choice = body.tool_choice;
+  const { tools, deferredTools } = toolsOf(body, warn);
+  const loaded: Loaded = new Map(deferredTools?.map((tool) => [tool.name, loadedTool(tool)]));
   const turns = body.messages.flatMap(({ role, content }, index) =>
-    turnMessages(role, blocksOf(content), `messages[${index}].content`),
+    turnMessages(role, blocksOf(content), `messages[${index}].content`, loaded),
   );
   return {
     kind: "chat",
     messages: [...systemMessages(body), ...turns],
-    tools: body.tools?.flatMap(({ type = "custom", name, description, input_schema }, index): Tool[] => {
-      if (type !== "custom" && !input_schema) return skipHostedTool(type, warn);
-      if (!name) throw invalid(`tools[${index}].name`, "is required");
-      return [{ name, description, parameters: input_schema ?? NO_PARAMETERS }];
-    }),
+    tools,
+    deferredTools,
     toolChoice: choice?.type === "tool" ? { name: choice.name } : choice?.type === "any" ? "required" : choice?.type,
     parallelToolCalls: choice?.disable_parallel_tool_use ? false : undefined,
     ...templateOptions(body, reasoningOf(body)),
   };
+}
+
+/** A deferred tool stays out of the list at the prompt's start, which would otherwise change with each one loaded. */
+function toolsOf({ tools: given }: MessagesBody, warn: Warn): Pick<Conversation, "tools" | "deferredTools"> {
+  if (!given) return {};
+  const tools: Tool[] = [];
+  const deferredTools: Tool[] = [];
+  for (const [index, { type = "custom", name, description, input_schema, defer_loading }] of given.entries()) {
+    if (type !== "custom" && !input_schema) skipHostedTool(type, warn);
+    else if (!name) throw invalid(`tools[${index}].name`, "is required");
+    else (defer_loading ? deferredTools : tools).push({ name, description, parameters: input_schema ?? NO_PARAMETERS });
+  }
+  // Anthropic's own search is skipped, so without one of the client's the model could never load a tool.
+  const loadable = tools.length > 0 && !given.some(({ type }) => type?.startsWith("tool_search_tool"));
+  return loadable && deferredTools.length > 0 ? { tools, deferredTools } : { tools: [...tools, ...deferredTools] };
 }
 
 /** In this dialect a model thinks only when asked to. */
@@ -54,17 +71,24 @@ function blocksOf<Item>(content: string | Item[]): (Item | { type: "text"; text:
 }
 
 /** A turn's tool results are messages of their own, and come before the rest of it. */
-function turnMessages(role: "user" | "assistant" | "system", blocks: Block[], field: string): Message[] {
+function turnMessages(
+  role: "user" | "assistant" | "system",
+  blocks: Block[],
+  field: string,
+  loaded: Loaded,
+): Message[] {
   const results: Message[] = [];
   const turn: Message = { role, content: [] };
   for (const [index, block] of blocks.entries()) {
     const place = `${field}[${index}]`;
     if (block.type === "tool_result") {
-      const content = blocksOf(block.content ?? []).flatMap((part, at) => partsOf(part, `${place}.content[${at}]`));
+      const content = blocksOf(block.content ?? []).flatMap((part, at) =>
+        partsOf(part, `${place}.content[${at}]`, loaded),
+      );
       if (block.is_error) content.unshift({ kind: "text", text: "The tool failed. " });
       results.push({ role: "tool", toolCallId: block.tool_use_id, content });
     } else if (block.type !== "tool_use" && block.type !== "thinking" && block.type !== "redacted_thinking") {
-      for (const part of partsOf(block, place)) turn.content.push(part);
+      for (const part of partsOf(block, place, loaded)) turn.content.push(part);
     } else if (turn.role !== "assistant") {
       throw invalid(place, `is a ${block.type} block, which only an assistant's message can hold`);
     } else if (block.type === "tool_use") {
@@ -77,12 +101,16 @@ function turnMessages(role: "user" | "assistant" | "system", blocks: Block[], fi
   return results.length === blocks.length && results.length > 0 ? results : [...results, turn];
 }
 
-function partsOf(block: Content, field: string): ContentPart[] {
+function partsOf(block: Content, field: string, loaded?: Loaded): ContentPart[] {
   switch (block.type) {
     case "text":
       return [{ kind: "text", text: block.text }];
     case "tool_reference":
-      return [{ kind: "text", text: block.tool_name }];
+      return [loaded?.get(block.tool_name) ?? { kind: "text", text: block.tool_name }];
+    case "search_result": {
+      const lines = [`Title: ${block.title}`, `Source: ${block.source}`, ...block.content.map(({ text }) => text)];
+      return [{ kind: "text", text: lines.join("\n") }];
+    }
     case "document":
       return documentParts(block, `${field}.source`);
     case "image": {

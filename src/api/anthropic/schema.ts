@@ -22,6 +22,7 @@ const Content = Type.Union([
   Text,
   Image,
   tagged("document", { source: DocumentSource }, { title: Type.String() }),
+  tagged("search_result", { source: Type.String(), title: Type.String(), content: Type.Array(Text) }),
   tagged("tool_reference", { tool_name: Type.String() }),
 ]);
 export type Content = Static<typeof Content>;
@@ -56,7 +57,13 @@ export const MessagesBody = Type.Object({
     system: Type.Union([Type.String(), Type.Array(Text)]),
     stop_sequences: StopStrings,
     tools: Type.Array(
-      options({ type: Type.String(), name: Type.String(), description: Type.String(), input_schema: AnyObject }),
+      options({
+        type: Type.String(),
+        name: Type.String(),
+        description: Type.String(),
+        input_schema: AnyObject,
+        defer_loading: Type.Boolean(),
+      }),
       { maxItems: LIMITS.tools },
     ),
     tool_choice: Type.Union([

@@ -8,8 +8,8 @@ import {
   Type,
 } from "@sinclair/typebox";
 import { type TypeCheck, TypeCompiler, type ValueError } from "@sinclair/typebox/compiler";
-import type { JsonObject } from "../../chat/types.ts";
 import { RequestError } from "../../support/errors.ts";
+import { isObject, type JsonObject } from "../../support/json.ts";
 import { LIMITS } from "../limits.ts";
 import { invalid } from "./errors.ts";
 
@@ -37,10 +37,6 @@ export function tagged<
 
 export function oneOf<const Value extends string>(...values: Value[]): TUnion<TLiteral<Value>[]> {
   return Type.Union(values.map((value) => Type.Literal(value)));
-}
-
-export function isObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
 /** A function that returns a body as the schema's type, or throws an error that names the field at fault. */

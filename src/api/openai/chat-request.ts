@@ -1,7 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
 import type { ContentPart, Conversation, Message, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
-import { AnyObject, oneOf, optional, options } from "../http/schema.ts";
+import { AnyObject, oneOf, optional, options, tagged } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { audioOrVideo, fileFrom, imageFromUrl } from "../replies/attachments.ts";
 import { Alternatives, commonRequest } from "../replies/sampling.ts";
@@ -55,6 +55,11 @@ const FunctionTool = Type.Object({
   }),
 });
 
+const NamedTool = Type.Object({
+  type: Type.Optional(Type.Literal("function")),
+  function: Type.Object({ name: Type.String() }),
+});
+
 export const ChatBody = Type.Object({
   messages: Type.Array(ChatMessage, { minItems: 1 }),
   ...SHARED_FIELDS,
@@ -63,7 +68,10 @@ export const ChatBody = Type.Object({
     tools: Type.Array(FunctionTool, { maxItems: LIMITS.tools }),
     tool_choice: Type.Union([
       ...oneOf("auto", "none", "required").anyOf,
-      Type.Object({ function: Type.Object({ name: Type.String() }) }),
+      NamedTool,
+      tagged("allowed_tools", {
+        allowed_tools: Type.Object({ mode: oneOf("auto", "required"), tools: Type.Array(NamedTool) }),
+      }),
     ]),
     parallel_tool_calls: Type.Boolean(),
     logprobs: Type.Boolean(),
@@ -91,11 +99,18 @@ export function chatConversation(body: ChatBody): Conversation {
       description,
       parameters: parameters ?? NO_PARAMETERS,
     })),
-    toolChoice: typeof body.tool_choice === "object" ? { name: body.tool_choice.function.name } : body.tool_choice,
+    ...choiceOf(body),
     parallelToolCalls: body.parallel_tool_calls,
     addGenerationPrompt: body.add_generation_prompt,
     ...templateOptions(body),
   };
+}
+
+function choiceOf({ tool_choice: choice }: ChatBody): Pick<Conversation, "toolChoice" | "allowedTools"> {
+  if (typeof choice !== "object") return { toolChoice: choice };
+  if (choice.type !== "allowed_tools") return { toolChoice: { name: choice.function.name } };
+  const { mode, tools } = choice.allowed_tools;
+  return { toolChoice: mode, allowedTools: tools.map((tool) => tool.function.name) };
 }
 
 function messageOf(message: Static<typeof ChatMessage>, field: string): Message {

@@ -10,7 +10,8 @@ export function checkRequest({ input, format }: ReplyRequest): void {
   const problem = `is over the limit of ${LIMITS.schemaCharacters} characters`;
   if (format?.kind === "json" && tooLarge(format.schema))
     throw invalid("response_format", `has a schema that ${problem}`);
-  if (input.kind === "chat" && tooLarge(input.tools)) throw invalid("tools", problem);
+  if (input.kind === "chat" && tooLarge(input.tools?.concat(input.deferredTools ?? [])))
+    throw invalid("tools", problem);
   if (input.kind === "chat") refuseUnusable(input.messages);
 }
 

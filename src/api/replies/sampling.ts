@@ -2,7 +2,7 @@ import { type Static, Type } from "@sinclair/typebox";
 import type { OutputFormat, ReplyRequest } from "../../chat/types.ts";
 import type { Sampling } from "../../inference/generation.ts";
 import { invalid } from "../http/errors.ts";
-import { AnyObject, options } from "../http/schema.ts";
+import { AnyObject, oneOf, options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { refuseUnsupported } from "./unsupported.ts";
 
@@ -39,6 +39,7 @@ const Common = options({
   logit_bias: Type.Union([Type.Record(Type.String(), Bias), Type.Array(Type.Tuple([TokenId, Bias]))]),
   ignore_eos: Type.Boolean(),
   stop: Type.Union([StopString, StopStrings]),
+  stop_scope: oneOf("all", "answer"),
   max_tokens: TokenLimit,
   max_completion_tokens: TokenLimit,
   n_predict: TokenLimit,
@@ -64,6 +65,7 @@ export function commonRequest(body: Common, format?: OutputFormat): Omit<ReplyRe
     format: formatOf(body, format),
     maxTokens: limit === -1 ? undefined : limit,
     stop: [body.stop ?? []].flat().filter((stop) => stop !== ""),
+    stopScope: body.stop_scope,
     cachePrompt: body.cache_prompt,
     cacheSalt: body.cache_salt || undefined,
     priority: typeof body.priority === "number" ? body.priority : undefined,

@@ -1,6 +1,7 @@
-import type { JsonObject } from "../../chat/types.ts";
+import type { ContentPart, Tool } from "../../chat/types.ts";
+import { isObject, type JsonObject } from "../../support/json.ts";
+import { parseExactly } from "../../support/json-reader.ts";
 import { log } from "../../support/log.ts";
-import { isObject } from "../http/schema.ts";
 
 /** The schema of a tool that declares none. */
 export const NO_PARAMETERS: JsonObject = { type: "object", properties: {} };
@@ -8,11 +9,16 @@ export const NO_PARAMETERS: JsonObject = { type: "object", properties: {} };
 /** A call's arguments as an object. Cut-off JSON gives an empty one. */
 export function argumentsOf(text: string): JsonObject {
   try {
-    const value: unknown = JSON.parse(text);
+    const value = parseExactly(text);
     return isObject(value) ? value : {};
   } catch {
     return {};
   }
+}
+
+/** What stands in a conversation where a deferred tool was loaded. */
+export function loadedTool(tool: Tool): ContentPart {
+  return { kind: "text", text: `You can now call this tool: ${JSON.stringify(tool)}` };
 }
 
 export type Warn = (message: string) => void;

@@ -1,29 +1,47 @@
-import type { ContentPart, Message, OutputFormat, ReplyRequest } from "../../chat/types.ts";
+import type { ContentPart, Conversation, Message, OutputFormat, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
 import { audioOrVideo, fileFrom, imageFromUrl } from "../replies/attachments.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
+import { loadedTool } from "../replies/tools.ts";
 import type { Content, Item, ResponsesBody } from "./schema.ts";
-import { flatName, TOOL_SEARCH, type Toolbox } from "./toolbox.ts";
+import { flatName, offers, TOOL_SEARCH, type Toolbox } from "./toolbox.ts";
 
 /** `items` is the whole conversation, of which the first `recalled` came from the store. */
 export function responsesRequest(body: ResponsesBody, items: Item[], recalled: number, tools: Toolbox): ReplyRequest {
   if (body.top_logprobs) throw invalid("top_logprobs", "is not supported here: use /v1/chat/completions");
   const messages: Message[] = body.instructions ? [{ role: "system", content: partsOf(body.instructions, "") }] : [];
-  for (const [index, item] of items.entries()) append(messages, item, `input[${index - recalled}]`);
+  for (const [index, item] of items.entries()) append(messages, item, `input[${index - recalled}]`, tools);
   if (messages.length === 0) throw invalid("input", "holds no message");
-  const choice = body.tool_choice;
+  const toolsWith = (deferred: boolean) => {
+    const some = [...tools.values()].filter((offered) => offered.deferred === deferred);
+    return some.length > 0 ? some.map(({ tool }) => tool) : undefined;
+  };
   return {
     ...commonRequest({ ...body, max_tokens: body.max_output_tokens ?? body.max_tokens }, formatOf(body)),
     input: {
       kind: "chat",
       messages,
-      tools: tools.size > 0 ? [...tools.values()].map(({ tool }) => tool) : undefined,
-      toolChoice: typeof choice === "object" ? { name: flatName(choice) } : choice,
+      tools: toolsWith(false),
+      deferredTools: toolsWith(true),
+      ...choiceOf(body, tools),
       parallelToolCalls: body.parallel_tool_calls,
       ...templateOptions(body, { effort: body.reasoning?.effort }),
     },
   };
+}
+
+function choiceOf(body: ResponsesBody, tools: Toolbox): Pick<Conversation, "toolChoice" | "allowedTools"> {
+  const choice = body.tool_choice;
+  if (typeof choice !== "object") return { toolChoice: choice };
+  if (choice.type !== "allowed_tools") return { toolChoice: { name: flatName(choice) } };
+  const spaces = new Set(choice.tools.flatMap(({ type, name }) => (type === "namespace" && name) || []));
+  const named = choice.tools.flatMap(({ type, name, namespace }) => {
+    if (type === TOOL_SEARCH && tools.has(type)) return type;
+    return name && (type === "function" || type === "custom") ? flatName({ name, namespace }) : [];
+  });
+  const inSpaces = [...tools.values()].filter(({ namespace }) => namespace && spaces.has(namespace));
+  return { toolChoice: choice.mode, allowedTools: [...named, ...inSpaces.map(({ tool }) => tool.name)] };
 }
 
 function formatOf({ text }: ResponsesBody): OutputFormat | undefined {
@@ -32,7 +50,7 @@ function formatOf({ text }: ResponsesBody): OutputFormat | undefined {
   return { kind: "json", schema: format.type === "json_schema" ? format.schema : undefined };
 }
 
-function append(messages: Message[], item: Item, field: string): void {
+function append(messages: Message[], item: Item, field: string, tools: Toolbox): void {
   const call = (id: string, name: string, text: string) => {
     const turn = assistantTurn(messages);
     turn.toolCalls ??= [];
@@ -69,9 +87,17 @@ function append(messages: Message[], item: Item, field: string): void {
     case "custom_tool_call_output":
       result(item.call_id, item.output);
       break;
-    case "tool_search_output":
-      result(item.call_id, JSON.stringify({ tools: item.tools }));
+    case "tool_search_output": {
+      const found = offers(item.tools).map(({ tool }) => loadedTool(tool));
+      const content = found.length > 0 ? found : partsOf("No tool was found.", field);
+      messages.push({ role: "tool", toolCallId: item.call_id, content });
       break;
+    }
+    case "additional_tools": {
+      const added = offers(item.tools).filter(({ tool }) => tools.get(tool.name)?.deferred);
+      if (added.length > 0) messages.push({ role: "developer", content: added.map(({ tool }) => loadedTool(tool)) });
+      break;
+    }
   }
 }
 

@@ -19,10 +19,7 @@ export function responsesEndpoint(warn: Warn): Endpoint {
     (exchange, body) => {
       const earlier = body.previous_response_id ? store.recall(body.previous_response_id, "previous_response_id") : [];
       const items = [...earlier, ...inputItems(body, store)];
-      const found = items.flatMap((item) =>
-        item.type === "tool_search_output" || item.type === "additional_tools" ? item.tools : [],
-      );
-      const tools = toolbox([...(body.tools ?? []), ...found], warn);
+      const tools = toolbox(body.tools ?? [], items, warn);
       const response = new ResponseObject(body, tools, (id, output) => {
         if (body.store === false) return;
         for (const item of output) store.save(item.id, [item]);

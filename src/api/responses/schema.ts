@@ -13,6 +13,7 @@ const TOOL_FIELDS = {
     parameters: AnyObject,
     format: options({ syntax: Type.String(), definition: Type.String() }),
     execution: Type.String(),
+    defer_loading: Type.Boolean(),
   }),
 };
 const ResponsesTool = Type.Object({ ...TOOL_FIELDS, tools: Type.Optional(Type.Array(Type.Object(TOOL_FIELDS))) });
@@ -69,6 +70,10 @@ export const ResponsesBody = Type.Object({
     tool_choice: Type.Union([
       ...oneOf("auto", "none", "required").anyOf,
       Type.Object({ type: oneOf("function", "custom"), name: Type.String(), ...optional(NAMESPACE) }),
+      tagged("allowed_tools", {
+        mode: oneOf("auto", "required"),
+        tools: Type.Array(Type.Object({ type: Type.String(), ...optional({ name: Type.String(), ...NAMESPACE }) })),
+      }),
     ]),
     parallel_tool_calls: Type.Boolean(),
     reasoning: options({ effort: Type.String() }),

@@ -1,7 +1,7 @@
 import type { Tool } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
 import { NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
-import type { ResponsesTool } from "./schema.ts";
+import type { Item, ResponsesTool } from "./schema.ts";
 
 export const TOOL_SEARCH = "tool_search";
 
@@ -11,23 +11,41 @@ export interface Offered {
   type: "function" | "custom" | typeof TOOL_SEARCH;
   name: string;
   namespace?: string;
+  /** Whether it is described where it is loaded, and not in the list at the prompt's start. */
+  deferred: boolean;
 }
 
 /** Templates know only plain functions, so every tool becomes one. Keyed by the name that the model sees. */
 export type Toolbox = Map<string, Offered>;
 
-export function toolbox(tools: ResponsesTool[], warn: Warn): Toolbox {
-  const offered = tools.flatMap((tool) =>
-    tool.type === "namespace" ? (tool.tools ?? []).flatMap((inner) => offer(inner, warn, tool)) : offer(tool, warn),
-  );
+export function toolbox(tools: ResponsesTool[], items: Item[], warn: Warn): Toolbox {
+  const firstReply = items.findIndex((item) => ("role" in item ? item.role === "assistant" : !("tools" in item)));
+  const declared = [...tools];
+  const loaded: ResponsesTool[] = [];
+  for (const [index, item] of items.entries()) {
+    if (item.type !== "tool_search_output" && item.type !== "additional_tools") continue;
+    const fromStart = item.type === "additional_tools" && (firstReply < 0 || index < firstReply);
+    (fromStart ? declared : loaded).push(...item.tools);
+  }
+  const first = offers(declared, warn);
+  // OpenAI's own search is skipped, so without one of the client's the model could never load a tool.
+  const searches = first.some(({ type }) => type === TOOL_SEARCH);
   const box: Toolbox = new Map();
-  for (const one of offered) {
+  const add = (one: Offered, deferred: boolean) => {
     const other = box.get(one.tool.name);
     if (other && other.name !== one.name)
       throw invalid("tools", `has two tools that come to the name ${one.tool.name}`);
-    box.set(one.tool.name, one);
-  }
+    if (!deferred || other?.deferred !== false) box.set(one.tool.name, { ...one, deferred });
+  };
+  for (const one of first) add(one, one.deferred && searches);
+  for (const one of offers(loaded, warn)) add(one, first.length > 0);
   return box;
+}
+
+export function offers(tools: ResponsesTool[], warn: Warn = () => {}): Offered[] {
+  return tools.flatMap((tool) =>
+    tool.type === "namespace" ? (tool.tools ?? []).flatMap((inner) => offer(inner, warn, tool)) : offer(tool, warn),
+  );
 }
 
 export function flatName({ name, namespace }: { name: string; namespace?: string }): string {
@@ -54,5 +72,5 @@ function offer(given: ResponsesTool, warn: Warn, space?: ResponsesTool): Offered
     description: paragraphs.filter(Boolean).join("\n\n") || undefined,
     parameters: type === "custom" ? TEXT_INPUT : (given.parameters ?? NO_PARAMETERS),
   };
-  return [{ tool, type, name, namespace }];
+  return [{ tool, type, name, namespace, deferred: given.defer_loading === true }];
 }

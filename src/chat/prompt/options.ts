@@ -29,12 +29,17 @@ export function renderOptions(
 }
 
 /** The tools that the reply may call. */
-export function callableTools({ tools = [], toolChoice }: Conversation): Tool[] {
+export function callableTools(conversation: Conversation): Tool[] {
+  const { tools = [], deferredTools = [], toolChoice = "auto", allowedTools } = conversation;
   if (toolChoice === "none") return [];
-  const callable = typeof toolChoice === "object" ? tools.filter(({ name }) => name === toolChoice.name) : tools;
-  if (callable.length > 0 || toolChoice === undefined || toolChoice === "auto") return callable;
-  const wanted = typeof toolChoice === "object" ? `the tool ${toolChoice.name}` : "a tool";
-  throw new RequestError("invalid", `tool_choice asks for ${wanted}, and tools has none such`, "tool_choice");
+  const all = [...tools, ...deferredTools];
+  const names = typeof toolChoice === "object" ? [toolChoice.name] : allowedTools;
+  const [known, wanted] = [new Set(all.map(({ name }) => name)), new Set(names)];
+  const missing = names?.find((name) => !known.has(name));
+  const callable = names ? all.filter(({ name }) => wanted.has(name)) : all;
+  if (missing === undefined && (callable.length > 0 || toolChoice === "auto")) return callable;
+  const what = missing === undefined ? "a tool" : `the tool ${missing}`;
+  throw new RequestError("invalid", `tool_choice asks for ${what}, and tools has none such`, "tool_choice");
 }
 
 /** The most tokens of reasoning that a reply may have. */

@@ -1,3 +1,4 @@
+import { parseExactly } from "../../support/json-reader.ts";
 import type { ToolCall } from "../types.ts";
 import type { Turn } from "./turns.ts";
 
@@ -12,6 +13,6 @@ export function withPythonCalls(turns: Turn[], templateSource: string): Turn[] {
 }
 
 function pythonCall(call: ToolCall): string {
-  const values = Object.entries(JSON.parse(call.arguments));
+  const values = Object.entries(parseExactly(call.arguments) ?? {});
   return `${call.name}(${values.map(([name, value]) => `${name}=${JSON.stringify(value)}`).join(", ")})`;
 }

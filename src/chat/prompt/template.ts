@@ -23,7 +23,8 @@ export const CHATML = String.raw`{%- for message in messages %}
 /** How a template takes tools: by itself, once they are listed in the system prompt, or in the generic format. */
 export type ToolSupport = "native" | "unlisted" | "generic";
 
-export type Traits = Abilities & { tools: ToolSupport };
+/** Without `wholeSchemas`, a template prints only the keywords that it knows, and so follows no `$ref`. */
+export type Traits = Abilities & { tools: ToolSupport; wholeSchemas: boolean };
 
 /** Everything about a rendering but the template and the messages. */
 export type RenderOptions = Omit<RenderRequest, "template" | "messages">;
@@ -31,7 +32,12 @@ export type RenderOptions = Omit<RenderRequest, "template" | "messages">;
 const SAMPLE_TOOL: Tool = {
   name: SAMPLE_NAME,
   description: "Acts.",
-  parameters: { type: "object", properties: { input: { type: "string", description: "How." } }, required: ["input"] },
+  parameters: {
+    type: "object",
+    properties: { input: { type: "string", description: "How." } },
+    required: ["input"],
+    $defs: { unused: { type: "string" } },
+  },
 };
 
 /** One Jinja template, and what has been learnt about it. */
@@ -48,7 +54,7 @@ export class Template {
   traits(): Promise<Traits> {
     return this.learnt.get("", async () => {
       const abilities = await this.process.call("describe", { template: this.source });
-      return { ...abilities, tools: await this.toolSupport(abilities) };
+      return { ...abilities, ...(await this.toolSupport(abilities)) };
     });
   }
 
@@ -67,7 +73,7 @@ export class Template {
     return { ...options, template: this.source, messages: turns.map(toTemplateMessage) };
   }
 
-  private async toolSupport({ listsTools, thinks }: Abilities): Promise<ToolSupport> {
+  private async toolSupport({ listsTools, thinks }: Abilities): Promise<Omit<Traits, keyof Abilities>> {
     const forced = await this.attempt([{ role: "user", text: "Act.", calls: [] }], {
       tools: [SAMPLE_TOOL],
       toolChoice: "required",
@@ -78,8 +84,9 @@ export class Template {
       variables: {},
     });
     // Without the tool in the grammar, llama.cpp does not know how this model writes a call.
-    if (!forced?.grammar.includes(SAMPLE_TOOL.name)) return "generic";
-    return listsTools && forced.prompt.includes("Acts.") ? "native" : "unlisted";
+    if (!forced?.grammar.includes(SAMPLE_TOOL.name)) return { tools: "generic", wholeSchemas: true };
+    if (!listsTools || !forced.prompt.includes("Acts.")) return { tools: "unlisted", wholeSchemas: true };
+    return { tools: "native", wholeSchemas: forced.prompt.includes("$defs") };
   }
 
   private async attempt(turns: Turn[], options: RenderOptions): Promise<Rendering | undefined> {

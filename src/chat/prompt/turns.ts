@@ -1,3 +1,5 @@
+import { isObject, mapLeaves } from "../../support/json.ts";
+import { parseExactly } from "../../support/json-reader.ts";
 import type { TemplateMessage } from "../native/protocol.ts";
 import type { ContentPart, Message, ToolCall } from "../types.ts";
 import type { Placeholders } from "./placeholders.ts";
@@ -62,14 +64,15 @@ function joinParts(parts: ContentPart[], placeholders: Placeholders, literal: bo
 function asJsonObject(text: string): string {
   if (text.trim() === "") return "{}";
   try {
-    const value: unknown = JSON.parse(text);
-    if (typeof value === "object" && value !== null && !Array.isArray(value)) {
-      // Escapes can hide a control token's spelling, or half a surrogate pair, which the native reader refuses.
-      if (!text.includes("\\u")) return text;
-      return JSON.stringify(value, (_, each) => (typeof each === "string" ? each.toWellFormed() : each));
-    }
+    const value = parseExactly(text);
+    // Written afresh, since escapes can hide a control token's spelling, or half a surrogate pair.
+    if (isObject(value)) return text.includes("\\u") ? JSON.stringify(mapLeaves(value, wellFormed)) : text;
   } catch {
     // Cut off, as a rule by a token limit.
   }
   return JSON.stringify({ invalid_arguments: text.toWellFormed() });
+}
+
+function wellFormed(leaf: unknown): unknown {
+  return typeof leaf === "string" ? leaf.toWellFormed() : leaf;
 }

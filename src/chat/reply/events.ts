@@ -1,6 +1,7 @@
 import type { Run } from "../../inference/generation.ts";
 import type { Vocabulary } from "../../inference/vocabulary.ts";
 import type { Finish, ReplyEvent } from "../types.ts";
+import { AnswerStops, type InlineReasoning } from "./answer-stops.ts";
 import { type Parser, ReplyReader } from "./reader.ts";
 import { TokenText } from "./token-text.ts";
 
@@ -8,6 +9,10 @@ import { TokenText } from "./token-text.ts";
 export interface Reading {
   promptTokens: number;
   stops: string[];
+  /** Stop strings that count only in the answer. */
+  answerStops?: string[];
+  /** Present when reasoning is left in the content. */
+  inlineReasoning?: InlineReasoning;
   /** The control tokens that are spelt out for the parser. */
   preserved: ReadonlySet<number>;
   parser?: Parser;
@@ -17,6 +22,10 @@ export interface Reading {
 export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Reading): AsyncGenerator<ReplyEvent> {
   const speller = new TokenText(vocabulary, reading.preserved, reading.stops);
   const reader = new ReplyReader(reading.parser);
+  const answer = reading.answerStops?.length
+    ? new AnswerStops(reading.answerStops, reading.inlineReasoning)
+    : undefined;
+  const outbox = answer ?? reader.deltas;
   let generatedTokens = 0;
   let ended = false;
   let stop: string | undefined;
@@ -29,20 +38,21 @@ export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Re
         if (parsing) await parsing;
         used++;
         ended = vocabulary.isEnd(token);
-        stop = scanned.stop;
+        stop = answer?.push(reader.deltas.take()) ?? scanned.stop;
         if (stop !== undefined) break;
       }
       generatedTokens += used;
       if (used > 0) yield { type: "tokens", tokens: used === step.length ? step : step.slice(0, used) };
       if (stop !== undefined) break;
-      for (const event of reader.deltas.take()) yield event;
+      for (const event of outbox.take()) yield event;
     }
     const last = stop === undefined ? speller.end() : { text: "", stop };
     await reader.end(last.text);
-    yield* reader.deltas.take();
+    stop = answer?.end(reader.deltas.take()) ?? last.stop;
+    yield* outbox.take();
     const { promptTokens } = reading;
     const usage = { ...run.progress, promptTokens, generatedTokens, reasoningTokens: reader.reasoningTokens };
-    yield { type: "finish", finish: finishOf(ended, last.stop, reader.deltas.hasToolCalls), usage };
+    yield { type: "finish", finish: finishOf(ended, stop, outbox.hasToolCalls), usage };
   } finally {
     reading.parser?.release();
   }

@@ -1,7 +1,7 @@
 import { RequestError } from "../../support/errors.ts";
 import type { JsonObject, OutputFormat, Tool } from "../types.ts";
-import { enforceable } from "./enforceable.ts";
-import { PatternRewriter } from "./pattern.ts";
+import { Enforceable, SchemaSet } from "./enforceable.ts";
+import { unboundedRepetitions } from "./grammars.ts";
 
 /** A request's schemas as the grammar takes them. */
 export interface Constraints {
@@ -11,25 +11,30 @@ export interface Constraints {
   warnings: string[];
 }
 
-/** Agents send tool schemas that they cannot change, so only a pattern of the reply's own format is refused. */
+/** Agents send tool schemas that they cannot change, so only a fault in the reply's own format is refused. */
 export function constraintsOf(format: OutputFormat | undefined, tools: Tool[] = []): Constraints {
-  const patterns = new PatternRewriter();
-  const warnings: string[] = [];
+  const set = new SchemaSet();
+  const warnings = new Set<string>();
   const held = tools.map((tool) => {
-    const { schema, unenforced } = enforceable(tool.parameters, patterns);
-    warnings.push(...unenforced.map(({ path }) => `${path} of the tool ${tool.name} is not enforced`));
-    return { ...tool, parameters: schema };
+    const enforceable = new Enforceable(tool.parameters, set);
+    const parameters = enforceable.asArguments();
+    for (const { path } of enforceable.unenforced) warnings.add(`${path} of the tool ${tool.name} is not enforced`);
+    return { ...tool, parameters };
   });
-  if (format?.kind !== "json") return { tools: held, warnings };
+  for (const repetition of format?.kind === "grammar" ? unboundedRepetitions(format.gbnf) : []) {
+    warnings.add(`the maximum of ${repetition} in the grammar is not enforced`);
+  }
+  if (format?.kind !== "json") return { tools: held, warnings: [...warnings] };
 
   const wanted = format.schema && Object.keys(format.schema).length > 0 ? format.schema : { type: "object" };
-  const { schema, unenforced } = enforceable(wanted, patterns);
-  for (const { path, reason } of unenforced) {
+  const enforceable = new Enforceable(wanted, set);
+  const schema = enforceable.asValue();
+  for (const { path, reason } of enforceable.unenforced) {
     if (reason) {
       const message = `${path} of the schema cannot be enforced, since ${reason}: simplify or remove it`;
       throw new RequestError("invalid", message, "response_format");
     }
-    warnings.push(`${path} of the schema is not enforced`);
+    warnings.add(`${path} of the schema is not enforced`);
   }
-  return { schema, tools: held, warnings };
+  return { schema, tools: held, warnings: [...warnings] };
 }

@@ -1,91 +1,173 @@
-import type { JsonObject } from "../types.ts";
+import { RequestError } from "../../support/errors.ts";
+import { isObject, type JsonObject, orderedObject } from "../../support/json.ts";
+import { MAX_REPETITIONS } from "./grammars.ts";
+import { enforceableKeywords, isSet, type Report, typesOf } from "./keywords.ts";
 import { PatternRewriter, UnsupportedPattern } from "./pattern.ts";
+import { intersection, partsOf, propertiesOf, referent, withoutAlternatives } from "./references.ts";
 
 /** A constraint that the grammar will not hold. */
 export interface Unenforced {
   /** A JSON pointer, ending in the keyword. */
   path: string;
-  /** Set for a pattern. */
+  /** Set where the schema is at fault, or the reply would be far from it. */
   reason?: string;
 }
 
-const IGNORED = [
-  ...["not", "if", "dependencies", "dependentRequired", "dependentSchemas", "multipleOf", "uniqueItems", "contains"],
-  ...["patternProperties", "propertyNames", "minProperties", "maxProperties"],
-];
-const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
-const ENFORCED_FORMATS = /^(date|time|date-time|uuid[1-5]?)$/;
-const SCHEMA_MAPS = ["properties", "$defs", "definitions"];
-const SCHEMA_LISTS = ["anyOf", "oneOf", "allOf", "prefixItems", "items"];
-const ROOT = "engine-root";
+/** This work holds up other requests. `allOf` copies what it takes in, so it could also outgrow its own. */
+const MAX_SCHEMAS = 50_000;
+/** This many copied characters count as one schema. */
+const CHARACTERS_PER_SCHEMA = 100;
 
-/** The form of a schema that llama.cpp's converter enforces best, and what it still will not enforce. */
-export function enforceable(
-  original: JsonObject,
-  patterns = new PatternRewriter(),
-): { schema: JsonObject; unenforced: Unenforced[] } {
-  const unenforced: Unenforced[] = [];
-  let refersToRoot = false;
+/** What the schemas of one request share, since they go into one grammar. */
+export class SchemaSet {
+  readonly patterns = new PatternRewriter();
+  private definitions = 0;
+  private schemas = 0;
 
-  function visit(node: unknown, path: string): unknown {
-    if (node === true) return {};
-    if (!isObject(node)) return node;
-    const schema = { ...node };
-    unenforced.push(...ignoredKeywords(node).map((keyword) => ({ path: `${path}/${keyword}` })));
-    if (node.$ref === "#") {
-      refersToRoot = true;
-      schema.$ref = `#/$defs/${ROOT}`;
+  /** The converter takes two definitions for one if their names are alike, even in different tools. */
+  newName(): string {
+    return `d${this.definitions++}`;
+  }
+
+  count(schemas: number): void {
+    this.schemas += schemas;
+    if (this.schemas <= MAX_SCHEMAS) return;
+    throw new RequestError("invalid", `the request holds over ${MAX_SCHEMAS} nested schemas, with allOf written out`);
+  }
+}
+
+/** Gives the form of a schema that llama.cpp's converter enforces best, and what it still will not enforce. */
+export class Enforceable {
+  readonly unenforced: Unenforced[] = [];
+  private readonly definitions = new Map<JsonObject, { name: string; path: string }>();
+
+  constructor(
+    private readonly root: JsonObject,
+    private readonly set: SchemaSet,
+  ) {}
+
+  asValue(): JsonObject {
+    return this.withDefinitions(this.visit(this.merged(this.root, "#"), "#"));
+  }
+
+  /** Formats with a tag for each argument know only the properties at the very top. */
+  asArguments(): JsonObject {
+    const merged = this.merged(this.root, "#");
+    for (const keyword of ["oneOf", "anyOf"].filter((each) => Array.isArray(merged[each]))) {
+      this.reporter("#")(keyword);
+      // Counts the work that merging them takes.
+      for (const each of [merged[keyword]].flat().filter(isObject)) this.merged(each, "#");
     }
-    if (typeof node.pattern === "string") schema.pattern = rewritten(node.pattern, `${path}/pattern`);
-    for (const key of SCHEMA_MAPS) {
-      const map = node[key];
-      if (!isObject(map)) continue;
-      const allowed = Object.entries(map).filter(([, child]) => child !== false);
-      schema[key] = Object.fromEntries(allowed.map(([name, child]) => [name, visit(child, `${path}/${key}/${name}`)]));
+    const top = withoutAlternatives(this.root, merged);
+    return this.withDefinitions(this.visit({ ...top, type: "object", nullable: undefined }, "#"));
+  }
+
+  private withDefinitions(schema: JsonObject): JsonObject {
+    const $defs: JsonObject = {};
+    // Visiting one may add more, which the loop then reaches.
+    for (const [node, { name, path }] of this.definitions) $defs[name] = this.visit(this.merged(node, path), path);
+    return this.definitions.size > 0 ? { ...schema, $defs } : schema;
+  }
+
+  /** `node` with no `$ref` or `allOf` at its top. */
+  private merged(node: JsonObject, path: string): JsonObject {
+    if (!node.$ref && !node.allOf) return node;
+    const parts = partsOf(this.root, node);
+    this.set.count(parts.length + JSON.stringify(parts).length / CHARACTERS_PER_SCHEMA);
+    const report = this.reporter(path);
+    if (parts.some(({ $ref }) => $ref && referent(this.root, $ref) === undefined)) {
+      report("$ref", "it names nothing within the schema");
     }
-    for (const key of [...SCHEMA_LISTS, "additionalProperties"]) {
-      const child = node[key];
-      if (Array.isArray(child)) schema[key] = child.map((each, index) => visit(each, `${path}/${key}/${index}`));
-      else if (isObject(child)) schema[key] = visit(child, `${path}/${key}`);
-    }
-    if (typeof node.items === "boolean") schema.items = node.prefixItems ? undefined : {};
+    if (parts.every(({ $ref }) => isObject(referent(this.root, $ref)))) report("$ref", "it is a recursion with no end");
+    const { schema, whole } = intersection(parts);
+    if (!whole) report(node.allOf ? "allOf" : "$ref");
     return schema;
   }
 
-  function rewritten(pattern: string, path: string): string | undefined {
+  private visit(node: unknown, path: string): JsonObject {
+    this.set.count(1);
+    if (!isObject(node)) return {};
+    if (node.$ref || node.allOf) return this.reference(node, path);
+    const report = this.reporter(path);
+    const schema = enforceableKeywords(node, report);
+    schema.pattern = typeof node.pattern === "string" ? this.pattern(node.pattern, report) : undefined;
+    schema.items = this.items(node, path);
+    schema.anyOf = this.alternatives(node, path);
+    return Object.assign(schema, this.members(node, path));
+  }
+
+  /** Whatever may lead back to itself is a definition, and so is visited once. */
+  private reference(node: JsonObject, path: string): JsonObject {
+    const target = referent(this.root, node.$ref);
+    const isBare = isObject(target) && !node.allOf && Object.keys(intersection([node]).schema).length === 0;
+    const defined = isBare ? target : node;
+    const definition = this.definitions.get(defined) ?? {
+      name: this.set.newName(),
+      path: isBare ? `${node.$ref}` : path,
+    };
+    this.definitions.set(defined, definition);
+    return { $ref: `#/$defs/${definition.name}` };
+  }
+
+  private members(node: JsonObject, path: string): JsonObject {
+    const { properties, additionalProperties: others } = node;
+    const visited = propertiesOf(node)
+      .filter(([, child]) => child !== false)
+      .map(([name, child]): [string, unknown] => [name, this.visit(child, `${path}/properties/${name}`)]);
+    const isFlag = typeof others === "boolean" || !isSet(others);
+    return {
+      properties: properties ? orderedObject(visited) : undefined,
+      additionalProperties: isFlag ? (others ?? undefined) : this.visit(others, `${path}/additionalProperties`),
+    };
+  }
+
+  private items(node: JsonObject, path: string): JsonObject | JsonObject[] | undefined {
+    const keyword = Array.isArray(node.prefixItems) ? "prefixItems" : "items";
+    const given = node[keyword];
+    if (keyword === "prefixItems" && isObject(node.items)) this.reporter(path)("items");
+    if (!isSet(given)) return undefined;
+    return Array.isArray(given)
+      ? given.map((each, index) => this.visit(each, `${path}/${keyword}/${index}`))
+      : this.visit(given, `${path}/items`);
+  }
+
+  /** The converter reads nothing beside the alternatives. */
+  private alternatives(node: JsonObject, path: string): JsonObject[] | undefined {
+    const report = this.reporter(path);
+    const [keyword, other] = ["oneOf", "anyOf"].filter((each) => Array.isArray(node[each]));
+    if (other) report(other);
+    if (!keyword) return undefined;
+    const given: unknown[] = [node[keyword]].flat();
+    const describesObject = (each: unknown) => isObject(each) && Boolean(each.properties ?? each.$ref ?? each.allOf);
+    if (given.every((each) => each === false) || (node.properties && !given.some(describesObject))) {
+      report(keyword);
+      return undefined;
+    }
+    if (node.properties) report("properties");
+    const inheritsType = (each: JsonObject) => typesOf(node).length > 0 && !each.type && !each.$ref && !each.allOf;
+    return given.flatMap((each, index) => {
+      const typed = isObject(each) && inheritsType(each) ? { ...each, type: node.type } : each;
+      return each === false ? [] : [this.visit(typed, `${path}/${keyword}/${index}`)];
+    });
+  }
+
+  private pattern(pattern: string, report: Report): string | undefined {
     try {
-      return patterns.rewrite(pattern);
+      // Once it is rewritten, only its quantifiers have braces.
+      return this.set.patterns.rewrite(pattern).replace(/\{(\d+),?(\d*)\}/g, (quantifier, least, most) => {
+        if (Number(least) > MAX_REPETITIONS) throw new UnsupportedPattern(`${quantifier} is over ${MAX_REPETITIONS}`);
+        if (Number(most) <= MAX_REPETITIONS) return quantifier;
+        report("pattern");
+        return `{${least},}`;
+      });
     } catch (error) {
       if (!(error instanceof UnsupportedPattern)) throw error;
-      unenforced.push({ path, reason: error.message });
+      report("pattern", error.message);
       return undefined;
     }
   }
 
-  const visited = visit(original, "#");
-  const schema = isObject(visited) ? visited : original;
-  if (!refersToRoot) return { schema, unenforced };
-  // The converter follows only references that have a path.
-  return { schema: { ...schema, $defs: { ...Object(schema.$defs), [ROOT]: schema } }, unenforced };
-}
-
-function ignoredKeywords(node: JsonObject): string[] {
-  const has = (keyword: string) => node[keyword] !== undefined && node[keyword] !== false;
-  const types = [node.type].flat();
-  const ignored = [...IGNORED];
-  if (!types.includes("integer") || types.includes("number")) ignored.push(...BOUNDS);
-  if (has("pattern")) ignored.push("minLength", "maxLength");
-  else if (types.includes("string") && !ENFORCED_FORMATS.test(`${node.format}`)) ignored.push("format");
-  // The converter takes one of these and reads nothing beside it.
-  if (["$ref", "anyOf", "oneOf"].some(has)) ignored.push("properties", "required", "allOf");
-  else if (has("properties") || (Array.isArray(node.allOf) && node.allOf.length > 1 && types.includes("string"))) {
-    ignored.push("allOf");
+  private reporter(path: string): Report {
+    return (keyword, reason) => this.unenforced.push({ path: `${path}/${keyword}`, reason });
   }
-  const listed = isObject(node.properties) ? node.properties : {};
-  if (Array.isArray(node.required) && node.required.some((name) => !(name in listed))) ignored.push("required");
-  return [...new Set(ignored)].filter(has);
-}
-
-function isObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

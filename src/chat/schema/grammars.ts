@@ -1,5 +1,14 @@
 const LEXEME = /"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|<[^>]*>|\{[^}]*\}|#.*|([\w-]+)/g;
 
+/** llama.cpp ignores a greater maximum in `{m,n}`, and refuses a greater minimum. */
+export const MAX_REPETITIONS = 2000;
+
+/** The repetitions in a GBNF grammar whose maximum is ignored. */
+export function unboundedRepetitions(gbnf: string): string[] {
+  const lexemes = gbnf.match(LEXEME) ?? [];
+  return lexemes.filter((lexeme) => Number(/^\{[^,]*,([^}]*)/.exec(lexeme)?.[1]) > MAX_REPETITIONS);
+}
+
 /** A GBNF grammar that takes whatever one of two takes. */
 export function eitherGrammar(first: string, second: string): string {
   const renamed = (gbnf: string, prefix: string) =>

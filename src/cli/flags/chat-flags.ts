@@ -68,6 +68,11 @@ const TEMPLATE = {
     read.withWords(read.choice(["auto", "none"]), { deepseek: "auto" } as const),
     "none leaves reasoning in the content",
   ),
+  stopScope: flag(
+    "--stop-scope",
+    read.choice(["all", "answer"]),
+    "answer ignores stop strings in reasoning and tool calls (default: all)",
+  ),
   preserve: flag(
     "--reasoning-preserve !--no-reasoning-preserve $REASONING_PRESERVE",
     read.toggle,
@@ -98,6 +103,7 @@ export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}
     templateArguments: Object.fromEntries([...flags.all(TEMPLATE.variables).flatMap(Object.entries), ...given]),
     reasoningFormat: flags.get(TEMPLATE.format) ?? "auto",
     reasoningBudget: flags.get(TEMPLATE.budget),
+    stopScope: flags.get(TEMPLATE.stopScope),
   };
 }
 

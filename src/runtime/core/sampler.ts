@@ -3,8 +3,11 @@ import type { Generation, Grammar, Sampled } from "../../inference/generation.ts
 import type { Model } from "./model.ts";
 import { encodeOptions } from "./options.ts";
 
-/** What a sampler made of its rows. `broken` logits are the device's fault; `stuck` means that no token is allowed. */
-export type Picked = Sampled[] | "broken" | "stuck";
+/**
+ * What a sampler made of its rows. `broken` logits are the device's fault, `stuck` means that no token is allowed, and
+ * `ambiguous` that the grammar took too much work to follow.
+ */
+export type Picked = Sampled[] | "broken" | "stuck" | "ambiguous";
 
 export type SamplerOptions = Pick<Generation, "sampling" | "grammar" | "reasoning" | "logprobs">;
 
@@ -38,7 +41,7 @@ export class Sampler {
   /** Reads this sampler's part of a reply, in the layout of `Sampler::sample`. */
   read(reply: Cursor): Picked {
     const count = reply.integer();
-    if (count < 0) return count === -1 ? "broken" : "stuck";
+    if (count < 0) return count === -1 ? "broken" : count === -2 ? "stuck" : "ambiguous";
     const pair = () => ({ token: reply.integer(), logprob: reply.float() });
     const detailed = () => ({ ...pair(), alternatives: Array.from({ length: reply.integer() }, pair) });
     return Array.from({ length: count }, this.logprobs ? detailed : () => ({ token: reply.integer() }));

@@ -17,6 +17,12 @@ test("the same pattern in a tool is a warning", () => {
 test.each<[JsonObject, string[]]>([
   [{ type: "number", minimum: 0 }, ["minimum"]],
   [{ type: "integer", minimum: 0, multipleOf: 2 }, ["multipleOf"]],
+  [{ type: "integer", minimum: 0, maximum: 2 ** 64 }, ["maximum"]],
+  [{ type: "string", minLength: 2000, maxLength: 2001 }, ["maxLength"]],
+  [{ type: "array", minItems: 2001, maxItems: 1e12 }, ["minItems", "maxItems"]],
+  [{ type: "string", pattern: "^a{0,2001}$" }, ["pattern"]],
+  [{ properties: { a: {}, b: {} }, anyOf: [{ required: ["a"] }, { required: ["b"] }] }, ["anyOf"]],
+  [{ allOf: [{ type: "string" }, { type: "integer" }] }, ["allOf"]],
   [{ type: "string", format: "email" }, ["format"]],
   [{ type: "string", format: "date" }, []],
   [{ type: "array", uniqueItems: true, minItems: 1 }, ["uniqueItems"]],
@@ -28,4 +34,29 @@ test.each<[JsonObject, string[]]>([
 
 test("JSON without a schema is any object", () => {
   expect(constraintsOf({ kind: "json" }).schema).toEqual({ type: "object" });
+});
+
+test("a repetition too long for a grammar is reported", () => {
+  const { warnings } = constraintsOf({ kind: "grammar", gbnf: 'root ::= "{0,9999}" [a]{0,2000} [b]{1, 2001}' });
+  expect(warnings).toEqual(["the maximum of {1, 2001} in the grammar is not enforced"]);
+});
+
+test("definitions of one name in two tools stay apart", () => {
+  const tool = (type: string) => ({
+    name: type,
+    parameters: { ...withField({ $ref: "#/$defs/a~1b%20c" }), $defs: { "a/b c": { type } } },
+  });
+  const definitions = constraintsOf(undefined, [tool("string"), tool("null")]).tools.map(
+    (each) => each.parameters.$defs,
+  );
+  expect(definitions).toMatchObject([{ d0: { type: "string" } }, { d1: { type: "null" } }]);
+});
+
+test("allOf that multiplies a schema is refused", () => {
+  const many = (each: () => unknown) => Object.fromEntries(Array.from({ length: 500 }, (_, at) => [`p${at}`, each()]));
+  const $defs = { base: { properties: many(() => ({})) } };
+  const schema = { $defs, properties: many(() => ({ allOf: [{ $ref: "#/$defs/base" }] })) };
+  expect(() => constraintsOf({ kind: "json", schema })).toThrow("over 50000 nested schemas");
+  const long = { ...schema, $defs: { base: { const: "a".repeat(100_000) } } };
+  expect(() => constraintsOf({ kind: "json", schema: long })).toThrow("over 50000 nested schemas");
 });
