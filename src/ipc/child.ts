@@ -72,8 +72,8 @@ export class Child implements AsyncDisposable {
     options: ChannelOptions<Event> = {},
   ): Caller<T> {
     const { descriptor = FIRST_CHANNEL, encoding, nextId = counter(), onEvent } = options;
-    const stream = this.process.stdio[descriptor];
     // A child that could not be started has no channels, and a broken one means that it has ended: `ended` says both.
+    const stream = this.process.stdio?.[descriptor];
     const channel = stream instanceof Duplex ? stream.on("error", () => {}) : undefined;
     const caller = new Caller<T>((message) => channel?.write(frames([message], encoding)), nextId);
     const receive = (message: Answer | Event) => (isAnswer(message) ? caller.receive(message) : onEvent?.(message));

@@ -7,10 +7,14 @@ import {
   type ParseError,
   parseTree,
   printParseErrorCode,
+  visit,
 } from "jsonc-parser";
 import { UserError } from "./errors.ts";
 import { suggestion } from "./suggest.ts";
 import { readUserText } from "./user-text.ts";
+
+/** The parser recurses, so deeper nesting would overflow its stack. */
+const MOST_DEPTH = 100;
 
 /**
  * Reads a JSON file that a person wrote, which may have comments and trailing commas, and checks it against a schema.
@@ -20,6 +24,14 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
   const text = readUserText(path);
   const fault = (offset: number, cause: string) =>
     new UserError(`${path}, line ${text.slice(0, offset).split("\n").length}: ${cause}`);
+  const requireShallow = (offset: number, steps: unknown[]) => {
+    if (steps.length > MOST_DEPTH) throw fault(offset, `values are nested more than ${MOST_DEPTH} deep`);
+  };
+
+  visit(text, {
+    onObjectBegin: (offset, _length, _line, _column, steps) => requireShallow(offset, steps()),
+    onArrayBegin: (offset, _length, _line, _column, steps) => requireShallow(offset, steps()),
+  });
 
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
@@ -32,7 +44,12 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
   const value = withoutNulls(getNodeValue(tree));
   respellChoices(schema, value);
   if (Value.Check(schema, value)) return value;
+  const { steps, cause } = schemaFault(schema, value);
+  throw fault(nearestNode(tree, steps).offset, cause);
+}
 
+/** The fault of a value that best explains why it fails a schema, and the keys that lead to it. */
+export function schemaFault(schema: TSchema, value: unknown): { steps: string[]; cause: string } {
   // A newer format explains every other fault, and a misspelt field explains a missing one.
   const all = [...Value.Errors(schema, value)];
   const error =
@@ -40,7 +57,7 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
     all.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ??
     all[0];
   const steps = error ? stepsOf(error.path) : [];
-  throw fault(nearestNode(tree, steps).offset, error ? schemaCause(error, steps) : "it is not valid");
+  return { steps, cause: error ? schemaCause(error, steps) : "it is not valid" };
 }
 
 function syntaxCause(text: string, { error, offset, length }: ParseError): string {
@@ -63,7 +80,7 @@ function repeatedKey(node: Node): Node | undefined {
 }
 
 /** A field set to null is one left out. */
-function withoutNulls(value: unknown): unknown {
+export function withoutNulls(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutNulls);
   if (typeof value !== "object" || value === null) return value;
   const fields = Object.entries(value).filter(([, field]) => field !== null);

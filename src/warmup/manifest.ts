@@ -36,7 +36,8 @@ export class Manifest {
     const kernelsRemain = cacheBytes() >= LEAST_CACHE_LEFT * stored.driverCacheBytes;
     for (const id of kernelsRemain ? names(stored.warm) : []) manifest.warm.add(id);
     for (const id of names(stored.met)) manifest.met.add(id);
-    const isPoint = (point: unknown) => Array.isArray(point) && point.length === 2 && point.every((value) => value > 0);
+    const isPositive = (value: unknown) => Number.isFinite(value) && Number(value) > 0;
+    const isPoint = (point: unknown) => Array.isArray(point) && point.length === 2 && point.every(isPositive);
     if (Array.isArray(stored.stepCosts) && stored.stepCosts.every(isPoint)) manifest.stepCosts = stored.stepCosts;
     return manifest;
   }

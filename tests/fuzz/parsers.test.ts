@@ -12,7 +12,7 @@ const LIMITED = `ulimit -c 0; ulimit -d ${GiB / 1024}; ulimit -t ${60 + Math.cei
 test.each(Object.keys(TARGETS))("a damaged %s is read or refused in words, within 1 GiB", async (target) => {
   const folder = scratchFolder();
   const command = [process.execPath, join(import.meta.dir, "run.ts"), target, folder, SEED, RUNS];
-  const env = { ENGINE_CACHE_DIR: folder, ENGINE_DATA_DIR: folder };
+  const env = { ENGINE_DATA_DIR: folder };
   const { code, stdout, stderr } = await runEngine(["-c", LIMITED, "sh", ...command], { executable: "/bin/sh", env });
   expect(code, stderr.slice(Math.max(0, stderr.lastIndexOf("\nrun ")))).toBe(0);
   const { refused, faults } = JSON.parse(stdout);

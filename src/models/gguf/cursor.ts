@@ -3,6 +3,13 @@ import { UserError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import { FIXED_TYPES, type GgufValue, type Scalar, type ScalarType, VALUE_TYPES } from "./metadata.ts";
 
+/** Several times what any model has. In a file of many GiB, nothing else stops a damaged length from filling memory. */
+const MOST_HEADER_BYTES = 192 * MiB;
+const MOST_ITEMS = 2 ** 24;
+
+/** The format's limit on a key. */
+const MOST_NAME_BYTES = 65_535;
+
 /** Walks a GGUF header, loading more of the file as it goes, since a header does not state its length. */
 export class Cursor {
   position = 0;
@@ -27,9 +34,11 @@ export class Cursor {
     return this.u32() + this.u32() * 2 ** 32;
   }
 
-  string(): string {
-    const at = this.skip(this.u64());
-    return this.loaded.toString("utf8", at, this.position);
+  /** A key, or a tensor's name. */
+  name(): string {
+    const length = this.u64();
+    if (length > MOST_NAME_BYTES) throw this.damaged();
+    return this.string(length);
   }
 
   value(): GgufValue {
@@ -43,8 +52,13 @@ export class Cursor {
     return new UserError(`${this.file.path} has a damaged GGUF header at byte ${this.position}: download it again`);
   }
 
+  private string(length: number): string {
+    const at = this.skip(length);
+    return this.loaded.toString("utf8", at, this.position);
+  }
+
   private scalar(type: ScalarType): Scalar {
-    if (type === "string") return this.string();
+    if (type === "string") return this.string(this.u64());
     const at = this.skip(FIXED_TYPES[type].bytes);
     return FIXED_TYPES[type].read(this.loaded, at);
   }
@@ -54,6 +68,7 @@ export class Cursor {
     const of = VALUE_TYPES[this.u32()];
     if (!of || of === "array") throw this.damaged();
     const length = this.u64();
+    if (length > MOST_ITEMS) throw this.damaged();
     const start = this.position;
     if (of === "string") for (let index = 0; index < length; index++) this.skip(this.u64());
     else this.skip(length * FIXED_TYPES[of].bytes);
@@ -77,8 +92,8 @@ export class Cursor {
   private load(): void {
     const { path, descriptor, size } = this.file;
     if (this.position > size) throw new UserError(`${path} is truncated inside its header: download it again`);
-    if (this.position > 1024 * MiB) throw this.damaged();
-    const grown = Buffer.allocUnsafe(Math.min(size, Math.max(4 * this.position, 2 * MiB)));
+    if (this.position > MOST_HEADER_BYTES) throw this.damaged();
+    const grown = Buffer.allocUnsafe(Math.min(size, MOST_HEADER_BYTES, Math.max(4 * this.position, 2 * MiB)));
     const kept = this.loaded.copy(grown);
     readSync(descriptor, grown, kept, grown.length - kept, kept);
     this.loaded = grown;

@@ -61,13 +61,13 @@ async function readShard(path: string): Promise<Omit<Gguf, "files">> {
 
   const metadata = new Metadata();
   for (let index = 0; index < keyCount; index++) {
-    const key = cursor.string();
+    const key = cursor.name();
     if (metadata.has(key)) throw cursor.damaged();
     metadata.set(key, cursor.value());
   }
   const listed = [];
   for (let index = 0; index < tensorCount; index++) {
-    const name = cursor.string();
+    const name = cursor.name();
     const rank = cursor.u32();
     if (name === "" || rank > 4) throw cursor.damaged();
     const shape = Array.from({ length: rank }, () => cursor.u64());

@@ -6,7 +6,13 @@ import { isSystemError, messageOf, UserError } from "../../support/errors.ts";
 /** A setting that may be absent or null, which mean the same in these files. */
 export const Maybe = <T extends TSchema>(schema: T) => Type.Optional(Type.Union([schema, Type.Null()]));
 
-export const Count = Type.Integer({ minimum: 1 });
+/** GGUF keeps these in 32 bits. */
+export const Count = Type.Integer({ minimum: 1, maximum: 2 ** 31 - 1 });
+
+/** A width or a number of heads, of which tables are built before any weight is read. */
+export const Size = Type.Integer({ minimum: 1, maximum: 2 ** 21 });
+
+export const Layers = Type.Integer({ minimum: 1, maximum: 4096 });
 
 /** A model's folder as `transformers` saves it. `name` is what messages call it. */
 export class Checkpoint {
@@ -41,14 +47,15 @@ export class Checkpoint {
     if (Value.Check(schema, value)) return value;
     const fault = Value.Errors(schema, value).First();
     const field = fault?.path.slice(1).replaceAll("/", ".");
-    const found = fault?.value === undefined ? "a missing" : `${JSON.stringify(fault.value).slice(0, 200)} as`;
+    const shown = Bun.inspect(fault?.value, { depth: 2, compact: true });
+    const found = fault?.value === undefined ? "a missing" : `${shown.slice(0, 200)} as`;
     throw this.unknown(`${found} ${field || "the content"} in ${name}`);
   }
 
   /** The refusal of something that would have to be guessed. */
   unknown(what: string): UserError {
     return new UserError(
-      `${this.name} cannot be imported, because of ${what}: use a GGUF file of it, or make one with llama.cpp's convert_hf_to_gguf.py`,
+      `${this.name} cannot be imported, because of ${what.slice(0, 400)}: use a GGUF file of it, or make one with llama.cpp's convert_hf_to_gguf.py`,
     );
   }
 }

@@ -1,6 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { type Entries, typed } from "../gguf/metadata.ts";
-import { type Checkpoint, Count, Maybe } from "./checkpoint.ts";
+import { type Checkpoint, Count, Maybe, Size } from "./checkpoint.ts";
 import { convertPooling } from "./pooling.ts";
 import { convertRope, RopeConfig } from "./rope.ts";
 import { type Converted, mapTensors, relevant, type Source } from "./tensors.ts";
@@ -12,7 +12,7 @@ const Config = Type.Composite([
   RopeConfig,
   Type.Object({
     num_key_value_heads: Maybe(Count),
-    head_dim: Maybe(Count),
+    head_dim: Maybe(Size),
     rms_norm_eps: Type.Number(),
     tie_word_embeddings: Maybe(Type.Boolean()),
     hidden_act: Maybe(Type.Literal("silu")),
@@ -88,6 +88,11 @@ export async function convertDecoder(
   };
 }
 
+const GenerationConfig = Type.Intersect([
+  Type.Record(Type.String(), Type.Unknown()),
+  Type.Object({ top_k: Maybe(Type.Integer({ minimum: -1, maximum: 2 ** 31 - 1 })) }),
+]);
+
 const SAMPLING_KEYS = [
   ["top_k", "top_k", typed.i32],
   ["top_p", "top_p", typed.f32],
@@ -97,7 +102,7 @@ const SAMPLING_KEYS = [
 ] as const;
 
 async function samplingKeys(checkpoint: Checkpoint): Promise<Entries> {
-  const config = await checkpoint.optionalJson("generation_config.json", Type.Record(Type.String(), Type.Unknown()));
+  const config = await checkpoint.optionalJson("generation_config.json", GenerationConfig);
   return SAMPLING_KEYS.flatMap(([field, key, type]): Entries => {
     const value = config?.[field];
     return typeof value === "number" ? [[`general.sampling.${key}`, type(value)]] : [];

@@ -1,6 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { typed } from "../gguf/metadata.ts";
-import { Count, Maybe } from "./checkpoint.ts";
+import { Count, Layers, Maybe } from "./checkpoint.ts";
 import { convertDecoder } from "./decoder.ts";
 import { type Converted, mapTensors, type Source } from "./tensors.ts";
 
@@ -12,7 +12,7 @@ const Config = Type.Object({
     patch_size: Count,
     hidden_size: Count,
     intermediate_size: Count,
-    num_hidden_layers: Count,
+    num_hidden_layers: Layers,
     num_attention_heads: Count,
     layer_norm_eps: Type.Number(),
     hidden_act: Maybe(Type.Literal("gelu_pytorch_tanh")),

@@ -37,7 +37,7 @@ export function mapTensors({ checkpoint, tensors, type }: Source, naming: Naming
   const mapped = tensors.map((tensor): TensorSource => {
     const [, stem = "", suffix] = /^(.*)\.(weight|bias)$/.exec(tensor.name) ?? [];
     const target = naming.names[stem.replace(/\.\d+\./, ".#.")];
-    if (!target) throw checkpoint.unknown(`its tensor ${tensor.name}`);
+    if (typeof target !== "string") throw checkpoint.unknown(`its tensor ${tensor.name}`);
     const from = tensor.type;
     if (!isFloatType(from)) throw checkpoint.unknown(`the type ${from} of ${tensor.name}`);
     if (tensor.data.size !== tensorBytes(from, tensor.shape)) {
@@ -45,6 +45,9 @@ export function mapTensors({ checkpoint, tensors, type }: Source, naming: Naming
     }
     const to = tensor.shape.length === 2 && !/position_embd|token_types/.test(target) ? type : "F32";
     const heads = naming.heads?.[target];
+    if (heads && (!tensor.shape[0] || tensor.shape[0] % (2 * heads) !== 0)) {
+      throw checkpoint.unknown(`${heads} heads in config.json, which do not divide ${tensor.name}`);
+    }
     return {
       name: `${target.replace("#", /\.(\d+)\./.exec(stem)?.[1] ?? "")}.${suffix}`,
       type: to,

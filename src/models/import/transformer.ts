@@ -1,13 +1,13 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { type Entries, typed } from "../gguf/metadata.ts";
-import { Count } from "./checkpoint.ts";
+import { Count, Layers, Size } from "./checkpoint.ts";
 
 /** The settings that every text model has. */
 export const TransformerConfig = Type.Object({
-  vocab_size: Count,
-  num_hidden_layers: Count,
+  vocab_size: Size,
+  num_hidden_layers: Layers,
   max_position_embeddings: Count,
-  hidden_size: Count,
+  hidden_size: Size,
   intermediate_size: Count,
   num_attention_heads: Count,
 });

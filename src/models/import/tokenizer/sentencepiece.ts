@@ -15,7 +15,7 @@ export async function readSentencePiece(checkpoint: Checkpoint): Promise<Token[]
     const score = piece.get(2);
     return {
       text: `${piece.get(1)}`,
-      score: Buffer.isBuffer(score) ? score.readFloatLE() : 0,
+      score: Buffer.isBuffer(score) && score.length === 4 ? score.readFloatLE() : 0,
       type: Number(piece.get(3) ?? TokenType.normal),
     };
   });
@@ -25,8 +25,13 @@ export async function readSentencePiece(checkpoint: Checkpoint): Promise<Token[]
 function fieldsOf(message: Buffer): [field: number, value: number | Buffer][] {
   let at = 0;
   const integer = (): number => {
-    const byte = message[at++] ?? 0;
-    return byte < 128 ? byte : byte - 128 + 128 * integer();
+    let value = 0;
+    for (let scale = 1; at < message.length; scale *= 128) {
+      const byte = message[at++] ?? 0;
+      if (byte % 128 > 0) value += (byte % 128) * scale;
+      if (byte < 128) break;
+    }
+    return value;
   };
   const take = (length: number): Buffer => {
     at += length;
