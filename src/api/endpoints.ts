@@ -4,8 +4,12 @@ import { listAdapters, scaleAdapters } from "./llama/adapters.ts";
 import { completion, infill } from "./llama/completion.ts";
 import { props, slotAction, slots } from "./llama/state.ts";
 import { applyTemplate, detokenize, tokenize } from "./llama/tokens.ts";
+import { logEndpoints } from "./llama-swap/logs.ts";
+import { running, unloadAll, unloadByGet, unloadNamed } from "./llama-swap/models.ts";
+import { upstreamEndpoints } from "./llama-swap/upstream.ts";
 import { chatCompletions } from "./openai/chat.ts";
 import { completions } from "./openai/completions.ts";
+import { outsideOnly, passedThrough } from "./outside/routes.ts";
 import { warnOnce } from "./replies/tools.ts";
 import { responsesEndpoint } from "./responses/responses.ts";
 import { activity } from "./status/activity.ts";
@@ -15,26 +19,19 @@ import { openapiEndpoint } from "./status/openapi.ts";
 import { embeddings } from "./vectors/embeddings.ts";
 import { reranking } from "./vectors/rerank.ts";
 
-/** Every route of the API. */
-export function apiEndpoints(): Endpoint[] {
+/** Every route of the API, for a server that runs until `stopped`. */
+export function apiEndpoints(stopped: AbortSignal): Endpoint[] {
   const warn = warnOnce();
-  const endpoints = [
-    chatCompletions,
-    completions,
+  const ours = [
+    ...[chatCompletions, completions, embeddings, reranking].map(passedThrough),
+    ...[completion, infill, tokenize, detokenize, applyTemplate].map(passedThrough),
     responsesEndpoint(warn),
     ...anthropicEndpoints(warn),
-    embeddings,
-    reranking,
-    completion,
-    infill,
     props,
     slots,
     slotAction,
     listAdapters,
     scaleAdapters,
-    tokenize,
-    detokenize,
-    applyTemplate,
     listModels,
     showModel,
     loadModel,
@@ -43,5 +40,14 @@ export function apiEndpoints(): Endpoint[] {
     metrics,
     activity,
   ];
+  const llamaSwaps = [
+    running,
+    unloadByGet,
+    unloadAll,
+    unloadNamed,
+    ...logEndpoints(stopped),
+    ...upstreamEndpoints(ours),
+  ];
+  const endpoints = [...ours, ...outsideOnly, ...llamaSwaps];
   return [...endpoints, openapiEndpoint(endpoints)];
 }

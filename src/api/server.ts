@@ -24,6 +24,7 @@ const CORS = {
 export interface Listener {
   url: string;
   port: number;
+  setKeys(apiKeys: string[]): void;
   /** Ends open requests with an error in their own dialect, then closes the port. */
   stop(): Promise<void>;
 }
@@ -31,7 +32,8 @@ export interface Listener {
 /** Serves the API over a service. */
 export async function listen(service: Service, settings: ApiSettings): Promise<Listener> {
   const dispatcher = new Dispatcher(service, settings);
-  const app = route([...apiEndpoints(), ...(settings.page ? pageEndpoints() : [])], dispatcher);
+  const stopped = new AbortController();
+  const app = route([...apiEndpoints(stopped.signal), ...(settings.page ? pageEndpoints() : [])], dispatcher);
   const server = bind(app, settings);
   const { host } = settings;
   if (!isLoopback(host) && settings.apiKeys.length === 0) {
@@ -39,9 +41,11 @@ export async function listen(service: Service, settings: ApiSettings): Promise<L
   }
   const port = server.port ?? settings.port;
   return {
-    url: `http://${host.includes(":") ? `[${host}]` : host}:${port}`,
+    url: `${settings.tls ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`,
     port,
+    setKeys: (apiKeys) => dispatcher.access.setKeys(apiKeys),
     async stop() {
+      stopped.abort();
       dispatcher.stop();
       const deadline = Date.now() + DRAIN_MS;
       do await Bun.sleep(5);
@@ -89,13 +93,14 @@ function fallback(endpoints: Endpoint[], method: string, path: string): Endpoint
   });
 }
 
-function bind(app: Elysia, { host, port }: ApiSettings) {
+function bind(app: Elysia, { host, port, tls }: ApiSettings) {
   try {
     // With `reusePort` a second server would share the port in silence. Bun's own body limit answers without JSON.
     const unlimited = Number.MAX_SAFE_INTEGER;
     app.listen({
       hostname: host,
       port,
+      tls,
       reusePort: false,
       idleTimeout: IDLE_SECONDS,
       maxRequestBodySize: unlimited,
@@ -104,7 +109,9 @@ function bind(app: Elysia, { host, port }: ApiSettings) {
   } catch (error) {
     const busy = error instanceof Error && "code" in error && error.code === "EADDRINUSE";
     if (busy) throw new UserError(`port ${port} on ${host} is in use: stop what holds it, or choose another --port`);
-    throw new UserError(`cannot listen on ${host}:${port} (${messageOf(error)}): check --host and --port`);
+    throw new UserError(
+      `cannot listen on ${host}:${port} (${messageOf(error)}): check --host and --port${tls ? ", and the certificate" : ""}`,
+    );
   }
   if (!app.server) throw new Error("Elysia started no server");
   return app.server;

@@ -3,6 +3,8 @@ export interface ApiSettings {
   host: string;
   /** 0 takes a free port. */
   port: number;
+  /** In PEM. */
+  tls?: { cert: string; key: string };
   /** Any one of these opens the API. With none it is open. */
   apiKeys: string[];
   /** `--share-cache`: whether requests with different keys share cached prompts. */

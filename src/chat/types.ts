@@ -127,19 +127,24 @@ export interface Reply extends AsyncIterable<ReplyEvent> {
   readonly warnings?: string[];
 }
 
-/** A model's text side. Failures are `RequestError`s whose `field` uses the names of OpenAI's chat request. */
-export interface Chat {
+/** What every dialect needs of a model. Failures are `RequestError`s whose `field` uses the names of OpenAI's chat request. */
+export interface Replier {
+  /** What a request's `sampling` is laid over. */
+  readonly sampling: Partial<Sampling>;
+  /** A reply for each of `samplings`, which take the place of the request's own. Resolves once they are queued. */
+  replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]>;
+  countTokens(input: Input): Promise<number>;
+}
+
+/** The text side of a model that we run ourselves. */
+export interface Chat extends Replier {
   /** The Jinja source in use. */
   readonly template: string;
-  /** What a request's `sampling` is laid over. */
   readonly sampling: Sampling;
   readonly adapters: AdapterScales;
   /** Resolves once the request is queued. */
   reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply>;
-  /** A reply for each of `samplings`, which take the place of the request's own, from one rendering. */
-  replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]>;
   render(conversation: Conversation): Promise<string>;
-  countTokens(input: Input): Promise<number>;
   stop(): Promise<void>;
 }
 

@@ -21,7 +21,7 @@ export async function runCommandLine(args: string[]): Promise<void> {
 
 async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
   if (first === "help") return dispatch([...rest, "--help"]);
-  if (first === "--version") return dispatch(["version", ...rest]);
+  if (first === "--version" || first === "-version") return dispatch(["version", ...rest]);
   // Serving loads neither yargs nor the other commands, since its start-up time counts.
   if (first === "serve") return serve.start(rest);
   if (first.startsWith("-") && !["-h", "--help", COMPLETE].includes(first)) {

@@ -2,11 +2,11 @@ import type { ChatSettings } from "../chat/types.ts";
 import type { Metrics } from "../inference/metrics.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { openModel } from "../placement/open.ts";
-import type { Loader } from "./offer.ts";
+import type { NativeModel } from "./offer.ts";
 
 /** Loads a model into a worker, and opens its text side. */
-export function loaderOf(settings: ModelSettings, chatSettings: ChatSettings, metrics: Metrics): Loader {
-  return async (signal) => {
+export function loaderOf(settings: ModelSettings, chatSettings: ChatSettings, metrics: Metrics) {
+  return async (signal: AbortSignal): Promise<NativeModel> => {
     const inference = await openModel(settings, { metrics, signal });
     try {
       const { openChat } = await import("../chat/open.ts");

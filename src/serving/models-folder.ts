@@ -7,7 +7,7 @@ import { log } from "../support/log.ts";
 import type { CatalogEntry } from "./offer.ts";
 
 /** Deep enough for publisher/model/quantization, and a bound on loops of links. */
-const MAX_DEPTH = 3;
+export const MAX_DEPTH = 3;
 const LATER_SHARD = /-(?!00001)\d{5}-of-\d{5}\.gguf$/i;
 
 interface Found {

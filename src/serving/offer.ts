@@ -1,40 +1,91 @@
-import type { Chat } from "../chat/types.ts";
+import type { Chat, Replier } from "../chat/types.ts";
 import type { Inference } from "../inference/inference.ts";
 import type { ModelSource } from "../models/resolve.ts";
+import type { OutsideServer } from "../outside/server.ts";
+import type { OutsideSpec } from "../outside/spec.ts";
+import type { JsonObject } from "../support/json.ts";
+import type { Filters } from "./filters.ts";
+
+/** How a model is served, whatever runs it. */
+export interface Terms {
+  name: string;
+  aliases: string[];
+  /** Loaded at start-up, and never unloaded to make room. */
+  pinned: boolean;
+  /** Loaded after start-up, and from then on like any other. */
+  preload?: boolean;
+  idleSeconds?: number;
+  group?: Group;
+  /** The most requests that may run or wait. */
+  maxRequests?: number;
+  filters?: Filters;
+  about?: About;
+}
+
+/** Which models make way for each other even where memory would hold both. */
+export interface Group {
+  name: string;
+  /** Its members run one at a time. */
+  swap: boolean;
+  /** A member unloads the models of all other groups, but for `persistent` ones. */
+  exclusive: boolean;
+  persistent: boolean;
+}
+
+/** What a config says of a model for clients to read. */
+export interface About {
+  title?: string;
+  description?: string;
+  metadata?: JsonObject;
+  command?: string;
+  listed?: "no" | "with aliases";
+}
 
 /** A model that a folder or a config file lists. */
-export interface CatalogEntry {
-  name: string;
-  source: ModelSource;
+export interface CatalogEntry extends Terms {
+  source: ModelSource | { outside: OutsideSpec; mayRunNatively?: boolean };
   /** Flags, the file's shared ones first. */
   args: string[];
   /** Where relative paths in the flags start. */
   folder: string;
-  aliases: string[];
-  pinned: boolean;
-  idleSeconds?: number;
   /** Whether the model's header says what it is loaded for, since nobody wrote its flags. */
   detectTask?: boolean;
 }
 
+export interface Catalog {
+  entries: CatalogEntry[];
+  apiKeys?: string[];
+  warnings?: string[];
+}
+
 /** A model that the server offers, and the way to load it. */
-export interface Offer {
-  name: string;
-  aliases: string[];
+export interface Offer extends Terms {
   /** As the user named it: the file may not be on disk yet. */
   path: string;
-  /** Loaded at start-up, and never unloaded to make room. */
-  pinned: boolean;
-  idleSeconds?: number;
+  outside?: boolean;
+  /** It runs by itself elsewhere, so it takes no room here. */
+  remote?: boolean;
+  /** Offers with the same name and identity are the same, so a change to the config leaves the model running. */
+  identity?: string;
   /** Downloads and checks the model. That takes no memory, so it evicts nothing and holds up no other model. */
   prepare(): Promise<Loader>;
 }
 
 /** Rejects with `DoesNotFit` when there is no room. */
-export type Loader = (signal: AbortSignal) => Promise<LoadedModel>;
+export type Loader<Model = LoadedModel> = (signal: AbortSignal) => Promise<Model>;
 
-export interface LoadedModel {
+export interface NativeModel {
   path: string;
   inference: Inference;
   chat: Chat;
+  outside?: undefined;
 }
+
+export interface OutsideModel {
+  path: string;
+  inference?: undefined;
+  chat: Replier;
+  outside: OutsideServer;
+}
+
+export type LoadedModel = NativeModel | OutsideModel;

@@ -16,7 +16,8 @@ const STOPPING = "the server is stopping";
  * busy model cannot keep another out for ever.
  */
 export class ModelPool implements Service {
-  private readonly models: ServedModel[];
+  /** Retired ones stay until they have left, since they still take room. */
+  private models: ServedModel[];
   private readonly stopping = new AbortController();
   private change = Promise.withResolvers<void>();
   private readonly loads = new PQueue({ concurrency: 1 });
@@ -35,6 +36,7 @@ export class ModelPool implements Service {
   async start(): Promise<unknown[]> {
     const results = await Promise.allSettled(this.pinned.map((model) => this.summon(model)));
     this.started = true;
+    void this.preload(this.models.filter(({ offer }) => offer.preload));
     return results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
   }
 
@@ -46,7 +48,24 @@ export class ModelPool implements Service {
   }
 
   list(): ModelListing[] {
-    return this.models.map((model) => model.listing());
+    return this.offered.map((model) => model.listing());
+  }
+
+  lookUp(name: string | undefined): ModelListing | undefined {
+    return this.named(name)?.listing();
+  }
+
+  /** Offers these from now on. A model that is not among them, or has changed, leaves once its requests have finished. */
+  update(offers: Offer[]): void {
+    const isSame = (a: Offer, b: Offer) => a.name === b.name && a.identity === b.identity;
+    const before = this.offered;
+    const now = offers.map(
+      (offer) =>
+        before.find((model) => isSame(model.offer, offer)) ?? new ServedModel(offer, () => this.announceChange()),
+    );
+    for (const model of before.filter((each) => !now.includes(each))) void this.retire(model);
+    this.models = [...now, ...this.models.filter(({ retired }) => retired)];
+    void this.preload(now.filter((model) => !before.includes(model) && (model.offer.pinned || model.offer.preload)));
   }
 
   async acquire(name: string | undefined, signal: AbortSignal): Promise<Lease> {
@@ -72,15 +91,47 @@ export class ModelPool implements Service {
     await Promise.all(this.models.map((model) => model.stop()));
   }
 
+  private get offered(): ServedModel[] {
+    return this.models.filter(({ retired }) => !retired);
+  }
+
   private get pinned(): ServedModel[] {
-    return this.models.filter(({ offer }) => offer.pinned);
+    return this.offered.filter(({ offer }) => offer.pinned);
+  }
+
+  /** Those that take room on this machine. */
+  private get resident(): ServedModel[] {
+    return this.models.filter(({ inMemory, offer }) => inMemory && !offer.remote);
+  }
+
+  private async preload(models: ServedModel[]): Promise<void> {
+    // A failure has been logged already.
+    for (const { offer } of models)
+      await this.acquire(offer.name, this.stopping.signal).then(
+        ({ release }) => release(),
+        () => {},
+      );
+  }
+
+  private async retire(model: ServedModel): Promise<void> {
+    model.retired = true;
+    // Requests that came before the change may still wait for it, and bring it in again.
+    while (model.arrival || model.inMemory)
+      await (model.arrival?.catch(() => {}) ?? model.leave("since the config has changed"));
+    this.models = this.models.filter((each) => each !== model);
+  }
+
+  private named(name: string | undefined): ServedModel | undefined {
+    const { offered } = this;
+    return offered.length === 1
+      ? offered[0]
+      : offered.find(({ offer }) => [offer.name, ...offer.aliases].some((one) => one === name));
   }
 
   private find(name: string | undefined): ServedModel {
-    const named = this.models.find(({ offer }) => [offer.name, ...offer.aliases].some((one) => one === name));
-    const model = this.models.length === 1 ? this.models[0] : named;
+    const model = this.named(name);
     if (model) return model;
-    const names = this.models.map(({ offer }) => offer.name);
+    const names = this.offered.filter(({ offer }) => offer.about?.listed !== "no").map(({ offer }) => offer.name);
     const served = `this server has ${names.join(", ")}`;
     if (!name) throw new RequestError("invalid", `name a model: ${served}`, "model");
     throw new RequestError("not_found", `there is no model "${name}": ${suggestion(name, names) ?? served}`, "model");
@@ -98,14 +149,19 @@ export class ModelPool implements Service {
   private async bringIn(model: ServedModel): Promise<void> {
     const loader = await model.offer.prepare();
     await model.departure;
-    await this.loads.add(() => this.load(model, loader));
+    await (model.offer.remote ? this.load(model, loader) : this.loads.add(() => this.load(model, loader)));
   }
 
   private async load(model: ServedModel, loader: Loader): Promise<void> {
     const { signal } = this.stopping;
     while (model.departure) await model.departure;
     while (!model.inMemory && this.isNeeded(model)) {
-      if (this.models.filter((one) => one.inMemory).length >= this.maxLoaded) {
+      const rivals = this.resident.filter((other) => displaces(model.offer, other.offer));
+      if (rivals.length > 0) {
+        await Promise.all(rivals.map((rival) => rival.leave(`to make way for ${model.offer.name}`)));
+        continue;
+      }
+      if (!model.offer.remote && this.resident.length >= this.maxLoaded) {
         await this.makeRoom(model, new UserError(`pinned models take all of --max-loaded ${this.maxLoaded}`));
         continue;
       }
@@ -127,7 +183,7 @@ export class ModelPool implements Service {
     try {
       while (this.isNeeded(newcomer)) {
         const leaving = this.models.find((model) => model.departure);
-        const others = this.models.filter((model) => model.inMemory && !model.offer.pinned);
+        const others = this.resident.filter(({ offer }) => !offer.pinned && !offer.group?.persistent);
         others.sort((a, b) => a.lastUsed - b.lastUsed);
         const next = leaving ?? others.find((model) => !model.busy);
         if (next) return await next.leave(`to make room for ${newcomer.offer.name}`);
@@ -153,4 +209,11 @@ export class ModelPool implements Service {
     this.change.resolve();
     this.change = Promise.withResolvers();
   }
+}
+
+/** Whether a model has to leave before another is loaded, whatever the memory. An earlier version of it may hold its port. */
+function displaces({ name, group, outside }: Offer, other: Offer): boolean {
+  if (name === other.name) return outside === true;
+  if (!group || !other.group) return false;
+  return group.name === other.group.name ? group.swap : group.exclusive && !other.group.persistent;
 }

@@ -11,6 +11,8 @@ export class ServedModel {
   /** Set from when the model takes no more requests until its memory is free. */
   departure?: Promise<void>;
   lastUsed = 0;
+  /** Set once the config no longer offers it. It then only finishes its requests. */
+  retired = false;
 
   private loaded?: LoadedModel;
   private leases = 0;
@@ -37,20 +39,35 @@ export class ServedModel {
   }
 
   listing(): ModelListing {
-    const { name, aliases, path } = this.offer;
+    const { name, aliases, path, outside, remote, idleSeconds, filters, about } = this.offer;
     const state = this.loaded ? "loaded" : this.arrival ? "loading" : "unloaded";
-    return { name, aliases, path: this.loaded?.path ?? path, state };
+    return {
+      name,
+      aliases,
+      path: this.loaded?.path ?? path,
+      state,
+      outside,
+      remote,
+      idleSeconds,
+      filters,
+      about,
+      url: this.loaded?.outside?.url,
+    };
   }
 
   health(): Health | undefined {
     // A load balancer sends no request to a server that has failed, and only a request loads the model again.
-    if (this.loaded?.inference.health().status === "failed") this.leaveIfOutdated();
-    if (this.loaded) return this.departure ? undefined : this.loaded.inference.health();
+    if (this.loaded?.inference?.health().status === "failed") this.leaveIfOutdated();
+    if (this.loaded) return this.departure ? undefined : this.loaded.inference?.health();
     return this.arrival && { status: "loading", detail: `loading ${this.offer.name}` };
   }
 
   /** Waits for `admit` or `refuse`. */
   wait(signal: AbortSignal): Promise<Lease> {
+    const { name, maxRequests = Infinity } = this.offer;
+    if (this.leases + this.waiters.size >= maxRequests) {
+      throw new RequestError("busy", `${name} already has its limit of ${maxRequests} requests: retry shortly`);
+    }
     const waiter = Promise.withResolvers<Lease>();
     const giveUp = () => {
       this.waiters.delete(waiter);
@@ -79,6 +96,7 @@ export class ServedModel {
     this.loaded = await loader(signal);
     this.lastUsed = performance.now();
     this.startIdleTimer();
+    this.loaded.outside?.whenEnded(() => this.leaveIfOutdated());
   }
 
   /** Unloads the model once its requests have finished. */
@@ -88,18 +106,19 @@ export class ServedModel {
     return this.departure;
   }
 
-  /** The next request then loads the files as they are now, as a new model. */
+  /** The next request then loads the files as they are now, or starts its outside server again. */
   leaveIfOutdated(): void {
-    const why = this.departure ? undefined : this.loaded?.inference.outdated?.();
-    if (why) void this.leave(`because ${why}`);
+    const why = this.loaded?.inference?.outdated?.() ?? this.loaded?.outside?.fault;
+    if (why && !this.departure) void this.leave(`because ${why}`);
   }
 
   /** Ends open requests too. */
   async stop(): Promise<void> {
     clearTimeout(this.idleTimer);
-    const { inference, chat } = this.loaded ?? {};
+    const { loaded } = this;
     try {
-      await inference?.stop().finally(() => chat?.stop());
+      if (loaded?.outside) await loaded.outside.stop();
+      else await loaded?.inference.stop().finally(() => loaded.chat.stop());
     } catch (error) {
       log.warn(`${this.offer.name} did not stop cleanly: ${messageOf(error)}`);
     }

@@ -1,4 +1,13 @@
+import { channel } from "node:diagnostics_channel";
 import { stripVTControlCharacters } from "node:util";
+
+/** A line of ours, or some of the output of the outside server of `model`. */
+export interface LogEntry {
+  text: string;
+  model?: string;
+}
+
+const entries = channel("engine:log");
 
 /** Status lines, on standard error so that a command's result stays alone on standard output. */
 export const log = {
@@ -13,5 +22,26 @@ export const log = {
 
 // Messages quote file names and request fields, which must not forge a line or drive the terminal.
 function write(message: string): void {
-  process.stderr.write(`${stripVTControlCharacters(message).replace(/\p{Cc}+/gu, " ")}\n`);
+  const text = `${stripVTControlCharacters(message).replace(/\p{Cc}+/gu, " ")}\n`;
+  process.stderr.write(text);
+  entries.publish({ text } satisfies LogEntry);
+}
+
+/** Passes on what an outside server wrote. Only `--verbose` shows it here. */
+export function logOutput(model: string, text: string): void {
+  if (process.env.ENGINE_VERBOSE) process.stderr.write(text);
+  entries.publish({ model, text } satisfies LogEntry);
+}
+
+/** Calls `listener` with each entry until `signal` aborts. */
+export function watchLog(signal: AbortSignal, listener: (entry: LogEntry) => void): void {
+  const receive = (entry: unknown) => {
+    if (isEntry(entry)) listener(entry);
+  };
+  entries.subscribe(receive);
+  signal.addEventListener("abort", () => entries.unsubscribe(receive));
+}
+
+function isEntry(value: unknown): value is LogEntry {
+  return typeof value === "object" && value !== null && "text" in value;
 }

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import type { Loader } from "../serving/offer.ts";
+import type { Loader, NativeModel } from "../serving/offer.ts";
 import { RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { Dialogue, type Ending } from "./dialogue.ts";
@@ -16,7 +16,7 @@ export interface Session {
 }
 
 /** Loads a model, talks to it, stops it and gives the exit code. */
-export async function chatInTerminal(load: Loader, { name, prompt, system }: Session): Promise<number> {
+export async function chatInTerminal(load: Loader<NativeModel>, { name, prompt, system }: Session): Promise<number> {
   const signal = endingSignal();
   try {
     const { inference, chat } = await load(signal);

@@ -143,6 +143,7 @@ export class ServiceDouble implements Service {
 
   health = () => this.state;
   list = () => [this.listing];
+  lookUp = () => this.listing;
   stop = async () => {};
 
   async acquire(name: string | undefined): Promise<Lease> {

@@ -3,6 +3,8 @@ import { rmSync, statSync, truncateSync } from "node:fs";
 import { basename, join } from "node:path";
 import gates from "../../config/gates.json";
 import policy from "../../config/route-policy.json";
+import { DiskTier } from "../../src/cache/disk.ts";
+import { WeightFile } from "../../src/cache/weight-file.ts";
 import { Flags } from "../../src/cli/flags/flag.ts";
 import { MANY } from "../../src/cli/flags/server-flags.ts";
 import { offersOf } from "../../src/cli/serve/offers.ts";
@@ -21,6 +23,7 @@ import { PROFILES } from "../../src/routing/profiles.ts";
 import { readRegistry, recordCheck, recordGates } from "../../src/routing/registry.ts";
 import { readRuntime } from "../../src/runtime/manifest.ts";
 import { GiB } from "../../src/support/units.ts";
+import { Manifest } from "../../src/warmup/manifest.ts";
 import { readShapesFile } from "../../src/warmup/shapes-file.ts";
 import { type Generated, generateCheckpoint } from "../models/import/checkpoints.ts";
 
@@ -48,6 +51,17 @@ export const TARGETS: Record<string, Target> = {
     return () => offersOf(new Flags(new Map([[MANY.config, { texts: [path] }]])), new Metrics());
   },
 
+  async "llama-swap config"(folder) {
+    const path = join(folder, "config.yaml");
+    const macro = (name: string) => `\${${name}}`;
+    const model = `{ cmd: "llama-server --port ${macro("PORT")} ${macro("more")}", ttl: 5, filters: { setParams: { a.b: 1 } } }`;
+    await Bun.write(
+      path,
+      `macros: { more: "-m a.gguf" }\nmodels:\n  a: &a ${model}\n  b: *a\ngroups: { g: { members: [a] } }\n`,
+    );
+    return () => offersOf(new Flags(new Map([[MANY.config, { texts: [path] }]])), new Metrics());
+  },
+
   async "policy, criteria or shapes file"(folder) {
     const shapes = { version: 1, shapes: [{ tokens: 512, sequences: 2, depth: 4096, draft: false }] };
     const readers = {
@@ -66,6 +80,30 @@ export const TARGETS: Record<string, Target> = {
     const runtime = { name: "mine", bridgeAbi: 1, llamaVersion: "1", hash: "0", capabilities: ["core"] };
     await save(folder, "runtime.json", { format: 1, ...runtime, patches: [], libraries });
     return (path) => (basename(path) === "runtime.json" ? readRuntime(folder) : readRegistry());
+  },
+
+  async "file of the cache"(folder) {
+    process.env.ENGINE_CACHE_DIR = folder;
+    const state = Uint8Array.from({ length: 4096 }, (_, index) => index);
+    const options = { root: folder, namespace: Promise.resolve("model"), limit: GiB, about: {} };
+    const openDisk = () => new DiskTier({ ...options, requireCurrent() {}, onFailure: assert.fail });
+    const openManifest = () => Manifest.open("key", {}, () => 0);
+    const weights = () => new WeightFile(import.meta.path, folder);
+
+    const disk = openDisk();
+    disk.write("128-block", state, Date.now());
+    const manifest = await openManifest();
+    manifest.stepCosts = [[1, 2]];
+    manifest.add("warm", "shape");
+    await Promise.all([disk.settled(), manifest.saved(), weights().digest()]);
+    return async () => {
+      const reopened = openDisk();
+      await reopened.settled();
+      assert(Buffer.from(reopened.read("128-block") ?? state).equals(state), "a damaged block was served");
+      await reopened.settled();
+      assert(((await openManifest()).stepCosts ?? []).flat().every(Number.isFinite), "a step cost is no number");
+      assert.equal(typeof (await weights().digest()), "string");
+    };
   },
 };
 

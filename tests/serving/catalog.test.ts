@@ -26,7 +26,8 @@ function configOf(config: object): string {
   return path;
 }
 
-const offers = (...args: string[]) => offersOf(parseFlags(args, flagsOf(SERVE_FLAGS)), new Metrics());
+const offers = async (...args: string[]) =>
+  (await offersOf(parseFlags(args, flagsOf(SERVE_FLAGS)), new Metrics())).offers;
 
 describe("a models folder", () => {
   test("it offers files, first shards and safetensors folders, and pairs a projector with its model", () => {

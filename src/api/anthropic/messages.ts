@@ -1,4 +1,4 @@
-import { type Endpoint, post, withModel } from "../http/endpoint.ts";
+import { type Endpoint, post, withAnyModel } from "../http/endpoint.ts";
 import { namedFrame } from "../http/event-stream.ts";
 import { answer } from "../replies/answer.ts";
 import { type Accepted, newId, type StreamWriter } from "../replies/job.ts";
@@ -31,7 +31,7 @@ export function anthropicEndpoints(warn: Warn): Endpoint[] {
   );
   const count = post(["/v1/messages/count_tokens"], "Count a conversation's tokens", MessagesBody, (exchange, body) => {
     const conversation = messagesConversation(body, warn);
-    return withModel(exchange, body.model, async ({ chat }) => ({
+    return withAnyModel(exchange, body.model, async ({ chat }) => ({
       input_tokens: await chat.countTokens(conversation),
     }));
   });

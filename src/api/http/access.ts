@@ -11,7 +11,7 @@ export function isLoopback(host: string): boolean {
 
 /** Decides who may call the API. */
 export class Access {
-  private readonly keys: Buffer[];
+  private keys: Buffer[];
   private readonly hosts: string[];
   private readonly origins: string[];
   private readonly checksHost: boolean;
@@ -21,6 +21,10 @@ export class Access {
     this.hosts = [...allowedHosts, hostname(), `${hostname()}.local`].map(hostName);
     this.origins = allowedOrigins.map((origin) => origin.toLowerCase().replace(/\/$/, ""));
     this.checksHost = (isLoopback(host) || allowedHosts.length > 0) && !allowedHosts.includes("*");
+  }
+
+  setKeys(apiKeys: string[]): void {
+    this.keys = apiKeys.map(digest);
   }
 
   /** The refusal of what a foreign web page could make a browser send: a rebound DNS name, or a cross-site call. */

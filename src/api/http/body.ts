@@ -54,3 +54,12 @@ function checkLimits({ deepest, values }: JsonReader): void {
     throw new HttpError(413, `the request body holds more than ${LIMITS.jsonValues} JSON values`);
   }
 }
+
+/** A request's multipart form, under the same limit on size. */
+export async function readForm(request: Request): Promise<FormData> {
+  const parts = (await Array.fromAsync(bodyBytes(request))).map((bytes) => Buffer.from(bytes));
+  const headers = { "content-type": request.headers.get("content-type") ?? "" };
+  return new Response(new Blob(parts), { headers }).formData().catch(() => {
+    throw new RequestError("invalid", "the request body must be multipart/form-data");
+  });
+}

@@ -1,6 +1,8 @@
 import type { Server } from "bun";
+import { applyFilters } from "../../serving/filters.ts";
 import type { Service } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
+import { isObject } from "../../support/json.ts";
 import { openaiError } from "../openai/errors.ts";
 import { RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
@@ -44,6 +46,13 @@ export class Dispatcher {
     for (const request of this.open) request.abort(this.stopped);
   }
 
+  /** Changes a body as the config of its model asks. */
+  private filter(body: unknown): void {
+    if (!isObject(body) || typeof body.model !== "string") return;
+    const filters = this.service.lookUp(body.model)?.filters;
+    if (filters) applyFilters(body, body.model, filters);
+  }
+
   private async handle(endpoint: Endpoint, { request, params = {}, server }: Arrival): Promise<Response> {
     const refusal = this.access.siteRefusal(request.headers);
     if (refusal) throw refusal;
@@ -62,7 +71,7 @@ export class Dispatcher {
       path: endpoint.paths[0] ?? "",
       arrivedAt: performance.now(),
       keyDigest,
-      headers: request.headers,
+      request,
       query: new URLSearchParams(request.url.split("?")[1]),
       params,
       signal,
@@ -72,6 +81,7 @@ export class Dispatcher {
     };
     try {
       const body = endpoint.body && (await unlessAborted(signal, readJson(request)));
+      this.filter(body);
       server?.timeout(request, 0);
       const result = await unlessAborted(signal, endpoint.handle(exchange, body));
       return result instanceof Response ? result : Response.json(result);

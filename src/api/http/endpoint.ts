@@ -1,5 +1,6 @@
 import type { Static, TSchema } from "@sinclair/typebox";
-import type { Lease, Service } from "../../serving/service.ts";
+import type { Lease, NativeLease, Service } from "../../serving/service.ts";
+import { RequestError } from "../../support/errors.ts";
 import type { RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
 import type { ErrorShape } from "./errors.ts";
@@ -16,7 +17,8 @@ export interface Exchange {
   arrivedAt: number;
   /** Stands for its API key, on a server that has keys. */
   keyDigest?: string;
-  headers: Headers;
+  /** Its body is unread only for an endpoint that has no `body`. */
+  request: Request;
   query: URLSearchParams;
   params: Record<string, string | undefined>;
   /** Aborts, with a `RequestError`, when the client leaves or the server stops. */
@@ -27,7 +29,7 @@ export interface Exchange {
 
 /** A route as data. A handler returns a `Response`, or else a value to send as JSON. */
 export interface Endpoint {
-  method: "GET" | "POST";
+  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   /** The first is the documented one; the rest are llama-server's other spellings. */
   paths: string[];
   summary: string;
@@ -53,8 +55,29 @@ export function post<Schema extends TSchema>(
   return { method: "POST", paths, summary, body, handle: (exchange, json) => handle(exchange, validate(json)) };
 }
 
-/** Runs `use` with a model that stays loaded meanwhile. */
+/** Runs `use` with a model of ours, which stays loaded meanwhile. */
 export async function withModel<Result>(
+  exchange: Pick<Exchange, "service" | "signal">,
+  name: string | null | undefined,
+  use: (lease: NativeLease) => Result | Promise<Result>,
+): Promise<Result> {
+  const listing = exchange.service.lookUp(name || undefined);
+  if (listing?.outside) throw notNative(listing.name);
+  return withAnyModel(exchange, name, (lease) => use(native(lease)));
+}
+
+/** For what only a model of ours can do. */
+export function native(lease: Lease): NativeLease {
+  if (lease.outside) throw notNative(lease.name);
+  return lease;
+}
+
+function notNative(name: string): RequestError {
+  return new RequestError("invalid", `${name} is an outside server: ask it for this under /upstream/${name}/`, "model");
+}
+
+/** Runs `use` with a model of ours or an outside server, which stays loaded meanwhile. */
+export async function withAnyModel<Result>(
   { service, signal }: Pick<Exchange, "service" | "signal">,
   name: string | null | undefined,
   use: (lease: Lease) => Result | Promise<Result>,

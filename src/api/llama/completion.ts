@@ -1,7 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
 import type { Input } from "../../chat/types.ts";
 import type { Sampled } from "../../inference/generation.ts";
-import { type Exchange, post } from "../http/endpoint.ts";
+import { type Exchange, native, post } from "../http/endpoint.ts";
 import { COMMENT_FRAME, dataFrame } from "../http/event-stream.ts";
 import { optional, options } from "../http/schema.ts";
 import { openaiError } from "../openai/errors.ts";
@@ -90,7 +90,7 @@ function streamWriter(body: Shared): StreamWriter {
 }
 
 function piece(index: number, content: string, tokens: Sampled[], body: Shared, { lease }: Accepted) {
-  const { vocabulary } = lease.inference;
+  const { vocabulary } = native(lease).inference;
   return {
     index,
     content,
@@ -109,7 +109,8 @@ function ending({ finish, usage }: Outcome, { lease }: Accepted) {
     stop_type: STOP_TYPES[finish.reason],
     stopping_word: finish.reason === "stop_string" ? finish.stop : "",
     truncated:
-      finish.reason === "length" && usage.promptTokens + usage.generatedTokens >= lease.inference.facts.contextSize,
+      finish.reason === "length" &&
+      usage.promptTokens + usage.generatedTokens >= native(lease).inference.facts.contextSize,
     tokens_evaluated: usage.promptTokens,
     tokens_predicted: usage.generatedTokens,
     tokens_cached: usage.cachedTokens,

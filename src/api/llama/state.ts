@@ -1,7 +1,7 @@
 import { Type } from "@sinclair/typebox";
 import { version } from "../../../package.json";
 import type { EraseScope } from "../../inference/inference.ts";
-import type { Lease } from "../../serving/service.ts";
+import type { NativeLease } from "../../serving/service.ts";
 import { type Exchange, get, post, withModel } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { modelNamed } from "../status/models.ts";
@@ -9,10 +9,10 @@ import { modelNamed } from "../status/models.ts";
 /** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
 export function withQueriedModel<Result>(
   exchange: Exchange,
-  use: (lease: Lease) => Result | Promise<Result>,
+  use: (lease: NativeLease) => Result | Promise<Result>,
   name?: string,
 ) {
-  const loaded = exchange.service.list().find(({ state }) => state === "loaded");
+  const loaded = exchange.service.list().find(({ state, outside }) => state === "loaded" && !outside);
   return withModel(exchange, name ?? exchange.query.get("model") ?? loaded?.name, use);
 }
 
@@ -51,7 +51,7 @@ export const slots = get(["/slots"], "What each slot is doing", (exchange) => {
   // Monitors poll this, and must not bring back a model that was unloaded.
   const models = exchange.service.list();
   const named = modelNamed(models, exchange.query.get("model") ?? "");
-  if (!(named ? [named] : models).some(({ state }) => state === "loaded")) return [];
+  if (!(named ? [named] : models).some(({ state, outside }) => state === "loaded" && !outside)) return [];
   return withQueriedModel(exchange, async ({ inference }) =>
     (await inference.slots()).map(({ id, processing, tokens }) => ({
       id,
@@ -62,7 +62,7 @@ export const slots = get(["/slots"], "What each slot is doing", (exchange) => {
   );
 });
 
-function eraseScope({ query, headers }: Exchange): EraseScope {
+function eraseScope({ query, request: { headers } }: Exchange): EraseScope {
   // Lemonade erases the slots of an idle model only to free memory.
   const scope = query.get("scope") ?? (headers.get("user-agent")?.startsWith("lemon.cpp/") ? "memory" : "all");
   if (scope === "memory" || scope === "all") return scope;
@@ -81,7 +81,7 @@ export const slotAction = post(
     }
     const id = /^\d+$/.test(exchange.params.id ?? "") ? Number(exchange.params.id) : Infinity;
     const scope = eraseScope(exchange);
-    const erase = async ({ inference }: Lease) => {
+    const erase = async ({ inference }: NativeLease) => {
       if (id >= inference.facts.parallel)
         throw invalid("id", `must be a slot from 0 to ${inference.facts.parallel - 1}`);
       return { id_slot: id, n_erased: await inference.eraseCache(scope) };

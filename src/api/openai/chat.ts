@@ -1,6 +1,6 @@
 import type { ReplyEvent } from "../../chat/types.ts";
 import type { Sampled } from "../../inference/generation.ts";
-import { post } from "../http/endpoint.ts";
+import { native, post } from "../http/endpoint.ts";
 import { answer } from "../replies/answer.ts";
 import type { Accepted } from "../replies/job.ts";
 import { textLogprobs } from "../replies/logprobs.ts";
@@ -46,7 +46,7 @@ function messageOf(transcript: Transcript) {
 }
 
 function logprobsOf(tokens: Sampled[], { lease }: Accepted) {
-  return { content: textLogprobs(tokens, lease.inference.vocabulary) };
+  return { content: textLogprobs(tokens, native(lease).inference.vocabulary) };
 }
 
 /** Tokens' log-probabilities go with the next delta after them. */

@@ -1,7 +1,7 @@
 import { Type } from "@sinclair/typebox";
 import type { Finish, PlainPrompt } from "../../chat/types.ts";
 import type { Sampled } from "../../inference/generation.ts";
-import { post } from "../http/endpoint.ts";
+import { native, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { optional } from "../http/schema.ts";
 import { answer } from "../replies/answer.ts";
@@ -53,7 +53,7 @@ export const completions = post(["/v1/completions"], "Continue a text", Completi
 
 /** Words the successive pieces of one choice; a whole reply is a single piece. */
 function choiceBuilder(index: number, { lease }: Accepted, withLogprobs: boolean, echoed?: PlainPrompt) {
-  const { vocabulary } = lease.inference;
+  const { vocabulary } = native(lease).inference;
   // Token ids are spelt as bytes, because a character can span several.
   const pieces = echoed?.pieces.map((piece) =>
     typeof piece === "string" ? Buffer.from(piece) : vocabulary.bytes(piece),

@@ -2,7 +2,7 @@ import type { Reply, ReplyEvent } from "../../chat/types.ts";
 import type { Lease } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
 import { contentKey } from "../../support/hash.ts";
-import { type Exchange, unlessAborted, withModel } from "../http/endpoint.ts";
+import { type Exchange, unlessAborted, withAnyModel } from "../http/endpoint.ts";
 import { asRequestError } from "../http/errors.ts";
 import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
 import { LIMITS } from "../limits.ts";
@@ -78,9 +78,10 @@ async function run<Result>(
   const logged = exchange.requests.begin(exchange.path, exchange.arrivedAt);
   const ended = new AbortController();
   const { signal } = ended;
-  const work = withModel({ service: exchange.service, signal }, job.model, async (lease) => {
+  const work = withAnyModel({ service: exchange.service, signal }, job.model, async (lease) => {
     signal.throwIfAborted();
-    using _places = lease.inference.reserve(choicesOf(job));
+    const choices = choicesOf(job);
+    using _places = lease.inference?.reserve(choices);
     const accepted = { lease, replies: await submit(job, lease, { ...exchange, signal }) };
     logged.accept(accepted);
     return await use(accepted, logged);

@@ -1,4 +1,5 @@
 import type { ReplyEvent } from "../../chat/types.ts";
+import type { Route } from "../../inference/generation.ts";
 import { RequestError } from "../../support/errors.ts";
 import type { RecentRequest } from "../../web/activity.ts";
 import type { Accepted } from "./job.ts";
@@ -27,11 +28,13 @@ export class LoggedRequest {
   ) {}
 
   accept({ lease, replies: [reply] }: Accepted): void {
-    this.entry.model = lease.name;
-    if (!reply) return;
-    const { device, reason, requestClass } = reply.route;
-    this.entry.route = { device, reason, class: requestClass };
-    this.entry.prompt_tokens = reply.prompt.tokens.length;
+    this.route(lease.name, reply?.route);
+    this.entry.prompt_tokens = reply?.prompt.tokens.length || undefined;
+  }
+
+  route(model: string, route?: Route): void {
+    this.entry.model = model;
+    this.entry.route = route && { device: route.device, reason: route.reason, class: route.requestClass };
   }
 
   observe(event: ReplyEvent, choice: number): void {
@@ -41,6 +44,9 @@ export class LoggedRequest {
       entry.first_token_ms ??= performance.now() - this.arrivedAt;
       entry.generated_tokens += event.tokens.length;
     } else if (event.type === "finish" && choice === 0) {
+      // An outside server gives its counts only at the end.
+      entry.prompt_tokens ??= event.usage.promptTokens;
+      entry.generated_tokens ||= event.usage.generatedTokens;
       entry.cached_tokens = event.usage.cachedTokens;
       entry.tokens_per_second = timingsOf(event.usage).predicted_per_second || undefined;
     }

@@ -54,6 +54,7 @@ interface FindOptions extends ResolveOptions {
 }
 
 export async function findModel(source: ModelSource, flags: Flags, options: FindOptions = {}): Promise<ChosenModel> {
+  if (flags.has(DEVICE.engine)) throw new UserError("--engine is for engine serve", USAGE);
   const given = flagSettings(flags);
   requireFiles(flags, given.adapters);
   const token = flags.get(SOURCE.token);

@@ -53,7 +53,7 @@ const REFUSED: Record<string, string> = {
     --gpt-oss-120b-default, --vision-gemma-4b-default, --vision-gemma-12b-default`,
   "download the file and give --mmproj": "-mmu --mmproj-url $MMPROJ_URL",
   "download the file and give --model-draft": "--spec-draft-hf -hfd -hfrd --hf-repo-draft $SPEC_DRAFT_HF_REPO",
-  "put a reverse proxy in front of the engine": `--ssl-key-file $SSL_KEY_FILE, --ssl-cert-file $SSL_CERT_FILE,
+  "put a reverse proxy in front of the engine": `
     --api-prefix $API_PREFIX, --connect $CONNECT, --connect-code $CONNECT_CODE`,
   "use --config": "--models-preset $MODELS_PRESET",
   "use `engine devices`": "--list-devices",

@@ -54,6 +54,11 @@ export const DEVICE = {
     read.withWords(read.text("DEVICE"), { none: "cpu" }),
     "auto, vulkan, hrx, rocm, npu, cpu, or a name from `engine devices` (default: auto)",
   ),
+  engine: flag(
+    "--engine",
+    read.choice(["fastflowlm", "ryzenai", "zinc", "dwarfstar"]),
+    "Have this server of another make run the model",
+  ),
   runtime: flag("--runtime", read.text("NAME"), "The llama.cpp build to run on (default: the one with the device)"),
   gpuLayers: flag(
     "-ngl --n-gpu-layers --gpu-layers $N_GPU_LAYERS",

@@ -1,12 +1,29 @@
 import type { ApiSettings } from "../../api/settings.ts";
 import { UserError } from "../../support/errors.ts";
 import { readUserText } from "../../support/user-text.ts";
-import { type Flags, flag } from "./flag.ts";
+import { type Flags, flag, type Reader } from "./flag.ts";
+import { USAGE } from "./parse.ts";
 import * as read from "./readers.ts";
+
+const LISTEN: Reader<{ host: string; port: number }> = {
+  placeholder: "[HOST]:PORT",
+  read(text) {
+    const [, host, port] = text.match(/^\[?(.*?)\]?:(\d{1,5})$/) ?? [];
+    if (!port || Number(port) > 65_535) throw new Error(`takes [HOST]:PORT, not "${text}"`);
+    return { host: host || "0.0.0.0", port: Number(port) };
+  },
+};
 
 export const SERVER = {
   host: flag("--host $HOST", read.text("HOST"), "The address to listen on (default: 127.0.0.1)"),
   port: flag("--port $PORT", read.integer(0, 65_535, "PORT"), "0 takes a free one (default: 8000)"),
+  listen: flag("--listen -listen", LISTEN, "Both at once, as llama-swap takes them"),
+  certificate: flag(
+    "--ssl-cert-file --tls-cert-file -tls-cert-file $SSL_CERT_FILE",
+    read.path(),
+    "Serve HTTPS with this PEM certificate",
+  ),
+  privateKey: flag("--ssl-key-file --tls-key-file -tls-key-file $SSL_KEY_FILE", read.path(), "The certificate's key"),
   apiKeys: flag(
     "--api-key $API_KEY LLAMA_API_KEY ENGINE_API_KEY",
     read.list(read.text("KEY")),
@@ -35,7 +52,14 @@ export const SERVER = {
 
 export const MANY = {
   folder: flag("--models --models-dir $MODELS_DIR", read.path("DIR"), "Serve each model in this folder, on demand"),
-  config: flag("--config", read.path(), "Serve the models that this file lists, on demand"),
+  config: flag("--config -config", read.path(), "Serve the models of this file, ours or llama-swap's, on demand"),
+  configFolder: flag(
+    "--config-dir -config-dir",
+    read.path("DIR"),
+    "The same for each of llama-swap's files in a folder",
+  ),
+  watch: flag("--watch-config -watch-config !--no-watch-config", read.toggle, "Follow changes to those (default: on)"),
+  keepCommands: flag("--keep-commands", read.toggle, "Run a llama-swap config's llama-server commands as they are"),
   maxLoaded: flag(
     "--max-loaded --models-max $MODELS_MAX",
     read.integer(0),
@@ -48,10 +72,15 @@ export const MANY = {
   ),
 };
 
-export function apiSettings(flags: Flags): ApiSettings {
+/** In llama-swap's place, the server listens where that would. */
+export function apiSettings(flags: Flags, asLlamaSwap = false): ApiSettings {
+  const tls = tlsSettings(flags);
+  const usual = asLlamaSwap ? { host: "0.0.0.0", port: tls ? 8443 : 8080 } : { host: "127.0.0.1", port: 8000 };
+  const { host, port } = flags.get(SERVER.listen) ?? usual;
   return {
-    host: flags.get(SERVER.host) ?? "127.0.0.1",
-    port: flags.get(SERVER.port) ?? 8000,
+    host: flags.get(SERVER.host) ?? host,
+    port: flags.get(SERVER.port) ?? port,
+    tls,
     apiKeys: [...flags.all(SERVER.apiKeys).flat(), ...flags.all(SERVER.apiKeyFiles).flatMap(readKeys)],
     shareCache: flags.get(SERVER.shareCache),
     allowedHosts: flags.all(SERVER.allowedHosts).flat(),
@@ -59,6 +88,12 @@ export function apiSettings(flags: Flags): ApiSettings {
     embeddingTokenIds: flags.get(SERVER.embeddingTokenIds) ?? "refuse",
     page: flags.get(SERVER.page) ?? true,
   };
+}
+
+function tlsSettings(flags: Flags): ApiSettings["tls"] {
+  const [cert, key] = [flags.get(SERVER.certificate), flags.get(SERVER.privateKey)];
+  if (!cert !== !key) throw new UserError("HTTPS needs both --ssl-cert-file and --ssl-key-file", USAGE);
+  return cert && key ? { cert: readUserText(cert), key: readUserText(key) } : undefined;
 }
 
 function readKeys(path: string): string[] {

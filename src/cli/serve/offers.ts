@@ -2,9 +2,9 @@ import { basename } from "node:path";
 import type { Metrics } from "../../inference/metrics.ts";
 import { modelStem } from "../../models/gguf/shards.ts";
 import type { ModelSource } from "../../models/resolve.ts";
-import { scanFolder } from "../../serving/models-folder.ts";
 import type { CatalogEntry, Offer } from "../../serving/offer.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
 import { CHAT_FLAGS, chatSettings } from "../flags/chat-flags.ts";
 import { findModel, onlySource } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";
@@ -13,71 +13,88 @@ import { MODEL_FLAGS, SOURCE } from "../flags/model-flags.ts";
 import { flagSettings } from "../flags/model-settings.ts";
 import { flagsOf, parseFlags, USAGE } from "../flags/parse.ts";
 import { MANY, SERVER } from "../flags/server-flags.ts";
+import { readCatalog, servesMany } from "./catalog.ts";
+import { nativeFlags, startsLlamaServer } from "./native-command.ts";
+import { chosenEngine, engineLoading, type Loading, outsideLoading } from "./outside-offer.ts";
 
 const SERVERS_OWN = flagsOf({ SERVER, MANY });
 
-export function servesMany(flags: Flags): boolean {
-  return flags.has(MANY.folder) || flags.has(MANY.config);
-}
-
 /** The models that `serve`'s flags offer. Every model's flags are checked now, not when it is first asked for. */
-export async function offersOf(flags: Flags, metrics: Metrics): Promise<Offer[]> {
-  warnOfIgnored(flags);
-  if (!servesMany(flags)) return [singleOffer(flags, metrics)];
+export async function offersOf(flags: Flags, metrics: Metrics): Promise<{ offers: Offer[]; apiKeys: string[] }> {
+  if (!servesMany(flags)) return { offers: [await singleOffer(flags, metrics)], apiKeys: [] };
 
   const misplaced = [SOURCE.path, SOURCE.repository, SOURCE.aliases].find((flag) => flags.has(flag));
   if (misplaced)
     throw new UserError(`${misplaced.name} is for one model: with many, put it in the --config file`, USAGE);
-  const { readConfig } = await import("../../serving/config-file.ts");
-  const listed = flags.all(MANY.config).flatMap(readConfig);
-  const scanned = flags.all(MANY.folder).flatMap(scanFolder);
-  const unlisted = scanned.filter((found) => !listed.some(({ name }) => name === found.name));
-  const offers = [...listed, ...unlisted].map((entry) => catalogOffer(entry, flags, metrics));
+  const { entries, apiKeys, warnings } = await readCatalog(flags);
+  for (const warning of warnings) log.warn(warning);
+  const offers = await Promise.all(entries.map((entry) => catalogOffer(entry, flags, metrics)));
   refuseSharedNames(offers);
-  return offers;
+  return { offers, apiKeys };
 }
 
-function singleOffer(flags: Flags, metrics: Metrics): Offer {
+async function singleOffer(flags: Flags, metrics: Metrics): Promise<Offer> {
   const source = onlySource(flags);
   const [name = "path" in source ? modelStem(basename(source.path)) : source.repository, ...aliases] = flags
     .all(SOURCE.aliases)
     .flat();
-  return { name, aliases, pinned: true, idleSeconds: flags.get(MANY.idleSeconds), ...loading(source, flags, metrics) };
+  return {
+    name,
+    aliases,
+    pinned: true,
+    idleSeconds: flags.get(MANY.idleSeconds),
+    ...(await loading(name, source, flags, metrics)),
+  };
 }
 
-function catalogOffer(
-  { name, source, args, folder, aliases, pinned, idleSeconds, detectTask }: CatalogEntry,
-  shared: Flags,
-  metrics: Metrics,
-): Offer {
+async function catalogOffer(entry: CatalogEntry, shared: Flags, metrics: Metrics): Promise<Offer> {
+  const { source, args, folder, detectTask, ...terms } = entry;
+  const { name, pinned } = terms;
+  const idleSeconds = terms.idleSeconds ?? (pinned ? undefined : shared.get(MANY.idleSeconds));
+  const common = { ...terms, idleSeconds, identity: JSON.stringify(entry) };
   try {
-    const own = parseFlags(args, [...flagsOf({ ...MODEL_FLAGS, ...CHAT_FLAGS }), ...SERVERS_OWN], folder);
-    const misplaced = SERVERS_OWN.find((flag) => own.has(flag));
-    if (misplaced) throw new UserError(`${misplaced.name} is the server's, so give it on the command line`);
-    if (own.operands.length > 0) throw new UserError(`"${own.operands[0]}" belongs to no flag`);
-    if (own.has(SOURCE.path) || own.has(SOURCE.repository)) throw new UserError('give "path" or "hf", not -m or -hf');
-    warnOfIgnored(own);
-    return {
-      name,
-      aliases: [...aliases, ...own.all(SOURCE.aliases).flat()],
-      pinned,
-      idleSeconds: idleSeconds ?? (pinned ? undefined : shared.get(MANY.idleSeconds)),
-      ...loading(source, own.over(shared), metrics, detectTask),
-    };
+    if (!("outside" in source)) {
+      const own = ownFlags(args, folder);
+      const aliases = [...terms.aliases, ...own.all(SOURCE.aliases).flat()];
+      return { ...common, aliases, ...(await loading(name, source, own.over(shared), metrics, detectTask)) };
+    }
+    const { launch } = source.outside;
+    const isCandidate = launch && source.mayRunNatively && startsLlamaServer(launch) && !shared.get(MANY.keepCommands);
+    const own = isCandidate ? nativeFlags(launch) : undefined;
+    if (typeof own === "object") {
+      warnOfIgnored(own);
+      return { ...common, ...(await loading(name, onlySource(own), own.over(shared), metrics)) };
+    }
+    if (own) log.info(`${name} runs on its own llama-server, since ${own}`);
+    const maxRequests = terms.maxRequests ?? flagSettings(shared).maxQueue + flagSettings(shared).parallel;
+    return { ...common, maxRequests, ...outsideLoading(name, source.outside, metrics) };
   } catch (error) {
     throw new UserError(`the flags of model ${name}: ${messageOf(error)}`, USAGE);
   }
 }
 
-function loading(
+function ownFlags(args: string[], folder: string): Flags {
+  const own = parseFlags(args, [...flagsOf({ ...MODEL_FLAGS, ...CHAT_FLAGS }), ...SERVERS_OWN], folder);
+  const misplaced = SERVERS_OWN.find((flag) => own.has(flag));
+  if (misplaced) throw new UserError(`${misplaced.name} is the server's, so give it on the command line`);
+  if (own.operands.length > 0) throw new UserError(`"${own.operands[0]}" belongs to no flag`);
+  if (own.has(SOURCE.path) || own.has(SOURCE.repository)) throw new UserError('give "path" or "hf", not -m or -hf');
+  warnOfIgnored(own);
+  return own;
+}
+
+async function loading(
+  name: string,
   source: ModelSource,
   flags: Flags,
   metrics: Metrics,
   detectTask = false,
-): Pick<Offer, "path" | "prepare"> {
+): Promise<Loading> {
   // Both throw on bad flags.
   flagSettings(flags);
   chatSettings(flags);
+  const engine = await chosenEngine(flags);
+  if (engine) return engineLoading(name, engine, source, flags, metrics);
   return {
     path: "path" in source ? source.path : source.repository,
     async prepare() {

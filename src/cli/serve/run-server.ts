@@ -1,10 +1,13 @@
 import { Metrics } from "../../inference/metrics.ts";
 import { ModelPool } from "../../serving/pool.ts";
+import { watchPaths } from "../../serving/watch.ts";
 import { messageOf } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
 import type { Flags } from "../flags/flag.ts";
+import { warnOfIgnored } from "../flags/foreign.ts";
 import { apiSettings, MANY } from "../flags/server-flags.ts";
-import { offersOf, servesMany } from "./offers.ts";
+import { catalogPaths, readsSwapConfig, servesMany } from "./catalog.ts";
+import { offersOf } from "./offers.ts";
 
 /** Launchers send SIGKILL 5 s after SIGTERM. */
 const STOP_DEADLINE_MS = 3600;
@@ -12,16 +15,32 @@ const STOP_DEADLINE_MS = 3600;
 /** Serves until a signal comes. */
 export async function runServer(flags: Flags): Promise<never> {
   const signalled = nextSignal();
-  const api = apiSettings(flags);
+  const stopping = new AbortController();
+  const api = apiSettings(flags, readsSwapConfig(flags));
   const metrics = new Metrics();
-  const pool = new ModelPool(await offersOf(flags, metrics), metrics, flags.get(MANY.maxLoaded) || undefined);
+  warnOfIgnored(flags);
+  const { offers, apiKeys } = await offersOf(flags, metrics);
+  const pool = new ModelPool(offers, metrics, flags.get(MANY.maxLoaded) || undefined);
 
   const { listen } = await import("../../api/server.ts");
-  const server = await listen(pool, api);
+  const server = await listen(pool, { ...api, apiKeys: [...api.apiKeys, ...apiKeys] });
+  async function reload(): Promise<void> {
+    try {
+      const next = await offersOf(flags, metrics);
+      pool.update(next.offers);
+      server.setKeys([...api.apiKeys, ...next.apiKeys]);
+      log.info(`the models have been read again: there are ${next.offers.length}`);
+    } catch (error) {
+      log.error(`the models stay as they were: ${messageOf(error)}`);
+    }
+  }
+  if (servesMany(flags) && flags.get(MANY.watch) !== false)
+    void watchPaths(catalogPaths(flags), stopping.signal, reload);
   try {
     await Promise.race([signalled, announce(pool, server.url, servesMany(flags)).then(() => signalled)]);
     log.info("stopping");
   } finally {
+    stopping.abort();
     await Promise.race([Promise.all([server.stop(), pool.stop()]), Bun.sleep(STOP_DEADLINE_MS)]);
   }
   process.exit(0);

@@ -127,9 +127,7 @@ describe("variables", () => {
 
   test("a bad or refused one is named", () => {
     expect(() => parse("", { LLAMA_ARG_PORT: "x" })).toThrow("LLAMA_ARG_PORT takes");
-    expect(() => parse("", { LLAMA_ARG_SSL_KEY_FILE: "key.pem" })).toThrow(
-      "LLAMA_ARG_SSL_KEY_FILE is a llama-server option",
-    );
+    expect(() => parse("", { LLAMA_ARG_API_PREFIX: "/llm" })).toThrow("LLAMA_ARG_API_PREFIX is a llama-server option");
   });
 });
 
@@ -157,7 +155,7 @@ describe("llama-server's other flags", () => {
     expect(warn.mock.calls).toEqual([[expect.stringContaining("--context-shift, --keep")]]);
   });
 
-  test.each(["--mirostat 2", "--grammar root", "--override-kv a=int:1", "--no-jinja", "--ssl-key-file k"])(
+  test.each(["--mirostat 2", "--grammar root", "--override-kv a=int:1", "--no-jinja", "--api-prefix /llm"])(
     "%s would change the output, and is refused",
     (line) => expect(() => parse(line)).toThrow(new RegExp(`^${line.split(" ")[0]} .*engine does not have`)),
   );

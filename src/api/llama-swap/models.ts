@@ -1,0 +1,48 @@
+import { unescape as percentDecode } from "node:querystring";
+import type { Service } from "../../serving/service.ts";
+import { type Endpoint, get } from "../http/endpoint.ts";
+import { HttpError } from "../http/errors.ts";
+import { modelOrRefusal } from "../status/models.ts";
+
+export const running = get(["/running"], "The models that are in memory, as llama-swap lists them", ({ service }) => ({
+  running: service
+    .list()
+    .filter(({ state, remote }) => state !== "unloaded" && !remote)
+    .sort((a, b) => a.name.localeCompare(b.name))
+    .map(({ name, state, url = "", idleSeconds = 0, about = {} }) => ({
+      model: name,
+      state: state === "loaded" ? "ready" : "starting",
+      cmd: about.command ?? "",
+      proxy: url,
+      ttl: idleSeconds,
+      name: about.title ?? "",
+      description: about.description ?? "",
+    })),
+}));
+
+async function unloadEvery(service: Service): Promise<void> {
+  await Promise.all(service.list().map(({ name }) => service.unload(name)));
+}
+
+export const unloadByGet = get(["/unload"], "Unload every model", async ({ service, request }) => {
+  // An image on any page could ask for this, and would send no Origin.
+  if (request.headers.get("sec-fetch-site") === "cross-site")
+    throw new HttpError(403, "another site may not unload models");
+  await unloadEvery(service);
+  return new Response("OK");
+});
+
+export const unloadAll: Endpoint = {
+  ...get(["/api/models/unload"], "Unload every model", ({ service }) =>
+    unloadEvery(service).then(() => ({ msg: "ok" })),
+  ),
+  method: "POST",
+};
+
+export const unloadNamed: Endpoint = {
+  ...get(["/api/models/unload/*"], "Unload one model", async ({ service, params }) => {
+    await service.unload(modelOrRefusal(service, percentDecode(params["*"] ?? "")).name);
+    return new Response("OK");
+  }),
+  method: "POST",
+};

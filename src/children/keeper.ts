@@ -1,0 +1,56 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import type { Kept } from "../protocol/keeper.ts";
+import { messageOf } from "../support/errors.ts";
+
+/**
+ * Runs an outside server in a process group of its own, and ends that whole group. The front cannot do so itself when
+ * it is killed. The server's output goes to standard error, and how it ended to standard output.
+ */
+export async function runKeeper(): Promise<never> {
+  const lines = createInterface(process.stdin);
+  const dismissed = Promise.race([once(lines, "close"), once(process, "SIGTERM")]);
+  const [line] = await once(lines, "line");
+  const kept: Kept = JSON.parse(line);
+  const server = start(kept.command, kept);
+  const ended = endOf(server);
+  if ((await Promise.race([ended, dismissed.then(() => undefined)])) === undefined) await stop(server, ended, kept);
+  signalGroup(server, "SIGKILL");
+  await Bun.write(Bun.stdout, await ended).catch(() => {});
+  process.exit(0);
+}
+
+async function stop(server: ChildProcess, ended: Promise<string>, kept: Kept): Promise<void> {
+  const command = kept.stopCommand?.map((word) => word.replace(/\$\{PID\}/g, `${server.pid}`));
+  const stopper = command && start(command, kept);
+  if (!stopper) signalGroup(server, "SIGTERM");
+  await Promise.race([Promise.all([ended, stopper && endOf(stopper)]), Bun.sleep(1000 * kept.stopSeconds)]);
+  if (stopper) signalGroup(stopper, "SIGKILL");
+}
+
+function start([program = "", ...args]: string[], { environment, folder }: Kept): ChildProcess {
+  const env = { ...process.env, ...environment };
+  const child = spawn(program, args, { env, cwd: folder, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  // Through here, since a write to the pipe of a front that has gone would end the program before it has stopped.
+  for (const output of [child.stdout, child.stderr]) {
+    output?.on("data", (bytes) => void Bun.write(Bun.stderr, bytes).catch(() => {}));
+  }
+  return child;
+}
+
+function endOf(child: ChildProcess): Promise<string> {
+  return once(child, "exit").then(
+    // Its last output may still be on its way.
+    ([code, signal]) => Bun.sleep(20).then(() => (signal ? `it ended on ${signal}` : `it exited with code ${code}`)),
+    (error) => `it could not be started: ${messageOf(error)}`,
+  );
+}
+
+function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): void {
+  try {
+    if (pid) process.kill(-pid, signal);
+  } catch {
+    // The group is empty.
+  }
+}

@@ -1,0 +1,45 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { scanFolder } from "../../serving/models-folder.ts";
+import type { Catalog } from "../../serving/offer.ts";
+import type { Flags } from "../flags/flag.ts";
+import { MANY } from "../flags/server-flags.ts";
+
+const YAML = /\.ya?ml$/i;
+
+export function servesMany(flags: Flags): boolean {
+  return catalogPaths(flags).length > 0;
+}
+
+/** The files and folders that list the models. */
+export function catalogPaths(flags: Flags): string[] {
+  return [MANY.folder, MANY.config, MANY.configFolder].flatMap((flag) => flags.all(flag));
+}
+
+/** Whether the server stands in for llama-swap, and so listens where that does. */
+export function readsSwapConfig(flags: Flags): boolean {
+  return flags.has(MANY.configFolder) || flags.all(MANY.config).some((file) => YAML.test(file));
+}
+
+/** The models of the config files, and those of the folders that have no namesake there. */
+export async function readCatalog(flags: Flags): Promise<Required<Catalog>> {
+  const inFolders = flags.all(MANY.configFolder).flatMap((folder) =>
+    readdirSync(folder)
+      .filter((name) => YAML.test(name))
+      .sort()
+      .map((name) => join(folder, name)),
+  );
+  const catalogs = await Promise.all([...flags.all(MANY.config), ...inFolders].map(readFile));
+  const listed = catalogs.flatMap(({ entries }) => entries);
+  const scanned = flags.all(MANY.folder).flatMap(scanFolder);
+  return {
+    entries: [...listed, ...scanned.filter((found) => !listed.some(({ name }) => name === found.name))],
+    apiKeys: catalogs.flatMap(({ apiKeys = [] }) => apiKeys),
+    warnings: catalogs.flatMap(({ warnings = [] }) => warnings),
+  };
+}
+
+async function readFile(file: string): Promise<Catalog> {
+  if (YAML.test(file)) return (await import("../../serving/llama-swap/catalog.ts")).readSwapCatalog(file);
+  return { entries: (await import("../../serving/config-file.ts")).readConfig(file) };
+}

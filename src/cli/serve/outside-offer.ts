@@ -1,0 +1,56 @@
+import { basename } from "node:path";
+import type { Metrics } from "../../inference/metrics.ts";
+import type { ModelSource } from "../../models/resolve.ts";
+import { type EngineProfile, engineNamed, specOn } from "../../outside/profiles.ts";
+import type { OutsideSpec } from "../../outside/spec.ts";
+import type { Offer } from "../../serving/offer.ts";
+import { UserError } from "../../support/errors.ts";
+import { log } from "../../support/log.ts";
+import type { Flags } from "../flags/flag.ts";
+import { DEVICE, MEMORY } from "../flags/model-flags.ts";
+import { USAGE } from "../flags/parse.ts";
+
+export type Loading = Pick<Offer, "path" | "prepare" | "outside" | "remote">;
+
+/** The way to load a model that is an outside server. */
+export function outsideLoading(name: string, spec: OutsideSpec, metrics: Metrics): Loading {
+  const path = spec.launch?.command[0] ?? spec.url;
+  return {
+    path,
+    outside: true,
+    remote: !spec.launch,
+    async prepare() {
+      const { openOutside } = await import("../../outside/open.ts");
+      return async (signal) => ({ path, ...(await openOutside(name, spec, metrics, signal)) });
+    },
+  };
+}
+
+/** The engine of another make that the flags ask for. The NPU is FastFlowLM's, unless an added runtime has it. */
+export async function chosenEngine(flags: Flags): Promise<EngineProfile | undefined> {
+  const named = flags.get(DEVICE.engine);
+  if (named) return engineNamed(named);
+  if (flags.get(DEVICE.device)?.toLowerCase() !== "npu") return undefined;
+  const [{ allRuntimes }, { libraryIn }, { default: npu }] = await Promise.all([
+    import("../../runtime/installed.ts"),
+    import("../../runtime/manifest.ts"),
+    import("../../../config/devices/npu.json"),
+  ]);
+  return (await allRuntimes()).some((runtime) => libraryIn(runtime, npu.library))
+    ? undefined
+    : engineNamed("fastflowlm");
+}
+
+export function engineLoading(
+  name: string,
+  engine: EngineProfile,
+  source: ModelSource,
+  flags: Flags,
+  metrics: Metrics,
+): Loading {
+  if (!("path" in source)) throw new UserError(`${engine.title} takes no -hf: name its ${engine.takes} with -m`, USAGE);
+  if (engine.warning) log.warn(engine.warning);
+  // A tag was read as a path, and so has a folder before it.
+  const model = engine.takes === "tag" ? basename(source.path) : source.path;
+  return outsideLoading(name, specOn(engine, model, flags.get(MEMORY.contextSize)), metrics);
+}

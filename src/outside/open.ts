@@ -1,0 +1,10 @@
+import type { Metrics } from "../inference/metrics.ts";
+import { OutsideChat } from "./chat.ts";
+import { OutsideServer } from "./server.ts";
+import type { OutsideSpec } from "./spec.ts";
+
+/** Starts an outside server, or takes one that runs. A failure is a `UserError`. */
+export async function openOutside(name: string, spec: OutsideSpec, metrics: Metrics, signal: AbortSignal) {
+  const outside = await OutsideServer.start(name, spec, signal);
+  return { outside, chat: new OutsideChat(outside, metrics) };
+}

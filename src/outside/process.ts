@@ -1,0 +1,82 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
+import { hostMemory } from "../models/host-memory.ts";
+import type { Kept } from "../protocol/keeper.ts";
+import { DoesNotFit, messageOf, UserError } from "../support/errors.ts";
+import { logOutput } from "../support/log.ts";
+import { selfCommand } from "../support/self.ts";
+import { formatBytes } from "../support/units.ts";
+import { type Launch, withMacro } from "./spec.ts";
+
+/** An outside server's command, running under a keeper. */
+export class OutsideProcess {
+  /** Why it ended, once it has. */
+  cause?: string;
+  readonly ended: Promise<string>;
+  private readonly keeper;
+  private output = "";
+
+  constructor(name: string, launch: Launch, port: number) {
+    requireProgram(launch);
+    requireMemory(name, launch);
+    const fill = (word: string) => withMacro(word, "PORT", port);
+    const kept: Kept = {
+      command: launch.command.map(fill),
+      stopCommand: launch.stopCommand?.map(fill),
+      environment: Object.fromEntries(Object.entries(launch.environment).map(([key, value]) => [key, fill(value)])),
+      folder: launch.folder,
+      stopSeconds: launch.stopSeconds,
+    };
+    const [program, ...args] = selfCommand("__keeper");
+    // Detached, so that it outlives a signal to our whole group for long enough to end the server's.
+    this.keeper = spawn(program, args, { detached: true });
+    this.keeper.stdin.on("error", () => {}).write(`${JSON.stringify(kept)}\n`);
+    this.keeper.stderr.setEncoding("utf8").on("data", (chunk: string) => {
+      this.output = (this.output + chunk).slice(-1000);
+      logOutput(name, chunk);
+    });
+    this.ended = Promise.all([text(this.keeper.stdout), once(this.keeper, "close")])
+      .then(([how]) => how || "its keeper was killed", messageOf)
+      .then((cause) => (this.cause = cause));
+  }
+
+  /** The last line that it wrote, which often says why it failed. */
+  get lastLine(): string {
+    return this.output.trim().split("\n").at(-1)?.slice(-300) ?? "";
+  }
+
+  async stop(): Promise<void> {
+    this.keeper.stdin.end();
+    await this.ended;
+  }
+}
+
+/** The first port from `first` on that nothing listens on, or any for 0. */
+export function freePort(first = 0): number {
+  for (let port = first; port < 65_536; port++) {
+    try {
+      const listener = Bun.listen({ hostname: "0.0.0.0", port, exclusive: true, socket: { data() {} } });
+      const found = listener.port;
+      listener.stop();
+      return found;
+    } catch {
+      // It is taken.
+    }
+  }
+  throw new UserError(`no port from ${first} on is free`);
+}
+
+function requireProgram({ command: [program = ""], environment, folder, install }: Launch): void {
+  if (Bun.which(program, { PATH: environment.PATH ?? process.env.PATH, cwd: folder })) return;
+  const problem = program.includes("/") ? "is not an executable file" : "is not on the PATH";
+  throw new UserError(`${program} ${problem}: ${install ?? "check the model's command"}`);
+}
+
+function requireMemory(name: string, { bytes = 0 }: Launch): void {
+  const { available, total, amd } = hostMemory();
+  const free = available + (amd?.vramFree ?? 0);
+  if (bytes <= free) return;
+  const message = `${name} needs ${formatBytes(bytes)} and ${formatBytes(free)} is free: close other programs`;
+  throw new DoesNotFit(message, !amd && bytes > total);
+}
