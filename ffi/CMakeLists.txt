@@ -1,9 +1,10 @@
-# Each folder here but `shared` is one part of the bridge, and becomes libengine-<part>.so.
+#Each folder here but `shared` is one part of the bridge, and becomes libengine - < part>.so.
 cmake_minimum_required(VERSION 3.19)
 project(engine_bridge CXX)
 
 set(LLAMA_SOURCE "" CACHE PATH "llama.cpp's headers, laid out as in its source")
 set(LLAMA_LIBRARIES "" CACHE PATH "The folder of llama.cpp's shared libraries")
+set(WHISPER_SOURCE "" CACHE PATH "whisper.cpp's source")
 option(ENGINE_SANITIZE "Build with AddressSanitizer" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -35,6 +36,11 @@ foreach(part ${parts})
     endif()
     if(part STREQUAL "kernels")
         target_include_directories(engine-${part} PRIVATE ${CMAKE_SOURCE_DIR}/../kernels/include)
+    endif()
+    if(part STREQUAL "speech")
+        target_sources(engine-${part} PRIVATE ${WHISPER_SOURCE}/src/whisper.cpp)
+        target_include_directories(engine-${part} SYSTEM PRIVATE ${WHISPER_SOURCE}/include)
+        set_source_files_properties(${WHISPER_SOURCE}/src/whisper.cpp PROPERTIES COMPILE_OPTIONS "-w;-DWHISPER_VERSION=\"\"")
     endif()
     if(ENGINE_SANITIZE)
         target_compile_options(engine-${part} PRIVATE -g -fsanitize=address -fno-omit-frame-pointer)

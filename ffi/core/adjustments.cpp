@@ -46,17 +46,28 @@ void Adjustments::accept(llama_token token) {
     window_.pop_front();
 }
 
-void Adjustments::apply(float* logits) {
+void Adjustments::apply(float* logits, bool with_penalties) {
     // A huge bias or penalty must not make an infinity, which would pass for a fault of the device.
     const auto set = [&](llama_token token, float logit) {
         originals_.emplace_back(token, logits[token]);
         if (std::isfinite(logits[token])) logits[token] = logit > 1e30f ? 1e30f : logit;
     };
     for (const auto& [token, bias] : biases_) set(token, logits[token] + bias);
-    for (const auto& [token, count] : counts_) {
-        const float scaled = logits[token] > 0 ? logits[token] / repeat_ : logits[token] * repeat_;
-        set(token, scaled - (count * frequency_ + presence_));
+    if (!with_penalties) return;
+    for (const auto& [token, count] : counts_) set(token, penalized(logits[token], count));
+}
+
+void Adjustments::penalize(llama_token_data_array& candidates) const {
+    if (counts_.empty()) return;
+    for (auto* each = candidates.data; each < candidates.data + candidates.size; ++each) {
+        const auto seen = counts_.find(each->id);
+        if (seen != counts_.end()) each->logit = penalized(each->logit, seen->second);
     }
+    candidates.sorted = false;
+}
+
+float Adjustments::penalized(float logit, int count) const {
+    return (logit > 0 ? logit / repeat_ : logit * repeat_) - (count * frequency_ + presence_);
 }
 
 void Adjustments::undo(float* logits) {

@@ -15,11 +15,15 @@ class Adjustments {
     Adjustments(const llama_vocab* vocab, const Options& options);
 
     void accept(llama_token token);
-    void apply(float* logits);
+    void apply(float* logits, bool with_penalties);
+    // For a chain in which the penalties come after another sampler.
+    void penalize(llama_token_data_array& candidates) const;
     // Puts back what `apply` changed, since log-probabilities are the model's own.
     void undo(float* logits);
 
   private:
+    float penalized(float logit, int count) const;
+
     std::vector<llama_logit_bias> biases_;
     float repeat_;
     float frequency_;

@@ -103,9 +103,11 @@ int32_t engine_embed(Context* context, const int32_t* lengths, int32_t count, co
         const llama_model* model = context->model.llama.get();
         const bool ranks = llama_pooling_type(context->llama.get()) == LLAMA_POOLING_TYPE_RANK;
         const size_t width = ranks ? llama_model_n_cls_out(model) : llama_model_n_embd_out(model);
-        for (int32_t slot = 0; slot < count; ++slot) {
-            const float* vector = llama_get_embeddings_seq(context->llama.get(), slot);
-            if (vector == nullptr) throw failure("the model gave no pooled output");
+        const bool pools = llama_pooling_type(context->llama.get()) != LLAMA_POOLING_TYPE_NONE;
+        for (int32_t row = 0; row < (pools ? count : context->batch.size()); ++row) {
+            const float* vector = pools ? llama_get_embeddings_seq(context->llama.get(), row)
+                                        : llama_get_embeddings_ith(context->llama.get(), row);
+            if (vector == nullptr) throw failure("the model gave no output");
             reply(vector, width);
         }
     });

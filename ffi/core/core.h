@@ -46,7 +46,7 @@ ENGINE_API int32_t engine_rehearse(engine::Context* context, const int32_t* chun
 // Computes `count` tokens of one slot and writes the logits of the last `rows` to `out`.
 ENGINE_API int32_t engine_logits(engine::Context* context, int32_t slot, int32_t position, const int32_t* tokens,
                                  int32_t count, int32_t rows, float* out);
-// Replies with one pooled vector for each input. `lengths` cuts `tokens` into inputs.
+// Replies with a vector for each input or, without pooling, each token. `lengths` cuts `tokens` into inputs.
 ENGINE_API int32_t engine_embed(engine::Context* context, const int32_t* lengths, int32_t count, const int32_t* tokens);
 
 // Positions run from `start` up to `end`; -1 is no bound.

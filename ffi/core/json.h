@@ -1,6 +1,7 @@
 // Just enough JSON to describe things to the caller.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <string>
@@ -8,10 +9,16 @@
 
 namespace engine {
 
+class JsonObject;
+inline std::string json_array(const std::vector<JsonObject>& objects);
+
 class JsonObject {
   public:
     JsonObject& number(const char* name, int64_t value) { return raw(name, std::to_string(value)); }
 
+    JsonObject& real(const char* name, double value) {
+        return raw(name, std::isfinite(value) ? std::to_string(value) : "null");
+    }
     JsonObject& flag(const char* name, bool value) { return raw(name, value ? "true" : "false"); }
 
     // A null `value` leaves the member out.
@@ -28,6 +35,8 @@ class JsonObject {
     }
 
     JsonObject& object(const char* name, const JsonObject& value) { return raw(name, value.str()); }
+
+    JsonObject& array(const char* name, const std::vector<JsonObject>& items) { return raw(name, json_array(items)); }
 
     std::string str() const { return "{" + members_ + "}"; }
 

@@ -1,5 +1,7 @@
 #include "model.h"
 
+#include <cstdio>
+
 #include "core.h"
 #include "json.h"
 #include "log.h"
@@ -8,6 +10,9 @@
 using namespace engine;
 
 namespace {
+
+// Raised when the core learns an option that an earlier one would ignore. An added runtime keeps the core it was given.
+constexpr int kRevision = 2;
 
 ggml_backend_buffer_type_t buffer_type_named(const std::string& name) {
     std::string known;
@@ -41,6 +46,33 @@ void load_adapters(Model& model, const Options& options) {
         model.adapters.push_back(llama_adapter_lora_init(model.llama.get(), path.c_str()));
         if (model.adapters.back() == nullptr) throw failure("cannot load the adapter " + path);
     }
+}
+
+// The list ends in an empty key.
+std::vector<llama_model_kv_override> metadata_overrides(const Options& options) {
+    const auto keys = options.all("metadata_key");
+    const auto types = options.all("metadata_type");
+    const auto values = options.all("metadata_value");
+    std::vector<llama_model_kv_override> overrides(keys.size() + 1);
+    for (size_t index = 0; index < keys.size(); ++index) {
+        auto& each = overrides[index];
+        const char* value = values.at(index).c_str();
+        std::snprintf(each.key, sizeof(each.key), "%s", keys[index].c_str());
+        if (types.at(index) == "int") {
+            each.tag = LLAMA_KV_OVERRIDE_TYPE_INT;
+            each.val_i64 = std::strtoll(value, nullptr, 10);
+        } else if (types[index] == "float") {
+            each.tag = LLAMA_KV_OVERRIDE_TYPE_FLOAT;
+            each.val_f64 = std::strtod(value, nullptr);
+        } else if (types[index] == "bool") {
+            each.tag = LLAMA_KV_OVERRIDE_TYPE_BOOL;
+            each.val_bool = values[index] == "true";
+        } else {
+            each.tag = LLAMA_KV_OVERRIDE_TYPE_STR;
+            std::snprintf(each.val_str, sizeof(each.val_str), "%s", value);
+        }
+    }
+    return overrides;
 }
 
 JsonObject special_tokens(const llama_vocab* vocab) {
@@ -83,6 +115,8 @@ int32_t engine_model_load(const char* records) {
         auto params = llama_model_default_params();
         params.devices = model->devices.data();
         params.tensor_buft_overrides = model->overrides.data();
+        const auto metadata = metadata_overrides(options);
+        params.kv_overrides = metadata.data();
         params.progress_callback = [](float, void*) { return true; };
         options.assign("n_gpu_layers", params.n_gpu_layers);
         options.assign("vocab_only", params.vocab_only);
@@ -110,6 +144,7 @@ int32_t engine_model_facts(Model* model) {
                                    .text("toolUse", llama_model_chat_template(llama, "tool_use"))
                                    .text("rerank", llama_model_chat_template(llama, "rerank"));
         reply(JsonObject()
+                  .number("revision", kRevision)
                   .number("vocabularySize", llama_vocab_n_tokens(model->vocab()))
                   .number("trainedContext", llama_model_n_ctx_train(llama))
                   .number("embeddingSize", llama_model_n_embd_out(llama))

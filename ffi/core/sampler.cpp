@@ -14,9 +14,6 @@ namespace {
 // Past this many survivors the scan's heap is slower than llama.cpp's sort of the whole vocabulary.
 constexpr int32_t kLargestScan = 1024;
 
-// Below this a logit over the temperature could overflow, and the pick is greedy anyway.
-constexpr float kLeastTemperature = 1e-5f;
-
 int32_t bits_of(float value) {
     int32_t bits;
     std::memcpy(&bits, &value, sizeof(bits));
@@ -36,24 +33,19 @@ uint32_t seed_of_draw(uint32_t seed, uint32_t draw) {
 Sampler::Sampler(const llama_vocab* vocab, const Options& options)
     : vocab_(vocab),
       vocabulary_size_(llama_vocab_n_tokens(vocab)),
-      top_k_(std::min<double>(options.number("top_k"), vocabulary_size_)),
       alternatives_(options.number("logprobs", -1)),
       seed_(options.number("seed")),
       lazy_(options.number("grammar_lazy")),
+      reports_drawn_(options.number("logprobs_after_sampling")),
+      forced_(Options::integers(options.text("forced"))),
       adjustments_(vocab, options),
       reasoning_(vocab, options),
       grammar_(compile_grammar(vocab, options)),
-      chain_(llama_sampler_chain_init(llama_sampler_chain_default_params()), llama_sampler_free) {
-    const float typical = options.number("typical_p", 1);
-    const float temperature = options.number("temperature") < kLeastTemperature ? 0 : options.number("temperature");
-    // Of all the filters, only the typical one can drop the best token.
-    if (temperature == 0 && typical >= 1) top_k_ = 1;
-    for (llama_sampler* link :
-         {llama_sampler_init_top_k(top_k_), llama_sampler_init_typical(typical, 0),
-          llama_sampler_init_top_p(options.number("top_p", 1), 0), llama_sampler_init_min_p(options.number("min_p"), 0),
-          llama_sampler_init_temp(temperature)}) {
-        llama_sampler_chain_add(chain_.get(), link);
-    }
+      chain_(vocab, options) {}
+
+void Sampler::accept_prompt(llama_token token) {
+    adjustments_.accept(token);
+    chain_.accept(token);
 }
 
 void Sampler::accept_generated(llama_token token) {
@@ -65,7 +57,7 @@ void Sampler::accept_generated(llama_token token) {
         // In some templates the marker that ends reasoning also opens a tool call.
         for (const llama_token each : *end_marker) llama_sampler_accept(grammar_.get(), each);
     }
-    adjustments_.accept(token);
+    accept_prompt(token);
     ++generated_;
 }
 
@@ -73,13 +65,13 @@ std::vector<int32_t> Sampler::sample(const std::vector<float*>& rows, const int3
     std::vector<int32_t> out{0};
     try {
         for (size_t row = 0; row < rows.size(); ++row) {
-            adjustments_.apply(rows[row]);
+            adjustments_.apply(rows[row], chain_.starts_with_penalties());
             const llama_token token = pick(rows[row]);
             adjustments_.undo(rows[row]);
             ++out[0];
             out.push_back(token);
-            if (alternatives_ >= 0) append_logprobs(rows[row], token, out);
-            if (llama_vocab_is_eog(vocab_, token)) break;
+            if (alternatives_ >= 0) reports_drawn_ ? append_drawn(token, out) : append_logprobs(rows[row], token, out);
+            if (forced_.empty() && llama_vocab_is_eog(vocab_, token)) break;
             accept_generated(token);
             if (row + 1 < rows.size() && token != draft[row]) break;
         }
@@ -94,11 +86,13 @@ std::vector<int32_t> Sampler::sample(const std::vector<float*>& rows, const int3
 }
 
 llama_token Sampler::pick(const float* logits) {
+    drawn_.size = 0;
+    if (generated_ < forced_.size()) return forced_[generated_];
     if (const auto forced = reasoning_.forced()) return *forced;
 
-    const bool scans = top_k_ > 0 && top_k_ <= kLargestScan;
+    const bool scans = chain_.survivors() > 0 && chain_.survivors() <= kLargestScan;
     if (scans) {
-        select_top(logits, vocabulary_size_, top_k_, candidates_);
+        select_top(logits, vocabulary_size_, chain_.survivors(), candidates_);
     } else {
         select_all(logits, vocabulary_size_, candidates_);
     }
@@ -116,14 +110,12 @@ llama_token Sampler::draw(bool sorted, uint32_t attempt) {
     const auto banned = [](const llama_token_data& candidate) { return candidate.logit == -INFINITY; };
     candidates_.erase(std::remove_if(candidates_.begin(), candidates_.end(), banned), candidates_.end());
     if (candidates_.empty()) throw std::runtime_error("no token is allowed");
+    drawn_.size = 0;
     if (candidates_.size() == 1) return candidates_[0].id;
 
-    llama_token_data_array array{candidates_.data(), candidates_.size(), -1, sorted};
-    llama_sampler_apply(chain_.get(), &array);
-    const SamplerHandle dice(llama_sampler_init_dist(seed_of_draw(seed_, 2 * generated_ + attempt)),
-                             llama_sampler_free);
-    llama_sampler_apply(dice.get(), &array);
-    return array.data[array.selected].id;
+    drawn_ = {candidates_.data(), candidates_.size(), -1, sorted};
+    chain_.draw(drawn_, adjustments_, seed_of_draw(seed_, 2 * generated_ + attempt));
+    return drawn_.data[drawn_.selected].id;
 }
 
 bool Sampler::grammar_allows(llama_token token) const {
@@ -141,6 +133,17 @@ void Sampler::append_logprobs(const float* logits, llama_token token, std::vecto
     out.push_back(candidates_.size());
     for (const auto& candidate : candidates_)
         out.insert(out.end(), {candidate.id, bits_of(candidate.logit - normalizer)});
+}
+
+void Sampler::append_drawn(llama_token token, std::vector<int32_t>& out) {
+    Candidates left{{token, 0, 1}};
+    if (drawn_.size > 0) left.assign(drawn_.data, drawn_.data + drawn_.size);
+    out.push_back(bits_of(std::log(left[drawn_.size > 0 ? drawn_.selected : 0].p)));
+    left.erase(std::remove_if(left.begin(), left.end(), [](const auto& each) { return each.p == 0; }), left.end());
+    const auto end = left.begin() + std::min<size_t>(alternatives_, left.size());
+    std::partial_sort(left.begin(), end, left.end(), [](const auto& a, const auto& b) { return a.p > b.p; });
+    out.push_back(end - left.begin());
+    for (auto each = left.begin(); each < end; ++each) out.insert(out.end(), {each->id, bits_of(std::log(each->p))});
 }
 
 int32_t engine_sampler_create(Model* model, const char* options, const int32_t* tokens, int32_t count,

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "adjustments.h"
+#include "chain.h"
 #include "grammar.h"
 #include "logits.h"
 #include "reasoning.h"
@@ -10,7 +11,7 @@
 namespace engine {
 
 // Picks one sequence's tokens. Its state follows from its options and the tokens so far, the random draws included,
-// so it can be rebuilt after a preemption or a crash, and a draft cannot change what it picks.
+// so it can be rebuilt after a crash, and a draft cannot change what it picks. Only mirostat then starts afresh.
 class Sampler {
   public:
     // In place of a count of tokens, as in src/runtime/core/sampler.ts.
@@ -20,7 +21,7 @@ class Sampler {
 
     Sampler(const llama_vocab* vocab, const Options& options);
 
-    void accept_prompt(llama_token token) { adjustments_.accept(token); }
+    void accept_prompt(llama_token token);
     void accept_generated(llama_token token);
 
     // Samples from each row for as long as the picks equal `draft`, which is one shorter. The result is the count of
@@ -34,19 +35,24 @@ class Sampler {
     bool grammar_awake() const { return grammar_ && !(lazy_ && reasoning_.inside()); }
     bool grammar_allows(llama_token token) const;
     void append_logprobs(const float* logits, llama_token token, std::vector<int32_t>& out);
+    void append_drawn(llama_token token, std::vector<int32_t>& out);
 
     const llama_vocab* vocab_;
     int32_t vocabulary_size_;
-    int32_t top_k_;
     int32_t alternatives_;
     uint32_t seed_;
     bool lazy_;
+    bool reports_drawn_;
+    // Tokens to give whatever the logits say, for the sake of their log-probabilities.
+    std::vector<llama_token> forced_;
     uint32_t generated_ = 0;
     Adjustments adjustments_;
     Reasoning reasoning_;
     SamplerHandle grammar_;
-    SamplerHandle chain_;
+    Chain chain_;
     Candidates candidates_;
+    // What the chain left of them for the latest pick. Empty if there was no choice.
+    llama_token_data_array drawn_{};
 };
 
 }  // namespace engine

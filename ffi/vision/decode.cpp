@@ -9,7 +9,6 @@
 #define STBI_ONLY_BMP
 #include "projector.h"
 #include "stb/stb_image.h"
-#include "vision.h"
 
 using namespace engine;
 
@@ -21,11 +20,4 @@ mtmd::bitmap_ptr engine::decode_image(const uint8_t* file, size_t length) {
     if (!pixels) throw std::runtime_error(stbi_failure_reason() != nullptr ? stbi_failure_reason() : "it is damaged");
     if (width <= 0 || height <= 0) throw std::runtime_error("it has no pixels");
     return mtmd::bitmap_ptr(mtmd_bitmap_init(width, height, pixels.get()));
-}
-
-int32_t engine_image_measure(const uint8_t* file, int32_t length) {
-    return guarded([&] {
-        const auto bitmap = decode_image(file, length);
-        reply(std::vector<uint32_t>{mtmd_bitmap_get_nx(bitmap.get()), mtmd_bitmap_get_ny(bitmap.get())});
-    });
 }

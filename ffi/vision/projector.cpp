@@ -14,6 +14,9 @@ using namespace engine;
 
 namespace {
 
+// A process has one. `engine_image_measure` is not given it, since added runtimes keep that signature.
+const Projector* latest = nullptr;
+
 mtmd_context_params read_params(const Options& options) {
     mtmd_helper_log_set(on_log, nullptr);
     auto params = mtmd_context_params_default();
@@ -85,7 +88,16 @@ int32_t engine_projector_open(Model* model, const char* records) {
         if (!projector->mtmd) throw vision_failure("cannot load " + path);
         projector->width = llama_model_n_embd_inp(model->llama.get());
         projector->on_cpu = !params.use_gpu;
+        latest = projector.get();
         reply_pointer(projector.release());
+    });
+}
+
+int32_t engine_image_measure(const uint8_t* file, int32_t length) {
+    return guarded([&] {
+        const bool audio = is_audio(file, length);
+        const auto bitmap = audio ? decode_sound(*latest, file, length) : decode_image(file, length);
+        reply(std::vector<uint32_t>{mtmd_bitmap_get_nx(bitmap.get()), audio ? 0 : mtmd_bitmap_get_ny(bitmap.get())});
     });
 }
 
@@ -100,7 +112,8 @@ int32_t engine_projector_lay_out(Projector* projector, const char* records) {
             if (part[0] == 'i') {
                 // A bitmap without pixels is cut into the same tiles, at no cost.
                 const auto size = Options::integers(part.substr(1));
-                outlines[index].reset(mtmd_bitmap_init(size.at(0), size.at(1), nullptr));
+                outlines[index].reset(size.at(1) == 0 ? mtmd_bitmap_init_from_audio(size[0], nullptr)
+                                                      : mtmd_bitmap_init(size[0], size[1], nullptr));
                 mtmd_bitmap_set_id(outlines[index].get(), std::to_string(index).c_str());
                 parts.push_back({nullptr, outlines[index].get()});
             } else {

@@ -28,4 +28,9 @@ std::runtime_error vision_failure(const std::string& what);
 // The pixels of a PNG, JPEG, GIF or BMP file.
 mtmd::bitmap_ptr decode_image(const uint8_t* file, size_t length);
 
+// Whether a file starts as WAV, MP3 or FLAC do.
+bool is_audio(const uint8_t* file, size_t length);
+// Its samples, at the projector's rate.
+mtmd::bitmap_ptr decode_sound(const Projector& projector, const uint8_t* file, size_t length);
+
 }  // namespace engine

@@ -31,11 +31,13 @@ std::vector<float> Tiles::encode(int32_t tile) {
 }
 
 void Tiles::cut() {
-    const auto bitmap = file_.empty() ? blank_image() : decode_image(file_.data(), file_.size());
+    const auto bitmap = file_.empty()                          ? blank_image()
+                        : is_audio(file_.data(), file_.size()) ? decode_sound(projector, file_.data(), file_.size())
+                                                               : decode_image(file_.data(), file_.size());
     mtmd_bitmap_set_id(bitmap.get(), kOwnId);
     // Some models number a prompt's images, so the earlier ones stand before it in outline.
     const mtmd::bitmap_ptr outline(mtmd_bitmap_init(kBlankSide, kBlankSide, nullptr));
-    std::vector<mtmd_input_part> parts(earlier_, {nullptr, outline.get()});
+    std::vector<mtmd_input_part> parts(mtmd_bitmap_is_audio(bitmap.get()) ? 0 : earlier_, {nullptr, outline.get()});
     parts.push_back({nullptr, bitmap.get()});
     chunks_ = projector.tokenize(parts);
     for (size_t index = 0; index < mtmd_input_chunks_size(chunks_.get()); ++index) {

@@ -1,4 +1,4 @@
-// Images, through llama.cpp's mtmd. Any thread may measure and lay out; one thread makes the other calls.
+// Images and audio, through llama.cpp's mtmd. Any thread may measure and lay out; one thread makes the other calls.
 #pragma once
 
 #include "core/core.h"
@@ -14,7 +14,7 @@ ENGINE_API int32_t engine_projector_inspect(const char* options);
 // Replies with a Projector, which lasts as long as the process.
 ENGINE_API int32_t engine_projector_open(engine::Model* model, const char* options);
 
-// Decodes an image file, and replies with its width and height.
+// Decodes an image file, and replies with its width and height. Audio is one row of no height, a sample a pixel.
 ENGINE_API int32_t engine_image_measure(const uint8_t* file, int32_t length);
 // Tokenizes the `part` records: `t` and a text, `s` and a text with control tokens, or `i` and an image's
 // `WIDTH,HEIGHT`. Replies with runs of integers: -1, a count and that many tokens; or for a tile, the index of its

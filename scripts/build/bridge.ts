@@ -3,10 +3,17 @@ import { cp } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { ensureFolder } from "../../src/support/atomic.ts";
 import { contentKey } from "../../src/support/hash.ts";
+import whisperPin from "../../third_party/whisper.cpp.json";
 import { buildWithCmake } from "./cmake.ts";
 import { mirror, readFiles } from "./files.ts";
 import { buildCachePath, projectPath } from "./layout.ts";
+import { unpackPinned } from "./tarball.ts";
 import { requireToolchain } from "./toolchain.ts";
+
+/** The folder of the pinned whisper.cpp. */
+export function whisperSource(): Promise<string> {
+  return unpackPinned(whisperPin, "cpp/whisper.cpp");
+}
 
 /** The libraries of the bridge's parts, compiled against the llama.cpp build in `llama`. */
 export async function buildBridge(llama: string): Promise<string[]> {
@@ -14,6 +21,7 @@ export async function buildBridge(llama: string): Promise<string[]> {
   const parts = new Set(files.flatMap((file) => file.match(/^(?!shared\/)(\w+)\/.*\.cpp$/)?.slice(1) ?? []));
   const options = {
     LLAMA_LIBRARIES: join(llama, "lib"),
+    WHISPER_SOURCE: await whisperSource(),
     ENGINE_SANITIZE: process.env.ENGINE_SANITIZE ? "ON" : "OFF",
   };
   const libraries = await Promise.all(

@@ -3,6 +3,7 @@ import { readdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { UserError } from "../../src/support/errors.ts";
 import pins from "../../third_party/llama.cpp.json";
+import { whisperSource } from "../build/bridge.ts";
 import { projectPath } from "../build/layout.ts";
 import { pristineSource } from "../build/llama-source.ts";
 import { run } from "../build/shell.ts";
@@ -52,6 +53,7 @@ async function llamaLicences(): Promise<Licences> {
   const licences: Licences = [
     ["llama.cpp/tinyBLAS", tinyBlas.slice(0, tinyBlas.indexOf("\n\n"))],
     ["llama.cpp/LICENSE", await Bun.file(join(source, "LICENSE")).text()],
+    ["whisper.cpp/LICENSE", await Bun.file(join(await whisperSource(), "LICENSE")).text()],
     ["node-llama-cpp/LICENSE", await Bun.file(await unpackPinned(pins.backends, "LICENSE")).text()],
   ];
   for (const entry of await readdir(join(source, "vendor"), { withFileTypes: true })) {

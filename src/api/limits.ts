@@ -14,10 +14,14 @@ export const LIMITS = {
   topLogprobs: 100,
   stopStrings: 64,
   stopCharacters: 1024,
+  /** Texts in `logit_bias`, each of `stopCharacters` at most. */
+  biasedTexts: 1024,
   tools: 1024,
   grammarCharacters: 1_000_000,
   schemaCharacters: 1_000_000,
   imagePixels: 64_000_000,
+  /** Of a recording to transcribe. */
+  audioMinutes: 240,
   embeddingInputs: 2048,
   /** What a stream's client may leave unread before it is dropped. */
   unreadBytes: 16 * MiB,

@@ -15,6 +15,10 @@ export interface ApiSettings {
   allowedOrigins: string[];
   /** `--embedding-token-ids`: whether token ids sent to `/v1/embeddings` are the model's own. */
   embeddingTokenIds: "refuse" | "model";
+  /** Whether each request leaves a line in the log. */
+  logRequests?: boolean;
+  /** Whether chat completions hold their prompt and settings unasked, as llama-server's do under `--verbose`. */
+  verbose?: boolean;
   /** Whether `/` serves the page. */
   page: boolean;
 }

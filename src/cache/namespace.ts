@@ -38,6 +38,7 @@ function namespaceOf({ settings, model, target, contextSize }: StoreOptions, dig
     target.profile.name,
     JSON.stringify([adapters.map(({ scale }) => scale), drafter?.kind, cacheTypeK, cacheTypeV, flashAttention]),
     JSON.stringify([rope, longRope]),
+    ...(settings.metadataOverrides ? [JSON.stringify(settings.metadataOverrides)] : []),
     // On the split route another device and runtime compute part of the state, and all after it depends on that.
     ...(prefill ? [prefill.device, prefill.runtimes ?? ""] : []),
   );

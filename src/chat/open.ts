@@ -13,7 +13,8 @@ import { admit, openingOf } from "./prompt/admission.ts";
 import { CHATML, Template } from "./prompt/template.ts";
 import { replyEvents } from "./reply/events.ts";
 import { sharedParser } from "./reply/parser.ts";
-import type { Chat, ChatSettings, Conversation, Input, Reply, ReplyRequest } from "./types.ts";
+import { scorePrompt, startRun } from "./runs.ts";
+import type { Chat, ChatSettings, Conversation, Input, Message, OutputFormat, Reply, ReplyRequest } from "./types.ts";
 
 /** The text side of a loaded model. Only a template from `settings` is waited for, so that a broken one is fatal. */
 export async function openChat(inference: Inference, settings: ChatSettings): Promise<Chat> {
@@ -93,7 +94,10 @@ class ModelChat implements Chat {
     const { inference, settings } = this;
     const adapted = this.adapters.apply(request.adapters, request.cacheSalt);
     const { input, warnings: leftOut } = await this.admit(request.input, signal);
-    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(input, request.format);
+    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(
+      input,
+      request.format ?? this.defaultFormat(input),
+    );
     const warnings = [...plan.warnings, ...leftOut];
     for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
     const generation = {
@@ -103,33 +107,58 @@ class ModelChat implements Chat {
       ...adapted,
       maxTokens: request.maxTokens ?? settings.maxTokens ?? Number.POSITIVE_INFINITY,
       logprobs: request.logprobs,
+      logprobsAfterSampling: request.logprobsAfterSampling,
+      reportsProgress: request.reportsProgress,
       cachePrompt: request.cachePrompt ?? true,
       priority: request.priority,
       arrivedAt: request.arrivedAt,
       opening: openingOf(request.input),
     };
     const parser = plan.parser && sharedParser(plan.parser, copies);
-    const { stop = [], stopScope = settings.stopScope } = request;
+    const { stopScope = settings.stopScope, lineLimits, reportsUsage } = request;
+    const stop = request.stop?.length ? request.stop : (settings.stop ?? []);
     const stops = stopScope === "answer" ? { answerStops: stop } : { stops: [...plan.stops, ...stop] };
-    const reading = { ...plan, parser, ...stops, promptTokens: prompt.tokens.length };
+    const reading = { ...plan, parser, ...stops, lineLimits, reportsUsage, promptTokens: prompt.tokens.length };
+    const shift = settings.shift && { ...settings.shift, ...request.shift };
+    const abandon = (error: unknown): never => {
+      // The other copies will not be read either.
+      plan.parser?.release();
+      throw error;
+    };
+    const textBias = await this.tokenBiases(request).catch(abandon);
+    const promptLogprobs = request.scoresPrompt
+      ? await scorePrompt(inference, generation, signal).catch(abandon)
+      : undefined;
 
     return async (given: Partial<Sampling>): Promise<Reply> => {
       const chosen = Object.entries(given).filter(([, value]) => value !== undefined);
       const sampling = { ...settings.sampling, ...Object.fromEntries(chosen) };
-      const run = await inference.generate({ ...generation, sampling }, signal).catch((error) => {
-        // The other copies will not be read either.
-        plan.parser?.release();
-        throw error;
-      });
+      sampling.logitBias = [...sampling.logitBias, ...textBias];
+      const run = await startRun(inference, { ...generation, sampling }, signal, shift).catch(abandon);
       return {
         prompt,
+        promptLogprobs,
         warnings,
+        settings: { sampling, maxTokens: generation.maxTokens },
         get route() {
           return run.route;
         },
         [Symbol.asyncIterator]: () => replyEvents(run, inference.vocabulary, reading),
       };
     };
+  }
+
+  /** The server's grammar would leave no way to call a tool. */
+  private defaultFormat(input: Input): OutputFormat | undefined {
+    return input.kind === "chat" && input.tools?.length ? undefined : this.settings.format;
+  }
+
+  private async tokenBiases({ textBias = [] }: ReplyRequest): Promise<Sampling["logitBias"]> {
+    const biases = textBias.map(async ([text, bias]) => {
+      const { tokens } = await this.inference.tokenize([{ kind: "text", text, special: false }], false);
+      return tokens.map((token): [number, number] => [token, bias]);
+    });
+    return (await Promise.all(biases)).flat();
   }
 
   private async admit<Given extends Input>(given: Given, signal?: AbortSignal) {
@@ -140,6 +169,11 @@ class ModelChat implements Chat {
     admit(given, facts);
     if (given.kind !== "chat") return { input: given, warnings: [] };
     const { messages, warnings } = await this.attachments.read(given.messages, signal);
-    return { input: { ...given, messages }, warnings };
+    return { input: { ...given, messages: withSystem(messages, this.settings.system) }, warnings };
   }
+}
+
+function withSystem(messages: Message[], text?: string): Message[] {
+  if (!text || messages.some(({ role }) => role === "system" || role === "developer")) return messages;
+  return [{ role: "system", content: [{ kind: "text", text }] }, ...messages];
 }

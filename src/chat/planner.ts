@@ -76,7 +76,7 @@ export class Planner {
       const watchesReasoning = closable && (grammar?.triggers !== undefined || budget !== undefined);
       const preserved = [...rendered.prompt.preserved, ...format.preserved];
       return {
-        prompt: await this.tokenize(draft, rendered.prompt.prompt),
+        prompt: await this.tokenize(draft, rendered.prompt.prompt, conversation.history),
         grammar,
         reasoning: watchesReasoning ? await this.steering.reasoning(rendered.prompt, budget) : undefined,
         stops: rendered.prompt.stops,
@@ -102,8 +102,11 @@ export class Planner {
     return { gbnf: numbers.restore(gbnf) };
   }
 
-  private tokenize({ placeholders }: Draft, prompt: string): Promise<Prompt> {
-    return this.inference.tokenize(placeholders.parts(this.trimmed(prompt)), true);
+  private async tokenize({ placeholders }: Draft, text: string, history: number[] = []): Promise<Prompt> {
+    const prompt = await this.inference.tokenize(placeholders.parts(this.trimmed(text)), history.length === 0);
+    if (history.length === 0) return prompt;
+    const images = prompt.images.map((image) => ({ ...image, start: image.start + history.length }));
+    return { tokens: history.concat(prompt.tokens), images };
   }
 
   /** Takes off the start and end tokens that the tokenizer will add again. */

@@ -1,9 +1,16 @@
 import type { Generation, Progress, Prompt, Route, Sampled, Sampling } from "../inference/generation.ts";
+import type { AudioFormat } from "../support/audio-format.ts";
 import type { JsonObject } from "../support/json.ts";
 import type { AdapterChoice, AdapterScales } from "./adapter-scales.ts";
 
 export type ContentPart =
-  { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array } | Convertible | Unusable;
+  { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array } | Audio | Convertible | Unusable;
+
+export interface Audio {
+  kind: "audio";
+  format: AudioFormat;
+  bytes: Uint8Array;
+}
 
 /** A file that has to become a text or another image first. `field` is its place in the request. */
 export interface Convertible {
@@ -59,13 +66,20 @@ export interface Conversation {
   templateArguments?: JsonObject;
   /** False leaves out the opening of the assistant's turn. */
   addGenerationPrompt?: boolean;
+  /** The tokens of earlier turns, which go before those of the messages. */
+  history?: number[];
 }
+
+/** Stands for an image or a recording in the text of a prompt. */
+export const MEDIA_MARKER = "<__media__>";
 
 /** A prompt that passes through no template. */
 export interface PlainPrompt {
   kind: "plain";
   /** Text and token ids in any order. The model's start token is added when the first is text. */
   pieces: (string | number)[];
+  /** A file for each `MEDIA_MARKER` in the text. */
+  media?: Uint8Array[];
 }
 
 /** The gap between two pieces of a file, for a model with fill-in-the-middle tokens. */
@@ -83,17 +97,43 @@ export type Input = Conversation | PlainPrompt | Infill;
 /** Where a stop string counts: in all that the model writes, or only in the answer, outside reasoning and calls. */
 export type StopScope = "all" | "answer";
 
+/** Limits that end a completion of code at the start of a line. */
+export interface LineLimits {
+  /** A line that is indented by less is left out. */
+  indent?: number;
+  /** From the first token. */
+  milliseconds?: number;
+}
+
+/** What makes room when a reply fills the context. */
+export interface ContextShift {
+  /** How many tokens stay at the start; -1 is the whole prompt. */
+  keep: number;
+  /** How many go after those; 0 is half. */
+  discard: number;
+}
+
 /** The one request that every dialect translates to. It asks for one reply. */
-export interface ReplyRequest extends Pick<Generation, "cacheSalt" | "priority" | "arrivedAt"> {
+export interface ReplyRequest
+  extends Pick<Generation, "cacheSalt" | "priority" | "arrivedAt" | "logprobsAfterSampling" | "reportsProgress"> {
   input: Input;
   format?: OutputFormat;
   /** Over the server's defaults. */
   sampling: Partial<Sampling>;
+  /** A bias for each token of each text. */
+  textBias?: [text: string, bias: number][];
   maxTokens?: number;
+  lineLimits?: LineLimits;
+  /** Over the server's, and of use only where that shifts. */
+  shift?: Partial<ContextShift>;
   stop?: string[];
   stopScope?: StopScope;
   /** Asks for log-probabilities, with this many alternatives a token. */
   logprobs?: number;
+  /** Asks for those of the prompt too. */
+  scoresPrompt?: boolean;
+  /** Asks for the cost so far with each step's tokens. */
+  reportsUsage?: boolean;
   cachePrompt?: boolean;
   adapters?: AdapterChoice;
 }
@@ -112,7 +152,8 @@ export interface Usage extends Progress {
  * the text that they complete, a `tool_call` before its `tool_arguments`, and `finish` once, last.
  */
 export type ReplyEvent =
-  | { type: "tokens"; tokens: Sampled[] }
+  | { type: "progress"; processedTokens: number; usage: Usage }
+  | { type: "tokens"; tokens: Sampled[]; usage?: Usage }
   | { type: "reasoning"; text: string }
   | { type: "content"; text: string }
   | { type: "tool_call"; index: number; id: string; name: string }
@@ -123,6 +164,10 @@ export type ReplyEvent =
 export interface Reply extends AsyncIterable<ReplyEvent> {
   readonly prompt: Prompt;
   readonly route: Route;
+  /** Under `scoresPrompt`, one for each token of the prompt but the first. */
+  readonly promptLogprobs?: Sampled[];
+  /** The request's, over the server's. */
+  readonly settings?: Pick<Generation, "sampling" | "maxTokens">;
   /** Constraints of the request's schemas that the reply is not held to, and attachments that were left out. */
   readonly warnings?: string[];
 }
@@ -162,4 +207,10 @@ export interface ChatSettings {
   reasoningBudget?: number;
   /** For a request that sets none. */
   stopScope?: StopScope;
+  stop?: string[];
+  format?: OutputFormat;
+  /** For a conversation that has no system message. */
+  system?: string;
+  /** Without it, a reply ends where the context does. */
+  shift?: ContextShift;
 }

@@ -8,6 +8,7 @@ import { gates } from "./gates.ts";
 import { inspect } from "./inspect.ts";
 import { list } from "./list.ts";
 import { node } from "./node.ts";
+import { ps } from "./ps.ts";
 import { pull } from "./pull.ts";
 import { quality } from "./quality.ts";
 import { quantize } from "./quantize.ts";
@@ -15,6 +16,7 @@ import { rm } from "./rm.ts";
 import { route } from "./route.ts";
 import { runtime } from "./runtime.ts";
 import { serve } from "./serve.ts";
+import { stop } from "./stop.ts";
 import { synth } from "./synth.ts";
 import { version } from "./version.ts";
 import { warm } from "./warm.ts";
@@ -24,6 +26,8 @@ import { warm } from "./warm.ts";
 export const COMMANDS: CommandModule<object, any>[] = [
   serve,
   run,
+  ps,
+  stop,
   warm,
   node,
   pull,

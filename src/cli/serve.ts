@@ -7,12 +7,13 @@ export const SERVE_FLAGS = { Model: SOURCE, Server: SERVER, "Many models": MANY,
 
 export const serve = flagCommand({
   name: "serve",
-  summary: "Serve models through OpenAI's, Anthropic's and llama-server's APIs",
-  usage: "(-m PATH | -hf REPO[:QUANT] | --models DIR | --config FILE) [flags]",
+  summary: "Serve models through OpenAI's, Anthropic's, Ollama's and llama-server's APIs",
+  usage: "[-m PATH | -hf REPO[:QUANT] | --models DIR | --config FILE] [flags]",
   examples: [
+    ["engine serve", "Offer every downloaded model, and load whichever a request names"],
     ["engine serve -hf Qwen/Qwen3-0.6B-GGUF", "Download a model and serve it on http://127.0.0.1:8000"],
     ["engine serve -m model.gguf -c 65536 -np 8 -ctk q8_0 -ctv q8_0", "Eight requests at once, in less memory"],
-    ["engine serve --models ~/models", "Load whichever model a request names"],
+    ["engine serve --models ~/models", "The same for the models of a folder"],
   ],
   flags: SERVE_FLAGS,
   epilogue:

@@ -26,3 +26,15 @@ export function countTokens({ facts, vocabulary }: Inference, sequences: number[
   }
   return sequences.reduce((total, tokens) => total + tokens.length, 0);
 }
+
+/** Which end of an overlong input to cut off, and the most tokens that may stay if fewer than the context holds. */
+export interface Truncation {
+  side: "start" | "end";
+  tokens?: number;
+}
+
+/** At most `most` of the tokens. */
+export function cut(tokens: number[], most: number, side: Truncation["side"]): number[] {
+  const kept = Math.max(0, most);
+  return side === "end" ? tokens.slice(0, kept) : tokens.slice(Math.max(0, tokens.length - kept));
+}

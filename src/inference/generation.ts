@@ -1,3 +1,5 @@
+import type { SamplerName } from "./sampler-names.ts";
+
 /** A piece of a prompt before tokenizing. With `special`, the spelling of a control token becomes that token. */
 export type PromptPart = { kind: "text"; text: string; special: boolean } | { kind: "image"; bytes: Uint8Array };
 
@@ -20,7 +22,7 @@ export interface ImageSpan {
   tile: number;
 }
 
-/** llama-server's sampler chain: bias, penalties, top-k, typical, top-p, min-p, temperature. */
+/** llama-server's sampler chain: the bias, and then the samplers of `order`. */
 export interface Sampling {
   /** 0 is greedy. */
   temperature: number;
@@ -39,6 +41,25 @@ export interface Sampling {
   /** `-Infinity` bans a token. */
   logitBias: [token: number, bias: number][];
   ignoreEos: boolean;
+  /** A sampler that is not here is off, whatever its settings. */
+  order: SamplerName[];
+  /** The fewest tokens that a filter may leave. */
+  minKeep: number;
+  topNSigma: number;
+  xtcProbability: number;
+  xtcThreshold: number;
+  dynatempRange: number;
+  dynatempExponent: number;
+  dryMultiplier: number;
+  dryBase: number;
+  dryAllowedLength: number;
+  /** -1 is all. */
+  dryLastN: number;
+  dryBreakers: string[];
+  /** Version 1 or 2 takes the place of all of `order` but the temperature. */
+  mirostat: number;
+  mirostatTau: number;
+  mirostatEta: number;
 }
 
 /** llama-server's defaults. */
@@ -54,6 +75,21 @@ export const DEFAULT_SAMPLING: Sampling = {
   repeatLastN: 64,
   logitBias: [],
   ignoreEos: false,
+  order: ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
+  minKeep: 0,
+  topNSigma: -1,
+  xtcProbability: 0,
+  xtcThreshold: 0.1,
+  dynatempRange: 0,
+  dynatempExponent: 1,
+  dryMultiplier: 0,
+  dryBase: 1.75,
+  dryAllowedLength: 2,
+  dryLastN: 64,
+  dryBreakers: ["\n", ":", '"', "*"],
+  mirostat: 0,
+  mirostatTau: 5,
+  mirostatEta: 0.1,
 };
 
 /** A GBNF grammar with the rule `root`. */
@@ -84,6 +120,14 @@ export interface Generation {
   maxTokens: number;
   /** Asks for log-probabilities, with this many alternatives a token (0 for none). */
   logprobs?: number;
+  /** Whether those are of what the samplers left, and not the model's own. */
+  logprobsAfterSampling?: boolean;
+  /** Tokens to give whatever the model predicts, for the sake of their log-probabilities. */
+  forced?: number[];
+  /** The reply so far, where a shift of the context has made it part of the prompt or dropped it. */
+  earlier?: number[];
+  /** Whether the run also yields, with no tokens, for each step of its prompt. */
+  reportsProgress?: boolean;
   /** False computes the whole prompt even where it is cached, and caches none of it. */
   cachePrompt: boolean;
   /** Only generations with the same one share cached state. */
@@ -108,6 +152,8 @@ export interface Sampled {
 /** The cost of a generation so far. */
 export interface Progress {
   cachedTokens: number;
+  /** How much of the prompt is done, cached tokens included. Only under `reportsProgress`. */
+  processedTokens?: number;
   promptMs: number;
   generationMs: number;
   draftedTokens: number;

@@ -15,6 +15,9 @@ export interface LoadedFacts {
   pooling?: Pooling;
   embeddingSize: number;
   seesImages: boolean;
+  hearsAudio?: boolean;
+  /** Set for a runtime that the first release added, whose core knows only that release's samplers. */
+  hasFirstCore?: boolean;
   /** Its LoRA adapters, and whether its runtime can change their scales. */
   adapters?: { path: string; scale: number }[];
   scalesAdapters?: boolean;

@@ -13,6 +13,9 @@ export class Metrics {
   readonly generationSpeed = this.gauge("llamacpp:predicted_tokens_seconds", "Tokens a second, latest request");
   readonly running = this.gauge("llamacpp:requests_processing", "Requests running");
   readonly queued = this.gauge("llamacpp:requests_deferred", "Requests waiting for a slot");
+  readonly drafts = this.counter("llamacpp:spec_decode_num_drafts_total", "Drafts verified");
+  private readonly longest = this.counter("llamacpp:n_tokens_max", "The most tokens that one request has held");
+  private readonly busySlots = this.gauge("llamacpp:n_busy_slots_per_decode", "Requests running in a step, on average");
 
   readonly cachedTokens = this.counter("engine_cached_tokens_total", "Prompt tokens reused instead of computed");
   readonly restoredTokens = this.counter("engine_restored_tokens_total", "Reused tokens that came from RAM or disk");
@@ -27,6 +30,40 @@ export class Metrics {
   readonly warmProgress = this.gauge("engine_warm_progress", "Share of the shape set that is warm");
   readonly firstTokenSeconds = this.histogram("engine_first_token_seconds", "Time from arrival to first token");
   readonly stepSeconds = this.histogram("engine_step_seconds", "Time of one step");
+
+  private readonly totals = { steps: 0, busySlots: 0, longest: 0 };
+
+  constructor() {
+    this.twin("llamacpp:prompt_tokens_cached_total", this.cachedTokens);
+    this.twin("llamacpp:spec_decode_num_draft_tokens_total", this.draftedTokens);
+    this.twin("llamacpp:spec_decode_num_accepted_tokens_total", this.acceptedDraftTokens);
+  }
+
+  recordStep(milliseconds: number, running: number): void {
+    this.steps.inc();
+    this.stepSeconds.observe(milliseconds / 1000);
+    this.totals.busySlots += running;
+    this.busySlots.set(this.totals.busySlots / ++this.totals.steps);
+  }
+
+  recordLength(tokens: number): void {
+    this.longest.inc(Math.max(0, tokens - this.totals.longest));
+    this.totals.longest = Math.max(tokens, this.totals.longest);
+  }
+
+  /** llama-server's name for a series that has one of ours. */
+  private twin(name: string, original: Counter): void {
+    const counter = new Counter({
+      name,
+      help: "llama-server's name for one of the engine_ series",
+      registers: [this.registry],
+      async collect() {
+        const [{ value } = { value: 0 }] = (await original.get()).values;
+        counter.reset();
+        counter.inc(value);
+      },
+    });
+  }
 
   private counter(name: string, help: string): Counter {
     return new Counter({ name, help, registers: [this.registry] });

@@ -1,7 +1,7 @@
 export const CACHE_TYPES = ["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"] as const;
 export type CacheType = (typeof CACHE_TYPES)[number];
 
-export type Pooling = "mean" | "cls" | "last" | "rank";
+export type Pooling = "none" | "mean" | "cls" | "last" | "rank";
 
 /** Where draft tokens come from. Without `maxTokens`, each source has its own default. */
 export type DraftSettings =
@@ -27,6 +27,16 @@ export interface RopeSettings {
   yarnBetaSlow?: number;
 }
 
+/** A value that takes the place of one in the model's header. */
+export interface MetadataOverride {
+  key: string;
+  type: string;
+  value: string;
+}
+
+/** Without `--ctx-size`: room for an agent's long session, without taking memory for a million tokens. */
+export const DEFAULT_CONTEXT = { generate: 65_536, embed: 8192, rerank: 8192 };
+
 /** How to load and run one model. An absent field is chosen from the model and the device. */
 export interface ModelSettings {
   /** The GGUF file, or the first of its shards. */
@@ -36,6 +46,7 @@ export interface ModelSettings {
   projector?: { path: string; offload: boolean };
   adapters: { path: string; scale: number }[];
   rope: RopeSettings;
+  metadataOverrides?: MetadataOverride[];
 
   /** `auto`, a profile's name such as `vulkan`, or a ggml name such as `Vulkan0`. */
   device: string;

@@ -4,6 +4,9 @@ import type { Gguf } from "./gguf/read.ts";
 /** llama.cpp's numbers for `pooling_type`. Those between these two are the kinds of embedding. */
 const POOLING = { none: 0, rank: 4 };
 
+/** The architecture of a speech model, in GGUF and in a checkpoint alike. It runs on whisper.cpp. */
+export const WHISPER = "whisper";
+
 /** What a model's header says that it was made for. */
 export function taskOf({ metadata, tensors }: Gguf): ModelSettings["task"] {
   const architecture = metadata.string("general.architecture");

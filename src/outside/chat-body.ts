@@ -1,28 +1,27 @@
 import { imageMeta } from "image-meta";
 import type { ContentPart, Conversation, Message, OutputFormat, ReplyRequest } from "../chat/types.ts";
+import { samplingFields } from "../inference/sampler-names.ts";
 import { RequestError } from "../support/errors.ts";
 
 /** A request as the body of a streamed chat completion. It holds only what the client set, since servers differ. */
-export function chatBody({ input, format, sampling, maxTokens, stop }: ReplyRequest): Record<string, unknown> {
+export function chatBody({
+  input,
+  format,
+  sampling,
+  textBias,
+  maxTokens,
+  stop,
+}: ReplyRequest): Record<string, unknown> {
   if (input.kind !== "chat") throw new RequestError("invalid", "an outside server takes only messages on this route");
+  const biases = [...(sampling.logitBias ?? []), ...(textBias ?? [])];
   return {
     messages: input.messages.map(messageOf),
     ...toolFields(input),
     ...thinkingFields(input),
     ...formatFields(format),
-    temperature: sampling.temperature,
-    top_k: sampling.topK,
-    top_p: sampling.topP,
-    min_p: sampling.minP,
-    typical_p: sampling.typicalP,
-    repeat_penalty: sampling.repeatPenalty,
-    repeat_last_n: sampling.repeatLastN,
-    presence_penalty: sampling.presencePenalty,
-    frequency_penalty: sampling.frequencyPenalty,
-    seed: sampling.seed,
-    ignore_eos: sampling.ignoreEos,
+    ...samplingFields(sampling),
     logit_bias:
-      sampling.logitBias && Object.fromEntries(sampling.logitBias.map(([id, bias]) => [id, Math.max(bias, -100)])),
+      biases.length > 0 ? Object.fromEntries(biases.map(([id, bias]) => [id, Math.max(bias, -100)])) : undefined,
     max_tokens: maxTokens,
     stop: stop?.length ? stop : undefined,
     stream: true,
@@ -50,10 +49,17 @@ function contentOf(parts: ContentPart[]): string | object[] {
   return written.every(({ text }) => text !== undefined) ? written.map(({ text }) => text).join("\n") : written;
 }
 
-function partOf(part: ContentPart): { type: string; text?: string; image_url?: object; file?: object } {
+function partOf(part: ContentPart): {
+  type: string;
+  text?: string;
+  image_url?: object;
+  file?: object;
+  input_audio?: object;
+} {
   if (part.kind === "text") return { type: "text", text: part.text };
   if (part.kind === "unusable") return { type: "text", text: "[An attachment was left out.]" };
   const data = Buffer.from(part.bytes).toString("base64");
+  if (part.kind === "audio") return { type: "input_audio", input_audio: { data, format: part.format } };
   if (part.kind === "convertible" && part.format === "pdf") {
     return { type: "file", file: { filename: "file.pdf", file_data: `data:application/pdf;base64,${data}` } };
   }

@@ -144,6 +144,8 @@ export interface StepReport {
   milliseconds: number;
   admitted: number[];
   outputs: Output[];
+  /** For the requests that asked how far their prompts are. */
+  prompts?: { id: number; cachedTokens: number; processedTokens: number }[];
   preempted: number;
   restoredTokens: number;
   coldShape: boolean;

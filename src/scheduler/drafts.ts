@@ -30,3 +30,14 @@ export function withDrafts({ draftRoom, ...plan }: StepPlan, drafts: readonly nu
   });
   return { ...plan, chunks };
 }
+
+/** The drafts of requests whose tokens are known beforehand, if any is served. The oldest take what they can. */
+export function dictatedDrafts(served: readonly Sequence[], budget: number): number[][] | undefined {
+  if (!served.some(({ request }) => request.dictated)) return undefined;
+  let left = budget;
+  return served.map(({ request, tokens, room }) => {
+    const draft = request.dictated?.slice(tokens.length, tokens.length + Math.min(left, room - 1)) ?? [];
+    left -= draft.length;
+    return draft;
+  });
+}

@@ -2,7 +2,7 @@ import { AdapterTurns } from "./adapter-turns.ts";
 import { Admission } from "./admission.ts";
 import type { CachedPrompt } from "./cached-prompt.ts";
 import { cutBatch } from "./chunks.ts";
-import { type Drafter, draftRoom, withDrafts } from "./drafts.ts";
+import { type Drafter, dictatedDrafts, draftRoom, withDrafts } from "./drafts.ts";
 import { Pool } from "./pool.ts";
 import { Queue } from "./queue.ts";
 import { Retention } from "./retention.ts";
@@ -48,6 +48,12 @@ export class Scheduler {
   get saving(): "due" | "awaited" | undefined {
     if (this.queue.needsSlot) return "awaited";
     return this.retention.pressed ? "due" : undefined;
+  }
+
+  /** How many of a request's tokens have their cells, and how many of those came from a cache. */
+  progressOf(id: number): { computed: number; cachedTokens: number } {
+    const { computed, cachedTokens } = this.sequence(id);
+    return { computed, cachedTokens };
   }
 
   add(request: Request): void {
@@ -162,7 +168,8 @@ export class Scheduler {
     const room = draftRoom(served, this.limits, spareCells);
     if (!room) return plan;
     const open = { ...plan, draftRoom: room };
-    return drafter ? this.withDrafts(open, drafter.propose(served, room.budget)) : open;
+    const drafts = dictatedDrafts(served, room.budget) ?? drafter?.propose(served, room.budget);
+    return drafts ? this.withDrafts(open, drafts) : open;
   }
 
   private notePassed(chunks: readonly Chunk[]): void {

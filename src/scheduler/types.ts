@@ -23,6 +23,8 @@ export interface Request extends Content {
   priority?: number;
   /** Stands for its LoRA scales, of which a batch has one set. */
   adapters?: string;
+  /** All the tokens that it will hold, where they are known beforehand. They are then its drafts. */
+  dictated?: readonly number[];
   /** The lengths at which the prompt's turns end. The next prompt is likely to diverge just after one. */
   turnEnds: readonly number[];
 }

@@ -1,9 +1,11 @@
 import type { Chat, Replier } from "../chat/types.ts";
 import type { Inference } from "../inference/inference.ts";
 import type { ModelSource } from "../models/resolve.ts";
+import type { ModelSummary } from "../models/summary.ts";
 import type { OutsideServer } from "../outside/server.ts";
 import type { OutsideSpec } from "../outside/spec.ts";
 import type { JsonObject } from "../support/json.ts";
+import type { Transcriber } from "../transcription/transcriber.ts";
 import type { Filters } from "./filters.ts";
 
 /** How a model is served, whatever runs it. */
@@ -20,6 +22,7 @@ export interface Terms {
   maxRequests?: number;
   filters?: Filters;
   about?: About;
+  tags?: string[];
 }
 
 /** Which models make way for each other even where memory would hold both. */
@@ -67,6 +70,8 @@ export interface Offer extends Terms {
   remote?: boolean;
   /** Offers with the same name and identity are the same, so a change to the config leaves the model running. */
   identity?: string;
+  /** Reads what is on disk, and rejects if nothing is. */
+  summarize?(): Promise<ModelSummary>;
   /** Downloads and checks the model. That takes no memory, so it evicts nothing and holds up no other model. */
   prepare(): Promise<Loader>;
 }
@@ -79,6 +84,7 @@ export interface NativeModel {
   inference: Inference;
   chat: Chat;
   outside?: undefined;
+  speech?: undefined;
 }
 
 export interface OutsideModel {
@@ -86,6 +92,14 @@ export interface OutsideModel {
   inference?: undefined;
   chat: Replier;
   outside: OutsideServer;
+  speech?: undefined;
 }
 
-export type LoadedModel = NativeModel | OutsideModel;
+export interface SpeechModel {
+  path: string;
+  inference?: undefined;
+  outside?: undefined;
+  speech: Transcriber;
+}
+
+export type LoadedModel = NativeModel | OutsideModel | SpeechModel;

@@ -1,9 +1,11 @@
 import PQueue from "p-queue";
 import type { Health } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
+import type { ModelSummary } from "../models/summary.ts";
 import { DoesNotFit, messageOf, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { suggestion } from "../support/suggest.ts";
+import { modelNamed } from "./names.ts";
 import type { Loader, Offer } from "./offer.ts";
 import { ServedModel } from "./served-model.ts";
 import type { Lease, ModelListing, Service } from "./service.ts";
@@ -28,6 +30,7 @@ export class ModelPool implements Service {
     offers: Offer[],
     readonly metrics: Metrics,
     private readonly maxLoaded = Infinity,
+    readonly download?: Service["download"],
   ) {
     this.models = offers.map((offer) => new ServedModel(offer, () => this.announceChange()));
   }
@@ -53,6 +56,14 @@ export class ModelPool implements Service {
 
   lookUp(name: string | undefined): ModelListing | undefined {
     return this.named(name)?.listing();
+  }
+
+  async summary(name: string): Promise<ModelSummary | undefined> {
+    return this.named(name)?.summary();
+  }
+
+  keepAlive(name: string | undefined, seconds: number): void {
+    this.named(name)?.keepFor(seconds);
   }
 
   /** Offers these from now on. A model that is not among them, or has changed, leaves once its requests have finished. */
@@ -123,16 +134,20 @@ export class ModelPool implements Service {
 
   private named(name: string | undefined): ServedModel | undefined {
     const { offered } = this;
-    return offered.length === 1
-      ? offered[0]
-      : offered.find(({ offer }) => [offer.name, ...offer.aliases].some((one) => one === name));
+    // Clients of a server that downloads take a 404 as their cue to ask for that.
+    if (offered.length === 1 && !(this.download && name)) return offered[0];
+    const found = modelNamed(
+      offered.map(({ offer }) => offer),
+      name ?? "",
+    );
+    return offered.find(({ offer }) => offer === found);
   }
 
   private find(name: string | undefined): ServedModel {
     const model = this.named(name);
     if (model) return model;
     const names = this.offered.filter(({ offer }) => offer.about?.listed !== "no").map(({ offer }) => offer.name);
-    const served = `this server has ${names.join(", ")}`;
+    const served = `this server has ${names.join(", ") || "none, until engine pull OWNER/NAME downloads one"}`;
     if (!name) throw new RequestError("invalid", `name a model: ${served}`, "model");
     throw new RequestError("not_found", `there is no model "${name}": ${suggestion(name, names) ?? served}`, "model");
   }

@@ -1,4 +1,5 @@
 import type { Health } from "../inference/inference.ts";
+import type { ModelSummary } from "../models/summary.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import type { LoadedModel, Loader, Offer } from "./offer.ts";
@@ -17,6 +18,10 @@ export class ServedModel {
   private loaded?: LoadedModel;
   private leases = 0;
   private idleTimer?: Timer;
+  private unloadsAt?: number;
+  /** What a client asked for, in place of the offer's. */
+  private keptSeconds?: number;
+  private summarized?: Promise<ModelSummary | undefined>;
   private drained?: () => void;
   private readonly waiters = new Set<PromiseWithResolvers<Lease>>();
 
@@ -39,7 +44,7 @@ export class ServedModel {
   }
 
   listing(): ModelListing {
-    const { name, aliases, path, outside, remote, idleSeconds, filters, about } = this.offer;
+    const { name, aliases, path, outside, remote, idleSeconds, filters, about, tags } = this.offer;
     const state = this.loaded ? "loaded" : this.arrival ? "loading" : "unloaded";
     return {
       name,
@@ -51,8 +56,26 @@ export class ServedModel {
       idleSeconds,
       filters,
       about,
+      tags,
       url: this.loaded?.outside?.url,
+      transcribes: this.loaded?.speech && true,
+      waiting: this.waiters.size || undefined,
+      unloadsAt: this.unloadsAt,
     };
+  }
+
+  async summary(): Promise<ModelSummary | undefined> {
+    this.summarized ??= this.offer.summarize?.().catch(() => (this.summarized = undefined));
+    const summary = await this.summarized;
+    const facts = this.loaded?.inference?.facts;
+    if (!summary || !facts) return summary && { ...summary, device: this.loaded?.speech?.device };
+    const { contextSize, device, seesImages: sees, hearsAudio: hears } = facts;
+    const infills = this.loaded?.inference?.vocabulary.special.fimPrefix !== undefined;
+    return { ...summary, contextSize, device, sees, hears, infills };
+  }
+
+  keepFor(seconds: number): void {
+    if (!this.offer.pinned) this.keptSeconds = seconds;
   }
 
   health(): Health | undefined {
@@ -94,6 +117,7 @@ export class ServedModel {
 
   async load(loader: Loader, signal: AbortSignal): Promise<void> {
     this.loaded = await loader(signal);
+    this.summarized = undefined;
     this.lastUsed = performance.now();
     this.startIdleTimer();
     this.loaded.outside?.whenEnded(() => this.leaveIfOutdated());
@@ -114,10 +138,11 @@ export class ServedModel {
 
   /** Ends open requests too. */
   async stop(): Promise<void> {
-    clearTimeout(this.idleTimer);
+    this.stopIdleTimer();
     const { loaded } = this;
     try {
       if (loaded?.outside) await loaded.outside.stop();
+      else if (loaded?.speech) await loaded.speech.stop();
       else await loaded?.inference.stop().finally(() => loaded.chat.stop());
     } catch (error) {
       log.warn(`${this.offer.name} did not stop cleanly: ${messageOf(error)}`);
@@ -132,6 +157,7 @@ export class ServedModel {
     }
     await this.stop();
     this.loaded = undefined;
+    this.keptSeconds = undefined;
     this.departure = undefined;
     log.info(`unloaded ${this.offer.name} ${reason}`);
     this.onChange();
@@ -140,7 +166,7 @@ export class ServedModel {
   private lease(loaded: LoadedModel): Lease {
     let held = true;
     this.leases++;
-    clearTimeout(this.idleTimer);
+    this.stopIdleTimer();
     const release = () => {
       if (!held) return;
       held = false;
@@ -154,8 +180,15 @@ export class ServedModel {
   }
 
   private startIdleTimer(): void {
-    const { idleSeconds } = this.offer;
-    if (!idleSeconds) return;
-    this.idleTimer = setTimeout(() => this.leave(`after ${idleSeconds} s idle`), idleSeconds * 1000).unref();
+    const seconds = this.keptSeconds ?? (this.offer.idleSeconds || Infinity);
+    // A timer holds 31 bits of milliseconds.
+    if (seconds * 1000 >= 2 ** 31) return;
+    this.unloadsAt = Date.now() + seconds * 1000;
+    this.idleTimer = setTimeout(() => this.leave(`after ${seconds} s idle`), seconds * 1000).unref();
+  }
+
+  private stopIdleTimer(): void {
+    clearTimeout(this.idleTimer);
+    this.unloadsAt = undefined;
   }
 }

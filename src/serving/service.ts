@@ -1,13 +1,23 @@
 import type { Health } from "../inference/inference.ts";
 import type { Metrics } from "../inference/metrics.ts";
+import type { ModelSummary } from "../models/summary.ts";
 import type { LoadedModel, NativeModel, Offer } from "./offer.ts";
 
 /** A model that a request can name. */
 export interface ModelListing
-  extends Pick<Offer, "name" | "aliases" | "path" | "outside" | "remote" | "idleSeconds" | "filters" | "about"> {
+  extends Pick<
+    Offer,
+    "name" | "aliases" | "path" | "outside" | "remote" | "idleSeconds" | "filters" | "about" | "tags"
+  > {
   state: "unloaded" | "loading" | "loaded";
   /** Where its outside server is, while that runs. */
   url?: string;
+  /** Set while it is loaded as a speech model. */
+  transcribes?: boolean;
+  /** The requests that wait for it to load, if any do. */
+  waiting?: number;
+  /** When it will have been idle for too long, in milliseconds since 1970. */
+  unloadsAt?: number;
 }
 
 /** A loaded model, which stays loaded until `release`. Releasing twice is harmless. */
@@ -24,6 +34,12 @@ export interface Service {
   lookUp(name: string | undefined): ModelListing | undefined;
   /** Loads the model if need be. A server with one model gives it for any name. */
   acquire(name: string | undefined, signal: AbortSignal): Promise<Lease>;
+  /** Nothing for an outside server, or a model that is not on disk. */
+  summary(name: string): Promise<ModelSummary | undefined>;
+  /** How long a model may now stay idle, until it next leaves. A pinned one keeps its own terms. */
+  keepAlive(name: string | undefined, seconds: number): void;
+  /** Downloads a repository's model and offers it. Only a server of all the downloaded models has this. */
+  download?(repository: string, onProgress: (done: number, total: number) => void): Promise<void>;
   /** Unloads a model once its requests have finished. */
   unload(name: string): Promise<void>;
   stop(): Promise<void>;

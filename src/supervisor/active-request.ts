@@ -16,6 +16,7 @@ export class ActiveRequest implements Run {
   private startedAt?: number;
   private firstTokenAt?: number;
   private unread: Sampled[] = [];
+  private promptAdvanced = false;
   private end?: { error?: unknown };
   private wake = () => {};
 
@@ -32,11 +33,21 @@ export class ActiveRequest implements Run {
     this.startedAt ??= at;
   }
 
+  advancePrompt(
+    { cachedTokens, processedTokens }: { cachedTokens: number; processedTokens: number },
+    now: number,
+  ): void {
+    // A prompt is computed again after a fault, and its reader has seen that part.
+    if (this.firstTokenAt !== undefined || processedTokens <= (this.progress.processedTokens ?? 0)) return;
+    Object.assign(this.progress, { cachedTokens, processedTokens, promptMs: now - (this.startedAt ?? now) });
+    this.promptAdvanced = true;
+    this.wake();
+  }
+
   receive({ tokens, finished, cachedTokens, draftedTokens }: Output, now: number): void {
     if (this.firstTokenAt === undefined) this.recordPrompt(cachedTokens, now);
-    this.progress.generationMs = now - (this.firstTokenAt ?? now);
-    this.progress.draftedTokens += draftedTokens;
-    this.progress.acceptedDraftTokens += tokens.length - 1;
+    if (this.generation.forced) this.metrics.promptTokens.inc(tokens.length);
+    else this.recordTokens(tokens.length, draftedTokens, now);
     for (const { token } of tokens) this.generated.push(token);
     this.unread.push(...tokens);
     if (finished) this.finish();
@@ -55,13 +66,25 @@ export class ActiveRequest implements Run {
   async *[Symbol.asyncIterator](): AsyncIterator<Sampled[]> {
     try {
       while (this.unread.length > 0 || !this.end) {
-        if (this.unread.length > 0) yield this.unread.splice(0);
+        if (this.promptAdvanced) {
+          this.promptAdvanced = false;
+          yield [];
+        } else if (this.unread.length > 0) yield this.unread.splice(0);
         else await new Promise<void>((resolve) => (this.wake = resolve));
       }
       if (this.end.error) throw this.end.error;
     } finally {
       this.finish();
     }
+  }
+
+  private recordTokens(count: number, draftedTokens: number, now: number): void {
+    const { metrics, progress } = this;
+    progress.generationMs = now - (this.firstTokenAt ?? now);
+    progress.draftedTokens += draftedTokens;
+    progress.acceptedDraftTokens += count - 1;
+    metrics.generatedTokens.inc(count);
+    if (draftedTokens > 0) metrics.drafts.inc();
   }
 
   private recordPrompt(cachedTokens: number, now: number): void {
@@ -80,6 +103,7 @@ export class ActiveRequest implements Run {
   private recordGeneration(): void {
     const { metrics, progress } = this;
     metrics.generationSeconds.inc(progress.generationMs / 1000);
+    metrics.recordLength(this.generation.prompt.tokens.length + this.generated.length);
     metrics.draftedTokens.inc(progress.draftedTokens);
     metrics.acceptedDraftTokens.inc(progress.acceptedDraftTokens);
     if (progress.generationMs > 0)

@@ -1,4 +1,3 @@
-import type { Metrics } from "../inference/metrics.ts";
 import { errorOf } from "../ipc/calls.ts";
 import type { StepReport } from "../protocol/worker.ts";
 import { RequestError } from "../support/errors.ts";
@@ -21,8 +20,6 @@ export class RequestTable {
   private readonly distrustCache = new WeakSet<ActiveRequest>();
   private poisons: string[] = [];
   private worker?: Pick<WorkerProcess, "send">;
-
-  constructor(private readonly metrics: Metrics) {}
 
   get size(): number {
     return this.requests.size;
@@ -81,17 +78,15 @@ export class RequestTable {
     else if (event.type === "step") this.deliver(event);
   }
 
-  private deliver({ admitted, outputs, milliseconds }: StepReport): void {
+  private deliver({ admitted, outputs, prompts = [], milliseconds }: StepReport): void {
     const now = performance.now();
     for (const id of admitted) this.requests.get(id)?.start(now - milliseconds);
-    let generated = 0;
+    for (const prompt of prompts) this.requests.get(prompt.id)?.advancePrompt(prompt, now);
     for (const output of outputs) {
-      generated += output.tokens.length;
       if (output.finished) this.submitted.delete(output.id);
       this.requests.get(output.id)?.receive(output, now);
       if (this.blame.credit(output.id, output.tokens.length)) this.submitHeld();
     }
-    this.metrics.generatedTokens.inc(generated);
   }
 
   private submitHeld(): void {

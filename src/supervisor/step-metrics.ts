@@ -7,12 +7,12 @@ export class StepMetrics {
 
   constructor(private readonly metrics: Metrics) {}
 
-  record({ load, milliseconds, preempted, restoredTokens, coldShape }: StepReport, totalCells: number): void {
+  record(report: StepReport, totalCells: number): void {
+    const { load, milliseconds, preempted, restoredTokens, coldShape } = report;
     const { metrics } = this;
-    if (milliseconds > 0) {
-      metrics.steps.inc();
-      metrics.stepSeconds.observe(milliseconds / 1000);
-    }
+    // Those that finished in the step no longer count as running.
+    const finished = report.outputs.filter((output) => output.finished).length;
+    if (milliseconds > 0) metrics.recordStep(milliseconds, load.running + finished);
     if (coldShape) metrics.coldShapes.inc();
     if (preempted > 0) metrics.preemptions.inc(preempted);
     if (restoredTokens > 0) metrics.restoredTokens.inc(restoredTokens);

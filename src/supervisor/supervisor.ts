@@ -52,7 +52,7 @@ export class Supervisor implements Inference {
     readonly files = new OpenedFiles(),
   ) {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
-    this.requests = new RequestTable(metrics);
+    this.requests = new RequestTable();
     this.stepMetrics = new StepMetrics(metrics);
     this.adopt(worker);
   }
@@ -131,6 +131,7 @@ export class Supervisor implements Inference {
         return worker.main.call("embed", inputs, id);
       });
       if (this.files.overwritten()) throw this.retire();
+      this.metrics.promptTokens.inc(inputs.reduce((sum, { length }) => sum + length, 0));
       return vectors;
     } finally {
       signal.removeEventListener("abort", cancel);

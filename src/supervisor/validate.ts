@@ -1,14 +1,17 @@
 import type { Generation } from "../inference/generation.ts";
+import { DEFAULT_SAMPLING, type Sampling } from "../inference/generation.ts";
 import type { LoadedFacts } from "../inference/inference.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
-import { RequestError } from "../support/errors.ts";
+import { Overflow, RequestError } from "../support/errors.ts";
 
 /** A generation as a worker takes it: checked, since a bad token id would end the worker, and with nothing left open. */
 export function settle(generation: Generation, facts: LoadedFacts, vocabulary: Vocabulary): Generation {
   const { prompt, sampling } = generation;
   if (!facts.generates) throw new RequestError("invalid", "this model was loaded to embed or rerank, not to generate");
   if (prompt.tokens.length === 0) throw new RequestError("invalid", "the prompt is empty", "prompt");
-  requireRoom(prompt.tokens.length, facts.contextSize - 1, facts, "prompt");
+  if (facts.hasFirstCore) refuseNewerSampling(generation);
+  requireTokens(generation.forced ?? [], vocabulary, "prompt");
+  requireRoom(prompt.tokens.length + (generation.forced?.length ?? 0), facts.contextSize - 1, facts, "prompt");
   const inImage = (index: number) => prompt.images.some(({ start, cells }) => index >= start && index < start + cells);
   if (inImage(prompt.tokens.length - 1)) throw new RequestError("invalid", "the prompt must end in text", "prompt");
   requireTokens(
@@ -27,8 +30,24 @@ export function settle(generation: Generation, facts: LoadedFacts, vocabulary: V
     opening: undefined,
     maxTokens: Math.min(generation.maxTokens, facts.contextSize - prompt.tokens.length),
     // The seed is fixed here so that a request resumes with the same draws.
-    sampling: { ...sampling, seed: sampling.seed ?? Math.floor(Math.random() * 2 ** 32) },
+    sampling: {
+      ...sampling,
+      seed: sampling.seed ?? Math.floor(Math.random() * 2 ** 32),
+      dryLastN: dryWindow(sampling, facts),
+    },
   };
+}
+
+// llama.cpp allocates the whole window at once.
+function dryWindow({ dryLastN }: Sampling, { contextSize }: LoadedFacts): number {
+  return dryLastN < 0 ? contextSize : Math.min(dryLastN, contextSize);
+}
+
+function refuseNewerSampling({ sampling, forced, logprobsAfterSampling }: Generation): void {
+  const strengths = [sampling.topNSigma, sampling.xtcProbability, sampling.dynatempRange, sampling.dryMultiplier];
+  const usual = Bun.deepEquals(sampling.order, DEFAULT_SAMPLING.order) && !sampling.mirostat && sampling.minKeep <= 1;
+  if (usual && strengths.every((strength) => strength <= 0) && !forced && !logprobsAfterSampling) return;
+  throw new RequestError("invalid", "this runtime has only the usual samplers: add it again with this engine");
 }
 
 export function requireEmbeddable(inputs: number[][], facts: LoadedFacts, vocabulary: Vocabulary): void {
@@ -46,7 +65,7 @@ function requireRoom(length: number, most: number, facts: LoadedFacts, field: st
   if (length <= most) return;
   const way = facts.contextSize < facts.trainedContextSize ? "shorten it or raise --ctx-size" : "shorten it";
   const message = `the ${field} (${length} tokens) exceeds the available context size (${facts.contextSize} tokens): ${way}`;
-  throw new RequestError("overflow", message, field);
+  throw new Overflow(message, field, length, facts.contextSize);
 }
 
 function requireTokens(tokens: readonly number[], { size }: Vocabulary, field: string): void {

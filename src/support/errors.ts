@@ -33,6 +33,18 @@ export class RequestError extends Error {
   }
 }
 
+/** An input whose tokens were counted, and do not fit. */
+export class Overflow extends RequestError {
+  constructor(
+    message: string,
+    field: string,
+    readonly tokens: number,
+    readonly contextSize: number,
+  ) {
+    super("overflow", message, field);
+  }
+}
+
 /** Whether the system refused a call, as for a full disk. That is no fault of the program, so it needs no stack trace. */
 export function isSystemError(error: unknown): error is Error & { code: string } {
   return error instanceof Error && "errno" in error && "code" in error && typeof error.code === "string";

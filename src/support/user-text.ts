@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
+import { decodeUserText } from "./decode-text.ts";
 import { messageOf, UserError } from "./errors.ts";
 import { userPath } from "./paths.ts";
 
@@ -9,18 +9,9 @@ const CAUSES: Record<string, string> = {
   EACCES: "permission denied",
 };
 
-/** A text file as people's editors save it: UTF-8 or UTF-16, with or without a BOM, and any line ends. */
+/** A text file that a user wrote. */
 export function readUserText(path: string): string {
-  const bytes = readBytes(path);
-  // UTF-16 with no BOM, which earlier releases read, shows in the zero byte of its first character.
-  const encoding = getBOMEncoding(bytes) ?? ["utf-16be", "utf-16le"][bytes.indexOf(0)] ?? "utf-8";
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
-  } catch {
-    // Guessing a code page would misread an accented name in silence.
-    const before = new TextDecoder(encoding).decode(bytes).split("\ufffd")[0] ?? "";
-    throw new UserError(`${path}, line ${before.split("\n").length}: not UTF-8 or UTF-16 text: save it as UTF-8`);
-  }
+  return decodeUserText(readBytes(path), path);
 }
 
 function readBytes(path: string): Uint8Array {

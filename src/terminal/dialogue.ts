@@ -9,20 +9,16 @@ export interface Ending {
 /** A conversation whose replies stream to the screen. */
 export class Dialogue {
   private turns: Message[] = [];
-  private readonly opening: Message[];
 
   constructor(
     private readonly chat: Pick<Chat, "reply">,
     private readonly screen: Screen,
-    system?: string,
-  ) {
-    this.opening = system ? [{ role: "system", content: [{ kind: "text", text: system }] }] : [];
-  }
+  ) {}
 
   /** Gives nothing when `signal` stopped the reply. What was shown of it is remembered; a turn with no reply is not. */
   async say(text: string, signal: AbortSignal): Promise<Ending | undefined> {
     const question: Message = { role: "user", content: [{ kind: "text", text }] };
-    const messages = [...this.opening, ...this.turns, question];
+    const messages = [...this.turns, question];
     let answer = "";
     let reasoning = "";
     let ending: Ending | undefined;

@@ -12,11 +12,10 @@ export interface Session {
   name: string;
   /** With one, there is a single answer and no chat. */
   prompt?: string;
-  system?: string;
 }
 
 /** Loads a model, talks to it, stops it and gives the exit code. */
-export async function chatInTerminal(load: Loader<NativeModel>, { name, prompt, system }: Session): Promise<number> {
+export async function chatInTerminal(load: Loader<NativeModel>, { name, prompt }: Session): Promise<number> {
   const signal = endingSignal();
   try {
     const { inference, chat } = await load(signal);
@@ -24,7 +23,7 @@ export async function chatInTerminal(load: Loader<NativeModel>, { name, prompt, 
       if (!inference.facts.generates)
         throw new UserError(`${name} embeds or reranks, and cannot chat: use engine serve`);
       const screen = new Screen(process.stdout, process.stderr);
-      const dialogue = new Dialogue(chat, screen, system);
+      const dialogue = new Dialogue(chat, screen);
       if (prompt === undefined) await converse(dialogue, screen, signal);
       else if ((await dialogue.say(prompt, signal))?.finish.reason === "length") log.warn(CUT_OFF);
     } finally {

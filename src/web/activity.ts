@@ -21,7 +21,7 @@ export interface Activity {
   requests: RecentRequest[];
 }
 
-/** A request for text. It holds nothing that the client or the model wrote. */
+/** A request for text, or one that was refused. It holds nothing that the client or the model wrote. */
 export interface RecentRequest {
   id: number;
   time: number;

@@ -1,3 +1,4 @@
+import { DEFAULT_CONTEXT } from "../inference/settings.ts";
 import { attentionScratch } from "../models/attention-scratch.ts";
 import { fitContext, type MemoryPlan } from "../models/fit.ts";
 import { readGguf } from "../models/gguf/read.ts";
@@ -12,9 +13,6 @@ import { Pairing } from "./draft/pairing.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
 import { type Companions, contextOptions, modelOptions, usableLength } from "./sizing.ts";
 import { chooseProjector } from "./vision/choice.ts";
-
-/** Without `--ctx-size`: room for an agent's long session, without taking memory for a million tokens. */
-const DEFAULT_CONTEXT = { generate: 65_536, embed: 8192, rerank: 8192 };
 
 /** A context that shrinks to fit goes no lower. */
 const LEAST_CONTEXT = 2048;

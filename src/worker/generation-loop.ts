@@ -83,10 +83,12 @@ export class GenerationLoop extends Loop {
     const plan = drafter && draftRoom ? scheduler.withDrafts(planned, drafter.propose(draftRoom)) : planned;
     const { picked, ...moved } = executor.run(plan, requests);
     const sampled = this.requireSound(plan, picked);
-    const picks = sampled.map((each) => {
-      const tokens = each.map(({ token }) => token);
-      return { tokens, ended: tokens.length === 0 || tokens.some((token) => vocabulary.isEnd(token)) };
+    const picks = plan.chunks.map(({ id }, index) => {
+      const tokens = (sampled[index] ?? []).map(({ token }) => token);
+      const ends = tokens.some((token) => vocabulary.isEnd(token)) && !requests.generationOf(id).forced;
+      return { tokens, ended: tokens.length === 0 || ends };
     });
+    const prompts = onlyDecodes(planned) ? undefined : this.promptProgress(plan);
     const outputs = scheduler.commit(plan, { ...moved, picks }).flatMap(({ id, chunk, finished, cachedTokens }) => {
       if (finished) requests.remove(id);
       const tokens = sampled[chunk] ?? [];
@@ -107,11 +109,22 @@ export class GenerationLoop extends Loop {
       admitted,
       preempted,
       outputs,
+      prompts,
       restoredTokens: cellsRestored(transfer, moved.restored),
       coldShape,
       tile: transfer?.kind === "span" ? { id: transfer.id, placed: moved.transferred } : undefined,
       load: scheduler.load,
     };
+  }
+
+  /** Comes before the plan is committed. */
+  private promptProgress({ chunks }: StepPlan): StepReport["prompts"] {
+    const { scheduler, requests } = this.parts;
+    return chunks.flatMap(({ id, tokens, draftCount }) => {
+      if (!requests.generationOf(id).reportsProgress) return [];
+      const { computed, cachedTokens } = scheduler.progressOf(id);
+      return { id, cachedTokens, processedTokens: computed + tokens.length - draftCount };
+    });
   }
 
   /** Does one small piece of idle work, or sleeps until there may be some. */

@@ -78,7 +78,8 @@ export async function assembleGenerationLoop(setting: Setting) {
   const executor = new Executor(slots, copier, archive, adaptersOf(spec, context));
   const archiver = store && new Archiver(scheduler, executor, store);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
-  const requests = new Requests(context.model, vocabulary, projector && { projector, context, drafted, refuse });
+  const vision = projector && { projector, context, drafted, refuse };
+  const requests = new Requests(context.model, vocabulary, vision, drafted !== undefined);
   const loop = new GenerationLoop({
     scheduler,
     executor,

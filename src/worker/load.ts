@@ -42,6 +42,8 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
   const weights = modelOptions(spec, devices, companions);
   const weightFiles = weightFilesOf(spec);
   const model = Model.load(devices.core, weights);
+  const hasFirstCore = model.facts.revision === undefined;
+  if (hasFirstCore) refuseNewerSettings(spec);
   const projector = companions.projector && loadProjector(companions.projector, model);
   startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, die);
   const context = new Context(model, options);
@@ -59,7 +61,9 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
     generates,
     pooling: generates ? undefined : context.facts.pooling,
     embeddingSize: model.facts.embeddingSize,
-    seesImages: projector !== undefined,
+    seesImages: companions.projector?.sees ?? false,
+    hearsAudio: companions.projector?.hears && !hasFirstCore,
+    hasFirstCore,
     adapters: spec.settings.adapters,
     scalesAdapters: spec.target.runtime.manifest.capabilities.includes("adapters"),
     templates: model.facts.templates,
@@ -67,7 +71,7 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
   const plan = await planWarmUp(spec, devices, options);
   const rehearsals = {
     drafter: drafted && (() => rehearseDrafter(drafted)),
-    projector: projector && (() => rehearseProjector(projector, { context, drafted })),
+    projector: projector && facts.seesImages ? () => rehearseProjector(projector, { context, drafted }) : undefined,
   };
   const warmUp = plan && new WarmUp(plan, context, options, spec.settings.warm !== "off", rehearsals);
   const running = generates
@@ -94,6 +98,12 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
     ...running,
     loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan) },
   };
+}
+
+function refuseNewerSettings({ settings, target }: LoadSpec): void {
+  const flag = settings.metadataOverrides ? "--override-kv" : settings.pooling === "none" && "--pooling none";
+  if (flag)
+    throw new UserError(`the runtime ${target.runtime.manifest.name} has no ${flag}: add it again with this engine`);
 }
 
 function requireTask({ settings }: LoadSpec, { facts, model }: Context): void {

@@ -23,6 +23,8 @@ export class Requests implements RequestState {
     private readonly model: Model,
     private readonly vocabulary: Vocabulary,
     private readonly vision?: VisionModel,
+    /** A drafting model must propose every draft that is verified beside it. */
+    private readonly hasDraftingModel = false,
   ) {
     for (let token = 0; token < vocabulary.size; token++)
       if (vocabulary.isEnd(token)) this.endBans.push([token, -Infinity]);
@@ -30,7 +32,7 @@ export class Requests implements RequestState {
 
   /** Returns the scheduler's view of the generation. */
   add(id: number, generation: Generation, generated: number[]): Request {
-    const { prompt, maxTokens, cachePrompt, cacheSalt, priority, adapterScales } = generation;
+    const { prompt, maxTokens, cachePrompt, cacheSalt, priority, adapterScales, forced } = generation;
     this.entries.set(id, { generation, generated });
     const turnEnds: number[] = [];
     prompt.tokens.forEach((token, index) => {
@@ -46,6 +48,7 @@ export class Requests implements RequestState {
       salt: cacheSalt,
       priority,
       adapters: adapterScales?.join(),
+      dictated: forced && !this.hasDraftingModel ? prompt.tokens.concat(forced) : undefined,
       turnEnds,
     };
   }
@@ -54,6 +57,10 @@ export class Requests implements RequestState {
     const entry = this.entry(id);
     entry.sampler ??= this.createSampler(entry);
     return entry.sampler;
+  }
+
+  generationOf(id: number): Generation {
+    return this.entry(id).generation;
   }
 
   scalesOf(id: number): number[] | undefined {
@@ -74,10 +81,11 @@ export class Requests implements RequestState {
   }
 
   private createSampler({ generation, generated }: Entry): Sampler {
-    const { sampling, prompt } = generation;
+    const { sampling, prompt, earlier } = generation;
     const logitBias = sampling.ignoreEos ? [...sampling.logitBias, ...this.endBans] : sampling.logitBias;
     const options = { ...generation, sampling: { ...sampling, logitBias } };
-    return new Sampler(this.model, options, prompt.tokens.concat(generated), generated.length);
+    const history = (earlier ?? prompt.tokens).concat(generated);
+    return new Sampler(this.model, options, history, earlier ? history.length : generated.length);
   }
 
   private entry(id: number): Entry {

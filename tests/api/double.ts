@@ -144,6 +144,8 @@ export class ServiceDouble implements Service {
   health = () => this.state;
   list = () => [this.listing];
   lookUp = () => this.listing;
+  summary = async () => undefined;
+  keepAlive = () => {};
   stop = async () => {};
 
   async acquire(name: string | undefined): Promise<Lease> {

@@ -17,7 +17,7 @@ interface Script {
 /** A table over a test double of a worker, which gives the Nth token of a reply as N. */
 function rig(parallel: number) {
   const metrics = new Metrics();
-  const table = new RequestTable(metrics);
+  const table = new RequestTable();
   const scripts: Script[] = [];
   const held = new Map<number, { steps: number; given: number; cachePrompt: boolean }>();
   const worker = {

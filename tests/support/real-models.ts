@@ -10,6 +10,7 @@ export const REAL_MODELS = {
   chat: "HuggingFaceTB/SmolLM2-135M-Instruct",
   embedding: "sentence-transformers/all-MiniLM-L6-v2",
   reranker: "cross-encoder/ms-marco-MiniLM-L6-v2",
+  speech: "openai/whisper-tiny",
   vision: "HuggingFaceTB/SmolVLM-256M-Instruct",
 } as const;
 

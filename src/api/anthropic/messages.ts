@@ -1,6 +1,7 @@
-import { type Endpoint, post, withAnyModel } from "../http/endpoint.ts";
+import { type Endpoint, post } from "../http/endpoint.ts";
 import { namedFrame } from "../http/event-stream.ts";
 import { answer } from "../replies/answer.ts";
+import { countInput } from "../replies/count.ts";
 import { type Accepted, newId, type StreamWriter } from "../replies/job.ts";
 import { type PartWriter, partFrames } from "../replies/part-frames.ts";
 import { timingsOf } from "../replies/timings.ts";
@@ -30,10 +31,7 @@ export function anthropicEndpoints(warn: Warn): Endpoint[] {
       }),
   );
   const count = post(["/v1/messages/count_tokens"], "Count a conversation's tokens", MessagesBody, (exchange, body) => {
-    const conversation = messagesConversation(body, warn);
-    return withAnyModel(exchange, body.model, async ({ chat }) => ({
-      input_tokens: await chat.countTokens(conversation),
-    }));
+    return countInput(exchange, body.model, messagesConversation(body, warn));
   });
   return [messages, count].map((endpoint) => ({ ...endpoint, errorShape: anthropicError }));
 }

@@ -3,6 +3,7 @@ import { applyFilters } from "../../serving/filters.ts";
 import type { Service } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
 import { isObject } from "../../support/json.ts";
+import { log } from "../../support/log.ts";
 import { openaiError } from "../openai/errors.ts";
 import { RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
@@ -35,9 +36,29 @@ export class Dispatcher {
     this.access = new Access(settings);
   }
 
-  dispatch(endpoint: Endpoint, arrival: Arrival): Promise<Response> {
-    const refuse = (thrown: unknown) => errorResponse(asRequestError(thrown), endpoint.errorShape ?? openaiError);
-    return this.handle(endpoint, arrival).catch(refuse);
+  async dispatch(endpoint: Endpoint, arrival: Arrival): Promise<Response> {
+    const { method, signal } = arrival.request;
+    const arrivedAt = performance.now();
+    const logged = this.requests.begin(endpoint.paths[0] ?? "", arrivedAt);
+    let extension: Promise<unknown> = Promise.resolve();
+    const controller = new AbortController();
+    const extend = (work: Promise<unknown>) => {
+      extension = work;
+    };
+    const response = await this.handle(endpoint, arrival, controller, { logged, arrivedAt, extend }).catch((thrown) => {
+      const error = asRequestError(thrown);
+      if (signal.aborted) logged.end("cancelled");
+      logged.fail(error);
+      if (endpoint.body) logged.list();
+      return errorResponse(error, endpoint.errorShape ?? openaiError);
+    });
+    // Monitors and the page ask every second, and would bury the rest.
+    const isPoll = ["GET", "HEAD"].includes(method) && (response.status < 400 || endpoint.open);
+    void extension.finally(() => {
+      this.open.delete(controller);
+      if (this.settings.logRequests && !isPoll) log.info(logged.line(method, response.status));
+    });
+    return response;
   }
 
   /** Fails every open request, and all that follow. */
@@ -53,31 +74,31 @@ export class Dispatcher {
     if (filters) applyFilters(body, body.model, filters);
   }
 
-  private async handle(endpoint: Endpoint, { request, params = {}, server }: Arrival): Promise<Response> {
+  private async handle(
+    endpoint: Endpoint,
+    { request, params = {}, server }: Arrival,
+    controller: AbortController,
+    record: Pick<Exchange, "logged" | "arrivedAt" | "extend">,
+  ): Promise<Response> {
     const refusal = this.access.siteRefusal(request.headers);
     if (refusal) throw refusal;
     if (this.stopped) throw this.stopped;
     const keyDigest = endpoint.open ? undefined : this.access.checkKey(request.headers);
-    const controller = new AbortController();
     const { signal } = controller;
     const leave = () => controller.abort(new RequestError("unavailable", "the client left"));
     request.signal.addEventListener("abort", leave, { once: true });
     this.open.add(controller);
-    let extension: Promise<unknown> = Promise.resolve();
     const exchange: Exchange = {
+      ...record,
       service: this.service,
       settings: this.settings,
       requests: this.requests,
       path: endpoint.paths[0] ?? "",
-      arrivedAt: performance.now(),
       keyDigest,
       request,
       query: new URLSearchParams(request.url.split("?")[1]),
       params,
       signal,
-      extend: (work) => {
-        extension = work;
-      },
     };
     try {
       const body = endpoint.body && (await unlessAborted(signal, readJson(request)));
@@ -88,7 +109,6 @@ export class Dispatcher {
     } finally {
       // Heartbeats keep a stream inside this; it is what frees the buffers of a client that never reads again.
       server?.timeout(request, IDLE_SECONDS);
-      void extension.finally(() => this.open.delete(controller));
     }
   }
 }

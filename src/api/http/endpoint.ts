@@ -1,7 +1,8 @@
 import type { Static, TSchema } from "@sinclair/typebox";
+import type { Replier } from "../../chat/types.ts";
 import type { Lease, NativeLease, Service } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
-import type { RequestLog } from "../replies/request-log.ts";
+import type { LoggedRequest, RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
 import type { ErrorShape } from "./errors.ts";
 import { validator } from "./schema.ts";
@@ -11,6 +12,7 @@ export interface Exchange {
   service: Service;
   settings: ApiSettings;
   requests: RequestLog;
+  logged: LoggedRequest;
   /** The route's documented path. */
   path: string;
   /** By `performance.now()`, before its body was read. */
@@ -57,7 +59,7 @@ export function post<Schema extends TSchema>(
 
 /** Runs `use` with a model of ours, which stays loaded meanwhile. */
 export async function withModel<Result>(
-  exchange: Pick<Exchange, "service" | "signal">,
+  exchange: Pick<Exchange, "service" | "signal" | "logged">,
   name: string | null | undefined,
   use: (lease: NativeLease) => Result | Promise<Result>,
 ): Promise<Result> {
@@ -69,7 +71,18 @@ export async function withModel<Result>(
 /** For what only a model of ours can do. */
 export function native(lease: Lease): NativeLease {
   if (lease.outside) throw notNative(lease.name);
+  if (lease.speech) throw onlyTranscribes(lease.name);
   return lease;
+}
+
+/** For what every model but a speech model can do. */
+export function replierOf(lease: Lease): Replier {
+  if (lease.speech) throw onlyTranscribes(lease.name);
+  return lease.chat;
+}
+
+function onlyTranscribes(name: string): RequestError {
+  return new RequestError("invalid", `${name} turns speech into text: ask /v1/audio/transcriptions`, "model");
 }
 
 function notNative(name: string): RequestError {
@@ -78,12 +91,13 @@ function notNative(name: string): RequestError {
 
 /** Runs `use` with a model of ours or an outside server, which stays loaded meanwhile. */
 export async function withAnyModel<Result>(
-  { service, signal }: Pick<Exchange, "service" | "signal">,
+  { service, signal, logged }: Pick<Exchange, "service" | "signal" | "logged">,
   name: string | null | undefined,
   use: (lease: Lease) => Result | Promise<Result>,
 ): Promise<Result> {
   const lease = await service.acquire(name || undefined, signal);
   try {
+    logged.use(lease.name);
     return await use(lease);
   } finally {
     lease.release();

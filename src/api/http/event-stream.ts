@@ -23,12 +23,12 @@ export class EventStream {
   private closed = false;
   private wake?: () => void;
 
-  constructor() {
+  constructor(contentType = "text/event-stream") {
     const body = new ReadableStream<Uint8Array>(
       { pull: (controller) => this.pull(controller), cancel: () => this.close("") },
       { highWaterMark: 0 },
     );
-    const headers = { "content-type": "text/event-stream", "cache-control": "no-cache", "x-accel-buffering": "no" };
+    const headers = { "content-type": contentType, "cache-control": "no-cache", "x-accel-buffering": "no" };
     this.response = new Response(body, { headers });
   }
 

@@ -1,4 +1,5 @@
 import { unescape as percentDecode } from "node:querystring";
+import { modelNamed } from "../../serving/names.ts";
 import type { ModelListing } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
 import { isObject } from "../../support/json.ts";
@@ -6,7 +7,6 @@ import { readJson } from "../http/body.ts";
 import { bodyBytes } from "../http/body-bytes.ts";
 import { type Endpoint, type Exchange, withAnyModel } from "../http/endpoint.ts";
 import { forward } from "../outside/forward.ts";
-import { modelNamed } from "../status/models.ts";
 
 /** A page that is left open asks for these, and must not swap models. */
 const STATIC_FILE = /\.(js|json|css|png|gif|jpe?g|ico|txt)$/;

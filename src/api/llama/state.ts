@@ -1,10 +1,16 @@
 import { Type } from "@sinclair/typebox";
 import { version } from "../../../package.json";
+import { MEDIA_MARKER } from "../../chat/types.ts";
 import type { EraseScope } from "../../inference/inference.ts";
-import type { NativeLease } from "../../serving/service.ts";
+import { samplingFields } from "../../inference/sampler-names.ts";
+import { modelNamed } from "../../serving/names.ts";
+import type { ModelListing, NativeLease } from "../../serving/service.ts";
 import { type Exchange, get, post, withModel } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
-import { modelNamed } from "../status/models.ts";
+
+function isQueriable({ state, outside, transcribes }: ModelListing): boolean {
+  return state === "loaded" && !outside && !transcribes;
+}
 
 /** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
 export function withQueriedModel<Result>(
@@ -12,33 +18,22 @@ export function withQueriedModel<Result>(
   use: (lease: NativeLease) => Result | Promise<Result>,
   name?: string,
 ) {
-  const loaded = exchange.service.list().find(({ state, outside }) => state === "loaded" && !outside);
+  const loaded = exchange.service.list().find(isQueriable);
   return withModel(exchange, name ?? exchange.query.get("model") ?? loaded?.name, use);
 }
 
 export const props = get(["/props"], "A model's settings and abilities", (exchange) =>
   withQueriedModel(exchange, ({ name, path, inference: { facts, vocabulary }, chat: { sampling, template } }) => {
     const spell = (token?: number) => vocabulary.text(token === undefined ? [] : [token]);
-    const params = {
-      seed: sampling.seed ?? -1,
-      temperature: sampling.temperature,
-      top_k: sampling.topK,
-      top_p: sampling.topP,
-      min_p: sampling.minP,
-      typical_p: sampling.typicalP,
-      repeat_last_n: sampling.repeatLastN,
-      repeat_penalty: sampling.repeatPenalty,
-      presence_penalty: sampling.presencePenalty,
-      frequency_penalty: sampling.frequencyPenalty,
-      ignore_eos: sampling.ignoreEos,
-    };
+    const params = { ...samplingFields(sampling), seed: sampling.seed ?? -1 };
     return {
       default_generation_settings: { n_ctx: facts.contextSize, params },
       total_slots: facts.parallel,
       model_alias: name,
       model_path: path,
       device: facts.device,
-      modalities: { vision: facts.seesImages, audio: false },
+      modalities: { vision: facts.seesImages, audio: facts.hearsAudio ?? false },
+      media_marker: MEDIA_MARKER,
       chat_template: template,
       bos_token: spell(vocabulary.special.bos),
       eos_token: spell(vocabulary.special.eos),
@@ -51,7 +46,7 @@ export const slots = get(["/slots"], "What each slot is doing", (exchange) => {
   // Monitors poll this, and must not bring back a model that was unloaded.
   const models = exchange.service.list();
   const named = modelNamed(models, exchange.query.get("model") ?? "");
-  if (!(named ? [named] : models).some(({ state, outside }) => state === "loaded" && !outside)) return [];
+  if (!(named ? [named] : models).some(isQueriable)) return [];
   return withQueriedModel(exchange, async ({ inference }) =>
     (await inference.slots()).map(({ id, processing, tokens }) => ({
       id,

@@ -1,9 +1,10 @@
 import { type Static, Type } from "@sinclair/typebox";
-import type { ContentPart, Conversation, Message, ReplyRequest } from "../../chat/types.ts";
+import type { ContentPart, Conversation, Message, ReplyRequest, Tool } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
 import { AnyObject, oneOf, optional, options, tagged } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
-import { audioOrVideo, fileFrom, imageFromUrl } from "../replies/attachments.ts";
+import { audioFrom, fileFrom, imageFromUrl, video } from "../replies/attachments.ts";
+import { reportsOf } from "../replies/reports.ts";
 import { Alternatives, commonRequest } from "../replies/sampling.ts";
 import { TEMPLATE_FIELDS, templateOptions } from "../replies/thinking.ts";
 import { NO_PARAMETERS } from "../replies/tools.ts";
@@ -20,7 +21,9 @@ const Content = Type.Union([
         image_url: Type.Union([Type.String(), Type.Object({ url: Type.String() })]),
       }),
       Type.Object({ type: Type.Literal("file"), file: options({ file_data: Type.String(), filename: Type.String() }) }),
-      Type.Object({ type: oneOf("input_audio", "audio_url", "input_video", "video_url") }),
+      tagged("input_audio", {}, { input_audio: options({ data: Type.String() }) }),
+      tagged("audio_url", {}, { audio_url: options({ url: Type.String() }) }),
+      Type.Object({ type: oneOf("input_video", "video_url") }),
     ]),
   ),
 ]);
@@ -47,7 +50,7 @@ const ChatMessage = Type.Union([
   }),
 ]);
 
-const FunctionTool = Type.Object({
+export const FunctionTool = Type.Object({
   type: Type.Optional(Type.Literal("function")),
   function: Type.Object({
     name: Type.String({ minLength: 1 }),
@@ -77,6 +80,8 @@ export const ChatBody = Type.Object({
     logprobs: Type.Boolean(),
     top_logprobs: Alternatives,
     add_generation_prompt: Type.Boolean(),
+    continue_final_message: Type.Boolean(),
+    verbose: Type.Boolean(),
   }),
 });
 export type ChatBody = Static<typeof ChatBody>;
@@ -85,25 +90,30 @@ export function chatRequest(body: ChatBody): ReplyRequest {
   if (body.top_logprobs && !body.logprobs) throw invalid("top_logprobs", "needs logprobs to be true");
   return {
     ...commonRequest(body, responseFormat(body)),
+    ...reportsOf(body),
     input: chatConversation(body),
     logprobs: body.logprobs ? (body.top_logprobs ?? 0) : undefined,
   };
 }
 
 export function chatConversation(body: ChatBody): Conversation {
+  if (body.continue_final_message && body.add_generation_prompt) {
+    throw invalid("continue_final_message", "cannot be combined with add_generation_prompt: send only one");
+  }
   return {
     kind: "chat",
     messages: body.messages.map((message, index) => messageOf(message, `messages[${index}].content`)),
-    tools: body.tools?.map(({ function: { name, description, parameters } }) => ({
-      name,
-      description,
-      parameters: parameters ?? NO_PARAMETERS,
-    })),
+    tools: body.tools?.map(toolOf),
     ...choiceOf(body),
     parallelToolCalls: body.parallel_tool_calls,
-    addGenerationPrompt: body.add_generation_prompt,
+    // A last message of the assistant's is continued unless its turn is closed.
+    addGenerationPrompt: body.continue_final_message ? undefined : body.add_generation_prompt,
     ...templateOptions(body),
   };
+}
+
+export function toolOf({ function: { name, description, parameters } }: Static<typeof FunctionTool>): Tool {
+  return { name, description, parameters: parameters ?? NO_PARAMETERS };
 }
 
 function choiceOf({ tool_choice: choice }: ChatBody): Pick<Conversation, "toolChoice" | "allowedTools"> {
@@ -132,7 +142,9 @@ function partsOf(content: Static<typeof Content>, field: string): ContentPart[] 
     if (part.type === "text") return { kind: "text", text: part.text };
     if (part.type === "refusal") return { kind: "text", text: part.refusal };
     if (part.type === "file") return fileFrom(part.file.file_data, `${place}.file.file_data`, part.file.filename);
-    if (part.type !== "image_url") return audioOrVideo(place);
+    if (part.type === "input_audio") return audioFrom(part.input_audio?.data, `${place}.input_audio`);
+    if (part.type === "audio_url") return audioFrom(part.audio_url?.url, `${place}.audio_url`);
+    if (part.type !== "image_url") return video(place);
     return imageFromUrl(typeof part.image_url === "string" ? part.image_url : part.image_url.url, `${place}.image_url`);
   });
 }

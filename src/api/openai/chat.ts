@@ -2,10 +2,12 @@ import type { ReplyEvent } from "../../chat/types.ts";
 import type { Sampled } from "../../inference/generation.ts";
 import { native, post } from "../http/endpoint.ts";
 import { answer } from "../replies/answer.ts";
+import { countInput } from "../replies/count.ts";
 import type { Accepted } from "../replies/job.ts";
 import { textLogprobs } from "../replies/logprobs.ts";
+import { provenance } from "../replies/reports.ts";
 import type { Transcript } from "../replies/transcript.ts";
-import { ChatBody, chatRequest } from "./chat-request.ts";
+import { ChatBody, chatConversation, chatRequest } from "./chat-request.ts";
 import { type ChoiceWriter, chunkWriter, costs, envelope, finishReason } from "./envelope.ts";
 
 export const chatCompletions = post(
@@ -27,9 +29,21 @@ export const chatCompletions = post(
           finish_reason: finishReason(finish),
         })),
         ...costs(choices, body),
+        __verbose: (body.verbose ?? exchange.settings.verbose) ? verbose(accepted) : undefined,
       }),
     }),
 );
+
+export const chatInputTokens = post(
+  ["/v1/chat/completions/input_tokens", "/chat/completions/input_tokens"],
+  "Count a conversation's tokens",
+  ChatBody,
+  (exchange, body) => countInput(exchange, body.model, chatConversation(body)),
+);
+
+function verbose({ lease, replies: [reply] }: Accepted) {
+  return reply && provenance(reply, native(lease).inference.vocabulary);
+}
 
 function messageOf(transcript: Transcript) {
   const calls = transcript.calls.map(({ id, name, arguments: text }) => ({
@@ -58,6 +72,7 @@ function deltaWriter(body: ChatBody, index: number, accepted: Accepted): ChoiceW
       if (body.logprobs) unsent.push(...event.tokens);
       return;
     }
+    if (event.type === "progress") return send({ index, delta: {}, finish_reason: null });
     // The role has a chunk to itself, because the SDK counts a first chunk's log-probabilities twice.
     if (first) send({ index, delta: { role: "assistant", content: "" }, finish_reason: null });
     first = false;

@@ -1,8 +1,10 @@
 import { type Static, Type } from "@sinclair/typebox";
-import type { Finish, OutputFormat, ReplyEvent } from "../../chat/types.ts";
+import { version } from "../../../package.json";
+import type { Finish, OutputFormat, ReplyEvent, Usage } from "../../chat/types.ts";
 import { COMMENT_FRAME, dataFrame } from "../http/event-stream.ts";
 import { AnyObject, oneOf, options } from "../http/schema.ts";
 import { type Accepted, newId, type StreamWriter, unixTime } from "../replies/job.ts";
+import { progressFields, REPORT_FIELDS } from "../replies/reports.ts";
 import { COMMON_FIELDS, Copies } from "../replies/sampling.ts";
 import { timingsOf, totalUsage } from "../replies/timings.ts";
 import type { Outcome } from "../replies/transcript.ts";
@@ -10,6 +12,7 @@ import { openaiError } from "./errors.ts";
 
 const Shared = options({
   ...COMMON_FIELDS,
+  ...REPORT_FIELDS,
   n: Copies,
   stream_options: options({ include_usage: Type.Boolean() }),
   response_format: Type.Union([
@@ -36,7 +39,7 @@ type Kind = "chat.completion" | "chat.completion.chunk" | "text_completion";
 /** The fields around `choices`. */
 export function envelope(object: Kind, { lease }: Accepted) {
   const id = newId(object === "text_completion" ? "cmpl-" : "chatcmpl-");
-  return { id, object, created: unixTime(), model: lease.name };
+  return { id, object, created: unixTime(), model: lease.name, system_fingerprint: `build-${version}` };
 }
 
 /** The `usage` and `timings` of a whole request. */
@@ -72,9 +75,13 @@ export function chunkWriter(
       // All but the choice is the same in every chunk, so it is spelt once.
       const head = `data: ${JSON.stringify(fields).slice(0, -1)},"choices":[`;
       const writers = accepted.replies.map((_, index) => choiceWriter(index, accepted));
+      const usages: (Usage | undefined)[] = [];
       return {
         event(event, index) {
-          const tail = event.type === "finish" ? `,"timings":${JSON.stringify(timingsOf(event.usage))}` : "";
+          if (event.type === "tokens" || event.type === "finish") usages[index] = event.usage;
+          const usage = usages[index];
+          const extra = event.type === "progress" ? progressFields(event) : usage && { timings: timingsOf(usage) };
+          const tail = extra ? `,${JSON.stringify(extra).slice(1, -1)}` : "";
           let frames = "";
           writers[index]?.(event, (choice) => {
             frames += `${head}${JSON.stringify(choice)}]${tail}}\n\n`;

@@ -1,4 +1,4 @@
-import type { RequestError } from "../../support/errors.ts";
+import { Overflow, type RequestError } from "../../support/errors.ts";
 import { statusOf } from "../http/errors.ts";
 
 const KINDS: Record<number, [type: string, code: string]> = {
@@ -15,5 +15,6 @@ const KINDS: Record<number, [type: string, code: string]> = {
 export function openaiError(error: RequestError) {
   const otherwise = error.failure === "overflow" ? "context_length_exceeded" : "invalid_request";
   const [type, code] = KINDS[statusOf(error)] ?? ["invalid_request_error", otherwise];
-  return { error: { message: error.message, type, param: error.field ?? null, code } };
+  const sizes = error instanceof Overflow && { n_prompt_tokens: error.tokens, n_ctx: error.contextSize };
+  return { error: { message: error.message, type, param: error.field ?? null, code, ...sizes } };
 }

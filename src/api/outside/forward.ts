@@ -25,8 +25,8 @@ export async function forward(
   expected: Expected,
   send: (server: OutsideServer) => Promise<Upstream>,
 ): Promise<Response> {
-  const { service, signal } = exchange;
-  const logged = exchange.requests.begin(exchange.path, exchange.arrivedAt);
+  const { service, signal, logged } = exchange;
+  logged.list();
   const done = Promise.withResolvers<void>();
   const fail = (error: unknown) => {
     if (signal.aborted) logged.end("cancelled");
@@ -38,7 +38,8 @@ export async function forward(
     exchange.extend(done.promise.then(lease.release));
     const server = lease.outside;
     if (!server) throw new RequestError("invalid", `${lease.name} does not offer ${exchange.path}`, "model");
-    logged.route(lease.name, OUTSIDE_ROUTE);
+    logged.use(lease.name);
+    logged.route(OUTSIDE_ROUTE);
     const meter = new UsageMeter(service.metrics, exchange.arrivedAt);
     const upstream = await send(server);
     const finish = () => {

@@ -1,7 +1,7 @@
 import { Type } from "@sinclair/typebox";
 import { isObject } from "../../support/json.ts";
 import { readForm } from "../http/body.ts";
-import { type Endpoint, post } from "../http/endpoint.ts";
+import { type Endpoint, type Exchange, post } from "../http/endpoint.ts";
 import { forward } from "./forward.ts";
 
 /** For a model that is an outside server, the endpoint's body goes there as it is, with fields that we do not know. */
@@ -28,14 +28,16 @@ function byForm(path: string, summary: string): Endpoint {
     method: "POST",
     paths: [path],
     summary: `${summary}, on an outside server`,
-    async handle(exchange) {
-      const form = await readForm(exchange.request);
-      return forward(exchange, form.get("model")?.toString(), "anything", (server) => {
-        if (server.model) form.set("model", server.model);
-        return server.send(path, { method: "POST", body: form, signal: exchange.signal });
-      });
-    },
+    handle: async (exchange) => forwardForm(exchange, await readForm(exchange.request)),
   };
+}
+
+/** Has the outside server that a form names answer it. */
+export function forwardForm(exchange: Exchange, form: FormData): Promise<Response> {
+  return forward(exchange, form.get("model")?.toString(), "anything", (server) => {
+    if (server.model) form.set("model", server.model);
+    return server.send(exchange.path, { method: "POST", body: form, signal: exchange.signal });
+  });
 }
 
 /** The routes that only outside servers answer. */
@@ -44,6 +46,5 @@ export const outsideOnly = [
   byJson("/v1/images/generations", "Draw an image"),
   byJson("/sdapi/v1/txt2img", "Draw an image"),
   byJson("/sdapi/v1/img2img", "Change an image"),
-  byForm("/v1/audio/transcriptions", "Transcribe speech"),
   byForm("/v1/images/edits", "Change an image"),
 ];

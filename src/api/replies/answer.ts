@@ -2,7 +2,7 @@ import type { Reply, ReplyEvent } from "../../chat/types.ts";
 import type { Lease } from "../../serving/service.ts";
 import { RequestError } from "../../support/errors.ts";
 import { contentKey } from "../../support/hash.ts";
-import { type Exchange, unlessAborted, withAnyModel } from "../http/endpoint.ts";
+import { type Exchange, replierOf, unlessAborted, withAnyModel } from "../http/endpoint.ts";
 import { asRequestError } from "../http/errors.ts";
 import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
 import { LIMITS } from "../limits.ts";
@@ -40,7 +40,7 @@ function answerWhole(exchange: Exchange, job: Job): Promise<Response> {
  */
 function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Promise<Response> {
   const { promise, resolve, reject } = Promise.withResolvers<Response>();
-  const stream = new EventStream();
+  const stream = new EventStream(writer.contentType);
   const heartbeat = setInterval(() => {
     stream.write(writer.heartbeat());
     resolve(stream.response);
@@ -75,10 +75,11 @@ async function run<Result>(
   job: Job,
   use: (accepted: Accepted, logged: LoggedRequest) => Promise<Result>,
 ) {
-  const logged = exchange.requests.begin(exchange.path, exchange.arrivedAt);
+  const { logged } = exchange;
+  logged.list();
   const ended = new AbortController();
   const { signal } = ended;
-  const work = withAnyModel({ service: exchange.service, signal }, job.model, async (lease) => {
+  const work = withAnyModel({ ...exchange, signal }, job.model, async (lease) => {
     signal.throwIfAborted();
     const choices = choicesOf(job);
     using _places = lease.inference?.reserve(choices);
@@ -103,7 +104,8 @@ function choicesOf({ requests, copies = 1 }: Job): number {
   throw new RequestError("invalid", `n times the number of prompts is over the limit of ${LIMITS.choices}`, "n");
 }
 
-async function submit({ requests, copies = 1 }: Job, { chat }: Lease, exchange: Exchange): Promise<Reply[]> {
+async function submit({ requests, copies = 1 }: Job, lease: Lease, exchange: Exchange): Promise<Reply[]> {
+  const chat = replierOf(lease);
   const { arrivedAt, signal } = exchange;
   const replies = requests.map((request) => {
     const seed = request.sampling.seed ?? chat.sampling.seed;

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { type ImageMeta, imageMeta } from "image-meta";
 import type { ContentPart } from "../../chat/types.ts";
+import { audioFormat } from "../../support/audio-format.ts";
 import { LIMITS } from "../limits.ts";
 
 const IMAGE_TYPES: readonly unknown[] = ["png", "jpg", "gif", "bmp", "webp"];
@@ -10,8 +11,18 @@ export function notInline(field: string): ContentPart {
   return unusable(field, "is not base64 data: send a data URL, since the server fetches no URL and reads no file");
 }
 
-export function audioOrVideo(field: string): ContentPart {
-  return unusable(field, "is audio or video: send text, an image or a PDF");
+export function video(field: string): ContentPart {
+  return unusable(field, "is video: send text, an image, audio or a PDF");
+}
+
+/** A recording, as base64 or a data URL. */
+export function audioFrom(data: string | undefined, field: string): ContentPart {
+  if (data === undefined || /^\w+:\/\//.test(data.slice(0, 20))) return notInline(field);
+  const bytes = Buffer.from(dataOf(data) ?? data, "base64");
+  const format = audioFormat(bytes);
+  return format
+    ? { kind: "audio", format, bytes }
+    : unusable(field, "is not WAV, MP3 or FLAC audio: convert it to one of these");
 }
 
 /** The image in a data URL. Some clients send a PDF in the same way. */

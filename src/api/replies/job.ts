@@ -29,6 +29,8 @@ export interface Choice extends Outcome {
 
 /** Words a stream. Each function returns the frames to send, which may be none. */
 export interface StreamWriter {
+  /** By default that of server-sent events. */
+  contentType?: string;
   begin(accepted: Accepted): Frames;
   /** Keeps a silent stream alive. Like `fail`, it may come before `begin`, while a model loads. */
   heartbeat(): string;

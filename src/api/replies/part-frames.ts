@@ -13,7 +13,7 @@ export interface PartWriter {
 export function partFrames(transcript: Transcript, writer: PartWriter): (event: ReplyEvent) => string {
   const { parts } = transcript;
   return (event) => {
-    if (event.type === "tokens") return "";
+    if (event.type === "tokens" || event.type === "progress") return "";
     const count = parts.length;
     const previous = parts.at(-1);
     const close = (cutOff: boolean) => (previous ? writer.close(previous, count - 1, cutOff) : "");

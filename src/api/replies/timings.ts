@@ -1,12 +1,14 @@
 import type { Usage } from "../../chat/types.ts";
 import type { Outcome } from "./transcript.ts";
 
+type Cost = Exclude<keyof Usage, "processedTokens">;
+
 /** The cost of several choices. Each run of `copies` choices shares a prompt, which counts once. */
 export function totalUsage(outcomes: Outcome[], copies = 1): Usage {
   const all = outcomes.map(({ usage }) => usage);
   const prompts = all.filter((_, choice) => choice % copies === 0);
-  const sum = (usages: Usage[], field: keyof Usage) => usages.reduce((total, usage) => total + usage[field], 0);
-  const longest = (field: keyof Usage) => Math.max(...all.map((usage) => usage[field]));
+  const sum = (usages: Usage[], field: Cost) => usages.reduce((total, usage) => total + usage[field], 0);
+  const longest = (field: Cost) => Math.max(...all.map((usage) => usage[field]));
   return {
     promptTokens: sum(prompts, "promptTokens"),
     cachedTokens: sum(prompts, "cachedTokens"),

@@ -1,27 +1,15 @@
 import { invalid } from "../http/errors.ts";
 
-const DEFAULT_SAMPLERS = ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"];
-
 const equals =
   (...neutral: unknown[]) =>
   (value: unknown) =>
     neutral.some((one) => Bun.deepEquals(one, value));
-const atMost = (most: number) => (value: unknown) => typeof value === "number" && value <= most;
 
 /** Fields of other servers that would change the output, each with a test for the values at which it does not. */
 const NEUTRAL: Record<string, (value: unknown) => boolean> = {
-  mirostat: equals(0),
-  dry_multiplier: equals(0),
-  xtc_probability: equals(0),
-  dynatemp_range: atMost(0),
-  top_n_sigma: atMost(0),
   adaptive_target: (value) => typeof value === "number" && value < 0,
   tfs_z: equals(1),
   top_a: equals(0),
-  min_keep: atMost(1),
-  samplers: equals(DEFAULT_SAMPLERS, "edskypmxt"),
-  n_indent: equals(0),
-  t_max_predict_ms: atMost(0),
   reasoning_format: equals("auto", "deepseek"),
   reasoning_budget_message: equals(""),
   grammar_lazy: equals(false),

@@ -19,7 +19,7 @@ export class ResponseObject {
   constructor(
     private readonly body: ResponsesBody,
     private readonly tools: Toolbox,
-    private readonly onFinish: (id: string, output: OutputItem[]) => void,
+    private readonly onFinish: (id: string, output: OutputItem[], response: object) => void,
   ) {
     this.model = body.model ?? "";
   }
@@ -53,8 +53,7 @@ export class ResponseObject {
     const output = parts.map((part, index) =>
       this.item(part, index, index === parts.length - 1 ? status : "completed"),
     );
-    this.onFinish(this.id, output);
-    return {
+    const response = {
       ...this.inProgress(),
       status,
       output,
@@ -68,6 +67,8 @@ export class ResponseObject {
       },
       timings: timingsOf(usage),
     };
+    this.onFinish(this.id, output, response);
+    return response;
   }
 
   itemId(part: Part, index: number): string {

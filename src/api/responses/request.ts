@@ -1,6 +1,6 @@
 import type { ContentPart, Conversation, Message, OutputFormat, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
-import { audioOrVideo, fileFrom, imageFromUrl } from "../replies/attachments.ts";
+import { audioFrom, fileFrom, imageFromUrl } from "../replies/attachments.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
 import { loadedTool } from "../replies/tools.ts";
@@ -116,7 +116,7 @@ function partsOf(content: Content, field: string): ContentPart[] {
     if (part.type === "input_image") return imageFromUrl(part.image_url ?? "", `${place}.image_url`);
     if (part.type === "input_file")
       return fileFrom(part.file_data ?? part.file_url, `${place}.file_data`, part.filename);
-    if (part.type === "input_audio") return audioOrVideo(place);
+    if (part.type === "input_audio") return audioFrom(part.input_audio?.data, `${place}.input_audio`);
     return { kind: "text", text: part.type === "refusal" ? part.refusal : part.text };
   });
 }

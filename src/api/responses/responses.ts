@@ -1,6 +1,7 @@
-import { type Endpoint, post } from "../http/endpoint.ts";
+import { type Endpoint, type Exchange, get, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { answer } from "../replies/answer.ts";
+import { countInput } from "../replies/count.ts";
 import type { Warn } from "../replies/tools.ts";
 import { ResponseObject } from "./output.ts";
 import { responsesRequest } from "./request.ts";
@@ -10,29 +11,55 @@ import { ResponseStream } from "./stream.ts";
 import { toolbox } from "./toolbox.ts";
 
 /** OpenAI's Responses API. */
-export function responsesEndpoint(warn: Warn): Endpoint {
+export function responsesEndpoints(warn: Warn): Endpoint[] {
   const store = new ResponseStore();
-  return post(
-    ["/v1/responses", "/responses"],
-    "Continue a conversation, as a response",
-    ResponsesBody,
-    (exchange, body) => {
-      const earlier = body.previous_response_id ? store.recall(body.previous_response_id, "previous_response_id") : [];
-      const items = [...earlier, ...inputItems(body, store)];
-      const tools = toolbox(body.tools ?? [], items, warn);
-      const response = new ResponseObject(body, tools, (id, output) => {
-        if (body.store === false) return;
-        for (const item of output) store.save(item.id, [item]);
-        store.save(id, [...items, ...output]);
-      });
-      return answer(exchange, {
-        model: body.model,
-        requests: [responsesRequest(body, items, earlier.length, tools)],
-        writer: body.stream ? new ResponseStream(response) : undefined,
-        whole: ([choice], { lease }) => ({ ...response.finish(choice.transcript.parts, choice), model: lease.name }),
-      });
-    },
-  );
+
+  function read(body: ResponsesBody) {
+    const earlier = body.previous_response_id ? store.recall(body.previous_response_id, "previous_response_id") : [];
+    const items = [...earlier, ...inputItems(body, store)];
+    const tools = toolbox(body.tools ?? [], items, warn);
+    return { items, tools, request: responsesRequest(body, items, earlier.length, tools) };
+  }
+
+  function create(exchange: Exchange, body: ResponsesBody) {
+    const { items, tools, request } = read(body);
+    const response = new ResponseObject(body, tools, (id, output, whole) => {
+      if (body.store === false) return;
+      for (const item of output) store.save(item.id, [item]);
+      store.save(id, [...items, ...output], whole);
+    });
+    return answer(exchange, {
+      model: body.model,
+      requests: [request],
+      writer: body.stream ? new ResponseStream(response) : undefined,
+      whole([choice], { lease }) {
+        response.model = lease.name;
+        return response.finish(choice.transcript.parts, choice);
+      },
+    });
+  }
+
+  async function count(exchange: Exchange, body: ResponsesBody) {
+    return { object: "response.input_tokens", ...(await countInput(exchange, body.model, read(body).request.input)) };
+  }
+
+  function remove({ params: { id = "" } }: Exchange) {
+    store.response(id);
+    for (const item of store.recall(id, "id")) {
+      if ("id" in item && typeof item.id === "string" && item.id.includes(id.slice("resp_".length)))
+        store.forget(item.id);
+    }
+    store.forget(id);
+    return { id, object: "response", deleted: true };
+  }
+
+  const stored = ["/v1/responses/:id"];
+  return [
+    post(["/v1/responses", "/responses"], "Continue a conversation, as a response", ResponsesBody, create),
+    post(["/v1/responses/input_tokens", "/responses/input_tokens"], "Count a response's input", ResponsesBody, count),
+    get(stored, "A stored response", ({ params: { id = "" } }) => store.response(id)),
+    { ...get(stored, "Delete a stored response", remove), method: "DELETE" },
+  ];
 }
 
 function inputItems({ input }: ResponsesBody, store: ResponseStore): Item[] {

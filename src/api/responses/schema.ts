@@ -28,7 +28,7 @@ const Content = Type.Union([
       tagged("refusal", { refusal: Type.String() }),
       tagged("input_image", {}, { image_url: Type.String() }),
       tagged("input_file", {}, { file_data: Type.String(), file_url: Type.String(), filename: Type.String() }),
-      tagged("input_audio", {}),
+      tagged("input_audio", {}, { input_audio: options({ data: Type.String() }) }),
     ]),
   ),
 ]);

@@ -4,18 +4,28 @@ import type { Item } from "./schema.ts";
 
 /** What a later request can name by id: a response's whole conversation, or one item. The oldest leave first. */
 export class ResponseStore {
-  private readonly entries = new Map<string, { items: Item[]; size: number }>();
+  private readonly entries = new Map<string, { items: Item[]; response?: object; size: number }>();
   private size = 0;
 
-  save(id: string, items: Item[]): void {
-    const size = JSON.stringify(items).length;
-    this.entries.set(id, { items, size });
+  save(id: string, items: Item[], response?: object): void {
+    const size = JSON.stringify(items).length + (response ? JSON.stringify(response).length : 0);
+    this.entries.set(id, { items, response, size });
     this.size += size;
-    for (const [oldest, entry] of this.entries) {
+    for (const oldest of this.entries.keys()) {
       if (this.size <= LIMITS.storedBytes && this.entries.size <= LIMITS.storedIds) break;
-      this.entries.delete(oldest);
-      this.size -= entry.size;
+      this.forget(oldest);
     }
+  }
+
+  response(id: string): object {
+    const response = this.entries.get(id)?.response;
+    if (response) return response;
+    throw new RequestError("not_found", `the response ${id.slice(0, 100)} is not stored`);
+  }
+
+  forget(id: string): void {
+    this.size -= this.entries.get(id)?.size ?? 0;
+    this.entries.delete(id);
   }
 
   recall(id: string, field: string): Item[] {

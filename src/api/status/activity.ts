@@ -13,7 +13,7 @@ export const activity = get(
       health: service.health(),
       models: service.list().map(({ name, state }) => ({ id: name, state })),
       running: await read(metrics.running),
-      queued: await read(metrics.queued),
+      queued: (await read(metrics.queued)) + service.list().reduce((sum, { waiting = 0 }) => sum + waiting, 0),
       kv_cells: await read(metrics.totalCells),
       kv_cells_used: await read(metrics.usedCells),
       warm_progress: await read(metrics.warmProgress),

@@ -14,5 +14,7 @@ export const health: Endpoint = {
 
 export const metrics = get(["/metrics"], "Prometheus metrics", async ({ service }) => {
   const { registry } = service.metrics;
-  return new Response(await registry.metrics(), { headers: { "content-type": registry.contentType } });
+  const started = `${Math.floor(performance.timeOrigin / 1000)}`;
+  const headers = { "content-type": registry.contentType, "process-start-time-unix": started };
+  return new Response(await registry.metrics(), { headers });
 });

@@ -1,7 +1,8 @@
 import { PAGE_FILES, readPage } from "../../web/files.ts";
 import { type Endpoint, get } from "../http/endpoint.ts";
 
-const POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const POLICY =
+  "default-src 'self'; img-src 'self' data:; font-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 /** The page's files, read when first asked for. They need no key, since the page is where a user types one. */
 export function pageEndpoints(): Endpoint[] {

@@ -1,23 +1,21 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { Type } from "@sinclair/typebox";
-import { embedTexts } from "../../embedding/embed.ts";
-import { post, withModel } from "../http/endpoint.ts";
+import { type Static, Type } from "@sinclair/typebox";
+import { type EmbedOptions, embedTexts, type Pieces } from "../../embedding/embed.ts";
+import type { NativeLease } from "../../serving/service.ts";
+import { type Exchange, post, withModel } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
-import { oneOf, optional } from "../http/schema.ts";
+import { oneOf, optional, options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { checkCharacters } from "../replies/checks.ts";
-import { TokenId } from "../replies/sampling.ts";
+import { Prompts, plainPrompts } from "../replies/prompts.ts";
+import { shortened, TRUNCATION_FIELDS, truncationOf } from "./truncation.ts";
 
-const Tokens = Type.Array(TokenId, { minItems: 1 });
+const Shared = options({ model: Type.String(), ...TRUNCATION_FIELDS });
 
 const EmbeddingsBody = Type.Object({
-  input: Type.Union([
-    Type.String(),
-    Type.Array(Type.Union([Type.String(), Tokens]), { minItems: 1, maxItems: LIMITS.embeddingInputs }),
-    Tokens,
-  ]),
+  input: Prompts,
+  ...Shared.properties,
   ...optional({
-    model: Type.String(),
     encoding_format: oneOf("float", "base64"),
     dimensions: Type.Integer({ minimum: 1 }),
     embd_normalize: Type.Literal(2),
@@ -29,39 +27,96 @@ const WHOSE_TOKENS =
   "or start the server with --embedding-token-ids model if they are this model's";
 
 export const embeddings = post(["/v1/embeddings"], "Embed texts", EmbeddingsBody, (exchange, body) => {
-  const inputs = typeof body.input === "string" || isTokens(body.input) ? [body.input] : body.input;
-  if (exchange.settings.embeddingTokenIds === "refuse" && inputs.some(Array.isArray))
-    throw invalid("input", WHOSE_TOKENS);
-  return withModel(exchange, body.model, async ({ name, inference }) => {
-    using _place = inference.reserve(1);
-    for (const [index, { length }] of inputs.entries())
-      checkCharacters(`input[${index}]`, length, inference.facts.contextSize);
-    const { vectors, tokens } = await embedTexts(inference, inputs, body, exchange.signal);
+  const inputs = inputsOf(body.input);
+  const hasTokens = inputs.some((pieces) => pieces.some((piece) => typeof piece === "number"));
+  if (exchange.settings.embeddingTokenIds === "refuse" && hasTokens) throw invalid("input", WHOSE_TOKENS);
+  const asked = { dimensions: body.dimensions, truncation: truncationOf(body) };
+  return withModel(exchange, body.model, async (lease) => {
+    const { vectors, tokens } = await embedInputs(exchange, lease, inputs, asked);
     const head = JSON.stringify({
       object: "list",
-      model: name,
+      model: lease.name,
       usage: { prompt_tokens: tokens, total_tokens: tokens },
     });
-    const data = await spell(vectors, body.encoding_format === "base64");
-    return new Response(`${head.slice(0, -1)},"data":[${data.join()}]}`, {
-      headers: { "content-type": "application/json" },
+    const data = await spell(vectors, (vector, index) => {
+      const bytes = Buffer.from(vector.buffer, vector.byteOffset, vector.byteLength);
+      const embedding = body.encoding_format === "base64" ? bytes.toString("base64") : Array.from(vector);
+      return { object: "embedding", index, embedding };
     });
+    return jsonText(`${head.slice(0, -1)},"data":${data}}`);
   });
 });
 
-function isTokens(input: unknown[]): input is number[] {
-  return typeof input[0] === "number";
+const LlamaBody = options({
+  input: Prompts,
+  content: Prompts,
+  embd_normalize: Type.Union([Type.Literal(2), Type.Literal(-1)]),
+  ...Shared.properties,
+});
+
+// Only llama-server's clients come here, so token ids are the model's own.
+export const llamaEmbeddings = post(
+  ["/embedding", "/embeddings"],
+  "Embed texts or their tokens, in llama-server's dialect",
+  LlamaBody,
+  (exchange, body) => {
+    const given = body.input ?? body.content;
+    if (given === undefined) throw invalid("content", "is required");
+    const [inputs, truncation] = [inputsOf(given), truncationOf(body)];
+    return withModel(exchange, body.model, async (lease) => {
+      const { pooling, embeddingSize: width } = lease.inference.facts;
+      const raw = pooling === "none" || body.embd_normalize === -1;
+      const { vectors } = await embedInputs(exchange, lease, inputs, { truncation, raw });
+      const rowsOf = (vector: Float32Array) =>
+        Array.from({ length: vector.length / width }, (_, row) => [...vector.subarray(row * width, (row + 1) * width)]);
+      return jsonText(await spell(vectors, (vector, index) => ({ index, embedding: rowsOf(vector) })));
+    });
+  },
+);
+
+function inputsOf(given: Static<typeof Prompts>): Pieces[] {
+  const prompts = plainPrompts(given, "input");
+  if (prompts.length > LIMITS.embeddingInputs)
+    throw invalid("input", `is over the limit of ${LIMITS.embeddingInputs} inputs`);
+  if (prompts.some(({ media }) => media?.length)) throw invalid("input", "holds a file, and only text is embedded");
+  return prompts.map(({ pieces }) => pieces);
 }
 
-/** A full batch is millions of numbers, so other requests get a turn between slices of it. */
-async function spell(vectors: Float32Array[], base64: boolean): Promise<string[]> {
+/** Holds a place in the queue, and refuses what is far too long before it is tokenized. */
+export async function embedInputs(
+  exchange: Exchange,
+  { inference }: NativeLease,
+  given: Pieces[],
+  asked: EmbedOptions,
+) {
+  using _place = inference.reserve(1);
+  const { contextSize } = inference.facts;
+  const inputs = given.map((pieces, index) => {
+    const kept = pieces.map((piece) =>
+      typeof piece === "string" ? shortened(piece, contextSize, asked.truncation) : piece,
+    );
+    const length = kept.reduce<number>((sum, piece) => sum + (typeof piece === "string" ? piece.length : 1), 0);
+    checkCharacters(`input[${index}]`, length, contextSize);
+    return kept;
+  });
+  const result = await embedTexts(inference, inputs, asked, exchange.signal);
+  exchange.logged.count(result.tokens);
+  return result;
+}
+
+export function jsonText(text: string): Response {
+  return new Response(text, { headers: { "content-type": "application/json" } });
+}
+
+/** A JSON array with an entry for each vector. That can be millions of numbers, so other requests get turns meanwhile. */
+export async function spell(
+  vectors: Float32Array[],
+  entry: (vector: Float32Array, index: number) => object,
+): Promise<string> {
   const entries: string[] = [];
   for (const [index, vector] of vectors.entries()) {
-    const embedding = base64
-      ? Buffer.from(vector.buffer, vector.byteOffset, vector.byteLength).toString("base64")
-      : Array.from(vector);
-    entries.push(JSON.stringify({ object: "embedding", index, embedding }));
+    entries.push(JSON.stringify(entry(vector, index)));
     if (index % 32 === 31) await nextTurn();
   }
-  return entries;
+  return `[${entries.join()}]`;
 }

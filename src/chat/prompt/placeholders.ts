@@ -1,4 +1,5 @@
 import type { PromptPart } from "../../inference/generation.ts";
+import { MEDIA_MARKER } from "../types.ts";
 import type { ControlTokens } from "./control-tokens.ts";
 
 /**
@@ -30,7 +31,7 @@ export class Placeholders {
 
   /** A rendered prompt for people to read. */
   restore(prompt: string): string {
-    return prompt.replace(this.pattern, (_, kind, index) => (kind === "t" ? `${this.texts[index]}` : "<__media__>"));
+    return prompt.replace(this.pattern, (_, kind, index) => (kind === "t" ? `${this.texts[index]}` : MEDIA_MARKER));
   }
 
   /** A rendered prompt for the tokenizer. */

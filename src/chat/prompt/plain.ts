@@ -1,9 +1,17 @@
-import type { Prompt } from "../../inference/generation.ts";
+import type { Prompt, PromptPart } from "../../inference/generation.ts";
 import type { Inference } from "../../inference/inference.ts";
+import { audioFormat } from "../../support/audio-format.ts";
 import { RequestError } from "../../support/errors.ts";
-import type { Infill, PlainPrompt } from "../types.ts";
+import { type Infill, MEDIA_MARKER, type PlainPrompt } from "../types.ts";
 
-export async function plainPrompt(inference: Inference, { pieces }: PlainPrompt): Promise<Prompt> {
+export async function plainPrompt(inference: Inference, { pieces, media }: PlainPrompt): Promise<Prompt> {
+  if (media?.length) {
+    const { seesImages, hearsAudio } = inference.facts;
+    if (media.every((file) => (audioFormat(file) ? hearsAudio : seesImages))) {
+      return inference.tokenize(partsAround(pieces.join(""), media), true);
+    }
+    throw new RequestError("invalid", "this model takes no such files: start it with its --mmproj", "prompt");
+  }
   const runs = await Promise.all(
     pieces.map(async (piece, index) =>
       typeof piece === "number"
@@ -12,6 +20,21 @@ export async function plainPrompt(inference: Inference, { pieces }: PlainPrompt)
     ),
   );
   return { tokens: runs.flat(), images: [] };
+}
+
+function partsAround(prompt: string, media: Uint8Array[]): PromptPart[] {
+  const texts = prompt.split(MEDIA_MARKER);
+  if (texts.length !== media.length + 1) {
+    throw new RequestError(
+      "invalid",
+      `the prompt needs one ${MEDIA_MARKER} for each of its ${media.length} files`,
+      "prompt",
+    );
+  }
+  return texts.flatMap((text, index): PromptPart[] => {
+    const bytes = media[index];
+    return [{ kind: "text", text, special: true }, ...(bytes ? [{ kind: "image", bytes } as const] : [])];
+  });
 }
 
 /** The share of the context that an infill prompt may take, and of that, the most for the text after the gap. */

@@ -52,7 +52,7 @@ export function toTemplateMessage({ role, text, reasoning, calls, answers }: Tur
 function joinParts(parts: ContentPart[], placeholders: Placeholders, literal: boolean): string {
   return parts
     .map((part, index) => {
-      if (part.kind === "image") return placeholders.image(part.bytes);
+      if (part.kind === "image" || part.kind === "audio") return placeholders.image(part.bytes);
       if (part.kind !== "text") throw new Error(`${part.field} has not been through the attachment reader`);
       const separator = parts[index - 1]?.kind === "text" ? "\n" : "";
       return separator + (literal ? placeholders.literal(part.text) : part.text);

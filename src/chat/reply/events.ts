@@ -1,7 +1,8 @@
 import type { Run } from "../../inference/generation.ts";
 import type { Vocabulary } from "../../inference/vocabulary.ts";
-import type { Finish, ReplyEvent } from "../types.ts";
+import type { Finish, LineLimits, ReplyEvent } from "../types.ts";
 import { AnswerStops, type InlineReasoning } from "./answer-stops.ts";
+import { LineLimiter } from "./line-limiter.ts";
 import { type Parser, ReplyReader } from "./reader.ts";
 import { TokenText } from "./token-text.ts";
 
@@ -16,6 +17,8 @@ export interface Reading {
   /** The control tokens that are spelt out for the parser. */
   preserved: ReadonlySet<number>;
   parser?: Parser;
+  lineLimits?: LineLimits;
+  reportsUsage?: boolean;
 }
 
 /** A run's tokens as events. Each token is read by itself, so how they are grouped in steps changes no text. */
@@ -26,33 +29,46 @@ export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Re
     ? new AnswerStops(reading.answerStops, reading.inlineReasoning)
     : undefined;
   const outbox = answer ?? reader.deltas;
+  const lines = reading.lineLimits && new LineLimiter(reading.lineLimits, () => run.progress.generationMs);
+  const { promptTokens } = reading;
   let generatedTokens = 0;
+  const usage = () => ({ ...run.progress, promptTokens, generatedTokens, reasoningTokens: reader.reasoningTokens });
+  let announced = false;
   let ended = false;
+  let limited = false;
   let stop: string | undefined;
   try {
     for await (const step of run) {
+      if (step.length === 0) {
+        const now = usage();
+        // As in llama-server, the first report is of the cached part alone.
+        if (!announced) yield { type: "progress", processedTokens: now.cachedTokens, usage: { ...now, promptMs: 0 } };
+        announced = true;
+        yield { type: "progress", processedTokens: now.processedTokens ?? 0, usage: now };
+      }
       let used = 0;
       for (const { token } of step) {
         const scanned = speller.push(token);
-        const parsing = reader.push(scanned.text);
+        const allowed = lines?.push(scanned.text);
+        const parsing = reader.push(allowed?.text ?? scanned.text);
         if (parsing) await parsing;
         used++;
-        ended = vocabulary.isEnd(token);
-        stop = answer?.push(reader.deltas.take()) ?? scanned.stop;
-        if (stop !== undefined) break;
+        limited = allowed?.reached ?? false;
+        ended = vocabulary.isEnd(token) && !limited;
+        stop = answer?.push(reader.deltas.take()) ?? (limited ? undefined : scanned.stop);
+        if (limited || stop !== undefined) break;
       }
       generatedTokens += used;
-      if (used > 0) yield { type: "tokens", tokens: used === step.length ? step : step.slice(0, used) };
-      if (stop !== undefined) break;
+      const tokens = used === step.length ? step : step.slice(0, used);
+      if (used > 0) yield { type: "tokens", tokens, ...(reading.reportsUsage && { usage: usage() }) };
+      if (limited || stop !== undefined) break;
       for (const event of outbox.take()) yield event;
     }
-    const last = stop === undefined ? speller.end() : { text: "", stop };
+    const last = stop === undefined && !limited ? speller.end() : { text: "", stop };
     await reader.end(last.text);
     stop = answer?.end(reader.deltas.take()) ?? last.stop;
     yield* outbox.take();
-    const { promptTokens } = reading;
-    const usage = { ...run.progress, promptTokens, generatedTokens, reasoningTokens: reader.reasoningTokens };
-    yield { type: "finish", finish: finishOf(ended, stop, outbox.hasToolCalls), usage };
+    yield { type: "finish", finish: finishOf(ended, stop, outbox.hasToolCalls), usage: usage() };
   } finally {
     reading.parser?.release();
   }

@@ -1,23 +1,20 @@
-import type { ChatSettings, JsonObject } from "../../chat/types.ts";
+import type { ChatSettings, JsonObject, OutputFormat } from "../../chat/types.ts";
 import { DEFAULT_SAMPLING, type Sampling } from "../../inference/generation.ts";
+import { UserError } from "../../support/errors.ts";
+import { isObject } from "../../support/json.ts";
+import { parseExactly } from "../../support/json-reader.ts";
 import { readUserText } from "../../support/user-text.ts";
 import { type FlagGroups, type Flags, flag, type Reader } from "./flag.ts";
+import { USAGE } from "./parse.ts";
 import * as read from "./readers.ts";
-
-const logitBias: Reader<[token: number, bias: number]> = {
-  placeholder: "TOKEN+BIAS",
-  read(value) {
-    const [, token, bias] = value.match(/^(\d+)([+-].+)$/) ?? [];
-    if (!token || !bias) return read.reject("a token id and a bias, as in 15043+1 or 15043-inf", value);
-    return [Number(token), bias === "-inf" ? -Infinity : read.decimal().read(bias)];
-  },
-};
+import { SAMPLING, samplingSettings } from "./sampling-flags.ts";
 
 const jsonObject: Reader<JsonObject> = {
   placeholder: "JSON",
   read(value) {
     try {
-      if (value.trimStart().startsWith("{")) return JSON.parse(value);
+      const parsed = parseExactly(value);
+      if (isObject(parsed)) return parsed;
     } catch {}
     return read.reject(`a JSON object, as in '{"enable_thinking":false}'`, value);
   },
@@ -30,26 +27,24 @@ const jinja: Reader<string> = {
     /\{[{%]|^chatml$/.test(value) ? value : read.reject("Jinja source (or give --chat-template-file)", value),
 };
 
-const share = read.decimal(0, 1);
-
-const SAMPLING = {
-  temperature: flag("--temp --temperature $TEMPERATURE", read.decimal(), "Temperature; 0 is greedy"),
-  topK: flag("--top-k $TOP_K", read.integer(-1), "Keep the N likeliest tokens; 0 keeps all"),
-  topP: flag("--top-p $TOP_P", share, "Keep the likeliest tokens up to this total probability"),
-  minP: flag("--min-p $MIN_P", share, "Drop tokens below this share of the likeliest"),
-  typicalP: flag("--typical-p --typical", share, "Locally typical sampling; 1 is off"),
-  repeatPenalty: flag("--repeat-penalty $REPEAT_PENALTY", read.positive, "Repeat penalty; 1 is off"),
-  presencePenalty: flag("--presence-penalty $PRESENCE_PENALTY", read.decimal(), "Presence penalty; 0 is off"),
-  frequencyPenalty: flag("--frequency-penalty $FREQUENCY_PENALTY", read.decimal(), "Frequency penalty; 0 is off"),
-  repeatLastN: flag("--repeat-last-n", read.integer(-1), "Tokens that the penalties see; -1 is all"),
-  seed: flag("-s --seed", read.orAuto(read.integer(0, 2 ** 32 - 1)), "Random seed (default: one for each request)"),
-  logitBias: flag("-l --logit-bias", logitBias, "Change a token's logit, as in 15043+1 or 15043-inf"),
-  ignoreEos: flag("--ignore-eos", read.toggle, "Never end a reply before its limit"),
+const REPLIES = {
   maxTokens: flag(
     "-n --n-predict --predict $N_PREDICT",
     read.orAuto(read.withWords(read.integer(0), { "-2": undefined })),
     "Most tokens in a reply whose request sets no limit",
   ),
+  stop: flag("-r --reverse-prompt", read.text("TEXT"), "A stop string, for requests that send none"),
+  system: flag("-sys --system-prompt", read.text("TEXT"), "Instructions for conversations that have none"),
+  grammar: flag("--grammar", read.text("GBNF"), "Hold replies to this grammar, unless they have a format or tools"),
+  grammarFile: flag("--grammar-file", read.path(), "The same, from a file"),
+  schema: flag("-j --json-schema", jsonObject, "The same with a JSON schema"),
+  schemaFile: flag("-jf --json-schema-file", read.path(), "The same, from a file"),
+  shift: flag(
+    "--context-shift !--no-context-shift $CONTEXT_SHIFT",
+    read.toggle,
+    "When a reply fills the context, forget the older half and go on",
+  ),
+  keep: flag("--keep", read.integer(-1), "Tokens at the start that a shift keeps; -1 is the whole prompt"),
 };
 
 const TEMPLATE = {
@@ -83,6 +78,7 @@ const TEMPLATE = {
 /** The flags that shape replies. `chatSettings` reads them. */
 export const CHAT_FLAGS: FlagGroups = {
   "Sampling (a request's own values win; default: the model's)": SAMPLING,
+  Replies: REPLIES,
   "Template and reasoning": TEMPLATE,
 };
 
@@ -97,8 +93,12 @@ export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}
   };
   const given = Object.entries(variables).filter(([, value]) => value !== undefined);
   return {
-    sampling: sampling(flags, { ...DEFAULT_SAMPLING, ...modelSampling }),
-    maxTokens: flags.get(SAMPLING.maxTokens),
+    sampling: samplingSettings(flags, { ...DEFAULT_SAMPLING, ...modelSampling }),
+    maxTokens: flags.get(REPLIES.maxTokens),
+    stop: flags.all(REPLIES.stop),
+    system: flags.get(REPLIES.system),
+    format: formatOf(flags),
+    shift: flags.get(REPLIES.shift) ? { keep: flags.get(REPLIES.keep) ?? 0, discard: 0 } : undefined,
     template: file ? readUserText(file) : flags.get(TEMPLATE.source),
     templateArguments: Object.fromEntries([...flags.all(TEMPLATE.variables).flatMap(Object.entries), ...given]),
     reasoningFormat: flags.get(TEMPLATE.format) ?? "auto",
@@ -107,21 +107,23 @@ export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}
   };
 }
 
-function sampling(flags: Flags, base: Sampling): Sampling {
-  const value = (key: keyof Omit<Sampling, "seed" | "logitBias" | "ignoreEos">) =>
-    flags.get(SAMPLING[key]) ?? base[key];
-  return {
-    temperature: Math.max(value("temperature"), 0),
-    topK: Math.max(value("topK"), 0),
-    topP: value("topP"),
-    minP: value("minP"),
-    typicalP: value("typicalP"),
-    repeatPenalty: value("repeatPenalty"),
-    presencePenalty: value("presencePenalty"),
-    frequencyPenalty: value("frequencyPenalty"),
-    repeatLastN: value("repeatLastN"),
-    seed: flags.get(SAMPLING.seed),
-    logitBias: flags.all(SAMPLING.logitBias),
-    ignoreEos: flags.get(SAMPLING.ignoreEos) ?? base.ignoreEos,
-  };
+function formatOf(flags: Flags): OutputFormat | undefined {
+  const given = [REPLIES.grammar, REPLIES.grammarFile, REPLIES.schema, REPLIES.schemaFile].filter((one) =>
+    flags.has(one),
+  );
+  if (given.length > 1) throw new UserError(`${given.map(({ name }) => name).join(" and ")} exclude each other`, USAGE);
+  const [grammarFile, schemaFile] = [flags.get(REPLIES.grammarFile), flags.get(REPLIES.schemaFile)];
+  const gbnf = grammarFile ? readUserText(grammarFile) : flags.get(REPLIES.grammar);
+  if (gbnf !== undefined) return { kind: "grammar", gbnf };
+  const schema = schemaFile ? readSchema(schemaFile) : flags.get(REPLIES.schema);
+  return schema && { kind: "json", schema };
+}
+
+function readSchema(path: string): JsonObject {
+  const text = readUserText(path);
+  try {
+    return jsonObject.read(text);
+  } catch {
+    throw new UserError(`${path} does not hold a JSON object: check the file given to --json-schema-file`);
+  }
 }

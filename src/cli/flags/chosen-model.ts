@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import type { ModelSettings } from "../../inference/settings.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import type { ModelSource, ResolveOptions } from "../../models/resolve.ts";
-import { taskOf } from "../../models/task.ts";
+import { taskOf, WHISPER } from "../../models/task.ts";
 import { UserError } from "../../support/errors.ts";
 import { DRAFT } from "./draft.ts";
 import type { Flags } from "./flag.ts";
@@ -21,14 +21,14 @@ export interface ChosenModel {
 /** The one model that `MODEL_FLAGS` name, downloaded and converted if need be. */
 export function chosenModel(flags: Flags): Promise<ChosenModel> {
   warnOfIgnored(flags);
-  return findModel(onlySource(flags), flags);
+  return findLanguageModel(onlySource(flags), flags);
 }
 
 /** The model of each `-m` and `-hf`, all with the same other flags. */
 export async function chosenModels(flags: Flags): Promise<ChosenModel[]> {
   warnOfIgnored(flags);
   const models: ChosenModel[] = [];
-  for (const source of sources(flags)) models.push(await findModel(source, flags));
+  for (const source of sources(flags)) models.push(await findLanguageModel(source, flags));
   return models;
 }
 
@@ -46,6 +46,13 @@ function sources(flags: Flags): [ModelSource, ...ModelSource[]] {
   ];
   if (!first) throw new UserError("name a model: -m model.gguf, or -hf REPO[:QUANT] for one on Hugging Face", USAGE);
   return [first, ...rest];
+}
+
+export async function findLanguageModel(source: ModelSource, flags: Flags): Promise<ChosenModel> {
+  const model = await findModel(source, flags);
+  if (model.facts.architecture === WHISPER)
+    throw new UserError(`${model.name} turns speech into text: use engine serve`);
+  return model;
 }
 
 interface FindOptions extends ResolveOptions {

@@ -6,28 +6,27 @@ import { toggle } from "./readers.ts";
 
 /** They ask for what the engine always does. */
 const ALWAYS_ON = `--jinja, --metrics, --slots, -cb --cont-batching, --cache-prompt, --cache-idle-slots, --perf,
-  --no-context-shift, --prefill-assistant, --no-skip-chat-parsing, --models-autoload, -kvo --kv-offload, --repack,
+  --prefill-assistant, --no-skip-chat-parsing, --models-autoload, -kvo --kv-offload, --repack,
   --op-offload, --spec-default, -no-ag --no-agent, --no-ui-mcp-proxy --no-webui-mcp-proxy, -e --escape, --no-escape`;
 
 /** They cannot change a reply. The first of each pair take no value. */
 const HARMLESS = [
-  `--swa-full, --no-cache-idle-slots, --context-shift, --no-perf, -bs --backend-sampling, -nkvo --no-kv-offload,
+  `--swa-full, --no-cache-idle-slots, --no-jinja, --no-perf, -bs --backend-sampling, -nkvo --no-kv-offload,
   -nr --no-repack, --no-host, -nocb --no-cont-batching, --check-tensors, --no-op-offload, --reuse-port, --props,
-  --cors-credentials, --no-cors-credentials, --no-cache-prompt, --no-slots, --no-models-autoload, --log-disable,
+  --cors-credentials, --no-cors-credentials, --no-cache-prompt, --no-slots, --no-models-autoload,
   --log-jsonl, --no-log-jsonl, --log-prefix, --no-log-prefix, --log-timestamps, --no-log-timestamps,
   --spec-draft-cpu-moe -cmoed --cpu-moe-draft, --spec-draft-backend-sampling, --no-spec-draft-backend-sampling,
   -dio --direct-io, -ndio --no-direct-io`,
   `-tb --threads-batch, -C --cpu-mask, -Cr --cpu-range, --cpu-strict, --prio, --poll, -Cb --cpu-mask-batch,
   -Crb --cpu-range-batch, --cpu-strict-batch, --prio-batch, --poll-batch, -lcs --lookup-cache-static,
-  -lcd --lookup-cache-dynamic, --kv-unified-per-slot, --keep, -ctxcp --ctx-checkpoints --swa-checkpoints,
+  -lcd --lookup-cache-dynamic, --kv-unified-per-slot, -ctxcp --ctx-checkpoints --swa-checkpoints,
   -cms --checkpoint-min-step, -dt --defrag-thold, -mmdev --mmproj-device, --mtmd-batch-max-tokens, --video-fps,
   --video-timestamp-interval, --video-ffmpeg-dir, -lzm --lazy-mode, --numa, --moe-cache-mib, -ncffn --n-cpu-ffn,
-  -sm --split-mode, -ts --tensor-split, -mg --main-gpu, -fit --fit, -fitt --fit-target, -fitc --fit-ctx, --tags, --path,
+  -sm --split-mode, -ts --tensor-split, -mg --main-gpu, -fit --fit, -fitt --fit-target, -fitc --fit-ctx, --path,
   --cors-methods, --cors-headers, --ui-config --webui-config, --ui-config-file --webui-config-file, -to --timeout,
   --sse-ping-interval, --threads-http, --cache-reuse, --slot-save-path, --media-path, --models-memory-margin,
   -sps --slot-prompt-similarity, --log-file, --log-prompts-dir, --log-colors, -lv --verbosity --log-verbosity,
-  --dry-base, --dry-allowed-length, --dry-penalty-last-n, --dry-sequence-breaker, --xtc-threshold, --adaptive-decay,
-  --dynatemp-exp, --mirostat-lr, --mirostat-ent, --spec-draft-threads -td --threads-draft,
+  --adaptive-decay, --spec-draft-threads -td --threads-draft,
   --spec-draft-threads-batch -tbd --threads-batch-draft, --spec-draft-cpu-mask -Cd --cpu-mask-draft,
   --spec-draft-cpu-range -Crd --cpu-range-draft, --spec-draft-cpu-strict --cpu-strict-draft,
   --spec-draft-prio --prio-draft, --spec-draft-poll --poll-draft, --spec-draft-cpu-mask-batch -Cbd --cpu-mask-batch-draft,
@@ -45,8 +44,6 @@ const HARMLESS = [
 
 /** They would change replies or who may ask for them, so each is refused with the way out. */
 const REFUSED: Record<string, string> = {
-  "send it in each request instead": `--grammar, --grammar-file, -j --json-schema, -jf --json-schema-file,
-    -r --reverse-prompt`,
   "download the model and give -m, or give -hf REPO:QUANT": `-mu --model-url $MODEL_URL, -hff --hf-file $HF_FILE,
     -dr --docker-repo $DOCKER_REPO, --embd-gemma-default, --fim-qwen-1.5b-default, --fim-qwen-3b-default,
     --fim-qwen-7b-default, --fim-qwen-7b-spec, --fim-qwen-14b-spec, --fim-qwen-30b-default, --gpt-oss-20b-default,
@@ -59,9 +56,9 @@ const REFUSED: Record<string, string> = {
   "use `engine devices`": "--list-devices",
   "use `engine list`": "-cl --cache-list",
   "use `engine completion`": "--completion-bash",
-  "replies would differ from llama-server's, so remove it": `-sp --special, --spm-infill, --samplers,
-    --sampler-seq --sampling-seq, --image-min-tokens $IMAGE_MIN_TOKENS, --image-max-tokens $IMAGE_MAX_TOKENS,
-    --override-kv, --control-vector, --control-vector-scaled, --control-vector-layer-range, --no-jinja,
+  "replies would differ from llama-server's, so remove it": `-sp --special, --spm-infill,
+    --image-min-tokens $IMAGE_MIN_TOKENS, --image-max-tokens $IMAGE_MAX_TOKENS,
+    --control-vector, --control-vector-scaled, --control-vector-layer-range,
     --reasoning-budget-message $THINK_BUDGET_MESSAGE, --skip-chat-parsing $SKIP_CHAT_PARSING, --no-prefill-assistant,
     --spec-synth-len $SPEC_SYNTH_LEN, --spec-synth-rates $SPEC_SYNTH_RATES, -ag --agent $AGENT,
     --tools $TOOLS, --tools-runtime $TOOLS_RUNTIME, --mcp-servers-config $MCP_SERVERS_CONFIG,
@@ -70,12 +67,7 @@ const REFUSED: Record<string, string> = {
 
 /** Refused, but for the one value that asks for nothing. */
 const NEUTRAL_VALUES = {
-  "--top-nsigma --top-n-sigma": -1,
-  "--xtc-probability": 0,
-  "--dry-multiplier": 0,
   "--adaptive-target": -1,
-  "--dynatemp-range": 0,
-  "--mirostat": 0,
   "--embd-normalize": 2,
 };
 

@@ -1,4 +1,4 @@
-import { CACHE_TYPES, DEFAULT_SETTINGS as DEFAULTS } from "../../inference/settings.ts";
+import { CACHE_TYPES, DEFAULT_SETTINGS as DEFAULTS, type MetadataOverride } from "../../inference/settings.ts";
 import { DRAFT } from "./draft.ts";
 import { type FlagGroups, flag, type Reader } from "./flag.ts";
 import { FOREIGN } from "./foreign.ts";
@@ -10,6 +10,24 @@ const scaledAdapter: Reader<{ path: string; scale: number }> = {
     const [, path, scale] = value.match(/^(.+):([^:]+)$/) ?? [];
     if (!path || !scale) return read.reject("FILE:SCALE", value);
     return { path: read.path().read(path, folder), scale: read.decimal().read(scale) };
+  },
+};
+
+/** The forms of each type's values. llama.cpp has room for 127 bytes in a key or a text. */
+const METADATA_VALUES = new Map([
+  ["int", /^[+-]?\d{1,18}$/],
+  ["float", /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i],
+  ["bool", /^(true|false)$/],
+  ["str", /^/],
+]);
+
+const metadataOverride: Reader<MetadataOverride> = {
+  placeholder: "KEY=TYPE:VALUE",
+  read(text) {
+    const [, key = "", type = "", value = ""] = text.match(/^([^=]+)=(\w+):(.*)$/s) ?? [];
+    const fits = [key, value].every((part) => Buffer.byteLength(part) < 128);
+    if (fits && METADATA_VALUES.get(type)?.test(value)) return { key, type, value };
+    return read.reject("KEY=TYPE:VALUE, with a TYPE of int, float, bool or str and under 128 bytes a part", text);
   },
 };
 
@@ -25,10 +43,16 @@ export const SOURCE = {
   token: flag("-hft --hf-token", read.text("TOKEN"), "The token for a private repository (default: HF_TOKEN)"),
   offline: flag("--offline $OFFLINE", read.toggle, "Use only what is already downloaded"),
   aliases: flag("-a --alias $ALIAS", read.list(read.text("NAME")), "The model's name in the API"),
+  tags: flag("--tags $TAGS", read.list(read.text("TAG")), "Words that /v1/models lists with it"),
+  metadataOverrides: flag("--override-kv", read.list(metadataOverride), "Replaces values of the model's header"),
   embed: flag("--embedding --embeddings $EMBEDDINGS", read.toggle, "Load the model to make embeddings"),
   rerank: flag("--reranking --rerank $RERANKING", read.toggle, "Load the model to rerank"),
-  pooling: flag("--pooling $POOLING", read.choice(["mean", "cls", "last", "rank"]), "Replaces the model's own pooling"),
-  projector: flag("-mm --mmproj $MMPROJ", read.path(), "The projector that lets the model see images"),
+  pooling: flag(
+    "--pooling $POOLING",
+    read.choice(["none", "mean", "cls", "last", "rank"]),
+    "Replaces the model's own pooling",
+  ),
+  projector: flag("-mm --mmproj $MMPROJ", read.path(), "The projector that lets the model see images or hear audio"),
   findProjector: flag(
     "--mmproj-auto !--no-mmproj !--no-mmproj-auto $MMPROJ_AUTO",
     read.toggle,

@@ -20,6 +20,7 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
       ...flags.all(SOURCE.scaledAdapters).flat(),
     ].map((adapter) => (flags.get(SOURCE.adaptersOff) ? { ...adapter, scale: 0 } : adapter)),
     rope: ropeSettings(flags),
+    metadataOverrides: flags.has(SOURCE.metadataOverrides) ? flags.all(SOURCE.metadataOverrides).flat() : undefined,
 
     device: flags.get(DEVICE.device) ?? DEFAULTS.device,
     runtime: flags.get(DEVICE.runtime),

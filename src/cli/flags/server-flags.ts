@@ -47,6 +47,11 @@ export const SERVER = {
     "model reads token ids sent to /v1/embeddings as the model's own (default: refuse)",
   ),
   page: flag("--ui --webui !--no-ui !--no-webui $UI $WEBUI", read.toggle, "Serve the page at / (default: on)"),
+  logRequests: flag(
+    "--log-requests !--no-log-requests !--log-disable",
+    read.toggle,
+    "Log a line for each request, without its text (default: on)",
+  ),
   printBackend: flag("--print-backend", read.toggle, "For Lemonade: exit 3 if the model does not fit, else 5"),
 };
 
@@ -86,6 +91,8 @@ export function apiSettings(flags: Flags, asLlamaSwap = false): ApiSettings {
     allowedHosts: flags.all(SERVER.allowedHosts).flat(),
     allowedOrigins: flags.all(SERVER.allowedOrigins).flat(),
     embeddingTokenIds: flags.get(SERVER.embeddingTokenIds) ?? "refuse",
+    logRequests: flags.get(SERVER.logRequests) ?? true,
+    verbose: Boolean(process.env.ENGINE_VERBOSE),
     page: flags.get(SERVER.page) ?? true,
   };
 }

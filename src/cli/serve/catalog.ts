@@ -3,12 +3,18 @@ import { join } from "node:path";
 import { scanFolder } from "../../serving/models-folder.ts";
 import type { Catalog } from "../../serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
+import { SOURCE } from "../flags/model-flags.ts";
 import { MANY } from "../flags/server-flags.ts";
 
 const YAML = /\.ya?ml$/i;
 
 export function servesMany(flags: Flags): boolean {
-  return catalogPaths(flags).length > 0;
+  return catalogPaths(flags).length > 0 || servesDownloads(flags);
+}
+
+/** Whether the flags name no model, so that all the downloaded ones are offered. */
+export function servesDownloads(flags: Flags): boolean {
+  return catalogPaths(flags).length === 0 && !flags.has(SOURCE.path) && !flags.has(SOURCE.repository);
 }
 
 /** The files and folders that list the models. */
@@ -23,6 +29,10 @@ export function readsSwapConfig(flags: Flags): boolean {
 
 /** The models of the config files, and those of the folders that have no namesake there. */
 export async function readCatalog(flags: Flags): Promise<Required<Catalog>> {
+  if (servesDownloads(flags)) {
+    const { downloadedModels } = await import("../../serving/downloaded.ts");
+    return { entries: await downloadedModels(), apiKeys: [], warnings: [] };
+  }
   const inFolders = flags.all(MANY.configFolder).flatMap((folder) =>
     readdirSync(folder)
       .filter((name) => YAML.test(name))

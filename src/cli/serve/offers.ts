@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import type { Metrics } from "../../inference/metrics.ts";
 import { modelStem } from "../../models/gguf/shards.ts";
 import type { ModelSource } from "../../models/resolve.ts";
+import { WHISPER } from "../../models/task.ts";
 import type { CatalogEntry, Offer } from "../../serving/offer.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
@@ -97,8 +98,14 @@ async function loading(
   if (engine) return engineLoading(name, engine, source, flags, metrics);
   return {
     path: "path" in source ? source.path : source.repository,
+    tags: flags.has(SOURCE.tags) ? flags.all(SOURCE.tags).flat() : undefined,
+    summarize: async () => (await import("./summary.ts")).summaryOf(source, flags),
     async prepare() {
       const { settings, facts } = await findModel(source, flags, { detectTask });
+      if (facts.architecture === WHISPER) {
+        const { Transcriber } = await import("../../transcription/transcriber.ts");
+        return async () => ({ path: settings.path, speech: await Transcriber.open(settings) });
+      }
       const { loaderOf } = await import("../../serving/loader.ts");
       return loaderOf(settings, chatSettings(flags, facts.sampling), metrics);
     },

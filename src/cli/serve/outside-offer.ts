@@ -10,7 +10,7 @@ import type { Flags } from "../flags/flag.ts";
 import { DEVICE, MEMORY } from "../flags/model-flags.ts";
 import { USAGE } from "../flags/parse.ts";
 
-export type Loading = Pick<Offer, "path" | "prepare" | "outside" | "remote">;
+export type Loading = Pick<Offer, "path" | "prepare" | "summarize" | "tags" | "outside" | "remote">;
 
 /** The way to load a model that is an outside server. */
 export function outsideLoading(name: string, spec: OutsideSpec, metrics: Metrics): Loading {

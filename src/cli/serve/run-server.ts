@@ -6,7 +6,7 @@ import { log } from "../../support/log.ts";
 import type { Flags } from "../flags/flag.ts";
 import { warnOfIgnored } from "../flags/foreign.ts";
 import { apiSettings, MANY } from "../flags/server-flags.ts";
-import { catalogPaths, readsSwapConfig, servesMany } from "./catalog.ts";
+import { catalogPaths, readsSwapConfig, servesDownloads, servesMany } from "./catalog.ts";
 import { offersOf } from "./offers.ts";
 
 /** Launchers send SIGKILL 5 s after SIGTERM. */
@@ -20,7 +20,12 @@ export async function runServer(flags: Flags): Promise<never> {
   const metrics = new Metrics();
   warnOfIgnored(flags);
   const { offers, apiKeys } = await offersOf(flags, metrics);
-  const pool = new ModelPool(offers, metrics, flags.get(MANY.maxLoaded) || undefined);
+  const pool = new ModelPool(
+    offers,
+    metrics,
+    flags.get(MANY.maxLoaded) || undefined,
+    servesDownloads(flags) ? download : undefined,
+  );
 
   const { listen } = await import("../../api/server.ts");
   const server = await listen(pool, { ...api, apiKeys: [...api.apiKeys, ...apiKeys] });
@@ -34,8 +39,17 @@ export async function runServer(flags: Flags): Promise<never> {
       log.error(`the models stay as they were: ${messageOf(error)}`);
     }
   }
-  if (servesMany(flags) && flags.get(MANY.watch) !== false)
-    void watchPaths(catalogPaths(flags), stopping.signal, reload);
+  async function download(repository: string, onProgress: (done: number, total: number) => void): Promise<void> {
+    const { resolveModel } = await import("../../models/resolve.ts");
+    await resolveModel({ repository }, { refresh: true, onProgress });
+    await reload();
+  }
+  if (servesMany(flags) && flags.get(MANY.watch) !== false) {
+    const paths = servesDownloads(flags)
+      ? (await import("../../serving/downloaded.ts")).downloadFolders()
+      : catalogPaths(flags);
+    void watchPaths(paths, stopping.signal, reload);
+  }
   try {
     await Promise.race([signalled, announce(pool, server.url, servesMany(flags)).then(() => signalled)]);
     log.info("stopping");
@@ -52,8 +66,9 @@ async function announce(pool: ModelPool, url: string, many: boolean): Promise<vo
   for (const failure of failures) log.error(`cannot load a pinned model: ${messageOf(failure)}`);
   while (pool.health().status === "warming") await Bun.sleep(50);
   if (pool.health().status === "stopping") return;
-  const [first, ...more] = pool.list();
-  log.info(`serving ${more.length === 0 ? first?.name : `${more.length + 1} models`} on ${url}`);
+  const names = pool.list().map(({ name }) => name);
+  log.info(`serving ${names.length === 1 ? names[0] : `${names.length} models`} on ${url}`);
+  if (names.length === 0) log.info("engine pull OWNER/NAME downloads a model, which is then offered at once");
 }
 
 function nextSignal(): Promise<undefined> {

@@ -18,10 +18,16 @@ export interface PullOptions {
   vet?(config: string): Promise<unknown>;
   /** False leaves the repository's projector out. */
   projector?: boolean;
+  /** Is told of the bytes that have been downloaded. */
+  onProgress?(done: number, total: number): void;
 }
 
 /** Brings a model in the cache up to the hub's main branch. */
-export async function pullModel(hub: Hub, reference: Reference, { vet, projector }: PullOptions): Promise<Downloaded> {
+export async function pullModel(
+  hub: Hub,
+  reference: Reference,
+  { vet, projector, onProgress }: PullOptions,
+): Promise<Downloaded> {
   const { commit, files } = await listRepository(hub, reference.repository);
   const paths = files.map(({ path }) => path);
   const whole = selectFiles(paths, reference.quantization);
@@ -42,7 +48,7 @@ export async function pullModel(hub: Hub, reference: Reference, { vet, projector
       await vet(blobOf(config));
     }
     const missing = wanted.filter((file) => !existsSync(blobOf(file)));
-    if (missing.length > 0) await downloadAll(hub, name, missing, blobOf);
+    if (missing.length > 0) await downloadAll(hub, name, missing, blobOf, onProgress);
 
     const mark = skippedProjectorMark(hub, reference.repository);
     if (selection !== whole) await Bun.write(mark, "");
@@ -59,12 +65,21 @@ function withoutProjector(selection: Selection): Selection {
   return { ...selection, projector: undefined, files: selection.files.filter((file) => file !== selection.projector) };
 }
 
-async function downloadAll(hub: Hub, name: string, files: RemoteFile[], blobOf: (file: RemoteFile) => string) {
+async function downloadAll(
+  hub: Hub,
+  name: string,
+  files: RemoteFile[],
+  blobOf: (file: RemoteFile) => string,
+  onProgress: PullOptions["onProgress"],
+) {
   const total = files.reduce((sum, { size }) => sum + size, 0);
   using progress = startProgress(`Downloading ${name}`, total);
   let done = 0;
   for (const file of files) {
-    await downloadBlob(hub, file, blobOf(file), (bytes) => progress.update(done + bytes));
+    await downloadBlob(hub, file, blobOf(file), (bytes) => {
+      progress.update(done + bytes);
+      onProgress?.(done + bytes, total);
+    });
     done += file.size;
   }
 }

@@ -4,6 +4,7 @@ import { type Checkpoint, Maybe } from "./checkpoint.ts";
 import { convertDecoder } from "./decoder.ts";
 import { convertIdefics3Projector, convertIdefics3Text } from "./idefics3.ts";
 import type { Converted, Source } from "./tensors.ts";
+import { convertWhisper } from "./whisper.ts";
 
 type Converter = (source: Source, config: unknown) => Promise<Converted>;
 
@@ -19,6 +20,7 @@ const FAMILIES: ReadonlyMap<string, Family> = new Map<string, Family>([
   ["Qwen3ForCausalLM", { model: (source, config) => convertDecoder("qwen3", source, config) }],
   ["BertModel", { model: convertBertEmbedder }],
   ["BertForSequenceClassification", { model: convertBertReranker }],
+  ["WhisperForConditionalGeneration", { model: convertWhisper }],
   ["Idefics3ForConditionalGeneration", { model: convertIdefics3Text, projector: convertIdefics3Projector }],
 ]);
 

@@ -1,3 +1,4 @@
+import { qwen2AudioProjector } from "./audio.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { laya } from "./laya.ts";
 import { mamba2, qwen35 } from "./recurrent.ts";
@@ -41,6 +42,7 @@ export const SHAPES = {
   mrope: { blueprint: (tokens) => qwen3vl(TINY, tokens) },
   "mrope-projector": { blueprint: () => qwen3vlProjector(TINY) },
   "sliding-projector": { blueprint: () => gemma3Projector(TINY) },
+  "audio-projector": { blueprint: () => qwen2AudioProjector(TINY) },
   laya: { roles: { mask: MARKERS.mask, seperator: MARKERS.separator }, blueprint: (tokens) => laya(TINY, tokens) },
   "qwen3-0.6b": real({ layers: 28, width: 1024, feedForward: 3072, heads: 16, kvHeads: 8, tied: true }),
   "qwen3-8b": real({ layers: 36, width: 4096, feedForward: 12288, heads: 32, kvHeads: 8 }),

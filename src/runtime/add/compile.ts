@@ -14,6 +14,7 @@ const OPTIONAL_PARTS = {
   draft: "drafting with a model",
   vision: "vision",
   node: "engine node",
+  adapters: "LoRA scales for each request",
 };
 
 const FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-pthread"];

@@ -50,7 +50,7 @@ export interface NativeChunk extends Placed {
 export type StateScope = "whole" | "partial";
 
 // llama.cpp's enumerations.
-const POOLINGS = [undefined, "mean", "cls", "last", "rank"] as const;
+const POOLINGS = ["none", "mean", "cls", "last", "rank"] as const;
 const FLASH_ATTENTION = { auto: -1, off: 0, on: 1 };
 const ROPE_SCALINGS = { none: 0, linear: 1, yarn: 2 };
 
@@ -68,7 +68,9 @@ export class Context {
     this.core = core;
     this.pointer = core.pointer(core.call.engine_context_create(model.pointer, encodeContextOptions(options)));
     const facts = JSON.parse(core.text(core.call.engine_context_facts(this.pointer)));
-    this.facts = { ...facts, pooling: POOLINGS[facts.pooling] };
+    // A model that does not say how it pools has llama.cpp's "none" too.
+    const pools = facts.pooling > 0 || options.pooling === "none";
+    this.facts = { ...facts, pooling: pools ? POOLINGS[facts.pooling] : undefined };
   }
 
   /** Computes one batch. Returns what each chunk's sampler picked, or nothing for a chunk without one. */
@@ -94,13 +96,18 @@ export class Context {
     return out.subarray(0, rows * this.model.facts.vocabularySize);
   }
 
-  /** One pooled vector for each input. Together they must fit one batch. */
+  /** One vector for each input or, without pooling, those of its tokens end to end. Together they must fit one batch. */
   embed(inputs: readonly number[][]): Float32Array[] {
     const lengths = Int32Array.from(inputs, (input) => input.length);
     const status = this.core.call.engine_embed(this.pointer, lengths, inputs.length, Int32Array.from(inputs.flat()));
     const vectors = this.core.floats(status);
-    const width = vectors.length / inputs.length;
-    return inputs.map((_, index) => vectors.slice(index * width, (index + 1) * width));
+    const rows = inputs.map(({ length }) => (this.facts.pooling === "none" ? length : 1));
+    const width = vectors.length / rows.reduce((sum, count) => sum + count, 0);
+    let end = 0;
+    return rows.map((count) => {
+      end += count * width;
+      return vectors.slice(end - count * width, end);
+    });
   }
 
   /** Lets `to` share the positions of `from` that lie in the range; -1 is no bound. */

@@ -9,7 +9,9 @@ import { encodeOptions } from "./options.ts";
 import { grammarOptions } from "./sampler.ts";
 
 export interface ModelOptions
-  extends Partial<Pick<ModelSettings, "gpuLayers" | "tensorOverrides" | "adapters" | "mmap" | "mlock">> {
+  extends Partial<
+    Pick<ModelSettings, "gpuLayers" | "tensorOverrides" | "metadataOverrides" | "adapters" | "mmap" | "mlock">
+  > {
   path: string;
   /** ggml names of the devices that take layers; none runs on the CPU. */
   devices: string[];
@@ -20,6 +22,8 @@ export interface ModelOptions
 }
 
 export interface NativeModelFacts extends Pick<VocabularyTable, "special" | "adds">, Pick<LoadedFacts, "templates"> {
+  /** Of the core. Absent in the first. */
+  revision?: number;
   vocabularySize: number;
   trainedContext: number;
   embeddingSize: number;
@@ -85,7 +89,7 @@ export class Model {
 }
 
 function encodeModelOptions(options: ModelOptions): Uint8Array {
-  const { only, tensorOverrides = [], mlock = false } = options;
+  const { only, tensorOverrides = [], metadataOverrides = [], mlock = false } = options;
   const mmap = only !== "sizes" && options.mmap !== false;
   const adapters = only ? [] : (options.adapters ?? []);
   return encodeOptions({
@@ -94,6 +98,9 @@ function encodeModelOptions(options: ModelOptions): Uint8Array {
     n_gpu_layers: options.devices.length === 0 ? 0 : (options.gpuLayers ?? ALL_LAYERS),
     override_pattern: tensorOverrides.map((override) => override.slice(0, override.lastIndexOf("="))),
     override_buffer: tensorOverrides.map((override) => override.slice(override.lastIndexOf("=") + 1)),
+    metadata_key: metadataOverrides.map(({ key }) => key),
+    metadata_type: metadataOverrides.map(({ type }) => type),
+    metadata_value: metadataOverrides.map(({ value }) => value),
     adapter: adapters.map(({ path }) => path),
     adapter_scale: adapters.map(({ scale }) => scale),
     no_alloc: only === "sizes",

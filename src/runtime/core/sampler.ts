@@ -1,5 +1,6 @@
 import type { Pointer } from "bun:ffi";
 import type { Generation, Grammar, Sampled } from "../../inference/generation.ts";
+import { samplingFields } from "../../inference/sampler-names.ts";
 import type { Model } from "./model.ts";
 import { encodeOptions } from "./options.ts";
 
@@ -9,7 +10,10 @@ import { encodeOptions } from "./options.ts";
  */
 export type Picked = Sampled[] | "broken" | "stuck" | "ambiguous";
 
-export type SamplerOptions = Pick<Generation, "sampling" | "grammar" | "reasoning" | "logprobs">;
+export type SamplerOptions = Pick<
+  Generation,
+  "sampling" | "grammar" | "reasoning" | "logprobs" | "logprobsAfterSampling" | "forced"
+>;
 
 /** One sequence's native sampler. */
 export class Sampler {
@@ -80,20 +84,14 @@ export function grammarOptions(grammar: Grammar | undefined) {
   };
 }
 
-function encodeSamplerOptions({ sampling, grammar, reasoning, logprobs }: SamplerOptions): Uint8Array {
+function encodeSamplerOptions({ sampling, grammar, reasoning, ...options }: SamplerOptions): Uint8Array {
   return encodeOptions({
     ...grammarOptions(grammar),
-    logprobs,
+    ...samplingFields(sampling),
     seed: (sampling.seed ?? 0) >>> 0,
-    temperature: sampling.temperature,
-    top_k: sampling.topK,
-    top_p: sampling.topP,
-    min_p: sampling.minP,
-    typical_p: sampling.typicalP,
-    repeat_penalty: sampling.repeatPenalty,
-    presence_penalty: sampling.presencePenalty,
-    frequency_penalty: sampling.frequencyPenalty,
-    repeat_last_n: sampling.repeatLastN,
+    logprobs: options.logprobs,
+    logprobs_after_sampling: options.logprobsAfterSampling,
+    forced: options.forced?.join(),
     bias_tokens: sampling.logitBias.map(([token]) => token).join(),
     bias: sampling.logitBias.map(([, bias]) => bias),
     reasoning_start: reasoning?.starts.map((tokens) => tokens.join()),

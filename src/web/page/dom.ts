@@ -25,7 +25,7 @@ export function setText(target: HTMLElement, text: string): void {
 
 /** A button that copies. Browsers offer the clipboard only on loopback and over TLS, so elsewhere it is hidden. */
 export function copyButton(what: string, text: () => string): HTMLButtonElement {
-  const properties = { className: "copy", ariaLabel: `Copy ${what}`, hidden: !navigator.clipboard };
+  const properties = { className: "quiet", ariaLabel: `Copy ${what}`, hidden: !navigator.clipboard };
   const button = element("button", properties, ["Copy"]);
   button.onclick = async () => {
     button.textContent = await navigator.clipboard.writeText(text()).then(
@@ -35,4 +35,8 @@ export function copyButton(what: string, text: () => string): HTMLButtonElement 
     setTimeout(() => setText(button, "Copy"), 1500);
   };
   return button;
+}
+
+export function button(label: string, onclick: () => unknown, properties: Properties<HTMLButtonElement> = {}) {
+  return element("button", { type: "button", onclick, ...properties }, [label]);
 }

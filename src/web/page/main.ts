@@ -3,28 +3,39 @@ import type { Activity } from "../activity.ts";
 import { Banner } from "./banner.ts";
 import { Composer } from "./chat/composer.ts";
 import { Conversation } from "./chat/conversation.ts";
+import { Notices } from "./chat/notices.ts";
+import { ChatList } from "./history/chat-list.ts";
+import { ChatStore } from "./history/store.ts";
 import { LiveView } from "./live/live-view.ts";
-import { ModelPicker } from "./model-picker.ts";
+import { ModelList } from "./models/model-list.ts";
+import { ModelPicker } from "./models/model-picker.ts";
 import { Server } from "./server.ts";
 
 const POLL_MS = 1000;
 
 const banner = new Banner();
+const notices = new Notices();
 const server = new Server(() => banner.showTrouble("the server needs an API key"));
-const composer = new Composer();
-const picker = new ModelPicker(server, (offered) => composer.offerImages(offered));
+const picker = new ModelPicker();
+const models = new ModelList(server, (listed) => picker.update(listed));
+const store = new ChatStore((problem) => notices.showProblem(problem));
+const composer = new Composer(notices, picker);
+const conversation = new Conversation({ server, composer, notices, picker, store });
 const live = new LiveView();
-new Conversation(server, composer, picker).start();
+new ChatList(store, conversation).start();
+conversation.start();
 
 async function poll(): Promise<void> {
   try {
     const activity = await server.json<Activity>("activity");
+    await models.follow(activity.models);
     banner.showHealth(activity.health);
-    picker.update(activity.models);
     live.update(activity);
+    if (activity.health.status === "ok") notices.serverAnswers();
   } catch (error) {
     banner.showTrouble(`${messageOf(error)}: trying again`);
-    picker.forget();
+    notices.serverIsSilent();
+    models.forget();
     live.interrupt();
   }
   setTimeout(poll, POLL_MS);

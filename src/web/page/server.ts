@@ -1,6 +1,18 @@
 import { find } from "./dom.ts";
 
+const PATIENCE_MS = 5000;
+
 const STORED_KEY = "engine-api-key";
+
+/** The server did not answer, so the failure is over once it does. */
+export class Unreachable extends Error {}
+
+/** An error that the server sent. */
+export class Refusal extends Error {
+  constructor(readonly detail: { message: string; code?: string; n_ctx?: number }) {
+    super(detail.message);
+  }
+}
 
 /** The server that sent this page. Paths are relative, so that it may sit under a proxy's prefix. */
 export class Server {
@@ -20,20 +32,28 @@ export class Server {
   }
 
   /** A successful response. On a 401 it asks for a key and tries again; any other refusal is thrown. */
-  async request(path: string, init: RequestInit = {}): Promise<Response> {
+  private async request(path: string, init: RequestInit = {}, patienceMs?: number): Promise<Response> {
     const { key } = this;
     const headers = { "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
-    const response = await fetch(path, { ...init, headers }).catch(() => {
-      throw new Error("the server cannot be reached");
+    const signal = patienceMs ? AbortSignal.timeout(patienceMs) : init.signal;
+    const response = await fetch(path, { ...init, headers, signal }).catch(() => {
+      throw new Unreachable(
+        patienceMs && signal?.aborted ? "the server does not answer" : "the server cannot be reached",
+      );
     });
     if (response.ok) return response;
-    if (response.status !== 401) throw new Error(await refusalOf(response));
+    if (response.status !== 401) throw await refusalOf(response);
     if (key === this.key) await this.askForKey(init.signal);
-    return this.request(path, init);
+    return this.request(path, init, patienceMs);
   }
 
+  /** For the routes that answer at once. A server that is frozen takes the connection, and says nothing. */
   async json<Body>(path: string): Promise<Body> {
-    return (await this.request(path)).json();
+    return (await this.request(path, {}, PATIENCE_MS)).json();
+  }
+
+  post(path: string, body: object, signal?: AbortSignal): Promise<Response> {
+    return this.request(path, { method: "POST", body: JSON.stringify(body), signal });
   }
 
   private askForKey(signal?: AbortSignal | null): Promise<void> {
@@ -61,9 +81,9 @@ export class Server {
 }
 
 /** A proxy's refusal has no JSON. */
-async function refusalOf(response: Response): Promise<string> {
-  const body: { error?: { message?: string } } | undefined = await response.json().catch(() => undefined);
-  return body?.error?.message ?? `the server answered with status ${response.status}`;
+async function refusalOf(response: Response): Promise<Error> {
+  const body: { error?: Refusal["detail"] } | undefined = await response.json().catch(() => undefined);
+  return body?.error ? new Refusal(body.error) : new Unreachable(`the server answered with status ${response.status}`);
 }
 
 /** With site data blocked, even reading the property throws. */

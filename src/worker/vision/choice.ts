@@ -15,6 +15,8 @@ export interface ProjectorChoice {
   uses: MemoryUse[];
   /** The cells that one batch must hold. */
   wholeCells: number;
+  sees: boolean;
+  hears: boolean;
 }
 
 /** A projector of fixed size does not state its cells. These are Gemma 3's, the only one that needs them whole. */
@@ -31,7 +33,10 @@ export async function chooseProjector(
   if (!manifest.capabilities.includes("vision")) {
     throw new UserError(`the runtime ${manifest.name} cannot see images: leave out --mmproj`);
   }
-  if (!(await readGguf(path)).metadata.boolean("clip.has_vision_encoder")) {
+  const { metadata } = await readGguf(path);
+  const sees = metadata.boolean("clip.has_vision_encoder") ?? false;
+  const hears = metadata.boolean("clip.has_audio_encoder") ?? false;
+  if (!sees && !hears) {
     throw new UserError(`${basename(path)} is not a vision projector: give --mmproj the model's mmproj file`);
   }
 
@@ -41,6 +46,8 @@ export async function chooseProjector(
   const { bytes, whole, mostCells } = Projector.inspect(folder, options);
   return {
     options,
+    sees,
+    hears,
     uses: Object.entries(bytes).map(([device, weights]) => ({ device, weights, kv: 0, scratch: 0 })),
     wholeCells: whole ? Math.max(mostCells, FIXED_CELLS) : 0,
   };

@@ -1,6 +1,7 @@
 import type { ImageSpan, Prompt, PromptPart } from "../../inference/generation.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { ImageSize, Projector } from "../../runtime/vision/projector.ts";
+import { audioFormat } from "../../support/audio-format.ts";
 import { RequestError } from "../../support/errors.ts";
 
 /** A conversation sends its images again with every turn, so the sizes of this many are remembered. */
@@ -45,11 +46,16 @@ export class ImageTokenizer {
 
   private measure(file: Uint8Array, hash: string, number: number): ImageSize {
     const size =
-      this.sizes.get(hash) ?? refusing(`image ${number} cannot be decoded`, () => this.projector.measure(file));
+      this.sizes.get(hash) ??
+      refusing(`${kindOf(file)} ${number} cannot be decoded`, () => this.projector.measure(file));
     if (this.sizes.size >= REMEMBERED_SIZES) this.sizes.clear();
     this.sizes.set(hash, size);
     return size;
   }
+}
+
+function kindOf(file: Uint8Array): string {
+  return audioFormat(file) ? "recording" : "image";
 }
 
 /** Negative numbers, which no token is. Each holds 31 bits of the content's SHA-256. */

@@ -1,38 +1,45 @@
 import { messageOf } from "../../../support/errors.ts";
-import { element, find } from "../dom.ts";
-import { type Picture, readPicture, thumbnail } from "./images.ts";
-
-/** A message that the user has written. */
-export interface Draft {
-  text: string;
-  pictures: Picture[];
-}
+import { button, element, find } from "../dom.ts";
+import type { ModelPicker } from "../models/model-picker.ts";
+import { type Attachment, isImage, readAttachment, thumbnail } from "./attachments.ts";
+import type { Notices } from "./notices.ts";
+import type { Question } from "./turns.ts";
 
 /** The box at the foot of the chat. Its one button sends or, during a reply, stops. */
 export class Composer {
   private readonly form = find("composer", HTMLFormElement);
   private readonly field = find("message", HTMLTextAreaElement);
   private readonly button = find("send", HTMLButtonElement);
-  private readonly attachButton = find("attach", HTMLButtonElement);
-  private readonly attachments = find("attachments", HTMLElement);
-  private readonly problem = find("problem", HTMLElement);
-  private pictures: Picture[] = [];
+  private readonly list = find("attachments", HTMLElement);
+  private attachments: Attachment[] = [];
+  /** Settles when every chosen file has been read, with whether the latest ones could be. */
+  private reading = Promise.resolve(true);
   private busy = false;
 
-  listen(send: (draft: Draft) => void, stop: () => void): void {
-    this.form.onsubmit = (event) => {
+  constructor(
+    private readonly notices: Notices,
+    private readonly picker: ModelPicker,
+  ) {}
+
+  listen(send: (question: Question) => void, stop: () => void): void {
+    this.form.onsubmit = async (event) => {
       event.preventDefault();
-      if (this.busy) stop();
-      else if (this.field.value.trim() || this.pictures.length > 0) send(this.take());
       this.focus();
+      if (this.busy) return stop();
+      const whole = await this.reading;
+      if (whole && !this.busy && (this.field.value.trim() || this.attachments.length > 0)) send(this.take());
     };
+    // The second click of a double one would land on Stop.
+    this.button.onclick = (event) => (event.detail > 1 ? event.preventDefault() : undefined);
     this.field.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
       if (!this.busy) this.form.requestSubmit();
     };
     this.field.oninput = () => this.fit();
-    document.onkeydown = ({ key, isComposing }) => (key === "Escape" && !isComposing ? stop() : undefined);
+    document.onkeydown = ({ key, isComposing }) => {
+      if (key === "Escape" && !isComposing && !document.querySelector("dialog[open]")) stop();
+    };
     this.listenForFiles();
     this.focus();
   }
@@ -42,32 +49,25 @@ export class Composer {
     this.button.textContent = busy ? "Stop" : "Send";
   }
 
-  offerImages(offered: boolean): void {
-    this.attachButton.hidden = !offered;
-  }
-
-  showProblem(text: string): void {
-    this.problem.textContent = text;
-  }
-
-  /** Puts back a message that got no reply, before whatever has been written since. */
-  restore({ text, pictures }: Draft): void {
+  /** Puts back a message, before whatever has been written since. */
+  restore({ text, attachments }: Question): void {
     this.field.value = [text, this.field.value].filter(Boolean).join("\n\n");
-    this.setPictures([...pictures, ...this.pictures]);
+    this.setAttachments([...attachments, ...this.attachments]);
     this.fit();
+    this.focus();
+  }
+
+  /** Empties the box, and gives what it held. */
+  take(): Question {
+    const question: Question = { role: "user", text: this.field.value, attachments: this.attachments };
+    this.field.value = "";
+    this.setAttachments([]);
+    this.fit();
+    return question;
   }
 
   focus(): void {
     this.field.focus();
-  }
-
-  private take(): Draft {
-    const draft = { text: this.field.value, pictures: this.pictures };
-    this.field.value = "";
-    this.setPictures([]);
-    this.showProblem("");
-    this.fit();
-    return draft;
   }
 
   private fit(): void {
@@ -77,47 +77,64 @@ export class Composer {
 
   private listenForFiles(): void {
     const chooser = find("files", HTMLInputElement);
-    this.attachButton.onclick = () => chooser.click();
+    find("attach", HTMLButtonElement).onclick = () => chooser.click();
     chooser.onchange = () => {
-      void this.attach([...(chooser.files ?? [])]);
+      this.attach([...(chooser.files ?? [])]);
       chooser.value = "";
     };
     const receive = (event: Event, data: DataTransfer | null) => {
       if (!data?.files.length) return;
       event.preventDefault();
-      void this.attach([...data.files]);
+      this.attach([...data.files]);
     };
     // Text copied from an office program comes with a picture of itself.
     this.field.onpaste = (event) => {
       if (!event.clipboardData?.getData("text/plain")) receive(event, event.clipboardData);
     };
-    // Left to the browser, a dropped file would replace the page and its conversation.
+    // Left to the browser, a dropped file would replace the page.
     document.ondragover = (event) => event.preventDefault();
     document.ondrop = (event) => receive(event, event.dataTransfer);
   }
 
-  private async attach(files: File[]): Promise<void> {
-    this.showProblem(this.attachButton.hidden ? "this model sees no images" : "");
-    if (this.attachButton.hidden) return;
-    for (const file of files) {
-      await readPicture(file).then(
-        (picture) => this.setPictures([...this.pictures, picture]),
-        (error) => this.showProblem(messageOf(error)),
-      );
-    }
-    this.focus();
+  private attach(files: File[]): void {
+    const reading = this.reading.then(() => this.read(files));
+    this.reading = reading;
+    // A failure holds back only a message that was sent before it showed.
+    void reading.then(() => {
+      if (this.reading === reading) this.reading = Promise.resolve(true);
+    });
   }
 
-  private setPictures(pictures: Picture[]): void {
-    this.pictures = pictures;
-    const items = pictures.map((picture) => {
-      const onclick = () => {
-        this.setPictures(pictures.filter((other) => other !== picture));
+  private async read(files: File[]): Promise<boolean> {
+    const model = await this.picker.chosen();
+    const problems: string[] = [];
+    for (const file of files) {
+      try {
+        if (isImage(file) && model?.capabilities?.includes("vision") === false)
+          throw new Error(`${model.id} sees no images`);
+        const attachment = await readAttachment(file);
+        this.setAttachments([...this.attachments, attachment]);
+      } catch (error) {
+        problems.push(messageOf(error));
+      }
+    }
+    this.notices.showProblem([...new Set(problems)].join("; "));
+    this.focus();
+    return problems.length === 0;
+  }
+
+  private setAttachments(attachments: Attachment[]): void {
+    this.attachments = attachments;
+    const items = attachments.map((attachment) => {
+      const remove = () => {
+        this.setAttachments(attachments.filter((other) => other !== attachment));
         this.focus();
       };
-      const remove = element("button", { type: "button", ariaLabel: `Remove ${picture.name}`, onclick }, ["×"]);
-      return element("li", {}, [thumbnail(picture), remove]);
+      return element("li", {}, [
+        thumbnail(attachment),
+        button("×", remove, { ariaLabel: `Remove ${attachment.name}` }),
+      ]);
     });
-    this.attachments.replaceChildren(...items);
+    this.list.replaceChildren(...items);
   }
 }

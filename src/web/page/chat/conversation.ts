@@ -1,110 +1,196 @@
-import { messageOf } from "../../../support/errors.ts";
-import { element, find } from "../dom.ts";
-import type { ModelPicker } from "../model-picker.ts";
+import { find } from "../dom.ts";
+import type { ChatStore } from "../history/store.ts";
+import type { ModelPicker } from "../models/model-picker.ts";
 import type { Server } from "../server.ts";
-import type { Composer, Draft } from "./composer.ts";
-import { thumbnail } from "./images.ts";
-import { ReplyView } from "./reply-view.ts";
-import { chunksOf, routeOf } from "./stream.ts";
+import { ask, explain } from "./ask.ts";
+import type { Composer } from "./composer.ts";
+import type { Notices } from "./notices.ts";
+import { askForSettings } from "./settings-dialog.ts";
+import { Transcript } from "./transcript.ts";
+import { type Answer, messagesOf, newChat, type Question, type SavedChat, type Turn, titleOf } from "./turns.ts";
 
-/** The turns so far, and the reply under way. */
+/** How often a reply under way is kept, for a reload in its middle. */
+const SAVE_MS = 1000;
+
+interface Parts {
+  server: Server;
+  composer: Composer;
+  notices: Notices;
+  picker: ModelPicker;
+  store: ChatStore;
+}
+
+/** The open conversation, whose id is the address's fragment, and the reply under way. */
 export class Conversation {
-  private readonly turns = find("turns", HTMLElement);
-  private readonly scroller = find("scroller", HTMLElement);
   private readonly announcement = find("announcement", HTMLElement);
-  private messages: object[] = [];
-  private replying?: AbortController;
-  private following = true;
+  private readonly transcript = new Transcript({
+    edit: (index) => void this.edit(index),
+    regenerate: (index) => void this.regenerate(index),
+  });
+  private chat = newChat();
+  /** The place of the turn that the next message replaces. */
+  private editing?: number;
+  private replying?: { stopper: AbortController; ended: Promise<void> };
 
-  constructor(
-    private readonly server: Server,
-    private readonly composer: Composer,
-    private readonly picker: ModelPicker,
-  ) {}
+  constructor(private readonly parts: Parts) {}
 
   start(): void {
-    this.composer.listen(
-      (draft) => void this.send(draft),
-      () => this.replying?.abort(),
+    const { composer, store } = this.parts;
+    composer.listen(
+      (question) => this.send(question),
+      () => void this.stop(),
     );
-    find("new-chat", HTMLButtonElement).onclick = () => this.clear();
-    this.followGrowth();
+    find("new-chat", HTMLButtonElement).onclick = () => this.leave(this.chat.id);
+    find("show-settings", HTMLButtonElement).onclick = () =>
+      askForSettings(this.chat.settings, (settings) => {
+        this.chat.settings = settings;
+        if (this.chat.turns.length > 0) void store.save(this.chat);
+      });
+    window.onhashchange = () => this.open(location.hash.slice(1));
+    store.watch((id) => id === this.chat.id && !this.replying && this.open(id));
+    if (location.hash) void this.open(location.hash.slice(1));
   }
 
-  private clear(): void {
-    this.replying?.abort();
-    this.messages = [];
-    this.turns.replaceChildren();
-    this.composer.showProblem("");
-    this.composer.focus();
+  /** Starts a new conversation with the same settings, if this one is open. */
+  async leave(id: string): Promise<void> {
+    if (id !== this.chat.id) return;
+    await this.stop();
+    history.pushState(null, "", location.pathname);
+    this.show(newChat(this.chat.settings));
   }
 
-  private async send(draft: Draft): Promise<void> {
-    const model = this.picker.chosen;
-    const question = questionView(draft);
-    const reply = new ReplyView(model && model.state !== "loaded" ? `Loading ${model.id}` : "Reading");
-    this.turns.append(question, reply.root);
-    this.following = true;
-    this.announcement.textContent = "Waiting for the reply";
-
-    const messages = [...this.messages, userMessage(draft)];
-    const outcome = await this.stream(model?.id, messages, reply);
-    if (!question.isConnected) return;
-    if (outcome.kind === "failed") this.composer.showProblem(outcome.problem);
-    if (outcome.kind !== "done" && !reply.content && !reply.reasoning) {
-      question.remove();
-      reply.root.remove();
-      return this.composer.restore(draft);
-    }
-    reply.end({ done: undefined, stopped: "Stopped", failed: "Interrupted" }[outcome.kind]);
-    this.messages = [...messages, { role: "assistant", content: reply.content, reasoning_content: reply.reasoning }];
-    // Said once and whole: a live region that grew by the token would stutter.
-    this.announcement.textContent = reply.content || "The reply is empty";
+  renamed({ id, title }: SavedChat): void {
+    if (id === this.chat.id) this.chat.title = title;
   }
 
-  private async stream(model: string | undefined, messages: object[], reply: ReplyView) {
-    this.replying = new AbortController();
-    const { signal } = this.replying;
-    this.composer.setBusy(true);
-    try {
-      const body = JSON.stringify({ model, messages, stream: true });
-      const response = await this.server.request("v1/chat/completions", { method: "POST", body, signal });
-      reply.route = routeOf(response);
-      for await (const chunk of chunksOf(response)) reply.add(chunk);
-      return { kind: "done" } as const;
-    } catch (error) {
-      return signal.aborted ? ({ kind: "stopped" } as const) : ({ kind: "failed", problem: messageOf(error) } as const);
-    } finally {
+  private async open(id: string): Promise<void> {
+    await this.stop();
+    const chat = await this.parts.store.get(id);
+    if (!chat) history.replaceState(null, "", location.pathname);
+    this.show(chat ?? newChat(this.chat.settings));
+    await this.parts.picker.prefer(this.chat.turns.findLast((turn) => turn.role === "assistant")?.model);
+  }
+
+  private show(chat: SavedChat): void {
+    this.chat = chat;
+    this.editing = undefined;
+    this.transcript.show(chat.turns);
+    this.parts.notices.clear();
+    this.parts.composer.focus();
+  }
+
+  private async stop(): Promise<void> {
+    this.replying?.stopper.abort();
+    await this.replying?.ended;
+  }
+
+  private send(question: Question): void {
+    const kept = this.chat.turns.slice(0, this.editing);
+    const { editing } = this;
+    this.reply([...kept, question], () => {
+      this.parts.composer.restore(question);
+      if (editing !== undefined) this.markEditing(editing);
+    });
+  }
+
+  private async edit(index: number): Promise<void> {
+    await this.stop();
+    const turn = this.chat.turns[index];
+    if (turn?.role !== "user") return;
+    this.parts.notices.clear();
+    if (this.editing !== undefined) this.parts.composer.take();
+    this.parts.composer.restore(turn);
+    this.markEditing(index);
+  }
+
+  private markEditing(index: number): void {
+    this.editing = index;
+    this.transcript.show(this.chat.turns.slice(0, index));
+    this.parts.notices.offer("Sending replaces that message and all after it.", "Cancel", () => {
+      this.parts.composer.take();
+      this.show(this.chat);
+    });
+  }
+
+  private async regenerate(index: number): Promise<void> {
+    await this.stop();
+    if (!this.replying) this.reply(this.chat.turns.slice(0, index));
+  }
+
+  /** Asks for the turn that follows `turns`. If none comes, the conversation stays as it was. */
+  private reply(turns: Turn[], onNothing?: () => void): void {
+    const { composer, notices } = this.parts;
+    const stopper = new AbortController();
+    notices.clear();
+    this.editing = undefined;
+    composer.setBusy(true);
+    const ended = this.receive(turns, stopper.signal).then((received) => {
       this.replying = undefined;
-      this.composer.setBusy(false);
+      composer.setBusy(false);
+      if (!received) onNothing?.();
+    });
+    this.replying = { stopper, ended };
+  }
+
+  private async receive(turns: Turn[], signal: AbortSignal): Promise<boolean> {
+    const { server, picker, notices } = this.parts;
+    const { settings, turns: before } = this.chat;
+    const answer: Answer = { role: "assistant", model: "", content: "", reasoning: "" };
+    const hasText = () => Boolean(answer.content || answer.reasoning);
+    this.transcript.show(turns);
+    const view = this.transcript.begin(answer);
+    this.announcement.textContent = "Waiting for the reply";
+    const saver = setInterval(
+      () => hasText() && this.keep([...turns, { ...answer, interruption: "Interrupted" }]),
+      SAVE_MS,
+    );
+    try {
+      const stopped = new Promise<undefined>((resolve) => signal.addEventListener("abort", () => resolve(undefined)));
+      const model = await Promise.race([picker.chosen(), stopped]);
+      if (!model) throw new Error("the server has no model to chat with");
+      answer.model = model.id;
+      if (model.status.value !== "loaded") view.waitFor(`Loading ${model.id}`);
+      await ask(
+        server,
+        model,
+        { ...settings.sampling, messages: messagesOf(turns, settings) },
+        answer,
+        () => view.refresh(),
+        signal,
+      );
+    } catch (error) {
+      if (!signal.aborted) notices.showProblem(...explain(error));
+      answer.interruption = signal.aborted ? "Stopped" : "Interrupted";
+      if (!hasText()) {
+        this.transcript.show(before);
+        return false;
+      }
+    } finally {
+      clearInterval(saver);
     }
+    await this.keep([...turns, answer]);
+    view.end();
+    // Said once and whole: a live region that grew by the token would stutter.
+    this.announcement.textContent = answer.content || "The reply is empty";
+    if (before.length >= turns.length) {
+      notices.offer("The earlier version was replaced.", "Undo", () => {
+        void this.keep(before);
+        this.show(this.chat);
+      });
+    }
+    return true;
   }
 
-  /** Keeps the end in view, unless the user has scrolled up from it. */
-  private followGrowth(): void {
-    const { scroller } = this;
-    let lastTop = 0;
-    scroller.onscroll = () => {
-      const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 8;
-      if (atEnd || scroller.scrollTop < lastTop) this.following = atEnd;
-      lastTop = scroller.scrollTop;
-    };
-    // Unfolding finished reasoning should not scroll its start away.
-    this.turns.onclick = () => {
-      if (!this.replying) this.following = false;
-    };
-    const observer = new ResizeObserver(() => this.following && scroller.scrollTo(0, scroller.scrollHeight));
-    observer.observe(this.turns);
-    observer.observe(scroller);
+  private keep(turns: Turn[]): Promise<void> {
+    const { chat } = this;
+    const [first] = turns;
+    Object.assign(chat, {
+      turns,
+      changedAt: Date.now(),
+      title: chat.title || (first?.role === "user" ? titleOf(first) : ""),
+    });
+    // An address that names another conversation is about to open it.
+    if (!location.hash) history.replaceState(null, "", `#${chat.id}`);
+    return this.parts.store.save(chat);
   }
-}
-
-function userMessage({ text, pictures }: Draft): object {
-  const images = pictures.map(({ url }) => ({ type: "image_url", image_url: { url } }));
-  return { role: "user", content: images.length > 0 ? [...images, { type: "text", text }] : text };
-}
-
-function questionView({ text, pictures }: Draft): HTMLElement {
-  const parts = [...pictures.map(thumbnail), element("div", {}, [text])];
-  return element("article", { className: "question", ariaLabel: "You" }, parts);
 }

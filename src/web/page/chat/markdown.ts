@@ -1,5 +1,8 @@
-import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import type { MarkedToken, Token, Tokens } from "marked";
+import temml from "temml";
 import { copyButton, element } from "../dom.ts";
+import { highlighted } from "./highlight.ts";
+import { blocksOf } from "./lexer.ts";
 
 type Content = Node | string;
 
@@ -20,19 +23,8 @@ export class Markdown {
   }
 }
 
-/** A model stuck in a loop can nest quotes or lists deeper than the stack allows. */
-function blocksOf(text: string): Token[] {
-  const asText = [{ type: "code", raw: text, text }];
-  if (/^(?:[ \t]*(?:>|[-*+] |\d+[.)] )){50}/m.test(text)) return asText;
-  try {
-    return new Lexer({ gfm: true, breaks: true }).lex(text);
-  } catch {
-    return asText;
-  }
-}
-
 function render(token: Token): Content {
-  if (!isBuiltIn(token)) return token.raw;
+  if (!isBuiltIn(token)) return formula(token);
   switch (token.type) {
     case "space":
     case "def":
@@ -83,9 +75,19 @@ function renderAll(tokens: Token[]): Content[] {
   return tokens.map(render);
 }
 
-/** Only extensions make other tokens, and the lexer has none. */
 function isBuiltIn(token: Token): token is MarkedToken {
-  return token.type !== undefined;
+  return token.type !== "formula";
+}
+
+/** As MathML, which the browser draws. What is not TeX shows as it was written. */
+function formula({ raw, text, display }: Tokens.Generic): Content {
+  const holder = element("span", { className: display ? "formula" : "" });
+  try {
+    temml.render(text, holder, { displayMode: display, throwOnError: true, maxSize: [10, 100] });
+    return holder;
+  } catch {
+    return raw;
+  }
 }
 
 function link(address: string, children: Content[]): HTMLElement {
@@ -97,7 +99,7 @@ function link(address: string, children: Content[]): HTMLElement {
 function codeBlock({ lang = "", text }: Tokens.Code): HTMLElement {
   return element("figure", {}, [
     element("figcaption", {}, [element("span", {}, [lang]), copyButton("code", () => text)]),
-    element("pre", { tabIndex: 0 }, [element("code", {}, [text])]),
+    element("pre", { tabIndex: 0 }, [element("code", {}, highlighted(text, lang.split(" ")[0] ?? ""))]),
   ]);
 }
 

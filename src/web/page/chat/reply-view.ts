@@ -1,59 +1,62 @@
-import { copyButton, element } from "../dom.ts";
+import { button, copyButton, element } from "../dom.ts";
 import { compact, duration, facts, percent, promptSize, routeText, tokens } from "../format.ts";
 import { Markdown } from "./markdown.ts";
-import type { Chunk, Timings } from "./stream.ts";
+import type { Timings } from "./stream.ts";
+import type { Answer } from "./turns.ts";
 
 /** One reply as it arrives: reasoning that folds away, the answer, and then what it cost. */
 export class ReplyView {
   readonly root = element("article", { className: "reply", ariaLabel: "Reply", ariaBusy: "true" });
-  content = "";
-  reasoning = "";
-  route?: Record<string, string>;
-
-  private readonly answer = new Markdown();
+  private readonly text = new Markdown();
   private readonly thoughts = new Markdown();
   private readonly summary = element("summary", {}, ["Thinking"]);
   private readonly fold = element("details", { hidden: true, open: true }, [this.summary, this.thoughts.root]);
-  private readonly waiting = element("p", { className: "pending" });
-  private timings?: Timings;
-  private cutOff = false;
+  private readonly waiting = element("p", { className: "pending" }, ["Reading"]);
+  private answering = false;
   private frame?: number;
 
-  constructor(waitingFor: string) {
-    this.waiting.textContent = waitingFor;
-    this.root.append(this.waiting, this.fold, this.answer.root);
+  constructor(
+    private readonly answer: Answer,
+    private readonly regenerate: () => void,
+  ) {
+    this.root.append(this.waiting, this.fold, this.text.root);
   }
 
-  add({ choices: [choice] = [], timings }: Chunk): void {
-    const { content = "", reasoning_content: reasoning = "" } = choice?.delta ?? {};
-    if (content && !this.content) this.fold.open = false;
-    this.content += content;
-    this.reasoning += reasoning;
-    this.timings ??= timings;
-    this.cutOff ||= choice?.finish_reason === "length";
+  waitFor(what: string): void {
+    this.waiting.textContent = what;
+  }
+
+  /** Draws what the answer now holds, once a frame. */
+  refresh(): void {
     this.frame ??= requestAnimationFrame(() => this.draw());
   }
 
-  /** `interruption` says why the reply ended early, if it did. */
-  end(interruption?: string): void {
+  end(): HTMLElement {
+    const { model, interruption, timings, route, content } = this.answer;
     this.draw();
     this.waiting.remove();
     this.summary.textContent = "Reasoning";
-    const ending = interruption ?? (this.cutOff ? "Cut off by the token limit or the context size" : undefined);
-    const lines = [ending, this.timings && timingsText(this.timings), this.route && routeText(this.route)];
+    const lines = [interruption, timings && timingsText(timings), facts(model, route && routeText(route))];
     const said = lines.flatMap((line) => (line ? [element("div", {}, [line])] : []));
-    this.root.append(element("footer", {}, [element("div", {}, said), copyButton("reply", () => this.content)]));
+    const buttons = [button("Regenerate", this.regenerate, { className: "quiet" }), copyButton("reply", () => content)];
+    this.root.append(element("footer", {}, [element("div", {}, said), ...buttons]));
     this.root.ariaBusy = "false";
+    return this.root;
   }
 
   private draw(): void {
+    const { content, reasoning } = this.answer;
     if (this.frame !== undefined) cancelAnimationFrame(this.frame);
     this.frame = undefined;
-    this.waiting.hidden = Boolean(this.content || this.reasoning);
-    this.fold.hidden = !this.reasoning.trim();
-    if (this.content) this.summary.textContent = "Reasoning";
-    this.thoughts.show(this.reasoning);
-    this.answer.show(this.content);
+    this.waiting.hidden = Boolean(content || reasoning);
+    this.fold.hidden = !reasoning.trim();
+    if (content && !this.answering) {
+      this.answering = true;
+      this.fold.open = false;
+      this.summary.textContent = "Reasoning";
+    }
+    this.thoughts.show(reasoning);
+    this.text.show(content);
   }
 }
 

@@ -1,4 +1,5 @@
 import type { timingsOf } from "../../../api/replies/timings.ts";
+import { Refusal, Unreachable } from "../server.ts";
 
 export type Timings = ReturnType<typeof timingsOf>;
 
@@ -6,7 +7,7 @@ export type Timings = ReturnType<typeof timingsOf>;
 export interface Chunk {
   choices?: { delta: { content?: string; reasoning_content?: string }; finish_reason: string | null }[];
   timings?: Timings;
-  error?: { message: string };
+  error?: Refusal["detail"];
 }
 
 /** A stream's chunks. An error event is thrown, and so is an end before `[DONE]`. */
@@ -15,14 +16,14 @@ export async function* chunksOf(response: Response): AsyncGenerator<Chunk> {
   let unfinished = "";
   for (;;) {
     const read = await reader?.read().catch(() => undefined);
-    if (!read || read.done) throw new Error("the connection to the server was lost");
+    if (!read || read.done) throw new Unreachable("the connection to the server was lost");
     const lines = (unfinished + read.value).split("\n");
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
       if (line === "data: [DONE]") return;
       if (!line.startsWith("data: ")) continue;
       const chunk: Chunk = JSON.parse(line.slice("data: ".length));
-      if (chunk.error) throw new Error(chunk.error.message);
+      if (chunk.error) throw new Refusal(chunk.error);
       yield chunk;
     }
   }

@@ -10,6 +10,7 @@ const WIDE = "(width >= 960px)";
 /** What the server is doing for all its clients. On a narrow screen it takes the chat's place. */
 export class LiveView {
   private readonly panel = find("live", HTMLElement);
+  private readonly stale = find("stale", HTMLElement);
   private readonly toggle = find("show-live", HTMLButtonElement);
   private readonly warmBar = find("warm-progress", HTMLProgressElement);
   private readonly warmShare = find("warm-share", HTMLElement);
@@ -24,6 +25,7 @@ export class LiveView {
   }
 
   update(activity: Activity): void {
+    this.stale.hidden = true;
     const loaded = activity.models.some(({ state }) => state === "loaded");
     this.warmBar.value = loaded ? activity.warm_progress : 0;
     setText(this.warmShare, loaded ? percent(activity.warm_progress) : "no model loaded");
@@ -32,6 +34,7 @@ export class LiveView {
   }
 
   interrupt(): void {
+    this.stale.hidden = false;
     this.plots.interrupt();
   }
 

@@ -80,6 +80,7 @@ export class Plots {
   /** A server that comes back counts from zero again. */
   interrupt(): void {
     this.previous = undefined;
+    this.samples = [];
   }
 }
 

@@ -1,0 +1,43 @@
+import { Type } from "@sinclair/typebox";
+import { post, withModel } from "../http/endpoint.ts";
+import { options } from "../http/schema.ts";
+import { LIMITS } from "../limits.ts";
+import { embedInputs, jsonText, spell } from "../vectors/embeddings.ts";
+import { durations, keepAlive, TARGET_FIELDS } from "./route.ts";
+
+const EmbedBody = options({
+  ...TARGET_FIELDS,
+  input: Type.Union([Type.String(), Type.Array(Type.String(), { maxItems: LIMITS.embeddingInputs })]),
+  truncate: Type.Boolean(),
+  dimensions: Type.Integer({ minimum: 0 }),
+});
+
+export const embed = post(["/api/embed"], "Embed texts, in Ollama's dialect", EmbedBody, (exchange, body) => {
+  keepAlive(exchange, body);
+  const inputs = [body.input || []].flat().map((text) => [text]);
+  return withModel(exchange, body.model, async (lease) => {
+    const truncation = body.truncate === false ? undefined : ({ side: "end" } as const);
+    const { vectors, tokens } = await embedInputs(exchange, lease, inputs, {
+      dimensions: body.dimensions || undefined,
+      truncation,
+    });
+    const head = JSON.stringify({ model: body.model || lease.name, ...durations(exchange), prompt_eval_count: tokens });
+    return jsonText(`${head.slice(0, -1)},"embeddings":${await spell(vectors, (vector) => [...vector])}}`);
+  });
+});
+
+const EmbeddingsBody = options({ ...TARGET_FIELDS, prompt: Type.String() });
+
+export const embeddings = post(
+  ["/api/embeddings"],
+  "Embed one text, unnormalized",
+  EmbeddingsBody,
+  (exchange, body) => {
+    keepAlive(exchange, body);
+    return withModel(exchange, body.model, async (lease) => {
+      const raw = lease.inference.facts.pooling !== "none";
+      const { vectors } = await embedInputs(exchange, lease, body.prompt ? [[body.prompt]] : [], { raw });
+      return { embedding: [...(vectors[0] ?? [])] };
+    });
+  },
+);

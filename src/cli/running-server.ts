@@ -1,0 +1,51 @@
+import type { Argv } from "yargs";
+import { messageOf, UserError } from "../support/errors.ts";
+import { isObject } from "../support/json.ts";
+import type { ListedModel } from "../web/listed-model.ts";
+
+export interface ServerAddress {
+  url: string;
+  apiKey?: string;
+}
+
+/** The flags of a command that speaks to a running server. */
+export function withAddress(yargs: Argv) {
+  const { ENGINE_URL, ENGINE_API_KEY } = process.env;
+  return yargs
+    .option("url", {
+      type: "string",
+      default: ENGINE_URL || "http://127.0.0.1:8000",
+      describe: "The server, or set ENGINE_URL",
+    })
+    .option("api-key", {
+      type: "string",
+      default: ENGINE_API_KEY,
+      defaultDescription: "ENGINE_API_KEY",
+      describe: "Its key",
+    });
+}
+
+/** The models that are loaded or loading. */
+export async function modelsInMemory(server: ServerAddress): Promise<ListedModel[]> {
+  const { data } = await ask<{ data?: ListedModel[] }>(server, "/v1/models");
+  if (!data?.every(({ status }) => status))
+    throw new UserError(`${server.url} is a server of another make: check --url`);
+  return data.filter(({ status }) => status.value !== "unloaded");
+}
+
+/** Gets a route's JSON or, with a body, posts to it. */
+export async function ask<Reply>({ url, apiKey }: ServerAddress, path: string, body?: object): Promise<Reply> {
+  const base = (url.includes("://") ? url : `http://${url}`).replace(/(\/v1)?\/?$/, "");
+  const headers = apiKey ? { authorization: `Bearer ${apiKey}` } : undefined;
+  const response = await fetch(base + path, {
+    method: body ? "POST" : "GET",
+    headers,
+    body: JSON.stringify(body),
+  }).catch((error) => {
+    throw new UserError(`no server answers at ${base} (${messageOf(error)}): start engine serve, or give --url`);
+  });
+  const reply = await response.json().catch(() => undefined);
+  if (response.ok && isObject(reply)) return reply as Reply;
+  if (response.status === 401) throw new UserError(`${base} needs its key: give --api-key, or set ENGINE_API_KEY`);
+  throw new UserError(reply?.error?.message ?? `${base} answered ${response.status}: check --url`);
+}

@@ -1,0 +1,105 @@
+import { Type } from "@sinclair/typebox";
+import { UserError } from "../../support/errors.ts";
+import { type Entries, typed } from "../gguf/metadata.ts";
+import type { TensorSource } from "../gguf/write.ts";
+import { WHISPER } from "../task.ts";
+import { Count, Layers, Size } from "./checkpoint.ts";
+import { FREQUENCIES, melFilters } from "./mel-filters.ts";
+import { type Converted, mapTensors, relevant, type Source } from "./tensors.ts";
+import { TokenizerFile } from "./tokenizer/files.ts";
+
+const Config = Type.Object({
+  vocab_size: Count,
+  d_model: Size,
+  num_mel_bins: Type.Integer({ minimum: 1, maximum: 1024 }),
+  max_source_positions: Size,
+  max_target_positions: Size,
+  encoder_layers: Layers,
+  decoder_layers: Layers,
+  encoder_attention_heads: Size,
+  decoder_attention_heads: Size,
+});
+
+const ATTENTION = { q_proj: "query", k_proj: "key", v_proj: "value", out_proj: "out" };
+
+/** A Whisper checkpoint, with whisper.cpp's names for its tensors. `ffi/speech/gguf_stream.cpp` reads the result. */
+export async function convertWhisper(source: Source, given: unknown): Promise<Converted> {
+  const config = source.checkpoint.check("config.json", Config, given);
+  if (source.type === "BF16") throw new UserError(`whisper.cpp has no BF16: ask for ${source.checkpoint.name}:F16`);
+  const metadata: Entries = Object.entries({
+    vocab_size: config.vocab_size,
+    embedding_length: config.d_model,
+    mel_count: config.num_mel_bins,
+    context_length: config.max_target_positions,
+    block_count: config.decoder_layers,
+    head_count: config.decoder_attention_heads,
+    "encoder.context_length": config.max_source_positions,
+    "encoder.block_count": config.encoder_layers,
+    "encoder.head_count": config.encoder_attention_heads,
+  }).map(([key, value]) => [`${WHISPER}.${key}`, typed.u32(value)]);
+  const filters = melFilters(config.num_mel_bins);
+  const vocabulary = await vocabularyOf(source);
+  return {
+    metadata: [["general.architecture", typed.string(WHISPER)], ...metadata],
+    tensors: [
+      { name: "mel_filters", type: "F32", shape: [FREQUENCIES, config.num_mel_bins], chunks: () => [filters] },
+      { name: "vocabulary", type: "I8", shape: [vocabulary.length], chunks: () => [vocabulary] },
+      ...half(source, "encoder", config.encoder_layers, { conv1: "conv1", conv2: "conv2", layer_norm: "ln_post" }),
+      ...half(source, "decoder", config.decoder_layers, {
+        embed_tokens: "token_embedding",
+        layer_norm: "ln",
+        ...attention("encoder_attn", "cross_attn"),
+      }),
+    ],
+  };
+}
+
+function attention(theirs: string, ours: string): Record<string, string> {
+  const matrices = Object.entries(ATTENTION).map(([from, to]) => [
+    `layers.#.${theirs}.${from}`,
+    `blocks.#.${ours}.${to}`,
+  ]);
+  return { ...Object.fromEntries(matrices), [`layers.#.${theirs}_layer_norm`]: `blocks.#.${ours}_ln` };
+}
+
+function half(source: Source, side: string, layers: number, own: Record<string, string>): TensorSource[] {
+  const names = {
+    ...own,
+    ...attention("self_attn", "attn"),
+    embed_positions: "position_embd",
+    "layers.#.fc1": "blocks.#.mlp.0",
+    "layers.#.fc2": "blocks.#.mlp.2",
+    "layers.#.final_layer_norm": "blocks.#.mlp_ln",
+  };
+  const ofSide = source.tensors.filter(({ name }) => name.startsWith(`model.${side}.`));
+  // As matrices, the convolutions get the type of the other weights.
+  const tensors = relevant(ofSide, /^model\.\w+\./, /^$/);
+  const flat = tensors.map((tensor) => ({
+    ...tensor,
+    shape: tensor.shape.length === 3 ? [1, tensor.shape.reduce((a, b) => a * b)] : tensor.shape,
+  }));
+  return mapTensors({ ...source, tensors: flat }, { names, layers }).map((tensor) => {
+    const kernel = tensor.name.startsWith("conv") ? tensors.find(({ name }) => name === tensor.name)?.shape : undefined;
+    return {
+      ...tensor,
+      name: `${side}.${tensor.name.replace("position_embd.weight", "positional_embedding")}`,
+      shape: !kernel ? tensor.shape : kernel.length === 1 ? [1, ...kernel] : kernel.toReversed(),
+    };
+  });
+}
+
+/** A count, and then each token's length and bytes. whisper.cpp names the special tokens itself. */
+async function vocabularyOf({ checkpoint }: Source): Promise<Uint8Array> {
+  const { model } = await checkpoint.json("tokenizer.json", TokenizerFile);
+  // Byte-level BPE spells the bytes that are not printable as the characters from 256 on.
+  const unprintable = [...Array(256).keys()].filter(
+    (byte) => byte <= 32 || (byte >= 127 && byte <= 160) || byte === 173,
+  );
+  const tokens = Object.entries(model.vocab)
+    .sort(([, a], [, b]) => a - b)
+    .map(([spelling]) =>
+      Uint8Array.from(spelling, (letter) => unprintable[letter.charCodeAt(0) - 256] ?? letter.charCodeAt(0)),
+    );
+  const length = (count: number) => new Uint8Array(Uint32Array.of(count).buffer);
+  return Buffer.concat([length(tokens.length), ...tokens.flatMap((bytes) => [length(bytes.length), bytes])]);
+}

@@ -1,0 +1,76 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { Type } from "@sinclair/typebox";
+import { Value } from "@sinclair/typebox/value";
+import { messageOf } from "../support/errors.ts";
+import { isObject, type JsonObject } from "../support/json.ts";
+import { log } from "../support/log.ts";
+import { userPath } from "../support/paths.ts";
+import { readStoredJson } from "../support/stored-json.ts";
+
+/** A model that Ollama has downloaded. Its files stay where they are. */
+export interface OllamaModel {
+  name: string;
+  path: string;
+  projector?: string;
+  adapters: string[];
+  system?: string;
+  /** Its Modelfile's `PARAMETER` lines. */
+  parameters: JsonObject;
+}
+
+const Manifest = Type.Object({
+  layers: Type.Array(
+    Type.Object({ mediaType: Type.String(), digest: Type.String({ pattern: "^sha256[:-][0-9a-fA-F]{64}$" }) }),
+  ),
+});
+
+/** The user's own folder, and that of the service which Ollama's Linux installer sets up. */
+export function ollamaFolders(): string[] {
+  const { OLLAMA_MODELS: given } = process.env;
+  return given ? [userPath(given)] : [userPath("~/.ollama/models"), "/usr/share/ollama/.ollama/models"];
+}
+
+/** Those that are one GGUF file. Ollama's cloud models have no weights here, and its MLX ones have others. */
+export async function ollamaModels(): Promise<OllamaModel[]> {
+  const models: OllamaModel[] = [];
+  const skip = (error: unknown) => log.warn(`skipping some of Ollama's models: ${messageOf(error)}`);
+  for (const folder of ollamaFolders().filter((each) => existsSync(join(each, "manifests")))) {
+    const places = await Array.fromAsync(new Bun.Glob("*/*/*/*").scan(join(folder, "manifests"))).catch(skip);
+    for (const place of places?.sort() ?? []) {
+      const model = await readModel(folder, place).catch(skip);
+      if (model) models.push(model);
+    }
+  }
+  return models;
+}
+
+/** `place` is the manifest's path: host, namespace, model and tag. */
+async function readModel(folder: string, place: string): Promise<OllamaModel | undefined> {
+  const manifest = await readStoredJson(join(folder, "manifests", place));
+  if (!Value.Check(Manifest, manifest)) return undefined;
+  const blobs = (kind: string) =>
+    manifest.layers
+      .filter(({ mediaType }) => mediaType === `application/vnd.ollama.image.${kind}`)
+      .map(({ digest }) => join(folder, "blobs", digest.replace(":", "-")));
+  const [[path], [projector], [system], [params]] = [
+    blobs("model"),
+    blobs("projector"),
+    blobs("system"),
+    blobs("params"),
+  ];
+  if (!path || !existsSync(path)) return undefined;
+  const parameters = params && (await readStoredJson(params));
+  const steps = place.split(/[/\\]/);
+  return {
+    name: `${steps
+      .slice(0, 3)
+      .join("/")
+      .replace(/^registry\.ollama\.ai\/(library\/)?/, "")}:${steps[3]}`,
+    path,
+    projector,
+    adapters: blobs("adapter"),
+    system: system && (await Bun.file(system).text()),
+    parameters: isObject(parameters) ? parameters : {},
+  };
+}

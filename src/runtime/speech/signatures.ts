@@ -1,0 +1,5 @@
+/** The functions of `ffi/speech/speech.h`. */
+export const SPEECH_SIGNATURES = {
+  engine_speech_load: { args: ["buffer"], returns: "i32" },
+  engine_speech_transcribe: { args: ["ptr", "buffer", "i32", "buffer"], returns: "i32" },
+} as const;

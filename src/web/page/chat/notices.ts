@@ -1,0 +1,40 @@
+import { find, setText } from "../dom.ts";
+
+/** The two strips above the box: what went wrong, and what can still be undone. */
+export class Notices {
+  private readonly problem = find("problem", HTMLElement);
+  private readonly notice = find("notice", HTMLElement);
+  private readonly action = find("notice-action", HTMLButtonElement);
+  private concernsServer = false;
+  private wasSilent = false;
+
+  /** One that `concernsServer` goes by itself when the server is back. */
+  showProblem(text: string, concernsServer = false): void {
+    this.problem.textContent = text;
+    this.concernsServer = concernsServer;
+  }
+
+  serverIsSilent(): void {
+    this.wasSilent = true;
+  }
+
+  serverAnswers(): void {
+    if (this.wasSilent && this.concernsServer) this.showProblem("");
+    this.wasSilent = false;
+  }
+
+  offer(text: string, label: string, act: () => void): void {
+    this.notice.hidden = false;
+    setText(find("notice-text", HTMLElement), text);
+    setText(this.action, label);
+    this.action.onclick = () => {
+      this.clear();
+      act();
+    };
+  }
+
+  clear(): void {
+    this.notice.hidden = true;
+    this.showProblem("");
+  }
+}

@@ -1,0 +1,103 @@
+import { afterAll, beforeAll, describe, expect, test } from "bun:test";
+import { join } from "node:path";
+import { melFilters } from "../../src/models/import/mel-filters.ts";
+import { runEngine, type Server, startServer } from "../support/engine.ts";
+import { realCheckpoint, realModel } from "../support/real-models.ts";
+import { NO_VOICE, spoken, tone } from "../support/speech.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+const SENTENCE = "The weather is very nice today";
+const HEARD = /^The weather is very nice today\.?$/i;
+
+test("the mel filters are those that Whisper was published with", async () => {
+  const { mel_filters: rows } = await Bun.file(join(await realCheckpoint("speech"), "preprocessor_config.json")).json();
+  const ours = melFilters(rows.length);
+  expect(Math.max(...rows.flat().map((value, at) => Math.abs(value - ours[at])))).toBeLessThan(1e-7);
+});
+
+describe.skipIf(NO_VOICE)("Whisper, through OpenAI's client", () => {
+  let server: Server;
+  beforeAll(async () => {
+    server = await startServer(["-m", (await realModel("speech")).path, "-t", "2"]);
+  });
+  afterAll(() => server.stop());
+  const transcribe = (file: File, more = {}, options = {}) =>
+    server.openai.audio.transcriptions.create({ model: "whisper-1", file, language: "en", ...more }, options);
+
+  test.each([
+    ["wav", "-ar 44100 -ac 2"],
+    ["mp3", ""],
+    ["flac", ""],
+    ["ogg", ""],
+    ["m4a", ""],
+    ["webm", ""],
+  ])("hears %s", async (ending, options) => {
+    expect((await transcribe(await spoken(SENTENCE, ending, options.match(/\S+/g) ?? []))).text).toMatch(HEARD);
+  });
+
+  test("answers in each format, and finds the language", async () => {
+    const file = await spoken(SENTENCE, "wav");
+    expect((await transcribe(file, { response_format: "text" })).trim()).toMatch(HEARD);
+    expect(await transcribe(file, { response_format: "srt" })).toMatch(
+      /^1\n00:00:00,000 --> 00:00:0\d,\d{3}\nThe weather/,
+    );
+    expect(await transcribe(file, { response_format: "vtt" })).toMatch(
+      /^WEBVTT\n\n00:00:00\.000 --> [\d:.]+\nThe weather/,
+    );
+    const whole = await transcribe(file, {
+      response_format: "verbose_json",
+      timestamp_granularities: ["word"],
+      language: undefined,
+    });
+    expect(whole.language).toBe("english");
+    expect(whole.duration).toBeCloseTo((file.size - 78) / 32_000, 1);
+    expect(whole.words.map(({ word }) => word).join(" ")).toMatch(HEARD);
+    const times = whole.words.flatMap(({ start, end }) => [start, end]);
+    expect(times).toEqual(times.toSorted((a, b) => a - b));
+    expect(times.at(-1)).toBeLessThanOrEqual(whole.duration);
+  });
+
+  test("says what is wrong with a request, and outlives one that is given up", async () => {
+    const file = await spoken(SENTENCE, "wav");
+    const refusal = (sent: File, more = {}) => transcribe(sent, more).catch((error) => error.message);
+    expect(await refusal(new File(["#EXTM3U\nother.ts"], "a.m3u8"))).toContain("400 file holds no audio");
+    expect(await refusal(new File([tone(440).subarray(0, 20)], "a.wav"))).toContain("it is damaged");
+    expect(await refusal(file, { language: "xx" })).toContain("does not know its language");
+    expect(await refusal(file, { response_format: "doc" })).toContain("response_format must be");
+    const chat = await server.post("/v1/chat/completions", { messages: [{ role: "user", content: "Hi" }] });
+    expect((await chat.json()).error.message).toContain("/v1/audio/transcriptions");
+
+    const long = new File([tone(440, 600)], "long.wav");
+    await expect(transcribe(long, {}, { signal: AbortSignal.timeout(1000) })).rejects.toThrow();
+    expect((await transcribe(file)).text).toMatch(HEARD);
+    expect((await server.openai.models.list()).data[0].capabilities).toEqual(["transcription"]);
+  });
+});
+
+test("a speech model is not taken for a language model", async () => {
+  const { stderr } = await runEngine(["run", "-m", (await realModel("speech")).path, "Hi"]);
+  expect(stderr).toContain("turns speech into text: use engine serve");
+});
+
+test("a model whose projector hears takes input_audio, and its reply hangs on the sound", async () => {
+  const [model, projector] = [await syntheticModel("dense"), await syntheticModel("audio-projector")];
+  await using server = await startServer(["-m", model, "--mmproj", projector, "-c", "4096"]);
+  const ask = (bytes: Buffer) => {
+    const sound = { type: "input_audio", input_audio: { data: bytes.toString("base64"), format: "wav" } };
+    const messages = [{ role: "user", content: [sound, { type: "text", text: "What is this?" }] }];
+    return server.openai.chat.completions.create({
+      model: "",
+      messages,
+      max_tokens: 1,
+      temperature: 0,
+      logprobs: true,
+    });
+  };
+  const [low, high, again] = [await ask(tone(200, 20)), await ask(tone(3000, 20)), await ask(tone(3000, 20))];
+  const odds = (reply) => reply.choices[0].logprobs.content[0].logprob;
+  expect(low.usage.prompt_tokens).toBeGreaterThan(750);
+  expect(Math.abs(odds(low) - odds(high))).toBeGreaterThan(10 * Math.abs(odds(again) - odds(high)));
+  expect(again.usage.prompt_tokens_details.cached_tokens).toBeGreaterThan(750);
+  await expect(ask(tone(200).subarray(0, 20))).rejects.toThrow("recording 1 cannot be decoded");
+  expect((await (await fetch(`${server.url}/props`)).json()).modalities).toEqual({ vision: false, audio: true });
+});
