@@ -144,7 +144,18 @@ export class ServiceDouble implements Service {
   health = () => this.state;
   list = () => [this.listing];
   lookUp = () => this.listing;
-  summary = async () => undefined;
+  summary = async () => {
+    const { contextSize, seesImages: sees } = this.facts;
+    return {
+      format: "gguf",
+      architecture: "llama",
+      task: "generate",
+      bytes: 2 ** 20,
+      modifiedAt: 0,
+      contextSize,
+      sees,
+    } as const;
+  };
   keepAlive = () => {};
   stop = async () => {};
 

@@ -111,10 +111,8 @@ describe("requests as people make them", () => {
 
   test("an unimplemented sampler passes only at its neutral value", async () => {
     for (const [field, neutral, active] of [
-      ["mirostat", 0, 2],
-      ["dry_multiplier", 0, 0.8],
-      ["xtc_probability", 0, 0.5],
-      ["top_n_sigma", -1, 1],
+      ["adaptive_target", -1, 0.5],
+      ["tfs_z", 1, 0.9],
       ["best_of", 1, 2],
     ] as const) {
       expect((await api.post(CHAT, { ...HELLO, [field]: neutral })).status).toBe(200);
@@ -136,7 +134,7 @@ describe("requests as people make them", () => {
     ],
     [{ ...HELLO, temperature: "hot" }, "temperature is invalid: expected number"],
     [{ ...HELLO, tool_choice: "any" }, 'tool_choice must be "auto", "none", "required" or an object'],
-    [{ ...HELLO, logit_bias: { Hello: 1 } }, "logit_bias takes token ids: get them from /tokenize"],
+    [{ ...HELLO, samplers: ["top_k", "Top-K"] }, "samplers names top_k twice"],
     [
       { ...HELLO, grammar: "a", response_format: { type: "json_object" } },
       "grammar cannot be combined with a JSON format: send only one",

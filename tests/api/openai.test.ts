@@ -239,9 +239,4 @@ describe("text completions", () => {
     expect(logprobs.text_offset).toEqual([0, 1, 2, 3, 4]);
     expect(logprobs.top_logprobs[0]).toEqual({ H: -0.5, "?": -9999 });
   });
-
-  test("echo with logprobs is refused", async () => {
-    await using api = await startApi();
-    expect((await api.refusal("/v1/completions", { prompt: "a", echo: true, logprobs: 0 })).param).toBe("echo");
-  });
 });

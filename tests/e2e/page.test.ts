@@ -1,7 +1,8 @@
 import { describe, expect, test } from "bun:test";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { scratchFolder, startServer } from "../support/engine.ts";
+import { scratchFolder, spawnEngine, startServer } from "../support/engine.ts";
+import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { NO_BROWSER, useBrowser } from "../web/browser.ts";
@@ -22,7 +23,7 @@ describe.skipIf(NO_BROWSER)("the executable's page", () => {
 
     expect(await (await tab.ask("What is the capital of France?")).innerText()).toMatch(/Paris[\s\S]*tok\/s/);
     await tab.page.reload();
-    const row = tab.page.getByRole("list", { name: "Recent requests" }).getByRole("listitem");
+    const row = tab.page.getByRole("list", { name: "Recent requests" }).getByRole("listitem").first();
     expect(await row.innerText()).toMatch(/\/v1\/chat\/completions\s+done[\s\S]*first token/);
     expect(await tab.page.locator("#plots canvas").count()).toBe(4);
     expect(tab.faults).toEqual([]);
@@ -38,6 +39,60 @@ describe.skipIf(NO_BROWSER)("the executable's page", () => {
     expect(await (await tab.ask("Hello")).innerText()).toContain("Cut off by the token limit");
     await picker.getByText("(loaded)").waitFor({ state: "attached" });
     expect(await picker.locator("option").allTextContents()).toEqual(["first", "second (loaded)"]);
+
+    for (const name of ["Models", "Unload second", "Load first"])
+      await tab.page.getByRole("button", { name, exact: true }).click();
+    await tab.page.getByText(/^firstloaded on CPU/).waitFor();
+    await tab.page.getByRole("button", { name: "Unload first" }).waitFor();
+    expect((await server.openai.models.list()).data.map(({ status }) => status.value)).toEqual(["loaded", "unloaded"]);
     expect(tab.faults).toEqual([]);
+  });
+
+  test("goes on with a text model after an image, and keeps the cache when the context is full", async () => {
+    const config = join(scratchFolder(), "models.json");
+    const eyes = { path: await syntheticModel("mrope"), flags: ["--mmproj", await syntheticModel("mrope-projector")] };
+    await Bun.write(config, JSON.stringify({ models: { eyes, text: { path: await syntheticModel("dense") } } }));
+    await using server = await startServer(["--config", config, "-n", "4", "-c", "512"]);
+    await using tab = await open(server.url);
+    await tab.page.setInputFiles("#files", { name: "a.png", mimeType: "image/png", buffer: disc("red", 32) });
+    await tab.ask("Look");
+    await tab.page.getByRole("combobox", { name: "Model" }).selectOption("text");
+    expect(await (await tab.ask("And now?")).locator("footer").innerText()).toContain("text · CPU");
+
+    await tab.page.getByRole("button", { name: "Settings" }).click();
+    await tab.page.getByLabel("Most tokens").fill("1000");
+    await tab.page.keyboard.press("Enter");
+    expect(await (await tab.ask("Go on")).innerText()).toContain("the conversation is too long");
+    await tab.send("More");
+    await tab.page.getByText("this conversation is too long for the model's context of 512 tokens").waitFor();
+    await tab.page.getByRole("button", { name: "Regenerate" }).last().click();
+    await tab.page.getByText("was replaced").waitFor();
+    const [, total, cached] = /(\d+) in \((\d+) cached/.exec(await tab.replies.last().locator("footer").innerText());
+    expect(Number(cached)).toBe(total - 1);
+  });
+
+  test("notices a frozen server, and forgets a stopped one's error once it is back", async () => {
+    const flags = ["-m", await syntheticModel("dense"), "-n", "4"];
+    await using server = await startServer(flags);
+    await using tab = await open(server.url);
+    await tab.ask("One");
+    server.child.kill("SIGSTOP");
+    await tab.page.getByText("does not answer: trying again").waitFor();
+    expect(await tab.page.locator("#plots").isVisible()).toBe(false);
+    server.child.kill("SIGCONT");
+    await tab.page.locator("#plots").waitFor();
+
+    await server.stop();
+    await tab.page.getByText("cannot be reached: trying again").waitFor();
+    await tab.send("Two");
+    const error = tab.page.getByRole("alert").getByText("cannot be reached");
+    await error.waitFor();
+    const again = spawnEngine(["serve", ...flags, "--port", new URL(server.url).port]);
+    try {
+      await error.waitFor({ state: "hidden" });
+      expect([await tab.page.locator("#requests li").count(), await tab.message.inputValue()]).toEqual([0, "Two"]);
+    } finally {
+      again.kill();
+    }
   });
 });

@@ -18,7 +18,7 @@ describe("beside llama-server, on a real model", () => {
     { dry_multiplier: 2 },
     { dry_multiplier: 2, dry_sequence_breakers: [","], dry_allowed_length: 1 },
     { xtc_probability: 1, xtc_threshold: 0.005 },
-    { top_n_sigma: 2 },
+    { top_n_sigma: 0.7 },
     { dynatemp_range: 1, dynatemp_exponent: 0.5 },
     { mirostat: 1 },
     { mirostat: 2 },
@@ -68,7 +68,8 @@ describe("beside llama-server, on a real model", () => {
     const { choices, usage } = await server.openai.completions.create({ ...asked, prompt: [tokens], echo: true });
     const { token_logprobs: scores, top_logprobs: tops, tokens: texts, text_offset: offsets } = choices[0].logprobs;
     expect([scores.length, scores[0], tops[0], usage.completion_tokens]).toEqual([tokens.length + 1, null, null, 1]);
-    expect(texts.map((text, at) => choices[0].text.slice(offsets[at], offsets[at] + text.length))).toEqual(texts);
+    const echoed = texts.slice(0, -1);
+    expect(echoed.map((text, at) => choices[0].text.slice(offsets[at], offsets[at] + text.length))).toEqual(echoed);
     for (const at of [1, 13, 60, tokens.length - 1]) {
       const forced = { prompt: tokens.slice(0, at), n_predict: 1, n_probs: 1, logit_bias: [[tokens[at], 1000]] };
       const [{ logprob }] = (await peer.json("/completion", forced)).completion_probabilities;

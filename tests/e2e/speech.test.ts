@@ -68,7 +68,7 @@ describe.skipIf(NO_VOICE)("Whisper, through OpenAI's client", () => {
     expect((await chat.json()).error.message).toContain("/v1/audio/transcriptions");
 
     const long = new File([tone(440, 600)], "long.wav");
-    await expect(transcribe(long, {}, { signal: AbortSignal.timeout(1000) })).rejects.toThrow();
+    expect(await transcribe(long, {}, { signal: AbortSignal.timeout(1000) }).catch(String)).toContain("aborted");
     expect((await transcribe(file)).text).toMatch(HEARD);
     expect((await server.openai.models.list()).data[0].capabilities).toEqual(["transcription"]);
   });
@@ -98,6 +98,6 @@ test("a model whose projector hears takes input_audio, and its reply hangs on th
   expect(low.usage.prompt_tokens).toBeGreaterThan(750);
   expect(Math.abs(odds(low) - odds(high))).toBeGreaterThan(10 * Math.abs(odds(again) - odds(high)));
   expect(again.usage.prompt_tokens_details.cached_tokens).toBeGreaterThan(750);
-  await expect(ask(tone(200).subarray(0, 20))).rejects.toThrow("recording 1 cannot be decoded");
+  expect(await ask(tone(200).subarray(0, 20)).catch(String)).toContain("recording 1 cannot be decoded");
   expect((await (await fetch(`${server.url}/props`)).json()).modalities).toEqual({ vision: false, audio: true });
 });

@@ -157,7 +157,7 @@ test("a stored response can be got, counted and deleted, and each request has a 
   expect(await responses.retrieve(made.id)).toEqual(made);
   expect((await responses.inputTokens.count({ input: "SECRET" })).input_tokens).toBe(made.usage.input_tokens);
   await responses.delete(made.id);
-  await expect(responses.retrieve(made.id)).rejects.toThrow("404");
+  expect(await responses.retrieve(made.id).catch(String)).toContain("404");
   const { error } = await (await server.post("/v1/chat/completions", ask("SECRET".repeat(50)))).json();
   expect(error).toMatchObject({ code: "context_length_exceeded", n_ctx: 256, n_prompt_tokens: expect.any(Number) });
   await server.post("/completion", { prompt: "a", logit_bias: { SECRET: "x" } });

@@ -2,6 +2,7 @@ import { describe, expect, test } from "bun:test";
 import type { ReplyEvent } from "../../src/chat/types.ts";
 import { aborted, finish, HELLO, overflow, say, startApi } from "../api/double.ts";
 import { until } from "../support/engine.ts";
+import { disc } from "../support/pictures.ts";
 import { NO_BROWSER, useBrowser } from "./browser.ts";
 
 const open = useBrowser();
@@ -25,6 +26,74 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
     expect(footer).toContain("5 tokens · 500 tok/s · 10 in (4 cached), read in 3 ms · 75% of drafts accepted");
     expect(footer).toContain('Vulkan0 for code (rule "a", b)');
     expect(tab.faults).toEqual([]);
+  });
+
+  test("code is coloured, formulas are drawn, and ranges, products and prices keep their signs", async () => {
+    await using api = await startApi();
+    const plain = ["5~10 and 20~30", "2*3*4, x**2 + y**2 and (a+b)*c*d", "from $5 to $10", "$\\nothing{x$"];
+    const marked = [
+      "~~old~~ *new*",
+      "$a_1$ and \\(\\href{javascript:0}{b}\\)",
+      "$$\nx\n=\n\\frac{1}{2}\n$$",
+      '```js\nlet a = "<img>";\n```',
+    ];
+    api.service.script = whole([...plain, ...marked].join("\n\n"));
+    await using tab = await open(api.url);
+    const reply = await tab.ask("Hello");
+    expect((await reply.locator(".markdown > p").allTextContents()).slice(0, 4)).toEqual(plain);
+    expect(await reply.locator("del, em, msub, mfrac, .hljs-string").allTextContents()).toEqual([
+      "old",
+      "new",
+      "a1",
+      "12",
+      '"<img>"',
+    ]);
+    expect([await reply.locator("[href], img").count(), tab.faults]).toEqual([0, []]);
+  });
+
+  test("a double click, or Enter while a file is read or the models are not yet listed, sends one whole message", async () => {
+    await using api = await startApi();
+    const listed = Promise.withResolvers<void>();
+    const { summary } = api.service;
+    api.service.summary = () => listed.promise.then(summary);
+    await using tab = await open(api.url);
+    await tab.page.setInputFiles("#files", [
+      { name: "a.png", mimeType: "image/png", buffer: disc("red", 4) },
+      { name: "notes.txt", mimeType: "text/plain", buffer: Buffer.from("\ufeffé\r\nb", "utf16le") },
+    ]);
+    await tab.send("One");
+    await tab.message.press("Enter");
+    listed.resolve();
+    await tab.replies.locator("footer").waitFor();
+    expect(api.service.requests[0].input.messages[0].content).toMatchObject([
+      { kind: "image" },
+      { text: "[File: notes.txt]\né\nb" },
+      { text: "One" },
+    ]);
+
+    api.service.script = async function* (_, signal) {
+      yield* say("Going");
+      await aborted(signal);
+    };
+    await tab.message.fill("Two");
+    await tab.page.getByRole("button", { name: "Send" }).dblclick({ delay: 50 });
+    await tab.replies.getByText("Going").waitFor();
+    expect([api.service.acquired, api.service.signals[1].aborted]).toEqual([["org/tiny", "org/tiny"], false]);
+  });
+
+  test("a slow load counts as waiting and its reply has a route, and refusals are listed", async () => {
+    await using api = await startApi();
+    const loaded = Promise.withResolvers<void>();
+    Object.assign(api.service, { loading: loaded.promise });
+    Object.assign(api.service.listing, { state: "unloaded", waiting: 1 });
+    await api.post("/v1/chat/completions", { messages: 1 });
+    await using tab = await open(api.url);
+    const reply = tab.ask("Hello");
+    for (const text of ["Loading org/tiny", "1 waiting", "bad request"]) await tab.page.getByText(text).waitFor();
+    // Nothing is streaming yet, so no header can go out before the route is known.
+    expect((await api.get("/activity")).requests).toHaveLength(1);
+    loaded.resolve();
+    expect(await (await reply).innerText()).toContain("org/tiny · CPU (the only device)");
   });
 
   test("what a model or a user writes stays text", async () => {
@@ -83,7 +152,7 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
     api.service.script = overflow;
     await using tab = await open(api.url);
     await tab.send("Too long");
-    await tab.page.getByRole("alert").getByText("exceeds the available context size").waitFor();
+    await tab.page.getByRole("alert").getByText("this conversation is too long").waitFor();
     expect([await tab.message.inputValue(), await tab.replies.count()]).toEqual(["Too long", 0]);
 
     api.service.script = async function* (_, signal) {
@@ -101,21 +170,20 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
   test("an image in any format reaches a model that sees, and no other is offered one", async () => {
     await using api = await startApi();
     await using tab = await open(api.url);
-    await tab.page.getByRole("button", { name: "Image" }).waitFor();
     const webp = await tab.page.evaluate(() => document.createElement("canvas").toDataURL("image/webp"));
     await tab.page.setInputFiles("#files", [
       { name: "blank.webp", mimeType: "image/webp", buffer: Buffer.from(webp.split(",")[1], "base64") },
-      { name: "notes.txt", mimeType: "text/plain", buffer: Buffer.from("text") },
+      { name: "broken.png", mimeType: "image/png", buffer: Buffer.from("text") },
     ]);
-    await tab.page.getByText("cannot read notes.txt as an image").waitFor();
+    await tab.page.getByText("cannot read broken.png as an image").waitFor();
     await tab.ask("What is it?");
     const [image, text] = api.service.requests[0].input.messages[0].content;
     expect([Buffer.from(image.bytes).toString("latin1", 1, 4), text.text]).toEqual(["PNG", "What is it?"]);
 
     api.service.facts.seesImages = false;
-    await Promise.all([tab.page.waitForResponse(/props/), tab.page.reload()]);
-    await tab.ask("And now?");
-    expect(await tab.page.getByRole("button", { name: "Image" }).count()).toBe(0);
+    await tab.page.reload();
+    await tab.page.setInputFiles("#files", { name: "a.png", mimeType: "image/png", buffer: disc("red", 4) });
+    expect(await tab.page.getByText("sees no images").innerText()).toMatch(/tiny sees no images/);
   });
 
   test("the live view shows warm-up, load and other clients' requests", async () => {
@@ -148,6 +216,12 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
         .evaluateAll((all) => all.filter((box) => box.scrollWidth > 360).length);
     await tab.ask("q".repeat(200));
     expect(await overflowing()).toBe(0);
+    expect(await tab.replies.locator("footer").innerText()).toContain("long-name-");
+    const sizes = await tab.page
+      .locator("button:visible")
+      .evaluateAll((all) => all.map((one) => Math.min(one.offsetWidth, one.offsetHeight)));
+    expect(Math.min(...sizes)).toBeGreaterThanOrEqual(44);
+    expect((await tab.page.locator("#model-name").boundingBox()).width).toBeGreaterThan(320);
     await tab.page.getByRole("button", { name: "Live" }).click();
     await tab.page.getByText("/v1/chat/completions").waitFor();
     expect([await overflowing(), await tab.message.isVisible()]).toEqual([0, false]);

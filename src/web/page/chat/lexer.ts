@@ -38,7 +38,7 @@ const marked = new Marked({
     del: (source) => (source.startsWith("~~") ? false : undefined),
     // A star between two operands multiplies.
     emStrong: (source, _masked, before = "") =>
-      /[\w)\]]/.test(before) && /^\*+[\w(.-]/.test(source) ? undefined : false,
+      /[\w)\]*]/.test(before) && /^\*+[\w(.-]/.test(source) ? undefined : false,
   },
 });
 
