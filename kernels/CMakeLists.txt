@@ -1,4 +1,4 @@
-# Builds libggml-vulkan.so: llama.cpp's Vulkan backend, with our kernels in `vulkan/` beside its own.
+# Builds ggml-vulkan: llama.cpp's Vulkan backend, with our kernels in `vulkan/` beside its own.
 cmake_minimum_required(VERSION 3.20)
 project(engine_kernels CXX ASM)
 
@@ -7,7 +7,12 @@ set(PREBUILT "" CACHE PATH "The folder of the pinned release's prebuilt backends
 set(GGML_BASE ${PREBUILT}/libggml-base.so CACHE FILEPATH "The ggml library to link to")
 set(KERNELS ${CMAKE_SOURCE_DIR} CACHE PATH "The folder that holds `include` and `vulkan`")
 set(VULKAN_PREFIX /usr CACHE PATH "Holds bin/glslc and the Vulkan and SPIR-V headers")
-find_library(VULKAN_LOADER libvulkan.so.1 PATHS ${VULKAN_PREFIX}/lib REQUIRED)
+if(WIN32)
+    include(windows.cmake)
+else()
+    find_library(VULKAN_LOADER libvulkan.so.1 PATHS ${VULKAN_PREFIX}/lib REQUIRED)
+    set(vulkan_headers ${VULKAN_PREFIX}/include)
+endif()
 find_package(Threads REQUIRED)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -25,16 +30,19 @@ include(prebuilt-shaders.cmake)
 
 # Upstream's generator declares the shaders, and lists some of them in tables. With `true` as its compiler it does no
 # more than that, and complains of each file that it then cannot read.
-add_executable(vulkan-shaders-gen ${backend}/vulkan-shaders/vulkan-shaders-gen.cpp)
-target_compile_definitions(vulkan-shaders-gen PRIVATE ${shader_features})
-target_compile_options(vulkan-shaders-gen PRIVATE -O0)
-target_link_libraries(vulkan-shaders-gen PRIVATE Threads::Threads)
+set(generator ${generated}/vulkan-shaders-gen)
+set(generator_source ${backend}/vulkan-shaders/vulkan-shaders-gen.cpp)
+list(TRANSFORM shader_features PREPEND -D OUTPUT_VARIABLE feature_flags)
+# It runs here, whichever system the library is for.
+find_program(HOST_COMPILER NAMES c++ g++ clang++ REQUIRED)
+add_custom_command(OUTPUT ${generator} DEPENDS ${generator_source}
+                   COMMAND ${HOST_COMPILER} -std=c++17 -pthread ${feature_flags} ${generator_source} -o ${generator})
 set(header ${generated}/ggml-vulkan-shaders.hpp)
-set(generate vulkan-shaders-gen --glslc true --output-dir ${generated} --target-hpp ${header})
-add_custom_command(OUTPUT ${header} COMMAND ${generate} DEPENDS vulkan-shaders-gen)
+set(generate ${generator} --glslc true --output-dir ${generated} --target-hpp ${header})
+add_custom_command(OUTPUT ${header} COMMAND ${generate} DEPENDS ${generator})
 foreach(shader add sub mul div mul_mat_vec)
     set(table ${generated}/${shader}-table.cpp)
-    add_custom_command(OUTPUT ${table} DEPENDS vulkan-shaders-gen
+    add_custom_command(OUTPUT ${table} DEPENDS ${generator}
         COMMAND ${generate} --source ${shader}.comp --target-cpp ${table} 2>${table}.log)
     list(APPEND tables ${table})
 endforeach()
@@ -66,7 +74,7 @@ target_compile_definitions(ggml-vulkan PRIVATE ${shader_features}
     GGML_BACKEND_BUILD GGML_BACKEND_DL GGML_BACKEND_SHARED GGML_SCHED_MAX_COPIES=4 GGML_SHARED)
 target_include_directories(ggml-vulkan PRIVATE ${KERNELS}/include ${KERNELS}/vulkan ${generated}
     ${backend} ${LLAMA_SOURCE}/ggml/src ${LLAMA_SOURCE}/ggml/include)
-target_include_directories(ggml-vulkan SYSTEM PRIVATE ${VULKAN_PREFIX}/include)
+target_include_directories(ggml-vulkan SYSTEM PRIVATE ${vulkan_headers})
 set_source_files_properties(${our_sources} PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Wno-unused-function")
 
 # Most of a small file's time would go to parsing vulkan.hpp.

@@ -9,7 +9,11 @@ if(NOT arrays)
     message(FATAL_ERROR "${library} has no symbols for its shaders, so our Vulkan library cannot take them from it")
 endif()
 
-set(assembly ".section .note.GNU-stack, \"\", @progbits\n.section .rodata\n.balign 8\n")
+if(WIN32)
+    set(assembly ".section .rdata, \"dr\"\n.balign 8\n")
+else()
+    set(assembly ".section .note.GNU-stack, \"\", @progbits\n.section .rodata\n.balign 8\n")
+endif()
 foreach(array ${arrays})
     string(REGEX MATCH "(.+) (.+) . (.+)_data" _ ${array})
     math(EXPR offset 0x${CMAKE_MATCH_1})
@@ -23,8 +27,11 @@ foreach(array ${arrays})
     if(NOT start)
         set(start ${offset})
     endif()
+    if(NOT WIN32)
+        string(APPEND assembly ".hidden ${name}_data, ${name}_len\n")
+    endif()
     string(APPEND assembly
-        ".globl ${name}_data, ${name}_len\n.hidden ${name}_data, ${name}_len\n"
+        ".globl ${name}_data, ${name}_len\n"
         ".set ${name}_data, upstream_shaders + ${offset} - ${start}\n"
         "${name}_len: .quad ${size}\n")
 endforeach()

@@ -1,16 +1,18 @@
 // Builds dist/engine: npm run build -- [--no-vulkan] [--runtime NAME|FOLDER]... [--outfile FILE]
+// or dist/engine.exe: npm run build -- --windows
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { installedPath } from "../src/runtime/installed.ts";
 import { UserError } from "../src/support/errors.ts";
 import { userPath } from "../src/support/paths.ts";
-import { buildExecutable, DEFAULT_BUILD } from "./build/executable.ts";
+import { buildExecutable, buildWindowsExecutable, DEFAULT_BUILD } from "./build/executable.ts";
 import { script } from "./build/shell.ts";
 
 const { values } = parseArgs({
   options: {
     "no-vulkan": { type: "boolean", default: false },
+    windows: { type: "boolean", default: false },
     runtime: { type: "string", multiple: true, default: [] },
     outfile: { type: "string", default: DEFAULT_BUILD.outfile },
   },
@@ -24,6 +26,7 @@ function runtimeFolder(given: string): string {
 }
 
 await script(async () => {
+  if (values.windows) return console.error(`Built ${await buildWindowsExecutable()}`);
   const outfile = userPath(values.outfile);
   await buildExecutable({ vulkan: !values["no-vulkan"], runtimes: values.runtime.map(runtimeFolder), outfile });
   console.error(`Built ${outfile}`);

@@ -1,12 +1,14 @@
-// Makes the Linux x64 download, its checksum and its notes in dist/release: npm run release
+
+// Makes the downloads for Linux and Windows, their checksums and the notes in dist/release: npm run release
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { writeAtomically } from "../src/support/atomic.ts";
 import { UserError } from "../src/support/errors.ts";
 import { fileSha256 } from "../src/support/hash.ts";
-import { buildExecutable } from "./build/executable.ts";
+import { buildExecutable, buildWindowsExecutable } from "./build/executable.ts";
 import { projectPath } from "./build/layout.ts";
 import { run, script } from "./build/shell.ts";
+import { WINDOWS_NAME, windowsArchive } from "./release/windows.ts";
 import { RELEASE_NAME, stageRelease } from "./release/stage.ts";
 
 const LIMIT_MEGABYTES = 70;
@@ -19,6 +21,7 @@ await script(async () => {
   const missing = Object.entries({ xz: "xz", readelf: "binutils" }).filter(([program]) => !Bun.which(program));
   if (missing.length > 0) throw new UserError(`a release needs ${missing.map(([, name]) => name).join(" and ")}`);
   process.env.ENGINE_REQUIRE_KERNELS = "1";
+  const forWindows = await buildWindowsExecutable();
   const executable = await buildExecutable();
   const output = projectPath("dist/release");
   await rm(output, { recursive: true, force: true });
@@ -34,7 +37,10 @@ await script(async () => {
     const megabytes = Bun.file(join(folder, ARCHIVE)).size / 1e6;
     const size = `${ARCHIVE} is ${megabytes.toFixed(1)} MB`;
     if (megabytes > LIMIT_MEGABYTES) throw new UserError(`${size}, over the limit of ${LIMIT_MEGABYTES} MB`);
-    await Bun.write(join(folder, `${ARCHIVE}.sha256`), `${await fileSha256(join(folder, ARCHIVE))}  ${ARCHIVE}\n`);
+    await Bun.write(join(folder, `${WINDOWS_NAME}.zip`), await windowsArchive(forWindows));
+    for (const name of [ARCHIVE, `${WINDOWS_NAME}.zip`]) {
+      await Bun.write(join(folder, `${name}.sha256`), `${await fileSha256(join(folder, name))}  ${name}\n`);
+    }
     await Bun.write(join(folder, "RELEASE.md"), notes);
     console.log(`${notes}\n${size}, in ${output}`);
   });

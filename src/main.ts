@@ -8,6 +8,7 @@ else if (args[0] === "__convert") await (await import("./children/convert.ts")).
 else if (args[0] === "__quantize") await (await import("./children/quantize.ts")).runQuantizeChild();
 else if (args[0] === "__probe") await (await import("./children/probe.ts")).runProbeChild();
 else if (args[0] === "__speech") await (await import("./children/speech.ts")).runSpeechChild();
+else if (args[0] === "__layout") (await import("./children/layout.ts")).runLayoutChild();
 else if (args[0] === "__keeper") await (await import("./children/keeper.ts")).runKeeper();
 else if (args[0] === "__node") await (await import("./children/node.ts")).runNodeChild();
 else await (await import("./cli/run.ts")).runCommandLine(args);

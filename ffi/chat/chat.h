@@ -1,4 +1,4 @@
-// llama.cpp's chat templates, reply parsers and schema-to-grammar, served on descriptor 3.
+// llama.cpp's chat templates, reply parsers and schema-to-grammar, served on descriptors 3 and 4.
 //
 // Calls and answers are those of src/ipc/calls.ts, as JSON in the frames of src/ipc/frames.ts.
 // src/chat/native/protocol.ts describes the methods.

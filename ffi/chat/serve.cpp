@@ -7,6 +7,7 @@
 #include "json-schema-to-grammar.h"
 #include "log.h"
 #include "parsers.h"
+#include "shared/system.h"
 #include "templates.h"
 
 namespace engine {
@@ -48,7 +49,7 @@ class Server {
         throw std::invalid_argument("unknown method " + method);
     }
 
-    FILE* const output = fdopen(CHANNEL, "w");
+    FILE* const output = open_descriptor(CHANNEL + 1, true);
     Templates templates;
     Parsers parsers;
 };
@@ -60,7 +61,7 @@ void engine_chat_serve() {
     // llama.cpp's warnings quote prompts and replies.
     common_log_set_verbosity_thold(-1);
     const auto server = std::make_shared<engine::Server>();
-    FILE* const input = fdopen(engine::CHANNEL, "r");
+    FILE* const input = engine::open_descriptor(engine::CHANNEL, false);
     for (uint32_t length; std::fread(&length, sizeof length, 1, input) == 1;) {
         std::string frame(length, '\0');
         if (std::fread(frame.data(), 1, length, input) != length) break;

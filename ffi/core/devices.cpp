@@ -1,10 +1,9 @@
-#include <dlfcn.h>
-
 #include "core.h"
 #include "ggml-backend.h"
 #include "json.h"
 #include "llama.h"
 #include "log.h"
+#include "shared/system.h"
 
 using namespace engine;
 
@@ -26,11 +25,11 @@ const char* kind_of(ggml_backend_dev_t device) {
 }  // namespace
 
 int32_t engine_backend_score(const char* path) {
-    void* library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    void* library = open_library(path);
     if (library == nullptr) return 0;
-    const auto score = reinterpret_cast<int (*)()>(dlsym(library, "ggml_backend_score"));
+    const auto score = reinterpret_cast<int (*)()>(find_symbol(library, "ggml_backend_score"));
     const int32_t result = score == nullptr ? 1 : score();
-    dlclose(library);
+    close_library(library);
     return result;
 }
 
@@ -39,7 +38,7 @@ int32_t engine_backend_load(const char* path) {
         capture_log();
         clear_logged_errors();
         // ggml does not always say which library is missing.
-        if (dlopen(path, RTLD_NOW | RTLD_LOCAL) == nullptr) throw std::runtime_error(dlerror());
+        if (open_library(path) == nullptr) throw std::runtime_error(library_error());
         if (ggml_backend_load(path) == nullptr) throw failure("the backend found no driver");
     });
 }

@@ -8,14 +8,24 @@ namespace {
 constexpr int32_t kBlock = 64;
 
 // Written so that it vectorizes, and so that a NaN counts as above.
-__attribute__((target_clones("avx2", "default"))) int32_t next_block_above(const float* logits, int32_t start,
-                                                                           int32_t size, float threshold) {
+inline int32_t scan_blocks(const float* logits, int32_t start, int32_t size, float threshold) {
     for (; start + kBlock <= size; start += kBlock) {
         int32_t at_most = 0;
         for (int32_t index = 0; index < kBlock; ++index) at_most += logits[start + index] <= threshold;
         if (at_most < kBlock) break;
     }
     return start;
+}
+
+// Chosen by hand, since the compiler's own choice among clones needs a loader that Windows lacks.
+__attribute__((target("avx2"), flatten)) int32_t scan_blocks_avx2(const float* logits, int32_t start, int32_t size,
+                                                                  float threshold) {
+    return scan_blocks(logits, start, size, threshold);
+}
+
+int32_t next_block_above(const float* logits, int32_t start, int32_t size, float threshold) {
+    static const auto scan = __builtin_cpu_supports("avx2") ? scan_blocks_avx2 : scan_blocks;
+    return scan(logits, start, size, threshold);
 }
 
 void require_usable(float logit) {

@@ -7,6 +7,7 @@
 #include "core.h"
 #include "model.h"
 #include "regex.h"
+#include "shared/system.h"
 
 using namespace engine;
 
@@ -27,14 +28,12 @@ std::vector<size_t> split_linearly(const std::u32string& text, const std::u32str
     }
 }
 
-}  // namespace
-
-// Only a llama.cpp with our patch has this. Without it, its address is null.
-extern "C" __attribute__((weak)) decltype(&split_linearly) llama_regex_split_hook;
-
-namespace {
-
-const bool kSplitsLinearly = &llama_regex_split_hook != nullptr && (llama_regex_split_hook = split_linearly);
+// Only a llama.cpp with our patch has the hook.
+bool splits_linearly() {
+    static const auto hook = static_cast<decltype(&split_linearly)*>(find_in_llama("llama_regex_split_hook"));
+    static const bool hooked = hook != nullptr && (*hook = split_linearly);
+    return hooked;
+}
 
 std::vector<llama_token> tokenize(const llama_vocab* vocab, const char* text, int32_t length, bool parse_special) {
     std::vector<llama_token> tokens(length + 8);
@@ -71,7 +70,7 @@ int32_t engine_tokenize(Model* model, const char* text, int32_t length, int32_t 
     return guarded([&] {
         std::vector<llama_token> tokens;
         const auto work = [&] { tokens = tokenize(model->vocab(), text, length, parse_special); };
-        if (kSplitsLinearly || length <= kShortText) {
+        if (splits_linearly() || length <= kShortText) {
             work();
         } else {
             run_with_stack((1 << 20) + kStackPerByte * length, std::packaged_task<void()>(work));

@@ -3,15 +3,13 @@
 #include <imatrix-loader.h>
 #include <llama.h>
 #include <log.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 #include <cstdio>
 #include <regex>
 #include <stdexcept>
 
 #include "quantize.h"
+#include "shared/system.h"
 
 namespace {
 
@@ -46,7 +44,10 @@ engine::Importance engine::read_importance(const std::string& path) {
     return importance;
 }
 
-void engine::report_progress(size_t done, size_t total) { dprintf(STDOUT_FILENO, "%zu %zu\n", done, total); }
+void engine::report_progress(size_t done, size_t total) {
+    std::printf("%zu %zu\n", done, total);
+    std::fflush(stdout);
+}
 
 engine::LogCapture::LogCapture() {
     llama_log_set(
@@ -61,14 +62,4 @@ engine::LogCapture::LogCapture() {
 
 engine::LogCapture::~LogCapture() { llama_log_set(nullptr, nullptr); }
 
-void engine_discard_when_stopped(const char* path) {
-    static std::string unfinished;
-    unfinished = path;
-    for (const int stop : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
-        signal(stop, [](int received) {
-            unlink(unfinished.c_str());
-            _exit(128 + received);
-        });
-    }
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-}
+void engine_discard_when_stopped(const char* path) { engine::discard_when_stopped(path); }

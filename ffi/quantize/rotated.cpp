@@ -86,7 +86,7 @@ std::vector<float> expert_importance(const engine::Importance& importance, const
 void write_tensor(const SourceTensor& source, ggml_type type, const engine::Importance& importance, int threads,
                   std::ostream& output) {
     const ggml_tensor& shape = source.shape;
-    std::ifstream input(source.shard, std::ios::binary);
+    std::ifstream input(std::filesystem::u8path(source.shard), std::ios::binary);
     input.seekg(source.offset);
     const int64_t slab_rows = std::max<int64_t>(1, engine::SLAB_BYTES / (shape.ne[0] * sizeof(float)));
     for (int64_t expert = 0; expert < shape.ne[2] * shape.ne[3]; expert++) {

@@ -1,8 +1,5 @@
 #include "reply.h"
 
-#include <signal.h>
-#include <sys/prctl.h>
-
 #include <cstring>
 
 std::string& engine::reply_buffer() {
@@ -11,5 +8,3 @@ std::string& engine::reply_buffer() {
 }
 
 void engine_read_reply(uint8_t* out) { std::memcpy(out, engine::reply_buffer().data(), engine::reply_buffer().size()); }
-
-void engine_die_with_parent() { prctl(PR_SET_PDEATHSIG, SIGKILL); }

@@ -9,7 +9,11 @@
 #include <string>
 #include <vector>
 
+#ifdef _WIN32
+#define ENGINE_API extern "C" __declspec(dllexport)
+#else
 #define ENGINE_API extern "C" __attribute__((visibility("default")))
+#endif
 
 // Copies the latest reply to `out`.
 ENGINE_API void engine_read_reply(uint8_t* out);

@@ -7,6 +7,7 @@ import whisperPin from "../../third_party/whisper.cpp.json";
 import { buildWithCmake } from "./cmake.ts";
 import { mirror, readFiles } from "./files.ts";
 import { buildCachePath, projectPath } from "./layout.ts";
+import { LINUX } from "./platform.ts";
 import { unpackPinned } from "./tarball.ts";
 import { requireToolchain } from "./toolchain.ts";
 
@@ -16,18 +17,19 @@ export function whisperSource(): Promise<string> {
 }
 
 /** The libraries of the bridge's parts, compiled against the llama.cpp build in `llama`. */
-export async function buildBridge(llama: string): Promise<string[]> {
+export async function buildBridge(llama: string, platform = LINUX): Promise<string[]> {
   const files = [...new Bun.Glob("**/*").scanSync(projectPath("ffi"))].sort();
   const parts = new Set(files.flatMap((file) => file.match(/^(?!shared\/)(\w+)\/.*\.cpp$/)?.slice(1) ?? []));
   const options = {
     LLAMA_LIBRARIES: join(llama, "lib"),
     WHISPER_SOURCE: await whisperSource(),
     ENGINE_SANITIZE: process.env.ENGINE_SANITIZE ? "ON" : "OFF",
+    ...platform.options,
   };
   const libraries = await Promise.all(
     [...parts].map(async (part) => {
       const key = contentKey(JSON.stringify(options), await sourceKey(part, files));
-      return buildCachePath(`bridge-${part}-${key}`, `libengine-${part}.so`);
+      return buildCachePath(`bridge-${part}-${key}`, platform.library(`engine-${part}`));
     }),
   );
   const missing = libraries.filter((library) => !existsSync(library));
@@ -37,7 +39,10 @@ export async function buildBridge(llama: string): Promise<string[]> {
   // At one lasting path, so that a new build of llama.cpp recompiles only what includes a changed header.
   const LLAMA_SOURCE = projectPath("build/llama-headers");
   await mirror(await readFiles(join(llama, "source")), LLAMA_SOURCE);
-  const folders = { source: projectPath("ffi"), output: projectPath("build/bridge") };
+  const folders = {
+    source: projectPath("ffi"),
+    output: projectPath(platform === LINUX ? "build/bridge" : `build/bridge-${platform.name}`),
+  };
   const built = await buildWithCmake({
     label: "the bridge",
     ...folders,

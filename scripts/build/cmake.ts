@@ -16,7 +16,9 @@ export interface CmakeProject {
 export async function buildWithCmake(project: CmakeProject): Promise<string> {
   const cmakeJs = ["node", Bun.resolveSync("cmake-js/bin/cmake-js", import.meta.dir)];
   const folders = ["--directory", project.source, "--out", project.output];
-  const options = Object.entries(project.options).map(([name, value]) => `--CD${name}=${value}`);
+  // Windows counts its libraries as programs, which cmake-js puts elsewhere.
+  const given = { CMAKE_RUNTIME_OUTPUT_DIRECTORY: join(project.output, "Release"), ...project.options };
+  const options = Object.entries(given).map(([name, value]) => `--CD${name}=${value}`);
   await run([...cmakeJs, "configure", ...folders, ...options]);
   const work = ["--target", project.target, "--parallel", `${availableParallelism()}`];
   await runWithProgress(`${project.label} (${project.target})`, [...cmakeJs, "build", ...folders, ...work]);

@@ -24,9 +24,9 @@ export const COMMON_OPTIONS = {
   LLAMA_USE_PREBUILT_UI: "OFF",
 };
 
-/** What we include into llama.cpp's own build: `build.cmake`, and this file beside it. */
-export function readAdditions(name: string): Promise<Files> {
-  return readFiles(projectPath("third_party"), `{build.cmake,${name}}`);
+/** What we include into llama.cpp's own build: `build.cmake`, and these files beside it. */
+export function readAdditions(...names: string[]): Promise<Files> {
+  return readFiles(projectPath("third_party"), `{build.cmake,${names}}`);
 }
 
 interface LlamaBuild {

@@ -11,24 +11,32 @@ import { buildBridge } from "./bridge.ts";
 import { buildCachePath, projectPath } from "./layout.ts";
 import { buildLlama } from "./llama.ts";
 import { readPatches } from "./llama-source.ts";
+import { LINUX, type Platform } from "./platform.ts";
 import { run } from "./shell.ts";
 import { buildVulkan } from "./vulkan.ts";
 
 /** The built-in runtime's folder. */
-export async function buildRuntime({ vulkan }: { vulkan: boolean }): Promise<string> {
-  const llama = await buildLlama();
-  const libraries = [...(await buildBridge(llama)), ...(vulkan ? [await buildVulkan()] : [])];
+export async function buildRuntime({
+  vulkan,
+  platform = LINUX,
+}: {
+  vulkan: boolean;
+  platform?: Platform;
+}): Promise<string> {
+  const llama = await buildLlama(platform);
+  const libraries = [...(await buildBridge(llama, platform)), ...(vulkan ? [await buildVulkan(platform)] : [])];
   const patches = (await readPatches()).map(({ name, sha256 }) => ({ name, sha256 }));
   const key = contentKey(llama, ...libraries, JSON.stringify({ patches, BRIDGE_ABI }));
   return ensureFolder(buildCachePath(`runtime-${key}`), async (staging) => {
     await cp(join(llama, "lib"), staging, { recursive: true });
     for (const library of libraries) await cp(library, join(staging, basename(library)));
+    await platform.addCompilersLibraries?.(staging);
     await describeRuntime(staging, { name: BUILT_IN, llamaVersion: pins.version, patches });
   });
 }
 
-/** Leaves exactly these runtimes in `build/` as archives, where the source finds them, and returns their paths. */
-export async function stageRuntimes(folders: string[]): Promise<string[]> {
+/** Leaves exactly these runtimes in `place` as archives, and returns their paths. The source finds them in `build/`. */
+export async function stageRuntimes(folders: string[], place = "build"): Promise<string[]> {
   const staged: string[] = [];
   const names = new Set<string>();
   for (const folder of folders) {
@@ -38,15 +46,14 @@ export async function stageRuntimes(folders: string[]): Promise<string[]> {
     if (names.has(manifest.name))
       throw new UserError(`two runtimes are named ${manifest.name}: add one under another name`);
     names.add(manifest.name);
-    const archive = projectPath("build", `runtime.${manifest.name}.${manifest.hash}.tar`);
+    const archive = projectPath(place, `runtime.${manifest.name}.${manifest.hash}.tar`);
     if (!(await Bun.file(archive).exists())) {
       await writeAtomically(archive, (temporary) => run(["tar", "-chf", temporary, "-C", folder, "."]));
     }
     staged.push(archive);
   }
-  for (const name of await readdir(projectPath("build"))) {
-    if (name.startsWith("runtime.") && !staged.includes(projectPath("build", name)))
-      await rm(projectPath("build", name));
+  for (const name of await readdir(projectPath(place))) {
+    if (name.startsWith("runtime.") && !staged.includes(projectPath(place, name))) await rm(projectPath(place, name));
   }
   return staged;
 }

@@ -7,20 +7,25 @@ import { cachedBuild } from "./cached-build.ts";
 import { buildWithCmake } from "./cmake.ts";
 import { filesKey, mirror, readFiles } from "./files.ts";
 import { projectPath } from "./layout.ts";
+import { buildLlama } from "./llama.ts";
 import { type Change, checkOutPatched, prebuiltFolder, readPatches, VULKAN_SOURCE } from "./llama-source.ts";
+import { LINUX, type Platform } from "./platform.ts";
 import { findShaderCompiler, type ShaderCompiler } from "./shader-compiler.ts";
 
 export const VULKAN_LIBRARY = "libggml-vulkan.so";
 
 /** The path of the Vulkan backend with our kernels, or else of the prebuilt one, unless `ENGINE_REQUIRE_KERNELS` is set. */
-export async function buildVulkan(): Promise<string> {
+export async function buildVulkan(platform = LINUX): Promise<string> {
   const compiler = await findShaderCompiler().catch((error) => {
     if (!(error instanceof UserError)) throw error;
-    if (process.env.ENGINE_REQUIRE_KERNELS)
+    if (process.env.ENGINE_REQUIRE_KERNELS || platform !== LINUX)
       throw new UserError(`engine's Vulkan kernels cannot be built, since ${error.message}`);
     console.error(`Building without engine's own Vulkan kernels, since ${error.message}`);
   });
-  return join(compiler ? await compileVulkan(compiler) : await prebuiltFolder(), VULKAN_LIBRARY);
+  return join(
+    compiler ? await compileVulkan(compiler, platform) : await prebuiltFolder(),
+    platform.library("ggml-vulkan"),
+  );
 }
 
 /** The changes that count for the Vulkan backend: to itself, and to the headers of ggml that it can include. */
@@ -32,12 +37,12 @@ export function vulkanChanges(changes: Change[]): Change[] {
   return changes.filter(({ file }) => file.startsWith(VULKAN_SOURCE) || /^ggml\/(src|include)\/[^/]+\.h$/.test(file));
 }
 
-async function compileVulkan(compiler: ShaderCompiler): Promise<string> {
+async function compileVulkan(compiler: ShaderCompiler, platform: Platform): Promise<string> {
   const patches = await readPatches();
   const changes = vulkanChanges(patches.flatMap((patch) => patch.changes));
   const kernels = await readFiles(projectPath("kernels"), "{*,include/**,vulkan/**}");
   const keys = {
-    setUp: contentKey(JSON.stringify([pins, compiler])),
+    setUp: contentKey(JSON.stringify([pins, compiler, ...Object.entries(platform.options)])),
     sources: contentKey(JSON.stringify(changes), filesKey(kernels)),
   };
 
@@ -46,8 +51,14 @@ async function compileVulkan(compiler: ShaderCompiler): Promise<string> {
     const LLAMA_SOURCE = join(work, "source");
     await checkOutPatched(LLAMA_SOURCE, patches);
     await mirror(kernels, folders.source);
-    const options = { LLAMA_SOURCE, PREBUILT: await prebuiltFolder(), VULKAN_PREFIX: compiler.prefix };
+    const PREBUILT = await prebuiltFolder();
+    const GGML_BASE = join(
+      platform === LINUX ? PREBUILT : join(await buildLlama(platform), "lib"),
+      platform.library("ggml-base"),
+    );
+    const options = { LLAMA_SOURCE, PREBUILT, GGML_BASE, VULKAN_PREFIX: compiler.prefix, ...platform.options };
+    const name = platform.library("ggml-vulkan");
     const built = await buildWithCmake({ label: "the Vulkan backend", ...folders, options, target: "ggml-vulkan" });
-    await cp(join(built, VULKAN_LIBRARY), join(staging, VULKAN_LIBRARY));
+    await cp(join(built, name), join(staging, name));
   });
 }

@@ -28,7 +28,7 @@ export async function stageRelease(folder: string, executable: string): Promise<
   const notes = [
     `${project.name} ${project.version}, with llama.cpp ${pins.version} and Bun ${Bun.version}. It needs:`,
     describeRequirements(await requirementsOf([engine, ...libraries])),
-    "To install it, see docs/install.md.\n",
+    "To install it, see docs/install.md. The download for Windows has run under Wine, and not on Windows: see docs/windows.md.\n",
   ].join("\n\n");
   await Bun.write(join(folder, "RELEASE.md"), notes);
   return notes;

@@ -1,10 +1,11 @@
 import { existsSync, readFileSync } from "node:fs";
-import { mkdir, open, readdir, readFile, rename, rm, utimes, writeFile } from "node:fs/promises";
+import { open, readdir, readFile, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import PQueue from "p-queue";
 import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";
 import { GiB } from "../support/units.ts";
+import { makePrivateFolder, replace } from "../system/files.ts";
 import { HEADER_BYTES, headerFor, stateIn } from "./block-file.ts";
 import { ABOUT_FILE, BLOCK_SUFFIX, sweep } from "./folder.ts";
 import type { Tier } from "./tier.ts";
@@ -184,7 +185,7 @@ export class DiskTier implements Tier {
     this.options.requireCurrent();
     if (bytes > this.roomUntilSweep || !existsSync(this.folder)) {
       // The state of a prompt gives the prompt away.
-      await mkdir(this.folder, { recursive: true, mode: 0o700 });
+      await makePrivateFolder(this.folder);
       this.roomUntilSweep = Math.max(SWEEP_SLACK * limit, bytes);
       for (const file of await sweep(root, limit - this.roomUntilSweep)) {
         if (file.namespace === namespace) this.known.delete(file.name.slice(0, -BLOCK_SUFFIX.length));
@@ -206,7 +207,7 @@ export class DiskTier implements Tier {
       if (bytesWritten < HEADER_BYTES + state.length) throw new Error("no space left on the device");
       await Promise.all([
         file.utimes(new Date(block.usedAt), new Date(block.usedAt)),
-        rename(temporary, this.pathOf(name)),
+        replace(temporary, this.pathOf(name)),
       ]);
     } catch (error) {
       await rm(temporary, { force: true });

@@ -1,5 +1,5 @@
 import { readdir, rm, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { join, sep } from "node:path";
 import { cachePath } from "../support/paths.ts";
 import { byValue, type Use } from "./tier.ts";
 
@@ -26,7 +26,7 @@ export async function storedFiles(root: string): Promise<StoredFile[]> {
   const files = entries
     .filter((entry) => entry.includes(BLOCK_SUFFIX))
     .map(async (entry) => {
-      const [namespace = "", name = ""] = entry.split("/");
+      const [namespace = "", name = ""] = entry.split(sep);
       const found = await stat(join(root, entry)).catch(() => undefined);
       return found ? { path: join(root, entry), namespace, name, bytes: found.size, usedAt: found.mtimeMs } : [];
     });

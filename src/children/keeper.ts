@@ -3,6 +3,9 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type { Kept } from "../protocol/keeper.ts";
 import { messageOf } from "../support/errors.ts";
+import { type Family, familyOf } from "../system/children.ts";
+
+type Started = ChildProcess & { family?: Family };
 
 /**
  * Runs an outside server in a process group of its own, and ends that whole group. The front cannot do so itself when
@@ -16,27 +19,33 @@ export async function runKeeper(): Promise<never> {
   const server = start(kept.command, kept);
   const ended = endOf(server);
   if ((await Promise.race([ended, dismissed.then(() => undefined)])) === undefined) await stop(server, ended, kept);
-  signalGroup(server, "SIGKILL");
+  server.family?.kill();
   await Bun.write(Bun.stdout, await ended).catch(() => {});
   process.exit(0);
 }
 
-async function stop(server: ChildProcess, ended: Promise<string>, kept: Kept): Promise<void> {
+async function stop(server: Started, ended: Promise<string>, kept: Kept): Promise<void> {
   const command = kept.stopCommand?.map((word) => word.replace(/\$\{PID\}/g, `${server.pid}`));
   const stopper = command && start(command, kept);
-  if (!stopper) signalGroup(server, "SIGTERM");
+  if (!stopper) server.family?.stop();
   await Promise.race([Promise.all([ended, stopper && endOf(stopper)]), Bun.sleep(1000 * kept.stopSeconds)]);
-  if (stopper) signalGroup(stopper, "SIGKILL");
+  stopper?.family?.kill();
 }
 
-function start([program = "", ...args]: string[], { environment, folder }: Kept): ChildProcess {
+function start([program = "", ...args]: string[], { environment, folder }: Kept): Started {
   const env = { ...process.env, ...environment };
-  const child = spawn(program, args, { env, cwd: folder, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(program, args, {
+    env,
+    cwd: folder,
+    detached: true,
+    windowsHide: true,
+    stdio: ["ignore", "pipe", "pipe"],
+  });
   // Through here, since a write to the pipe of a front that has gone would end the program before it has stopped.
   for (const output of [child.stdout, child.stderr]) {
     output?.on("data", (bytes) => void Bun.write(Bun.stderr, bytes).catch(() => {}));
   }
-  return child;
+  return Object.assign(child, { family: child.pid ? familyOf(child.pid) : undefined });
 }
 
 function endOf(child: ChildProcess): Promise<string> {
@@ -45,12 +54,4 @@ function endOf(child: ChildProcess): Promise<string> {
     ([code, signal]) => Bun.sleep(20).then(() => (signal ? `it ended on ${signal}` : `it exited with code ${code}`)),
     (error) => `it could not be started: ${messageOf(error)}`,
   );
-}
-
-function signalGroup({ pid }: ChildProcess, signal: NodeJS.Signals): void {
-  try {
-    if (pid) process.kill(-pid, signal);
-  } catch {
-    // The group is empty.
-  }
 }

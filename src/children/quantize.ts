@@ -9,6 +9,7 @@ import { FILE_TYPES } from "../models/quantize/types.ts";
 import { embeddedRuntime } from "../runtime/embedded.ts";
 import { Quantizer } from "../runtime/quantize/quantizer.ts";
 import { UserError } from "../support/errors.ts";
+import { streamPath } from "../system/files.ts";
 
 /** The child process's side of `quantizeModel`. */
 export function runQuantizeChild(): Promise<void> {
@@ -19,7 +20,7 @@ async function quantize(job: QuantizeJob): Promise<void> {
   const { output, imatrix, threads = availableParallelism() } = job;
   const source = await readGguf(job.source);
   if (isHadamardRotated(source)) throw new UserError("it is Hadamard-rotated: start from the unrotated model");
-  const quantizer = new Quantizer(await embeddedRuntime(), { output, imatrix, threads });
+  const quantizer = new Quantizer(await embeddedRuntime(), { output: streamPath(output), imatrix, threads });
   if (job.hadamard) await writeRotated(quantizer, source, output);
   else quantizer.writeMix(source.files[0], FILE_TYPES[job.type]);
 }

@@ -52,7 +52,7 @@ async function modelOf(flags: Flags): Promise<{ source: ModelSource; flags: Flag
     const own = parseFlags(entry.args, flagsOf({ ...MODEL_FLAGS, ...CHAT_FLAGS }));
     return { source: entry.source, flags: flags.over(own), words };
   }
-  if (existsSync(name) || /^[.~/]|\.gguf$/i.test(name)) return { source: { path: name }, flags, words };
+  if (existsSync(name) || /^[.~/]|\\|\.gguf$/i.test(name)) return { source: { path: name }, flags, words };
   if (name.includes("/")) return { source: { repository: name }, flags, words };
   const hint =
     suggestion(

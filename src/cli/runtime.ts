@@ -3,6 +3,7 @@ import type { Runtime } from "../runtime/manifest.ts";
 import { UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { userPath } from "../support/paths.ts";
+import { libraryName } from "../system/libraries.ts";
 import { columns, describeRoutes } from "./devices/columns.ts";
 
 const NAME = { type: "string", demandOption: true, describe: "The runtime's name, such as hrx" } as const;
@@ -14,7 +15,8 @@ const add: CommandModule<object, { name: string; source: string }> = {
     yargs.positional("name", NAME).positional("source", {
       type: "string",
       demandOption: true,
-      describe: "A folder with shared libraries and headers, or an archive of engine runtime pack",
+      describe:
+        "A folder with shared libraries and headers, an archive of engine runtime pack, or on Windows a zip of DLLs",
     }),
   async handler({ name, source }) {
     const { addRuntime } = await import("../runtime/add/install.ts");
@@ -32,7 +34,12 @@ const list: CommandModule<object, { json: boolean }> = {
     const { allRuntimes } = await import("../runtime/installed.ts");
     const runtimes = (await allRuntimes()).map(({ folder, manifest }) => {
       const { name, llamaVersion, hash, capabilities, libraries } = manifest;
-      const backends = libraries.flatMap((library) => library.name.match(/^libggml-(?!base)([a-z]+)/)?.slice(1) ?? []);
+      const backends = libraries.flatMap(
+        (library) =>
+          libraryName(library.name)
+            ?.match(/^ggml-(?!base)([a-z]+)/)
+            ?.slice(1) ?? [],
+      );
       return { name, llamaVersion, backends: [...new Set(backends)], capabilities, hash, folder };
     });
     if (json) return console.log(JSON.stringify(runtimes, null, 2));

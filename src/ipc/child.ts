@@ -2,6 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { Duplex, type Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../support/errors.ts";
+import { type ChildLimits, limited, tie } from "../system/children.ts";
 import { type Answer, Caller, ChildLost, counter, type Methods } from "./calls.ts";
 import { type Encoding, frameReader, frames } from "./frames.ts";
 import { FIRST_CHANNEL } from "./parent.ts";
@@ -23,6 +24,7 @@ export interface ChildOptions {
   readOutput?(output: Readable): void;
   /** Keeps the terminal's signals from it. */
   detached?: boolean;
+  limits?: ChildLimits;
 }
 
 interface ChannelOptions<Event> {
@@ -42,20 +44,23 @@ export class Child implements AsyncDisposable {
   private cause?: string;
   private stderr = "";
 
-  constructor([program = "", ...args]: readonly string[], options: ChildOptions = {}) {
+  constructor(command: readonly string[], options: ChildOptions = {}) {
+    const [program = "", ...args] = options.limits ? limited(command, options.limits) : command;
     const { environment, channels = 1, logs = Boolean(process.env.ENGINE_VERBOSE), readOutput, detached } = options;
     this.process = spawn(program, args, {
       // On an abort ggml would otherwise fork for a debugger, which delays the replacement and can hang.
       env: { GGML_NO_BACKTRACE: "1", ...process.env, ...environment },
-      stdio: ["ignore", readOutput ? "pipe" : "ignore", "pipe", ...Array<"pipe">(channels).fill("pipe")],
+      stdio: ["ignore", readOutput ? "pipe" : "ignore", "pipe", ...Array<"pipe">(2 * channels).fill("pipe")],
       detached,
+      windowsHide: true,
     });
+    const untie = this.process.pid ? tie(this.process.pid, options.limits) : undefined;
     if (this.process.stdout) readOutput?.(this.process.stdout);
     this.process.stderr?.setEncoding("utf8").on("data", (text: string) => {
       if (logs) process.stderr.write(text);
       this.stderr = (this.stderr + text).slice(-STDERR_KEPT);
     });
-    this.ended = this.awaitEnd();
+    this.ended = this.awaitEnd().finally(untie);
   }
 
   get pid(): number | undefined {
@@ -73,11 +78,13 @@ export class Child implements AsyncDisposable {
   ): Caller<T> {
     const { descriptor = FIRST_CHANNEL, encoding, nextId = counter(), onEvent } = options;
     // A child that could not be started has no channels, and a broken one means that it has ended: `ended` says both.
-    const stream = this.process.stdio?.[descriptor];
-    const channel = stream instanceof Duplex ? stream.on("error", () => {}) : undefined;
-    const caller = new Caller<T>((message) => channel?.write(frames([message], encoding)), nextId);
+    const [calls, answers] = [descriptor, descriptor + 1].map((each) => {
+      const stream = this.process.stdio?.[each];
+      return stream instanceof Duplex ? stream.on("error", () => {}) : undefined;
+    });
+    const caller = new Caller<T>((message) => calls?.write(frames([message], encoding)), nextId);
     const receive = (message: Answer | Event) => (isAnswer(message) ? caller.receive(message) : onEvent?.(message));
-    channel?.on("data", frameReader(receive, encoding));
+    answers?.on("data", frameReader(receive, encoding));
     this.callers.push(caller);
     return caller;
   }

@@ -3,7 +3,7 @@ import type { NativeDevice } from "../runtime/core/core.ts";
 import type { MemoryUse } from "../runtime/memory/memory.ts";
 import { DoesNotFit } from "../support/errors.ts";
 import { formatBytes, MiB } from "../support/units.ts";
-import type { HostMemory } from "./host-memory.ts";
+import type { HostMemory } from "../system/memory.ts";
 
 /** What a model takes from one pool of memory: a device's, or `RAM`. */
 export interface Need {
@@ -111,7 +111,7 @@ function refusal(question: FitQuestion, plan: MemoryPlan, short: Need): DoesNotF
     !device && reservedRam > 0 && "lower --cache-ram",
     device?.kind === "gpu" && "keep some layers on the CPU with --n-gpu-layers",
     device?.kind === "integrated" &&
-      host.amd &&
+      host.amd?.gttTotal !== undefined &&
       ramSuffices &&
       `raise the GTT limit of ${formatBytes(host.amd.gttTotal)}, which caps the RAM that the GPU may use, with the kernel parameter ttm.pages_limit`,
   ];

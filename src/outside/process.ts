@@ -1,12 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
-import { hostMemory } from "../models/host-memory.ts";
 import type { Kept } from "../protocol/keeper.ts";
 import { DoesNotFit, messageOf, UserError } from "../support/errors.ts";
 import { logOutput } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
 import { formatBytes } from "../support/units.ts";
+import { hostMemory } from "../system/memory.ts";
 import { type Launch, withMacro } from "./spec.ts";
 
 /** An outside server's command, running under a keeper. */
@@ -30,7 +30,7 @@ export class OutsideProcess {
     };
     const [program, ...args] = selfCommand("__keeper");
     // Detached, so that it outlives a signal to our whole group for long enough to end the server's.
-    this.keeper = spawn(program, args, { detached: true });
+    this.keeper = spawn(program, args, { detached: true, windowsHide: true });
     this.keeper.stdin.on("error", () => {}).write(`${JSON.stringify(kept)}\n`);
     this.keeper.stderr.setEncoding("utf8").on("data", (chunk: string) => {
       this.output = (this.output + chunk).slice(-1000);
@@ -69,7 +69,7 @@ export function freePort(first = 0): number {
 
 function requireProgram({ command: [program = ""], environment, folder, install }: Launch): void {
   if (Bun.which(program, { PATH: environment.PATH ?? process.env.PATH, cwd: folder })) return;
-  const problem = program.includes("/") ? "is not an executable file" : "is not on the PATH";
+  const problem = /[/\\]/.test(program) ? "is not an executable file" : "is not on the PATH";
   throw new UserError(`${program} ${problem}: ${install ?? "check the model's command"}`);
 }
 

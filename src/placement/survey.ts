@@ -1,6 +1,5 @@
 import type { DeviceProfile } from "../inference/profile.ts";
 import { freeOn } from "../models/fit.ts";
-import { hostMemory } from "../models/host-memory.ts";
 import type { Target } from "../protocol/worker.ts";
 import { holds, lackOfRuntime } from "../routing/decide.ts";
 import { environmentOf } from "../routing/environment.ts";
@@ -11,6 +10,7 @@ import { allRuntimes } from "../runtime/installed.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import { askWorker } from "../supervisor/process.ts";
 import { messageOf } from "../support/errors.ts";
+import { hostMemory } from "../system/memory.ts";
 
 /** One value of `--device` on one runtime: its devices or, if it has none, why. */
 export interface RouteStatus {

@@ -167,4 +167,4 @@ export type FromWorker =
   | { type: "dying"; message: string; culprits?: number[] };
 
 /** The tokenizer's channel in the worker. */
-export const TOKENIZER_DESCRIPTOR = 4;
+export const TOKENIZER_DESCRIPTOR = 5;

@@ -2,6 +2,7 @@ import type { DeviceProfile } from "../inference/profile.ts";
 import type { Target } from "../protocol/worker.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import type { Runtime } from "../runtime/manifest.ts";
+import { searchPath } from "../system/libraries.ts";
 import { driverCacheEnvironment } from "../warmup/driver-cache.ts";
 import { PROFILES } from "./profiles.ts";
 
@@ -23,8 +24,7 @@ export function environmentOf(profile: DeviceProfile, runtime: Runtime, rotated:
 // An added runtime's libraries may still name the folder that they were built in.
 function libraryPathOf({ folder, manifest }: Runtime): Record<string, string> {
   if (manifest.name === BUILT_IN) return {};
-  const folders = [folder, ...(manifest.libraryPath ?? []), process.env.LD_LIBRARY_PATH];
-  return { LD_LIBRARY_PATH: folders.filter(Boolean).join(":") };
+  return searchPath([folder, ...(manifest.libraryPath ?? [])]);
 }
 
 function firstMatch(patterns: string[]): string | undefined {

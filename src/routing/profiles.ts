@@ -6,6 +6,7 @@ import vulkan from "../../config/devices/vulkan.json";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { Runtime } from "../runtime/manifest.ts";
 import { UserError } from "../support/errors.ts";
+import { libraryName } from "../system/libraries.ts";
 
 export const PROFILES: DeviceProfile[] = [vulkan, hrx, rocm, npu, cpu];
 
@@ -19,7 +20,14 @@ const NO_DEVICE = ["base", "blas", "cpu", "rpc"];
 export function profilesOf(runtimes: readonly Runtime[]): DeviceProfile[] {
   const { batchSize, busyBatchSize, stepCosts } = rocm;
   const libraries = runtimes.flatMap(({ manifest }) => manifest.libraries);
-  const backends = new Set(libraries.flatMap(({ name }) => name.match(/^libggml-([a-z]+)\.so/)?.slice(1) ?? []));
+  const backends = new Set(
+    libraries.flatMap(
+      ({ name }) =>
+        libraryName(name)
+          ?.match(/^ggml-([a-z]+)$/)
+          ?.slice(1) ?? [],
+    ),
+  );
   const others = [...backends]
     .map((name) => ({ name, registry: name, library: `libggml-${name}.so` }))
     .filter(({ name, library }) => !NO_DEVICE.includes(name) && !PROFILES.some((each) => each.library === library))

@@ -12,7 +12,7 @@ import { type Runtime, readRuntime } from "./manifest.ts";
 export const BUILT_IN = "built-in";
 
 /** The build leaves each runtime here as `runtime.NAME.HASH.tar`, and embeds it under that name. */
-const ARCHIVES = COMPILED ? "/$bunfs/root" : resolve(import.meta.dir, "../../build");
+const ARCHIVES = COMPILED ? import.meta.dir : resolve(import.meta.dir, "../../build");
 
 /** The bridge's sources, which the build leaves and embeds beside them. */
 export const BRIDGE_SOURCES = "bridge.tar";

@@ -1,6 +1,7 @@
 import { dlopen, type FFIFunction, type Library, type Pointer } from "bun:ffi";
 import { join } from "node:path";
 import { messageOf, UserError } from "../support/errors.ts";
+import { fileOf, prepareLoad } from "../system/libraries.ts";
 
 /** The signatures of `ffi/shared/reply.h`, which every part of the bridge has. */
 export const SHARED_SIGNATURES = {
@@ -17,10 +18,11 @@ export class BridgeLibrary<Signatures extends Record<string, FFIFunction>> {
   private readonly shared: Library<typeof SHARED_SIGNATURES>["symbols"];
 
   constructor(folder: string, part: string, signatures: Signatures) {
-    const path = join(folder, `libengine-${part}.so`);
+    const path = join(folder, fileOf(`libengine-${part}.so`));
     try {
-      this.shared = dlopen(path, SHARED_SIGNATURES).symbols;
-      this.call = dlopen(path, signatures).symbols;
+      const name = prepareLoad(path);
+      this.shared = dlopen(name, SHARED_SIGNATURES).symbols;
+      this.call = dlopen(name, signatures).symbols;
     } catch (error) {
       throw new UserError(`cannot load ${path}: ${messageOf(error)}`);
     }

@@ -3,6 +3,7 @@ import { type Static, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import { UserError } from "../support/errors.ts";
 import { readStoredJson } from "../support/stored-json.ts";
+import { libraryName } from "../system/libraries.ts";
 
 /** Raised whenever a signature or a record in `ffi/` changes meaning. */
 export const BRIDGE_ABI = 1;
@@ -39,7 +40,7 @@ export async function readRuntime(folder: string): Promise<Runtime> {
   return { folder, manifest };
 }
 
-/** The file name under which a runtime holds `libNAME.so`, which may end in a version. */
+/** The file name under which a runtime holds `libNAME.so`, which may end in a version or be a DLL's. */
 export function libraryIn({ manifest }: Runtime, library: string): string | undefined {
-  return manifest.libraries.find(({ name }) => name === library || name.startsWith(`${library}.`))?.name;
+  return manifest.libraries.find(({ name }) => libraryName(name) === libraryName(library))?.name;
 }

@@ -4,6 +4,7 @@ import { modelStem } from "../models/gguf/shards.ts";
 import { isCompanion } from "../models/hub/select.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
+import { withSlashes } from "../system/files.ts";
 import type { CatalogEntry } from "./offer.ts";
 
 /** Deep enough for publisher/model/quantization, and a bound on loops of links. */
@@ -25,7 +26,7 @@ export function scanFolder(folder: string): CatalogEntry[] {
   return found.map(({ path, projector }) => {
     const stem = modelStem(basename(path));
     const unique = stems.indexOf(stem) === stems.lastIndexOf(stem);
-    const name = unique ? stem : join(relative(folder, dirname(path)), stem);
+    const name = unique ? stem : withSlashes(join(relative(folder, dirname(path)), stem));
     return {
       name,
       source: { path },

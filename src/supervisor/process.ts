@@ -12,7 +12,7 @@ import { BUILT_IN } from "../runtime/embedded.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { selfCommand } from "../support/self.ts";
-import { activityOf } from "./activity.ts";
+import { activityOf } from "../system/activity.ts";
 import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
 
 export interface Ending {

@@ -1,14 +1,19 @@
 import { existsSync } from "node:fs";
-import { mkdir, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { mkdir, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { replace } from "../system/files.ts";
 
 /** Lets `write` fill a temporary file, then moves it to `path`. Readers never see a partial file. */
 export async function writeAtomically(path: string, write: (temporary: string) => Promise<unknown>): Promise<void> {
-  const temporary = `${path}.${crypto.randomUUID().slice(0, 8)}.partial`;
+  // In ASCII, for the sake of `streamPath`.
+  const temporary = join(
+    dirname(path),
+    `${basename(path).replace(/[^ -~]/g, "_")}.${crypto.randomUUID().slice(0, 8)}.partial`,
+  );
   await mkdir(dirname(path), { recursive: true });
   try {
     await write(temporary);
-    await rename(temporary, path);
+    await replace(temporary, path);
   } finally {
     await rm(temporary, { recursive: true, force: true });
   }

@@ -1,21 +1,18 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { usualFolder } from "../system/folders.ts";
 
 /** An absolute path, with a leading `~` expanded: launchers and config files pass it on unexpanded. */
 export function userPath(path: string): string {
-  return resolve(path.replace(/^~(?=$|\/)/, homedir()));
+  return resolve(path.replace(/^~(?=$|[/\\])/, homedir()));
 }
 
-/** A path under the folder of everything that can be made again: `ENGINE_CACHE_DIR`, else the XDG cache. */
+/** A path under the folder of everything that can be made again: `ENGINE_CACHE_DIR`, else the system's. */
 export function cachePath(...parts: string[]): string {
-  return join(baseFolder("ENGINE_CACHE_DIR", "XDG_CACHE_HOME", "~/.cache"), ...parts);
+  return join(userPath(process.env.ENGINE_CACHE_DIR || usualFolder("cache")), ...parts);
 }
 
-/** A path under the folder of what the user installed or recorded: `ENGINE_DATA_DIR`, else the XDG data folder. */
+/** A path under the folder of what the user installed or recorded: `ENGINE_DATA_DIR`, else the system's. */
 export function dataPath(...parts: string[]): string {
-  return join(baseFolder("ENGINE_DATA_DIR", "XDG_DATA_HOME", "~/.local/share"), ...parts);
-}
-
-function baseFolder(own: string, xdg: string, fallback: string): string {
-  return userPath(process.env[own] || join(process.env[xdg] || fallback, "engine"));
+  return join(userPath(process.env.ENGINE_DATA_DIR || usualFolder("data")), ...parts);
 }

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 
 /** Whether this is the compiled executable rather than the source under Bun. */
-export const COMPILED = import.meta.path.startsWith("/$bunfs/");
+export const COMPILED = /^(\/\$bunfs|B:[/\\]~BUN)[/\\]/.test(import.meta.path);
 
 /** This program's entry point, for starting a thread. Tests that run the source get the source. */
 export function selfEntry(): string {

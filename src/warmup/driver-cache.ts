@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "n
 import { join } from "node:path";
 import type { DeviceProfile } from "../inference/profile.ts";
 import { cachePath } from "../support/paths.ts";
+import { loadedLibraries } from "../system/libraries.ts";
 
 /** In each driver cache of ours. It is new once the folder has been emptied, however full that is again. */
 const MARKER = "engine-marker";
@@ -38,8 +39,9 @@ export class DriverCaches {
  * just after loading the backend.
  */
 export function driverFingerprint(runtimeFolder: string): string {
-  const mapped = new Set(readFileSync("/proc/self/maps", "utf8").match(/\/.*\.so(\.[\d.]+)?$/gm));
-  const drivers = [...mapped].filter((path) => !path.startsWith(runtimeFolder)).sort();
+  const drivers = loadedLibraries()
+    .filter((path) => !path.startsWith(runtimeFolder))
+    .sort();
   // Sizes and not times, so that a manifest made while building an image holds in its containers.
   return drivers.map((path) => `${path} ${statSync(path, { throwIfNoEntry: false })?.size}`).join("\n");
 }

@@ -1,4 +1,3 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
@@ -8,6 +7,7 @@ import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../runtime/core/model.ts";
 import type { Limits } from "../scheduler/types.ts";
 import { UserError } from "../support/errors.ts";
+import { physicalCores } from "../system/cores.ts";
 import { ladderOf } from "../warmup/shapes.ts";
 import type { DrafterChoice } from "./draft/choice.ts";
 import type { OpenDevices } from "./open-devices.ts";
@@ -142,17 +142,4 @@ function offloadsAll({ settings, target, model }: LoadSpec): boolean {
 /** Whether a slot cannot drop just any suffix. */
 export function needsCheckpoints(model: NativeModelFacts): boolean {
   return model.recurrent || model.slidingWindow > 0;
-}
-
-// The two threads of a core share its vector units, so a second one only adds waiting.
-function physicalCores(): number {
-  try {
-    const folder = "/sys/devices/system/cpu";
-    const siblings = readdirSync(folder)
-      .filter((name) => /^cpu\d+$/.test(name))
-      .map((name) => readFileSync(`${folder}/${name}/topology/thread_siblings`, "utf8"));
-    return Math.max(1, Math.min(new Set(siblings).size, availableParallelism()));
-  } catch {
-    return availableParallelism();
-  }
 }

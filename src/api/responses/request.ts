@@ -1,3 +1,4 @@
+import { reportsOf } from "../replies/reports.ts";
 import type { ContentPart, Conversation, Message, OutputFormat, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
 import { audioFrom, fileFrom, imageFromUrl } from "../replies/attachments.ts";
@@ -19,6 +20,7 @@ export function responsesRequest(body: ResponsesBody, items: Item[], recalled: n
   };
   return {
     ...commonRequest({ ...body, max_tokens: body.max_output_tokens ?? body.max_tokens }, formatOf(body)),
+    ...reportsOf(body),
     input: {
       kind: "chat",
       messages,

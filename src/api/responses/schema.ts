@@ -1,3 +1,4 @@
+import { REPORT_FIELDS } from "../replies/reports.ts";
 import { type Static, Type } from "@sinclair/typebox";
 import { AnyObject, oneOf, optional, options, tagged } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
@@ -62,6 +63,7 @@ export const ResponsesBody = Type.Object({
     Type.Array(Type.Union([...Item.anyOf, tagged("item_reference", { id: Type.String() })])),
   ]),
   ...COMMON_FIELDS,
+  ...REPORT_FIELDS,
   ...TEMPLATE_FIELDS,
   ...optional({
     instructions: Type.String(),

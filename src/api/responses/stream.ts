@@ -3,6 +3,8 @@ import { namedFrame } from "../http/event-stream.ts";
 import { openaiError } from "../openai/errors.ts";
 import type { Accepted, Frames, StreamWriter } from "../replies/job.ts";
 import { type PartWriter, partFrames } from "../replies/part-frames.ts";
+import { progressFields } from "../replies/reports.ts";
+import { timingsOf } from "../replies/timings.ts";
 import { type Part, Transcript } from "../replies/transcript.ts";
 import { outputText, type ResponseObject, reasoningText } from "./output.ts";
 
@@ -14,6 +16,8 @@ const TEXTS = {
 /** A response as numbered events. */
 export class ResponseStream implements StreamWriter, PartWriter {
   private sequence = 0;
+  /** Under `timings_per_token`. */
+  private timings?: object;
   private readonly transcript = new Transcript();
 
   constructor(private readonly response: ResponseObject) {}
@@ -21,9 +25,14 @@ export class ResponseStream implements StreamWriter, PartWriter {
   begin({ lease }: Accepted): Frames {
     this.response.model = lease.name;
     const { transcript } = this;
+    const frames = partFrames(transcript, this);
     return {
       opening: this.heartbeat(),
-      event: partFrames(transcript, this),
+      event: (event) => {
+        if (event.type === "progress") return this.heartbeat(progressFields(event));
+        if (event.type === "tokens") this.timings = event.usage && timingsOf(event.usage);
+        return frames(event);
+      },
       closing: ([outcome]) => {
         const response = this.response.finish(transcript.parts, outcome);
         return this.frame(response.status, { response });
@@ -32,12 +41,12 @@ export class ResponseStream implements StreamWriter, PartWriter {
   }
 
   /** Codex takes no comment as a sign of life. The SDK replaces its snapshot with this one, so it holds all so far. */
-  heartbeat(): string {
+  heartbeat(more?: object): string {
     const { parts } = this.transcript;
     const output = parts.map((part, index) =>
       this.response.item(part, index, index < parts.length - 1 ? "completed" : "in_progress"),
     );
-    return this.created() + this.frame("in_progress", { response: { ...this.response.inProgress(), output } });
+    return this.created() + this.frame("in_progress", { response: { ...this.response.inProgress(), output }, ...more });
   }
 
   fail(error: RequestError): string {
@@ -61,7 +70,7 @@ export class ResponseStream implements StreamWriter, PartWriter {
   extend(part: Part, index: number, delta: string): string {
     if (part.type !== "tool_call") {
       const { event, extra } = TEXTS[part.type];
-      return this.about(part, index, `${event}.delta`, { delta, ...extra });
+      return this.about(part, index, `${event}.delta`, { delta, ...extra, timings: this.timings });
     }
     return this.response.isFunction(part) ? this.about(part, index, "function_call_arguments.delta", { delta }) : "";
   }

@@ -15,6 +15,6 @@ export const health: Endpoint = {
 export const metrics = get(["/metrics"], "Prometheus metrics", async ({ service }) => {
   const { registry } = service.metrics;
   const started = `${Math.floor(performance.timeOrigin / 1000)}`;
-  const headers = { "content-type": registry.contentType, "process-start-time-unix": started };
+  const headers = { "content-type": registry.contentType, "Process-Start-Time-Unix": started };
   return new Response(await registry.metrics(), { headers });
 });

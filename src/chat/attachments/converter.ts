@@ -34,9 +34,10 @@ export class Converter {
 
   private async run({ format, bytes: file }: Pick<Convertible, "format" | "bytes">): Promise<Conversion> {
     const { seconds, memoryBytes, outputBytes } = this.limits;
-    // The limit on CPU time ends a child whose server was killed.
-    const limited = `ulimit -c 0; ulimit -d ${memoryBytes / 1024}; ulimit -t ${4 * seconds}; exec "$@"`;
-    await using child = new Child(["/bin/sh", "-c", limited, "sh", ...selfCommand("__convert")], { logs: false });
+    await using child = new Child(selfCommand("__convert"), {
+      logs: false,
+      limits: { memoryBytes, seconds: 4 * seconds },
+    });
     const timer = setTimeout(() => child.kill(), 1000 * seconds);
     try {
       const bytes = await child.connect<ConvertCalls>().call("convert", { format, file, mostBytes: outputBytes });

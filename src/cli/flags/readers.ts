@@ -19,7 +19,7 @@ export function path(placeholder = "FILE"): Reader<string> {
   return {
     placeholder,
     read: (value, folder = ".") =>
-      /^~(\/|$)/.test(value) ? userPath(value) : resolve(folder, text(placeholder).read(value)),
+      /^~([/\\]|$)/.test(value) ? userPath(value) : resolve(folder, text(placeholder).read(value)),
   };
 }
 

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
+import { withSlashes } from "../../system/files.ts";
 import type { Hub } from "./settings.ts";
 
 /** One commit of a repository, as far as it is downloaded. Its files are links to blobs. */
@@ -60,5 +61,6 @@ export function namesIn(folder: string): string[] {
 function filesUnder(folder: string): string[] {
   return readdirSync(folder, { recursive: true, encoding: "utf8" })
     .filter((path) => statSync(join(folder, path), { throwIfNoEntry: false })?.isFile())
+    .map(withSlashes)
     .sort();
 }

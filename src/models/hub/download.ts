@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
-import { open, rename, rm } from "node:fs/promises";
+import { open, rm } from "node:fs/promises";
 import { messageOf, UserError } from "../../support/errors.ts";
+import { replace } from "../../system/files.ts";
 import { lockBlob } from "./blob-lock.ts";
 import { blobLockOf } from "./cache.ts";
 import { type RemoteFile, request } from "./client.ts";
@@ -33,7 +34,7 @@ export async function downloadBlob(hub: Hub, file: RemoteFile, blob: string, onP
     await rm(partial);
     throw new UserError(`${file.path} arrived damaged: its checksum is not the hub's. Run the command again`);
   }
-  await rename(partial, blob);
+  await replace(partial, blob);
 }
 
 async function receive(hub: Hub, file: RemoteFile, partial: string, onProgress: (bytes: number) => void) {

@@ -1,5 +1,5 @@
-import { realpathSync } from "node:fs";
 import { join } from "node:path";
+import { identityOf } from "../../support/file-stamp.ts";
 import { shardPaths } from "../gguf/shards.ts";
 import { Conversions } from "../import/store.ts";
 import { cachedRepositories, cachedSnapshots, namesIn, repositoryFolder } from "./cache.ts";
@@ -41,7 +41,7 @@ export async function storedModels(hub: Hub): Promise<StoredModel[]> {
 function downloadsOf(hub: Hub, origin: string): StoredModel[] {
   const byContent = new Map<string, StoredModel>();
   const add = (model: Omit<StoredModel, "bytes">, weights: string[]) => {
-    const content = `${model.quantization} ${weights.map((file) => realpathSync(file))}`;
+    const content = `${model.quantization} ${weights.map(identityOf)}`;
     const same = byContent.get(content);
     if (same) same.files.push(...model.files);
     else byContent.set(content, sized(model));

@@ -1,9 +1,10 @@
 import { existsSync } from "node:fs";
-import { mkdir, rm, symlink } from "node:fs/promises";
-import { basename, dirname, join, relative } from "node:path";
+import { mkdir, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { writeAtomically } from "../../support/atomic.ts";
 import { UserError } from "../../support/errors.ts";
 import { startProgress } from "../../support/progress.ts";
+import { alias } from "../../system/files.ts";
 import { lockOf, repositoryFolder, skippedProjectorMark } from "./cache.ts";
 import { listRepository, type RemoteFile } from "./client.ts";
 import { downloadBlob } from "./download.ts";
@@ -88,7 +89,7 @@ async function link(blob: string, path: string): Promise<void> {
   if (existsSync(path)) return;
   await mkdir(dirname(path), { recursive: true });
   await rm(path, { force: true });
-  await symlink(relative(dirname(path), blob), path);
+  await alias(blob, path);
 }
 
 function nothingToPull({ repository, quantization }: Reference, paths: string[]): UserError {

@@ -1,11 +1,12 @@
-import { existsSync, lstatSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { join, sep } from "node:path";
 import { UserError } from "../../support/errors.ts";
+import { identityOf } from "../../support/file-stamp.ts";
 import { userPath } from "../../support/paths.ts";
 import { suggestion } from "../../support/suggest.ts";
 import { Conversions } from "../import/store.ts";
-import { cachedSnapshots, lockOf, repositoryFolder } from "./cache.ts";
+import { cachedSnapshots, lockOf, namesIn, repositoryFolder } from "./cache.ts";
 import { type StoredModel, storedModels, storedName } from "./inventory.ts";
 import { writingAlone } from "./lock.ts";
 import { splitQuantization } from "./reference.ts";
@@ -32,7 +33,7 @@ export async function removeModel(hub: Hub, name: string): Promise<StoredModel[]
     const kept = related.filter((model) => model.origin === origin && !models.includes(model));
     await removeConversions(origin, models, kept);
     for (const each of eachCache(hub)) {
-      const inside = ({ path }: StoredModel) => path.startsWith(`${repositoryFolder(each, origin)}/`);
+      const inside = ({ path }: StoredModel) => path.startsWith(repositoryFolder(each, origin) + sep);
       if (models.some(inside)) await removeDownloads(each, origin, models.filter(inside), kept.filter(inside));
     }
   }
@@ -57,15 +58,13 @@ async function removeDownloads(hub: Hub, repository: string, models: StoredModel
     const doomed = models.flatMap(({ kind, files }) => (kind === "gguf" ? files : []));
     // The projector goes with the last model that could use it.
     if (!kept.some(({ kind }) => kind === "gguf")) doomed.push(...links(ggufProjectors));
-    const blobs = doomed.map(targetOf).filter((blob) => dirname(blob) === join(root, "blobs"));
+    const freed = doomed.map(identityOf);
     for (const file of doomed) await rm(file);
 
-    const used = links((paths) => paths).map(targetOf);
-    for (const blob of blobs) if (!used.includes(blob)) await rm(blob, { force: true });
+    const used = links((paths) => paths).map(identityOf);
+    for (const blob of namesIn(join(root, "blobs")).map((name) => join(root, "blobs", name))) {
+      if (freed.includes(identityOf(blob)) && !used.includes(identityOf(blob))) await rm(blob, { force: true });
+    }
     if (used.length === 0 && !kept.some(({ kind }) => kind === "unfinished")) await rm(root, { recursive: true });
   });
-}
-
-function targetOf(link: string): string {
-  return lstatSync(link).isSymbolicLink() ? resolve(dirname(link), readlinkSync(link)) : link;
 }

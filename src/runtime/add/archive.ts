@@ -1,6 +1,9 @@
-import { join } from "node:path";
+import { createWriteStream, openAsBlob } from "node:fs";
+import { mkdir } from "node:fs/promises";
+import { dirname, join, resolve, sep } from "node:path";
+import { Writable } from "node:stream";
 import { writeAtomically } from "../../support/atomic.ts";
-import { messageOf, UserError } from "../../support/errors.ts";
+import { isSystemError, messageOf, UserError } from "../../support/errors.ts";
 import type { Runtime } from "../manifest.ts";
 
 /** Writes a runtime as a gzipped tar file, which needs no compiler to install. */
@@ -19,5 +22,23 @@ export async function unpackRuntime(path: string, folder: string): Promise<void>
   for (const [entry, file] of files) {
     const name = entry.match(/^(?:\.\/)?(\w[\w.+-]*)$/)?.[1];
     if (name) await Bun.write(join(folder, name), file);
+  }
+}
+
+/** Unpacks a zip file, one entry at a time, since ROCm's hold gigabytes. */
+export async function unzip(path: string, folder: string): Promise<void> {
+  const { BlobReader, ZipReader } = await import("@zip.js/zip.js");
+  try {
+    for (const entry of await new ZipReader(new BlobReader(await openAsBlob(path)), {
+      useWebWorkers: false,
+    }).getEntries()) {
+      const target = resolve(folder, entry.filename);
+      if (entry.directory) continue;
+      if (!target.startsWith(folder + sep)) throw new Error(`it would write outside its folder, to ${entry.filename}`);
+      await mkdir(dirname(target), { recursive: true });
+      await entry.getData(Writable.toWeb(createWriteStream(target)), { checkSignature: true });
+    }
+  } catch (error) {
+    throw isSystemError(error) ? error : new UserError(`${path} cannot be unpacked: ${messageOf(error)}`);
   }
 }

@@ -7,9 +7,10 @@ import { describeRuntime } from "../describe.ts";
 import { BUILT_IN, embeddedRuntimeNames } from "../embedded.ts";
 import { installedNames, installedPath, RUNTIME_NAME } from "../installed.ts";
 import { BRIDGE_ABI, type Runtime, readRuntime } from "../manifest.ts";
-import { unpackRuntime } from "./archive.ts";
+import { unpackRuntime, unzip } from "./archive.ts";
 import { compileBridge } from "./compile.ts";
 import { surveyBuild } from "./survey.ts";
+import { fillFromWindowsBuild, windowsBuildIn } from "./windows-build.ts";
 
 /** The loader looks in these by itself. */
 const SYSTEM_FOLDER = /^(\/usr)?\/lib(64|\/[\w-]+-linux-gnu)?$/;
@@ -32,7 +33,9 @@ export async function addRuntime<T>(name: string, source: string, probe: (runtim
   const folder = join(work, "new");
   try {
     await mkdir(folder);
-    const origin = await fill(folder, source);
+    const isZip = /\.zip$/i.test(source);
+    if (isZip) await unzip(source, join(work, "unzipped"));
+    const origin = await fill(folder, isZip ? join(work, "unzipped") : source);
     const result = await probe({ folder, manifest: await describeRuntime(folder, { ...origin, name }) });
     if (existsSync(installedPath(name))) await rename(installedPath(name), join(work, "old"));
     await rename(folder, installedPath(name));
@@ -72,6 +75,8 @@ async function fill(folder: string, source: string) {
 }
 
 async function fillFromBuild(folder: string, source: string) {
+  const forWindows = await windowsBuildIn(source);
+  if (forWindows) return fillFromWindowsBuild(folder, forWindows);
   const build = surveyBuild(source);
   const needed = await dependenciesOf([...build.libraries.values()]);
   // HRX's own libraries are built in folders of their own.

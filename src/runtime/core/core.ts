@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../../support/errors.ts";
+import { fileOf, libraryName } from "../../system/libraries.ts";
 import { BridgeLibrary, cString } from "../library.ts";
 import { CORE_SIGNATURES } from "./signatures.ts";
 
@@ -24,7 +25,7 @@ export class Core extends BridgeLibrary<typeof CORE_SIGNATURES> {
   loadCpu(): void {
     if (this.devices().some(({ kind }) => kind === "cpu")) return;
     const variants = readdirSync(this.folder)
-      .filter((name) => /^libggml-cpu.*\.so$/.test(name))
+      .filter((name) => libraryName(name)?.startsWith("ggml-cpu"))
       .map((name) => ({ name, score: this.call.engine_backend_score(cString(join(this.folder, name))) }));
     const [best] = variants.sort((a, b) => b.score - a.score);
     if (!best?.score) throw new UserError(`no CPU backend in ${this.folder} runs on this processor`);
@@ -33,7 +34,7 @@ export class Core extends BridgeLibrary<typeof CORE_SIGNATURES> {
 
   /** Loads a backend library of this runtime. Throws a `NativeError` that says what it lacks. */
   loadBackend(library: string): void {
-    this.bytes(this.call.engine_backend_load(cString(join(this.folder, library))));
+    this.bytes(this.call.engine_backend_load(cString(join(this.folder, fileOf(library)))));
   }
 
   /** Adds the devices of the RPC node at `HOST:PORT`. */

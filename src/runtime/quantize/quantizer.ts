@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { fileOf } from "../../system/libraries.ts";
 import { BridgeLibrary, cString } from "../library.ts";
 import type { Runtime } from "../manifest.ts";
 import { QUANTIZE_SIGNATURES } from "./signatures.ts";
@@ -33,7 +34,7 @@ export class Quantizer {
   writeRotated(shards: string[], types: number[]): void {
     const { output, imatrix = "", threads } = this.options;
     // It only checks the graph, so the variant that every CPU can load will do.
-    const cpu = join(this.runtime.folder, "libggml-cpu-x64.so");
+    const cpu = join(this.runtime.folder, fileOf("libggml-cpu-x64.so"));
     this.library.bytes(
       this.library.call.engine_quantize_rotated(
         Buffer.concat([...shards, ""].map(cString)),

@@ -1,16 +1,29 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { freemem, totalmem } from "node:os";
 import { dirname, join } from "node:path";
+import { bySystem } from "./platform.ts";
+import { kernel32 } from "./win32.ts";
 
 export interface HostMemory {
   /** What this process could still take without swapping or passing a cgroup's limit. */
   available: number;
   total: number;
   /** An AMD GPU's two heaps. An integrated one's VRAM is carved out of RAM at boot, and its GTT is ordinary RAM. */
-  amd?: { vramFree: number; gttTotal: number };
+  amd?: { vramFree: number; gttTotal?: number };
+}
+
+export const hostMemory = bySystem<(root?: string) => HostMemory>({ linux: onLinux, windows: onWindows });
+
+// What is installed and Windows does not have is the integrated GPU's. Vulkan says how much of its memory is free.
+function onWindows(): HostMemory {
+  const kibibytes = new BigUint64Array(1);
+  kernel32().GetPhysicallyInstalledSystemMemory(kibibytes);
+  const carvedOut = 1024 * Number(kibibytes[0]) - totalmem();
+  return { available: freemem(), total: totalmem(), amd: carvedOut > 0 ? { vramFree: carvedOut } : undefined };
 }
 
 /** Reads `/proc` and `/sys` under `root`. */
-export function hostMemory(root = "/"): HostMemory {
+function onLinux(root = "/"): HostMemory {
   const info = read(root, "proc/meminfo");
   const bytes = (name: string) => 1024 * Number(info.match(`${name}:\\s*(\\d+)`)?.[1] ?? Infinity);
   const available = Math.min(bytes("MemAvailable"), ...cgroupHeadrooms(root));

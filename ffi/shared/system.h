@@ -1,0 +1,23 @@
+// What the bridge needs of the operating system. `system_linux.cpp` and `system_windows.cpp` each have it for theirs.
+#pragma once
+
+#include <cstdio>
+#include <string>
+
+namespace engine {
+
+// Null if it cannot be loaded, and `library_error` then says why. Paths are UTF-8.
+void* open_library(const char* path);
+std::string library_error();
+void close_library(void* library);
+void* find_symbol(void* library, const char* name);
+// Something of the loaded llama.cpp that only some builds have.
+void* find_in_llama(const char* name);
+
+// A descriptor that the parent passed down, for bytes.
+FILE* open_descriptor(int descriptor, bool writing);
+
+// Deletes a file if this process is stopped, or its parent ends.
+void discard_when_stopped(const char* path);
+
+}  // namespace engine

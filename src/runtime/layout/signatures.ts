@@ -1,0 +1,4 @@
+/** The functions of `ffi/layout/layout.h`. */
+export const LAYOUT_SIGNATURES = {
+  engine_layout: { args: [], returns: "i32" },
+} as const;

@@ -1,0 +1,73 @@
+import { bySystem } from "./platform.ts";
+import { kernel32 } from "./win32.ts";
+
+/** A child and what it starts. */
+export interface Family {
+  /** Asks them to stop. Windows has no way to ask a program without a window, so there this ends them. */
+  stop(): void;
+  kill(): void;
+}
+
+/** What one child may use. */
+export interface ChildLimits {
+  memoryBytes: number;
+  /** Of processor time, which ends a child whose parent was killed. */
+  seconds: number;
+}
+
+interface Children {
+  /** The command line that starts a child under limits. `familyOf` must be given the same. */
+  limited(command: readonly string[], limits: ChildLimits): readonly string[];
+  /**
+   * On Linux it is the group of a detached child, and a child of ours asks the kernel to end it with us. On Windows
+   * it is a job object, which also ends them all when this process ends.
+   */
+  familyOf(pid: number, limits?: ChildLimits): Family;
+}
+
+const JOB = { extendedLimits: 9, bytes: 144, flagsAt: 16, memoryAt: 112, killOnClose: 0x2000, limitMemory: 0x100 };
+const SET_QUOTA_AND_TERMINATE = 0x101;
+
+export const { limited, familyOf } = bySystem<Children>({
+  linux: {
+    limited(command, { memoryBytes, seconds }) {
+      const script = `ulimit -c 0; ulimit -d ${memoryBytes / 1024}; ulimit -t ${seconds}; exec "$@"`;
+      return ["/bin/sh", "-c", script, "sh", ...command];
+    },
+    familyOf(pid) {
+      const send = (signal: NodeJS.Signals) => {
+        try {
+          process.kill(-pid, signal);
+        } catch {
+          // The group is empty.
+        }
+      };
+      return { stop: () => send("SIGTERM"), kill: () => send("SIGKILL") };
+    },
+  },
+  windows: {
+    limited: (command) => command,
+    familyOf(pid, limits) {
+      const system = kernel32();
+      const settings = Buffer.alloc(JOB.bytes);
+      settings.writeUInt32LE(JOB.killOnClose | (limits ? JOB.limitMemory : 0), JOB.flagsAt);
+      settings.writeBigUInt64LE(BigInt(limits?.memoryBytes ?? 0), JOB.memoryAt);
+      const job = system.CreateJobObjectW(null, null);
+      const child = system.OpenProcess(SET_QUOTA_AND_TERMINATE, 0, pid);
+      system.SetInformationJobObject(job, JOB.extendedLimits, settings, settings.length);
+      system.AssignProcessToJobObject(job, child);
+      system.CloseHandle(child);
+      const open = [job];
+      const kill = () => {
+        for (const handle of open.splice(0)) system.CloseHandle(handle);
+      };
+      return { stop: kill, kill };
+    },
+  },
+});
+
+/** Ties a child that is not detached to this process. Returns what to call once it has ended. */
+export const tie = bySystem<(pid: number, limits?: ChildLimits) => () => void>({
+  linux: () => () => {},
+  windows: (pid, limits) => familyOf(pid, limits).kill,
+});

@@ -1,0 +1,80 @@
+import { link, mkdir, rename, rm, stat, symlink } from "node:fs/promises";
+import { basename, dirname, relative, sep } from "node:path";
+import { bySystem } from "./platform.ts";
+import { advapi32, kernel32, wide } from "./win32.ts";
+
+interface Files {
+  /** Moves a file or a folder to `path`. A file that is there is replaced, even while a program has it open. */
+  replace(from: string, path: string): Promise<void>;
+  /** Gives a file a second name, which takes no room. */
+  alias(file: string, path: string): Promise<void>;
+  /** Makes a folder whose content only this user can read. */
+  makePrivateFolder(path: string): Promise<unknown>;
+  /** A spelling of a path with an ASCII file name that C++ streams can open. It may change the current folder. */
+  streamPath(path: string): string;
+}
+
+/** All access for the owner and the system, passed down to what is inside, and none taken over from above. */
+const PRIVATE = "D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)";
+const ACCESS_LIST = 4;
+
+/** A virus scanner holds each new file for a moment. */
+const RETRY = { times: 20, milliseconds: 50 };
+
+export const { replace, alias, makePrivateFolder, streamPath } = bySystem<Files>({
+  linux: {
+    replace: rename,
+    alias: (file, path) => symlink(relative(dirname(path), file), path),
+    makePrivateFolder: (path) => mkdir(path, { recursive: true, mode: 0o700 }),
+    streamPath: (path) => path,
+  },
+  windows: {
+    replace: replaceOpenFile,
+    // A symbolic link takes an administrator, or Developer Mode.
+    alias: link,
+    async makePrivateFolder(path) {
+      await mkdir(path, { recursive: true });
+      const [security, descriptor] = [advapi32(), new BigUint64Array(1)];
+      security.ConvertStringSecurityDescriptorToSecurityDescriptorW(wide(PRIVATE), 1, descriptor, null);
+      // It fails on a file system that has no owners, as a mode does on Linux.
+      security.SetFileSecurityW(wide(path), ACCESS_LIST, descriptor[0] ?? 0n);
+      kernel32().LocalFree(descriptor[0] ?? 0n);
+    },
+    // They read a name in the system's old code page.
+    streamPath(path) {
+      process.chdir(dirname(path));
+      return basename(path);
+    },
+  },
+});
+
+/** Windows lets an open file be moved, but not replaced. So it moves aside, and for an instant `path` is missing. */
+async function replaceOpenFile(from: string, path: string): Promise<void> {
+  const aside = `${from}.old`;
+  let moved = false;
+  for (let attempt = 1; ; attempt++) {
+    try {
+      await rename(from, path);
+      break;
+    } catch (error) {
+      const there = await stat(path).catch(() => undefined);
+      const isHeld =
+        error instanceof Error && "code" in error && ["EPERM", "EACCES", "EBUSY"].includes(`${error.code}`);
+      if (!isHeld || there?.isDirectory() || attempt === RETRY.times) {
+        if (moved) await rename(aside, path);
+        throw error;
+      }
+      moved ||= await rename(path, aside).then(
+        () => true,
+        () => false,
+      );
+      if (attempt > 1) await Bun.sleep(RETRY.milliseconds);
+    }
+  }
+  if (moved) await rm(aside).catch(() => {});
+}
+
+/** A relative path as URLs, the hub and models' names spell it. */
+export function withSlashes(path: string): string {
+  return path.replaceAll(sep, "/");
+}
