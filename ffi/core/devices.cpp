@@ -39,7 +39,7 @@ int32_t engine_backend_load(const char* path) {
         clear_logged_errors();
         // ggml does not always say which library is missing.
         if (open_library(path) == nullptr) throw std::runtime_error(library_error());
-        if (ggml_backend_load(path) == nullptr) throw failure("the backend found no driver");
+        if (ggml_backend_load(name_for_ggml(path).c_str()) == nullptr) throw failure("the backend found no driver");
     });
 }
 

@@ -11,6 +11,7 @@
 #include "job.h"
 #include "quantize.h"
 #include "rows.h"
+#include "shared/system.h"
 
 namespace {
 
@@ -64,7 +65,7 @@ void write_header(const gguf_context* header, const char* output) {
 
 // Building the graph needs no weights, and llama.cpp refuses one that would miss a rotation.
 bool can_run(const char* path, const char* cpu_library) {
-    ggml_backend_load(cpu_library);
+    ggml_backend_load(engine::name_for_ggml(cpu_library).c_str());
     llama_model_params model_parameters = llama_model_default_params();
     model_parameters.no_alloc = true;
     model_parameters.load_mode = LLAMA_LOAD_MODE_NONE;

@@ -9,6 +9,8 @@ namespace engine {
 // Null if it cannot be loaded, and `library_error` then says why. Paths are UTF-8.
 void* open_library(const char* path);
 std::string library_error();
+// What to pass to `ggml_backend_load`. On Windows that reads ASCII alone, so it gets the name of a library now open.
+std::string name_for_ggml(const char* path);
 void close_library(void* library);
 void* find_symbol(void* library, const char* name);
 // Something of the loaded llama.cpp that only some builds have.

@@ -12,6 +12,8 @@ void* engine::open_library(const char* path) { return dlopen(path, RTLD_NOW | RT
 
 std::string engine::library_error() { return dlerror(); }
 
+std::string engine::name_for_ggml(const char* path) { return path; }
+
 void engine::close_library(void* library) { dlclose(library); }
 
 void* engine::find_symbol(void* library, const char* name) { return dlsym(library, name); }

@@ -18,6 +18,11 @@ std::string engine::library_error() {
     return "it or a library that it needs is missing or does not fit: Windows error " + std::to_string(GetLastError());
 }
 
+std::string engine::name_for_ggml(const char* path) {
+    open_library(path);
+    return std::filesystem::u8path(path).filename().u8string();
+}
+
 void engine::close_library(void* library) { FreeLibrary(static_cast<HMODULE>(library)); }
 
 void* engine::find_symbol(void* library, const char* name) {

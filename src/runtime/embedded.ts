@@ -17,8 +17,14 @@ const ARCHIVES = COMPILED ? import.meta.dir : resolve(import.meta.dir, "../../bu
 /** The bridge's sources, which the build leaves and embeds beside them. */
 export const BRIDGE_SOURCES = "bridge.tar";
 
-export async function unpackBridgeSources(folder: string): Promise<void> {
-  await new Bun.Archive(await Bun.file(join(ARCHIVES, BRIDGE_SOURCES)).bytes()).extract(folder);
+export function unpackBridgeSources(folder: string): Promise<void> {
+  return untar(join(ARCHIVES, BRIDGE_SOURCES), folder);
+}
+
+// File by file, since the archive's own `extract` fails under Wine.
+async function untar(path: string, folder: string): Promise<void> {
+  const files = await new Bun.Archive(await Bun.file(path).bytes()).files();
+  for (const [name, file] of files) await Bun.write(join(folder, name), file);
 }
 
 /** The names of the runtimes inside the executable. */
@@ -33,7 +39,7 @@ export async function embeddedRuntimeNames(): Promise<string[]> {
 export async function embeddedRuntime(name = BUILT_IN): Promise<Runtime> {
   const archive = (await embeddedArchives()).find((each) => each.name === name);
   if (!archive) throw new UserError(`this build holds no runtime named ${name}: run npm run build`);
-  const unpack = async (folder: string) => new Bun.Archive(await Bun.file(archive.path).bytes()).extract(folder);
+  const unpack = (folder: string) => untar(archive.path, folder);
   try {
     return await readRuntime(await ensureFolder(cachePath("runtimes", archive.hash), unpack));
   } catch (error) {

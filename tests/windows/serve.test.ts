@@ -13,7 +13,6 @@ import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
 import { NO_VOICE, spoken } from "../support/speech.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
 import { account, NO_WINE, onDrive } from "./wine.ts";
 
 const GREEDY = { model: "", temperature: 0, max_tokens: 16 };
@@ -30,6 +29,11 @@ async function streamed({ openai }: Server, content: string, more = {}, onChunk 
     onChunk();
   }
   return text;
+}
+
+async function onLinux(content: string): Promise<string> {
+  await using server = await startServer(["-m", await syntheticModel("dense")]);
+  return await answer(server, content);
 }
 
 /** A copy of a file in an account's folder, as Windows spells it. */
@@ -117,7 +121,7 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     expect(await answer(server, image("red"), { model: "eyes" })).not.toBe(await answer(server, image("blue"), { model: "eyes" }));
     expect(await states()).toEqual(["eyes loaded", "same unloaded", "sous/same unloaded"]);
     expect(await answer(server, "Hi", { model: "sous/same" })).toBe(first);
-    const file = { type: "file", file: { file_data: pdf(["BT /F1 12 Tf 72 720 Td (Hello there) Tj ET"]).toString("base64") } };
+    const file = { type: "file", file: { file_data: pdf(["Hello there"]).toString("base64") } };
     expect((await server.json("/apply-template", { ...ask([file]), model: "sous/same" })).prompt).toContain("Hello there");
   });
 
@@ -132,7 +136,7 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     };
     {
       await using server = await startServer(["-hf", "org/tiny:F16"], launch);
-      expect(await answer(server, "Hi")).toHaveLength(16);
+      expect(await answer(server, "Hi")).toBe(await onLinux("Hi"));
     }
     const downloaded = await command("pull", "org/tiny:Q8_0");
     const output = onDrive(join(home, "petit 小.gguf"));
@@ -155,7 +159,7 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     expect([added.code, added.stderr]).toEqual([0, expect.stringContaining("added the runtime rocm")]);
     expect(await Bun.file(join(home, "data/runtimes/rocm/rocblas/library/kernel.dat")).text()).toBe("kernel");
     await using server = await startServer(["-m", onDrive(await syntheticModel("dense")), "--runtime", "rocm"], launch);
-    expect(await answer(server, "Hi")).toHaveLength(16);
+    expect(await answer(server, "Hi")).toBe(await onLinux("Hi"));
 
     await run([MINGW_COMPILER, "-shared", "-x", "c", join(import.meta.dir, "other-layout-double.c"), "-o", join(build, "llama.dll")]);
     expect((await runEngine(["runtime", "add", "other", onDrive(build)], launch)).stderr).toContain("lays its parameters out differently");

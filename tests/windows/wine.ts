@@ -23,12 +23,13 @@ export function onDrive(path: string): string {
 }
 
 async function prefix(): Promise<string> {
-  return ensureFolder(join(TEST_CACHE, `wine-${contentKey(await run([WINE, "--version"]))}`), async (folder) => {
+  const source = join(import.meta.dir, "missing-calls-double.c");
+  const key = contentKey(await run([WINE, "--version"]), await Bun.file(source).text());
+  return ensureFolder(join(TEST_CACHE, `wine-${key}`), async (folder) => {
     const wine = ["env", ...Object.entries({ ...QUIET, WINEPREFIX: folder }).map((entry) => entry.join("=")), WINE];
     await run([...wine, "winecfg", "-v", "win10"]);
     const library = join(folder, "drive_c/windows/system32/bcryptprimitives.dll");
-    const source = join(import.meta.dir, "random-double.c");
-    if (!existsSync(library)) await run([MINGW_COMPILER, "-shared", "-x", "c", source, "-o", library]);
+    if (!existsSync(library)) await run([MINGW_COMPILER, "-shared", "-x", "c", source, "-o", library, "-lntdll"]);
   });
 }
 

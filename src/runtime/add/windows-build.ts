@@ -9,8 +9,8 @@ const PORTABLE = /^(engine-(core|layout|outputs|adapters|node)|lib(stdc\+\+|gcc|
 
 /** The folder of `llama.dll` in an unpacked build for Windows, if that is what `source` holds. */
 export async function windowsBuildIn(source: string): Promise<string | undefined> {
-  const [found] = await Array.fromAsync(new Bun.Glob("{,*/,*/*/}llama.dll").scan(source));
-  return found && dirname(join(source, found));
+  const [found] = await Array.fromAsync(new Bun.Glob("**/llama.dll").scan({ cwd: source, absolute: true }));
+  return found && dirname(found);
 }
 
 /**

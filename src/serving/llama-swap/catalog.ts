@@ -1,4 +1,4 @@
-import { split } from "shlex";
+import { commandWords } from "../../system/command-line.ts";
 import { OUTSIDE_DEFAULTS } from "../../outside/spec.ts";
 import { UserError } from "../../support/errors.ts";
 import type { Filters } from "../filters.ts";
@@ -119,7 +119,7 @@ function filtersOf({ stripParams, strip_params, setParams = {}, setParamsByID = 
 
 function wordsOf(command: string, place: string): string[] {
   try {
-    return split(withoutComments(command).replace(/\\[ \t]*$/gm, " "));
+    return commandWords(withoutComments(command).replace(/\\[ \t]*$/gm, " "));
   } catch {
     throw new UserError(`${place} has a quote that is never closed`);
   }
