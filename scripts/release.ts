@@ -1,4 +1,3 @@
-
 // Makes the downloads for Linux and Windows, their checksums and the notes in dist/release: npm run release
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
@@ -8,8 +7,8 @@ import { fileSha256 } from "../src/support/hash.ts";
 import { buildExecutable, buildWindowsExecutable } from "./build/executable.ts";
 import { projectPath } from "./build/layout.ts";
 import { run, script } from "./build/shell.ts";
-import { WINDOWS_NAME, windowsArchive } from "./release/windows.ts";
 import { RELEASE_NAME, stageRelease } from "./release/stage.ts";
+import { WINDOWS_NAME, windowsArchive } from "./release/windows.ts";
 
 const LIMIT_MEGABYTES = 70;
 const ARCHIVE = `${RELEASE_NAME}.tar.xz`;

@@ -31,6 +31,7 @@ jobs:
           init-shell: none
       - name: Check that the tag is the package's version
         run: test "$GITHUB_REF_NAME" = "v$(node -p 'require("./package.json").version')"
+      - run: sudo apt-get update && sudo apt-get install -y g++-mingw-w64-x86-64-posix
       - run: npm run release
       - name: Serve from the download
         run: |
@@ -40,4 +41,4 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         working-directory: dist/release
-        run: gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file RELEASE.md ./*.tar.xz ./*.sha256
+        run: gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file RELEASE.md ./*.tar.xz ./*.zip ./*.sha256

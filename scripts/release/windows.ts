@@ -24,7 +24,8 @@ export async function windowsArchive(executable: string): Promise<Blob> {
     zip.add(`${WINDOWS_NAME}/${name}`, typeof content === "string" ? new TextReader(content) : new BlobReader(content));
   await add("engine.exe", Bun.file(executable));
   for (const name of ["LICENSE", "NOTICE"]) await add(name, Bun.file(projectPath(name)));
-  for (const name of (await readFiles(projectPath("docs"))).keys()) await add(`docs/${name}`, Bun.file(projectPath("docs", name)));
+  for (const name of (await readFiles(projectPath("docs"))).keys())
+    await add(`docs/${name}`, Bun.file(projectPath("docs", name)));
   for (const [name, text] of await gatherLicences()) await add(`licenses/${name}`, text);
   for (const [name, path] of Object.entries(MINGW_LICENCES)) await add(`licenses/${name}`, Bun.file(path));
   return zip.close();

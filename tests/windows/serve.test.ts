@@ -2,21 +2,29 @@ import { describe, expect, test } from "bun:test";
 import { copyFileSync, cpSync, existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { BlobReader, BlobWriter, ZipWriter } from "@zip.js/zip.js";
+import { WINDOWS_EXECUTABLE } from "../../scripts/build/executable.ts";
 import { buildLlama } from "../../scripts/build/llama.ts";
 import { MINGW_COMPILER, WINDOWS } from "../../scripts/build/platform.ts";
 import { buildRuntime } from "../../scripts/build/runtime.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { mockHub } from "../models/hub/mock-hub.ts";
+import { PORT } from "../outside/rig.ts";
 import { freePort, runEngine, type Server, spawnEngine, startServer, until } from "../support/engine.ts";
 import { pdf } from "../support/pdf.ts";
 import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
 import { NO_VOICE, spoken } from "../support/speech.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
 import { account, NO_WINE, onDrive } from "./wine.ts";
 
 const GREEDY = { model: "", temperature: 0, max_tokens: 16 };
-const QUESTIONS = ["What is the capital of France?", "Count from one to ten.", "Repeat this: größer 中文", "What is 2 + 2?"];
+const QUESTIONS = [
+  "What is the capital of France?",
+  "Count from one to ten.",
+  "Repeat this: größer 中文",
+  "What is 2 + 2?",
+];
 
 const ask = (content) => ({ ...GREEDY, messages: [{ role: "user", content }] });
 const answer = async ({ openai }: Server, content, more = {}) =>
@@ -65,11 +73,16 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
 
   test("a stream outlives its killed worker, and no child outlives a killed server", async () => {
     const { launch, processes } = await account();
-    await using server = await startServer(["-m", onDrive(await syntheticModel("dense")), "--spec-type", "none"], launch);
+    await using server = await startServer(
+      ["-m", onDrive(await syntheticModel("dense")), "--spec-type", "none"],
+      launch,
+    );
     const long = { max_tokens: 3000, grammar: 'root ::= "abcdefghij"{200}' };
     const victims = processes("__worker");
     expect(victims).toHaveLength(1);
-    expect(await streamed(server, "Hi", long, () => victims.splice(0).map((pid) => process.kill(pid, "SIGKILL")))).toBe("abcdefghij".repeat(200));
+    expect(await streamed(server, "Hi", long, () => victims.splice(0).map((pid) => process.kill(pid, "SIGKILL")))).toBe(
+      "abcdefghij".repeat(200),
+    );
     expect(await server.metric("engine_worker_restarts_total")).toBe(1);
 
     // A worker that stands still cannot see its pipes close, so only the job object ends it.
@@ -84,15 +97,25 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     const model = onDrive((await realModel("chat", "Q8_0")).path);
     const prompt = "The sea is wide and the ship is small. ".repeat(70);
     const cached = [];
-    for (const line of [["-m", model, "--ctx-size", "2048", "--jinja", "--metrics"], ["serve", "-m", model, "--ctx-size", "2048", "--device", "cpu"]]) {
+    for (const line of [
+      ["-m", model, "--ctx-size", "2048", "--jinja", "--metrics"],
+      ["serve", "-m", model, "--ctx-size", "2048", "--device", "cpu"],
+    ]) {
       const port = freePort();
       const child = spawnEngine([...line, "--port", `${port}`], launch);
       try {
         await until(async () => (await fetch(`http://127.0.0.1:${port}/health`).catch(() => undefined))?.ok);
-        const reply = await fetch(`http://127.0.0.1:${port}/completion`, { method: "POST", body: JSON.stringify({ prompt, n_predict: 1 }) });
+        const reply = await fetch(`http://127.0.0.1:${port}/completion`, {
+          method: "POST",
+          body: JSON.stringify({ prompt, n_predict: 1 }),
+        });
         cached.push((await reply.json()).tokens_cached);
         const prompts = join(home, "cache/prompts");
-        await until(() => existsSync(prompts) && readdirSync(prompts, { recursive: true }).filter((name) => name.endsWith(".kv")).length >= 2);
+        await until(
+          () =>
+            existsSync(prompts) &&
+            readdirSync(prompts, { recursive: true }).filter((name) => name.endsWith(".kv")).length >= 2,
+        );
       } finally {
         child.kill("SIGKILL");
         await child.exited;
@@ -107,27 +130,37 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
   test("swaps the models of a folder and a config, sees an image and reads a PDF", async () => {
     const { home, launch } = await account();
     mkdirSync(join(home, "mes modèles/sous"), { recursive: true });
-    for (const name of ["same.gguf", "sous/same.gguf"]) place(home, await syntheticModel("hybrid"), `mes modèles/${name}`);
+    for (const name of ["same.gguf", "sous/same.gguf"])
+      place(home, await syntheticModel("hybrid"), `mes modèles/${name}`);
     place(home, await syntheticModel("mrope"), "yeux é.gguf");
     const projector = place(home, await syntheticModel("mrope-projector"), "投影.gguf");
     const eyes = { path: ".\\yeux é.gguf", flags: `--mmproj "${projector}"` };
     await Bun.write(join(home, "réglages.json"), `\ufeff${JSON.stringify({ models: { eyes } })}\r\n`);
     const places = ["--models", onDrive(join(home, "mes modèles")), "--config", onDrive(join(home, "réglages.json"))];
     await using server = await startServer([...places, "--max-loaded", "1", "-c", "1024"], launch);
-    const states = async () => (await server.openai.models.list()).data.map(({ id, status }) => `${id} ${status.value}`);
+    const states = async () =>
+      (await server.openai.models.list()).data.map(({ id, status }) => `${id} ${status.value}`);
 
     const first = await answer(server, "Hi", { model: "same" });
-    const image = (colour) => [{ type: "image_url", image_url: { url: `data:image/png;base64,${disc(colour).toString("base64")}` } }];
-    expect(await answer(server, image("red"), { model: "eyes" })).not.toBe(await answer(server, image("blue"), { model: "eyes" }));
+    const image = (colour) => [
+      { type: "image_url", image_url: { url: `data:image/png;base64,${disc(colour).toString("base64")}` } },
+    ];
+    expect(await answer(server, image("red"), { model: "eyes" })).not.toBe(
+      await answer(server, image("blue"), { model: "eyes" }),
+    );
     expect(await states()).toEqual(["eyes loaded", "same unloaded", "sous/same unloaded"]);
     expect(await answer(server, "Hi", { model: "sous/same" })).toBe(first);
     const file = { type: "file", file: { file_data: pdf(["Hello there"]).toString("base64") } };
-    expect((await server.json("/apply-template", { ...ask([file]), model: "sous/same" })).prompt).toContain("Hello there");
+    expect((await server.json("/apply-template", { ...ask([file]), model: "sous/same" })).prompt).toContain(
+      "Hello there",
+    );
   });
 
   test("downloads from a hub, serves, quantizes and removes", async () => {
     const bytes = await Bun.file(await syntheticModel("dense")).bytes();
-    await using hub = mockHub({ "org/tiny": { "F16/tiny-F16.gguf": bytes, "tiny-Q8_0.gguf": Buffer.concat([bytes, Buffer.alloc(32)]) } });
+    await using hub = mockHub({
+      "org/tiny": { "F16/tiny-F16.gguf": bytes, "tiny-Q8_0.gguf": Buffer.concat([bytes, Buffer.alloc(32)]) },
+    });
     const { home, launch } = await account({ HF_ENDPOINT: hub.env.HF_ENDPOINT });
     const command = async (...args: string[]) => {
       const { code, stdout, stderr } = await runEngine(args, launch);
@@ -147,6 +180,36 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     expect(readdirSync(join(home, "hub/models--org--tiny/blobs"))).toHaveLength(1);
   });
 
+  test("starts an outside server from llama-swap's config, which ends when the server is killed", async () => {
+    const { home, launch, processes } = await account();
+    const model = place(home, await syntheticModel("dense"), "dehors é.gguf");
+    const cmd = `${onDrive(WINDOWS_EXECUTABLE)} serve -t 1 --alias inner -m "${model}" --port ${PORT}`;
+    await Bun.write(join(home, "config.yaml"), Bun.YAML.stringify({ models: { inner: { cmd } } }));
+    await using server = await startServer(["--config", onDrive(join(home, "config.yaml"))], launch);
+    expect(await answer(server, "Hi", { model: "inner" })).toBe(await onLinux("Hi"));
+    expect(processes("--alias")).not.toEqual([]);
+    server.child.kill("SIGKILL");
+    await until(() => processes("engine.exe").length === 0);
+  });
+
+  // Wine reaches Vulkan through its display driver.
+  test.skipIf(!SOFTWARE_DRIVER || !Bun.which("Xvfb"))("our kernels serve on Mesa's software device", async () => {
+    await using display = Bun.spawn(["Xvfb", "-displayfd", "1"], { stderr: "ignore" });
+    const number = Buffer.from((await display.stdout.getReader().read()).value)
+      .toString()
+      .trim();
+    const { launch } = await account({ ...ON_SOFTWARE_DEVICE, DISPLAY: `:${number}` }, "with-display");
+    const model = onDrive((await realModel("chat", "Q8_0")).path);
+    await using server = await startServer(["-m", model, "-c", "512", "--warm", "off", "--kernels", "on"], launch);
+    expect(server.log()).toContain("on Vulkan0 (llvmpipe");
+    const reply = await server.json("/completion", {
+      prompt: "The capital of France is",
+      n_predict: 1,
+      temperature: 0,
+    });
+    expect(reply.content).toBe(" Paris");
+  });
+
   test("a zip of llama.cpp's DLLs becomes a runtime, unless its parameters are laid out differently", async () => {
     const { home, launch } = await account();
     const build = join(home, "build");
@@ -161,8 +224,18 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     await using server = await startServer(["-m", onDrive(await syntheticModel("dense")), "--runtime", "rocm"], launch);
     expect(await answer(server, "Hi")).toBe(await onLinux("Hi"));
 
-    await run([MINGW_COMPILER, "-shared", "-x", "c", join(import.meta.dir, "other-layout-double.c"), "-o", join(build, "llama.dll")]);
-    expect((await runEngine(["runtime", "add", "other", onDrive(build)], launch)).stderr).toContain("lays its parameters out differently");
+    await run([
+      MINGW_COMPILER,
+      "-shared",
+      "-x",
+      "c",
+      join(import.meta.dir, "other-layout-double.c"),
+      "-o",
+      join(build, "llama.dll"),
+    ]);
+    expect((await runEngine(["runtime", "add", "other", onDrive(build)], launch)).stderr).toContain(
+      "lays its parameters out differently",
+    );
   });
 
   test("its libraries ask only for the system's and the driver's", async () => {
@@ -176,8 +249,13 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
 
   test.skipIf(NO_VOICE)("turns speech into text", async () => {
     const { home, launch } = await account();
-    await using server = await startServer(["-m", place(home, (await realModel("speech")).path, "écoute.gguf")], launch);
+    await using server = await startServer(
+      ["-m", place(home, (await realModel("speech")).path, "écoute.gguf")],
+      launch,
+    );
     const file = await spoken("The weather is very nice today", "mp3");
-    expect((await server.openai.audio.transcriptions.create({ model: "", file, language: "en" })).text).toContain("very nice today");
+    expect((await server.openai.audio.transcriptions.create({ model: "", file, language: "en" })).text).toContain(
+      "very nice today",
+    );
   });
 });

@@ -22,10 +22,11 @@ export function onDrive(path: string): string {
   return `Z:${path.replaceAll("/", "\\")}`;
 }
 
-async function prefix(): Promise<string> {
+/** The programs of one prefix share the display that the first of them had. */
+async function prefix(name: string): Promise<string> {
   const source = join(import.meta.dir, "missing-calls-double.c");
   const key = contentKey(await run([WINE, "--version"]), await Bun.file(source).text());
-  return ensureFolder(join(TEST_CACHE, `wine-${key}`), async (folder) => {
+  return ensureFolder(join(TEST_CACHE, `wine-${name}-${key}`), async (folder) => {
     const wine = ["env", ...Object.entries({ ...QUIET, WINEPREFIX: folder }).map((entry) => entry.join("=")), WINE];
     await run([...wine, "winecfg", "-v", "win10"]);
     const library = join(folder, "drive_c/windows/system32/bcryptprimitives.dll");
@@ -34,26 +35,36 @@ async function prefix(): Promise<string> {
 }
 
 /** A Windows account of its own, in a folder whose name has a space and letters of three scripts. */
-export async function account(variables: Record<string, string> = {}) {
+export async function account(variables: Record<string, string> = {}, prefixName = "plain") {
   const home = join(scratchFolder(), "Zoë Ψ 中文");
   mkdirSync(home);
   const executable = join(home, "engine");
   await Bun.write(executable, `#!/bin/sh\nexec ${quote(WINE)} ${quote(WINDOWS_EXECUTABLE)} "$@"\n`);
   chmodSync(executable, 0o755);
   const folders = { ENGINE_CACHE_DIR: onDrive(join(home, "cache")), ENGINE_DATA_DIR: onDrive(join(home, "data")) };
-  const env = { ...QUIET, WINEPREFIX: await prefix(), ...folders, HF_HUB_CACHE: onDrive(join(home, "hub")), ...variables };
+  const env = {
+    ...QUIET,
+    WINEPREFIX: await prefix(prefixName),
+    ...folders,
+    HF_HUB_CACHE: onDrive(join(home, "hub")),
+    ...variables,
+  };
   const launch: Launch = { executable, env };
 
   /** The account's processes that have `word` in their command lines. Wine gives them no parent here. */
   function processes(word: string): number[] {
-    return readdirSync("/proc").map(Number).filter((pid) => {
-      try {
-        const [line, environment] = ["cmdline", "environ"].map((name) => readFileSync(`/proc/${pid}/${name}`, "utf8"));
-        return line.includes(word) && environment.includes(folders.ENGINE_CACHE_DIR);
-      } catch {
-        return false;
-      }
-    });
+    return readdirSync("/proc")
+      .map(Number)
+      .filter((pid) => {
+        try {
+          const [line, environment] = ["cmdline", "environ"].map((name) =>
+            readFileSync(`/proc/${pid}/${name}`, "utf8"),
+          );
+          return line.includes(word) && environment.includes(folders.ENGINE_CACHE_DIR);
+        } catch {
+          return false;
+        }
+      });
   }
   return { home, launch, processes };
 }

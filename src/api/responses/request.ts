@@ -1,7 +1,7 @@
-import { reportsOf } from "../replies/reports.ts";
 import type { ContentPart, Conversation, Message, OutputFormat, ReplyRequest } from "../../chat/types.ts";
 import { invalid } from "../http/errors.ts";
 import { audioFrom, fileFrom, imageFromUrl } from "../replies/attachments.ts";
+import { reportsOf } from "../replies/reports.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
 import { loadedTool } from "../replies/tools.ts";

@@ -1,7 +1,7 @@
-import { REPORT_FIELDS } from "../replies/reports.ts";
 import { type Static, Type } from "@sinclair/typebox";
 import { AnyObject, oneOf, optional, options, tagged } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
+import { REPORT_FIELDS } from "../replies/reports.ts";
 import { COMMON_FIELDS, TokenLimit } from "../replies/sampling.ts";
 import { TEMPLATE_FIELDS } from "../replies/thinking.ts";
 

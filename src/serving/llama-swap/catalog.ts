@@ -1,6 +1,6 @@
-import { commandWords } from "../../system/command-line.ts";
 import { OUTSIDE_DEFAULTS } from "../../outside/spec.ts";
 import { UserError } from "../../support/errors.ts";
+import { commandWords } from "../../system/command-line.ts";
 import type { Filters } from "../filters.ts";
 import type { Catalog, CatalogEntry, Group } from "../offer.ts";
 import { withoutComments } from "./macros.ts";
