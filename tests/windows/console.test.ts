@@ -29,7 +29,7 @@ describe.skipIf(NO_WINE)("in a console, under Wine", () => {
     const model = onDrive((await realModel("chat", "Q8_0")).path);
     using chat = inConsole(["run", "-m", model, "-c", "2048", "-t", "1", "--temp", "0"], launch);
     await chat.type("", />/);
-    expect(await chat.type("What is the capital of France?\r", /tok\/s[^]*>/)).toContain("Paris");
+    expect(await chat.type("What is the capital of France?\r", /tok\/s.*>/s)).toContain("Paris");
     chat.child.terminal.write("\x04");
     expect(await chat.child.exited).toBe(0);
   });
