@@ -1,4 +1,4 @@
-#Each folder here but `shared` is one part of the bridge, and becomes libengine - < part>.so.
+# Each folder here but `shared` is one part of the bridge, and becomes libengine-<part>.so.
 cmake_minimum_required(VERSION 3.19)
 project(engine_bridge CXX)
 

@@ -29,6 +29,9 @@ class Sampler {
     // as pairs.
     std::vector<int32_t> sample(const std::vector<float*>& rows, const int32_t* draft) noexcept;
 
+    // Null while there is none, or it sleeps.
+    llama_sampler* awake_grammar() const { return grammar_awake() ? grammar_.get() : nullptr; }
+
   private:
     llama_token pick(const float* logits);
     llama_token draw(bool sorted, uint32_t attempt);

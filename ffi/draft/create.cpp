@@ -30,7 +30,7 @@ void require_layer_inputs(llama_context* target) {
 }  // namespace
 
 Drafter::Drafter(Context& target, const Model& model, const Options& options)
-    : target_(target), own_(model, 1), carried_to_(target.params.n_seq_max) {
+    : target_(target), own_(model, 1), has_drafted_(target.params.n_seq_max), carried_to_(target.params.n_seq_max) {
     if (std::getenv("ENGINE_VERBOSE") == nullptr) common_log_set_verbosity_thold(-1);
     const auto type = common_speculative_type_from_name(options.text("type"));
     const bool standalone = type == COMMON_SPECULATIVE_TYPE_DRAFT_SIMPLE;
@@ -53,6 +53,7 @@ Drafter::Drafter(Context& target, const Model& model, const Options& options)
     speculative_.reset(common_speculative_init(params, target.params.n_seq_max));
     if (!speculative_) throw std::runtime_error("this runtime has no " + options.text("type"));
     if (drafts_blocks(type)) require_layer_inputs(target.llama.get());
+    if (standalone) lookahead_.emplace(own_, recurrent_);
     batch_ = common_batch(target.llama.get());
     // Memory that can always be trimmed saves all of itself whatever the flags.
     checkpointed_ =
@@ -67,7 +68,7 @@ void Drafter::create_context(common_speculative_type type, int32_t most, bool ch
     params.n_ctx = llama_n_ctx(target_.llama.get()) + draft_cells;
     params.n_batch = params.n_ubatch = std::max(llama_n_ubatch(target_.llama.get()), draft_cells);
     params.n_outputs_max = drafts_blocks(type) ? draft_cells : params.n_seq_max;
-    params.n_rs_seq = recurrent_ ? most : 0;
+    params.n_rs_seq = 0;
     params.type_k = params.type_v = GGML_TYPE_F16;
     // Without the target's checkpoints, a window could not go back to a shared prefix.
     params.swa_full = !checkpoints;
@@ -76,7 +77,7 @@ void Drafter::create_context(common_speculative_type type, int32_t most, bool ch
 
     own_.llama.reset(llama_init_from_model(own_.model.llama.get(), params));
     if (!own_.llama) throw std::runtime_error("its context cannot be created (--verbose shows why)");
-    if (recurrent_ && (!checkpoints || llama_n_rs_seq(own_.llama.get()) == 0)) {
+    if (recurrent_ && !checkpoints) {
         throw std::runtime_error("its recurrent state cannot go back with the model's");
     }
     if (target_.cpu_threads) llama_attach_threadpool(own_.llama.get(), target_.cpu_threads.get(), nullptr);

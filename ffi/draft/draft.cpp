@@ -33,6 +33,14 @@ int32_t engine_draft_propose(Drafter* drafter, const int32_t* fields, int32_t co
     });
 }
 
+int32_t engine_draft_next(Drafter* drafter, const int32_t* fields, int32_t count) {
+    return guarded([&] {
+        std::vector<Lookahead::Start> starts;
+        for (; count > 0; --count, fields += 3) starts.push_back({fields[0], fields[1], fields[2]});
+        reply(drafter->next(starts));
+    });
+}
+
 int32_t engine_draft_slot_copy(Drafter* drafter, int32_t from, int32_t to, int32_t start, int32_t end) {
     return guarded([&] { drafter->copy(from, to, start, end); });
 }
@@ -42,7 +50,10 @@ int32_t engine_draft_slot_trim(Drafter* drafter, int32_t slot, int32_t start) {
 }
 
 int64_t engine_draft_state_size(Drafter* drafter, int32_t slot, int32_t partial) {
-    return drafter->state_size(slot, partial);
+    // It may have to compute first. If that fails, so does the save that follows, with the reason.
+    int64_t size = 0;
+    guarded([&] { size = drafter->state_size(slot, partial); });
+    return size;
 }
 
 int32_t engine_draft_state_save(Drafter* drafter, int32_t slot, int32_t partial, uint8_t* out, int64_t size) {

@@ -19,6 +19,9 @@ ENGINE_API int32_t engine_draft_follow(engine::Drafter* drafter, const int32_t* 
 // `tips` has four integers a slot: slot, position, the token that goes there, and the most tokens to draft after it.
 // Replies with each draft's length and tokens.
 ENGINE_API int32_t engine_draft_propose(engine::Drafter* drafter, const int32_t* tips, int32_t count);
+// For a model that drafts from tokens alone. `starts` has three integers a slot: slot, position, and the token that
+// goes there. Replies with the next token of each, and its probability as a float.
+ENGINE_API int32_t engine_draft_next(engine::Drafter* drafter, const int32_t* starts, int32_t count);
 
 // As their namesakes in the core, for the target and the drafter together.
 ENGINE_API int32_t engine_draft_slot_copy(engine::Drafter* drafter, int32_t from, int32_t to, int32_t start,

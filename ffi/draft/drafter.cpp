@@ -1,6 +1,7 @@
 #include "drafter.h"
 
 #include <algorithm>
+#include <set>
 
 namespace engine {
 
@@ -15,6 +16,7 @@ bool allows_gaps(const llama_model* model) {
 
 void Drafter::follow_tokens() {
     const llama_batch computed = target_.batch.view();
+    if (lookahead_) return follow_lazily(computed);
     batch_.clear();
     for (int32_t row = 0; row < computed.n_tokens; ++row) {
         const int32_t slot = computed.seq_id[row][0];
@@ -27,7 +29,24 @@ void Drafter::follow_tokens() {
     }
 }
 
+// A prompt is followed at once, or its first draft would hold up every stream.
+void Drafter::follow_lazily(const llama_batch& computed) {
+    std::set<int32_t> prompting;
+    for (int32_t row = 0; row < computed.n_tokens; ++row) {
+        const int32_t slot = computed.seq_id[row][0];
+        if (lookahead_->is_settled(slot)) line_up(slot, computed.pos[row]);
+        lookahead_->owe(slot, computed.pos[row], known(computed.token[row]));
+        if (!computed.logits[row]) prompting.insert(slot);
+    }
+    for (const int32_t slot : prompting) settle(slot);
+}
+
+void Drafter::settle(int32_t slot) {
+    if (lookahead_) lookahead_->settle(slot);
+}
+
 bool Drafter::follow_image(const mtmd_helper_embd_batch& rows, llama_pos start, llama_pos end) {
+    settle(rows.seq_id);
     if (carried_to_[rows.seq_id] == start || carried_to_[rows.seq_id] == end) carried_to_[rows.seq_id] = rows.pos[0];
     line_up(rows.seq_id, rows.pos[0]);
     batch_.clear();
@@ -42,17 +61,14 @@ bool Drafter::follow_image(const mtmd_helper_embd_batch& rows, llama_pos start, 
 }
 
 void Drafter::accept(int32_t slot, int32_t accepted, llama_pos end) {
-    common_speculative_accept(speculative_.get(), slot, accepted);
-    carried_to_[slot] = end;
+    if (has_drafted_[slot]) common_speculative_accept(speculative_.get(), slot, accepted);
+    if (has_drafted_[slot] || lookahead_) carried_to_[slot] = end;
     trim(slot, end);
 }
 
 std::vector<llama_tokens> Drafter::propose(const std::vector<Tip>& tips) {
-    constexpr auto partial = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
     const llama_tokens unused_prompt;
     std::vector<llama_tokens> drafts(tips.size());
-    // Tokens that were computed one at a time cannot be taken back from a recurrent state.
-    std::vector<std::vector<uint8_t>> before(tips.size());
     for (size_t index = 0; index < tips.size(); ++index) {
         const Tip& tip = tips[index];
         auto& request = common_speculative_get_draft_params(speculative_.get(), tip.slot);
@@ -62,9 +78,6 @@ std::vector<llama_tokens> Drafter::propose(const std::vector<Tip>& tips) {
         request.id_last = known(tip.token);
         request.prompt = &unused_prompt;
         request.result = &drafts[index];
-        if (!recurrent_) continue;
-        before[index].resize(llama_state_seq_get_size_ext(own_.llama.get(), tip.slot, partial));
-        llama_state_seq_get_data_ext(own_.llama.get(), before[index].data(), before[index].size(), tip.slot, partial);
     }
     common_speculative_draft(speculative_.get());
 
@@ -72,13 +85,20 @@ std::vector<llama_tokens> Drafter::propose(const std::vector<Tip>& tips) {
         return token < 0 || token >= size;
     };
     for (size_t index = 0; index < tips.size(); ++index) {
-        const auto& state = before[index];
-        if (recurrent_)
-            llama_state_seq_set_data_ext(own_.llama.get(), state.data(), state.size(), tips[index].slot, partial);
+        if (!drafts[index].empty()) has_drafted_[tips[index].slot] = true;
         trim_own(tips[index].slot, tips[index].position);
         drafts[index].erase(std::find_if(drafts[index].begin(), drafts[index].end(), foreign), drafts[index].end());
     }
     return drafts;
+}
+
+std::vector<Lookahead::Next> Drafter::next(std::vector<Lookahead::Start> starts) {
+    for (auto& start : starts) start.token = known(start.token);
+    auto found = lookahead_.value().next(starts);
+    for (auto& each : found) {
+        if (each.token >= llama_vocab_n_tokens(target_.model.vocab())) each.token = -1;
+    }
+    return found;
 }
 
 void Drafter::line_up(int32_t slot, llama_pos position) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/context.h"
 #include "core/options.h"
 #include "follower.h"
+#include "lookahead.h"
 #include "speculative.h"
 
 namespace engine {
@@ -28,6 +30,8 @@ class Drafter final : public Follower {
     bool follow_image(const mtmd_helper_embd_batch& rows, llama_pos start, llama_pos end) override;
     void accept(int32_t slot, int32_t accepted, llama_pos end);
     std::vector<llama_tokens> propose(const std::vector<Tip>& tips);
+    // Only for a model that drafts from tokens alone. A token that the target lacks is given as -1.
+    std::vector<Lookahead::Next> next(std::vector<Lookahead::Start> starts);
 
     void copy(int32_t from, int32_t to, llama_pos start, llama_pos end);
     void trim(int32_t slot, llama_pos start);
@@ -40,6 +44,8 @@ class Drafter final : public Follower {
 
     void create_context(common_speculative_type type, int32_t most, bool checkpoints);
     void line_up(int32_t slot, llama_pos position);
+    void follow_lazily(const llama_batch& computed);
+    void settle(int32_t slot);
     void trim_own(int32_t slot, llama_pos start);
     llama_token known(llama_token token) const;
     std::vector<uint8_t> carried(int32_t slot) const;
@@ -49,6 +55,9 @@ class Drafter final : public Follower {
     Context own_;
     common_speculative_ptr speculative_;
     common_batch batch_;
+    std::optional<Lookahead> lookahead_;
+    // llama.cpp takes no verdict for a slot that it has never drafted for.
+    std::vector<bool> has_drafted_;
     // MTP carries the target's latest hidden state from one batch to the next. This is the position that each slot's
     // was meant for.
     std::vector<llama_pos> carried_to_;

@@ -22,6 +22,8 @@ struct Drafter::StateHeader {
 };
 
 void Drafter::copy(int32_t from, int32_t to, llama_pos start, llama_pos end) {
+    settle(from);
+    settle(to);
     llama_memory_seq_cp(target_.memory(), from, to, start, end);
     llama_memory_seq_cp(own_.memory(), from, to, start, end);
     common_speculative_set_state(speculative_.get(), to, carried(from));
@@ -32,7 +34,7 @@ void Drafter::trim(int32_t slot, llama_pos start) {
     if (!llama_memory_seq_rm(target_.memory(), slot, start, -1)) {
         throw std::runtime_error("this model's state cannot go back to position " + std::to_string(start));
     }
-    trim_own(slot, start);
+    if (!lookahead_ || !lookahead_->drop_from(slot, start)) trim_own(slot, start);
 }
 
 size_t Drafter::state_size(int32_t slot, bool partial) { return header_of(slot, partial).total(); }
@@ -54,6 +56,7 @@ void Drafter::save(int32_t slot, bool partial, uint8_t* out, size_t size) {
 }
 
 void Drafter::load(int32_t slot, bool partial, const uint8_t* state, size_t size) {
+    settle(slot);
     StateHeader header{};
     const auto read = [&](Context& context, size_t bytes) {
         if (bytes > 0 &&
@@ -82,6 +85,7 @@ std::vector<uint8_t> Drafter::carried(int32_t slot) const {
 }
 
 Drafter::StateHeader Drafter::header_of(int32_t slot, bool partial) {
+    settle(slot);
     const auto size_in = [&](Context& context) {
         return llama_state_seq_get_size_ext(context.llama.get(), slot, flags_for(partial));
     };

@@ -60,8 +60,8 @@ export class Client {
   }
 
   /** Lets the model answer, in at most `tokens` tokens. */
-  chat(messages: Message[], tokens: number, temperature = SAMPLING.temperature): Promise<Reply> {
-    return this.#stream("/v1/chat/completions", { messages, max_tokens: tokens, temperature });
+  chat(messages: Message[], tokens: number, temperature = SAMPLING.temperature, more = {}): Promise<Reply> {
+    return this.#stream("/v1/chat/completions", { messages, max_tokens: tokens, temperature, ...more });
   }
 
   async #stream(route: string, request: object, onPiece?: (text: string) => void): Promise<Reply> {

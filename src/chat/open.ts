@@ -89,11 +89,19 @@ class ModelChat implements Chat {
     return this.process.stop();
   }
 
+  private async predictionOf({ prediction }: ReplyRequest): Promise<number[] | undefined> {
+    if (!prediction) return undefined;
+    // No reply is longer than the context, and few tokens are longer than this.
+    const text = prediction.slice(0, 8 * this.inference.facts.contextSize).toWellFormed();
+    return (await this.inference.tokenize([{ kind: "text", text, special: false }], false)).tokens;
+  }
+
   /** Renders and tokenizes a request. The function that it gives queues a reply, and must be called `copies` times. */
   private async prepare(request: ReplyRequest, copies: number, signal: AbortSignal) {
     const { inference, settings } = this;
     const adapted = this.adapters.apply(request.adapters, request.cacheSalt);
     const { input, warnings: leftOut } = await this.admit(request.input, signal);
+    const prediction = await this.predictionOf(request);
     const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(
       input,
       request.format ?? this.defaultFormat(input),
@@ -109,6 +117,7 @@ class ModelChat implements Chat {
       logprobs: request.logprobs,
       logprobsAfterSampling: request.logprobsAfterSampling,
       reportsProgress: request.reportsProgress,
+      prediction,
       cachePrompt: request.cachePrompt ?? true,
       priority: request.priority,
       arrivedAt: request.arrivedAt,

@@ -123,6 +123,8 @@ export interface ReplyRequest
   /** A bias for each token of each text. */
   textBias?: [text: string, bias: number][];
   maxTokens?: number;
+  /** What the reply is likely to be, for the most part. */
+  prediction?: string;
   lineLimits?: LineLimits;
   /** Over the server's, and of use only where that shifts. */
   shift?: Partial<ContextShift>;

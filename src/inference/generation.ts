@@ -124,6 +124,10 @@ export interface Generation {
   logprobsAfterSampling?: boolean;
   /** Tokens to give whatever the model predicts, for the sake of their log-probabilities. */
   forced?: number[];
+  /** What the reply is likely to be, for the most part. It gives drafts. */
+  prediction?: number[];
+  /** Whether the seed is the client's own. */
+  seeded?: boolean;
   /** The reply so far, where a shift of the context has made it part of the prompt or dropped it. */
   earlier?: number[];
   /** Whether the run also yields, with no tokens, for each step of its prompt. */
@@ -158,6 +162,9 @@ export interface Progress {
   generationMs: number;
   draftedTokens: number;
   acceptedDraftTokens: number;
+  /** Of the tokens of a `prediction` that were verified. */
+  acceptedPredictionTokens?: number;
+  rejectedPredictionTokens?: number;
 }
 
 /** Where a request runs, and why. */

@@ -3,16 +3,19 @@ export type CacheType = (typeof CACHE_TYPES)[number];
 
 export type Pooling = "none" | "mean" | "cls" | "last" | "rank";
 
-/** Where draft tokens come from. Without `maxTokens`, each source has its own default. */
+/** The model that drafts beside n-grams, if any. `maxTokens` bounds every draft. */
 export type DraftSettings =
   | { kind: "none" }
-  | { kind: "ngram"; maxTokens?: number }
+  /** Unless they are to be `alone`, an MTP head in the model's file joins them where it pays. */
+  | { kind: "ngram"; maxTokens?: number; alone?: true }
   | {
       kind: "model" | "mtp" | "dflash";
       /** Absent for an MTP head inside the model's own file. */
       path?: string;
       maxTokens?: number;
       minProbability?: number;
+      /** Whether every draft is this model's, and as long as it may be. */
+      fixed?: true;
     };
 
 /** Overrides of the model's own RoPE settings. */

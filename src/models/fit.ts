@@ -16,6 +16,8 @@ export interface MemoryPlan {
   contextSize: number;
   needs: Need[];
   uses: MemoryUse[];
+  /** The part of those that lets a recurrent state take drafts back. */
+  rollbackBytes?: number;
 }
 
 export interface FitQuestion {
@@ -48,6 +50,11 @@ export function fitContext(question: FitQuestion): MemoryPlan {
   return grown(question, least, question.wanted, HEADROOM);
 }
 
+/** Whether a plan leaves enough to the driver and to other programs for something optional to be in it. */
+export function isComfortable(plan: MemoryPlan): boolean {
+  return leaves(plan, HEADROOM);
+}
+
 /** The memory that a model can have on a device. For the CPU, ggml reports all of the RAM as free. */
 export function freeOn(device: NativeDevice, host: HostMemory): number {
   return hasOwnPool(device) ? device.freeBytes : host.available;
@@ -57,7 +64,7 @@ function hasOwnPool({ kind }: NativeDevice): boolean {
   return kind === "gpu" || kind === "integrated";
 }
 
-function planAt(question: FitQuestion, contextSize: number): MemoryPlan {
+export function planAt(question: FitQuestion, contextSize: number): MemoryPlan {
   const uses = question.usesAt(contextSize);
   return { contextSize, uses, needs: needsOf(uses, question) };
 }

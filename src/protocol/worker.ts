@@ -136,6 +136,8 @@ export interface Output {
   finished: boolean;
   cachedTokens: number;
   draftedTokens: number;
+  /** How many of those were the request's prediction. */
+  predicted?: number;
 }
 
 /** Sent for every step, which is also how the front knows that the worker is alive. */

@@ -2,13 +2,25 @@ import { AdapterTurns } from "./adapter-turns.ts";
 import { Admission } from "./admission.ts";
 import type { CachedPrompt } from "./cached-prompt.ts";
 import { cutBatch } from "./chunks.ts";
-import { type Drafter, dictatedDrafts, draftRoom, withDrafts } from "./drafts.ts";
+import { dictatedDrafts, draftRoom, withDrafts } from "./drafts.ts";
 import { Pool } from "./pool.ts";
 import { Queue } from "./queue.ts";
 import { Retention } from "./retention.ts";
 import { insertByRank, Sequence } from "./sequence.ts";
 import { nextTransfer, takesTokens } from "./transfers.ts";
-import type { Advance, Archive, Chunk, Limits, Operation, Request, StepPlan, StepResult, Transfer } from "./types.ts";
+import type {
+  Advance,
+  Archive,
+  Chunk,
+  Draft,
+  Limits,
+  Operation,
+  Recorder,
+  Request,
+  StepPlan,
+  StepResult,
+  Transfer,
+} from "./types.ts";
 
 /** Decides what each step computes. It has no clock and does no I/O: `plan`, run the plan, `commit`. */
 export class Scheduler {
@@ -24,7 +36,7 @@ export class Scheduler {
 
   constructor(
     private readonly limits: Limits,
-    private readonly helpers: { archive?: Archive; drafter?: Drafter } = {},
+    private readonly helpers: { archive?: Archive; history?: Recorder } = {},
   ) {
     this.pool = new Pool(limits);
     this.retention = new Retention(limits, this.pool, helpers.archive);
@@ -69,6 +81,7 @@ export class Scheduler {
     this.sequences.delete(id);
     if (this.running.includes(sequence)) this.stop(sequence);
     else this.queue.remove(sequence);
+    if (sequence.computed > 0) this.helpers.history?.add(sequence.request, sequence.tokens, sequence.cachedTokens);
     this.queue.retry();
   }
 
@@ -89,7 +102,7 @@ export class Scheduler {
   }
 
   /** The plan with a draft for each tip of its `draftRoom`. That is then the plan to run and to commit. */
-  withDrafts(plan: StepPlan, drafts: readonly number[][]): StepPlan {
+  withDrafts(plan: StepPlan, drafts: readonly Draft[]): StepPlan {
     return withDrafts(plan, drafts, this.limits);
   }
 
@@ -163,12 +176,11 @@ export class Scheduler {
   }
 
   private offerDrafts(plan: StepPlan, spareCells: number): StepPlan {
-    const { drafter } = this.helpers;
-    const served = this.running.filter(({ id }) => plan.chunks.some((chunk) => chunk.id === id));
-    const room = draftRoom(served, this.limits, spareCells);
+    const decoding = this.running.filter(({ id, gap }) => gap === 1 && plan.chunks.some((chunk) => chunk.id === id));
+    const room = draftRoom(decoding, tokensIn(plan.chunks), this.limits, spareCells);
     if (!room) return plan;
     const open = { ...plan, draftRoom: room };
-    const drafts = dictatedDrafts(served, room.budget) ?? drafter?.propose(served, room.budget);
+    const drafts = dictatedDrafts(room);
     return drafts ? this.withDrafts(open, drafts) : open;
   }
 

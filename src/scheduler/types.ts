@@ -25,6 +25,10 @@ export interface Request extends Content {
   adapters?: string;
   /** All the tokens that it will hold, where they are known beforehand. They are then its drafts. */
   dictated?: readonly number[];
+  /** What the reply is likely to be, for the most part. */
+  prediction?: readonly number[];
+  /** Why the same request must give the same text again, if it must. */
+  repeats?: "seeded" | "greedy";
   /** The lengths at which the prompt's turns end. The next prompt is likely to diverge just after one. */
   turnEnds: readonly number[];
 }
@@ -116,15 +120,37 @@ export interface Chunk {
   /** The last `draftCount` are a draft. */
   tokens: number[];
   draftCount: number;
+  /** How much of the draft is the request's prediction. */
+  predicted?: number;
   /** Whether the chunk reaches the end of what is known, so that a token is sampled after it. */
   samples: boolean;
 }
 
-/** The draft tokens that a step could verify: `budget` in all, and `most` after the last `token` of each slot. */
+/** A sequence that a step decodes. Its last token goes at `position`, and `most` more may follow as a draft. */
+export interface Tip {
+  request: Request;
+  /** The sequence's own list, which grows from step to step. */
+  tokens: readonly number[];
+  slot: number;
+  position: number;
+  most: number;
+}
+
+/** The draft tokens that a step could verify: `budget` in all, beside `promptTokens` of other requests. */
 export interface DraftRoom {
   budget: number;
+  promptTokens: number;
   /** Oldest request first. */
-  tips: { slot: number; position: number; token: number; most: number }[];
+  tips: Tip[];
+}
+
+export interface Draft extends Pick<Chunk, "predicted"> {
+  tokens: number[];
+}
+
+/** Is told of each request that ends, with all its tokens and how many of them came from a cache. */
+export interface Recorder {
+  add(request: Request, tokens: readonly number[], cached: number): void;
 }
 
 /** One step, in the order in which the device runs it. */
@@ -132,7 +158,7 @@ export interface StepPlan {
   operations: Operation[];
   transfer?: Transfer;
   chunks: Chunk[];
-  /** For a drafter that computes on the device, whose drafts join the plan through `Scheduler.withDrafts`. */
+  /** Drafts join the plan through `Scheduler.withDrafts`. */
   draftRoom?: DraftRoom;
   /** For the record: the requests that this step starts, and how many it sets aside. */
   admitted: number[];

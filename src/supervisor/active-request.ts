@@ -44,10 +44,11 @@ export class ActiveRequest implements Run {
     this.wake();
   }
 
-  receive({ tokens, finished, cachedTokens, draftedTokens }: Output, now: number): void {
+  receive({ tokens, finished, cachedTokens, draftedTokens, predicted = 0 }: Output, now: number): void {
     if (this.firstTokenAt === undefined) this.recordPrompt(cachedTokens, now);
     if (this.generation.forced) this.metrics.promptTokens.inc(tokens.length);
     else this.recordTokens(tokens.length, draftedTokens, now);
+    if (this.generation.prediction) this.recordPrediction(predicted, Math.min(predicted, tokens.length - 1));
     for (const { token } of tokens) this.generated.push(token);
     this.unread.push(...tokens);
     if (finished) this.finish();
@@ -85,6 +86,12 @@ export class ActiveRequest implements Run {
     progress.acceptedDraftTokens += count - 1;
     metrics.generatedTokens.inc(count);
     if (draftedTokens > 0) metrics.drafts.inc();
+  }
+
+  private recordPrediction(verified: number, accepted: number): void {
+    const { progress } = this;
+    progress.acceptedPredictionTokens = (progress.acceptedPredictionTokens ?? 0) + accepted;
+    progress.rejectedPredictionTokens = (progress.rejectedPredictionTokens ?? 0) + verified - accepted;
   }
 
   private recordPrompt(cachedTokens: number, now: number): void {

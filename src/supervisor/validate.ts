@@ -28,6 +28,7 @@ export function settle(generation: Generation, facts: LoadedFacts, vocabulary: V
   return {
     ...generation,
     opening: undefined,
+    seeded: generation.seeded ?? sampling.seed !== undefined,
     maxTokens: Math.min(generation.maxTokens, facts.contextSize - prompt.tokens.length),
     // The seed is fixed here so that a request resumes with the same draws.
     sampling: {

@@ -16,6 +16,8 @@ export class Manifest {
   readonly met = new Set<string>();
   /** `[tokens, milliseconds]` of a step, once that has been timed. */
   stepCosts?: number[][];
+  /** The same of one pass of the drafting model. */
+  drafterPass?: number[];
   private readonly saves = new PQueue({ concurrency: 1 });
   private changed = false;
 
@@ -39,6 +41,7 @@ export class Manifest {
     const isPositive = (value: unknown) => Number.isFinite(value) && Number(value) > 0;
     const isPoint = (point: unknown) => Array.isArray(point) && point.length === 2 && point.every(isPositive);
     if (Array.isArray(stored.stepCosts) && stored.stepCosts.every(isPoint)) manifest.stepCosts = stored.stepCosts;
+    if (isPoint(stored.drafterPass)) manifest.drafterPass = stored.drafterPass;
     return manifest;
   }
 
@@ -59,7 +62,7 @@ export class Manifest {
   private async save(): Promise<void> {
     if (!this.changed) return;
     this.changed = false;
-    const { warm, met, about, stepCosts } = this;
+    const { warm, met, about, stepCosts, drafterPass } = this;
     const content = {
       format: FORMAT,
       ...about,
@@ -67,6 +70,7 @@ export class Manifest {
       warm: [...warm],
       met: [...met],
       stepCosts,
+      drafterPass,
     };
     await writeAtomically(this.path, (temporary) => Bun.write(temporary, JSON.stringify(content))).catch((error) => {
       this.changed = true;

@@ -1,27 +1,50 @@
 import { DEFAULT_CONTEXT } from "../inference/settings.ts";
 import { attentionScratch } from "../models/attention-scratch.ts";
-import { fitContext, type MemoryPlan } from "../models/fit.ts";
+import { fitContext, isComfortable, type MemoryPlan, planAt } from "../models/fit.ts";
 import { readGguf } from "../models/gguf/read.ts";
 import { attentionHeads } from "../models/heads.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { Context, type ContextOptions } from "../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../runtime/core/model.ts";
+import { NativeError } from "../runtime/library.ts";
 import { type MemoryUse, memoryUse } from "../runtime/memory/memory.ts";
+import { UserError } from "../support/errors.ts";
 import { hostMemory } from "../system/memory.ts";
-import { chooseDrafter } from "./draft/choice.ts";
+import { chooseDrafter, withOwnHead } from "./draft/choice.ts";
 import { Pairing } from "./draft/pairing.ts";
+import { withRollback } from "./draft/rollback.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
-import { type Companions, contextOptions, modelOptions, usableLength } from "./sizing.ts";
+import { type Companions, contextOptions, LEAST_DRAFT, modelOptions, usableLength } from "./sizing.ts";
 import { chooseProjector } from "./vision/choice.ts";
 
 /** A context that shrinks to fit goes no lower. */
 const LEAST_CONTEXT = 2048;
 
-/** Chooses the context and says what it will take, from the model's header alone. Throws `DoesNotFit`. */
-export async function estimate(
-  spec: LoadSpec,
-  devices: SelectedDevices,
-): Promise<{ memory: MemoryPlan; options: ContextOptions; companions: Companions }> {
+interface Estimate {
+  /** What is to be loaded: the spec that was given, with the drafter that it gets unasked. */
+  spec: LoadSpec;
+  memory: MemoryPlan;
+  options: ContextOptions;
+  companions: Companions;
+}
+
+/**
+ * Chooses the context and says what it will take, from the model's header alone. What only makes drafts better never
+ * costs context. Throws `DoesNotFit`.
+ */
+export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+  const plain = await estimateAsGiven(spec, devices);
+  const headed = await withOwnHead(spec);
+  try {
+    const other = headed && (await estimateAsGiven(headed, devices));
+    return other && isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
+  } catch (error) {
+    if (error instanceof UserError || error instanceof NativeError) return plain;
+    throw error;
+  }
+}
+
+async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
   const { settings } = spec;
   const companions = { drafter: await chooseDrafter(spec), projector: await chooseProjector(spec, devices) };
   const sizes = { ...modelOptions(spec, devices, companions), only: "sizes" } as const;
@@ -29,13 +52,14 @@ export async function estimate(
   using pairing = companions.drafter && new Pairing(spec, companions.drafter, model, sizes);
   const heads = devices.offload.length > 0 ? attentionHeads((await readGguf(settings.path)).metadata) : [];
   const { name: device } = devices.offload.at(-1) ?? devices.main;
-  const optionsAt = (cells: number) => contextOptions(spec, model.facts, cells, companions);
+  const optionsAt = (cells: number, rollback?: number) =>
+    contextOptions(spec, model.facts, cells, { ...companions, rollback });
 
-  function usesAt(cells: number): MemoryUse[] {
+  function usesAt(cells: number, rollback?: number, withDrafter = true): MemoryUse[] {
     const longest = usableLength(spec, model.facts);
     const scratch = attentionScratch(
       heads,
-      { ...settings, cells, batchSize: optionsAt(cells).batchSize, longest },
+      { ...settings, cells, batchSize: optionsAt(cells, rollback).batchSize, longest },
       devices.kernels.at(-1),
     );
     const extras = [
@@ -46,19 +70,31 @@ export async function estimate(
     if (!spec.target.runtime.manifest.capabilities.includes("memory")) {
       return [{ device, weights: spec.model.weightBytes + sizeOf([companions.drafter]), kv: 0, scratch: 0 }, ...extras];
     }
-    using context = new Context(model, { ...optionsAt(cells), threads: 1, samplingThreads: 1 });
-    return [...memoryUse(context), ...(pairing?.usesBeside(context) ?? []), ...extras];
+    using context = new Context(model, { ...optionsAt(cells, rollback), threads: 1, samplingThreads: 1 });
+    return [...memoryUse(context), ...((withDrafter && pairing?.usesBeside(context)) || []), ...extras];
   }
 
-  const memory = fitContext({
+  const question = {
     ...contextRange(spec, model.facts),
     path: settings.path,
-    usesAt,
     devices: devices.core.devices(),
     host: hostMemory(),
     reservedRam: settings.cacheRam ?? 0,
-  });
-  return { memory, options: optionsAt(memory.contextSize), companions };
+  };
+  const { draft, task } = settings;
+  const rollsBack = model.facts.recurrent && task === "generate" && draft.kind !== "none";
+  const least = rollsBack && companions.drafter ? Math.min(companions.drafter.maxTokens, LEAST_DRAFT) : undefined;
+  const fitted = fitContext({ ...question, usesAt: (cells) => usesAt(cells, least) });
+  const cells = fitted.contextSize;
+  const { memory, rollback } = rollsBack
+    ? withRollback(fitted, {
+        least,
+        most: Math.min(draft.maxTokens ?? Infinity, cells - 2),
+        usesWith: (tokens) => usesAt(cells, tokens, false),
+        planWith: (tokens) => planAt({ ...question, usesAt: () => usesAt(cells, tokens) }, cells),
+      })
+    : { memory: fitted, rollback: undefined };
+  return { spec, memory, options: optionsAt(cells, rollback), companions };
 }
 
 function sizeOf(files: ({ path?: string } | undefined)[]): number {

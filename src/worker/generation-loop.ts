@@ -1,3 +1,4 @@
+import type { DraftPolicy } from "../drafting/policy.ts";
 import type { Generation, Sampled } from "../inference/generation.ts";
 import type { EraseScope, SlotStatus } from "../inference/inference.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
@@ -9,7 +10,6 @@ import { cellsRestored } from "../scheduler/transfers.ts";
 import type { StepPlan } from "../scheduler/types.ts";
 import { RequestError } from "../support/errors.ts";
 import type { Archiver } from "./archiver.ts";
-import type { ModelDrafter } from "./draft/model-drafter.ts";
 import type { Executor } from "./executor.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
 import type { PromptSpeed } from "./prompt-speed.ts";
@@ -28,7 +28,7 @@ const SAVE_BEFORE_ERASE_MS = 2000;
 export interface GenerationParts extends LoopParts {
   scheduler: Scheduler;
   executor: Executor;
-  drafter?: ModelDrafter;
+  drafter?: DraftPolicy;
   requests: Requests;
   vocabulary: Vocabulary;
   speed: PromptSpeed;
@@ -92,8 +92,8 @@ export class GenerationLoop extends Loop {
     const outputs = scheduler.commit(plan, { ...moved, picks }).flatMap(({ id, chunk, finished, cachedTokens }) => {
       if (finished) requests.remove(id);
       const tokens = sampled[chunk] ?? [];
-      const draftedTokens = plan.chunks[chunk]?.draftCount ?? 0;
-      return tokens.length > 0 ? { id, tokens, finished, cachedTokens, draftedTokens } : [];
+      const { draftCount: draftedTokens = 0, predicted } = plan.chunks[chunk] ?? {};
+      return tokens.length > 0 ? { id, tokens, finished, cachedTokens, draftedTokens, predicted } : [];
     });
 
     const { admitted, preempted, transfer, chunks } = plan;
@@ -172,6 +172,7 @@ export class GenerationLoop extends Loop {
 
   override async eraseCache(scope: EraseScope): Promise<number> {
     if (scope === "memory") await this.parts.archiver?.flush(SAVE_BEFORE_ERASE_MS);
+    this.parts.drafter?.history.erase();
     const cells = this.parts.scheduler.eraseCache();
     this.wake();
     await this.parts.archiver?.erase(scope);

@@ -7,16 +7,14 @@ import type { LoadSpec } from "../protocol/worker.ts";
 import { Adapters } from "../runtime/adapters/adapters.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { DraftedContext } from "../runtime/draft/drafted-context.ts";
+import { ForcedTokens } from "../runtime/forced/forced-tokens.ts";
 import type { Projector } from "../runtime/vision/projector.ts";
-import { stepCost } from "../scheduler/draft-sizes.ts";
-import type { Drafter } from "../scheduler/drafts.ts";
-import { NgramDrafter } from "../scheduler/ngram-drafter.ts";
 import { Scheduler } from "../scheduler/scheduler.ts";
 import type { RequestError } from "../support/errors.ts";
 import { GiB } from "../support/units.ts";
 import { Archiver } from "./archiver.ts";
 import { BlockCopier } from "./block-copier.ts";
-import { ModelDrafter } from "./draft/model-drafter.ts";
+import { openDraftPolicy } from "./draft/open-policy.ts";
 import { Executor } from "./executor.ts";
 import { GenerationLoop } from "./generation-loop.ts";
 import { Handover } from "./handover.ts";
@@ -32,13 +30,12 @@ const SPARE_RAM = { share: 0.25, most: 4 * GiB };
 
 const CHECKPOINTS = { least: 2, most: 64 };
 
-const NGRAM_DRAFT_TOKENS = 23;
-
 interface Setting {
   spec: LoadSpec;
   weightFiles: WeightFile[];
   context: Context;
   drafted?: DraftedContext;
+  drafterShare?: number;
   projector?: Projector;
   options: ContextOptions;
   vocabulary: Vocabulary;
@@ -71,19 +68,21 @@ export async function assembleGenerationLoop(setting: Setting) {
   const { recurrent, slidingWindow } = context.model.facts;
   const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
   const archive = store && new SlotArchive(copier, store, speed);
-  const scheduler = new Scheduler(limits, {
-    archive,
-    drafter: drafted ? undefined : ngramDrafter(spec, context, warmUp),
-  });
-  const executor = new Executor(slots, copier, archive, adaptersOf(spec, context));
-  const archiver = store && new Archiver(scheduler, executor, store);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
   const vision = projector && { projector, context, drafted, refuse };
-  const requests = new Requests(context.model, vocabulary, vision, drafted !== undefined);
+  const readsGrammars = spec.target.runtime.manifest.capabilities.includes("forced");
+  const requests = new Requests(context.model, vocabulary, vision, {
+    forcedTokens: readsGrammars ? new ForcedTokens(context.model, vocabulary) : undefined,
+    onlyModelDrafts: drafted?.takesOtherDrafts === false,
+  });
+  const drafter = openDraftPolicy(spec, { ...setting, requests });
+  const scheduler = new Scheduler(limits, { archive, history: drafter?.history });
+  const executor = new Executor(slots, copier, archive, adaptersOf(spec, context));
+  const archiver = store && new Archiver(scheduler, executor, store);
   const loop = new GenerationLoop({
     scheduler,
     executor,
-    drafter: drafted && new ModelDrafter(drafted),
+    drafter,
     requests,
     vocabulary,
     speed,
@@ -97,19 +96,9 @@ export async function assembleGenerationLoop(setting: Setting) {
 
 // No checkpoint is larger than one slot's share of all the state.
 function checkpointsIn(bytes: number, { model }: Context, { slots }: ContextOptions, memory: MemoryPlan): number {
-  const kv = memory.uses.reduce((sum, use) => sum + use.kv, 0);
+  const kv = memory.uses.reduce((sum, use) => sum + use.kv, -(memory.rollbackBytes ?? 0));
   const bound = model.facts.recurrent ? kv / slots : (kv * model.facts.slidingWindow) / memory.contextSize;
   return Math.max(CHECKPOINTS.least, Math.min(CHECKPOINTS.most, Math.floor(bytes / Math.max(bound, 1))));
-}
-
-function ngramDrafter({ settings, target, model }: LoadSpec, context: Context, warmUp?: WarmUp): Drafter | undefined {
-  const { draft } = settings;
-  // A recurrent state cannot take a rejected draft back.
-  if (draft.kind !== "ngram" || context.model.facts.recurrent) return undefined;
-  const typical = target.profile.stepCosts[model.experts > 0 ? "experts" : "dense"];
-  return new NgramDrafter(draft.maxTokens ?? NGRAM_DRAFT_TOKENS, (tokens) =>
-    stepCost(warmUp?.stepCosts ?? typical, tokens),
-  );
 }
 
 function adaptersOf({ settings, target }: LoadSpec, context: Context): Adapters | undefined {

@@ -6,7 +6,7 @@ import type { Loaded, LoadSpec } from "../protocol/worker.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { UserError } from "../support/errors.ts";
-import { rehearseDrafter } from "./draft/model-drafter.ts";
+import { rehearseDrafter, timeDrafter } from "./draft/model-drafter.ts";
 import { Pairing } from "./draft/pairing.ts";
 import { EmbeddingLoop } from "./embedding-loop.ts";
 import { estimate } from "./estimate.ts";
@@ -36,9 +36,9 @@ export interface Running {
 }
 
 /** Loads a spec's model, for as long as the process lives, and makes the loop that runs it. */
-export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
-  const devices = await openWithKernels(spec, "probed");
-  const { memory, options, companions } = await estimate(spec, devices);
+export async function load(given: LoadSpec & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
+  const devices = await openWithKernels(given, "probed");
+  const { spec, memory, options, companions } = await estimate(given, devices);
   const weights = modelOptions(spec, devices, companions);
   const weightFiles = weightFilesOf(spec);
   const model = Model.load(devices.core, weights);
@@ -48,7 +48,7 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
   startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, die);
   const context = new Context(model, options);
   requireTask(spec, context);
-  if (spec.selfTest) selfTest(context);
+  if (given.selfTest) selfTest(context);
   const drafted = companions.drafter && new Pairing(spec, companions.drafter, model, weights).attach(context);
 
   const generates = spec.settings.task === "generate";
@@ -71,6 +71,7 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
   const plan = await planWarmUp(spec, devices, options);
   const rehearsals = {
     drafter: drafted && (() => rehearseDrafter(drafted)),
+    timeDrafter: drafted && (() => timeDrafter(drafted)),
     projector: projector && facts.seesImages ? () => rehearseProjector(projector, { context, drafted }) : undefined,
   };
   const warmUp = plan && new WarmUp(plan, context, options, spec.settings.warm !== "off", rehearsals);
@@ -80,6 +81,7 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
         weightFiles,
         context,
         drafted,
+        drafterShare: companions.drafter?.share,
         projector,
         options,
         vocabulary,

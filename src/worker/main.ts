@@ -36,7 +36,8 @@ export function runWorker(): Promise<void> {
     async warmth(spec) {
       const devices = await openWithKernels(spec, "stored");
       if (!spec.target.profile.shapes) return warmthOf(undefined);
-      return warmthOf(await planWarmUp(spec, devices, (await estimate(spec, devices)).options));
+      const estimated = await estimate(spec, devices);
+      return warmthOf(await planWarmUp(estimated.spec, devices, estimated.options));
     },
     async load(spec) {
       running = await load(spec, { outbox, die });

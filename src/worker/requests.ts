@@ -2,6 +2,7 @@ import type { Generation } from "../inference/generation.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
 import type { Model } from "../runtime/core/model.ts";
 import { Sampler } from "../runtime/core/sampler.ts";
+import type { ForcedTokens } from "../runtime/forced/forced-tokens.ts";
 import type { Request } from "../scheduler/types.ts";
 import type { RequestState } from "./executor.ts";
 import { ImageFeed, type VisionModel } from "./vision/image-feed.ts";
@@ -23,8 +24,7 @@ export class Requests implements RequestState {
     private readonly model: Model,
     private readonly vocabulary: Vocabulary,
     private readonly vision?: VisionModel,
-    /** A drafting model must propose every draft that is verified beside it. */
-    private readonly hasDraftingModel = false,
+    private readonly drafting: { forcedTokens?: ForcedTokens; onlyModelDrafts?: boolean } = {},
   ) {
     for (let token = 0; token < vocabulary.size; token++)
       if (vocabulary.isEnd(token)) this.endBans.push([token, -Infinity]);
@@ -48,7 +48,9 @@ export class Requests implements RequestState {
       salt: cacheSalt,
       priority,
       adapters: adapterScales?.join(),
-      dictated: forced && !this.hasDraftingModel ? prompt.tokens.concat(forced) : undefined,
+      dictated: forced && !this.drafting.onlyModelDrafts ? prompt.tokens.concat(forced) : undefined,
+      prediction: generation.prediction,
+      repeats: generation.seeded ? "seeded" : generation.sampling.temperature === 0 ? "greedy" : undefined,
       turnEnds,
     };
   }
@@ -57,6 +59,11 @@ export class Requests implements RequestState {
     const entry = this.entry(id);
     entry.sampler ??= this.createSampler(entry);
     return entry.sampler;
+  }
+
+  /** The tokens that a request's grammar leaves no choice about. */
+  forcedFor(id: number): number[] {
+    return (this.generationOf(id).grammar && this.drafting.forcedTokens?.of(this.samplerOf(id))) ?? [];
   }
 
   generationOf(id: number): Generation {

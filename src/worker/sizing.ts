@@ -28,13 +28,18 @@ const EMBEDDING_SLOTS = 64;
 /** The most rows of logits that drafts add to a step, unless a drafting model needs more. */
 const DRAFT_ROWS = 48;
 
+/** With a drafting model, each stream has room for a draft of this length at least. */
+export const LEAST_DRAFT = 3;
+
 /** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
 const DEQUANTIZE_ONCE_TOKENS = 64;
 
-/** The models that run beside a spec's own. */
+/** What runs beside a spec's own model. */
 export interface Companions {
   drafter?: DrafterChoice;
   projector?: ProjectorChoice;
+  /** How many tokens a recurrent model can take back. */
+  rollback?: number;
 }
 
 export function modelOptions(
@@ -50,7 +55,7 @@ export function contextOptions(
   spec: LoadSpec,
   model: NativeModelFacts,
   cells: number,
-  { drafter, projector }: Companions = {},
+  { drafter, projector, rollback }: Companions = {},
 ): ContextOptions {
   const { settings } = spec;
   const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
@@ -72,13 +77,17 @@ export function contextOptions(
   if (parallel >= MOST_SLOTS) throw new UserError(`--parallel is ${parallel} and can be ${MOST_SLOTS - 1} at most`);
   const spare = SPARE_SLOTS[needsCheckpoints(model) ? "checkpointed" : "plain"];
   const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
-  const draftTokens = drafter?.maxTokens ?? 0;
+  const draftTokens = Math.min(drafter?.maxTokens ?? 0, LEAST_DRAFT);
   // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
-  const batchSize = Math.max(wantedBatchSize(spec), slots, projector?.wholeCells ?? 0, leastBatchSize(draftTokens));
+  const batchSize = Math.max(
+    wantedBatchSize(spec),
+    slots,
+    projector?.wholeCells ?? 0,
+    leastBatchSize(rollback || draftTokens),
+  );
   const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
   const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
   const samplingThreads = Math.min(parallel, 8, availableParallelism());
-  const rollback = model.recurrent ? drafter?.maxTokens : undefined;
   return { ...common, unifiedKv, slots, batchSize, outputs, rollback, samplingThreads };
 }
 

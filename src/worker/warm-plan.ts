@@ -55,7 +55,7 @@ export async function planWarmUp(
     ...(settings.projector?.offload ? (["projector"] as const) : []),
     ...(drafts && settings.draft.kind !== "ngram" ? (["drafter"] as const) : []),
   ];
-  const costed = settings.draft.kind === "ngram" && !warmUp.shapes ? costedShapes([...shapes.values()]) : [];
+  const costed = drafts && !warmUp.shapes ? costedShapes([...shapes.values()]) : [];
   return { profile, reach, shapes: [...shapes.values()], parts: warmUp.shapes ? [] : parts, costed, manifest };
 }
 

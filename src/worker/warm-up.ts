@@ -1,5 +1,4 @@
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
-import type { StepCosts } from "../scheduler/draft-sizes.ts";
 import type { Chunk } from "../scheduler/types.ts";
 import { ShapeRunner } from "../warmup/shape-runner.ts";
 import { ladderOf, shapeId, shapeOf } from "../warmup/shapes.ts";
@@ -11,7 +10,9 @@ import type { WarmPlan } from "./warm-plan.ts";
 const PRELOAD_MS = 150;
 
 /** Runs a part's kernels once, on an empty pool that it leaves empty. */
-export type Rehearsals = Partial<Record<WarmPlan["parts"][number], () => void>>;
+export type Rehearsals = Partial<Record<WarmPlan["parts"][number], () => void>> & {
+  timeDrafter?(): { tokens: number; milliseconds: number };
+};
 
 /** A worker's warm-up: the shapes that it still has to run, and those that requests meet first. */
 export class WarmUp {
@@ -33,6 +34,8 @@ export class WarmUp {
       advance() {
         runner.clear();
         rehearsals[id]?.();
+        const pass = id === "drafter" && !plan.manifest.drafterPass ? rehearsals.timeDrafter?.() : undefined;
+        if (pass) plan.manifest.drafterPass = [pass.tokens, pass.milliseconds];
         return true;
       },
     }));
@@ -52,8 +55,8 @@ export class WarmUp {
   }
 
   /** As timed on this device, once warm-up has got that far. */
-  get stepCosts(): StepCosts | undefined {
-    return this.plan.manifest.stepCosts;
+  get timings(): Pick<WarmPlan["manifest"], "stepCosts" | "drafterPass"> {
+    return this.plan.manifest;
   }
 
   /** Runs one step. The pool must hold nothing but what earlier steps left. */

@@ -113,7 +113,7 @@ test("the page's files need no key, run only their own scripts, and can be turne
   await using on = await startApi({ apiKeys: ["secret"] });
   await using off = await startApi({ page: false });
   const response = await fetch(`${on.url}/`);
-  expect(await response.text()).toContain('src="page.js"');
+  expect(await response.text()).toContain('src="./page.js"');
   expect(response.headers.get("content-security-policy")).toStartWith("default-src 'self'; img-src 'self' data:;");
   expect((await fetch(`${off.url}/`)).status).toBe(404);
 });

@@ -27,7 +27,10 @@ async function undrafted(target: string, prompts: string[], tokens?: number) {
 
 async function pair(target: ShapeName, flag: string, drafter?: ShapeName): Promise<[string, string[]]> {
   const path = await syntheticModel(target);
-  return [path, ["-m", path, ...flag.split(" "), ...(drafter ? [await syntheticModel(drafter)] : [])]];
+  return [
+    path,
+    ["-m", path, "--draft-fixed", "3", ...flag.split(" "), ...(drafter ? [await syntheticModel(drafter)] : [])],
+  ];
 }
 
 const PAIRS: [target: ShapeName, flag: string, drafter: ShapeName | undefined][] = [
@@ -115,7 +118,7 @@ test("a replacement worker goes on drafting", async () => {
 
 test("SmolLM2 accepts over 90% of its own drafts", async () => {
   const { path } = await realModel("chat", "Q8_0");
-  await using server = await startServer(["-m", path, "--model-draft", path, "-c", "512"]);
+  await using server = await startServer(["-m", path, "--model-draft", path, "--draft-fixed", "3", "-c", "512"]);
   const { text, drafted, accepted } = await complete(server, "The capital of France is", 32);
   expect(text).toContain("Paris");
   expect(accepted / drafted).toBeGreaterThan(0.9);

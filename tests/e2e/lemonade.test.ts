@@ -77,7 +77,7 @@ describe("the llamacpp recipe", () => {
 
     const overflow = await backend.post("/v1/completions", { prompt: "x".repeat(3000) });
     expect(overflow).toEqual({ status: 400, text: expect.stringContaining("exceeds the available context size") });
-    expect((await backend.stop()).match(/^warning.*/gm)).toEqual([expect.stringContaining("--context-shift, --keep")]);
+    expect((await backend.stop()).match(/^warning.*/gm)).toBeNull();
   });
 
   test("-hf REPO:QUANT in place of -m", async () => {
@@ -116,7 +116,7 @@ describe("the llamacpp recipe", () => {
     ["hybrid-mtp", undefined, ["--spec-type", "draft-mtp"]],
   ] as const)("%s with the draft model %p and %j drafts", async (target, drafter, type) => {
     const draft = drafter ? ["--model-draft", await syntheticModel(drafter)] : [];
-    using backend = await stock(await syntheticModel(target), ...draft, ...type, "--spec-draft-p-min", "0");
+    using backend = await stock(await syntheticModel(target), ...draft, ...type, "--draft-fixed", "3");
     const { timings } = await backend.json("/v1/chat/completions", { messages, max_tokens: 24, temperature: 0 });
     expect(timings.draft_n).toBeGreaterThan(0);
     await backend.stop();

@@ -145,8 +145,8 @@ describe.each(["mrope", "sliding"] as const)("a generated %s model", async (shap
     const dense = await syntheticModel("dense");
     for (const more of [
       ["-ub", "8"],
-      ["--model-draft", model],
-      ["--model-draft", dense],
+      ["--model-draft", model, "--draft-fixed", "3"],
+      ["--model-draft", dense, "--draft-fixed", "3"],
     ]) {
       await using server = await startServer([...flags, ...more]);
       const replies = await Promise.all(prompts.map((each) => ask(server, each)));
@@ -211,7 +211,7 @@ test.each([
       "2048",
     ];
     await using plain = await startServer([...flags, "--spec-type", "none"]);
-    await using server = await startServer([...flags, ...(await drafter())]);
+    await using server = await startServer([...flags, ...(await drafter()), "--draft-fixed", "3"]);
     await ask(server, FIRST);
     const cached = await ask(server, EDITED);
     expect(cached.cache_n).toBeGreaterThan(76);

@@ -32,7 +32,7 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
     expect(code, stderr).toBe(0);
     expect(stdout).toMatch(/cpu +CPU +conda/);
     const [, added] = JSON.parse((await machine.run(["runtime", "list", "--json"])).stdout);
-    expect(added).toMatchObject({ capabilities: ["core", "node", "outputs"] });
+    expect(added).toMatchObject({ capabilities: ["adapters", "core", "forced", "node", "outputs"] });
   });
 
   test("serves a real model", async () => {

@@ -1,3 +1,4 @@
+import type { DraftPolicy } from "../../src/drafting/policy.ts";
 import { Scheduler } from "../../src/scheduler/scheduler.ts";
 import { positionAt } from "../../src/scheduler/spans.ts";
 import type { Chunk, Limits, Operation, Request, Save, StepPlan, Transfer } from "../../src/scheduler/types.ts";
@@ -66,7 +67,10 @@ export class Rig {
 
   constructor(
     limits: Partial<Limits> = {},
-    private readonly helpers: ConstructorParameters<typeof Scheduler>[1] & { archive?: ArchiveDouble } = {},
+    private readonly helpers: ConstructorParameters<typeof Scheduler>[1] & {
+      archive?: ArchiveDouble;
+      drafter?: DraftPolicy;
+    } = {},
   ) {
     this.limits = { ...LIMITS, ...limits };
     this.scheduler = new Scheduler(this.limits, helpers);
@@ -106,8 +110,10 @@ export class Rig {
   }
 
   step(): boolean {
-    const plan = this.scheduler.plan();
-    if (!plan) return false;
+    const planned = this.scheduler.plan();
+    if (!planned) return false;
+    const drafts = planned.draftRoom && this.helpers.drafter?.propose(planned.draftRoom);
+    const plan = drafts ? this.scheduler.withDrafts(planned, drafts) : planned;
     this.plans.push(plan);
     this.applyAll(plan.operations);
     const moved = plan.transfer ? this.transfer(plan.transfer) : { transferred: false };

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import fc from "fast-check";
-import { NgramDrafter } from "../../src/scheduler/ngram-drafter.ts";
+import { DraftPolicy } from "../../src/drafting/policy.ts";
 import type { Limits, Request, Span } from "../../src/scheduler/types.ts";
 import { ArchiveDouble } from "./archive.ts";
 import { expectedTokens, Rig, range, request, seeded } from "./double.ts";
@@ -37,6 +37,14 @@ const sizes = fc.record({
   batchSize: fc.constantFrom(8, 33, 128),
   minChunk: fc.constantFrom(1, 12),
 });
+
+const CHEAP_DRAFTS = {
+  steps: [
+    [1, 1],
+    [21, 2],
+  ],
+  drafterShare: 0,
+};
 
 const DEVICES: Record<string, Partial<Limits> & { saves?: true }> = {
   "a unified pool with drafts": { draftTokens: 6 },
@@ -76,8 +84,8 @@ test.each(Object.keys(DEVICES))("every request gets the tokens it would get alon
     const batches = { batchSize: scale * size.batchSize, busyBatchSize: scale * Math.min(size.batchSize, 20) };
     const limits = { ...size, ...batches, slots, cells: scale * CELLS, ...device };
     const archive = saves && new ArchiveDouble(limits.checkpoints !== undefined);
-    const drafter = limits.draftTokens ? new NgramDrafter(5, (tokens) => 1 + tokens / 20) : undefined;
-    const rig = new Rig(limits, { archive, drafter });
+    const drafter = new DraftPolicy({ maxTokens: 5, equalLengths: size.parallel === 3, typicalCosts: CHEAP_DRAFTS });
+    const rig = new Rig(limits, { archive, drafter, history: drafter.history });
     const requests: Request[] = [];
     const cancelled = new Set<number>();
 

@@ -4,11 +4,11 @@ import { Dialogue } from "../../src/terminal/dialogue.ts";
 import { inert, Screen } from "../../src/terminal/screen.ts";
 import { finish, overflow, ServiceDouble, say } from "../api/double.ts";
 
-function setUp(system?: string) {
+function setUp() {
   const service = new ServiceDouble();
   const written = { answers: "", asides: "" };
   const stream = (name: keyof typeof written) => ({ write: (text: string) => (written[name] += text) });
-  const dialogue = new Dialogue(service.chat, new Screen(stream("answers"), stream("asides"), true), system);
+  const dialogue = new Dialogue(service.chat, new Screen(stream("answers"), stream("asides"), true));
   const lastSent = () => service.requests.at(-1).input.messages.map(({ content }) => content[0].text);
   return { service, written, dialogue, lastSent, signal: new AbortController().signal };
 }
@@ -26,7 +26,7 @@ test("reasoning is dimmed and kept apart from the answer, and neither drives the
 });
 
 test("a stopped reply is remembered as far as it was shown, and a refused turn is not", async () => {
-  const { service, dialogue, lastSent, signal } = setUp("Be brief");
+  const { service, dialogue, lastSent, signal } = setUp();
   const key = new AbortController();
   service.script = function* () {
     yield* say("Half");
@@ -38,8 +38,8 @@ test("a stopped reply is remembered as far as it was shown, and a refused turn i
   await expect(dialogue.say("Two", signal)).rejects.toThrow("context size");
   service.script = () => [finish()];
   await dialogue.say("Three", signal);
-  expect(lastSent()).toEqual(["Be brief", "One", "Half", "Three"]);
+  expect(lastSent()).toEqual(["One", "Half", "Three"]);
   dialogue.forget();
   await dialogue.say("Four", signal);
-  expect(lastSent()).toEqual(["Be brief", "Four"]);
+  expect(lastSent()).toEqual(["Four"]);
 });

@@ -37,7 +37,7 @@ async function run(stepMs: number, afterStep: (step: number, scheduler: Schedule
       return { transferred: false, picked: chunks.map(({ samples }) => (samples ? [{ token: 1 }] : [])) };
     },
   };
-  const doubles = { executor, requests: { remove() {} }, vocabulary: { isEnd: () => false } };
+  const doubles = { executor, requests: { remove() {}, generationOf: () => ({}) }, vocabulary: { isEnd: () => false } };
   const parts = { ...doubles, scheduler, outbox, speed: new PromptSpeed(), parallel: LIMITS.parallel };
   scheduler.add(request(0, range(10), 12));
   await Promise.race([done.promise, new GenerationLoop(parts as unknown as GenerationParts).run()]);

@@ -82,6 +82,7 @@ export const ChatBody = Type.Object({
     add_generation_prompt: Type.Boolean(),
     continue_final_message: Type.Boolean(),
     verbose: Type.Boolean(),
+    prediction: options({ content: Type.Union([Type.String(), Type.Array(options({ text: Type.String() }))]) }),
   }),
 });
 export type ChatBody = Static<typeof ChatBody>;
@@ -92,8 +93,14 @@ export function chatRequest(body: ChatBody): ReplyRequest {
     ...commonRequest(body, responseFormat(body)),
     ...reportsOf(body),
     input: chatConversation(body),
+    prediction: predictionOf(body),
     logprobs: body.logprobs ? (body.top_logprobs ?? 0) : undefined,
   };
+}
+
+function predictionOf({ prediction }: ChatBody): string | undefined {
+  const content = prediction?.content;
+  return Array.isArray(content) ? content.map(({ text }) => text).join("") : content;
 }
 
 export function chatConversation(body: ChatBody): Conversation {

@@ -43,14 +43,18 @@ export function envelope(object: Kind, { lease }: Accepted) {
 }
 
 /** The `usage` and `timings` of a whole request. */
-export function costs(outcomes: Outcome[], body: Shared) {
+export function costs(outcomes: Outcome[], body: Shared & { prediction?: unknown }) {
   const total = totalUsage(outcomes, body.n);
   const usage = {
     prompt_tokens: total.promptTokens,
     completion_tokens: total.generatedTokens,
     total_tokens: total.promptTokens + total.generatedTokens,
     prompt_tokens_details: { cached_tokens: total.cachedTokens },
-    completion_tokens_details: { reasoning_tokens: total.reasoningTokens },
+    completion_tokens_details: {
+      reasoning_tokens: total.reasoningTokens,
+      accepted_prediction_tokens: body.prediction ? total.acceptedPredictionTokens : undefined,
+      rejected_prediction_tokens: body.prediction ? total.rejectedPredictionTokens : undefined,
+    },
   };
   return { usage, timings: timingsOf(total) };
 }

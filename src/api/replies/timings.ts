@@ -7,8 +7,8 @@ type Cost = Exclude<keyof Usage, "processedTokens">;
 export function totalUsage(outcomes: Outcome[], copies = 1): Usage {
   const all = outcomes.map(({ usage }) => usage);
   const prompts = all.filter((_, choice) => choice % copies === 0);
-  const sum = (usages: Usage[], field: Cost) => usages.reduce((total, usage) => total + usage[field], 0);
-  const longest = (field: Cost) => Math.max(...all.map((usage) => usage[field]));
+  const sum = (usages: Usage[], field: Cost) => usages.reduce((total, usage) => total + (usage[field] ?? 0), 0);
+  const longest = (field: Cost) => Math.max(...all.map((usage) => usage[field] ?? 0));
   return {
     promptTokens: sum(prompts, "promptTokens"),
     cachedTokens: sum(prompts, "cachedTokens"),
@@ -16,6 +16,8 @@ export function totalUsage(outcomes: Outcome[], copies = 1): Usage {
     reasoningTokens: sum(all, "reasoningTokens"),
     draftedTokens: sum(all, "draftedTokens"),
     acceptedDraftTokens: sum(all, "acceptedDraftTokens"),
+    acceptedPredictionTokens: sum(all, "acceptedPredictionTokens"),
+    rejectedPredictionTokens: sum(all, "rejectedPredictionTokens"),
     promptMs: longest("promptMs"),
     generationMs: longest("generationMs"),
   };

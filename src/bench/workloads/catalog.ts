@@ -2,6 +2,7 @@ import { UserError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
 import { edit, prose, restart } from "./chat.ts";
 import { chatter } from "./chatter.ts";
+import { drafting } from "./drafting.ts";
 import { after, team } from "./long-contexts.ts";
 import { burst, mixed, sharing, stall, unrelated } from "./many-streams.ts";
 import { depth, first, prompt, single } from "./one-stream.ts";
@@ -17,7 +18,7 @@ const memory: Workload = {
   run: async (trial) => [{ name: "PSS", unit: "MiB", value: (await trial.memory()) / MiB }],
 };
 
-const FIXED = new Map(Object.entries({ first, single, after, stall, edit, prose, restart, ready, memory }));
+const FIXED = new Map(Object.entries({ first, single, after, stall, edit, prose, drafting, restart, ready, memory }));
 
 const MOST_TOKENS = 2 ** 20;
 

@@ -1,9 +1,9 @@
 import { WORDS } from "../../models/synthetic/words.ts";
 import type { Random } from "../../support/random.ts";
-import type { Message } from "../client.ts";
-import { decodeRate, firstToken, type Workload } from "./workload.ts";
+import type { Message, Reply } from "../client.ts";
+import { decodeRate, firstToken, type Trial, type Workload } from "./workload.ts";
 
-function pick(items: string[], random: Random): string {
+export function pick(items: string[], random: Random): string {
   return items[random.below(items.length)] ?? "";
 }
 
@@ -41,14 +41,24 @@ if __name__ == "__main__":
 `;
 }
 
+export async function editReply({ client, random }: Trial): Promise<{ file: string; reply: Reply }> {
+  const file = sourceFile(random);
+  const content = `\`\`\`python\n${file}\`\`\`\n\nRewrite the code above exactly as it is, but with LIMIT = 50.`;
+  // About the length of the file, after which a model goes on to explain itself.
+  return { file, reply: await client.chat([{ role: "user", content }], 208, 0) };
+}
+
+export function proseReply({ client, random }: Trial): Promise<Reply> {
+  const teller = pick(["sailor", "baker", "teacher", "doctor", "farmer", "painter"], random);
+  const content = `Write a long story about a ${teller}, with the title "The ${pick(WORDS, random)}".`;
+  return client.chat([{ role: "user", content }], 256);
+}
+
 /** A small change to a file, which the model writes out again. A weak model may not, so the share copied is shown. */
 export const edit: Workload = {
   streams: 1,
-  async run({ client, random }) {
-    const file = sourceFile(random);
-    const content = `\`\`\`python\n${file}\`\`\`\n\nRewrite the code above exactly as it is, but with LIMIT = 50.`;
-    // About the length of the file, after which a model goes on to explain itself.
-    const reply = await client.chat([{ role: "user", content }], 208, 0);
+  async run(trial) {
+    const { file, reply } = await editReply(trial);
     const copied = reply.text.split("\n").filter((line) => file.includes(line));
     const share = copied.join("\n").length / Math.max(reply.text.length, 1);
     return [decodeRate(reply), { name: "copied", unit: "%", value: 100 * share }];
@@ -58,11 +68,7 @@ export const edit: Workload = {
 /** New text, in which drafts from the context seldom pay. */
 export const prose: Workload = {
   streams: 1,
-  async run({ client, random }) {
-    const teller = pick(["sailor", "baker", "teacher", "doctor", "farmer", "painter"], random);
-    const content = `Write a long story about a ${teller}, with the title "The ${pick(WORDS, random)}".`;
-    return [decodeRate(await client.chat([{ role: "user", content }], 256))];
-  },
+  run: async (trial) => [decodeRate(await proseReply(trial))],
 };
 
 /** The next turn of a 4K conversation, after the server was stopped and started. */

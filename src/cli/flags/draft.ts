@@ -15,13 +15,18 @@ export const DRAFT = {
   types: flag(
     "--spec-type $SPEC_TYPE",
     read.list(specType),
-    "none, ngram (the default), or what --model-draft is: draft-simple, draft-mtp or draft-dflash. " +
+    "none, ngram for no model's drafts, or what --model-draft is: draft-simple, draft-mtp or draft-dflash. " +
       "draft-mtp alone uses the head inside the model",
   ),
   maxTokens: flag(
     "--mtp-max --spec-draft-n-max --draft-max --draft-n --draft $SPEC_DRAFT_N_MAX $DRAFT_MAX",
     read.integer(0, 256),
-    "Most tokens in a draft, of any kind",
+    "An upper bound on the tokens in a draft, of any kind",
+  ),
+  fixed: flag(
+    "--draft-fixed",
+    read.integer(1, 256),
+    "Verify this many of the drafting model's tokens in every step, whether or not they pay. For measurements",
   ),
   minProbability: flag(
     "--mtp-p-min --spec-draft-p-min --draft-p-min $SPEC_DRAFT_P_MIN",
@@ -30,10 +35,11 @@ export const DRAFT = {
   ),
 };
 
-/** The one source of drafts that the flags name. A drafting model wins over n-grams. */
+/** The drafting model that the flags name, if any. */
 export function draftSettings(flags: Flags): DraftSettings {
   const types = flags.all(DRAFT.types).flat();
-  const maxTokens = flags.get(DRAFT.maxTokens);
+  const fixed = flags.has(DRAFT.fixed) || undefined;
+  const maxTokens = flags.get(fixed ? DRAFT.fixed : DRAFT.maxTokens);
   if (types.at(-1) === "none" || maxTokens === 0) return { kind: "none" };
 
   const files = [DRAFT.mtp, DRAFT.dflash, DRAFT.model].filter((file) => flags.has(file));
@@ -48,9 +54,10 @@ export function draftSettings(flags: Flags): DraftSettings {
   if (named.size > 1) throw conflict([...named.values()]);
 
   const [kind = path ? "model" : undefined] = named.keys();
-  if (!kind) return { kind: "ngram", maxTokens };
+  if (!kind && fixed) throw new UserError("--draft-fixed needs a drafting model", USAGE);
+  if (!kind) return { kind: "ngram", maxTokens, alone: types.length > 0 || undefined };
   if (!path && kind !== "mtp") throw new UserError(`${named.get(kind)} needs --model-draft FILE`, USAGE);
-  return { kind, path, maxTokens, minProbability: flags.get(DRAFT.minProbability) };
+  return { kind, path, maxTokens, fixed, minProbability: flags.get(DRAFT.minProbability) };
 }
 
 function conflict(names: string[]): UserError {

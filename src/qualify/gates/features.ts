@@ -41,7 +41,7 @@ async function drafting({ candidate }: Subject, drafter: string[]) {
     const drafted = await server.metric("engine_drafted_tokens_total");
     return { steps, drafted, accepted: await server.metric("engine_accepted_draft_tokens_total") };
   }
-  const { steps, drafted, accepted } = await reply([...drafter, "--mtp-p-min", "0"]);
+  const { steps, drafted, accepted } = await reply([...drafter, "--draft-fixed", "3"]);
   requireAgreement(steps, (await reply(["--spec-type", "none"])).steps, "replies with and without the drafter");
   return judged(drafted > 0, `${accepted} of ${drafted} drafted tokens accepted, and the reply is unchanged`, {
     drafted,

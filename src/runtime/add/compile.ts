@@ -12,6 +12,7 @@ const OPTIONAL_PARTS = {
   outputs: "engine check",
   memory: "its own memory estimate",
   draft: "drafting with a model",
+  forced: "drafts from grammars",
   vision: "vision",
   node: "engine node",
   adapters: "LoRA scales for each request",

@@ -5,7 +5,7 @@ import { selfCommand } from "../../support/self.ts";
 import { embeddedRuntime } from "../embedded.ts";
 
 /** The parts that call llama.cpp's C functions alone, and the libraries that MinGW's code needs. */
-const PORTABLE = /^(engine-(core|layout|outputs|adapters|node)|lib(stdc\+\+|gcc|winpthread).*)\.dll$/;
+const PORTABLE = /^(engine-(core|layout|outputs|adapters|forced|node)|lib(stdc\+\+|gcc|winpthread).*)\.dll$/;
 
 /** The folder of `llama.dll` in an unpacked build for Windows, if that is what `source` holds. */
 export async function windowsBuildIn(source: string): Promise<string | undefined> {

@@ -2,7 +2,7 @@ import type { Pointer } from "bun:ffi";
 import type { Context, NativeChunk, StateScope } from "../core/context.ts";
 import type { Model } from "../core/model.ts";
 import { encodeOptions } from "../core/options.ts";
-import type { Picked } from "../core/sampler.ts";
+import { Cursor, type Picked } from "../core/sampler.ts";
 import { BridgeLibrary } from "../library.ts";
 import type { MemoryUse } from "../memory/memory.ts";
 import { MEMORY_SIGNATURES } from "../memory/signatures.ts";
@@ -27,10 +27,15 @@ export interface Tip {
   most: number;
 }
 
+const { engine_draft_next, ...FIRST_SIGNATURES } = DRAFT_SIGNATURES;
+
 /** A context and its drafter's, which each call changes together. The slot methods are those of `Context`. */
 export class DraftedContext {
   readonly pointer: Pointer;
-  private readonly library: BridgeLibrary<typeof DRAFT_SIGNATURES>;
+  /** Whether it can follow a draft that is not its own, which the first release's bridge cannot. */
+  readonly takesOtherDrafts: boolean;
+  private readonly library: BridgeLibrary<typeof FIRST_SIGNATURES>;
+  private readonly stepwise?: BridgeLibrary<{ engine_draft_next: typeof engine_draft_next }>;
   /** For each slot that was sampled from and has not been replaced since, the position of that token. */
   private readonly sampledAt = new Map<number, number>();
 
@@ -40,7 +45,11 @@ export class DraftedContext {
     model: Model,
     readonly options: DrafterOptions,
   ) {
-    this.library = new BridgeLibrary(model.core.folder, "draft", DRAFT_SIGNATURES);
+    this.library = new BridgeLibrary(model.core.folder, "draft", FIRST_SIGNATURES);
+    this.takesOtherDrafts = model.facts.revision !== undefined;
+    if (this.takesOtherDrafts && options.type === "draft-simple") {
+      this.stepwise = new BridgeLibrary(model.core.folder, "draft", { engine_draft_next });
+    }
     const records = encodeOptions({
       type: options.type,
       n_max: options.maxTokens,
@@ -49,6 +58,11 @@ export class DraftedContext {
       sizes_only: options.sizesOnly,
     });
     this.pointer = this.library.pointer(this.library.call.engine_draft_create(target.pointer, model.pointer, records));
+  }
+
+  /** Whether it drafts through `next`, and not `propose`. */
+  get isStepwise(): boolean {
+    return this.stepwise !== undefined;
   }
 
   /** Also drops the rejected end of each draft, since the next draft is made before the next plan runs. */
@@ -81,6 +95,16 @@ export class DraftedContext {
     const fields = Int32Array.from(tips.flatMap(({ slot, position, token, most }) => [slot, position, token, most]));
     const reply = [...this.library.integers(this.library.call.engine_draft_propose(this.pointer, fields, tips.length))];
     return tips.map(() => reply.splice(0, reply.shift()));
+  }
+
+  /** The likeliest token after each tip, or -1. A tip that follows the slot's last goes deeper into that draft. */
+  next(tips: readonly Omit<Tip, "most">[]): { token: number; confidence: number }[] {
+    if (!this.stepwise) throw new Error(`${this.options.type} drafts several tokens at once`);
+    const fields = Int32Array.from(tips.flatMap(({ slot, position, token }) => [slot, position, token]));
+    const reply = new Cursor(
+      this.library.bytes(this.stepwise.call.engine_draft_next(this.pointer, fields, tips.length)),
+    );
+    return tips.map(() => ({ token: reply.integer(), confidence: reply.float() }));
   }
 
   copy(from: number, to: number, start: number, end: number): void {

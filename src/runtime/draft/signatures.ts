@@ -6,6 +6,7 @@ export const DRAFT_SIGNATURES = {
 
   engine_draft_follow: { args: ["ptr", "buffer", "i32"], returns: "i32" },
   engine_draft_propose: { args: ["ptr", "buffer", "i32"], returns: "i32" },
+  engine_draft_next: { args: ["ptr", "buffer", "i32"], returns: "i32" },
 
   engine_draft_slot_copy: { args: ["ptr", "i32", "i32", "i32", "i32"], returns: "i32" },
   engine_draft_slot_trim: { args: ["ptr", "i32", "i32"], returns: "i32" },

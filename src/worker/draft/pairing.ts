@@ -5,7 +5,7 @@ import { DraftedContext } from "../../runtime/draft/drafted-context.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
 import { UserError } from "../../support/errors.ts";
-import { leastBatchSize, needsCheckpoints } from "../sizing.ts";
+import { needsCheckpoints } from "../sizing.ts";
 import { type DrafterChoice, mismatch } from "./choice.ts";
 
 /** Models of one family pad the same vocabulary by up to this many tokens. */
@@ -35,15 +35,20 @@ export class Pairing {
   attach(context: Context): DraftedContext {
     const { spec, choice } = this;
     const { facts } = context.model;
-    if (facts.recurrent && context.facts.rollback < choice.maxTokens) {
+    if (facts.recurrent && context.facts.rollback === 0) {
       throw mismatch(spec, choice.path, `the recurrent state of ${spec.model.architecture} cannot take a draft back`);
     }
-    if (context.facts.batchSize < leastBatchSize(choice.maxTokens)) {
-      throw new UserError(`a draft of ${choice.maxTokens} tokens does not fit the context: lower --spec-draft-n-max`);
-    }
+    const takesBack = facts.recurrent ? context.facts.rollback : Infinity;
+    const maxTokens = Math.min(choice.maxTokens, takesBack, context.facts.batchSize - 2);
+    if (maxTokens < 1) throw new UserError("no draft fits the context: raise --ctx-size");
     try {
       const sizesOnly = this.targetOptions.only === "sizes";
-      return new DraftedContext(context, this.model, { ...choice, checkpoints: needsCheckpoints(facts), sizesOnly });
+      return new DraftedContext(context, this.model, {
+        ...choice,
+        maxTokens,
+        checkpoints: needsCheckpoints(facts),
+        sizesOnly,
+      });
     } catch (error) {
       throw error instanceof NativeError ? mismatch(spec, choice.path, error.message) : error;
     }

@@ -73,7 +73,7 @@ describe("model flags", () => {
 
   test.each([
     ["", { kind: "ngram" }],
-    ["--spec-type ngram-mod --spec-draft-n-max 8", { kind: "ngram", maxTokens: 8 }],
+    ["--spec-type ngram-mod --spec-draft-n-max 8", { kind: "ngram", maxTokens: 8, alone: true }],
     ["--spec-type none", { kind: "none" }],
     ["--spec-type draft-mtp", { kind: "mtp" }],
     ["--mtp /h --mtp-max 2 --mtp-p-min 0.5", { kind: "mtp", path: "/h", maxTokens: 2, minProbability: 0.5 }],

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { RamTier } from "../../../src/cache/ram.ts";
 import { PromptStore } from "../../../src/cache/store.ts";
+import { fixedDrafts } from "../../../src/drafting/fixed.ts";
 import { DEFAULT_SAMPLING } from "../../../src/inference/generation.ts";
 import { DEFAULT_SETTINGS, type DraftSettings } from "../../../src/inference/settings.ts";
 import { Vocabulary } from "../../../src/inference/vocabulary.ts";
@@ -11,11 +12,12 @@ import { Context } from "../../../src/runtime/core/context.ts";
 import { Core } from "../../../src/runtime/core/core.ts";
 import { Model } from "../../../src/runtime/core/model.ts";
 import { Scheduler } from "../../../src/scheduler/scheduler.ts";
+import type { DraftRoom } from "../../../src/scheduler/types.ts";
 import { GiB } from "../../../src/support/units.ts";
 import { Archiver } from "../../../src/worker/archiver.ts";
 import { BlockCopier } from "../../../src/worker/block-copier.ts";
-import { chooseDrafter } from "../../../src/worker/draft/choice.ts";
-import { ModelDrafter, rehearseDrafter } from "../../../src/worker/draft/model-drafter.ts";
+import { chooseDrafter, withOwnHead } from "../../../src/worker/draft/choice.ts";
+import { draftingModel, rehearseDrafter, timeDrafter } from "../../../src/worker/draft/model-drafter.ts";
 import { Pairing } from "../../../src/worker/draft/pairing.ts";
 import { Executor } from "../../../src/worker/executor.ts";
 import { PromptSpeed } from "../../../src/worker/prompt-speed.ts";
@@ -46,7 +48,7 @@ async function openWorker(path: string, draft: DraftSettings) {
   const stack = new DisposableStack();
   const weights = { path, devices: [], mtp: !drafter.path };
   const model = stack.use(Model.load(core, weights));
-  const options = contextOptions(spec, model.facts, 2048, { drafter });
+  const options = contextOptions(spec, model.facts, 2048, { drafter, rollback: drafter.maxTokens });
   const context = stack.use(new Context(model, options));
   const drafted = stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
   const limits = schedulerLimits(spec, context, options, 8);
@@ -55,10 +57,12 @@ async function openWorker(path: string, draft: DraftSettings) {
   const copier = new BlockCopier(drafted, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
   const archive = new SlotArchive(copier, store, new PromptSpeed());
   const scheduler = new Scheduler(limits, { archive });
-  const modelDrafter = new ModelDrafter(drafted);
   const executor = new Executor(drafted, copier, archive);
   const requests = new Requests(model, new Vocabulary(model.vocabulary()));
   rehearseDrafter(drafted);
+  timeDrafter(drafted);
+
+  const drafting = { propose: (room: DraftRoom) => fixedDrafts(draftingModel(drafted), room) };
 
   /** Generates for all the prompts at once, and returns the first one's drafts. */
   function generate(...prompts: number[][]) {
@@ -69,7 +73,7 @@ async function openWorker(path: string, draft: DraftSettings) {
     });
     const result = { drafts: [] as number[][], cached: 0 };
     for (let plan = scheduler.plan(); plan; plan = scheduler.plan()) {
-      if (plan.draftRoom) plan = scheduler.withDrafts(plan, modelDrafter.propose(plan.draftRoom));
+      if (plan.draftRoom) plan = scheduler.withDrafts(plan, drafting.propose(plan.draftRoom));
       const chunk = plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
       if (chunk) result.drafts.push(chunk.tokens.slice(1));
       const { picked, ...moved } = executor.run(plan, requests);
@@ -90,7 +94,7 @@ async function openWorker(path: string, draft: DraftSettings) {
     while (archiver.saveNext());
     scheduler.eraseCache();
   }
-  return { drafted, generate, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
+  return { drafted, drafting, generate, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
 }
 
 /** The drafts in llama-server's log, which gives the likeliest tokens at each place in each. */
@@ -121,7 +125,7 @@ describe.each<[ShapeName, "mtp" | "dflash", ShapeName | undefined, number]>([
       expect(drafts).toEqual(theirs.map((draft, index) => draft.slice(0, drafts[index]?.length)));
     };
 
-    using worker = await openWorker(path, { kind, path: drafter });
+    using worker = await openWorker(path, { kind, path: drafter, maxTokens: length });
     expectTheirs(worker.generate(PROMPT).drafts);
     worker.generate([...PROMPT.slice(0, 590), ...text(10, 3)], text(50, 5));
     const pooled = worker.generate(PROMPT, [...PROMPT.slice(0, -1), 65]);
@@ -132,6 +136,80 @@ describe.each<[ShapeName, "mtp" | "dflash", ShapeName | undefined, number]>([
     expect(restored.cached).toBeGreaterThan(500);
     expectTheirs(restored.drafts);
   });
+});
+
+test.each(["dense", "sliding", "hybrid"] as const)(
+  "%s foresees its own reply, however far it has fallen behind",
+  async (shape) => {
+    const path = await syntheticModel(shape);
+    using worker = await openWorker(path, { kind: "model", path, maxTokens: 3 });
+    const { propose } = worker.drafting;
+    const foreseen = [];
+    let step = 0;
+    worker.drafting.propose = (room) => {
+      const turn = step++ % 5;
+      const [{ tokens }] = room.tips;
+      if (turn < 2) return room.tips.map(() => ({ tokens: turn === 0 ? [] : [1] }));
+      const drafts = propose(room);
+      foreseen.push({ tokens, at: tokens.length, draft: drafts[0].tokens });
+      return drafts.map((draft) => ({ tokens: draft.tokens.slice(0, turn - 2) }));
+    };
+    worker.generate(PROMPT, text(50, 5));
+    worker.generate([...foreseen[0].tokens, 65]);
+    worker.moveCacheToRam();
+    worker.generate([...foreseen.at(-1).tokens, 66]);
+    expect(foreseen.length).toBeGreaterThan(20);
+    for (const { tokens, at, draft } of foreseen) expect(draft).toEqual(tokens.slice(at, at + draft.length));
+  },
+);
+
+test("a head follows drafts that are not its own, from a slot's first", async () => {
+  using worker = await openWorker(await syntheticModel("hybrid-mtp"), { kind: "mtp", maxTokens: 3 });
+  const { propose } = worker.drafting;
+  let reply: readonly number[];
+  const own = new Map<number, number[]>();
+  worker.drafting.propose = (room) => {
+    reply = room.tips[0].tokens;
+    own.set(reply.length, propose(room)[0].tokens);
+    return [{ tokens: [] }];
+  };
+  worker.generate(PROMPT);
+  let compared = 0;
+  worker.drafting.propose = (room) => {
+    const [{ tokens, most }] = room.tips;
+    if (tokens.length > PROMPT.length + 8) {
+      expect(propose(room)[0].tokens).toEqual(own.get(tokens.length));
+      compared++;
+    }
+    return [{ tokens: [...reply.slice(tokens.length, tokens.length + 2), 1].slice(0, most) }];
+  };
+  worker.generate(PROMPT);
+  expect(compared).toBeGreaterThan(2);
+});
+
+test("a file's own head is taken unasked where a step has room for it to pay", async () => {
+  const costing = async (
+    steps: number[][],
+    draft: DraftSettings = { kind: "ngram" },
+    shape: ShapeName = "hybrid-mtp",
+  ) => {
+    const spec = await specFor(await syntheticModel(shape), draft);
+    const profile = { ...target.profile, stepCosts: { dense: steps, experts: steps } };
+    return (await withOwnHead({ ...spec, target: { ...target, profile } }))?.settings.draft.kind;
+  };
+  const cheap = [
+    [1, 1],
+    [4, 1.1],
+  ];
+  expect(await costing(cheap)).toBe("mtp");
+  expect(
+    await costing([
+      [1, 1],
+      [4, 4],
+    ]),
+  ).toBeUndefined();
+  expect(await costing(cheap, { kind: "ngram", alone: true })).toBeUndefined();
+  expect(await costing(cheap, { kind: "ngram" }, "hybrid")).toBeUndefined();
 });
 
 // One wrong cell seldom changes a draft, so this compares the state itself.

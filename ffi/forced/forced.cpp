@@ -1,0 +1,57 @@
+#include "forced.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <string>
+
+#include "core/model.h"
+#include "core/sampler.h"
+
+using namespace engine;
+
+namespace {
+
+constexpr size_t kMostCharacters = 128;
+
+std::optional<llama_token> only_allowed(llama_sampler* grammar, const int32_t* characters, int32_t count) {
+    Candidates candidates;
+    for (int32_t index = 0; index < count; ++index) candidates.push_back({characters[index], 0, 0});
+    llama_token_data_array array{candidates.data(), candidates.size(), -1, false};
+    llama_sampler_apply(grammar, &array);
+    const auto allowed = [](const llama_token_data& each) { return each.logit != -INFINITY; };
+    if (std::count_if(candidates.begin(), candidates.end(), allowed) != 1) return std::nullopt;
+    return std::find_if(candidates.begin(), candidates.end(), allowed)->id;
+}
+
+std::vector<llama_token> tokenize(const llama_vocab* vocab, const std::string& text) {
+    std::vector<llama_token> tokens(3 * text.size() + 4);
+    tokens.resize(
+        std::max(0, llama_tokenize(vocab, text.data(), text.size(), tokens.data(), tokens.size(), false, true)));
+    return tokens;
+}
+
+}  // namespace
+
+int32_t engine_forced_tokens(Model* model, Sampler* sampler, const int32_t* characters, int32_t count) {
+    return guarded([&] {
+        llama_sampler* grammar = sampler->awake_grammar();
+        auto next = grammar ? only_allowed(grammar, characters, count) : std::nullopt;
+        if (!next) return;
+
+        // SentencePiece puts a space before a text, so there the text follows a line end whose tokens are left out.
+        const std::string lead = llama_vocab_type(model->vocab()) == LLAMA_VOCAB_TYPE_SPM ? "\n" : "";
+        std::string text = lead;
+        const SamplerHandle ahead(llama_sampler_clone(grammar), llama_sampler_free);
+        for (; next && text.size() < kMostCharacters; next = only_allowed(ahead.get(), characters, count)) {
+            char piece[8];
+            text.append(piece,
+                        std::max(0, llama_token_to_piece(model->vocab(), *next, piece, sizeof(piece), 0, false)));
+            llama_sampler_accept(ahead.get(), *next);
+        }
+        const auto tokens = tokenize(model->vocab(), text);
+        const size_t first = lead.empty() ? 0 : tokenize(model->vocab(), lead).size();
+        // The model may well join the last token with what follows, and the step gives one more than its draft anyway.
+        if (tokens.size() > first + 1) reply(tokens.data() + first, tokens.size() - first - 1);
+    });
+}

@@ -1,0 +1,27 @@
+/** The time of a step against its tokens, as `[tokens, time]` in rising order. Only ratios matter. */
+export type StepCosts = readonly (readonly number[])[];
+
+export interface Costs {
+  steps: StepCosts;
+  /** A drafting model's pass over some tokens, as a share of the model's own step over as many. */
+  drafterShare: number;
+}
+
+/** The cost of a step of `tokens`, on the line through the two nearest points. */
+export function stepCost(costs: StepCosts, tokens: number): number {
+  const next = costs.findIndex(([size = 0]) => size >= tokens);
+  const upper = Math.max(1, next < 0 ? costs.length - 1 : next);
+  const [lowSize = 0, lowCost = 0] = costs[upper - 1] ?? [];
+  const [highSize = 1, highCost = 1] = costs[upper] ?? [];
+  return lowCost + ((highCost - lowCost) * (tokens - lowSize)) / (highSize - lowSize);
+}
+
+/**
+ * What a step costs its replies, against the tokens of their drafts. A prompt in the batch would be computed anyway, so
+ * they pay only for what they add to it.
+ */
+export function replyCost(costs: StepCosts, replies: number, promptTokens: number): (drafted: number) => number {
+  const undrafted = replies + promptTokens;
+  const offset = stepCost(costs, replies) - stepCost(costs, undrafted);
+  return (drafted) => offset + stepCost(costs, undrafted + drafted);
+}

@@ -1,0 +1,35 @@
+import type { Draft, DraftRoom } from "../scheduler/types.ts";
+import type { DraftingModel, DraftRequest } from "./model-source.ts";
+
+/** A drafting model's longest drafts, whether or not they pay. The oldest requests get what is left of the budget. */
+export function fixedDrafts(model: DraftingModel, room: DraftRoom): Draft[] {
+  const ready = room.tips.filter(({ slot, position }) => model.canDraft(slot, position));
+  const starts = ready
+    .map(({ slot, position, tokens, most }, index) => {
+      const share = Math.ceil((room.budget - index) / ready.length);
+      return { slot, position, token: tokens.at(-1) ?? 0, most: Math.min(model.maxTokens, share, most) };
+    })
+    .filter(({ most }) => most > 0);
+  const drafts = starts.length > 0 ? wholeDrafts(model, starts) : [];
+  return room.tips.map(({ slot }) => ({ tokens: drafts[starts.findIndex((start) => start.slot === slot)] ?? [] }));
+}
+
+/** So many tokens after each start, however the model works. */
+export function wholeDrafts(model: DraftingModel, starts: DraftRequest[]): number[][] {
+  if (model.works !== "stepwise") return model.propose(starts);
+  const all = starts.map((start) => ({ ...start, draft: [] as number[] }));
+  for (let going = all; going.length > 0; ) {
+    const next = model.next(
+      going.map(({ slot, position, token, draft }) => ({
+        slot,
+        position: position + draft.length,
+        token: draft.at(-1) ?? token,
+      })),
+    );
+    going = going.filter(({ draft, most }, index) => {
+      const { token = -1, confidence = 0 } = next[index] ?? {};
+      return token >= 0 && confidence >= model.minConfidence && draft.push(token) < most;
+    });
+  }
+  return all.map(({ draft }) => draft);
+}

@@ -1,0 +1,134 @@
+import { afterAll, beforeAll, describe, expect, test } from "bun:test";
+import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
+import { planMemory } from "../../src/placement/plan-memory.ts";
+import { type Server, scratchFolder, startServer } from "../support/engine.ts";
+import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { realModel } from "../support/real-models.ts";
+import { tokensOf } from "../support/requests.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
+import { mappedLibraries, workerOf } from "../support/workers.ts";
+
+const TEXT = "The quick brown fox jumps over the lazy dog, and then it runs home to sleep under the old oak tree. ";
+
+describe("with a real model", () => {
+  let server: Server;
+  beforeAll(async () => {
+    server = await startServer(["-m", (await realModel("chat", "Q8_0")).path, "-c", "2048"]);
+  });
+  afterAll(() => server.stop());
+  const chat = (content: string, more = {}) =>
+    server.openai.chat.completions.create({
+      model: "",
+      messages: [{ role: "user", content }],
+      temperature: 0,
+      max_tokens: 60,
+      ...more,
+    });
+
+  test("OpenAI's prediction gives drafts, and the usage counts them", async () => {
+    const question = "Why is the sky blue?";
+    const plain = await chat(question, { cache_prompt: false });
+    expect(plain.usage.completion_tokens_details.accepted_prediction_tokens).toBeUndefined();
+    const text = plain.choices[0].message.content;
+    const predicted = (content) => chat(question, { cache_prompt: false, prediction: { type: "content", content } });
+    const right = await predicted([{ type: "text", text }]);
+    expect(right.choices[0].message.content.slice(0, 30)).toBe(text.slice(0, 30));
+    expect(right.usage.completion_tokens_details.accepted_prediction_tokens).toBeGreaterThan(5);
+    const { completion_tokens_details: wrong } = (await predicted(`${text.split(" ")[0]} ${TEXT}`)).usage;
+    expect(wrong.rejected_prediction_tokens).toBeGreaterThan(0);
+    expect(wrong.accepted_prediction_tokens).toBeLessThan(3);
+  });
+
+  test("the names that a schema forces are drafted", async () => {
+    const properties = { population_of_the_largest_city_in_the_country: { type: "boolean" } };
+    const schema = { type: "object", properties, required: Object.keys(properties) };
+    const reply = await chat("Tell me about France.", {
+      cache_prompt: false,
+      response_format: { type: "json_schema", json_schema: { name: "facts", schema } },
+    });
+    expect(Object.keys(JSON.parse(reply.choices[0].message.content))).toEqual(Object.keys(properties));
+    expect(reply.timings.draft_n_accepted).toBeGreaterThan(8);
+  });
+
+  test("an earlier reply gives drafts, but not across salts, to a seed, or once the cache is erased", async () => {
+    const prompt = "Once upon a time, in a small";
+    const story = (more = {}) => server.json("/completion", { prompt, n_predict: 40, temperature: 0, ...more });
+    const accepted = async (more = {}) => (await story(more)).timings.draft_n_accepted;
+    const { content, timings } = await story({ cache_prompt: false });
+    const unaided = timings.draft_n_accepted;
+    await story({ prompt: `A tale. ${prompt}${content}`, n_predict: 1, cache_salt: "a" });
+    expect(await accepted({ cache_salt: "a" })).toBeGreaterThan(unaided + 8);
+    for (const more of [{ cache_salt: "b" }, { seed: 1 }, { cache_prompt: false }]) {
+      expect(await accepted({ cache_salt: "a", ...more })).toBeLessThan(unaided + 4);
+    }
+    expect((await server.post("/slots/0?action=erase", {})).status).toBe(200);
+    expect(await accepted({ cache_salt: "a" })).toBeLessThan(unaided + 4);
+  });
+
+  test.each([{ seed: 7, temperature: 0.8 }, { temperature: 0 }])(
+    "%j gets the same numbers each time",
+    async (sampling) => {
+      const body = {
+        prompt: `${TEXT}${TEXT}`,
+        n_predict: 50,
+        n_probs: 1,
+        cache_salt: JSON.stringify(sampling),
+        ...sampling,
+      };
+      const numbers = async () => (await server.json("/completion", body)).completion_probabilities;
+      await numbers();
+      const second = await numbers();
+      await server.json("/completion", { ...body, prompt: `${body.prompt}The` });
+      expect(await numbers()).toEqual(second);
+    },
+  );
+});
+
+describe("a hybrid model that repeats itself", () => {
+  const looping = (seed: string) => ({
+    prompt: tokensOf(seed, 40),
+    n_predict: 120,
+    temperature: 0,
+    n_probs: 2,
+    // A cycle, which the limit on its length breaks now and then, so that drafts are taken back too.
+    grammar: 'root ::= ("[" [a] [b] [c] [d] [e] [f] [g] [h] [i] [j] [k] [0-9] "]")+',
+  });
+
+  test("takes drafts, alone and in parallel, and agrees with drafts off", async () => {
+    const flags = ["-m", await syntheticModel("hybrid"), "-c", "2048"];
+    await using off = await startServer([...flags, "--spec-type", "none"]);
+    await using on = await startServer(flags);
+    const bodies = ["a", "b", "c"].map(looping);
+    const alone = await on.json("/completion", bodies[0]);
+    const together = await Promise.all(bodies.map((body) => on.json("/completion", body)));
+    for (const [index, reply] of [...together, alone].entries()) {
+      const expected = await off.json("/completion", bodies[index % 3]);
+      expectAgreement(stepsOf(reply.completion_probabilities), stepsOf(expected.completion_probabilities));
+      expect(reply.timings.draft_n_accepted).toBeGreaterThan(10);
+    }
+    expect(alone.timings.draft_n).toBeGreaterThan(alone.timings.draft_n_accepted);
+  });
+
+  test("keeps no more copies of its state than the bound on a draft, and none with drafts off", async () => {
+    const settings = { ...DEFAULT_SETTINGS, path: await syntheticModel("hybrid"), device: "cpu", contextSize: 1024 };
+    const bytes = async (draft) => (await planMemory({ ...settings, draft })).rollbackBytes;
+    expect(await bytes({ kind: "none" })).toBeUndefined();
+    expect(await bytes({ kind: "ngram" })).toBe(7.5 * (await bytes({ kind: "ngram", maxTokens: 2 })));
+  });
+});
+
+test.skipIf(!SOFTWARE_DRIVER)("on Vulkan a file's own head drafts with no flag, and warm-up times it", async () => {
+  const env = { ...ON_SOFTWARE_DEVICE, ENGINE_CACHE_DIR: scratchFolder() };
+  const flags = ["-m", await syntheticModel("hybrid-mtp"), "-c", "256", "-np", "1", "-ub", "16", "--kernels", "off"];
+  await using server = await startServer([...flags, "--warm", "block"], { env });
+  const { timings } = await server.json("/completion", { prompt: tokensOf("head", 9), n_predict: 8 });
+  expect(mappedLibraries(workerOf(server))).toContain("libengine-draft.so");
+  expect(timings.predicted_n).toBe(8);
+  await server.stop();
+  const [manifest] = new Bun.Glob("warm/*.json").scanSync({ cwd: env.ENGINE_CACHE_DIR, absolute: true });
+  expect(await Bun.file(manifest).json()).toMatchObject({
+    drafterPass: [1, expect.any(Number)],
+    stepCosts: expect.any(Array),
+  });
+});
