@@ -21,7 +21,7 @@ export function changesCpuBackend(changes: Change[]): boolean {
   return changes.some(({ file }) => file.startsWith("ggml/src/ggml-cpu/"));
 }
 
-/** llama.cpp with our patches and `kernels/llama`: `lib/` with all but the Vulkan backend, and `source/` with headers. */
+/** llama.cpp with our patches and own files: `lib/` with all but the Vulkan backend, and `source/` with headers. */
 export async function buildLlama(platform = LINUX): Promise<string> {
   const patches = await readPatches();
   const changes = llamaChanges(patches.flatMap((patch) => patch.changes));
@@ -33,7 +33,7 @@ export async function buildLlama(platform = LINUX): Promise<string> {
     ...platform.options,
   };
   const additions = await readAdditions("kernels.cmake", `${platform.name}.cmake`);
-  const kernels = await readFiles(projectPath("kernels"), "{include,llama}/**");
+  const kernels = await readFiles(projectPath("kernels"), "{architectures,include,llama}/**");
   const keys = {
     setUp: contentKey(JSON.stringify([pins, options]), filesKey(additions)),
     sources: contentKey(JSON.stringify(changes), filesKey(kernels)),

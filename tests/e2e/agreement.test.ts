@@ -39,6 +39,8 @@ describe.each([
   ["sliding", [], undefined],
   ["hybrid", [], undefined],
   ["recurrent", [], undefined],
+  ["zaya", ["-ctk", "f32", "-ctv", "f32", "-fa", "off"], undefined],
+  ["zamba2", [], undefined],
   ["dense", ["-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"], QUANTIZED_TOLERANCE],
 ] as const)("a %s model with the flags %j agrees with an uncached run", (shape, flags, tolerance) => {
   let server: Server;

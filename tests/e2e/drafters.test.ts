@@ -40,6 +40,8 @@ const PAIRS: [target: ShapeName, flag: string, drafter: ShapeName | undefined][]
   ["dense", "--dflash", "dflash"],
   ["sliding", "--model-draft", "sliding"],
   ["hybrid", "--model-draft", "dense"],
+  ["zaya", "--model-draft", "zaya"],
+  ["zamba2", "--model-draft", "zamba2"],
   ["hybrid", "--model-draft", "hybrid"],
   ["hybrid", "--dflash", "dflash"],
   ["hybrid", "--mtp", "mtp-head"],

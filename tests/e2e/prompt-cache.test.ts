@@ -30,6 +30,8 @@ describe.each([
   ["sliding", QUANTIZED, TO_CHECKPOINT],
   ["recurrent", [], TO_CHECKPOINT],
   ["hybrid", [], TO_CHECKPOINT],
+  ["zaya", [], TO_CHECKPOINT],
+  ["zamba2", [], TO_CHECKPOINT],
   ["hybrid", QUANTIZED, TO_CHECKPOINT],
 ] as const)("a conversation with a %s model and %j", (shape, flags, stored) => {
   // Rounding to 8 bits magnifies what the shape of a batch changes.

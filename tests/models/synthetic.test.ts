@@ -120,6 +120,8 @@ test.each([
   ["qwen3-0.6b", 0.6],
   ["qwen3-8b", 8.2],
   ["qwen3-30b-a3b", 30.5],
+  ["zaya1-8b", 8.6],
+  ["zamba2-2.7b", 3],
 ] as const)("%s has %d billion parameters", (name, billions) => {
   const { weights } = SHAPES[name].blueprint(151_936);
   expect(sum(weights.map(({ shape }) => elementCount(shape))) / 1e9).toBeCloseTo(billions, 1);

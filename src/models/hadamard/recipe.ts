@@ -12,6 +12,9 @@ const OTHER_WEIGHTS: ReadonlyMap<string, KnownTensorType> = new Map([
   ["output", "Q6_K"],
   ["ssm_out", "Q5_K"],
   ["ssm_in", "Q8_0"],
+  ["ssm_mix", "Q8_0"],
+  ["cca_val_proj1", "Q8_0"],
+  ["cca_val_proj2", "Q8_0"],
   ["per_layer_token_embd", "Q8_0"],
   ["nextn.eh_proj", "Q8_0"],
   ["nextn.embed_tokens", "Q8_0"],
@@ -21,16 +24,24 @@ const OTHER_WEIGHTS: ReadonlyMap<string, KnownTensorType> = new Map([
 /** The type of each tensor in a rotated copy of `source`. Exactly those to rotate are Q4_0. */
 export function hadamardRecipe(source: Pick<Gguf, "tensors">): KnownTensorType[] {
   const tied = !source.tensors.some(({ name }) => name === "output.weight");
-  const types = source.tensors.map((tensor) => targetType(tensor, tied));
+  // ZAYA's `ffn_gate` is a layer of its router, where a small error picks another expert.
+  const routes = source.tensors.some(({ name }) => weightKind(name) === "zaya_router_mlp2");
+  const types = source.tensors.map((tensor) =>
+    targetType(tensor, tied, routes && weightKind(tensor.name) === "ffn_gate"),
+  );
   if (!types.includes("Q4_0")) throw new UserError("it has no weights of a kind to rotate: leave out --hadamard");
   return types;
 }
 
-function targetType({ name, type, shape: [columns = 0, rows] }: GgufTensor, tied: boolean): KnownTensorType {
+function targetType(
+  { name, type, shape: [columns = 0, rows] }: GgufTensor,
+  tied: boolean,
+  kept: boolean,
+): KnownTensorType {
   if (!isKnownTensorType(type) || !SOURCE_TYPES.has(type)) {
     throw new UserError(`${name} is already ${type}: --hadamard needs a source in F32, F16, BF16 or Q8_0`);
   }
-  const wanted = rows === undefined ? undefined : wantedType(weightKind(name), tied);
+  const wanted = rows === undefined || kept ? undefined : wantedType(weightKind(name), tied);
   if (!wanted) return type;
   return [wanted, "Q8_0" as const].find((each) => columns % TENSOR_TYPES[each].elements === 0) ?? type;
 }

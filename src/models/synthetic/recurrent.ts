@@ -51,13 +51,12 @@ export function qwen35(size: Size, tokens: number, mtp: Mtp = "none"): Blueprint
   };
 }
 
-/** Mamba-2, which has no attention at all. */
-export function mamba2(size: Size, tokens: number): Blueprint {
-  const { width } = size;
-  const [inner, state] = [2 * width, 128];
-  const heads = inner / size.headSize;
+/** A Mamba-2 layer that is twice as wide inside as the model. */
+export function mambaLayer(width: number, state: number, headSize: number): Weight[] {
+  const inner = 2 * width;
+  const heads = inner / headSize;
   const channels = inner + 2 * state;
-  const layer = [
+  return [
     norm("attn_norm", width),
     matrix("ssm_in", [width, inner + channels + heads]),
     matrix("ssm_conv1d", [CONVOLUTION, channels], 1, "F32"),
@@ -69,6 +68,12 @@ export function mamba2(size: Size, tokens: number): Blueprint {
     constant("ssm_norm.weight", [inner, 1], 1),
     matrix("ssm_out", [inner, width]),
   ];
+}
+
+/** Mamba-2, which has no attention at all. */
+export function mamba2(size: Size, tokens: number): Blueprint {
+  const { width, headSize } = size;
+  const state = 128;
   return {
     architecture: "mamba2",
     settings: {
@@ -78,9 +83,9 @@ export function mamba2(size: Size, tokens: number): Blueprint {
       feed_forward_length: 0,
       "attention.head_count": 0,
       "attention.layer_norm_rms_epsilon": 1e-6,
-      ...stateSettings(inner, state, heads, 1),
+      ...stateSettings(2 * width, state, (2 * width) / headSize, 1),
     },
-    weights: [...ends(size, tokens), ...layers(size.layers, () => layer)],
+    weights: [...ends(size, tokens), ...layers(size.layers, () => mambaLayer(width, state, headSize))],
   };
 }
 
@@ -93,7 +98,7 @@ function mostlyEmbedding(width: number): Weight {
   return { kind: "computed", name: "nextn.eh_proj.weight", shape: [2 * width, width], at };
 }
 
-function stateSettings(inner: number, state: number, heads: number, groups: number) {
+export function stateSettings(inner: number, state: number, heads: number, groups: number) {
   return {
     "ssm.conv_kernel": CONVOLUTION,
     "ssm.inner_size": inner,

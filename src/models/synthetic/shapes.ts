@@ -5,6 +5,7 @@ import { mamba2, qwen35 } from "./recurrent.ts";
 import { dflash, gemma3, qwen3, type Size } from "./transformer.ts";
 import { gemma3Projector, qwen3vl, qwen3vlProjector } from "./vision.ts";
 import { MARKERS } from "./vocabulary.ts";
+import { zamba2, zaya } from "./zyphra.ts";
 
 export interface Shape {
   /** A real model's size, for timing. The others are tiny, for tests. */
@@ -26,9 +27,13 @@ const TINY: Size = {
   confidence: 3,
 };
 
-function real(size: Omit<Size, "headSize" | "focus" | "confidence">): Shape {
-  return { real: true, blueprint: (tokens) => qwen3({ ...size, headSize: 128, focus: 1, confidence: 1 }, tokens) };
+type RealSize = Omit<Size, "headSize" | "focus" | "confidence"> & { headSize?: number };
+
+function real(size: RealSize, blueprint = qwen3): Shape {
+  return { real: true, blueprint: (tokens) => blueprint({ headSize: 128, ...size, focus: 1, confidence: 1 }, tokens) };
 }
+
+const ZAYA1_8B = { layers: 40, width: 2048, feedForward: 2048, heads: 8, kvHeads: 2, tied: true };
 
 export const SHAPES = {
   dense: { blueprint: (tokens) => qwen3(TINY, tokens) },
@@ -36,6 +41,8 @@ export const SHAPES = {
   sliding: { blueprint: (tokens) => gemma3(TINY, tokens, 32) },
   hybrid: { blueprint: (tokens) => qwen35(TINY, tokens) },
   recurrent: { blueprint: (tokens) => mamba2(TINY, tokens) },
+  zaya: { blueprint: (tokens) => zaya(TINY, tokens, 4, 64) },
+  zamba2: { blueprint: (tokens) => zamba2({ ...TINY, layers: 3 }, tokens, 1) },
   "hybrid-mtp": { blueprint: (tokens) => qwen35(TINY, tokens, "inside") },
   "mtp-head": { blueprint: (tokens) => qwen35(TINY, tokens, "alone") },
   dflash: { roles: { mask: MARKERS.mask }, blueprint: () => dflash(TINY) },
@@ -54,6 +61,13 @@ export const SHAPES = {
     kvHeads: 4,
     experts: { count: 128, used: 8 },
   }),
+  "zaya1-8b": real(ZAYA1_8B, (size, tokens) => zaya(size, tokens, 16, 256)),
+  // No such model exists. It has ZAYA1-8B's sizes in a plain mixture, to show what the architecture itself costs.
+  "qwen3-8b-a1b": real({ ...ZAYA1_8B, experts: { count: 16, used: 1 } }),
+  "zamba2-2.7b": real(
+    { layers: 54, width: 2560, feedForward: 10_240, heads: 32, kvHeads: 32, headSize: 160, tied: true },
+    (size, tokens) => zamba2(size, tokens, 6),
+  ),
 } satisfies Record<string, Shape>;
 
 export type ShapeName = keyof typeof SHAPES;

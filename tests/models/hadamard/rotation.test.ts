@@ -31,6 +31,8 @@ const MODELS = {
   "delta-net": () => syntheticModel("hybrid"),
   "delta-net with an MTP layer that is not loaded": () => syntheticModel("hybrid-mtp"),
   "sliding-window": () => syntheticModel("sliding"),
+  zaya: () => syntheticModel("zaya"),
+  zamba2: () => syntheticModel("zamba2"),
 };
 
 test.each(Object.entries(MODELS))("a generated model is rotated: %s", async (_, make) => {
