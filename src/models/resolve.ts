@@ -69,7 +69,7 @@ async function resolveRepository(text: string, options: ResolveOptions): Promise
   const { repository, quantization } = reference;
   async function vet(config: string): Promise<void> {
     const { Checkpoint } = await import("./import/checkpoint.ts");
-    const { readFamily } = await import("./import/families.ts");
+    const { readFamily } = await import("./import/families/index.ts");
     const { importType } = await import("./import/import.ts");
     importType(quantization);
     await readFamily(new Checkpoint(dirname(config), repository), basename(config));

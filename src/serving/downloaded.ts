@@ -3,7 +3,7 @@ import { type StoredModel, storedModels, storedName } from "../models/hub/invent
 import { chooseModel, mainModels } from "../models/hub/select.ts";
 import { eachCache, hubSettings } from "../models/hub/settings.ts";
 import { Checkpoint } from "../models/import/checkpoint.ts";
-import { readFamily } from "../models/import/families.ts";
+import { readFamily } from "../models/import/families/index.ts";
 import { isFloatType } from "../models/import/floats.ts";
 import { type OllamaModel, ollamaFolders, ollamaModels } from "../models/ollama-store.ts";
 import type { CatalogEntry } from "./offer.ts";

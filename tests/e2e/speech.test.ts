@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { join } from "node:path";
-import { melFilters } from "../../src/models/import/mel-filters.ts";
+import { melFilters } from "../../src/models/import/families/mel-filters.ts";
 import { runEngine, type Server, startServer } from "../support/engine.ts";
 import { realCheckpoint, realModel } from "../support/real-models.ts";
 import { NO_VOICE, spoken, tone } from "../support/speech.ts";

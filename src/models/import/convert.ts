@@ -4,7 +4,7 @@ import { type Entries, typed } from "../gguf/metadata.ts";
 import { tensorBytes } from "../gguf/tensor-types.ts";
 import { writeGguf, writeGgufHeader } from "../gguf/write.ts";
 import type { Checkpoint } from "./checkpoint.ts";
-import { readFamily } from "./families.ts";
+import { readFamily } from "./families/index.ts";
 import type { FloatType } from "./floats.ts";
 import { readTensors } from "./safetensors.ts";
 import type { Converted } from "./tensors.ts";

@@ -4,12 +4,16 @@ import { type Checkpoint, Count, Maybe } from "./checkpoint.ts";
 import type { Converted } from "./tensors.ts";
 
 /** `transformers` 4 wrote `rope_scaling` and `rope_theta`. Version 5 joins them in `rope_parameters`. */
-export const RopeConfig = Type.Object({
+export const PartialRopeConfig = Type.Object({
   rope_theta: Maybe(Type.Number()),
   rope_scaling: Maybe(Type.Record(Type.String(), Type.Unknown())),
   rope_parameters: Maybe(Type.Record(Type.String(), Type.Unknown())),
-  partial_rotary_factor: Maybe(Type.Literal(1)),
+  partial_rotary_factor: Maybe(Type.Number()),
   rope_interleaved: Maybe(Type.Literal(false)),
+});
+export const RopeConfig = Type.Object({
+  ...PartialRopeConfig.properties,
+  partial_rotary_factor: Maybe(Type.Literal(1)),
 });
 
 const factor = Type.Number({ exclusiveMinimum: 0 });
@@ -24,6 +28,8 @@ const Scaling = Type.Union([
     original_max_position_embeddings: Count,
     beta_fast: Maybe(factor),
     beta_slow: Maybe(factor),
+    // llama.cpp always rounds the ends of the blended range, which moves a few frequencies slightly.
+    truncate: Maybe(Type.Boolean()),
   }),
   scaling("llama3", {
     factor,
@@ -33,15 +39,29 @@ const Scaling = Type.Union([
   }),
 ]);
 
-/** The keys, without their architecture, and the tensors that describe a model's rotary embedding. */
-export function convertRope(checkpoint: Checkpoint, config: Static<typeof RopeConfig>, headSize: number): Converted {
-  const { rope_type, type, rope_theta, ...fields } = config.rope_parameters ?? config.rope_scaling ?? {};
-  if (fields.partial_rotary_factor === 1) delete fields.partial_rotary_factor;
-  const { base, rope } = checkpoint.check("config.json", Type.Object({ base: factor, rope: Scaling }), {
-    base: rope_theta ?? config.rope_theta ?? 10_000,
-    rope: { kind: rope_type ?? type ?? "default", ...fields },
-  });
+const Common = Type.Object({ base: factor, rotatedShare: Type.Optional(Type.Number({ minimum: 0, maximum: 1 })) });
 
+/** A rotary embedding's settings, wherever the file keeps them. `scaling` is unchecked. */
+export function ropeFields(checkpoint: Checkpoint, config: Static<typeof PartialRopeConfig>) {
+  const { rope_type, type, rope_theta, partial_rotary_factor, ...fields } =
+    config.rope_parameters ?? config.rope_scaling ?? {};
+  const common = checkpoint.check("config.json", Common, {
+    base: rope_theta ?? config.rope_theta ?? 10_000,
+    rotatedShare: partial_rotary_factor ?? config.partial_rotary_factor ?? undefined,
+  });
+  const scaling: Record<string, unknown> = { kind: rope_type ?? type ?? "default", ...fields };
+  return { ...common, scaling };
+}
+
+/** The keys, without their architecture, and the tensors that describe a rotary embedding over whole heads. */
+export function convertRope(checkpoint: Checkpoint, config: Static<typeof RopeConfig>, headSize: number): Converted {
+  const { base, rotatedShare = 1, scaling } = ropeFields(checkpoint, config);
+  if (rotatedShare !== 1) throw checkpoint.unknown(`${rotatedShare} as partial_rotary_factor in config.json`);
+  return scaledRope(checkpoint, base, scaling, headSize);
+}
+
+export function scaledRope(checkpoint: Checkpoint, base: number, given: unknown, headSize: number): Converted {
+  const { rope } = checkpoint.check("config.json", Type.Object({ rope: Scaling }), { rope: given });
   const metadata: Entries = [["rope.freq_base", typed.f32(base)]];
   if (rope.kind === "linear" || rope.kind === "yarn") {
     metadata.push(["rope.scaling.type", typed.string(rope.kind)], ["rope.scaling.factor", typed.f32(rope.factor)]);

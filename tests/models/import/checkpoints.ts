@@ -139,25 +139,34 @@ function shapesOf({ config }: Recipe, vocabulary: number): Record<string, number
   };
 }
 
+/** Numbers from -0.5 to 0.5 that depend on the name alone. */
+export function seededValues(name: string, shape: number[]): Float64Array {
+  let state = Bun.hash.crc32(name);
+  return Float64Array.from({ length: shape.reduce((a, b) => a * b, 1) }, () => {
+    state = Math.imul(state, 1664525) + 1013904223;
+    return (state | 0) / 2 ** 32;
+  });
+}
+
 export function safetensors(tensors: [string, number[]][], dtype: FloatType): Buffer {
+  const dataOf = (name: string, shape: number[]) =>
+    convertFloats(Float32Array.from(seededValues(name, shape)).buffer, "F32", dtype);
+  return packSafetensors(tensors.map(([name, shape]) => ({ name, shape, dtype, data: dataOf(name, shape) })));
+}
+
+export function packSafetensors(tensors: { name: string; shape: number[]; dtype: string; data: NodeJS.TypedArray }[]) {
   const header: Record<string, unknown> = { __metadata__: { format: "pt" } };
   let offset = 0;
-  const data = tensors.map(([name, shape]) => {
-    const values = new Float32Array(shape.reduce((a, b) => a * b));
-    for (let index = 0, state = Bun.hash.crc32(name); index < values.length; index++) {
-      state = Math.imul(state, 1664525) + 1013904223;
-      values[index] = (state | 0) / 2 ** 32;
-    }
-    const bytes = Buffer.from(convertFloats(values.buffer, "F32", dtype).buffer);
-    header[name] = { dtype, shape, data_offsets: [offset, offset + bytes.length] };
-    offset += bytes.length;
-    return bytes;
+  const data = tensors.map(({ name, shape, dtype, data }) => {
+    header[name] = { dtype, shape, data_offsets: [offset, offset + data.byteLength] };
+    offset += data.byteLength;
+    return Buffer.from(data.buffer);
   });
   const text = Buffer.from(JSON.stringify(header));
   return Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(text.length)).buffer), text, ...data]);
 }
 
-async function tokenizerFiles(vocabulary: Recipe["vocabulary"], mostTokens?: number) {
+export async function tokenizerFiles(vocabulary: Recipe["vocabulary"], mostTokens?: number) {
   const { metadata } = await readGguf(join(await pristineSource(), `models/ggml-vocab-${vocabulary}.gguf`));
   const column = (key: string) => metadata.array(`tokenizer.ggml.${key}`)?.slice(0, mostTokens) ?? [];
   const [types, scores] = [column("token_type"), column("scores")];

@@ -116,7 +116,7 @@ describe("what would have to be guessed is refused, naming llama.cpp's converter
   const refusal = (cause: string) => new RegExp(`${RegExp.escape(cause)}.*convert_hf_to_gguf\\.py$`);
 
   test.each([
-    ["config.json", { architectures: ["Gemma3ForCausalLM"] }, "Gemma3ForCausalLM"],
+    ["config.json", { architectures: ["FalconForCausalLM"] }, "FalconForCausalLM"],
     ["config.json", { quantization_config: { quant_method: "awq" } }, "already quantized"],
     ["config.json", { rope_scaling: { rope_type: "dynamic", factor: 2 } }, "dynamic"],
     ["config.json", { rope_scaling: { type: "linear", factor: 2, mscale: 3 } }, "mscale"],

@@ -1,7 +1,8 @@
 import { Type } from "@sinclair/typebox";
 import { type Entries, type GgufValue, typed } from "../../gguf/metadata.ts";
 import type { Checkpoint } from "../checkpoint.ts";
-import { normalizers, preTokenizers, TokenizerConfig, TokenizerFile } from "./files.ts";
+import { mergesOf, normalizers, preTokenizers, TokenizerConfig, TokenizerFile } from "./files.ts";
+import { piecePairStyle, scoredPieces } from "./piece-pairs.ts";
 import { roleKeys } from "./roles.ts";
 import { readSentencePiece } from "./sentencepiece.ts";
 import { byteLevelSplitting, isBertTokenizer } from "./splitting.ts";
@@ -12,6 +13,9 @@ import { addedToken, type Token, TokenType, tokenTable } from "./tokens.ts";
 interface Kind {
   tokens: Map<number, Token>;
   keys: Record<string, GgufValue | undefined>;
+  scored?: true;
+  /** For a kind that treats added tokens in its own way. */
+  added?: typeof addedToken;
 }
 
 /** Every tokenizer key of a model with `size` rows in its embedding and the settings `modelConfig`. */
@@ -20,15 +24,20 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
   const file = await checkpoint.optionalJson("tokenizer.json", TokenizerFile);
   const pieces = await checkpoint.file("tokenizer.model").exists();
   const byteLevel = file && preTokenizers(file).some(({ type }) => type === "ByteLevel");
+  const style = file && piecePairStyle(file);
 
   let kind: Kind;
   if (byteLevel) kind = bytePairs(checkpoint, file);
-  else if (pieces) kind = await sentencePiece(checkpoint, file, config);
+  else if (pieces) kind = sentencePiece(new Map((await readSentencePiece(checkpoint)).entries()), file, config);
+  else if (file && style === "llama") kind = sentencePiece(scoredPieces(checkpoint, file), file, config);
+  else if (file && style === "gemma") kind = gemmaPairs(checkpoint, file);
   else if (file && isBertTokenizer(file)) kind = wordPiece(file);
   else throw checkpoint.unknown(file ? "its kind of tokenizer" : "a missing tokenizer.json");
 
   for (const token of await addedTokens(checkpoint, file, config)) {
-    kind.tokens.set(token.id, { ...addedToken(token), score: -1000 });
+    // The Gemma 3 models that cannot see have this token in their tokenizer, and no row for it.
+    if (token.id >= size && token.content === "<image_soft_token>") continue;
+    kind.tokens.set(token.id, { ...(kind.added ?? addedToken)(token), score: -1000 });
   }
   const tokens = tokenTable(checkpoint, size, kind.tokens);
   const column = (of: "string" | "i32" | "f32", pick: (token: Token) => string | number) =>
@@ -38,7 +47,7 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
     ...kind.keys,
     tokens: column("string", ({ text }) => text),
     token_type: column("i32", ({ type }) => type),
-    scores: pieces && !byteLevel ? column("f32", ({ score }) => score ?? -10_000) : undefined,
+    scores: kind.scored ? column("f32", ({ score }) => score ?? -10_000) : undefined,
     clean_spaces: flag(config.clean_up_tokenization_spaces),
   };
   return [
@@ -59,9 +68,7 @@ async function addedTokens(checkpoint: Checkpoint, file: TokenizerFile | undefin
 }
 
 function bytePairs(checkpoint: Checkpoint, file: TokenizerFile): Kind {
-  const merges = (file.model.merges ?? []).map((merge) =>
-    typeof merge === "string" ? merge : merge.map((part) => part.replaceAll(" ", "Ġ")).join(" "),
-  );
+  const merges = mergesOf(file).map((pair) => pair.map((part) => part.replaceAll(" ", "Ġ")).join(" "));
   return {
     tokens: vocabulary(file, (text) => text),
     keys: {
@@ -86,14 +93,38 @@ function wordPiece(file: TokenizerFile): Kind {
   };
 }
 
-async function sentencePiece(checkpoint: Checkpoint, file: TokenizerFile | undefined, config: TokenizerConfig) {
-  const scheme = file && preTokenizers(file).find(({ type }) => type === "Metaspace")?.prepend_scheme;
+/** The markers of Gemma 4's reasoning and tool calls, which llama.cpp's parsers must see as text. */
+const GEMMA_MARKERS = /^<(\|(channel|tool_call|tool_response|"\|)|(channel|tool_call|tool_response)\|)>$/;
+
+function gemmaPairs(checkpoint: Checkpoint, file: TokenizerFile): Kind {
   return {
-    tokens: new Map((await readSentencePiece(checkpoint)).entries()),
+    tokens: scoredPieces(checkpoint, file),
+    keys: {
+      model: typed.string("gemma4"),
+      merges: typed.array(
+        "string",
+        mergesOf(file).map((pair) => pair.join(" ")),
+      ),
+      add_space_prefix: typed.bool(false),
+    },
+    added(token) {
+      if (GEMMA_MARKERS.test(token.content)) return { text: token.content, type: TokenType.userDefined };
+      // Merges make the runs of spaces, and must find them as the vocabulary spells them.
+      return token.content.includes("▁") ? { text: token.content, type: TokenType.normal } : addedToken(token);
+    },
+  };
+}
+
+function sentencePiece(tokens: Kind["tokens"], file: TokenizerFile | undefined, config: TokenizerConfig): Kind {
+  const scheme = file && preTokenizers(file).find(({ type }) => type === "Metaspace")?.prepend_scheme;
+  const unprefixed = scheme === "never" || (file && piecePairStyle(file) === "gemma");
+  return {
+    tokens,
+    scored: true,
     keys: {
       model: typed.string("llama"),
       pre: typed.string("default"),
-      add_space_prefix: flag(config.add_prefix_space),
+      add_space_prefix: flag(unprefixed ? false : config.add_prefix_space),
       "metaspace.prepend_scheme": scheme ? typed.string(scheme) : undefined,
     },
   };

@@ -7,13 +7,14 @@ const Processor = Type.Object({ type: Type.String(), single: Type.Optional(Type.
 
 const Stage = Type.Object({
   type: Type.String(),
-  pattern: Type.Optional(Type.Object({ Regex: Type.Optional(Type.String()) })),
+  pattern: Type.Optional(Type.Object({ Regex: Type.Optional(Type.String()), String: Type.Optional(Type.String()) })),
   behavior: Type.Optional(Type.String()),
   invert: Type.Optional(Type.Boolean()),
   add_prefix_space: Type.Optional(Type.Boolean()),
   use_regex: Type.Optional(Type.Boolean()),
   individual_digits: Type.Optional(Type.Boolean()),
   prepend_scheme: Type.Optional(Type.String()),
+  split: Type.Optional(Type.Boolean()),
   lowercase: Maybe(Type.Boolean()),
   strip_accents: Maybe(Type.Boolean()),
   handle_chinese_chars: Maybe(Type.Boolean()),
@@ -30,6 +31,7 @@ export const TokenizerFile = Type.Object({
     type: Type.Optional(Type.Union([Type.Literal("BPE"), Type.Literal("WordPiece")])),
     vocab: Type.Record(Type.String(), Type.Integer()),
     merges: Type.Optional(Type.Array(Type.Union([Type.String(), Type.Array(Type.String())]))),
+    byte_fallback: Maybe(Type.Boolean()),
     ignore_merges: Maybe(Type.Boolean()),
     continuing_subword_prefix: Maybe(Type.String()),
     end_of_word_suffix: Maybe(Type.Literal("")),
@@ -65,4 +67,9 @@ export function normalizers({ normalizer }: TokenizerFile): Stage[] {
 
 export function preTokenizers({ pre_tokenizer }: TokenizerFile): Stage[] {
   return pre_tokenizer ? (pre_tokenizer.pretokenizers ?? [pre_tokenizer]) : [];
+}
+
+/** Older files write a merge as one string, with a space between its parts. */
+export function mergesOf({ model }: TokenizerFile): string[][] {
+  return (model.merges ?? []).map((merge) => (typeof merge === "string" ? merge.split(" ") : merge));
 }

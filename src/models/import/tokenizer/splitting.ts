@@ -4,6 +4,20 @@ import { normalizers, preTokenizers, type Stage, type TokenizerFile } from "./fi
 const words = (digits: string) =>
   String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
 
+const MARKED_WORDS = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+
+/** Words that also end where small letters give way to capitals. */
+function casedWords(ending: string, digits: string): string {
+  const [before, upper, lower] = [
+    String.raw`[^\r\n\p{L}\p{N}]?`,
+    String.raw`[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`,
+    String.raw`[\p{Ll}\p{Lm}\p{Lo}\p{M}]`,
+  ];
+  const rest = String.raw` ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+  return `${before}${upper}*${lower}+${ending}|${before}${upper}+${lower}*${ending}|${digits}|${rest}`;
+}
+const GPT_4O = casedWords("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", String.raw`\p{N}{1,3}`);
+
 /**
  * llama.cpp has each way of splitting text built in, under a name. Its converter recognises one by the tokens of a
  * sample. Matching the rules themselves also recognises a fine-tune that changed the vocabulary.
@@ -13,6 +27,12 @@ const BYTE_LEVEL = [
   { name: "smollm", stages: ["single digits", "bytes and words"], wholeWords: false },
   { name: "qwen2", stages: [words(String.raw`\p{N}`), "bytes"], wholeWords: false },
   { name: "llama-bpe", stages: [words(String.raw`\p{N}{1,3}`), "bytes"], wholeWords: true },
+  { name: "dbrx", stages: [words(String.raw`\p{N}{1,3}`), "bytes"], wholeWords: false },
+  { name: "qwen35", stages: [MARKED_WORDS, "bytes"], wholeWords: false },
+  { name: "tekken", stages: [casedWords("", String.raw`\p{N}`), "bytes"], wholeWords: true },
+  // Phi-4-mini and gpt-oss differ here, and llama.cpp has one name for both.
+  { name: "gpt-4o", stages: [GPT_4O, "bytes"], wholeWords: false },
+  { name: "gpt-4o", stages: [GPT_4O, "bytes"], wholeWords: true },
 ];
 
 /** llama.cpp's name for how a byte-level BPE tokenizer splits text. */
@@ -38,7 +58,8 @@ export function isBertTokenizer(tokenizer: TokenizerFile): boolean {
 
 function describe(stage: Stage): string | undefined {
   if (stage.type === "Digits" && stage.individual_digits) return "single digits";
-  if (stage.type === "Split" && stage.behavior === "Isolated" && !stage.invert) return stage.pattern?.Regex;
+  // Every known pattern matches all of a text, so keeping only its matches is the same as splitting at them.
+  if (stage.type === "Split" && stage.behavior === (stage.invert ? "Removed" : "Isolated")) return stage.pattern?.Regex;
   if (stage.type !== "ByteLevel" || stage.add_prefix_space) return undefined;
   return stage.use_regex === false ? "bytes" : "bytes and words";
 }

@@ -1,8 +1,8 @@
 import { Type } from "@sinclair/typebox";
-import { typed } from "../gguf/metadata.ts";
-import { Count, Layers, Maybe } from "./checkpoint.ts";
+import { typed } from "../../gguf/metadata.ts";
+import { Count, Layers, Maybe } from "../checkpoint.ts";
+import { type Converted, mapTensors, type Source } from "../tensors.ts";
 import { convertDecoder } from "./decoder.ts";
-import { type Converted, mapTensors, type Source } from "./tensors.ts";
 
 const Config = Type.Object({
   scale_factor: Count,

@@ -1,0 +1,64 @@
+import { Type } from "@sinclair/typebox";
+import type { Entries } from "../../gguf/metadata.ts";
+import { Count, Maybe } from "../checkpoint.ts";
+import {
+  ATTENTION_NAMES,
+  FEED_FORWARD_NAMES,
+  headsOf,
+  languageKeys,
+  textPart,
+  textSettings,
+} from "../language-model.ts";
+import { convertRope, RopeConfig } from "../rope.ts";
+import { mapped, plusOne } from "../tensor-math.ts";
+import type { Converted, Source } from "../tensors.ts";
+import { Weights } from "../weights.ts";
+import { GEMMA_DEFAULTS, GEMMA_NORMS, GemmaConfig, LocalRope, windowsOf } from "./gemma.ts";
+
+const DEFAULTS = { ...GEMMA_DEFAULTS, vocab_size: 262_208, query_pre_attn_scalar: 256, rope_theta: 1e6 };
+
+const Config = Type.Composite([
+  GemmaConfig,
+  Type.Pick(RopeConfig, ["rope_theta", "rope_scaling"]),
+  Type.Object({
+    query_pre_attn_scalar: Count,
+    attn_logit_softcapping: Type.Optional(Type.Null()),
+    use_bidirectional_attention: Maybe(Type.Literal(false)),
+    rope_local_base_freq: Maybe(Type.Number()),
+    rope_parameters: Maybe(
+      Type.Object({ full_attention: Type.Record(Type.String(), Type.Unknown()), sliding_attention: LocalRope }),
+    ),
+  }),
+]);
+
+/** Converts Gemma 3's text model. */
+export async function convertGemma3(source: Source, given: unknown): Promise<Converted> {
+  const { checkpoint } = source;
+  const config = checkpoint.check("config.json", Config, textSettings(checkpoint, given, DEFAULTS));
+  const { heads, headSize } = headsOf(config);
+  const rope = convertRope(
+    checkpoint,
+    { ...config, rope_parameters: config.rope_parameters?.full_attention },
+    headSize,
+  );
+  const localBase = config.rope_parameters?.sliding_attention.rope_theta ?? config.rope_local_base_freq ?? 10_000;
+
+  // GGUF has no key for the scale of attention, which llama.cpp infers from the number of layers.
+  const inferred = config.num_hidden_layers === 62 ? Math.floor(config.hidden_size / heads) : headSize;
+  const correction = Math.sqrt(inferred / config.query_pre_attn_scalar);
+
+  const weights = new Weights(textPart(source));
+  weights.copyEnds(config.tie_word_embeddings);
+  weights.copyWeights({ norm: "output_norm" }, plusOne);
+  for (let index = 0; index < config.num_hidden_layers; index++) {
+    const layer = weights.layer(index);
+    layer.copyWeights({ ...ATTENTION_NAMES, ...FEED_FORWARD_NAMES });
+    layer.copyWeights({ ...GEMMA_NORMS, "self_attn.k_norm": "attn_k_norm" }, plusOne);
+    layer.copyWeights({ "self_attn.q_norm": "attn_q_norm" }, (norm) => mapped(norm, (each) => (each + 1) * correction));
+  }
+  const own: Entries = [...rope.metadata, ...windowsOf(checkpoint, config, localBase).keys];
+  return {
+    metadata: await languageKeys("gemma3", checkpoint, config, own),
+    tensors: [...rope.tensors, ...weights.finish()],
+  };
+}

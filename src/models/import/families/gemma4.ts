@@ -1,0 +1,158 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { type Entries, typed } from "../../gguf/metadata.ts";
+import { type Checkpoint, Count, Maybe, Size } from "../checkpoint.ts";
+import { FEED_FORWARD_NAMES, headsOf, languageKeys, textPart, textSettings } from "../language-model.ts";
+import { computed } from "../tensor-math.ts";
+import type { Converted, Source } from "../tensors.ts";
+import { Weights } from "../weights.ts";
+import { GEMMA_DEFAULTS, GEMMA_NORMS, GemmaConfig, LocalRope, windowsOf } from "./gemma.ts";
+
+const DEFAULTS = { ...GEMMA_DEFAULTS, hidden_size_per_layer_input: 256, num_kv_shared_layers: 0 };
+
+const Heads = Type.Object(
+  { head_dim: Maybe(Size), num_key_value_heads: Maybe(Count) },
+  { additionalProperties: false },
+);
+const Config = Type.Composite([
+  GemmaConfig,
+  Type.Object({
+    use_bidirectional_attention: Maybe(Type.Literal("vision")),
+    rope_parameters: Type.Object({
+      full_attention: Type.Object(
+        { rope_type: Type.Literal("proportional"), rope_theta: Type.Number(), partial_rotary_factor: Type.Number() },
+        { additionalProperties: false },
+      ),
+      sliding_attention: LocalRope,
+    }),
+    global_head_dim: Maybe(Size),
+    num_global_key_value_heads: Maybe(Count),
+    per_layer_config: Maybe(Type.Record(Type.String(), Heads)),
+    attention_k_eq_v: Maybe(Type.Boolean()),
+    num_kv_shared_layers: Type.Integer({ minimum: 0 }),
+    use_double_wide_mlp: Maybe(Type.Boolean()),
+    hidden_size_per_layer_input: Maybe(Type.Integer({ minimum: 0 })),
+    enable_moe_block: Maybe(Type.Boolean()),
+    num_experts: Maybe(Count),
+    top_k_experts: Maybe(Count),
+    moe_intermediate_size: Maybe(Count),
+  }),
+]);
+type Config = Static<typeof Config>;
+
+const LAYER = {
+  ...GEMMA_NORMS,
+  ...FEED_FORWARD_NAMES,
+  "self_attn.q_proj": "attn_q",
+  "self_attn.q_norm": "attn_q_norm",
+  "self_attn.o_proj": "attn_output",
+};
+const PER_LAYER_INPUT = {
+  per_layer_input_gate: "inp_gate",
+  per_layer_projection: "proj",
+  post_per_layer_input_norm: "post_norm",
+};
+const EXPERTS = {
+  "router.proj.weight": "ffn_gate_inp.weight",
+  "router.scale": "ffn_gate_inp.scale",
+  "router.per_expert_scale": "ffn_down_exps.scale",
+  "experts.gate_up_proj": "ffn_gate_up_exps.weight",
+  "experts.down_proj": "ffn_down_exps.weight",
+  "pre_feedforward_layernorm_2.weight": "pre_ffw_norm_2.weight",
+  "post_feedforward_layernorm_1.weight": "post_ffw_norm_1.weight",
+  "post_feedforward_layernorm_2.weight": "post_ffw_norm_2.weight",
+};
+
+/** Converts Gemma 4's text model. */
+export async function convertGemma4(source: Source, given: unknown): Promise<Converted> {
+  const { checkpoint } = source;
+  const config = checkpoint.check("config.json", Config, textSettings(checkpoint, given, DEFAULTS));
+  const { full_attention: rope, sliding_attention: localRope } = config.rope_parameters;
+  const { sliding, keys } = windowsOf(checkpoint, config, localRope.rope_theta);
+  const [local, full] = [headsOf(config), fullHeads(checkpoint, config)];
+  const owners = config.num_hidden_layers - config.num_kv_shared_layers;
+  // llama.cpp gives the last layers the keys and values of the two before them.
+  if (owners < sliding.length && !(sliding[owners - 2] && sliding[owners - 1] === false)) {
+    throw checkpoint.unknown("the layers that its last ones share their keys with");
+  }
+
+  const weights = new Weights(textPart(source));
+  copyTensors(weights, config, sliding, owners);
+  // Only the fastest frequencies turn. Dividing the others by a huge number stops them.
+  const turning = Math.floor((full.headSize * rope.partial_rotary_factor) / 2);
+  const divisors = Float32Array.from({ length: full.headSize / 2 }, (_, pair) => (pair < turning ? 1 : 1e30));
+  weights.put(
+    "rope_freqs.weight",
+    computed([divisors.length], async () => divisors),
+  );
+
+  const widthOf = (index: number) => config.intermediate_size * (config.use_double_wide_mlp && index >= owners ? 2 : 1);
+  const own: Entries = [
+    ...keys,
+    ["rope.freq_base", typed.f32(rope.rope_theta)],
+    ...["attention.key_length", "attention.value_length", "rope.dimension_count"].flatMap(
+      (key): Entries => [
+        [key, typed.u32(full.headSize)],
+        [`${key}_swa`, typed.u32(local.headSize)],
+      ],
+    ),
+    [
+      "attention.head_count_kv",
+      typed.array(
+        "i32",
+        sliding.map((slides) => (slides ? local : full).keyHeads),
+      ),
+    ],
+    [
+      "feed_forward_length",
+      typed.array(
+        "i32",
+        sliding.map((_, index) => widthOf(index)),
+      ),
+    ],
+    ["attention.shared_kv_layers", typed.u32(config.num_kv_shared_layers)],
+    ["embedding_length_per_layer_input", typed.u32(config.hidden_size_per_layer_input ?? 0)],
+  ];
+  if (config.enable_moe_block) {
+    own.push(
+      ["expert_count", typed.u32(config.num_experts ?? 0)],
+      ["expert_used_count", typed.u32(config.top_k_experts ?? 0)],
+      ["expert_feed_forward_length", typed.u32(config.moe_intermediate_size ?? 0)],
+    );
+  }
+  return { metadata: await languageKeys("gemma4", checkpoint, config, own), tensors: weights.finish() };
+}
+
+/** The heads of the layers that attend to everything. Newer files list them for each layer. */
+function fullHeads(checkpoint: Checkpoint, config: Config) {
+  const [listed, ...others] = Object.values(config.per_layer_config ?? {});
+  if (others.some((other) => !Bun.deepEquals(other, listed))) throw checkpoint.unknown("its per_layer_config");
+  const own = listed ?? {
+    head_dim: config.per_layer_config ? undefined : (config.global_head_dim ?? 512),
+    num_key_value_heads: config.attention_k_eq_v ? config.num_global_key_value_heads : undefined,
+  };
+  const usual = headsOf(config);
+  return { headSize: own.head_dim ?? usual.headSize, keyHeads: own.num_key_value_heads ?? usual.keyHeads };
+}
+
+function copyTensors(weights: Weights, config: Config, sliding: boolean[], owners: number): void {
+  weights.copyEnds(config.tie_word_embeddings);
+  weights.copyWeights({ norm: "output_norm" });
+  if (config.hidden_size_per_layer_input) {
+    weights.copyWeights({
+      embed_tokens_per_layer: "per_layer_token_embd",
+      per_layer_model_projection: "per_layer_model_proj",
+      per_layer_projection_norm: "per_layer_proj_norm",
+    });
+  }
+  for (const [index, slides] of sliding.entries()) {
+    const layer = weights.layer(index);
+    layer.copyWeights(LAYER);
+    layer.copy({ layer_scalar: "layer_output_scale.weight" });
+    if (index < owners) layer.copyWeights({ "self_attn.k_proj": "attn_k", "self_attn.k_norm": "attn_k_norm" });
+    if (index < owners && (slides || !config.attention_k_eq_v)) layer.copyWeights({ "self_attn.v_proj": "attn_v" });
+    // Some checkpoints keep these for layers that never use them.
+    for (const unused of ["self_attn.k_", "self_attn.v_"]) layer.skip(unused);
+    if (config.hidden_size_per_layer_input) layer.copyWeights(PER_LAYER_INPUT);
+    if (config.enable_moe_block) layer.copy(EXPERTS);
+  }
+}

@@ -1,0 +1,90 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { type Entries, typed } from "../../gguf/metadata.ts";
+import { Count, Maybe, Size } from "../checkpoint.ts";
+import {
+  ATTENTION_NAMES,
+  headsOf,
+  LanguageConfig,
+  LayerTypes,
+  languageKeys,
+  layersOfKind,
+  textPart,
+} from "../language-model.ts";
+import { mxfp4Rows } from "../mxfp4.ts";
+import { convertRope, RopeConfig } from "../rope.ts";
+import { lastAxisFirst, selected, stacked } from "../tensor-math.ts";
+import type { Converted, Source } from "../tensors.ts";
+import { Weights } from "../weights.ts";
+
+const Config = Type.Composite([
+  LanguageConfig,
+  RopeConfig,
+  Type.Object({
+    num_local_experts: Size,
+    num_experts_per_tok: Count,
+    sliding_window: Count,
+    layer_types: LayerTypes("sliding_attention", "full_attention"),
+    // llama.cpp has these built in.
+    swiglu_limit: Maybe(Type.Literal(7)),
+    swiglu_alpha: Maybe(Type.Literal(1.702)),
+    tie_word_embeddings: Maybe(Type.Literal(false)),
+  }),
+]);
+
+/** Converts gpt-oss, whose experts are in MXFP4 as published, and in floats after most fine-tuning. */
+export async function convertGptOss(source: Source, settings: unknown): Promise<Converted> {
+  const { checkpoint } = source;
+  const config = checkpoint.check("config.json", Config, settings);
+  const rope = convertRope(checkpoint, { rope_theta: 150_000, ...config }, headsOf(config).headSize);
+  const sliding = layersOfKind(checkpoint, config, "sliding_attention", (index) => index % 2 === 0);
+
+  const weights = new Weights(textPart(source));
+  weights.copyEnds(false);
+  weights.copyWeights({ norm: "output_norm" });
+  for (const index of sliding.keys()) {
+    const layer = weights.layer(index);
+    layer.copyWeights({ input_layernorm: "attn_norm", post_attention_layernorm: "post_attention_norm" });
+    layer.copyLinears({ ...ATTENTION_NAMES, "mlp.router": "ffn_gate_inp" });
+    layer.copy({ "self_attn.sinks": "attn_sinks.weight" });
+    const experts = layer.within("mlp.experts.");
+    copyProjection(experts, "gate_up_proj", ["gate", "up"], config, config.hidden_size, config.intermediate_size);
+    copyProjection(experts, "down_proj", ["down"], config, config.intermediate_size, config.hidden_size);
+  }
+  const own: Entries = [
+    ...rope.metadata,
+    ["attention.sliding_window", typed.u32(config.sliding_window)],
+    ["attention.sliding_window_pattern", typed.array("bool", sliding)],
+    ["expert_count", typed.u32(config.num_local_experts)],
+    ["expert_used_count", typed.u32(config.num_experts_per_tok)],
+    ["expert_feed_forward_length", typed.u32(config.intermediate_size)],
+  ];
+  return {
+    metadata: await languageKeys("gpt-oss", checkpoint, config, own),
+    tensors: [...rope.tensors, ...weights.finish()],
+  };
+}
+
+/** One stored projection has the rows of its `parts` by turns. */
+function copyProjection(
+  experts: Weights,
+  name: string,
+  parts: string[],
+  config: Static<typeof Config>,
+  inputs: number,
+  outputs: number,
+): void {
+  const [count, rows] = [config.num_local_experts, parts.length * outputs];
+  const bias = experts.take(`${name}_bias`, [count, rows]);
+  const packed = experts.has(`${name}_blocks`) && {
+    blocks: experts.takeStored(`${name}_blocks`, [count, rows, inputs / 32, 16]),
+    scales: experts.takeStored(`${name}_scales`, [count, rows, inputs / 32]),
+  };
+  const floats = packed ? [] : experts.takeEach(name, [count, inputs, rows]).map(lastAxisFirst);
+  for (const [turn, part] of parts.entries()) {
+    const from = (row: number) => row * parts.length + turn;
+    const target = `ffn_${part}_exps`;
+    experts.put(`${target}.bias`, selected(bias, 1, from, outputs));
+    if (packed) experts.add({ name: `${target}.weight`, ...mxfp4Rows(packed.blocks, packed.scales, from, outputs) });
+    else experts.put(`${target}.weight`, stacked(floats.map((expert) => selected(expert, 0, from, outputs))));
+  }
+}

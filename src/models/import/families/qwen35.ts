@@ -1,0 +1,169 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { type Entries, typed } from "../../gguf/metadata.ts";
+import { Count, Maybe, Size } from "../checkpoint.ts";
+import {
+  ATTENTION_NAMES,
+  FEED_FORWARD_NAMES,
+  headsOf,
+  LanguageConfig,
+  LayerTypes,
+  languageKeys,
+  layersOfKind,
+  Silu,
+  textPart,
+  textSettings,
+} from "../language-model.ts";
+import { PartialRopeConfig, ropeFields, scaledRope } from "../rope.ts";
+import { decay, plusOne, reshaped, selected, stacked, type Tensor } from "../tensor-math.ts";
+import type { Converted, Source } from "../tensors.ts";
+import { Weights } from "../weights.ts";
+
+const Config = Type.Composite([
+  LanguageConfig,
+  PartialRopeConfig,
+  Silu,
+  Type.Object({
+    layer_types: LayerTypes("linear_attention", "full_attention"),
+    full_attention_interval: Maybe(Count),
+    attn_output_gate: Maybe(Type.Literal(true)),
+    linear_conv_kernel_dim: Size,
+    linear_key_head_dim: Size,
+    linear_value_head_dim: Size,
+    linear_num_key_heads: Size,
+    linear_num_value_heads: Size,
+  }),
+]);
+type Config = Static<typeof Config>;
+
+const Mixture = Type.Object({
+  num_experts: Size,
+  num_experts_per_tok: Count,
+  moe_intermediate_size: Count,
+  shared_expert_intermediate_size: Count,
+});
+type Mixture = Static<typeof Mixture>;
+
+/** Images have three positions, each on a share of the frequencies. In text the three are equal. */
+const Sections = Type.Array(Type.Integer({ minimum: 0 }), { minItems: 3, maxItems: 3 });
+
+/** Converts the text model of Qwen3.5 and its successors, with its MTP head if the checkpoint has kept one. */
+export async function convertQwen35(
+  architecture: "qwen35" | "qwen35moe",
+  source: Source,
+  given: unknown,
+): Promise<Converted> {
+  const { checkpoint } = source;
+  const settings = textSettings(checkpoint, given);
+  const mixture = architecture === "qwen35moe" ? checkpoint.check("config.json", Mixture, settings) : undefined;
+  const sized = mixture ? { ...settings, intermediate_size: mixture.moe_intermediate_size } : settings;
+  const config = checkpoint.check("config.json", Config, sized);
+  const { linear_key_head_dim: size, linear_num_key_heads: keyHeads, linear_num_value_heads: heads } = config;
+  if (size !== config.linear_value_head_dim || heads % keyHeads > 0)
+    throw checkpoint.unknown("its linear heads' sizes");
+  const interval = config.full_attention_interval ?? 4;
+  const recurrent = layersOfKind(checkpoint, config, "linear_attention", (index) => (index + 1) % interval > 0);
+
+  const weights = new Weights(textPart(source));
+  weights.copyEnds(config.tie_word_embeddings);
+  weights.copyWeights({ norm: "output_norm" }, plusOne);
+  for (const [index, linear] of recurrent.entries()) copyLayer(weights.layer(index), linear, config, mixture);
+  const predicts = weights.has("mtp.fc.weight");
+  if (predicts) {
+    copyPredictor(weights.within("mtp.", `blk.${recurrent.length}.`), config, mixture);
+    recurrent.push(false);
+  }
+
+  const { base, rotatedShare = 0.25, scaling } = ropeFields(checkpoint, config);
+  const { mrope_section = [11, 11, 10], mrope_interleaved, ...rest } = scaling;
+  const rotated = Math.floor(rotatedShare * headsOf(config).headSize);
+  const rope = scaledRope(checkpoint, base, rest, rotated);
+  const own: Entries = [
+    ...rope.metadata,
+    ["rope.dimension_count", typed.u32(rotated)],
+    ["rope.dimension_sections", typed.array("i32", [...checkpoint.check("config.json", Sections, mrope_section), 0])],
+    ["block_count", typed.u32(recurrent.length)],
+    ["attention.recurrent_layers", typed.array("bool", recurrent)],
+    ["full_attention_interval", typed.u32(interval)],
+    ["ssm.conv_kernel", typed.u32(config.linear_conv_kernel_dim)],
+    ["ssm.state_size", typed.u32(size)],
+    ["ssm.group_count", typed.u32(keyHeads)],
+    ["ssm.time_step_rank", typed.u32(heads)],
+    ["ssm.inner_size", typed.u32(heads * size)],
+  ];
+  if (predicts) own.push(["nextn_predict_layers", typed.u32(1)]);
+  if (mixture) {
+    own.push(
+      ["expert_count", typed.u32(mixture.num_experts)],
+      ["expert_used_count", typed.u32(mixture.num_experts_per_tok)],
+      ["expert_feed_forward_length", typed.u32(mixture.moe_intermediate_size)],
+      ["expert_shared_feed_forward_length", typed.u32(mixture.shared_expert_intermediate_size)],
+    );
+  }
+  return {
+    metadata: await languageKeys(architecture, checkpoint, config, own),
+    tensors: [...rope.tensors, ...weights.finish()],
+  };
+}
+
+function copyLayer(layer: Weights, linear: boolean, config: Config, mixture?: Mixture): void {
+  layer.copyWeights({ input_layernorm: "attn_norm", post_attention_layernorm: "post_attention_norm" }, plusOne);
+  if (linear) copyDeltaNet(layer.within("linear_attn."), config);
+  else {
+    layer.copyWeights(ATTENTION_NAMES);
+    layer.copyWeights({ "self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm" }, plusOne);
+  }
+  if (mixture) copyExperts(layer.within("mlp."), config.hidden_size, mixture);
+  else layer.copyWeights(FEED_FORWARD_NAMES);
+}
+
+function copyPredictor(head: Weights, config: Config, mixture?: Mixture): void {
+  copyLayer(head.within("layers.0."), false, config, mixture);
+  head.copyWeights({ fc: "nextn.eh_proj" });
+  head.copyWeights(
+    { pre_fc_norm_embedding: "nextn.enorm", pre_fc_norm_hidden: "nextn.hnorm", norm: "nextn.shared_head_norm" },
+    plusOne,
+  );
+}
+
+function copyDeltaNet(net: Weights, config: Config): void {
+  const { linear_key_head_dim: size, linear_num_key_heads: keyHeads, linear_num_value_heads: heads } = config;
+  const [width, values, keys] = [config.hidden_size, heads * size, 2 * keyHeads * size];
+  // A checkpoint keeps the value heads of one key head together. ggml repeats the key heads in turn.
+  const byTurns = (tensor: Tensor, headSize: number, { axis = 0, first = 0 } = {}) =>
+    selected(tensor, axis, (index) => {
+      if (index < first) return index;
+      const head = Math.floor((index - first) / headSize);
+      return index + ((head % keyHeads) * (heads / keyHeads) + Math.floor(head / keyHeads) - head) * headSize;
+    });
+  const taps = config.linear_conv_kernel_dim;
+  const convolution = reshaped(net.take("conv1d.weight", [keys + values, 1, taps]), keys + values, taps);
+  net.put("ssm_conv1d.weight", byTurns(convolution, size, { first: keys }));
+  net.put("attn_qkv.weight", byTurns(net.take("in_proj_qkv.weight", [keys + values, width]), size, { first: keys }));
+  net.put("attn_gate.weight", byTurns(net.take("in_proj_z.weight", [values, width]), size));
+  net.put("ssm_alpha.weight", byTurns(net.take("in_proj_a.weight", [heads, width]), 1));
+  net.put("ssm_beta.weight", byTurns(net.take("in_proj_b.weight", [heads, width]), 1));
+  net.put("ssm_a", byTurns(decay(net.take("A_log", [heads])), 1));
+  net.put("ssm_dt.bias", byTurns(net.take("dt_bias", [heads]), 1));
+  net.put("ssm_out.weight", byTurns(net.take("out_proj.weight", [width, values]), size, { axis: 1 }));
+  net.copyWeights({ norm: "ssm_norm" });
+}
+
+/** The experts are stored as two stacks, or each by itself. */
+function copyExperts(
+  block: Weights,
+  width: number,
+  { num_experts: count, moe_intermediate_size: inner }: Mixture,
+): void {
+  const pairs = block.has("experts.gate_up_proj") && block.takeEach("experts.gate_up_proj", [count, 2 * inner, width]);
+  for (const [half, part] of ["gate", "up", "down"].entries()) {
+    const shape = part === "down" ? [width, inner] : [inner, width];
+    let experts: Tensor[];
+    if (!pairs)
+      experts = Array.from({ length: count }, (_, at) => block.take(`experts.${at}.${part}_proj.weight`, shape));
+    else if (part === "down") experts = block.takeEach("experts.down_proj", [count, ...shape]);
+    else experts = pairs.map((pair) => selected(pair, 0, (row) => half * inner + row, inner));
+    block.put(`ffn_${part}_exps.weight`, stacked(experts));
+    block.copyWeights({ [`shared_expert.${part}_proj`]: `ffn_${part}_shexp` });
+  }
+  block.copyWeights({ gate: "ffn_gate_inp", shared_expert_gate: "ffn_gate_inp_shexp" });
+}
