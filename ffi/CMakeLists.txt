@@ -28,8 +28,11 @@ foreach(part ${parts})
     target_include_directories(engine-${part} PRIVATE ${CMAKE_SOURCE_DIR})
     target_include_directories(engine-${part} SYSTEM PRIVATE ${LLAMA_SOURCE}/include ${LLAMA_SOURCE}/ggml/include)
     target_link_directories(engine-${part} PRIVATE ${LLAMA_LIBRARIES})
-    target_link_options(engine-${part} PRIVATE -Wl,--as-needed)
-    target_link_libraries(engine-${part} PRIVATE llama ggml ggml-base Threads::Threads ${CMAKE_DL_LIBS})
+    if(NOT WIN32)
+        # Each part loads these three itself, by a path that outranks LD_LIBRARY_PATH, where another llama.cpp may be.
+        target_link_options(engine-${part} PRIVATE -Wl,--disable-new-dtags,--no-as-needed)
+    endif()
+    target_link_libraries(engine-${part} PRIVATE llama ggml ggml-base -Wl,--as-needed Threads::Threads ${CMAKE_DL_LIBS})
 
     # The core must build against any llama.cpp, so it sees the public headers alone.
     if(NOT part STREQUAL "core")

@@ -3,20 +3,20 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "shared/system.h"
+
 using namespace engine;
 
 namespace {
 
 // Only newer versions of llama.cpp know of tokens that a model must never produce.
-template <typename Vocab>
-auto suppressed(const Vocab* vocab, int)
-    -> decltype(llama_vocab_get_suppress_tokens(vocab, nullptr), std::vector<llama_token>()) {
+std::vector<llama_token> suppressed(const llama_vocab* vocab) {
+    using Ask = const llama_token* (*)(const llama_vocab*, int32_t*);
+    static const auto ask = reinterpret_cast<Ask>(find_in_llama("llama_vocab_get_suppress_tokens"));
     int32_t count = 0;
-    const llama_token* tokens = llama_vocab_get_suppress_tokens(vocab, &count);
+    const llama_token* tokens = ask == nullptr ? nullptr : ask(vocab, &count);
     return {tokens, tokens + count};
 }
-
-[[maybe_unused]] std::vector<llama_token> suppressed(const llama_vocab*, long) { return {}; }
 
 }  // namespace
 
@@ -33,7 +33,7 @@ Adjustments::Adjustments(const llama_vocab* vocab, const Options& options)
             throw std::runtime_error("a biased token is out of range");
         biases_.push_back({token, std::strtof(amounts.at(biases_.size()).c_str(), nullptr)});
     }
-    for (const llama_token token : suppressed(vocab, 0)) biases_.push_back({token, -INFINITY});
+    for (const llama_token token : suppressed(vocab)) biases_.push_back({token, -INFINITY});
 }
 
 void Adjustments::accept(llama_token token) {

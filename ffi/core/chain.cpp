@@ -26,8 +26,10 @@ llama_sampler* dry_sampler(const llama_vocab* vocab, const Options& options) {
                     options.number("dry_allowed_length"), window, breakers.data(), breakers.size());
     };
     using Newer = llama_sampler* (*)(const llama_vocab*, float, float, int32_t, int32_t, const char**, size_t);
-    return Overloaded{[&](Newer init) { return make(init); },
-                      [&](auto init) { return make(init, window); }}(&llama_sampler_init_dry);
+    using Older = llama_sampler* (*)(const llama_vocab*, int32_t, float, float, int32_t, int32_t, const char**, size_t);
+    void (*volatile init)() = reinterpret_cast<void (*)()>(&llama_sampler_init_dry);
+    const bool newer = std::is_same_v<decltype(&llama_sampler_init_dry), Newer> && !options.number("dry_takes_context");
+    return newer ? make(reinterpret_cast<Newer>(init)) : make(reinterpret_cast<Older>(init), window);
 }
 
 }  // namespace

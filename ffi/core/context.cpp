@@ -4,6 +4,8 @@
 #include "json.h"
 #include "log.h"
 #include "options.h"
+#include "parameters.h"
+#include "shared/system.h"
 
 using namespace engine;
 
@@ -17,8 +19,7 @@ ggml_type type_named(const std::string& name) {
     throw std::runtime_error("this runtime has no type " + name);
 }
 
-llama_context_params read_params(const Options& options) {
-    auto params = llama_context_default_params();
+void read_params(const Options& options, llama_context_params& params) {
     options.assign("n_ctx", params.n_ctx);
     options.assign("n_batch", params.n_batch);
     options.assign("n_batch", params.n_ubatch);
@@ -42,7 +43,6 @@ llama_context_params read_params(const Options& options) {
     params.type_k = type_named(options.text("type_k"));
     params.type_v = type_named(options.text("type_v"));
     params.swa_full = false;
-    return params;
 }
 
 // Without a pool of its own, the CPU backend starts its threads anew for every step.
@@ -58,12 +58,11 @@ void attach_cpu_threads(Context& context) {
     llama_attach_threadpool(context.llama.get(), context.cpu_threads.get(), nullptr);
 }
 
-template <typename LlamaContext>
-auto rollback_of(LlamaContext* llama, int) -> decltype(llama_n_rs_seq(llama)) {
-    return llama_n_rs_seq(llama);
+// Older versions cannot take a recurrent state back.
+uint32_t rollback_of(const llama_context* llama) {
+    const auto ask = reinterpret_cast<uint32_t (*)(const llama_context*)>(find_in_llama("llama_n_rs_seq"));
+    return ask == nullptr ? 0 : ask(llama);
 }
-
-[[maybe_unused]] uint32_t rollback_of(llama_context*, long) { return 0; }
 
 }  // namespace
 
@@ -72,8 +71,10 @@ int32_t engine_context_create(Model* model, const char* records) {
         const Options options(records);
         auto context = std::make_unique<Context>(*model, static_cast<int>(options.number("sampling_threads", 1)));
         clear_logged_errors();
-        context->params = read_params(options);
-        context->llama.reset(llama_init_from_model(model->llama.get(), context->params));
+        Parameters parameters(llama_context_default_params, options);
+        read_params(options, parameters.ours);
+        context->params = parameters.ours;
+        context->llama.reset(parameters.pass_to(llama_init_from_model, model->llama.get()));
         if (!context->llama) throw failure("cannot create the context");
         if (options.number("thread_pool")) attach_cpu_threads(*context);
         if (!model->adapters.empty() &&
@@ -94,8 +95,9 @@ int32_t engine_context_facts(Context* context) {
                   .number("cells", llama_n_ctx(llama))
                   .number("cellsPerSlot", llama_n_ctx_seq(llama))
                   .number("batchSize", llama_n_ubatch(llama))
-                  .number("rollback", rollback_of(llama, 0))
+                  .number("rollback", rollback_of(llama))
                   .number("pooling", llama_pooling_type(llama))
+                  .text("warnings", logged_warnings().c_str())
                   .flag("remembers", context->memory() != nullptr)
                   .str());
     });

@@ -1,11 +1,34 @@
 #include "log.h"
 
+#include <mutex>
 #include <utility>
 
 #include "llama.h"
 #include "log_callback.h"
 
-void engine::capture_log() { llama_log_set(on_log, nullptr); }
+namespace {
+
+// Those of a load fit many times over, and later ones are never read.
+constexpr size_t kMostWarningBytes = 1 << 18;
+
+std::mutex warnings_mutex;
+std::string warnings;
+
+void on_llama_log(ggml_log_level level, const char* text, void* data) {
+    on_log(level, text, data);
+    if (level != GGML_LOG_LEVEL_WARN) return;
+    const std::lock_guard lock(warnings_mutex);
+    if (warnings.size() < kMostWarningBytes) warnings += text;
+}
+
+}  // namespace
+
+void engine::capture_log() { llama_log_set(on_llama_log, nullptr); }
+
+std::string engine::logged_warnings() {
+    const std::lock_guard lock(warnings_mutex);
+    return warnings;
+}
 
 void engine::clear_logged_errors() { first_error.clear(); }
 

@@ -12,6 +12,9 @@ void capture_log();
 // Forgets the errors that this thread has logged so far.
 void clear_logged_errors();
 
+// Every warning of this process so far, a line each.
+std::string logged_warnings();
+
 // An exception that says `what` failed, with the first error that this thread logged since it last cleared them.
 std::runtime_error failure(const std::string& what);
 

@@ -1,18 +1,20 @@
 #include "model.h"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "core.h"
 #include "json.h"
 #include "log.h"
 #include "options.h"
+#include "parameters.h"
 
 using namespace engine;
 
 namespace {
 
 // Raised when the core learns an option that an earlier one would ignore. An added runtime keeps the core it was given.
-constexpr int kRevision = 2;
+constexpr int kRevision = 3;
 
 ggml_backend_buffer_type_t buffer_type_named(const std::string& name) {
     std::string known;
@@ -112,7 +114,8 @@ int32_t engine_model_load(const char* records) {
         llama_backend_init();
         place(*model, options);
 
-        auto params = llama_model_default_params();
+        Parameters parameters(llama_model_default_params, options);
+        auto& params = parameters.ours;
         params.devices = model->devices.data();
         params.tensor_buft_overrides = model->overrides.data();
         const auto metadata = metadata_overrides(options);
@@ -120,13 +123,18 @@ int32_t engine_model_load(const char* records) {
         params.progress_callback = [](float, void*) { return true; };
         options.assign("n_gpu_layers", params.n_gpu_layers);
         options.assign("vocab_only", params.vocab_only);
+        options.assign("split_mode", params.split_mode);
+        for (const auto& share : options.all("tensor_split")) model->shares.push_back(std::stof(share));
+        model->shares.resize(std::max(model->shares.size(), llama_max_devices()));
+        params.tensor_split = model->shares.data();
         ASSIGN_IF_PRESENT(options, params, load_mode);
+        ASSIGN_IF_PRESENT(options, params, lazy_mode);
         ASSIGN_IF_PRESENT(options, params, use_mmap);
         ASSIGN_IF_PRESENT(options, params, use_mlock);
         ASSIGN_IF_PRESENT(options, params, no_alloc);
         ASSIGN_IF_PRESENT(options, params, load_mtp);
 
-        model->llama.reset(llama_model_load_from_file(options.text("path").c_str(), params));
+        model->llama.reset(parameters.pass_to(llama_model_load_from_file, options.text("path").c_str()));
         if (!model->llama) throw failure("cannot load " + options.text("path"));
         load_adapters(*model, options);
         reply_pointer(model.release());

@@ -11,6 +11,7 @@ namespace engine {
 struct Model {
     // llama.cpp keeps pointers into these.
     std::vector<ggml_backend_dev_t> devices;
+    std::vector<float> shares;
     std::vector<std::string> override_patterns;
     std::vector<llama_model_tensor_buft_override> overrides;
 

@@ -1,5 +1,6 @@
 import { cp, readdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { NEEDS_FILE, needsOf } from "../../src/runtime/abi/needs.ts";
 import { describeRuntime } from "../../src/runtime/describe.ts";
 import { BRIDGE_SOURCES, BUILT_IN } from "../../src/runtime/embedded.ts";
 import { BRIDGE_ABI, readRuntime } from "../../src/runtime/manifest.ts";
@@ -26,10 +27,13 @@ export async function buildRuntime({
   const llama = await buildLlama(platform);
   const libraries = [...(await buildBridge(llama, platform)), ...(vulkan ? [await buildVulkan(platform)] : [])];
   const patches = (await readPatches()).map(({ name, sha256 }) => ({ name, sha256 }));
-  const key = contentKey(llama, ...libraries, JSON.stringify({ patches, BRIDGE_ABI }));
+  const headers = ["include", "ggml/include"].map((folder) => join(llama, "source", folder));
+  const needs = JSON.stringify(needsOf(projectPath("ffi"), headers));
+  const key = contentKey(llama, ...libraries, needs, JSON.stringify({ patches, BRIDGE_ABI }));
   return ensureFolder(buildCachePath(`runtime-${key}`), async (staging) => {
     await cp(join(llama, "lib"), staging, { recursive: true });
     for (const library of libraries) await cp(library, join(staging, basename(library)));
+    await Bun.write(join(staging, NEEDS_FILE), needs);
     await platform.addCompilersLibraries?.(staging);
     await describeRuntime(staging, { name: BUILT_IN, llamaVersion: pins.version, patches });
   });

@@ -1,5 +1,8 @@
+import { isAbsolute } from "node:path";
 import type { CommandModule } from "yargs";
-import type { Runtime } from "../runtime/manifest.ts";
+import rocm from "../../config/devices/rocm.json";
+import type { Addition } from "../runtime/add/install.ts";
+import { libraryIn, type Runtime } from "../runtime/manifest.ts";
 import { UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { userPath } from "../support/paths.ts";
@@ -8,23 +11,35 @@ import { columns, describeRoutes } from "./devices/columns.ts";
 
 const NAME = { type: "string", demandOption: true, describe: "The runtime's name, such as hrx" } as const;
 
-const add: CommandModule<object, { name: string; source: string }> = {
-  command: "add <name> <source>",
-  describe: "Add a llama.cpp build or install, or a packed runtime",
+const add: CommandModule<object, Addition> = {
+  command: "add <name> [source]",
+  describe: "Add a build of llama.cpp, such as AMD's or Lemonade's",
   builder: (yargs) =>
-    yargs.positional("name", NAME).positional("source", {
-      type: "string",
-      demandOption: true,
-      describe:
-        "A folder with shared libraries and headers, an archive of engine runtime pack, or on Windows a zip of DLLs",
-    }),
-  async handler({ name, source }) {
+    yargs
+      .positional("name", NAME)
+      .positional("source", {
+        type: "string",
+        describe: "A folder, a .tar.gz or .zip file, or its URL (default for hrx and rocm: Lemonade's install)",
+      })
+      .option("sha256", { type: "string", describe: "The archive's checksum, which a URL needs", coerce: checksum })
+      .option("headers", {
+        type: "string",
+        describe: "llama.cpp's source of that version, if the build has no headers",
+      }),
+  async handler({ name, source, sha256, headers }) {
     const { addRuntime } = await import("../runtime/add/install.ts");
-    const routes = await addRuntime(name, userPath(source), probe);
+    const routes = await addRuntime({ name, source, sha256, headers }, probe);
     log.info(`added the runtime ${name}`);
     console.log(describeRoutes(routes));
   },
 };
+
+/** As `sha256sum`, PowerShell or a GitHub release page shows it. */
+function checksum(given: string): string {
+  const [, digits] = /^(?:sha256:)?([0-9a-f]{64})$/.exec(`${given}`.trim().toLowerCase()) ?? [];
+  if (!digits) throw new UserError(`--sha256 takes 64 hexadecimal digits, not "${given}"`, 2);
+  return digits;
+}
 
 const list: CommandModule<object, { json: boolean }> = {
   command: ["list", "$0"],
@@ -65,7 +80,7 @@ const remove: CommandModule<object, { name: string }> = {
 
 const pack: CommandModule<object, { name: string; file?: string }> = {
   command: "pack <name> [file]",
-  describe: "Make an archive that `add` installs without a compiler",
+  describe: "Make an archive of a runtime, to add on another machine",
   builder: (yargs) =>
     yargs
       .positional("name", NAME)
@@ -77,6 +92,11 @@ const pack: CommandModule<object, { name: string; file?: string }> = {
     ]);
     const found = (await allRuntimes()).find(({ manifest }) => manifest.name === name);
     if (!found) throw new UserError(`there is no runtime named ${name}: see engine runtime list`);
+    if (found.manifest.libraryPath?.some((folder) => !isAbsolute(folder))) {
+      throw new UserError(
+        `${name} keeps other makers' libraries from its archive: add that archive on the other machine`,
+      );
+    }
     const path = userPath(file);
     await packRuntime(found, path).catch((error) => {
       throw new UserError(`cannot write ${path}: ${error.message}`);
@@ -101,5 +121,13 @@ async function probe(candidate: Runtime) {
   const routes = (await surveyRoutes([candidate])).filter((route) => route.runtime !== undefined);
   const cpu = routes.find(({ name }) => name === "cpu");
   if (cpu?.absent) throw new UserError(cpu.absent);
+  await noteLackOfW4A4(candidate);
   return routes;
+}
+
+async function noteLackOfW4A4(candidate: Runtime): Promise<void> {
+  const { mentions } = await import("../runtime/mentions.ts");
+  if (!libraryIn(candidate, rocm.library) || (await mentions(candidate, rocm.library, "GGML_W4A4_TENSORS"))) return;
+  const way = "build 1bit-MONSTER/ROCmFPX with -DGGML_HIP_ROCMI4_W4A4=ON -DGGML_CUDA_FORCE_MMQ=ON";
+  log.info(`this ROCm build has no W4A4, the fast prompts of Hadamard-rotated files: for that, ${way}`);
 }

@@ -1,3 +1,5 @@
+import { existsSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { Target } from "../protocol/worker.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
@@ -8,7 +10,12 @@ import { PROFILES } from "./profiles.ts";
 
 /** A worker's variables, over those of this process. `rotated` says that its model has the Hadamard stamp. */
 export function environmentOf(profile: DeviceProfile, runtime: Runtime, rotated: boolean): Target["environment"] {
-  const located = Object.entries(profile.locations ?? {}).map(([name, patterns]) => [name, firstMatch(patterns)]);
+  const folders = (runtime.manifest.libraryPath ?? []).map((path) => resolve(runtime.folder, path));
+  // A copy that came with the build is the one that it was tested with.
+  const located = Object.entries(profile.locations ?? {}).map(([name, patterns]) => [
+    name,
+    folders.map((folder) => join(folder, basename(patterns[0] ?? ""))).find(existsSync) ?? firstMatch(patterns),
+  ]);
   const defaults = [...Object.entries(profile.environment), ...located];
   // Left in the user's shell, these would turn any other Q4_0 model into garbage.
   const rotating = PROFILES.flatMap((each) => Object.keys(each.rotated?.environment ?? {}));
@@ -17,14 +24,9 @@ export function environmentOf(profile: DeviceProfile, runtime: Runtime, rotated:
     ...Object.fromEntries(rotating.filter((name) => name in process.env).map((name) => [name, undefined])),
     ...(rotated && profile.rotated?.environment),
     ...driverCacheEnvironment(profile),
-    ...libraryPathOf(runtime),
+    // An added runtime's libraries may still name the folder that they were built in.
+    ...(runtime.manifest.name !== BUILT_IN && searchPath([runtime.folder, ...folders])),
   };
-}
-
-// An added runtime's libraries may still name the folder that they were built in.
-function libraryPathOf({ folder, manifest }: Runtime): Record<string, string> {
-  if (manifest.name === BUILT_IN) return {};
-  return searchPath([folder, ...(manifest.libraryPath ?? [])]);
 }
 
 function firstMatch(patterns: string[]): string | undefined {

@@ -10,9 +10,21 @@ export const BRIDGE_ABI = 1;
 
 const Hashed = Type.Object({ name: Type.String(), sha256: Type.String() });
 
+const Placed = Type.Object({
+  /** Our offset, the library's and the size of each field that both have. */
+  fields: Type.Array(Type.Integer({ minimum: 0, maximum: 1023 })),
+  /** The offset of each flag that only the library has. */
+  flags: Type.Record(Type.String(), Type.Integer({ minimum: 0, maximum: 1023 })),
+});
+
+/** How the built-in bridge calls another version of llama.cpp. */
+const Adaptation = Type.Object({ model: Placed, context: Placed, dryTakesContext: Type.Boolean() });
+export type Adaptation = Static<typeof Adaptation>;
+
 /** `runtime.json`. */
 export const RuntimeManifest = Type.Object({
-  format: Type.Literal(1),
+  /** 2 where there is an adaptation or a relative folder, which an earlier engine must not ignore. */
+  format: Type.Union([Type.Literal(1), Type.Literal(2)]),
   name: Type.String(),
   bridgeAbi: Type.Integer(),
   llamaVersion: Type.String(),
@@ -22,8 +34,9 @@ export const RuntimeManifest = Type.Object({
   libraries: Type.Array(Hashed),
   /** The bridge's parts: `core`, and the optional ones that were built. */
   capabilities: Type.Array(Type.String()),
-  /** The folders of other makers' libraries that these need, such as ROCm's. */
+  /** The folders of other makers' libraries that these need, such as ROCm's. An archive's are inside. */
   libraryPath: Type.Optional(Type.Array(Type.String())),
+  adaptation: Type.Optional(Adaptation),
 });
 export type RuntimeManifest = Static<typeof RuntimeManifest>;
 

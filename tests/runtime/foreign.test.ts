@@ -1,16 +1,19 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
-import { TEST_CACHE, until } from "../support/engine.ts";
+import { scratchFolder, TEST_CACHE, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { mappedLibraries, workerOf } from "../support/workers.ts";
 
 /** A real llama.cpp whose structs are laid out differently from ours. */
 const PACKAGE = "llama.cpp=9222=cpu*";
 const PREFIX = join(TEST_CACHE, "llama.cpp-9222");
+
+const DRY = { dry_multiplier: 2, dry_allowed_length: 1 };
 
 async function installed(): Promise<boolean> {
   if (existsSync(join(PREFIX, "conda-meta/history")) && existsSync(join(PREFIX, "lib/libllama.so"))) return true;
@@ -27,8 +30,28 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
   const machine = await machineWith();
   const dense = ["-m", await syntheticModel("dense"), "-c", "2048"];
 
-  test("is added, with the parts of the bridge that its headers allow", async () => {
-    const { stdout, stderr, code } = await machine.run(["runtime", "add", "conda", PREFIX]);
+  test("gets a bridge compiled for it from a source tree", async () => {
+    const tree = scratchFolder();
+    mkdirSync(join(tree, "common"));
+    for (const folder of ["include", "lib"]) symlinkSync(join(PREFIX, folder), join(tree, folder));
+    const other = await machineWith();
+    expect((await other.run(["runtime", "add", "conda", tree])).stderr).toContain("compiling the bridge");
+    await using server = await other.serve([...dense, "--runtime", "conda"]);
+    expect((await greedy(server, "a b a b", 4, DRY)).tokens).toHaveLength(4);
+  });
+
+  test("is refused without its headers, since its layout is not ours", async () => {
+    const tree = scratchFolder();
+    symlinkSync(join(PREFIX, "lib"), join(tree, "lib"));
+    const other = await machineWith();
+    expect((await other.run(["runtime", "add", "conda", tree])).stderr).toMatch(
+      /parameters out differently.*--headers/,
+    );
+    expect((await other.run(["runtime", "add", "conda", tree, "--headers", PREFIX])).code).toBe(0);
+  });
+
+  test("is added with no compiler, with the parts of the bridge that its headers allow", async () => {
+    const { stdout, stderr, code } = await machine.run(["runtime", "add", "conda", PREFIX], { CXX: "no-such-c++" });
     expect(code, stderr).toBe(0);
     expect(stdout).toMatch(/cpu +CPU +conda/);
     const [, added] = JSON.parse((await machine.run(["runtime", "list", "--json"])).stdout);
@@ -46,6 +69,17 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
       max_tokens: 12,
     });
     expect(reply.choices[0].message.content).toContain("Paris");
+  });
+
+  test("takes the settings that it has in other places, or under other names", async () => {
+    const flags = [...dense, "--no-mmap", "--rope-freq-base", "500", "-ctk", "f32", "-ctv", "f32", "-fa", "off"];
+    const steps = [];
+    for (const runtime of ["conda", "built-in"]) {
+      await using server = await machine.serve([...flags, "--runtime", runtime]);
+      expect(mappedLibraries(workerOf(server))).not.toContain(".gguf");
+      steps.push(stepsOf((await greedy(server, "a b a b", 24, DRY)).completion_probabilities));
+    }
+    expectAgreement(steps[0], steps[1]);
   });
 
   test("is refused a context that does not fit, by the built-in runtime's estimate", async () => {

@@ -52,7 +52,7 @@ describe("a failed add leaves the runtime of that name as it was", () => {
 
   test("no compiler", async () => {
     const { stderr } = await (await machineWith()).run(["runtime", "add", "hrx", tree(BUILD)], { CXX: "no-such-c++" });
-    expect(stderr).toMatch(/no C\+\+ compiler.*engine runtime pack/);
+    expect(stderr).toMatch(/does not fit this llama.cpp .it has no.*no C\+\+ compiler.*engine runtime pack/);
   });
 });
 

@@ -1,5 +1,5 @@
-import { createWriteStream, openAsBlob } from "node:fs";
-import { mkdir } from "node:fs/promises";
+import { constants, createWriteStream, openAsBlob } from "node:fs";
+import { mkdir, symlink } from "node:fs/promises";
 import { dirname, join, resolve, sep } from "node:path";
 import { Writable } from "node:stream";
 import { writeAtomically } from "../../support/atomic.ts";
@@ -14,20 +14,30 @@ export async function packRuntime({ folder, manifest }: Runtime, path: string): 
   await writeAtomically(path, async (temporary) => Bun.write(temporary, await archive.bytes()));
 }
 
-/** Takes an archive's plain files, and none that lies in a folder. */
-export async function unpackRuntime(path: string, folder: string): Promise<void> {
-  const files = await new Bun.Archive(await Bun.file(path).bytes()).files().catch((error) => {
-    throw new UserError(`${path} is not a folder, nor an archive of engine runtime pack (${messageOf(error)})`);
-  });
-  for (const [entry, file] of files) {
-    const name = entry.match(/^(?:\.\/)?(\w[\w.+-]*)$/)?.[1];
-    if (name) await Bun.write(join(folder, name), file);
+/** Unpacks a zip or tar file into `folder`. */
+export async function unpack(path: string, folder: string): Promise<void> {
+  await mkdir(folder, { recursive: true });
+  if (/\.zip$/i.test(path)) return unzip(path, folder);
+  const archive = new Bun.Archive(await Bun.file(path).bytes());
+  try {
+    if ((await archive.files(["runtime.json", "./runtime.json"])).size === 0)
+      return void (await archive.extract(folder));
+    // File by file, since `extract` fails under Wine. A packed runtime has no folders.
+    for (const [entry, file] of await archive.files()) {
+      const name = entry.match(/^(?:\.\/)?(\w[\w.+-]*)$/)?.[1];
+      if (name) await Bun.write(join(folder, name), file);
+    }
+  } catch (error) {
+    if (isSystemError(error)) throw error;
+    throw new UserError(
+      `${path} is not a folder, a zip or tar.gz file, nor an archive of engine runtime pack (${messageOf(error)})`,
+    );
   }
 }
 
 /** Unpacks a zip file, one entry at a time, since ROCm's hold gigabytes. */
-export async function unzip(path: string, folder: string): Promise<void> {
-  const { BlobReader, ZipReader } = await import("@zip.js/zip.js");
+async function unzip(path: string, folder: string): Promise<void> {
+  const { BlobReader, TextWriter, ZipReader } = await import("@zip.js/zip.js");
   try {
     for (const entry of await new ZipReader(new BlobReader(await openAsBlob(path)), {
       useWebWorkers: false,
@@ -36,7 +46,11 @@ export async function unzip(path: string, folder: string): Promise<void> {
       if (entry.directory) continue;
       if (!target.startsWith(folder + sep)) throw new Error(`it would write outside its folder, to ${entry.filename}`);
       await mkdir(dirname(target), { recursive: true });
-      await entry.getData(Writable.toWeb(createWriteStream(target)), { checkSignature: true });
+      if (((entry.externalFileAttributes >>> 16) & constants.S_IFMT) === constants.S_IFLNK) {
+        // A library's other names are links to its neighbour, and no other link is needed.
+        const neighbour = await entry.getData(new TextWriter());
+        if (/^\w[\w.+-]*$/.test(neighbour)) await symlink(neighbour, target);
+      } else await entry.getData(Writable.toWeb(createWriteStream(target)), { checkSignature: true });
     }
   } catch (error) {
     throw isSystemError(error) ? error : new UserError(`${path} cannot be unpacked: ${messageOf(error)}`);

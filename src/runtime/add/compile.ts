@@ -20,13 +20,12 @@ const OPTIONAL_PARTS = {
 
 const FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-pthread"];
 
+export function findCompiler(): string | undefined {
+  return (process.env.CXX ? [process.env.CXX] : ["c++", "g++", "clang++"]).find((name) => Bun.which(name));
+}
+
 /** Compiles the bridge into `folder`, which holds the build's libraries. Only the core must succeed. */
-export async function compileBridge(build: ForeignBuild, folder: string): Promise<void> {
-  const compiler = process.env.CXX ?? ["c++", "g++", "clang++"].find((name) => Bun.which(name));
-  if (!compiler || !Bun.which(compiler)) {
-    const way = "install g++, or run engine runtime pack on a machine that has it and add that archive here";
-    throw new UserError(`there is no C++ compiler${compiler ? ` named ${compiler}` : ""}: ${way}`);
-  }
+export async function compileBridge(compiler: string, build: ForeignBuild, folder: string): Promise<void> {
   const sources = await mkdtemp(join(tmpdir(), "engine-bridge-"));
   try {
     await unpackBridgeSources(sources);

@@ -1,29 +1,33 @@
 import { existsSync } from "node:fs";
-import { copyFile, mkdir, mkdtemp, readdir, realpath, rename, rm, stat } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { copyFile, mkdir, mkdtemp, readdir, rename, rm, stat } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
 import { messageOf, UserError } from "../../support/errors.ts";
 import { fileSha256 } from "../../support/hash.ts";
-import { describeRuntime } from "../describe.ts";
+import { log } from "../../support/log.ts";
+import { userPath } from "../../support/paths.ts";
+import { describeRuntime, type Origin } from "../describe.ts";
 import { BUILT_IN, embeddedRuntimeNames } from "../embedded.ts";
 import { installedNames, installedPath, RUNTIME_NAME } from "../installed.ts";
 import { BRIDGE_ABI, type Runtime, readRuntime } from "../manifest.ts";
-import { unpackRuntime, unzip } from "./archive.ts";
-import { compileBridge } from "./compile.ts";
-import { surveyBuild } from "./survey.ts";
-import { fillFromWindowsBuild, windowsBuildIn } from "./windows-build.ts";
+import { unpack } from "./archive.ts";
+import { download, isUrl } from "./download.ts";
+import { fillFromBuild } from "./from-build.ts";
+import { lemonadeBuild } from "./lemonade.ts";
 
-/** The loader looks in these by itself. */
-const SYSTEM_FOLDER = /^(\/usr)?\/lib(64|\/[\w-]+-linux-gnu)?$/;
+export interface Addition {
+  name: string;
+  /** A llama.cpp build or install, or a runtime: as a folder, an archive or its URL. Without one, Lemonade's. */
+  source?: string;
+  sha256?: string;
+  headers?: string;
+}
 
-/**
- * Makes a runtime of `source`: a llama.cpp build or install, a packed runtime, or another runtime's folder. It replaces
- * one of that name, but only once `probe` has passed.
- */
-export async function addRuntime<T>(name: string, source: string, probe: (runtime: Runtime) => Promise<T>): Promise<T> {
+/** Adds a runtime. It replaces one of that name, but only once `probe` has passed. */
+export async function addRuntime<T>(addition: Addition, probe: (runtime: Runtime) => Promise<T>): Promise<T> {
+  const { name } = addition;
   if (!RUNTIME_NAME.test(name) || name === BUILT_IN) {
     throw new UserError(`a runtime cannot be named "${name}": use letters, digits, - and _, as in hrx`, 2);
   }
-  if (!existsSync(source)) throw new UserError(`${source} does not exist`);
   await mkdir(installedPath(), { recursive: true });
   // An add that was interrupted has left its folder.
   for (const left of await readdir(installedPath())) {
@@ -33,9 +37,7 @@ export async function addRuntime<T>(name: string, source: string, probe: (runtim
   const folder = join(work, "new");
   try {
     await mkdir(folder);
-    const isZip = /\.zip$/i.test(source);
-    if (isZip) await unzip(source, join(work, "unzipped"));
-    const origin = await fill(folder, isZip ? join(work, "unzipped") : source);
+    const origin = await fill(folder, addition, work);
     const result = await probe({ folder, manifest: await describeRuntime(folder, { ...origin, name }) });
     if (existsSync(installedPath(name))) await rename(installedPath(name), join(work, "old"));
     await rename(folder, installedPath(name));
@@ -53,47 +55,52 @@ export async function removeRuntime(name: string): Promise<void> {
   throw new UserError(`no runtime named ${name} has been added${names.length > 0 ? `, only ${names.join(", ")}` : ""}`);
 }
 
-async function fill(folder: string, source: string) {
-  if ((await stat(source)).isFile()) await unpackRuntime(source, folder);
-  else if (existsSync(join(source, "runtime.json"))) {
-    const { libraries } = (await readRuntime(source)).manifest;
-    for (const { name } of [...libraries, { name: "runtime.json" }])
-      await copyFile(join(source, basename(name)), join(folder, basename(name)));
-  } else return fillFromBuild(folder, source);
+async function fill(folder: string, { name, source, sha256, ...given }: Addition, work: string): Promise<Origin> {
+  const headers = given.headers && userPath(given.headers);
+  if (source === undefined) {
+    if (sha256) throw new UserError("--sha256 is for an archive: give its file or URL", 2);
+    const build = lemonadeBuild(name);
+    log.info(`adding Lemonade's ${build.folder}`);
+    return fillFromBuild(folder, { ...build, headers });
+  }
+  if (isUrl(source) && !sha256) {
+    throw new UserError(
+      "a download is code that will run here: give its checksum from the release page with --sha256",
+      2,
+    );
+  }
+  let path = isUrl(source) ? await download(source, work) : userPath(source);
+  if (!existsSync(path)) throw new UserError(`${path} does not exist`);
+  if ((await stat(path)).isFile()) {
+    const found = sha256 && (await fileSha256(path));
+    if (found !== sha256) throw new UserError(`${source} has the SHA-256 ${found}, not ${sha256}: download it again`);
+    await unpack(path, join(folder, "archive"));
+    path = join(folder, "archive");
+  } else if (sha256) throw new UserError(`--sha256 is for an archive, and ${path} is a folder`, 2);
 
-  const { manifest } = await readRuntime(folder).catch(() => {
+  if (!existsSync(join(path, "runtime.json"))) {
+    return fillFromBuild(folder, { folder: path, headers }).catch((error) => {
+      throw error instanceof UserError ? new UserError(error.message.replaceAll(path, source)) : error;
+    });
+  }
+  const origin = await copyRuntime(folder, path, source);
+  await rm(join(folder, "archive"), { recursive: true, force: true });
+  return origin;
+}
+
+async function copyRuntime(folder: string, from: string, source: string): Promise<Origin> {
+  const { manifest } = await readRuntime(from).catch(() => {
     throw new UserError(`${source} holds no runtime: make the archive with engine runtime pack`);
   });
   if (manifest.bridgeAbi !== BRIDGE_ABI)
     throw new UserError(`${source} is for another version of engine: pack it again with this one`);
   for (const { name, sha256 } of manifest.libraries) {
-    if ((await fileSha256(join(folder, name)).catch(messageOf)) !== sha256)
+    const path = join(from, basename(name));
+    if ((await fileSha256(path).catch(messageOf)) !== sha256)
       throw new UserError(`${source} is damaged at ${name}: copy it again`);
+    await copyFile(path, join(folder, basename(name)));
   }
-  const { llamaVersion, patches, libraryPath } = manifest;
-  return { llamaVersion, patches, libraryPath };
-}
-
-async function fillFromBuild(folder: string, source: string) {
-  const forWindows = await windowsBuildIn(source);
-  if (forWindows) return fillFromWindowsBuild(folder, forWindows);
-  const build = surveyBuild(source);
-  const needed = await dependenciesOf([...build.libraries.values()]);
-  // HRX's own libraries are built in folders of their own.
-  for (const path of needed) if (/^lib(hrx|loomc)\.so/.test(basename(path))) build.libraries.set(basename(path), path);
-  for (const [name, path] of build.libraries) await copyFile(await realpath(path), join(folder, name));
-  await compileBridge(build, folder);
-
-  // Other makers' libraries stay where they are, since they load further files from beside themselves.
-  const folders = needed.filter((path) => !build.libraries.has(basename(path))).map((path) => dirname(path));
-  const libraryPath = [...new Set(folders)].filter((each) => !SYSTEM_FOLDER.test(each));
-  return { llamaVersion: build.version, patches: [], libraryPath };
-}
-
-async function dependenciesOf(libraries: string[]): Promise<string[]> {
-  if (!Bun.which("ldd")) {
-    throw new UserError("there is no ldd to list what the libraries need: install libc-bin or glibc-common");
-  }
-  const listing = await Bun.spawn(["ldd", ...libraries], { stderr: "ignore" }).stdout.text();
-  return [...new Set([...listing.matchAll(/ => (\/.*) \(0x/g)].flatMap((match) => match.slice(1)))];
+  const { llamaVersion, patches, adaptation } = manifest;
+  const libraryPath = manifest.libraryPath?.map((path) => resolve(from, path));
+  return { llamaVersion, patches, libraryPath, adaptation };
 }

@@ -4,9 +4,12 @@ import { UserError } from "../../support/errors.ts";
 
 /** What a llama.cpp build or install holds. */
 export interface ForeignBuild {
+  /** The folder of `libllama.so` or `llama.dll`. */
+  home: string;
+  forWindows: boolean;
   /** Each library's file, by the name under which the others ask for it. */
   libraries: Map<string, string>;
-  /** The folders of the public headers, and of those that only a source tree has. */
+  /** The folders of the public headers, and of those that only a source tree has. It may have neither. */
   headers: { core: string[]; optional: string[] };
   version: string;
 }
@@ -14,8 +17,8 @@ export interface ForeignBuild {
 /** llama.cpp's libraries, and the two that HRX's backend is built with. */
 const LIBRARY = /^(lib(?:llama|llama-common|mtmd|ggml|ggml-[\w.-]+?|hrx|loomc)\.so)(\.\d+)?$/;
 
-/** Finds the libraries and the headers of the llama.cpp in `folder`. */
-export function surveyBuild(folder: string): ForeignBuild {
+/** Finds the libraries and the headers of the llama.cpp in `folder`. The headers may be given apart. */
+export function surveyBuild(folder: string, headers?: string): ForeignBuild {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw new UserError(`${folder} is not a folder`);
   const [home, ...others] = libraryFolders(folder);
   if (!home) {
@@ -25,31 +28,41 @@ export function surveyBuild(folder: string): ForeignBuild {
   if (others.length > 0)
     throw new UserError(`${folder} holds several builds: give one of ${[home, ...others].join(", ")}`);
 
-  const roots = [...sourceOf(dirname(home)), folder, dirname(home), dirname(dirname(home))];
+  const roots = headers
+    ? [headers, dirname(headers)]
+    : [...sourceOf(dirname(home)), folder, home, dirname(home), dirname(dirname(home))];
   const root = roots.find((each) => existsSync(join(each, "include/llama.h")));
-  if (!root) {
-    const way = "keep the source tree that it was built from, or give the folder of cmake --install";
-    throw new UserError(`${folder} has libraries but no include/llama.h: ${way}`);
-  }
-  const present = (names: string[]) => names.map((name) => join(root, name)).filter((path) => existsSync(path));
+  if (headers && !root)
+    throw new UserError(`${headers} has no include/llama.h: give --headers llama.cpp's source tree`);
+  const present = (names: string[]) => (root ? names.map((name) => join(root, name)).filter(existsSync) : []);
+  // Debian keeps the backends in a folder of their own.
+  const backends = [...new Bun.Glob("ggml/backends*").scanSync({ cwd: home, absolute: true, onlyFiles: false })];
   return {
-    libraries: librariesIn(home),
+    home,
+    forWindows: existsSync(join(home, "llama.dll")),
+    libraries: new Map([home, ...backends].flatMap((each) => [...librariesIn(each)])),
     headers: {
       core: present(["include", "ggml/include"]),
-      optional: present(["common", "tools/mtmd", "vendor", "src"]),
+      // Headers given apart may be of a neighbouring version, which is near enough for the C functions alone.
+      optional: headers ? [] : present(["common", "tools/mtmd", "vendor", "src"]),
     },
     version: versionOf(home),
   };
 }
 
 function libraryFolders(folder: string): string[] {
+  const isFolder = (path: string) => statSync(path, { throwIfNoEntry: false })?.isDirectory();
   const holdsLlama = (path: string) =>
-    existsSync(path) && readdirSync(path).some((name) => name.startsWith("libllama.so"));
-  const builds = readdirSync(folder)
-    .filter((name) => name.startsWith("build"))
-    .map((name) => join(name, "bin"));
+    isFolder(path) && readdirSync(path).some((name) => /^(libllama\.so|llama\.dll$)/.test(name));
+  const inside = readdirSync(folder)
+    .map((name) => join(folder, name))
+    .filter(isFolder);
   const own = [".", "lib", "lib64", "lib/x86_64-linux-gnu", "bin"].map((name) => join(folder, name)).find(holdsLlama);
-  return own ? [own] : builds.map((name) => join(folder, name)).filter(holdsLlama);
+  const builds = inside.filter((path) => basename(path).startsWith("build")).map((path) => join(path, "bin"));
+  const found = own ? [own] : builds.filter(holdsLlama);
+  // An archive has all of it in one folder.
+  const [only, second] = inside;
+  return found.length === 0 && only && !second ? libraryFolders(only) : found;
 }
 
 // Of libX.so and libX.so.0, the second is the name that other libraries have recorded.

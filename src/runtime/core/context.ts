@@ -2,7 +2,6 @@ import type { Pointer } from "bun:ffi";
 import type { ModelSettings, Pooling } from "../../inference/settings.ts";
 import type { Core } from "./core.ts";
 import type { Model } from "./model.ts";
-import { encodeOptions } from "./options.ts";
 import { Cursor, type Picked, type Sampler } from "./sampler.ts";
 
 export interface ContextOptions
@@ -31,6 +30,8 @@ export interface ContextFacts {
   pooling?: Pooling;
   /** False for an encoder, which has no KV cache. */
   remembers: boolean;
+  /** What llama.cpp has warned of in this process, a line each. An earlier core does not say. */
+  warnings?: string;
 }
 
 /** Consecutive tokens of one slot. */
@@ -66,7 +67,9 @@ export class Context {
   ) {
     const { core } = model;
     this.core = core;
-    this.pointer = core.pointer(core.call.engine_context_create(model.pointer, encodeContextOptions(options)));
+    this.pointer = core.pointer(
+      core.call.engine_context_create(model.pointer, core.parameters("context", nativeOptions(options))),
+    );
     const facts = JSON.parse(core.text(core.call.engine_context_facts(this.pointer)));
     // A model that does not say how it pools has llama.cpp's "none" too.
     const pools = facts.pooling > 0 || options.pooling === "none";
@@ -151,8 +154,8 @@ function pack<Chunk extends Placed>(chunks: readonly Chunk[], lastField: (chunk:
   };
 }
 
-function encodeContextOptions({ rope = {}, pooling, ...options }: ContextOptions): Uint8Array {
-  return encodeOptions({
+function nativeOptions({ rope = {}, pooling, ...options }: ContextOptions) {
+  return {
     n_ctx: options.cells,
     n_batch: options.batchSize,
     n_seq_max: options.slots,
@@ -175,5 +178,5 @@ function encodeContextOptions({ rope = {}, pooling, ...options }: ContextOptions
     yarn_attn_factor: rope.yarnAttentionFactor,
     yarn_beta_fast: rope.yarnBetaFast,
     yarn_beta_slow: rope.yarnBetaSlow,
-  });
+  };
 }

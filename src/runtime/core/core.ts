@@ -1,8 +1,10 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { UserError } from "../../support/errors.ts";
 import { fileOf, libraryName } from "../../system/libraries.ts";
 import { BridgeLibrary, cString } from "../library.ts";
+import type { Adaptation } from "../manifest.ts";
+import { encodeOptions } from "./options.ts";
 import { CORE_SIGNATURES } from "./signatures.ts";
 
 /** A device as ggml registers it. */
@@ -17,8 +19,20 @@ export interface NativeDevice {
 
 /** The core of one runtime's bridge. A process can hold one runtime only, since libraries are found by name. */
 export class Core extends BridgeLibrary<typeof CORE_SIGNATURES> {
+  readonly adaptation?: Adaptation;
+
   constructor(readonly folder: string) {
     super(folder, "core", CORE_SIGNATURES);
+    this.adaptation = JSON.parse(readFileSync(join(folder, "runtime.json"), "utf8")).adaptation;
+  }
+
+  /** Encodes a model's or a context's options, with the place of each in a llama.cpp of another version. */
+  parameters(kind: "model" | "context", options: Parameters<typeof encodeOptions>[0]): Uint8Array {
+    const { fields, flags = {} } = this.adaptation?.[kind] ?? {};
+    const bytes = Object.entries(flags).flatMap(([name, offset]) =>
+      options[name] === undefined ? [] : [offset, Number(options[name])],
+    );
+    return encodeOptions({ ...options, fields: fields?.join(), bytes: bytes.join() });
   }
 
   /** Loads the CPU backend that suits this processor best, unless one is loaded or linked in already. */

@@ -10,7 +10,10 @@ import { grammarOptions } from "./sampler.ts";
 
 export interface ModelOptions
   extends Partial<
-    Pick<ModelSettings, "gpuLayers" | "tensorOverrides" | "metadataOverrides" | "adapters" | "mmap" | "mlock">
+    Pick<
+      ModelSettings,
+      "gpuLayers" | "tensorOverrides" | "metadataOverrides" | "adapters" | "mmap" | "mlock" | "lazy" | "split"
+    >
   > {
   path: string;
   /** ggml names of the devices that take layers; none runs on the CPU. */
@@ -37,12 +40,15 @@ export interface NativeModelFacts extends Pick<VocabularyTable, "special" | "add
 
 const ALL_LAYERS = 9999;
 
+/** `LLAMA_SPLIT_MODE_ROW`. */
+const BY_ROWS = 2;
+
 /** A model's weights and vocabulary. */
 export class Model {
   readonly facts: NativeModelFacts;
 
   static load(core: Core, options: ModelOptions): Model {
-    return new Model(core, core.pointer(core.call.engine_model_load(encodeModelOptions(options))));
+    return new Model(core, core.pointer(core.call.engine_model_load(core.parameters("model", nativeOptions(options)))));
   }
 
   /** Another thread may wrap the same `pointer`, to tokenize. */
@@ -88,11 +94,11 @@ export class Model {
   }
 }
 
-function encodeModelOptions(options: ModelOptions): Uint8Array {
+function nativeOptions(options: ModelOptions) {
   const { only, tensorOverrides = [], metadataOverrides = [], mlock = false } = options;
   const mmap = only !== "sizes" && options.mmap !== false;
   const adapters = only ? [] : (options.adapters ?? []);
-  return encodeOptions({
+  return {
     path: options.path,
     device: options.devices,
     n_gpu_layers: options.devices.length === 0 ? 0 : (options.gpuLayers ?? ALL_LAYERS),
@@ -110,5 +116,8 @@ function encodeModelOptions(options: ModelOptions): Uint8Array {
     load_mode: mmap && !mlock ? undefined : Number(mmap) + (mlock && !only ? 2 : 0),
     use_mmap: mmap,
     use_mlock: mlock && !only,
-  });
+    lazy_mode: options.lazy === undefined ? undefined : options.lazy ? 2 : 0,
+    split_mode: options.split?.mode === "row" && options.devices.length > 1 ? BY_ROWS : undefined,
+    tensor_split: options.split?.shares,
+  };
 }

@@ -29,7 +29,7 @@ export class Sampler {
   ) {
     const { core } = model;
     const history = Int32Array.from(tokens);
-    const records = encodeSamplerOptions(options);
+    const records = encodeSamplerOptions(options, core.adaptation?.dryTakesContext);
     this.pointer = core.pointer(
       core.call.engine_sampler_create(model.pointer, records, history, history.length, generated),
     );
@@ -84,8 +84,12 @@ export function grammarOptions(grammar: Grammar | undefined) {
   };
 }
 
-function encodeSamplerOptions({ sampling, grammar, reasoning, ...options }: SamplerOptions): Uint8Array {
+function encodeSamplerOptions(
+  { sampling, grammar, reasoning, ...options }: SamplerOptions,
+  dryTakesContext?: boolean,
+): Uint8Array {
   return encodeOptions({
+    dry_takes_context: dryTakesContext,
     ...grammarOptions(grammar),
     ...samplingFields(sampling),
     seed: (sampling.seed ?? 0) >>> 0,
