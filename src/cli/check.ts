@@ -1,4 +1,4 @@
-import { circumstanceOf } from "../qualify/check/agreement.ts";
+import { circumstanceOf } from "../placement/agreement.ts";
 import type { CheckReport } from "../qualify/check/check.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";

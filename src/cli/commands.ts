@@ -4,6 +4,7 @@ import { cache } from "./cache.ts";
 import { run } from "./chat.ts";
 import { check } from "./check.ts";
 import { devices } from "./devices.ts";
+import { doctor } from "./doctor.ts";
 import { gates } from "./gates.ts";
 import { inspect } from "./inspect.ts";
 import { list } from "./list.ts";
@@ -37,6 +38,7 @@ export const COMMANDS: CommandModule<object, any>[] = [
   quantize,
   quality,
   devices,
+  doctor,
   runtime,
   route,
   check,

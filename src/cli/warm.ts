@@ -36,7 +36,8 @@ export const warm = flagCommand({
       results.push(result);
       log.info(describe(result));
     }
-    const sum = (field: keyof WarmProgress | "seconds") => results.reduce((total, each) => total + each[field], 0);
+    const sum = (field: "shapes" | "compiled" | "skipped" | "seconds") =>
+      results.reduce((total, each) => total + each[field], 0);
     const totals = {
       shapes: sum("shapes"),
       compiled: sum("compiled"),
@@ -79,7 +80,8 @@ async function warmOne(
   });
 }
 
-function describe({ model, device, shapes, compiled, skipped, seconds }: Result): string {
+function describe({ model, device, shapes, compiled, skipped, seconds, inMemoryOnly }: Result): string {
+  if (inMemoryOnly) return `this build of ${device} keeps no kernels on disk: serve ${model} with --warm block instead`;
   if (shapes === 0) return `${model} has nothing to compile on ${device}`;
   const cold = shapes - compiled - skipped;
   if (cold > 0) return `${model} is not warm on ${device}: ${cold} of ${shapes} shapes are cold`;

@@ -25,6 +25,10 @@ export interface DeviceProfile {
   batchSize: number;
   busyBatchSize: number;
   sequencesPerBatch?: number;
+  /** The longest context that the backend takes. */
+  mostCells?: number;
+  /** For a backend that calls every device a card: a pattern for the descriptions of those that are. */
+  cards?: string;
   /** `[tokens, time]` of a step, which sizes drafts until warm-up has timed it. A mixture of experts reads more weights for each token added. */
   stepCosts: Record<"dense" | "experts", number[][]>;
   /** Absent for a device that compiles nothing at run time. */
@@ -42,4 +46,6 @@ export interface ShapeProfile {
   depths: number[];
   /** The variable that moves each driver's disk cache, and the name of our folder for it. */
   caches: Record<string, string>;
+  /** For a backend that has such a cache in some builds only: the RAM that each shape holds in the others. */
+  uncachedMebibytes?: number;
 }

@@ -1,6 +1,8 @@
 export const CACHE_TYPES = ["f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"] as const;
 export type CacheType = (typeof CACHE_TYPES)[number];
 
+export const SPLIT_MODES = ["none", "layer", "row", "tensor"] as const;
+
 export type Pooling = "none" | "mean" | "cls" | "last" | "rank";
 
 /** The model that drafts beside n-grams, if any. `maxTokens` bounds every draft. */
@@ -77,6 +79,10 @@ export interface ModelSettings {
   unifiedKv?: boolean;
   mmap: boolean;
   mlock: boolean;
+  /** Whether tables that are only looked up stay in the file. Unless set, they do if the model fits no other way. */
+  lazy?: boolean;
+  /** How several devices divide the model: each one's share, or with the mode `none`, which takes all of it. */
+  split?: { mode?: (typeof SPLIT_MODES)[number]; shares?: number[]; main?: number };
 
   draft: DraftSettings;
   /** Limits of the prompt cache's tiers in bytes; 0 turns one off. */
@@ -85,6 +91,8 @@ export interface ModelSettings {
   warm: "auto" | "block" | "off";
   /** Whether our own Vulkan kernels run. With `auto`, each does where a probe has found it right and no slower. */
   kernels: "auto" | "on" | "off";
+  /** `false` serves on an added runtime's device without trying it first. */
+  trial?: boolean;
   watchdogSeconds: number;
 }
 

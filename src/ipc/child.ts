@@ -109,7 +109,7 @@ export class Child implements AsyncDisposable {
     });
     await Promise.race([closed, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
     // ggml says why it aborts in a line that starts with a place in its source.
-    const reason = this.stderr.match(/[\w-]+\.(?:c|cpp|h):\d+: .*|what\(\): .*/)?.[0];
+    const reason = this.stderr.match(/[\w-]+\.(?:c|cpp|h):\d+: .*|what\(\): .*|ErrorDeviceLost|GPU Hang/)?.[0];
     this.cause ??= reason ? `${how} (${reason})` : how;
     for (const caller of this.callers) caller.close(new ChildLost(this.cause));
     return this.cause;

@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import type { DeviceProfile } from "../inference/profile.ts";
 import type { NativeDevice } from "../runtime/core/core.ts";
 import type { MemoryUse } from "../runtime/memory/memory.ts";
 import { DoesNotFit } from "../support/errors.ts";
@@ -58,6 +59,21 @@ export function isComfortable(plan: MemoryPlan): boolean {
 /** The memory that a model can have on a device. For the CPU, ggml reports all of the RAM as free. */
 export function freeOn(device: NativeDevice, host: HostMemory): number {
   return hasOwnPool(device) ? device.freeBytes : host.available;
+}
+
+/** HRX calls an integrated GPU a card with all its memory free, though that memory is the host's. */
+export function asItUsesMemory(
+  device: NativeDevice,
+  { registry, cards }: DeviceProfile,
+  host: HostMemory,
+): NativeDevice {
+  if (cards === undefined || device.registry !== registry || new RegExp(cards, "i").test(device.description))
+    return device;
+  return {
+    ...device,
+    kind: "integrated",
+    freeBytes: Math.min(device.freeBytes, host.available + (host.amd?.vramFree ?? 0)),
+  };
 }
 
 function hasOwnPool({ kind }: NativeDevice): boolean {

@@ -1,4 +1,4 @@
-import { Comparison } from "../../inference/comparison.ts";
+import { Comparison } from "../inference/comparison.ts";
 import { COMPARED_TOKENS } from "./predictions.ts";
 
 /** Sound backends round differently, which costs thousandths, and four-bit activations hundredths. A fault costs more. */

@@ -1,5 +1,5 @@
-import type { TrialChunk, TrialFacts } from "../../protocol/worker.ts";
-import type { Trial } from "../../supervisor/trial.ts";
+import type { TrialChunk, TrialFacts } from "../protocol/worker.ts";
+import type { Trial } from "../supervisor/trial.ts";
 
 /** A sequence's last tokens are compared: these as the end of a prompt, and then these one at a time, as in a reply. */
 const COMPARED = { prompt: 16, decoded: 16 };

@@ -1,3 +1,5 @@
+import type { DeviceProfile } from "../inference/profile.ts";
+import type { ModelSettings } from "../inference/settings.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
 import type { MemoryPlan } from "../models/fit.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
@@ -6,6 +8,7 @@ import { chooseTargets, routedModel } from "../routing/targets.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import { requireNodes } from "../supervisor/nodes.ts";
 import { askWorker, UnknownArchitecture } from "../supervisor/process.ts";
+import { log } from "../support/log.ts";
 
 /**
  * Fits a spec to its target. Throws `DeviceAbsent` if an added runtime would run a rotated file unrotated. On the
@@ -15,7 +18,7 @@ export async function prepareSpec(given: LoadSpec): Promise<LoadSpec> {
   const { profile, runtime } = given.target;
   await requireNodes(given.settings.rpc);
   const model = await routedModel(given.settings, given.model);
-  const spec = { ...given, settings: settingsOn(profile, given.settings, model) };
+  const spec = { ...given, settings: withSplitMode(profile, settingsOn(profile, given.settings, model)) };
   if (runtime.manifest.name === BUILT_IN) return spec;
 
   if (model.rotated && spec.settings.rpc.length > 0) {
@@ -31,14 +34,25 @@ export async function prepareSpec(given: LoadSpec): Promise<LoadSpec> {
 async function builtInEstimate({ target, settings: given, model }: LoadSpec): Promise<MemoryPlan | undefined> {
   const devices = target.profile.library ? ["vulkan", "cpu"] : ["cpu"];
   for (const device of devices) {
-    const settings = { ...given, device, runtime: BUILT_IN, rpc: [] };
+    const settings = { ...given, device, runtime: BUILT_IN, rpc: [], lazy: false, split: undefined };
     try {
       const [standIn] = await chooseTargets(settings);
-      if (standIn) return await askWorker(standIn, "estimate", { target: standIn, settings, model });
+      if (!standIn) continue;
+      const profile = { ...standIn.profile, mostCells: target.profile.mostCells };
+      return await askWorker(standIn, "estimate", { target: { ...standIn, profile }, settings, model });
     } catch (error) {
       if (error instanceof UnknownArchitecture) break;
       if (!(error instanceof DeviceAbsent)) throw error;
     }
   }
   return undefined;
+}
+
+/** Only ROCm and CUDA have buffers that are split by rows. llama.cpp's split by tensors hides them from the fit. */
+function withSplitMode({ name, registry }: DeviceProfile, settings: ModelSettings): ModelSettings {
+  const { split, rpc } = settings;
+  const hasRows = /^(rocm|cuda)$/i.test(registry) && rpc.length === 0;
+  if (split?.mode !== "tensor" && (split?.mode !== "row" || hasRows)) return settings;
+  log.warn(`--split-mode ${split.mode} is not available on ${name}: splitting by layers`);
+  return { ...settings, split: { ...split, mode: "layer" } };
 }

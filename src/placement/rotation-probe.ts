@@ -14,10 +14,10 @@ import { situationOf, targetsOf } from "../routing/targets.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import { nameOf } from "../supervisor/process.ts";
 import { Trial } from "../supervisor/trial.ts";
-import { writeAtomically } from "../support/atomic.ts";
 import { messageOf } from "../support/errors.ts";
 import { contentKey } from "../support/hash.ts";
 import { cachePath } from "../support/paths.ts";
+import { rememberJson } from "../support/stored-json.ts";
 
 const FORMAT = 1;
 
@@ -42,9 +42,7 @@ export async function requireRotation({ target, model }: LoadSpec): Promise<void
     .catch(() => undefined);
   const known = stored?.format === FORMAT;
   const rotates = known ? stored.rotates === true : await probe(target, shape);
-  // A cache that cannot be written costs only another probe.
-  if (!known)
-    await writeAtomically(path, (file) => Bun.write(file, JSON.stringify({ format: FORMAT, rotates }))).catch(() => {});
+  if (!known) await rememberJson(path, { format: FORMAT, rotates });
   if (rotates) return;
   const way = `use --runtime ${BUILT_IN}, or a file without the stamp`;
   throw new DeviceAbsent(

@@ -8,6 +8,7 @@ import { Supervisor } from "../supervisor/supervisor.ts";
 import { UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { formatBytes } from "../support/units.ts";
+import { afterFirstTrial } from "./first-trial.ts";
 import { prepareSpec } from "./prepare.ts";
 
 /** Loads a model on the first of `targets` that is there, and keeps it loaded. */
@@ -16,13 +17,15 @@ export async function supervise(
   targets: Target[],
   { metrics, files, signal }: { metrics: Metrics; files: OpenedFiles; signal?: AbortSignal },
 ): Promise<Supervisor> {
-  const launcher = new Launcher(spec, targets, prepareSpec);
+  const launcher = new Launcher(spec, targets, async (each) => afterFirstTrial(await prepareSpec(each)));
   const worker = await launcher.start(signal);
   if (files.replaced()) {
     await worker.process.kill();
     throw new UserError(`${files.outdated} after it was opened: try again once it is whole`);
   }
   announce(spec.settings, worker.loaded);
+  const { name, mostCells = Infinity } = worker.target.profile;
+  if ((spec.settings.contextSize ?? 0) > mostCells) log.info(`${name} takes a context of ${mostCells} tokens at most`);
   return new Supervisor(launcher, worker, spec.settings, metrics, files);
 }
 

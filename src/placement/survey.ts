@@ -1,5 +1,5 @@
 import type { DeviceProfile } from "../inference/profile.ts";
-import { freeOn } from "../models/fit.ts";
+import { asItUsesMemory, freeOn } from "../models/fit.ts";
 import type { Target } from "../protocol/worker.ts";
 import { holds, lackOfRuntime } from "../routing/decide.ts";
 import { environmentOf } from "../routing/environment.ts";
@@ -48,7 +48,10 @@ async function statusOf(profile: DeviceProfile, runtime: Runtime): Promise<Route
     const found = await askWorker(target, "devices", target);
     const own = found.filter(({ registry }) => registry.toLowerCase() === profile.registry.toLowerCase());
     const host = hostMemory();
-    return { ...route, devices: own.map((device) => ({ ...device, freeBytes: freeOn(device, host) })) };
+    return {
+      ...route,
+      devices: own.map((device) => ({ ...device, freeBytes: freeOn(asItUsesMemory(device, profile, host), host) })),
+    };
   } catch (error) {
     return { ...route, absent: messageOf(error) };
   }

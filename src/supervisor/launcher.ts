@@ -4,6 +4,7 @@ import type { Loaded, LoadSpec, Target } from "../protocol/worker.ts";
 import { BUILT_IN, embeddedRuntime } from "../runtime/embedded.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
+import { ChunkLimit } from "./chunk-limit.ts";
 import { requireNodes } from "./nodes.ts";
 import { loadFailure, nameOf, WorkerProcess } from "./process.ts";
 
@@ -30,6 +31,7 @@ export class Launcher {
   readonly passedOver: Target[] = [];
   private faultTimes: number[] = [];
   private firstLoadMs = 0;
+  private chunks?: { target: Target; limit: ChunkLimit };
 
   /** `prepare` fits the spec to its target, and throws `DeviceAbsent` if that must not run it. */
   constructor(
@@ -46,6 +48,11 @@ export class Launcher {
   /** Has later workers compile only what requests meet. */
   stopWarming(): void {
     this.spec = { ...this.spec, settings: { ...this.spec.settings, warm: "off" } };
+  }
+
+  /** Has later workers compute prompts in shorter chunks, and returns whether those could be any shorter. */
+  shortenChunks(): boolean {
+    return this.chunks?.limit.lower() ?? false;
   }
 
   /** Passes over a device that is absent. Any other failure is the user's to hear. */
@@ -105,10 +112,21 @@ export class Launcher {
     this.faultTimes = [];
   }
 
+  private withChunkLimit(spec: LoadSpec): LoadSpec {
+    const { target, settings } = spec;
+    if (this.chunks?.target !== target) this.chunks = { target, limit: new ChunkLimit(spec) };
+    const { tokens, path } = this.chunks.limit;
+    if (!tokens) return spec;
+    log.info(
+      `prompts go in chunks of ${tokens} tokens, since longer ones have lost the device: delete ${path} to undo that`,
+    );
+    return { ...spec, settings: { ...settings, microBatchSize: tokens } };
+  }
+
   private async launch(selfTest: boolean, signal?: AbortSignal): Promise<Launched> {
     const [target] = this.targets;
     if (!target) throw new UserError("no device can run this model");
-    const spec = await this.prepare({ ...this.spec, target });
+    const spec = this.withChunkLimit(await this.prepare({ ...this.spec, target }));
     signal?.throwIfAborted();
     const process = this.spawn(target, this.nextId);
     const abandon = () => process.kill("it did not finish loading");

@@ -1,5 +1,6 @@
 import { type Caller, ChildLost, counter, DeviceAbsent } from "../ipc/calls.ts";
 import { Child } from "../ipc/child.ts";
+import { forkTypeName } from "../models/gguf/tensor-types.ts";
 import {
   type Calls,
   type FromWorker,
@@ -112,6 +113,11 @@ export function loadFailure(error: unknown, { profile, runtime }: Target, doing:
   const { name } = runtime.manifest;
   const architecture = messageOf(error).match(/unknown model architecture: '(.*)'/)?.[1];
   if (architecture !== undefined) return new UnknownArchitecture(name, architecture);
+  const type = messageOf(error).match(/has invalid ggml type (\d+)/)?.[1];
+  if (type !== undefined) {
+    const way = "add the llama.cpp fork that made the file with engine runtime add";
+    return new DeviceAbsent(`the runtime ${name} does not know the tensor type ${forkTypeName(Number(type))}: ${way}`);
+  }
   if (!(error instanceof ChildLost)) return error;
   const message = `the ${profile.name} worker ended while ${doing}: ${error.message}`;
   return name === BUILT_IN ? new UserError(message) : new DeviceAbsent(message);

@@ -47,7 +47,7 @@ export class RequestTable {
   }
 
   /** Notes the end of the worker, and returns whether a request is known to be the cause. One that is fails. */
-  detach({ cause, culprits = [] }: Ending): boolean {
+  detach({ cause, culprits = [] }: Ending, blameless = false): boolean {
     // `culprits` would be too few: a NaN spreads through the pool, and shows in whoever samples first.
     const announced = this.running.filter((id) => this.submitted.has(id));
     // With none running, the worker may have ended as it took one in.
@@ -57,6 +57,7 @@ export class RequestTable {
     this.running = [];
     this.worker = undefined;
     this.submitted.clear();
+    if (blameless) return false;
     for (const request of running) if (culprits.includes(request.id)) this.distrustCache.add(request);
 
     const convicted = this.blame.strike(running.map(({ id }) => id));

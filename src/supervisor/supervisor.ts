@@ -11,6 +11,7 @@ import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
 import { ActiveRequest } from "./active-request.ts";
+import { isDeviceLoss } from "./chunk-limit.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
 import { RequestTable } from "./request-table.ts";
@@ -216,7 +217,8 @@ export class Supervisor implements Inference {
       log.warn("the worker keeps ending before it is warm: going on as with --warm off");
       this.launcher.stopWarming();
     }
-    let blamesDevice = !this.requests.detach(ending) && !this.calls.retrying;
+    const shortened = isDeviceLoss(ending.cause) && this.launcher.shortenChunks();
+    let blamesDevice = !this.requests.detach(ending, shortened) && !this.calls.retrying && !shortened;
     for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
       const attempt = this.replace(blamesDevice);
       this.replaced = attempt;

@@ -17,7 +17,7 @@ export function checkWarmth(spec: LoadSpec): Promise<WarmProgress> {
 /** Compiles what is cold of a spec's shape set, in a worker of its own. */
 export async function warmUp(spec: LoadSpec, onProgress: (progress: WarmProgress) => void): Promise<WarmProgress> {
   const before = await checkWarmth(spec);
-  if (isWarm(before)) return before;
+  if (isWarm(before) || before.inMemoryOnly) return before;
 
   const worker = new WorkerProcess(spec.target);
   const done = Promise.withResolvers<WarmProgress>();

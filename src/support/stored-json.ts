@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { writeAtomically } from "./atomic.ts";
 import { messageOf, UserError } from "./errors.ts";
 
 /**
@@ -15,4 +16,9 @@ export async function readStoredJson(path: string): Promise<unknown> {
   } catch {
     return undefined;
   }
+}
+
+/** Stores what could be found out again, so a cache folder that cannot be written is no error. */
+export function rememberJson(path: string, value: unknown): Promise<void> {
+  return writeAtomically(path, (file) => Bun.write(file, JSON.stringify(value))).catch(() => {});
 }

@@ -11,6 +11,8 @@ export interface WarmProgress {
   /** Those that were warm already, and those compiled since. */
   skipped: number;
   compiled: number;
+  /** Set where the backend keeps no kernel on disk, so that only the serving process can be warmed. */
+  inMemoryOnly?: true;
 }
 
 /**

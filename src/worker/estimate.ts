@@ -1,14 +1,16 @@
 import { DEFAULT_CONTEXT } from "../inference/settings.ts";
 import { attentionScratch } from "../models/attention-scratch.ts";
-import { fitContext, isComfortable, type MemoryPlan, planAt } from "../models/fit.ts";
+import { asItUsesMemory, fitContext, isComfortable, type MemoryPlan, planAt } from "../models/fit.ts";
 import { readGguf } from "../models/gguf/read.ts";
 import { attentionHeads } from "../models/heads.ts";
+import { lazyBytes } from "../models/lazy.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { Context, type ContextOptions } from "../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../runtime/core/model.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
 import { NativeError } from "../runtime/library.ts";
 import { type MemoryUse, memoryUse } from "../runtime/memory/memory.ts";
-import { UserError } from "../support/errors.ts";
+import { DoesNotFit, UserError } from "../support/errors.ts";
 import { hostMemory } from "../system/memory.ts";
 import { chooseDrafter, withOwnHead } from "./draft/choice.ts";
 import { Pairing } from "./draft/pairing.ts";
@@ -33,8 +35,12 @@ interface Estimate {
  * costs context. Throws `DoesNotFit`.
  */
 export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
-  const plain = await estimateAsGiven(spec, devices);
-  const headed = await withOwnHead(spec);
+  const plain = await estimateAsGiven(spec, devices).catch(async (error) => {
+    const lazy = { ...spec, settings: { ...spec.settings, lazy: true } };
+    if (!(error instanceof DoesNotFit) || spec.settings.lazy !== undefined || !(await leftOnDisk(lazy))) throw error;
+    return estimateAsGiven(lazy, devices);
+  });
+  const headed = await withOwnHead(plain.spec);
   try {
     const other = headed && (await estimateAsGiven(headed, devices));
     return other && isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
@@ -51,6 +57,7 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
   using model = Model.load(devices.core, sizes);
   using pairing = companions.drafter && new Pairing(spec, companions.drafter, model, sizes);
   const heads = devices.offload.length > 0 ? attentionHeads((await readGguf(settings.path)).metadata) : [];
+  const onDisk = await leftOnDisk(spec);
   const { name: device } = devices.offload.at(-1) ?? devices.main;
   const optionsAt = (cells: number, rollback?: number) =>
     contextOptions(spec, model.facts, cells, { ...companions, rollback });
@@ -71,14 +78,19 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
       return [{ device, weights: spec.model.weightBytes + sizeOf([companions.drafter]), kv: 0, scratch: 0 }, ...extras];
     }
     using context = new Context(model, { ...optionsAt(cells, rollback), threads: 1, samplingThreads: 1 });
-    return [...memoryUse(context), ...((withDrafter && pairing?.usesBeside(context)) || []), ...extras];
+    return [
+      ...withoutOnHost(memoryUse(context), onDisk),
+      ...((withDrafter && pairing?.usesBeside(context)) || []),
+      ...extras,
+    ];
   }
 
+  const host = hostMemory();
   const question = {
     ...contextRange(spec, model.facts),
     path: settings.path,
-    devices: devices.core.devices(),
-    host: hostMemory(),
+    devices: devices.core.devices().map((each) => asItUsesMemory(each, spec.target.profile, host)),
+    host,
     reservedRam: settings.cacheRam ?? 0,
   };
   const { draft, task } = settings;
@@ -97,16 +109,31 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
   return { spec, memory, options: optionsAt(cells, rollback), companions };
 }
 
+/** Another runtime may have no lazy mode, so it is charged for all. */
+async function leftOnDisk({ settings, target }: LoadSpec): Promise<number> {
+  return settings.lazy && target.runtime.manifest.name === BUILT_IN ? lazyBytes(await readGguf(settings.path)) : 0;
+}
+
+/** llama.cpp counts what it leaves on disk with the host's weights. */
+function withoutOnHost(uses: MemoryUse[], bytes: number): MemoryUse[] {
+  const holder = uses.find(({ device, weights }) => device === "CPU" && weights >= bytes);
+  return uses.map((use) => (use === holder ? { ...use, weights: use.weights - bytes } : use));
+}
+
 function sizeOf(files: ({ path?: string } | undefined)[]): number {
   return files.reduce((bytes, file) => bytes + (file?.path ? Bun.file(file.path).size : 0), 0);
 }
 
 /** A context that the model can use is taken as given. Launchers also ask for absurd ones, which mean "plenty". */
 function contextRange(spec: LoadSpec, model: NativeModelFacts): { wanted: number; least: number } {
-  const { contextSize, task, parallel } = spec.settings;
+  const { task, parallel } = spec.settings;
+  const { mostCells = Infinity } = spec.target.profile;
+  const contextSize = spec.settings.contextSize && Math.min(spec.settings.contextSize, mostCells);
   const usable = usableLength(spec, model);
   if (contextSize !== undefined && contextSize <= usable) return { wanted: contextSize, least: contextSize };
   const sequences = task === "generate" ? parallel : 1;
-  const wanted = contextSize ? Math.min(contextSize, usable * sequences) : Math.min(usable, DEFAULT_CONTEXT[task]);
+  const wanted = contextSize
+    ? Math.min(contextSize, usable * sequences)
+    : Math.min(usable, DEFAULT_CONTEXT[task], mostCells);
   return { wanted, least: Math.min(wanted, LEAST_CONTEXT) };
 }

@@ -13,6 +13,7 @@ import { estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import type { Handover } from "./handover.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
+import { showNativeWarnings } from "./native-warnings.ts";
 import type { Outbox } from "./outbox.ts";
 import { openWithKernels } from "./select-kernels.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
@@ -47,6 +48,7 @@ export async function load(given: LoadSpec & { selfTest: boolean }, { outbox, di
   const projector = companions.projector && loadProjector(companions.projector, model);
   startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, die);
   const context = new Context(model, options);
+  showNativeWarnings(context);
   requireTask(spec, context);
   if (given.selfTest) selfTest(context);
   const drafted = companions.drafter && new Pairing(spec, companions.drafter, model, weights).attach(context);

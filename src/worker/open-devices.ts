@@ -1,3 +1,4 @@
+import type { ModelSettings } from "../inference/settings.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
 import type { Target } from "../protocol/worker.ts";
 import { Core, type NativeDevice } from "../runtime/core/core.ts";
@@ -19,7 +20,11 @@ export interface OpenDevices {
 }
 
 /** Loads a target's runtime and backends into this process. Throws `DeviceAbsent` if its device is not there. */
-export function openDevices({ runtime, profile, deviceNames }: Target, nodes: string[]): OpenDevices {
+export function openDevices(
+  { runtime, profile, deviceNames }: Target,
+  nodes: string[],
+  split?: ModelSettings["split"],
+): OpenDevices {
   const caches = new DriverCaches(profile);
   const core = openCore(runtime);
   const absent = (why: string) => new DeviceAbsent(profile.advice ? `${why}; ${profile.advice}` : why);
@@ -35,16 +40,20 @@ export function openDevices({ runtime, profile, deviceNames }: Target, nodes: st
   }
 
   const present = registered();
-  const chosen = deviceNames?.map((name) => named(name, present)) ?? present.slice(0, 1);
+  const only = split?.mode === "none" ? (split.main ?? 0) : undefined;
+  const wanted = Math.max(1, (only === undefined ? (split?.shares?.length ?? 0) : only + 1) - nodes.length);
+  const chosen = deviceNames?.map((name) => named(name, present)) ?? present.slice(0, wanted);
   const [main] = chosen;
   if (!main) throw absent(`${profile.registry} finds no device`);
   const local = chosen.filter(({ kind }) => kind === "gpu" || kind === "integrated");
+  const all = [...connect(core, nodes), ...local];
+  const sole = only === undefined ? undefined : (all[only] ?? all.at(-1));
   return {
     core,
-    main,
+    main: sole && local.includes(sole) ? sole : main,
     caches,
     driver: driverFingerprint(runtime.folder),
-    offload: [...connect(core, nodes), ...local],
+    offload: sole ? [sole] : all,
   };
 
   function named(name: string, devices: NativeDevice[]): NativeDevice {

@@ -28,7 +28,7 @@ export interface SelectedDevices extends OpenDevices {
 /** Opens a spec's devices, and has each use the kernels that suit it. With `stored`, it probes none to find those. */
 export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed"): Promise<SelectedDevices> {
   const { target, settings } = spec;
-  const devices = openDevices(target, settings.rpc);
+  const devices = openDevices(target, settings.rpc, settings.split);
   const selected: SelectedDevices = { ...devices, kernels: [] };
   if (!target.runtime.manifest.capabilities.includes("kernels") || devices.offload.length === 0) return selected;
 

@@ -2,9 +2,12 @@ import { basename } from "node:path";
 import type { ShapeProfile } from "../inference/profile.ts";
 import { companionPaths } from "../inference/settings.ts";
 import { readFacts } from "../models/facts.ts";
-import type { LoadSpec } from "../protocol/worker.ts";
+import type { LoadSpec, Target } from "../protocol/worker.ts";
 import type { ContextOptions } from "../runtime/core/context.ts";
+import { mentions } from "../runtime/mentions.ts";
 import { contentKey } from "../support/hash.ts";
+import { MiB } from "../support/units.ts";
+import { hostMemory } from "../system/memory.ts";
 import { driverSwitches } from "../warmup/driver-cache.ts";
 import { Manifest } from "../warmup/manifest.ts";
 import { padded, parseShape, type Reach, type Shape, shapeId, shapeSet, within } from "../warmup/shapes.ts";
@@ -12,6 +15,9 @@ import { costedShapes, STEP_COSTS } from "../warmup/step-costs.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
 import { sequencesPerBatch } from "./sizing.ts";
+
+/** Kernels that stay in memory may be warmed into this share of the free RAM. Requests need the rest for theirs. */
+const RAM_SHARE = 0.5;
 
 /** What there is to warm for a spec, and the record of how much of it is. */
 export interface WarmPlan {
@@ -23,6 +29,8 @@ export interface WarmPlan {
   /** The shapes to time once all is warm. */
   costed: Shape[];
   manifest: Manifest;
+  /** Whether compiled kernels end with this process. */
+  inMemoryOnly: boolean;
 }
 
 /** Needs no weights. There is no plan for a device that compiles nothing. */
@@ -48,21 +56,43 @@ export async function planWarmUp(
 
   const about = { model: settings.path, device: devices.main.description };
   const manifest = await Manifest.open(await keyOf(spec, devices, options), about, () => devices.caches.bytes());
+  const inMemoryOnly = await keepsNoKernels(target, profile);
+  // Whatever a manifest says, a folder that the backend has not written to holds none.
+  if (inMemoryOnly || (profile.uncachedMebibytes && devices.caches.bytes() === 0)) manifest.warm.clear();
+  const most = inMemoryOnly
+    ? Math.floor((RAM_SHARE * hostMemory().available) / MiB / (profile.uncachedMebibytes ?? 1))
+    : Infinity;
   const wanted = warmUp.shapes ?? [...shapeSet(profile, reach), ...[...manifest.met].flatMap(parseShape)];
   const bound = { ...reach, cells: Math.min(cells, padded(warmUp.maxPrompt ?? Infinity)) };
-  const shapes = new Map(wanted.filter((shape) => within(shape, bound)).map((shape) => [shapeId(shape), shape]));
+  const distinct = new Map(wanted.filter((shape) => within(shape, bound)).map((shape) => [shapeId(shape), shape]));
+  const shapes = [...distinct.values()];
+  // With room for few, the shallow ones come first, since every prompt passes through them.
+  if (shapes.length > most) shapes.sort((a, b) => a.depth - b.depth).splice(most);
   const parts = [
     ...(settings.projector?.offload ? (["projector"] as const) : []),
     ...(drafts && settings.draft.kind !== "ngram" ? (["drafter"] as const) : []),
   ];
-  const costed = drafts && !warmUp.shapes ? costedShapes([...shapes.values()]) : [];
-  return { profile, reach, shapes: [...shapes.values()], parts: warmUp.shapes ? [] : parts, costed, manifest };
+  const costed = drafts && !warmUp.shapes ? costedShapes(shapes) : [];
+  return { profile, reach, shapes, parts: warmUp.shapes ? [] : parts, costed, manifest, inMemoryOnly };
+}
+
+async function keepsNoKernels(
+  { runtime, profile }: Target,
+  { caches, uncachedMebibytes }: ShapeProfile,
+): Promise<boolean> {
+  const [variable = ""] = Object.keys(caches);
+  return uncachedMebibytes !== undefined && !(await mentions(runtime, profile.library, variable));
 }
 
 /** How much of a plan is warm. */
 export function warmthOf(plan: WarmPlan | undefined): WarmProgress {
   const ids = plan ? [...plan.shapes.map(shapeId), ...plan.parts, ...(plan.costed.length > 0 ? [STEP_COSTS] : [])] : [];
-  return { shapes: ids.length, skipped: ids.filter((id) => plan?.manifest.warm.has(id)).length, compiled: 0 };
+  return {
+    shapes: ids.length,
+    skipped: ids.filter((id) => plan?.manifest.warm.has(id)).length,
+    compiled: 0,
+    ...(plan?.inMemoryOnly && { inMemoryOnly: true }),
+  };
 }
 
 async function keyOf(

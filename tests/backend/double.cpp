@@ -1,15 +1,16 @@
 // A test double of AMD's ggml backends, never shipped. It registers as REGISTRY and computes on the CPU.
 //
-// As HRX it keeps that backend's documented habits: it "compiles" each new pair of token count and KV length into
-// GGML_HRX_JIT_CACHE_DIR, and fails on several sequences in a batch, without flash attention, or with other KV than
-// f16.
+// As HRX it keeps that backend's documented habits: it "compiles" each new pair of token count and KV length, and fails
+// on several sequences in a batch, without flash attention, with other KV than f16, or above 32,768 cells. It keeps
+// kernels in the folder that CACHE_VARIABLE names, as 1bit's fork does. AMD's has no such variable.
 //
 //   DOUBLE_LOG         a file that gets a line `TOKENS KV_LENGTH` for each shape compiled
 //   DOUBLE_COMPILE_MS  the delay of compiling a shape
 //   DOUBLE_STEP_MS     the delay of every batch
 //   DOUBLE_MEMORY_MIB  its memory, by default 8 GiB
-//   DOUBLE_FAULT       wrong, nan, hang, forgetful (it keeps no kernel on disk) or absent (it registers no device)
-//   DOUBLE_FAULT_FROM  the KV length from which the first three apply, and compiling is delayed
+//   DOUBLE_FAULT       wrong, nan, hang, bleed (a token sees other sequences' cells), lost (a batch of more than 128
+//                      tokens loses the device), forgetful (it keeps no kernel on disk) or absent (it has no device)
+//   DOUBLE_FAULT_FROM  the KV length from which the first five apply, and compiling is delayed
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -17,6 +18,7 @@
 #include <cstring>
 #include <fstream>
 #include <set>
+#include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
@@ -43,8 +45,8 @@ void delay(const char* name) {
 void compile(int64_t tokens, int64_t kv_length) {
     static std::set<std::string> loaded;
     const std::string shape = std::to_string(tokens) + " " + std::to_string(kv_length);
-    const std::string kernel = variable("GGML_HRX_JIT_CACHE_DIR") + "/" + shape;
-    const bool cached = !variable("GGML_HRX_JIT_CACHE_DIR").empty() && !has_fault("forgetful");
+    const std::string kernel = variable(CACHE_VARIABLE) + "/" + shape;
+    const bool cached = !variable(CACHE_VARIABLE).empty() && !has_fault("forgetful");
     if (!loaded.insert(shape).second || (cached && std::ifstream(kernel))) return;
     if (in_reach(kv_length)) delay("DOUBLE_COMPILE_MS");
     if (cached) std::ofstream(kernel) << shape;
@@ -72,9 +74,20 @@ bool hrx_accepts(ggml_cgraph* graph) {
         if (node->op == GGML_OP_SOFT_MAX && node->src[1] != nullptr) return false;
         if (node->op != GGML_OP_FLASH_ATTN_EXT) continue;
         if (node->src[1]->type != GGML_TYPE_F16 || !holds_one_sequence(node, cells)) return false;
+        if (node->src[1]->ne[1] > 32768) return false;
         compile(node->src[0]->ne[1], node->src[1]->ne[1]);
     }
     return true;
+}
+
+// As a kernel that takes attention to be causal over the whole pool, and never reads the mask.
+void ignore_sequences(ggml_tensor* mask) {
+    for (int64_t token = 0; token < mask->ne[1]; ++token) {
+        auto* row = reinterpret_cast<ggml_fp16_t*>(static_cast<char*>(mask->data) + token * mask->nb[1]);
+        int64_t end = mask->ne[0];
+        while (end > 0 && row[end - 1] != 0) --end;
+        std::fill_n(row, end, 0);
+    }
 }
 
 float& scale_of(ggml_tensor* attention) { return *reinterpret_cast<float*>(attention->op_params); }
@@ -89,6 +102,9 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
         ggml_tensor* node = ggml_graph_node(graph, index);
         if (node->op != GGML_OP_FLASH_ATTN_EXT || !in_reach(node->src[1]->ne[1])) continue;
         while (has_fault("hang")) std::this_thread::sleep_for(std::chrono::seconds(1));
+        if (has_fault("lost") && node->src[0]->ne[1] > 128)
+            throw std::runtime_error("vk::Queue::submit: ErrorDeviceLost");
+        if (has_fault("bleed")) ignore_sequences(node->src[3]);
         scales.emplace_back(node, scale_of(node));
         scale_of(node) *= has_fault("wrong") ? -1 : has_fault("nan") ? NAN : 1;
     }

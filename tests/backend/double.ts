@@ -18,8 +18,9 @@ import { runEngine, scratchFolder, startServer, TEST_CACHE } from "../support/en
 const SOURCE = join(import.meta.dir, "double.cpp");
 
 const DOUBLES = {
-  hrx: { registry: "HRX", library: "libggml-hrx.so", profile: hrx },
-  rocm: { registry: "ROCm", library: "libggml-hip.so", profile: rocm },
+  hrx: { registry: "HRX", library: "libggml-hrx.so", profile: hrx, cache: "GGML_HRX_JIT_CACHE_DIR" },
+  "amd-hrx": { registry: "HRX", library: "libggml-hrx.so", profile: hrx, cache: "" },
+  rocm: { registry: "ROCm", library: "libggml-hip.so", profile: rocm, cache: "" },
 };
 
 export type Double = keyof typeof DOUBLES;
@@ -40,12 +41,22 @@ export async function doubleRuntime(double: Double): Promise<string> {
 }
 
 async function compileDouble(double: Double, libraries: string): Promise<string> {
-  const { registry, library } = DOUBLES[double];
+  const { registry, library, cache } = DOUBLES[double];
   const source = await pristineSource();
-  const key = contentKey(readFileSync(SOURCE), source, registry);
+  const key = contentKey(readFileSync(SOURCE), source, registry, cache);
   const folder = await ensureFolder(join(TEST_CACHE, "doubles", `backend-${key}`), (staging) =>
     run([
-      ...["c++", "-std=c++17", "-shared", "-fPIC", `-DREGISTRY="${registry}"`, SOURCE, "-o", join(staging, library)],
+      ...[
+        "c++",
+        "-std=c++17",
+        "-shared",
+        "-fPIC",
+        `-DREGISTRY="${registry}"`,
+        `-DCACHE_VARIABLE="${cache}"`,
+        SOURCE,
+        "-o",
+        join(staging, library),
+      ],
       ...[`-I${source}/ggml/include`, `-I${source}/ggml/src`, `-L${libraries}`, "-lggml", "-lggml-base"],
     ]),
   );

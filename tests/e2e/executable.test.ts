@@ -61,3 +61,17 @@ describe.skipIf(!SOFTWARE_DRIVER)("with Mesa's software Vulkan device alone", ()
     expectAgreement(await greedy(vulkan), await greedy(cpu), 0.1);
   });
 });
+
+test("another llama.cpp on LD_LIBRARY_PATH does not displace the built-in one", async () => {
+  const LD_LIBRARY_PATH = scratchFolder();
+  for (const name of ["llama", "llama-common", "ggml", "ggml-base"])
+    await Bun.write(`${LD_LIBRARY_PATH}/lib${name}.so`, "not ours");
+  await using server = await startServer(["-m", await syntheticModel("dense"), "-c", "256"], {
+    env: { LD_LIBRARY_PATH },
+  });
+  const reply = await server.json("/v1/chat/completions", {
+    messages: [{ role: "user", content: "Hi" }],
+    max_tokens: 2,
+  });
+  expect(reply.usage.completion_tokens).toBe(2);
+});

@@ -16,7 +16,7 @@ const WHEN_LONG = { DOUBLE_FAULT_FROM: "512" };
 async function serve(model: string, fault: Variables, ...flags: string[]): Promise<Server> {
   const policy = join(scratchFolder(), "policy.json");
   writeFileSync(policy, JSON.stringify({ default: "hrx" }));
-  const args = ["-m", model, "-c", "1024", "--warm", "off", "--route-policy", policy, ...flags];
+  const args = ["-m", model, "-c", "1024", "--warm", "off", "--no-trial", "--route-policy", policy, ...flags];
   return (await machineWith("hrx")).serve(args, fault);
 }
 

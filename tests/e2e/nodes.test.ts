@@ -174,3 +174,33 @@ test.skipIf(!SOFTWARE_DRIVER)(
     expectAgreement(await greedy(server), await onOneMachine(model), 2 * TOLERANCE);
   },
 );
+
+test.each([
+  [
+    ["-ts", "1,0"],
+    [true, false],
+  ],
+  [
+    ["-ts", "0/1"],
+    [false, true],
+  ],
+  [
+    ["-sm", "none", "-mg", "1"],
+    [false, true],
+  ],
+  [
+    ["-sm", "row"],
+    [true, true],
+  ],
+  [
+    ["-sm", "tensor"],
+    [true, true],
+  ],
+])("%j has the two nodes hold %j, and the reply is one machine's", async (flags, holds) => {
+  const model = await syntheticModel("dense");
+  await using first = await startNode();
+  await using second = await startNode();
+  await using server = await startServer([...flagsOf(model, first, second), ...flags]);
+  expect(["RPC0", "RPC1"].map((name) => server.log().includes(` of ${name}`))).toEqual(holds);
+  expectAgreement(await greedy(server), await onOneMachine(model));
+});

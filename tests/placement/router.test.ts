@@ -74,7 +74,7 @@ describe("a policy", () => {
 
 test("auto gives up a device that computes NaN, and the request finishes on the next", async () => {
   const machine = await machineWith("hrx");
-  await using server = await machine.serve(dense, { DOUBLE_FAULT: "nan" });
+  await using server = await machine.serve([...dense, "--no-trial"], { DOUBLE_FAULT: "nan" });
   expect(server.log()).toContain("on HRX0");
   expect((await greedy(server, "Hi", 4)).tokens).toHaveLength(4);
   expect(await routeOf(server, "Hi")).toContain('device="CPU"');
@@ -207,7 +207,7 @@ describe("--prefill-device", () => {
     ["absent", "HRX finds no device"],
   ])("falls back, and says so, when the device is %s", async (fault, message) => {
     const machine = await machineWith("hrx");
-    await using server = await machine.serve(split(dense[1]), { DOUBLE_FAULT: fault });
+    await using server = await machine.serve([...split(dense[1]), "--no-trial"], { DOUBLE_FAULT: fault });
     expect((await reply(server, PROMPT)).route).toContain("the split route to hrx failed");
     expect(server.log()).toMatch(new RegExp(`--prefill-device hrx is not used.*${message}`));
   });

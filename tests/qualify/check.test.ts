@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { batchesOf } from "../../src/qualify/check/predictions.ts";
+import { batchesOf } from "../../src/placement/predictions.ts";
 import { machineWith } from "../backend/double.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 

@@ -1,4 +1,9 @@
-import { CACHE_TYPES, DEFAULT_SETTINGS as DEFAULTS, type MetadataOverride } from "../../inference/settings.ts";
+import {
+  CACHE_TYPES,
+  DEFAULT_SETTINGS as DEFAULTS,
+  type MetadataOverride,
+  SPLIT_MODES,
+} from "../../inference/settings.ts";
 import { DRAFT } from "./draft.ts";
 import { type FlagGroups, flag, type Reader } from "./flag.ts";
 import { FOREIGN } from "./foreign.ts";
@@ -106,6 +111,13 @@ export const DEVICE = {
     "Keep the first N layers' experts on the CPU",
   ),
   rpc: flag("--rpc $RPC", read.list(read.matching("HOST:PORT", /^.+:\d{1,5}$/)), "Split the model over these nodes"),
+  splitMode: flag(
+    "-sm --split-mode $SPLIT_MODE",
+    read.choice(SPLIT_MODES),
+    "How several devices divide the model (default: layer)",
+  ),
+  shares: flag("-ts --tensor-split $TENSOR_SPLIT", read.shares, "Each device's share, nodes first, as in 3,1"),
+  mainGpu: flag("-mg --main-gpu $MAIN_GPU", read.integer(0), "The device that takes all under --split-mode none"),
   routePolicy: flag("--route-policy", read.path(), "Choose a device for each class of request"),
   layaModel: flag("--laya-model", read.path(), "The model that assigns a request its class"),
   prefillDevice: flag("--prefill-device", read.text("DEVICE"), "Compute long prompts on this device"),
@@ -120,6 +132,11 @@ export const DEVICE = {
     "--kernels ENGINE_KERNELS",
     read.choice(["auto", "on", "off"]),
     "engine's own Vulkan kernels: those that prove right and no slower here, all, or none",
+  ),
+  trial: flag(
+    "--trial !--no-trial",
+    read.toggle,
+    "Try an added runtime's device on each new kind of model (default: on)",
   ),
   watchdog: flag(
     "--watchdog",
@@ -158,6 +175,11 @@ export const MEMORY = {
   cacheDisk: flag("--cache-disk", read.orAuto(read.mebibytes), "Disk for cached prompts; 0 turns it off"),
   mmap: flag("--mmap !--no-mmap $MMAP", read.toggle, "Map the model's file rather than read it (default: on)"),
   mlock: flag("--mlock $MLOCK", read.toggle, "Keep the model from being swapped out"),
+  lazy: flag(
+    "-lzm --lazy-mode $LAZY_MODE",
+    read.onOffAuto,
+    "Leave per-layer embeddings on disk (default: auto, if the model fits no other way)",
+  ),
   loadMode: flag(
     "-lm --load-mode $LOAD_MODE",
     read.choice(["auto", "none", "mmap", "mlock", "mmap+mlock", "dio"], "MODE"),

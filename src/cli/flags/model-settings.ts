@@ -43,12 +43,15 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
     unifiedKv: flags.get(MEMORY.unifiedKv),
     mmap: flags.get(MEMORY.mmap) ?? (loadMode === "auto" ? DEFAULTS.mmap : loadMode.includes("mmap")),
     mlock: flags.get(MEMORY.mlock) ?? loadMode.includes("mlock"),
+    lazy: { on: true, off: false, auto: undefined }[flags.get(MEMORY.lazy) ?? "auto"],
+    split: splitSettings(flags),
 
     draft: draftSettings(flags),
     cacheRam: flags.get(MEMORY.cacheRam),
     cacheDisk: flags.get(MEMORY.cacheDisk),
     warm: flags.get(DEVICE.warm) ?? (flags.get(DEVICE.warmup) === false ? "off" : DEFAULTS.warm),
     kernels: flags.get(DEVICE.kernels) ?? DEFAULTS.kernels,
+    trial: flags.get(DEVICE.trial),
     watchdogSeconds: flags.get(DEVICE.watchdog) ?? DEFAULTS.watchdogSeconds,
   };
 }
@@ -66,6 +69,16 @@ function ropeSettings(flags: Flags): RopeSettings {
     yarnBetaFast: flags.get(ROPE.yarnBetaFast),
     yarnBetaSlow: flags.get(ROPE.yarnBetaSlow),
   };
+}
+
+function splitSettings(flags: Flags): ModelSettings["split"] {
+  const split = {
+    mode: flags.get(DEVICE.splitMode),
+    shares: flags.get(DEVICE.shares),
+    main: flags.get(DEVICE.mainGpu),
+  };
+  if (split.mode === "none") split.shares = undefined;
+  return Object.values(split).some((value) => value !== undefined) ? split : undefined;
 }
 
 function prefillSettings(flags: Flags): ModelSettings["prefill"] {

@@ -107,3 +107,13 @@ export function mapped<T, U>(reader: Reader<T>, map: (value: T) => U): Reader<U>
 export function matching(placeholder: string, form: RegExp): Reader<string> {
   return { placeholder, read: (value) => (form.test(value) ? value : reject(placeholder, value)) };
 }
+
+/** Proportions, apart by commas or slashes. */
+export const shares: Reader<number[]> = {
+  placeholder: "N,N...",
+  read: (value) =>
+    value
+      .split(/[,/]+/)
+      .filter(Boolean)
+      .map((share) => decimal(0).read(share)),
+};

@@ -57,6 +57,21 @@ export function tensorTypeOf(id: number): TensorType {
   return BY_ID.get(id) ?? `TYPE_${id}`;
 }
 
+const ROCMFPX_TYPES: Record<number, string> = {
+  100: "Q4_0_ROCMFP4",
+  101: "Q4_0_ROCMFP4_FAST",
+  102: "Q6_0_ROCMFPX",
+  103: "Q8_0_ROCMFPX",
+  104: "Q3_0_ROCMFPX",
+  107: "Q2_0_ROCMFPX",
+  108: "Q4_0_ROCMI4",
+};
+
+/** A type that upstream lacks, for people. */
+export function forkTypeName(id: number): string {
+  return id in ROCMFPX_TYPES ? `${id} (${ROCMFPX_TYPES[id]}, of the ROCmFPX fork)` : `${id}`;
+}
+
 export function elementCount(shape: readonly number[]): number {
   return shape.reduce((product, size) => product * size, 1);
 }

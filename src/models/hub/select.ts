@@ -7,8 +7,9 @@ export type Selection =
 
 const PREFERRED = ["Q4_K_M", "Q8_0", "Q4_0"];
 const PREFERRED_PROJECTORS = ["F16", "BF16", "Q8_0"];
+/** The ROCmFPX fork adds its own after the name of a usual one, as in `Q4_0_ROCMFP4_FAST`. */
 const QUANTIZATION =
-  /(?<=^|[-_./])(?:UD-)?(?:[IT]?Q\d(?:_(?:\d|K|NL|X{0,2}[SML]))*|(?:MX|NV)FP4(?:_MOE)?|B?FP?16|FP?32)(?=[-_./]|$)/g;
+  /(?<=^|[-_./])(?:UD-)?(?:[IT]?Q\d(?:_(?:\d|K|NL|X{0,2}[SML]))*(?:_ROCM(?:FP4|FPX|I4)(?:_(?:FAST|LEAN|COHERENT|STRIX))*)?|(?:MX|NV)FP4(?:_MOE)?|B?FP?16|FP?32)(?=[-_./]|$)/g;
 /** Files that hold no language model. macOS keeps a file's attributes in a `._NAME` beside it. */
 const NO_MODEL = /mmproj|^(\.|imatrix)|[-.]imatrix\.gguf$/i;
 const DRAFTER = /^mtp[-_.]|(^|[-_.])(dflash\d?|dspark|eagle-?3)[-_.]/i;

@@ -1,6 +1,8 @@
 import type { ModelSettings } from "../../inference/settings.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
+import { type Agreement, agreement } from "../../placement/agreement.ts";
 import { onFirstPresent } from "../../placement/first-present.ts";
+import { COMPARED_TOKENS, predict } from "../../placement/predictions.ts";
 import type { LoadSpec, Target } from "../../protocol/worker.ts";
 import { type CheckRecord, placeOf, recordCheck } from "../../routing/registry.ts";
 import { UnknownArchitecture } from "../../supervisor/process.ts";
@@ -11,8 +13,6 @@ import { passage } from "../passage.ts";
 import { presentTarget } from "../present.ts";
 import { type StepResult, serveTest } from "../serve-test.ts";
 import { CONTEXT_SIZE } from "../served.ts";
-import { type Agreement, agreement } from "./agreement.ts";
-import { COMPARED_TOKENS, predict } from "./predictions.ts";
 
 const PROMPTS = { short: 64, long: 5120, shortOnes: 3 };
 

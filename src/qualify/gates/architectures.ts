@@ -1,6 +1,6 @@
+import { circumstanceOf } from "../../placement/agreement.ts";
 import { type Place, readRegistry } from "../../routing/registry.ts";
 import { messageOf } from "../../support/errors.ts";
-import { circumstanceOf } from "../check/agreement.ts";
 import { type CheckReport, checkDevice } from "../check/check.ts";
 import type { Finding, Subject } from "./finding.ts";
 

@@ -23,9 +23,9 @@ export class Pairing {
     private readonly targetOptions: ModelOptions,
   ) {
     const { path, type } = choice;
-    const { devices, mmap, mlock, only } = targetOptions;
+    const { devices, mmap, mlock, split, only } = targetOptions;
     this.model = path
-      ? Model.load(target.core, { path, devices, mmap, mlock, only, mtp: type === "draft-mtp" })
+      ? Model.load(target.core, { path, devices, mmap, mlock, split, only, mtp: type === "draft-mtp" })
       : target;
     const why = difference(choice, this.model.facts, target.facts);
     if (why) throw mismatch(spec, path, why);

@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { homedir } from "node:os";
 import { basename } from "node:path";
 import { parseReference } from "../../../src/models/hub/reference.ts";
-import { quantizationOf, selectFiles } from "../../../src/models/hub/select.ts";
+import { chooseModel, quantizationOf, selectFiles } from "../../../src/models/hub/select.ts";
 import { hubSettings } from "../../../src/models/hub/settings.ts";
 
 test.each([
@@ -88,4 +88,11 @@ test("the cache is where Hugging Face's own tools keep it", () => {
   expect(hubSettings({ XDG_CACHE_HOME: "/x" }).cache).toBe("/x/huggingface/hub");
   expect(hubSettings({ XDG_CACHE_HOME: "/x", HF_HOME: "/h" }).cache).toBe("/h/hub");
   expect(hubSettings({ HF_HOME: "/h", HF_HUB_CACHE: "/c" }).cache).toBe("/c");
+});
+
+test("a fork's quantization is found by its own name, and never stands in for the usual one", () => {
+  const paths = ["m-Q4_0_ROCMFP4.gguf", "m-Q4_0_ROCMFP4_FAST.gguf", "long-name-Q8_0.gguf"];
+  expect(chooseModel(paths, "Q4_0_ROCMFP4_FAST")).toBe(paths[1]);
+  expect(chooseModel(paths, "Q4_0_ROCMFP4")).toBe(paths[0]);
+  expect(chooseModel(paths, "Q4_0")).toBeUndefined();
 });
