@@ -21,7 +21,7 @@ export const synth: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
       .positional("shape", {
         type: "string",
         demandOption: true,
-        describe: "qwen3-0.6b, qwen3-8b, qwen3-30b-a3b, or a tiny one such as dense",
+        describe: "qwen3-0.6b, qwen3-8b, qwen3-30b-a3b, zaya1-8b, zamba2-2.7b, or a tiny one such as dense",
       })
       .positional("out", { type: "string", demandOption: true, describe: "The GGUF file to write" })
       .options(OPTIONS),

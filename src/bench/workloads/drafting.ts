@@ -3,6 +3,9 @@ import type { Message, Reply } from "../client.ts";
 import { editReply, pick, proseReply } from "./chat.ts";
 import { rate, type Trial, type Workload } from "./workload.ts";
 
+/** Agents send no seed, and a request that has one gets no drafts from earlier requests. */
+const UNSEEDED = { seed: undefined };
+
 const CALL = {
   type: "object",
   properties: {
@@ -38,7 +41,7 @@ async function callReplies({ client, random }: Trial): Promise<Reply[]> {
     const content = `Book "The ${pick(WORDS, random)} review" on ${when} for 45 minutes in the room ${room}, with reminders.`;
     messages.push({ role: "user", content });
     const response_format = { type: "json_schema", json_schema: { name: "call", schema: CALL } };
-    const reply = await client.chat(messages, 128, 0, { response_format });
+    const reply = await client.chat(messages, 128, 0, { response_format, ...UNSEEDED });
     messages.push({ role: "assistant", content: reply.text });
     replies.push(reply);
   }
@@ -54,7 +57,7 @@ async function repeatedReply({ client, random }: Trial): Promise<Reply> {
       { role: "system", content: system },
       { role: "user", content: task },
     ];
-    return client.chat(messages, 160, 0);
+    return client.chat(messages, 160, 0, UNSEEDED);
   };
   await ask();
   return ask();
