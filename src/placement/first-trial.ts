@@ -16,7 +16,7 @@ import { readStoredJson, rememberJson } from "../support/stored-json.ts";
 import { GiB } from "../support/units.ts";
 import { driverSwitches } from "../warmup/driver-cache.ts";
 import { agreement } from "./agreement.ts";
-import { COMPARED_TOKENS, predict } from "./predictions.ts";
+import { COMPARED_TOKENS, oneByOne, predict } from "./predictions.ts";
 
 const Verdict = Type.Object({
   format: Type.Literal(1),
@@ -88,18 +88,12 @@ async function run(spec: LoadSpec, withCpu: boolean): Promise<Result> {
       [...trial.facts.start, ...(await trial.tokenize(text.repeat(4)))].slice(0, 16 + COMPARED_TOKENS),
     ),
   );
-  const alone = await eachAlone(trial, sequences);
+  const alone = await oneByOne(trial, sequences);
   const reference = (withCpu && (await onCpu(spec, settings, sequences))) || alone;
   // Against itself, this still fails for numbers that are not finite.
   if (!agreement(alone, reference).passed) return "wrong";
   const together = await predict(trial, sequences).catch(() => undefined);
   return together && agreement(together, alone).passed ? "sound" : "mixes";
-}
-
-async function eachAlone(trial: Trial, sequences: number[][]): Promise<Float32Array[]> {
-  const rows: Float32Array[] = [];
-  for (const sequence of sequences) rows.push(...(await predict(trial, [sequence])));
-  return rows;
 }
 
 /** On the built-in runtime or, for a file that only the added one can read, on that one's CPU. */
@@ -110,7 +104,7 @@ async function onCpu({ target, model }: LoadSpec, given: ModelSettings, sequence
       const [cpu] = await chooseTargets(settings);
       if (!cpu) continue;
       await using trial = await Trial.open({ target: cpu, settings, model }, 2 * COMPARED_TOKENS);
-      return await eachAlone(trial, sequences);
+      return await oneByOne(trial, sequences);
     } catch (error) {
       log.debug(`the CPU of ${runtime} gives no reference: ${messageOf(error)}`);
     }

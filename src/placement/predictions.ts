@@ -18,6 +18,13 @@ export async function predict(trial: Trial, sequences: number[][], firstSlot = 0
   return rows.map((parts) => new Float32Array(Bun.concatArrayBuffers(parts)));
 }
 
+/** The same with each sequence computed alone, in `slot`. */
+export async function oneByOne(trial: Trial, sequences: number[][], slot = 0): Promise<Float32Array[]> {
+  const rows: Float32Array[] = [];
+  for (const tokens of sequences) rows.push(...(await predict(trial, [tokens], slot)));
+  return rows;
+}
+
 /** Each sequence has its own slot. They end together, so that their decodes share batches. */
 export function batchesOf(sequences: number[][], facts: TrialFacts): TrialChunk[][] {
   const longest = sequences.length > 1 ? Math.ceil(facts.batchSize / 2) : facts.batchSize;

@@ -2,7 +2,7 @@ import type { ModelSettings } from "../../inference/settings.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
 import { type Agreement, agreement } from "../../placement/agreement.ts";
 import { onFirstPresent } from "../../placement/first-present.ts";
-import { COMPARED_TOKENS, predict } from "../../placement/predictions.ts";
+import { COMPARED_TOKENS, oneByOne, predict } from "../../placement/predictions.ts";
 import type { LoadSpec, Target } from "../../protocol/worker.ts";
 import { type CheckRecord, placeOf, recordCheck } from "../../routing/registry.ts";
 import { UnknownArchitecture } from "../../supervisor/process.ts";
@@ -113,10 +113,4 @@ function computeReference(settings: ModelSettings, sequences: number[][]): Promi
     log.info("computing the same prompts on the CPU, for reference");
     return await oneByOne(trial, sequences);
   });
-}
-
-async function oneByOne(trial: Trial, sequences: number[][], slot = 0): Promise<Float32Array[]> {
-  const rows: Float32Array[] = [];
-  for (const tokens of sequences) rows.push(...(await predict(trial, [tokens], slot)));
-  return rows;
 }
