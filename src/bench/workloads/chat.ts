@@ -1,7 +1,7 @@
 import { WORDS } from "../../models/synthetic/words.ts";
 import type { Random } from "../../support/random.ts";
 import type { Message, Reply } from "../client.ts";
-import { decodeRate, firstToken, type Trial, type Workload } from "./workload.ts";
+import { type ChatTrial, decodeRate, firstToken, type Workload } from "./workload.ts";
 
 export function pick(items: string[], random: Random): string {
   return items[random.below(items.length)] ?? "";
@@ -41,14 +41,14 @@ if __name__ == "__main__":
 `;
 }
 
-export async function editReply({ client, random }: Trial): Promise<{ file: string; reply: Reply }> {
+export async function editReply({ client, random }: ChatTrial): Promise<{ file: string; reply: Reply }> {
   const file = sourceFile(random);
   const content = `\`\`\`python\n${file}\`\`\`\n\nRewrite the code above exactly as it is, but with LIMIT = 50.`;
   // About the length of the file, after which a model goes on to explain itself.
   return { file, reply: await client.chat([{ role: "user", content }], 208, 0) };
 }
 
-export function proseReply({ client, random }: Trial): Promise<Reply> {
+export function proseReply({ client, random }: ChatTrial): Promise<Reply> {
   const teller = pick(["sailor", "baker", "teacher", "doctor", "farmer", "painter"], random);
   const content = `Write a long story about a ${teller}, with the title "The ${pick(WORDS, random)}".`;
   return client.chat([{ role: "user", content }], 256);

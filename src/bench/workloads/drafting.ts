@@ -1,7 +1,7 @@
 import { WORDS } from "../../models/synthetic/words.ts";
 import type { Message, Reply } from "../client.ts";
 import { editReply, pick, proseReply } from "./chat.ts";
-import { rate, type Trial, type Workload } from "./workload.ts";
+import { type ChatTrial, rate, type Workload } from "./workload.ts";
 
 /** Agents send no seed, and a request that has one gets no drafts from earlier requests. */
 const UNSEEDED = { seed: undefined };
@@ -32,7 +32,7 @@ const TASKS = [
   "merges two sorted lists into one sorted list without sorting again",
 ];
 
-async function callReplies({ client, random }: Trial): Promise<Reply[]> {
+async function callReplies({ client, random }: ChatTrial): Promise<Reply[]> {
   const replies: Reply[] = [];
   const messages: Message[] = [{ role: "system", content: "You call tools. Answer with one call, as JSON." }];
   for (let turn = 0; turn < 2; turn++) {
@@ -49,7 +49,7 @@ async function callReplies({ client, random }: Trial): Promise<Reply[]> {
 }
 
 /** An agent gets a task that it has had in another conversation. Only the second time counts. */
-async function repeatedReply({ client, random }: Trial): Promise<Reply> {
+async function repeatedReply({ client, random }: ChatTrial): Promise<Reply> {
   const task = `Write a Python program that ${pick(TASKS, random)}. Name its main function ${pick(WORDS, random)}_task.`;
   const ask = () => {
     const system = `You are a coding agent. Ticket ${random.below(10_000)}. Answer with code alone.`;
@@ -64,9 +64,9 @@ async function repeatedReply({ client, random }: Trial): Promise<Reply> {
 }
 
 /** One of each kind of reply that drafts are judged on, with a rate for each kind and one for all. */
-export const drafting: Workload = {
+export const drafting = {
   streams: 1,
-  async run(trial) {
+  async run(trial: ChatTrial) {
     const kinds = {
       edit: [(await editReply(trial)).reply],
       calls: await callReplies(trial),
@@ -78,4 +78,4 @@ export const drafting: Workload = {
       return rate(name, tokens / replies.reduce((sum, { first, last }) => sum + last - first, 0));
     });
   },
-};
+} satisfies Workload;

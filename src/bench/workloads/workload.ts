@@ -34,6 +34,9 @@ export interface Trial {
   memory(): Promise<number>;
 }
 
+/** All that a workload of chat requests needs. */
+export type ChatTrial = Pick<Trial, "client" | "random">;
+
 export interface Workload {
   /** The slots that it needs: the most requests that it has open at once, or wants held in the cache. */
   streams: number;
