@@ -23,8 +23,8 @@ Selection selection_of(const Json& chosen) {
         for (const uint32_t tokens : chosen.at(key)) mask |= 1u << (tokens - 1) % MAX_PRODUCT_TOKENS;
         return mask;
     };
-    return {chosen.at("attention"), chosen.at("promptAttention"), chosen.at("hadamard"), bits("denseProducts"),
-            bits("expertProducts")};
+    return {chosen.at("attention"), chosen.at("promptAttention"), chosen.at("hadamard"),
+            chosen.at("zaya"),      bits("denseProducts"),        bits("expertProducts")};
 }
 
 // An operation on a device, with the kernels of one selection.
@@ -40,7 +40,7 @@ class Computation {
         // Copies with operands of their own are too large for the device's caches, as a model's layers are.
         for (int copy = 0; copy < copies_; ++copy) {
             operands_.start_copy();
-            results_.push_back(build_operation(operands_, operation, selection.attention));
+            results_.push_back(build_operation(operands_, operation, selection));
             ggml_build_forward_expand(graph_, results_.back());
         }
     }

@@ -11,7 +11,7 @@ namespace {
 // Quantizing is slow, so random rows repeat after this many. A prime is in step with no tile.
 constexpr int64_t DISTINCT_ROWS = 251;
 
-constexpr size_t TENSORS_A_COPY = 32;
+constexpr size_t TENSORS_A_COPY = 96;
 
 std::vector<char> encode(ggml_type type, int64_t width, int64_t rows,
                          const std::function<float(int64_t, int64_t)>& value) {

@@ -2,16 +2,10 @@
 
 #include <bitset>
 
+#include "zaya-steps.h"
+
 namespace engine {
 namespace {
-
-ggml_type type_named(const std::string& name) {
-    for (int type = 0; type < GGML_TYPE_COUNT; ++type) {
-        const char* its = ggml_type_name(ggml_type(type));
-        if (its && name == its) return ggml_type(type);
-    }
-    throw std::runtime_error("there is no tensor type " + name);
-}
 
 // As the Hadamard patch builds it.
 ggml_tensor* rotated(Operands& operands, ggml_tensor* values) {
@@ -123,12 +117,21 @@ ggml_tensor* attention(Operands& operands, const Json& operation, bool paged) {
 
 }  // namespace
 
-ggml_tensor* build_operation(Operands& operands, const Json& operation, bool paged) {
+ggml_type type_named(const std::string& name) {
+    for (int type = 0; type < GGML_TYPE_COUNT; ++type) {
+        const char* its = ggml_type_name(ggml_type(type));
+        if (its && name == its) return ggml_type(type);
+    }
+    throw std::runtime_error("there is no tensor type " + name);
+}
+
+ggml_tensor* build_operation(Operands& operands, const Json& operation, const Selection& selection) {
     const std::string kind = operation.at("kind");
-    if (kind == "attention") return attention(operands, operation, paged);
+    if (kind == "attention") return attention(operands, operation, selection.attention);
     if (kind == "dense") return dense_product(operands, operation);
     if (kind == "experts") return expert_product(operands, operation);
     if (kind == "rotation") return rotation(operands, operation);
+    if (kind == "zaya") return zaya_step(operands, operation, selection.zaya);
     throw std::runtime_error("there is no operation " + kind);
 }
 

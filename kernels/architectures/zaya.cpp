@@ -67,12 +67,12 @@ ZayaAttention Zaya::load_attention(int layer) {
     weights.current_value = matrix(layer, "cca_val_proj1.weight", {width, keys / 2});
     weights.delayed_value = matrix(layer, "cca_val_proj2.weight", {width, keys / 2});
     weights.output = matrix(layer, "attn_output.weight", {queries, width});
-    weights.channel_convolution = {create_tensor(tn(LLM_TENSOR_SSM_CONV1D, "weight", layer), {2, channels}, 0),
-                                   vector(layer, "ssm_conv1d.bias", channels)};
-    weights.head_convolution = {
-        matrix(layer, "cca_conv_grp.weight", {head, head, channels / head, 2}, TENSOR_ALLOW_RESHAPE),
-        vector(layer, "cca_conv_grp.bias", channels)};
-    weights.key_temperature = vector(layer, "cca_k_scale.weight", hparams.n_head_kv());
+    ConvolutionWeights& convolution = weights.convolution;
+    convolution.by_channel = {create_tensor(tn(LLM_TENSOR_SSM_CONV1D, "weight", layer), {2, channels}, 0),
+                              vector(layer, "ssm_conv1d.bias", channels)};
+    convolution.by_head = {matrix(layer, "cca_conv_grp.weight", {head, head, channels / head, 2}, TENSOR_ALLOW_RESHAPE),
+                           vector(layer, "cca_conv_grp.bias", channels)};
+    convolution.key_temperature = vector(layer, "cca_k_scale.weight", hparams.n_head_kv());
     weights.merge = load_merge(layer, "");
     return weights;
 }
@@ -86,8 +86,8 @@ ZayaExperts Zaya::load_experts(int layer) {
     weights.down = create_tensor(tn(LLM_TENSOR_FFN_DOWN_EXPS, "weight", layer), {inner, width, count}, 0);
     weights.merge = load_merge(layer, "_mlp");
 
-    ZayaRouter& router = weights.router;
-    router.down = load_linear(layer, "ffn_gate_inp", width, state);
+    weights.router_input = load_linear(layer, "ffn_gate_inp", width, state);
+    RouterWeights& router = weights.router;
     router.carry = vector(layer, "zaya_router_eda.weight", state, layer == 0 ? TENSOR_NOT_REQUIRED : 0);
     router.norm = vector(layer, "ffn_norm.weight", state);
     router.first = load_linear(layer, "ffn_gate", state, state);
@@ -97,7 +97,7 @@ ZayaExperts Zaya::load_experts(int layer) {
     return weights;
 }
 
-Merge Zaya::load_merge(int layer, const std::string& suffix) {
+MergeWeights Zaya::load_merge(int layer, const std::string& suffix) {
     const auto scaling = [&](const std::string& name) {
         return Scaling{vector(layer, name + ".weight", hparams.n_embd), vector(layer, name + ".bias", hparams.n_embd)};
     };

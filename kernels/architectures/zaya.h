@@ -2,44 +2,23 @@
 #pragma once
 
 #include "decoder.h"
+#include "zaya/convolution.h"
+#include "zaya/merge.h"
+#include "zaya/router.h"
 
 namespace engine {
 
-/** `(x + bias) * scale`, for each channel. */
-struct Scaling {
-    ggml_tensor *scale, *bias;
-};
-
-/** How a block's output joins the residual stream. */
-struct Merge {
-    Scaling block, residual;
-};
-
-struct Linear {
-    ggml_tensor *weight, *bias;
-};
-
 struct ZayaAttention {
-    ggml_tensor *norm, *query, *key, *output;
-    /** Half of the value heads come from the token itself, and half from the token before it. */
-    ggml_tensor *current_value, *delayed_value;
-    /** Two convolutions of two taps each, over time: within a channel, then within a head. */
-    Linear channel_convolution, head_convolution;
-    ggml_tensor* key_temperature;
-    Merge merge;
-};
-
-struct ZayaRouter {
-    Linear down, first, second;
-    /** Weighs the previous layer's router state, so the first layer has none. */
-    ggml_tensor* carry;
-    ggml_tensor *norm, *scores, *balance;
+    ggml_tensor *norm, *query, *key, *current_value, *delayed_value, *output;
+    ConvolutionWeights convolution;
+    MergeWeights merge;
 };
 
 struct ZayaExperts {
     ggml_tensor *norm, *gate_up, *down;
-    ZayaRouter router;
-    Merge merge;
+    Linear router_input;
+    RouterWeights router;
+    MergeWeights merge;
 };
 
 struct Zaya : Decoder {
@@ -59,7 +38,7 @@ struct Zaya : Decoder {
   private:
     ZayaAttention load_attention(int layer);
     ZayaExperts load_experts(int layer);
-    Merge load_merge(int layer, const std::string& suffix);
+    MergeWeights load_merge(int layer, const std::string& suffix);
     Linear load_linear(int layer, const std::string& name, int64_t inputs, int64_t outputs);
 };
 

@@ -12,13 +12,14 @@ struct Selection {
     /** Whether long chunks take our attention shader too. If not, upstream's runs on a copy of their cells. */
     bool prompt_attention;
     bool hadamard;
+    bool zaya;
     /** Bit n - 1 stands for products with n tokens. */
     uint32_t dense_products;
     uint32_t expert_products;
 };
 
 constexpr uint32_t MAX_PRODUCT_TOKENS = 32;
-constexpr Selection ALL_KERNELS{true, true, true, ~1u, ~1u};
+constexpr Selection ALL_KERNELS{true, true, true, true, ~1u, ~1u};
 
 inline bool has_count(uint32_t products, int64_t tokens) {
     return tokens >= 1 && tokens <= MAX_PRODUCT_TOKENS && (products >> (tokens - 1) & 1);

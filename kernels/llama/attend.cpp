@@ -1,7 +1,7 @@
 #include "attend.h"
 
+#include "kernel-choice.h"
 #include "paged-input.h"
-#include "selection.h"
 
 namespace engine {
 namespace {
@@ -12,17 +12,6 @@ ggml_tensor* whole_pool(ggml_context* context, ggml_tensor* view) {
     return ggml_view_3d(context, pool, view->ne[0], view->ne[1], pool->ne[1], view->nb[1], view->nb[2], 0);
 }
 
-/** The backend that holds the pool, if it has our kernels. RPC claims every operation, so asking is not enough. */
-ggml_backend_t backend_with_kernels(ggml_backend_sched_t scheduler, const ggml_tensor* pool) {
-    ggml_backend_dev_t device = ggml_backend_buft_get_device(ggml_backend_buffer_get_type(pool->buffer));
-    if (!device || !kernel_selector(device)) return nullptr;
-    for (int i = 0; i < ggml_backend_sched_get_n_backends(scheduler); ++i) {
-        ggml_backend_t backend = ggml_backend_sched_get_backend(scheduler, i);
-        if (ggml_backend_get_device(backend) == device) return backend;
-    }
-    return nullptr;
-}
-
 /** Multi-head latent attention keeps values compressed, and expands each head's result. */
 ggml_tensor* expand_values(ggml_context* context, ggml_tensor* v_mla, ggml_tensor* result) {
     ggml_tensor* by_head = ggml_mul_mat(context, v_mla, ggml_permute(context, result, 0, 2, 1, 3));
@@ -30,13 +19,11 @@ ggml_tensor* expand_values(ggml_context* context, ggml_tensor* v_mla, ggml_tenso
 }
 
 ggml_tensor* attend_with_kernel(const llm_graph_context& graph, PagedInput& input, const AttentionLayer& layer) {
-    ggml_backend_t backend = backend_with_kernels(graph.sched, layer.k->view_src);
-    if (!backend || graph.hparams.use_alibi) return nullptr;
+    if (graph.hparams.use_alibi) return nullptr;
     const float softcap = graph.hparams.attn_soft_cap ? graph.hparams.f_attn_logit_softcapping : 0.0f;
     ggml_tensor* result =
         paged_attention(graph.ctx0, layer.q, layer.k, layer.v, layer.sinks, {&input.layout(), layer.scale, softcap});
-    if (!ggml_backend_supports_op(backend, result)) return nullptr;
-    ggml_backend_sched_set_tensor_backend(graph.sched, result, backend);
+    if (!give_to_kernel(graph.sched, result, layer.k->view_src)) return nullptr;
     if (layer.v_mla) result = expand_values(graph.ctx0, layer.v_mla, result);
     return ggml_reshape_2d(graph.ctx0, result, result->ne[0] * result->ne[1], result->ne[2]);
 }

@@ -4,6 +4,7 @@
 #include "hadamard.h"
 #include "products.h"
 #include "small-products.h"
+#include "zaya-steps.h"
 
 namespace engine {
 namespace {
@@ -60,7 +61,7 @@ int fused_nodes(const vk_device& device, const Selection& selection, const ggml_
         return rotates ? nodes_to_rotation(device, graph, index) : 0;
     }
     if (Products::takes(device, selection, node)) return Products::takes_next(device, graph, index);
-    if (is_small_product(device, selection, node)) return 0;
+    if (is_small_product(device, selection, node) || is_zaya_step(node)) return 0;
     if (!selection.hadamard) return -1;
     if (is_rotation(device, node)) return 0;
     const int fused = nodes_in_fused_rotation(device, graph, index);
@@ -70,6 +71,7 @@ int fused_nodes(const vk_device& device, const Selection& selection, const ggml_
 }  // namespace
 
 bool supports(const vk_device& device, const ggml_tensor* node) {
+    if (is_zaya_step(node)) return selection_for(device).zaya && supports_zaya_step(device, node);
     return as_paged_attention(node).layout && selection_for(device).attention && Attention::supports(device, node);
 }
 
@@ -111,6 +113,8 @@ bool record(ggml_backend_vk_context* backend, vk_context& commands, const ggml_c
         current->products.record(recorder, node, last);
     } else if (is_small_product(backend->device, selection, node)) {
         record_small_product(recorder, node);
+    } else if (is_zaya_step(node)) {
+        record_zaya_step(recorder, node);
     } else if (selection.hadamard && is_rotation(backend->device, last ? last : node)) {
         record_rotation(recorder, graph, index, fused);
     } else {

@@ -52,4 +52,19 @@ static const uint32_t window_mask_words[] = {
 };
 const Shader window_mask{"window_mask", window_mask_words, sizeof(window_mask_words), false};
 
+static const uint32_t zaya_convolution_words[] = {
+#include "zaya_convolution.spv.inc"
+};
+const Shader zaya_convolution{"zaya_convolution", zaya_convolution_words, sizeof(zaya_convolution_words), false};
+
+static const uint32_t zaya_merge_words[] = {
+#include "zaya_merge.spv.inc"
+};
+const Shader zaya_merge{"zaya_merge", zaya_merge_words, sizeof(zaya_merge_words), false};
+
+static const uint32_t zaya_router_words[] = {
+#include "zaya_router.spv.inc"
+};
+const Shader zaya_router{"zaya_router", zaya_router_words, sizeof(zaya_router_words), false};
+
 }  // namespace engine::shaders

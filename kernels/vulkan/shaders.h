@@ -6,6 +6,6 @@
 namespace engine::shaders {
 
 extern const Shader attention, attention_coopmat, attention_merge, gather_cells, hadamard, list_cells, product,
-    product_coopmat, product_inputs, window_mask;
+    product_coopmat, product_inputs, window_mask, zaya_convolution, zaya_merge, zaya_router;
 
 }  // namespace engine::shaders

@@ -3,6 +3,7 @@ import { Core } from "../../src/runtime/core/core.ts";
 import { Kernels } from "../../src/runtime/kernels/kernels.ts";
 import { causalChunk, type Operation } from "../../src/runtime/kernels/operations.ts";
 import { ALL_KERNELS, PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
+import { ZAYA_MATRIX_TYPES } from "../../src/warmup/kernels/zaya-steps.ts";
 
 const KEY_AND_VALUE_SIZES: [number, number][] = [
   [64, 64],
@@ -26,10 +27,16 @@ const products = PRODUCT_TYPES.flatMap((type): Operation[] => [
 const rotations = (["none", "norm", "swiglu"] as const).map(
   (before): Operation => ({ kind: "rotation", before, width: 4096, tokens: 4 }),
 );
+const zaya = ZAYA_MATRIX_TYPES.flatMap((type): Operation[] => [
+  { kind: "zaya", tokens: 1, step: "merge", width: 2048 },
+  { kind: "zaya", tokens: 1, step: "convolution", type, heads: 8, kvHeads: 2, headSize: 128, sequences: 1 },
+  { kind: "zaya", tokens: 1, step: "router", type, stateSize: 256, experts: 16, carries: true },
+]);
 
 const core = new Core(process.argv[2] ?? "");
 core.loadBackend("libggml-vulkan.so");
 console.error(core.devices().map(({ description }) => description));
 const kernels = new Kernels(core.folder);
-for (const operation of [...attention, ...products, ...rotations]) kernels.run("Vulkan0", [ALL_KERNELS], operation);
+for (const operation of [...attention, ...products, ...rotations, ...zaya])
+  kernels.run("Vulkan0", [ALL_KERNELS], operation);
 for (const operation of attention) kernels.run("Vulkan0", [{ ...ALL_KERNELS, promptAttention: false }], operation);

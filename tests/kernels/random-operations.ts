@@ -3,9 +3,11 @@ import {
   type AttentionChunk,
   causalChunk,
   type Operation,
+  type ZayaStep,
 } from "../../src/runtime/kernels/operations.ts";
 import { MOST_PRODUCT_TOKENS, PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
 import type { Random } from "../../src/support/random.ts";
+import { ZAYA_MATRIX_TYPES } from "../../src/warmup/kernels/zaya-steps.ts";
 
 /** Key and value sizes of real models. The last is multi-head latent attention's. */
 const HEAD_SIZES = [
@@ -66,6 +68,24 @@ function randomProduct(random: Random, index: number) {
   return { type, width, rows: between(random, 1, 150), tokens: between(random, 2, MOST_PRODUCT_TOKENS) };
 }
 
+function randomZayaStep(random: Random, index: number): ZayaStep {
+  const type = ZAYA_MATRIX_TYPES[Math.floor(index / 3) % ZAYA_MATRIX_TYPES.length];
+  const [sequences, kvHeads] = [between(random, 1, 4), between(random, 1, 4)];
+  const common = { kind: "zaya", tokens: sequences * between(random, 1, 8) } as const;
+  const heads = { heads: kvHeads * between(random, 1, 4), kvHeads, headSize: oneOf(random, [32, 72, 128]) };
+  const router = {
+    stateSize: oneOf(random, [32, 72, 256]),
+    experts: between(random, 1, 16),
+    carries: oneIn(random, 2),
+  };
+  const steps: ZayaStep[] = [
+    { ...common, step: "merge", width: 4 * between(random, 1, 700) },
+    { ...common, step: "convolution", type, ...heads, sequences },
+    { ...common, step: "router", type, ...router },
+  ];
+  return steps[index % steps.length];
+}
+
 /** For each kind of operation, the `index`-th of a series. The products take the types in turn. */
 export const RANDOM_OPERATIONS: Record<Operation["kind"], (random: Random, index: number) => Operation> = {
   attention: randomAttention,
@@ -87,4 +107,5 @@ export const RANDOM_OPERATIONS: Record<Operation["kind"], (random: Random, index
     width: 32 * between(random, 1, 130),
     tokens: between(random, 1, 40),
   }),
+  zaya: randomZayaStep,
 };

@@ -2,6 +2,7 @@
 // The Hadamard rotation in blocks of 32, alone or as the last step of the norm or the activation before it.
 #include "common.glsl"
 #include "rotate.glsl"
+#include "sums.glsl"
 
 layout(constant_id = 1) const uint BEFORE = 0;
 const uint NOTHING = 0, RMS_NORM = 1, SWIGLU = 2;
@@ -16,20 +17,12 @@ layout(binding = 0) readonly buffer Source { vec4 source[]; };
 layout(binding = 1) readonly buffer Factors { vec4 factors[]; };
 layout(binding = 2) writeonly buffer Result { vec4 result[]; };
 
-shared float squares[THREADS / 8];
-
 // A workgroup takes a row of `quads`.
 void normalizeRow() {
     const uint thread = gl_LocalInvocationID.x, start = gl_WorkGroupID.x * p.quads;
     float sum = 0;
     for (uint i = thread; i < p.quads; i += THREADS) sum += dot(source[start + i], source[start + i]);
-    [[unroll]] for (uint apart = 1; apart < 8; apart *= 2) sum += subgroupShuffleXor(sum, apart);
-    if (thread % 8 == 0) squares[thread / 8] = sum;
-    barrier();
-    sum = 0;
-    [[unroll]] for (uint i = 0; i < THREADS / 64; ++i) sum += squares[8 * i + thread % 8];
-    [[unroll]] for (uint apart = 1; apart < 8; apart *= 2) sum += subgroupShuffleXor(sum, apart);
-    const float scale = inversesqrt(sum / (4 * p.quads) + p.epsilon);
+    const float scale = inversesqrt(sumOfAll(sum) / (4 * p.quads) + p.epsilon);
     for (uint i = thread; i < p.quads; i += THREADS) result[start + i] = rotate(source[start + i] * scale * factors[i]);
 }
 

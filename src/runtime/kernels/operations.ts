@@ -26,6 +26,13 @@ export interface Rotation {
   tokens: number;
 }
 
+/** A step of `kernels/include/zaya`. `type` is that of its matrices. */
+export type ZayaStep = { kind: "zaya"; tokens: number } & (
+  | { step: "merge"; width: number }
+  | { step: "convolution"; type: string; heads: number; kvHeads: number; headSize: number; sequences: number }
+  | { step: "router"; type: string; stateSize: number; experts: number; carries: boolean }
+);
+
 export interface Heads {
   heads: number;
   kvHeads: number;
@@ -52,7 +59,7 @@ export interface Attention extends Heads {
 }
 
 /** One operation of a model's graph, on random operands that follow from `seed`. */
-export type Operation = (DenseProduct | ExpertProduct | Rotation | Attention) & {
+export type Operation = (DenseProduct | ExpertProduct | Rotation | ZayaStep | Attention) & {
   seed?: number;
   /** How many times it is built, each with operands of its own, and how often all those are then timed. */
   copies?: number;

@@ -4,6 +4,7 @@ export interface Selection {
   /** Whether long chunks take our attention shader too. If not, upstream's runs on a copy of their cells. */
   promptAttention: boolean;
   hadamard: boolean;
+  zaya: boolean;
   /** The numbers of tokens for which a product is ours. */
   denseProducts: number[];
   expertProducts: number[];
@@ -24,6 +25,7 @@ export const NO_KERNELS: Selection = {
   attention: false,
   promptAttention: false,
   hadamard: false,
+  zaya: false,
   denseProducts: [],
   expertProducts: [],
 };
@@ -32,6 +34,7 @@ export const ALL_KERNELS: Selection = {
   attention: true,
   promptAttention: true,
   hadamard: true,
+  zaya: true,
   denseProducts: countsBetween(2, MOST_PRODUCT_TOKENS),
   expertProducts: countsBetween(2, MOST_PRODUCT_TOKENS),
 };

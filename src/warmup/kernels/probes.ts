@@ -6,6 +6,7 @@ import { type AttentionChunk, causalChunk, type Heads, type Operation } from "..
 import { countsBetween, NO_KERNELS, PRODUCT_TYPES, type Selection } from "../../runtime/kernels/selection.ts";
 import { MiB } from "../../support/units.ts";
 import type { Candidate } from "./verdicts.ts";
+import { zayaSteps } from "./zaya-steps.ts";
 
 /** A comparison of one of our kernels with what would run in its place. */
 export interface Probe extends Candidate {
@@ -43,6 +44,7 @@ export function probesFor(model: Gguf, others: Gguf[], cache: CacheTypes): Probe
     ...productProbes(model.tensors.filter(isDense), tensors.filter(isDense)),
     ...productProbes(model.tensors.filter(isExperts), tensors.filter(isExperts), choices),
     ...(all.some(isHadamardRotated) ? [rotationProbe()] : []),
+    ...zayaProbes(all.flatMap(zayaSteps)),
   ];
 }
 
@@ -121,6 +123,13 @@ function rotationProbe(): Probe {
   );
   const timed = checks.map((operation) => ({ ...operation, copies: MOST_COPIES }));
   return { kernel: "hadamard", ours: { ...NO_KERNELS, hadamard: true }, theirs: NO_KERNELS, checks, timed };
+}
+
+function zayaProbes(checks: Operation[]): Probe[] {
+  const timed = checks.map((operation) => ({ ...operation, copies: MOST_COPIES / 2 }));
+  return checks.length > 0
+    ? [{ kernel: "zaya", ours: { ...NO_KERNELS, zaya: true }, theirs: NO_KERNELS, checks, timed }]
+    : [];
 }
 
 function repeated(operation: Operation, bytes: number): Operation {

@@ -7,6 +7,7 @@ export const KERNEL_NAMES: Record<Kernel, string> = {
   denseProducts: "dense products",
   expertProducts: "expert products",
   hadamard: "Hadamard rotation",
+  zaya: "ZAYA's steps",
 };
 
 const Candidate = Type.Object({
@@ -16,6 +17,7 @@ const Candidate = Type.Object({
     Type.Literal("denseProducts"),
     Type.Literal("expertProducts"),
     Type.Literal("hadamard"),
+    Type.Literal("zaya"),
   ]),
   /** A product is judged for each range of token counts. */
   tokens: Type.Optional(Type.Tuple([Type.Integer({ minimum: 1 }), Type.Integer({ maximum: 32 })])),
@@ -50,6 +52,7 @@ export function selectionOf(verdicts: Verdict[]): Selection {
     attention,
     promptAttention: attention && kept("promptAttention").length > 0,
     hadamard: kept("hadamard").length > 0,
+    zaya: kept("zaya").length > 0,
     denseProducts: counts("denseProducts"),
     expertProducts: counts("expertProducts"),
   };
@@ -57,7 +60,7 @@ export function selectionOf(verdicts: Verdict[]): Selection {
 
 /** Such as `paged attention, dense products for 2 and 5 to 32 tokens`. */
 export function describeSelection(selection: Selection): string {
-  const { attention, promptAttention, hadamard, denseProducts, expertProducts } = selection;
+  const { attention, promptAttention, hadamard, zaya, denseProducts, expertProducts } = selection;
   const products = (name: string, counts: number[]) => counts.length > 0 && `${name} for ${ranges(counts)} tokens`;
   const used = [
     attention && KERNEL_NAMES.attention,
@@ -65,6 +68,7 @@ export function describeSelection(selection: Selection): string {
     products(KERNEL_NAMES.denseProducts, denseProducts),
     products(KERNEL_NAMES.expertProducts, expertProducts),
     hadamard && KERNEL_NAMES.hadamard,
+    zaya && KERNEL_NAMES.zaya,
   ];
   return used.filter(Boolean).join(", ") || "none";
 }
