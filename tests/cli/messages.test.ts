@@ -15,11 +15,11 @@ test.each([[["inspect", "owner/name"]], [["quantize", "owner/name", "out.gguf", 
   },
 );
 
-test("runtime add with no ldd says so in one line", async () => {
+test("runtime add of an unknown build with no compiler says so in one line", async () => {
   const build = scratchFolder();
   for (const file of ["lib/libllama.so", "include/llama.h"]) await Bun.write(`${build}/${file}`, "");
   const { code, stderr } = await runEngine(["runtime", "add", "mine", build], { env: { PATH: scratchFolder() } });
-  expect([code, stderr]).toEqual([1, expect.stringMatching(/^error: there is no ldd.*\n$/)]);
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/^error: .* there is no C\+\+ compiler.*\n$/)]);
 });
 
 test("running out of file descriptors is called that, wherever it happens", async () => {

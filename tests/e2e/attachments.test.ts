@@ -36,7 +36,7 @@ describe.each([
   ["a link", seeing, { type: "image_url", image_url: { url: "file:///no/such.png" } }, /reads no file/],
   ["an upload's id", blind, { type: "file", file: { file_id: "file-1" } }, /is not base64 data/],
   ["a scan", blind, { type: "file", file: { file_data: dataUrl(pdf([""])) } }, /holds no text/],
-  ["audio", blind, { type: "input_audio", input_audio: { data: "", format: "wav" } }, /is audio or video/],
+  ["empty audio", blind, { type: "input_audio", input_audio: { data: "", format: "wav" } }, /is not WAV, MP3 or FLAC/],
 ])("%s", (_, server, part, cause) => {
   test("is refused in the last user message", async () => {
     const response = await server.post(CHAT, { messages: [user(part)], max_tokens: 1 });

@@ -40,15 +40,16 @@ describe("with a real model", () => {
     expect(wrong.accepted_prediction_tokens).toBeLessThan(3);
   });
 
-  test("the names that a schema forces are drafted", async () => {
-    const properties = { population_of_the_largest_city_in_the_country: { type: "boolean" } };
-    const schema = { type: "object", properties, required: Object.keys(properties) };
-    const reply = await chat("Tell me about France.", {
+  test("the text that a grammar forces is drafted", async () => {
+    const forced = " Paris, a city on the river Seine with more than two million people";
+    const { content, timings } = await server.json("/completion", {
+      prompt: "The capital of France is",
+      grammar: `root ::= "${forced}"`,
+      temperature: 0,
       cache_prompt: false,
-      response_format: { type: "json_schema", json_schema: { name: "facts", schema } },
     });
-    expect(Object.keys(JSON.parse(reply.choices[0].message.content))).toEqual(Object.keys(properties));
-    expect(reply.timings.draft_n_accepted).toBeGreaterThan(8);
+    expect(content).toBe(forced);
+    expect(timings.draft_n_accepted).toBeGreaterThan(4);
   });
 
   test("an earlier reply gives drafts, but not across salts, to a seed, or once the cache is erased", async () => {
@@ -120,7 +121,18 @@ describe("a hybrid model that repeats itself", () => {
 
 test.skipIf(!SOFTWARE_DRIVER)("on Vulkan a file's own head drafts with no flag, and warm-up times it", async () => {
   const env = { ...ON_SOFTWARE_DEVICE, ENGINE_CACHE_DIR: scratchFolder() };
-  const flags = ["-m", await syntheticModel("hybrid-mtp"), "-c", "256", "-np", "1", "-ub", "16", "--kernels", "off"];
+  const flags = [
+    "-m",
+    await syntheticModel("deep-hybrid-mtp"),
+    "-c",
+    "256",
+    "-np",
+    "1",
+    "-ub",
+    "16",
+    "--kernels",
+    "off",
+  ];
   await using server = await startServer([...flags, "--warm", "block"], { env });
   const { timings } = await server.json("/completion", { prompt: tokensOf("head", 9), n_predict: 8 });
   expect(mappedLibraries(workerOf(server))).toContain("libengine-draft.so");

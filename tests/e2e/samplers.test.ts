@@ -72,7 +72,9 @@ describe("beside llama-server, on a real model", () => {
     expect(echoed.map((text, at) => choices[0].text.slice(offsets[at], offsets[at] + text.length))).toEqual(echoed);
     for (const at of [1, 13, 60, tokens.length - 1]) {
       const forced = { prompt: tokens.slice(0, at), n_predict: 1, n_probs: 1, logit_bias: [[tokens[at], 1000]] };
-      const [{ logprob }] = (await peer.json("/completion", forced)).completion_probabilities;
+      // A cached part would change the batch, and with it the rounding.
+      const [{ logprob }] = (await peer.json("/completion", { ...forced, cache_prompt: false }))
+        .completion_probabilities;
       expect(Math.abs(scores[at] - logprob)).toBeLessThan(0.05);
     }
   });

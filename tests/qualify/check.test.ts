@@ -32,7 +32,11 @@ describe("engine check", () => {
   test("numbers that are not finite fail the comparison and the serve test", async () => {
     const report = await (await machineWith("hrx")).json(check, { DOUBLE_FAULT: "nan" });
     expect(report.comparisons.filter(({ passed }: { passed: boolean }) => passed)).toEqual([]);
-    expect(report.serve.at(-1)).toMatchObject({ name: "chat", passed: false });
+    expect(report.serve.at(-1)).toMatchObject({
+      name: "start",
+      passed: false,
+      why: expect.stringContaining("disagrees"),
+    });
     expect(report.code).toBe(1);
   });
 

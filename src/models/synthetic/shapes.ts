@@ -33,6 +33,7 @@ function real(size: RealSize, blueprint = qwen3): Shape {
   return { real: true, blueprint: (tokens) => blueprint({ headSize: 128, ...size, focus: 1, confidence: 1 }, tokens) };
 }
 
+const QWEN3_8B = { layers: 36, width: 4096, feedForward: 12288, heads: 32, kvHeads: 8 };
 const ZAYA1_8B = { layers: 40, width: 2048, feedForward: 2048, heads: 8, kvHeads: 2, tied: true };
 
 export const SHAPES = {
@@ -44,15 +45,22 @@ export const SHAPES = {
   zaya: { blueprint: (tokens) => zaya(TINY, tokens, 4, 64) },
   zamba2: { blueprint: (tokens) => zamba2({ ...TINY, layers: 3 }, tokens, 1) },
   "hybrid-mtp": { blueprint: (tokens) => qwen35(TINY, tokens, "inside") },
+  "deep-hybrid-mtp": { blueprint: (tokens) => qwen35({ ...TINY, layers: 8 }, tokens, "inside") },
   "mtp-head": { blueprint: (tokens) => qwen35(TINY, tokens, "alone") },
-  dflash: { roles: { mask: MARKERS.mask }, blueprint: () => dflash(TINY) },
+  dflash: { roles: { mask: MARKERS.mask }, blueprint: () => dflash({ ...TINY, layers: 1 }, [0, 1], 8) },
   mrope: { blueprint: (tokens) => qwen3vl(TINY, tokens) },
   "mrope-projector": { blueprint: () => qwen3vlProjector(TINY) },
   "sliding-projector": { blueprint: () => gemma3Projector(TINY) },
   "audio-projector": { blueprint: () => qwen2AudioProjector(TINY) },
   laya: { roles: { mask: MARKERS.mask, seperator: MARKERS.separator }, blueprint: (tokens) => laya(TINY, tokens) },
   "qwen3-0.6b": real({ layers: 28, width: 1024, feedForward: 3072, heads: 16, kvHeads: 8, tied: true }),
-  "qwen3-8b": real({ layers: 36, width: 4096, feedForward: 12288, heads: 32, kvHeads: 8 }),
+  "qwen3-8b": real(QWEN3_8B),
+  "qwen3-8b-dflash": {
+    ...real({ ...QWEN3_8B, layers: 5 }, (size) => dflash(size, [1, 9, 17, 25, 33], 16)),
+    roles: { mask: "<|endoftext|>" },
+  },
+  // No such model exists. It is Qwen3.5 in Qwen3-8B's sizes, to show what a head costs.
+  "hybrid-8b-mtp": real(QWEN3_8B, (size, tokens) => qwen35(size, tokens, "inside")),
   "qwen3-30b-a3b": real({
     layers: 48,
     width: 2048,

@@ -97,18 +97,16 @@ export function gemma3(size: Size, tokens: number, window: number): Blueprint {
   };
 }
 
-/** A DFlash drafter that reads the layers of a model of `size`, and borrows its embedding and head. */
-export function dflash(size: Size): Blueprint {
-  const own = { ...size, layers: 1 };
-  const read = Array.from({ length: size.layers }, (_, index) => index);
+/** A DFlash drafter of `size` that reads some layers of a model as wide, and borrows its embedding and head. */
+export function dflash(size: Size, read: number[], block: number): Blueprint {
   return {
     architecture: "dflash",
-    settings: { ...settingsOf(own), block_size: 8, target_layers: read },
+    settings: { ...settingsOf(size), block_size: block, target_layers: read },
     weights: [
       matrix("fc", [read.length * size.width, size.width]),
       norm("enc.output_norm", size.width),
       norm("output_norm", size.width, size.confidence),
-      ...qwen3Layers(own),
+      ...qwen3Layers(size),
     ],
   };
 }
