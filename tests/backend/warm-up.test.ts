@@ -46,6 +46,16 @@ describe("on a device that compiles for each token count and KV length", () => {
     expect(await server.metric("engine_cold_shapes_total")).toBeGreaterThan(5);
   });
 
+  test("it times the steps and a drafter's pass", async () => {
+    const machine = await machineWith("hrx");
+    const drafter = ["--dflash", await syntheticModel("dflash")];
+    expect(await machine.json(["warm", ...(await flags()), ...drafter])).toMatchObject({ warm: true });
+    const [manifest] = new Bun.Glob("warm/*.json").scanSync({ cwd: machine.env.ENGINE_CACHE_DIR, absolute: true });
+    const { drafterPass, stepCosts } = await Bun.file(manifest).json();
+    expect(drafterPass).toEqual([expect.any(Number), expect.any(Number)]);
+    expect(stepCosts.slice(0, 2)).toEqual([1, 4].map((tokens) => [tokens, expect.any(Number)]));
+  });
+
   test("--warm block is ready only once every shape is compiled", async () => {
     const machine = await machineWith("hrx");
     const model = await flags();

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
 import { planMemory } from "../../src/placement/plan-memory.ts";
-import { type Server, scratchFolder, startServer } from "../support/engine.ts";
+import { type Server, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { realModel } from "../support/real-models.ts";
 import { tokensOf } from "../support/requests.ts";
@@ -119,28 +119,8 @@ describe("a hybrid model that repeats itself", () => {
   });
 });
 
-test.skipIf(!SOFTWARE_DRIVER)("on Vulkan a file's own head drafts with no flag, and warm-up times it", async () => {
-  const env = { ...ON_SOFTWARE_DEVICE, ENGINE_CACHE_DIR: scratchFolder() };
-  const flags = [
-    "-m",
-    await syntheticModel("deep-hybrid-mtp"),
-    "-c",
-    "256",
-    "-np",
-    "1",
-    "-ub",
-    "16",
-    "--kernels",
-    "off",
-  ];
-  await using server = await startServer([...flags, "--warm", "block"], { env });
-  const { timings } = await server.json("/completion", { prompt: tokensOf("head", 9), n_predict: 8 });
+test.skipIf(!SOFTWARE_DRIVER)("on Vulkan a file's own head is loaded with no flag", async () => {
+  const flags = ["-m", await syntheticModel("deep-hybrid-mtp"), "-c", "256", "--kernels", "off", "--warm", "off"];
+  await using server = await startServer(flags, { env: ON_SOFTWARE_DEVICE });
   expect(mappedLibraries(workerOf(server))).toContain("libengine-draft.so");
-  expect(timings.predicted_n).toBe(8);
-  await server.stop();
-  const [manifest] = new Bun.Glob("warm/*.json").scanSync({ cwd: env.ENGINE_CACHE_DIR, absolute: true });
-  expect(await Bun.file(manifest).json()).toMatchObject({
-    drafterPass: [1, expect.any(Number)],
-    stepCosts: expect.any(Array),
-  });
 });

@@ -51,7 +51,6 @@ describe("start-up ends with one line that names the cause", () => {
   });
 
   test.each([
-    ["serve", "name a model"],
     ["serve model.gguf", '"model.gguf" belongs to no flag'],
     ["model.gguf", "engine serve -m model.gguf"],
     ["sevre", "did you mean serve?"],

@@ -149,13 +149,13 @@ describe("llama-server's other flags", () => {
 
   test("harmless ones share one warning, and those that ask for nothing get none", () => {
     using warn = spyOn(log, "warn").mockImplementation(() => {});
-    warnOfIgnored(parse("--jinja --metrics -cb --mirostat 0 --dry-multiplier 0.0"));
+    warnOfIgnored(parse("--jinja --metrics -cb --embd-normalize 2.0"));
     expect(warn).not.toHaveBeenCalled();
-    warnOfIgnored(parse("--context-shift --keep 16 --jinja"));
-    expect(warn.mock.calls).toEqual([[expect.stringContaining("--context-shift, --keep")]]);
+    warnOfIgnored(parse("--swa-full --poll 16 --jinja"));
+    expect(warn.mock.calls).toEqual([[expect.stringContaining("--swa-full, --poll")]]);
   });
 
-  test.each(["--mirostat 2", "--grammar root", "--override-kv a=int:1", "--no-jinja", "--api-prefix /llm"])(
+  test.each(["--adaptive-target 0.5", "--control-vector a.gguf", "--special", "--api-prefix /llm"])(
     "%s would change the output, and is refused",
     (line) => expect(() => parse(line)).toThrow(new RegExp(`^${line.split(" ")[0]} .*engine does not have`)),
   );

@@ -38,9 +38,11 @@ const MODELS = {
 test.each(Object.entries(MODELS))("a generated model is rotated: %s", async (_, make) => {
   const base = await make();
   const h32 = await rotated(base);
-  // Q4_0 costs these models of random weights up to about 0.2.
-  expect((await judged(h32, base, "--chunks", "1")).klDivergence).toBeLessThan(0.3);
-  expect((await judged(await restamped(h32, undefined), base, "--chunks", "1")).klDivergence).toBeGreaterThan(1);
+  const divergence = async (model: string) => (await judged(model, base, "--chunks", "1")).klDivergence;
+  // Q4_0 costs most of these models of random weights under 0.2, and Zamba2 ten times that.
+  const limit = Math.max(0.3, 1.3 * (await divergence(await quantized(base, "q4_0"))));
+  expect(await divergence(h32)).toBeLessThan(limit);
+  expect(await divergence(await restamped(h32, undefined))).toBeGreaterThan(Math.max(1, 2 * limit));
 });
 
 // Without a GPU, GGML_VK_VISIBLE_DEVICES=0 runs these on a software device, in a few minutes.

@@ -191,7 +191,7 @@ test("a file's own head is taken unasked where a step has room for it to pay", a
   const costing = async (
     steps: number[][],
     draft: DraftSettings = { kind: "ngram" },
-    shape: ShapeName = "hybrid-mtp",
+    shape: ShapeName = "deep-hybrid-mtp",
   ) => {
     const spec = await specFor(await syntheticModel(shape), draft);
     const profile = { ...target.profile, stepCosts: { dense: steps, experts: steps } };
@@ -210,6 +210,7 @@ test("a file's own head is taken unasked where a step has room for it to pay", a
   ).toBeUndefined();
   expect(await costing(cheap, { kind: "ngram", alone: true })).toBeUndefined();
   expect(await costing(cheap, { kind: "ngram" }, "hybrid")).toBeUndefined();
+  expect(await costing(cheap, { kind: "ngram" }, "hybrid-mtp")).toBeUndefined();
 });
 
 // One wrong cell seldom changes a draft, so this compares the state itself.
