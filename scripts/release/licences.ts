@@ -34,8 +34,9 @@ const BUNDLED: Record<string, string> = { unpdf: "dist/licenses" };
 const LGPL = ["/usr/share/common-licenses/LGPL-2.1", "/usr/share/licenses/glibc/COPYING.LIB"];
 
 /** The terms of everything inside the executable, from the very sources and packages that went into it. */
-export async function gatherLicences(): Promise<Licences> {
-  return [...(await bunLicences()), ...(await llamaLicences()), ...(await packageLicences())];
+export async function gatherLicences(): Promise<Map<string, string>> {
+  // npm may have installed one version of a package in several places.
+  return new Map([...(await bunLicences()), ...(await llamaLicences()), ...(await packageLicences())]);
 }
 
 async function bunLicences(): Promise<Licences> {
