@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { ChildLost } from "../../src/ipc/calls.ts";
 import { Child } from "../../src/ipc/child.ts";
-import { activityOf } from "../../src/supervisor/activity.ts";
+import { activityOf } from "../../src/system/activity.ts";
 import { until } from "../support/engine.ts";
 
 /** A test double of a child's work, on the real channel. */
