@@ -48,11 +48,11 @@ describe("on a device that compiles for each token count and KV length", () => {
 
   test("it times the steps and a drafter's pass", async () => {
     const machine = await machineWith("hrx");
-    const drafter = ["--dflash", await syntheticModel("dflash")];
-    expect(await machine.json(["warm", ...(await flags()), ...drafter])).toMatchObject({ warm: true });
+    const drafter = ["--mtp", await syntheticModel("mtp-head")];
+    expect(await machine.json(["warm", ...(await flags("hybrid")), ...drafter])).toMatchObject({ warm: true });
     const [manifest] = new Bun.Glob("warm/*.json").scanSync({ cwd: machine.env.ENGINE_CACHE_DIR, absolute: true });
     const { drafterPass, stepCosts } = await Bun.file(manifest).json();
-    expect(drafterPass).toEqual([expect.any(Number), expect.any(Number)]);
+    expect(drafterPass).toEqual([1, expect.any(Number)]);
     expect(stepCosts.slice(0, 2)).toEqual([1, 4].map((tokens) => [tokens, expect.any(Number)]));
   });
 

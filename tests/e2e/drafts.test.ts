@@ -49,7 +49,7 @@ describe("with a real model", () => {
       cache_prompt: false,
     });
     expect(content).toBe(forced);
-    expect(timings.draft_n_accepted).toBeGreaterThan(4);
+    expect(timings.draft_n_accepted).toBeGreaterThan(8);
   });
 
   test("an earlier reply gives drafts, but not across salts, to a seed, or once the cache is erased", async () => {

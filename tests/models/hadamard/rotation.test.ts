@@ -10,6 +10,7 @@ import { latentAttentionModel, sharedExpertModel } from "./architectures.ts";
 import { quantized, restamped } from "./variants.ts";
 
 const rotated = (source: string) => quantized(source, "q4_0", "--hadamard");
+const divergence = async (model: string, base: string) => (await judged(model, base, "--chunks", "1")).klDivergence;
 
 test("a real model is about as good rotated as in plain Q4_0, and garbage with the rotation withheld", async () => {
   const { path: base } = await realModel("chat", "F16");
@@ -32,17 +33,22 @@ const MODELS = {
   "delta-net with an MTP layer that is not loaded": () => syntheticModel("hybrid-mtp"),
   "sliding-window": () => syntheticModel("sliding"),
   zaya: () => syntheticModel("zaya"),
-  zamba2: () => syntheticModel("zamba2"),
 };
 
 test.each(Object.entries(MODELS))("a generated model is rotated: %s", async (_, make) => {
   const base = await make();
   const h32 = await rotated(base);
-  const divergence = async (model: string) => (await judged(model, base, "--chunks", "1")).klDivergence;
-  // Q4_0 costs most of these models of random weights under 0.2, and Zamba2 ten times that.
-  const limit = Math.max(0.3, 1.3 * (await divergence(await quantized(base, "q4_0"))));
-  expect(await divergence(h32)).toBeLessThan(limit);
-  expect(await divergence(await restamped(h32, undefined))).toBeGreaterThan(Math.max(1, 2 * limit));
+  // Q4_0 costs these models of random weights up to about 0.2.
+  expect(await divergence(h32, base)).toBeLessThan(0.3);
+  expect(await divergence(await restamped(h32, undefined), base)).toBeGreaterThan(1);
+});
+
+test("so is Zamba2, whose random weights lose ten times as much in any Q4_0", async () => {
+  const base = await syntheticModel("zamba2");
+  const h32 = await rotated(base);
+  const limit = 1.3 * (await divergence(await quantized(base, "q4_0"), base));
+  expect(await divergence(h32, base)).toBeLessThan(limit);
+  expect(await divergence(await restamped(h32, undefined), base)).toBeGreaterThan(Math.max(1, 2 * limit));
 });
 
 // Without a GPU, GGML_VK_VISIBLE_DEVICES=0 runs these on a software device, in a few minutes.
