@@ -211,4 +211,16 @@ describe("--prefill-device", () => {
     expect((await reply(server, PROMPT)).route).toContain("the split route to hrx failed");
     expect(server.log()).toMatch(new RegExp(`--prefill-device hrx is not used.*${message}`));
   });
+
+  test("measures a wrong device alike at every start, far from its tolerance", async () => {
+    const machine = await machineWith("hrx");
+    const differences: number[] = [];
+    for (let start = 0; start < 2; start++) {
+      await using server = await machine.serve([...split(dense[1]), "--no-trial"], { DOUBLE_FAULT: "wrong" });
+      await reply(server, PROMPT);
+      differences.push(Number(server.log().match(/disagree, by ([\d.]+)/)?.[1]));
+    }
+    expect(differences[0]).toBeGreaterThan(0.75);
+    expect(differences[1]).toBe(differences[0]);
+  });
 });
