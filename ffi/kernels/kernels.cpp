@@ -17,6 +17,11 @@ ggml_backend_dev_t device_named(const char* name) {
     return device;
 }
 
+template <class Function>
+Function function_of(ggml_backend_dev_t device, const char* name) {
+    return reinterpret_cast<Function>(ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), name));
+}
+
 Selection selection_of(const Json& chosen) {
     const auto bits = [&](const char* key) {
         uint32_t mask = 0;
@@ -37,11 +42,17 @@ class Computation {
           operands_(operation.value("seed", 1), copies_),
           graph_(ggml_new_graph(operands_.context())) {
         if (!backend_) throw std::runtime_error(std::string(ggml_backend_dev_name(device)) + " does not start");
+        const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
         // Copies with operands of their own are too large for the device's caches, as a model's layers are.
         for (int copy = 0; copy < copies_; ++copy) {
             operands_.start_copy();
-            results_.push_back(build_operation(operands_, operation, selection));
+            results_.push_back(build_operation(operands_, operation, on_cpu ? Selection{} : selection));
             ggml_build_forward_expand(graph_, results_.back());
+        }
+        if (on_cpu && operation.value("repacked", false)) repack_weights(device);
+        if (on_cpu && operation.contains("threads")) {
+            function_of<ggml_backend_set_n_threads_t>(device, "ggml_backend_set_n_threads")(backend_.get(),
+                                                                                            operation.at("threads"));
         }
     }
 
@@ -82,6 +93,21 @@ class Computation {
     }
 
   private:
+    // As llama.cpp does when it loads a model.
+    void repack_weights(ggml_backend_dev_t cpu) {
+        ggml_backend_buffer_type_t* type =
+            function_of<ggml_backend_dev_get_extra_bufts_t>(cpu, "ggml_backend_dev_get_extra_bufts")(cpu);
+        while (*type && std::string(ggml_backend_buft_name(*type)) != "CPU_REPACK") ++type;
+        if (!*type) throw std::runtime_error("the CPU repacks no weights");
+        for (int i = 0; i < ggml_graph_n_nodes(graph_); ++i) {
+            const ggml_tensor* node = ggml_graph_node(graph_, i);
+            if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID) continue;
+            ggml_backend_buffer_t buffer = ggml_backend_buft_alloc_buffer(*type, ggml_nbytes(node->src[0]));
+            repacked_.emplace_back(buffer);
+            ggml_backend_tensor_alloc(buffer, node->src[0], ggml_backend_buffer_get_base(buffer));
+        }
+    }
+
     void select() const {
         const ggml_backend_dev_t device = ggml_backend_get_device(backend_.get());
         if (const SelectKernels select = kernel_selector(device)) select(device, selection_);
@@ -94,6 +120,7 @@ class Computation {
     ggml_cgraph* graph_;
     std::vector<ggml_tensor*> results_;
     ggml_backend_buffer_ptr memory_;
+    std::vector<ggml_backend_buffer_ptr> repacked_;
     std::vector<float> seconds_;
 };
 

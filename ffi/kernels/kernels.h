@@ -1,5 +1,5 @@
-// Chooses which of our Vulkan kernels a device uses, and tries them on single operations. Only the built-in runtime has
-// the kernels, and so this part.
+// Chooses which of our kernels a device uses, and tries them on single operations. Only the built-in runtime has the
+// kernels, and so this part.
 #pragma once
 
 #include "shared/reply.h"
@@ -8,6 +8,7 @@
 ENGINE_API int32_t engine_kernels_select(const char* device, const char* selection);
 
 // Computes the operation that the JSON describes, with the kernels of each in a list of selections. Without paged
-// attention it takes upstream's form: over the pool, with a mask. Replies with floats, for each selection the three
-// quartiles of its seconds and then its result. The reply is empty if the device lacks a kernel for any of them.
+// attention, and on the CPU, it takes upstream's form: over the pool, with a mask. Replies with floats, for each
+// selection the three quartiles of its seconds and then its result. The reply is empty if the device lacks a kernel for
+// any of them.
 ENGINE_API int32_t engine_kernels_run(const char* device, const char* operation, const char* selections);

@@ -1,4 +1,4 @@
-// Which of our kernels a Vulkan device uses.
+// Which of our kernels a device uses. The CPU has attention, and products for any number of tokens.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,7 @@ inline bool has_count(uint32_t products, int64_t tokens) {
 /** Must come before a context is made on the device. Returns false if the device can run none of our kernels. */
 using SelectKernels = bool (*)(ggml_backend_dev_t device, const Selection& selection);
 
-/** Null unless the device's backend is our build of Vulkan. */
+/** Null unless the device's backend is one that we build with kernels. */
 inline SelectKernels kernel_selector(ggml_backend_dev_t device) {
     ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(device);
     if (!backend) return nullptr;

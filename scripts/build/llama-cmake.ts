@@ -24,6 +24,8 @@ export const COMMON_OPTIONS = {
   LLAMA_USE_PREBUILT_UI: "OFF",
 };
 
+export const CPU_VARIANTS = { GGML_CPU: "ON", GGML_CPU_ALL_VARIANTS: "ON" };
+
 /** What we include into llama.cpp's own build: `build.cmake`, and these files beside it. */
 export function readAdditions(...names: string[]): Promise<Files> {
   return readFiles(projectPath("third_party"), `{build.cmake,${names}}`);

@@ -9,6 +9,7 @@ import { run } from "./shell.ts";
 import { type Pin, unpackPinned } from "./tarball.ts";
 
 export const VULKAN_SOURCE = "ggml/src/ggml-vulkan/";
+export const CPU_SOURCE = "ggml/src/ggml-cpu/";
 
 /** What a patch does to one source file. */
 export interface Change {
@@ -36,6 +37,11 @@ export async function readPatches(): Promise<Patch[]> {
       return { name, sha256: await fileSha256(join(folder, name)), changes };
     }),
   );
+}
+
+/** The changes that count for the backend in `folder`: to itself, and to the headers of ggml that it can include. */
+export function backendChanges(folder: string, changes: Change[]): Change[] {
+  return changes.filter(({ file }) => file.startsWith(folder) || /^ggml\/(src|include)\/[^/]+\.h$/.test(file));
 }
 
 /** The folder of the pinned release's prebuilt libraries. */

@@ -4,35 +4,30 @@ import pins from "../../third_party/llama.cpp.json";
 import { cachedBuild } from "./cached-build.ts";
 import { copyMatching, filesKey, mirror, readFiles } from "./files.ts";
 import { projectPath } from "./layout.ts";
-import { COMMON_OPTIONS, compileLlama, readAdditions } from "./llama-cmake.ts";
-import { type Change, prebuiltFolder, readPatches, VULKAN_SOURCE } from "./llama-source.ts";
+import { COMMON_OPTIONS, CPU_VARIANTS, compileLlama, readAdditions } from "./llama-cmake.ts";
+import { type Change, CPU_SOURCE, prebuiltFolder, readPatches, VULKAN_SOURCE } from "./llama-source.ts";
 import { LINUX } from "./platform.ts";
 
 const LIBRARIES = /^(lib)?(ggml|ggml-base|ggml-rpc|llama|llama-common|mtmd)\.(so|dll)$/;
 const HEADERS = "{include,ggml/include,common,tools/mtmd,vendor,src}/**/*.{h,hpp}";
 
-/** The changes that count for these libraries. The Vulkan backend has a build of its own. */
+/** The changes that count for these libraries. The Vulkan backend and our CPU variant have builds of their own. */
 export function llamaChanges(changes: Change[]): Change[] {
-  return changes.filter(({ file }) => !file.startsWith(VULKAN_SOURCE));
+  return changes.filter(({ file }) => !file.startsWith(VULKAN_SOURCE) && !file.startsWith(CPU_SOURCE));
 }
 
-/** The CPU backend comes prebuilt, unless a patch touches it. */
-export function changesCpuBackend(changes: Change[]): boolean {
-  return changes.some(({ file }) => file.startsWith("ggml/src/ggml-cpu/"));
-}
-
-/** llama.cpp with our patches and own files: `lib/` with all but the Vulkan backend, and `source/` with headers. */
+/** llama.cpp with our patches and own files: `lib/` with all but those two backends, and `source/` with headers. */
 export async function buildLlama(platform = LINUX): Promise<string> {
   const patches = await readPatches();
   const changes = llamaChanges(patches.flatMap((patch) => patch.changes));
-  const ownCpu = platform !== LINUX || changesCpuBackend(changes);
+  const ownCpu = platform !== LINUX;
   const options = {
     ...COMMON_OPTIONS,
     GGML_RPC: "ON",
-    ...(ownCpu && { GGML_CPU: "ON", GGML_CPU_ALL_VARIANTS: "ON" }),
+    ...(ownCpu && CPU_VARIANTS),
     ...platform.options,
   };
-  const additions = await readAdditions("kernels.cmake", `${platform.name}.cmake`);
+  const additions = await readAdditions("kernels.cmake", `${platform.name}.cmake`, `${platform.name}-variants.cmake`);
   const kernels = await readFiles(projectPath("kernels"), "{architectures,include,llama}/**");
   const keys = {
     setUp: contentKey(JSON.stringify([pins, options]), filesKey(additions)),

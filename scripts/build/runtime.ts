@@ -9,6 +9,7 @@ import { UserError } from "../../src/support/errors.ts";
 import { contentKey } from "../../src/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { buildBridge } from "./bridge.ts";
+import { buildCpu } from "./cpu.ts";
 import { buildCachePath, projectPath } from "./layout.ts";
 import { buildLlama } from "./llama.ts";
 import { readPatches } from "./llama-source.ts";
@@ -25,7 +26,8 @@ export async function buildRuntime({
   platform?: Platform;
 }): Promise<string> {
   const llama = await buildLlama(platform);
-  const libraries = [...(await buildBridge(llama, platform)), ...(vulkan ? [await buildVulkan(platform)] : [])];
+  const backends = [await buildCpu(platform), ...(vulkan ? [await buildVulkan(platform)] : [])];
+  const libraries = [...(await buildBridge(llama, platform)), ...backends];
   const patches = (await readPatches()).map(({ name, sha256 }) => ({ name, sha256 }));
   const headers = ["include", "ggml/include"].map((folder) => join(llama, "source", folder));
   const needs = JSON.stringify(needsOf(projectPath("ffi"), headers));

@@ -8,7 +8,14 @@ import { buildWithCmake } from "./cmake.ts";
 import { filesKey, mirror, readFiles } from "./files.ts";
 import { projectPath } from "./layout.ts";
 import { buildLlama } from "./llama.ts";
-import { type Change, checkOutPatched, prebuiltFolder, readPatches, VULKAN_SOURCE } from "./llama-source.ts";
+import {
+  backendChanges,
+  type Change,
+  checkOutPatched,
+  prebuiltFolder,
+  readPatches,
+  VULKAN_SOURCE,
+} from "./llama-source.ts";
 import { LINUX, type Platform } from "./platform.ts";
 import { findShaderCompiler, type ShaderCompiler } from "./shader-compiler.ts";
 
@@ -28,13 +35,13 @@ export async function buildVulkan(platform = LINUX): Promise<string> {
   );
 }
 
-/** The changes that count for the Vulkan backend: to itself, and to the headers of ggml that it can include. */
+/** The changes that count for the Vulkan backend. */
 export function vulkanChanges(changes: Change[]): Change[] {
   const shader = changes.find(({ file }) => file.startsWith(`${VULKAN_SOURCE}vulkan-shaders/`));
   if (shader) {
     throw new UserError(`a patch changes ${shader.file}, which comes compiled: add a shader to kernels/vulkan instead`);
   }
-  return changes.filter(({ file }) => file.startsWith(VULKAN_SOURCE) || /^ggml\/(src|include)\/[^/]+\.h$/.test(file));
+  return backendChanges(VULKAN_SOURCE, changes);
 }
 
 async function compileVulkan(compiler: ShaderCompiler, platform: Platform): Promise<string> {

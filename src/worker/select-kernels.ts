@@ -15,6 +15,7 @@ import { probesFor } from "../warmup/kernels/probes.ts";
 import { readKernelRecord, writeKernelRecord } from "../warmup/kernels/records.ts";
 import { type Prober, runProbes } from "../warmup/kernels/run-probes.ts";
 import { KERNEL_NAMES, selectionOf, type Verdict } from "../warmup/kernels/verdicts.ts";
+import { selectCpuKernels } from "./cpu-kernels.ts";
 import { type OpenDevices, openDevices } from "./open-devices.ts";
 
 /** A probe takes a few seconds, most of them the driver's compiler's. */
@@ -23,16 +24,18 @@ const PROBE_SECONDS = 120;
 export interface SelectedDevices extends OpenDevices {
   /** For each device that can run our kernels, those that it uses. One that has not been probed has `undefined`. */
   kernels: (Selection | undefined)[];
+  cpuKernels: boolean;
 }
 
 /** Opens a spec's devices, and has each use the kernels that suit it. With `stored`, it probes none to find those. */
 export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed"): Promise<SelectedDevices> {
   const { target, settings } = spec;
   const devices = openDevices(target, settings.rpc, settings.split);
-  const selected: SelectedDevices = { ...devices, kernels: [] };
-  if (!target.runtime.manifest.capabilities.includes("kernels") || devices.offload.length === 0) return selected;
+  const selected: SelectedDevices = { ...devices, kernels: [], cpuKernels: false };
+  if (!target.runtime.manifest.capabilities.includes("kernels")) return selected;
 
   const kernels = new Kernels(devices.core.folder);
+  selected.cpuKernels = selectCpuKernels(kernels, settings.kernels, warn);
   for (const device of devices.offload.filter(({ name }) => kernels.select(name, NO_KERNELS))) {
     const selection =
       settings.kernels === "auto"

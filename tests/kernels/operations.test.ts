@@ -1,14 +1,12 @@
-import { describe, expect, test } from "bun:test";
-import { join } from "node:path";
-import { buildRuntime } from "../../scripts/build/runtime.ts";
+import { describe, test } from "bun:test";
 import { ALLOWED_ERROR, type Attention, causalChunk, type Operation } from "../../src/runtime/kernels/operations.ts";
-import { ALL_KERNELS, NO_KERNELS } from "../../src/runtime/kernels/selection.ts";
-import { Random } from "../../src/support/random.ts";
-import { canRunKernels, ON_SOFTWARE_DEVICE } from "../support/vulkan.ts";
+import { ALL_KERNELS } from "../../src/runtime/kernels/selection.ts";
+import { canRunKernels } from "../support/vulkan.ts";
+import { expectErrorsWithin, onCpu, RUNS, series } from "./compare.ts";
 import type { Computation } from "./device-child.ts";
 import { RANDOM_OPERATIONS, randomAttention } from "./random-operations.ts";
 
-const { SEED = "1", RUNS = "14", ON_GPU } = process.env;
+const { ON_GPU } = process.env;
 
 /** Random operands repeat after this many rows, as `ffi/kernels/operands.cpp` makes them. */
 const PERIOD = 251;
@@ -18,27 +16,6 @@ const ours = (operation: Operation, selection = ALL_KERNELS): Computation => ({
   selection,
   operation,
 });
-const onCpu = (operation: Operation): Computation => ({ device: "CPU", selection: NO_KERNELS, operation });
-
-function series<T extends Operation>(make: (random: Random, index: number) => T): T[] {
-  const random = new Random(SEED);
-  return Array.from({ length: Number(RUNS) }, (_, seed) => ({ ...make(random, seed), seed }));
-}
-
-async function expectErrorsWithin(limit: number, pairs: [Computation, Computation][]): Promise<void> {
-  const command = [process.execPath, join(import.meta.dir, "device-child.ts"), await buildRuntime({ vulkan: true })];
-  const child = Bun.spawn(command, {
-    env: { ...process.env, ...(ON_GPU ? {} : ON_SOFTWARE_DEVICE) },
-    stdin: new Blob([JSON.stringify(pairs)]),
-    stderr: "pipe",
-  });
-  const [output, log] = await Promise.all([child.stdout.text(), child.stderr.text()]);
-  const errors = output.trim().split("\n");
-  expect(errors, log).toHaveLength(pairs.length);
-  for (const [index, error] of errors.entries()) {
-    expect(Number(error), `${error} for ${JSON.stringify(pairs[index][0].operation)}`).toBeLessThanOrEqual(limit);
-  }
-}
 
 /** Mesa's software device takes minutes to compile for the largest heads. */
 const isQuick = (operation: Operation) => ON_GPU || operation.kind !== "attention" || operation.keySize <= 256;
@@ -64,7 +41,7 @@ describe.skipIf(!(await canRunKernels()))("on random shapes", () => {
     // Mesa's software device takes a minute to compile upstream's shader for large heads.
     const heads = ON_GPU ? {} : { keySize: 64, valueSize: 64 };
     const operations = series(randomAttention)
-      .slice(0, Number(RUNS) / 4)
+      .slice(0, RUNS / 4)
       .map((each) => ({ ...each, ...heads, chunks: [...each.chunks, prompt] }));
     await expectErrorsWithin(
       ALLOWED_ERROR,

@@ -1,8 +1,16 @@
 import { expect, test } from "bun:test";
 import { existsSync, statSync } from "node:fs";
-import { join } from "node:path";
-import { buildLlama, changesCpuBackend, llamaChanges } from "../../scripts/build/llama.ts";
-import { checkOutPatched, type Patch, prebuiltFolder, readPatches } from "../../scripts/build/llama-source.ts";
+import { basename, join } from "node:path";
+import { buildCpu } from "../../scripts/build/cpu.ts";
+import { buildLlama, llamaChanges } from "../../scripts/build/llama.ts";
+import {
+  backendChanges,
+  CPU_SOURCE,
+  checkOutPatched,
+  type Patch,
+  prebuiltFolder,
+  readPatches,
+} from "../../scripts/build/llama-source.ts";
 import { buildVulkan, VULKAN_LIBRARY, vulkanChanges } from "../../scripts/build/vulkan.ts";
 import { movePin } from "../../scripts/move-pin.ts";
 import { contentKey, fileSha256 } from "../../src/support/hash.ts";
@@ -11,6 +19,7 @@ import { runEngine, scratchFolder, TEST_CACHE } from "../support/engine.ts";
 
 /** The library that a source file is compiled into. */
 function libraryOf(file: string): RegExp {
+  if (file.startsWith(CPU_SOURCE)) return /^libggml-cpu-zen4\.so$/;
   const backend = file.match(/^ggml\/src\/(ggml-\w+)\//)?.[1];
   const folders = { "src/": "llama", "common/": "llama-common", "tools/mtmd/": "mtmd", "ggml/": "ggml(-base)?" };
   const name = backend ? `${backend}.*` : Object.entries(folders).find(([folder]) => file.startsWith(folder))?.[1];
@@ -36,13 +45,14 @@ test("the executable lists the pin and every patch, and embeds the libraries bui
   expect(patches).toEqual(expected.map(({ name, sha256 }) => ({ name, sha256 })));
 
   const [llama, vulkan, prebuilt] = [join(await buildLlama(), "lib"), await buildVulkan(), await prebuiltFolder()];
+  const apart = [vulkan, await buildCpu()];
   const unpacked = join(TEST_CACHE, "runtimes", contentKey(JSON.stringify(libraries)));
   for (const { file } of expected.flatMap(({ changes }) => changes)) {
     const patched = libraries.filter(({ name }: { name: string }) => libraryOf(file).test(name));
     expect(patched).not.toBeEmpty();
     for (const { name } of patched) {
       const embedded = await fileSha256(join(unpacked, name));
-      expect(embedded).toBe(await fileSha256(name === VULKAN_LIBRARY ? vulkan : join(llama, name)));
+      expect(embedded).toBe(await fileSha256(apart.find((path) => basename(path) === name) ?? join(llama, name)));
       // With no shader compiler, the prebuilt backend stands in.
       if (name === VULKAN_LIBRARY && vulkan.startsWith(prebuilt)) continue;
       if (existsSync(join(prebuilt, name))) expect(embedded).not.toBe(await fileSha256(join(prebuilt, name)));
@@ -51,14 +61,14 @@ test("the executable lists the pin and every patch, and embeds the libraries bui
 });
 
 test.each([
-  ["src/llama-graph.cpp", { llama: 1, vulkan: 0, cpu: false }],
-  ["ggml/src/ggml-cpu/ops.cpp", { llama: 1, vulkan: 0, cpu: true }],
-  ["ggml/src/ggml-vulkan/ggml-vulkan.cpp", { llama: 0, vulkan: 1, cpu: false }],
-  ["ggml/src/ggml-impl.h", { llama: 1, vulkan: 1, cpu: false }],
+  ["src/llama-graph.cpp", { llama: 1, vulkan: 0, cpu: 0 }],
+  ["ggml/src/ggml-cpu/ops.cpp", { llama: 0, vulkan: 0, cpu: 1 }],
+  ["ggml/src/ggml-vulkan/ggml-vulkan.cpp", { llama: 0, vulkan: 1, cpu: 0 }],
+  ["ggml/src/ggml-impl.h", { llama: 1, vulkan: 1, cpu: 1 }],
 ])("a change to %s rebuilds only the libraries that hold it", (file, expected) => {
   const changes = [{ file, diff: "" }];
   const [llama, vulkan] = [llamaChanges(changes).length, vulkanChanges(changes).length];
-  expect({ llama, vulkan, cpu: changesCpuBackend(changes) }).toEqual(expected);
+  expect({ llama, vulkan, cpu: backendChanges(CPU_SOURCE, changes).length }).toEqual(expected);
 });
 
 test("a patch to one of upstream's shaders is refused, since it would have no effect", () => {

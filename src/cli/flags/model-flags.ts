@@ -131,7 +131,7 @@ export const DEVICE = {
   kernels: flag(
     "--kernels ENGINE_KERNELS",
     read.choice(["auto", "on", "off"]),
-    "engine's own Vulkan kernels: those that prove right and no slower here, all, or none",
+    "engine's own kernels: those that prove right and no slower here, all, or none",
   ),
   trial: flag(
     "--trial !--no-trial",

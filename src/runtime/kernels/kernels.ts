@@ -11,7 +11,7 @@ export interface Computed {
   spread: number;
 }
 
-/** Our Vulkan kernels, in a runtime that has them. Devices go by their ggml names. */
+/** Our kernels, in a runtime that has them. Devices go by their ggml names. */
 export class Kernels extends BridgeLibrary<typeof KERNELS_SIGNATURES> {
   constructor(folder: string) {
     super(folder, "kernels", KERNELS_SIGNATURES);

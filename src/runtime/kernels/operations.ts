@@ -4,6 +4,8 @@ interface Product {
   width: number;
   rows: number;
   tokens: number;
+  /** Whether the CPU interleaves the rows, as it does for a model's Q4_0 and Q4_K. */
+  repacked?: boolean;
 }
 
 export interface DenseProduct extends Product {
@@ -64,6 +66,8 @@ export type Operation = (DenseProduct | ExpertProduct | Rotation | ZayaStep | At
   /** How many times it is built, each with operands of its own, and how often all those are then timed. */
   copies?: number;
   timedRuns?: number;
+  /** On the CPU. */
+  threads?: number;
 };
 
 /** The last `tokens` of a sequence, each of which sees at most `window` cells up to its own. */

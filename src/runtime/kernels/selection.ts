@@ -1,4 +1,4 @@
-/** Which of our Vulkan kernels a device uses. `kernels/include/selection.h` is its twin. */
+/** Which of our kernels a device uses. `kernels/include/selection.h` is its twin. */
 export interface Selection {
   attention: boolean;
   /** Whether long chunks take our attention shader too. If not, upstream's runs on a copy of their cells. */
@@ -14,8 +14,9 @@ export type Kernel = keyof Selection;
 
 export const MOST_PRODUCT_TOKENS = 32;
 
-/** The types of weights that our products read. */
+/** The types of weights that our products read, on Vulkan and on the CPU. */
 export const PRODUCT_TYPES = ["q4_0", "q8_0", "q2_K", "q3_K", "q4_K", "q5_K", "q6_K"];
+export const CPU_PRODUCT_TYPES = ["q4_0", "q8_0", "q4_K", "q6_K"];
 
 export function countsBetween(first: number, last: number): number[] {
   return Array.from({ length: last - first + 1 }, (_, index) => first + index);
