@@ -173,10 +173,10 @@ void compute_attention(const ggml_compute_params& params, ggml_tensor* node) {
     // Smaller groups read the same cells more often, which is still better than idle threads.
     const int64_t size = divide_up(queries, std::max(divide_up(queries, MOST_QUERIES), divide_up(params.nth, heads)));
     const int64_t groups = divide_up(queries, size);
-    share_tasks(params, heads * groups, [&](int64_t task) {
+    for (int64_t task = first_task(params); task < heads * groups; task = next_task(params)) {
         const int64_t head = task / groups, first = task % groups * size;
         QueryGroup(node, scratch, head / key_heads, head % key_heads, first, std::min(size, queries - first)).compute();
-    });
+    }
 }
 
 }  // namespace engine

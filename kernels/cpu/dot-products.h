@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "prefetcher.h"
 #include "weights.h"
 
 namespace engine {
@@ -38,52 +39,70 @@ void quantize_inputs(const float* values, int groups, InputTile<GROUP>& tile) {
     }
 }
 
-/** Adds the products for `TOKENS` tokens to their `totals`. `which` says where each token lies among the `inputs`. */
-template <int TOKENS, int GROUP>
-void add_products(const WeightTile<GROUP>& weights, int groups, const InputTile<GROUP>* inputs, const int32_t* which,
-                  __m512* totals) {
-    const InputTile<GROUP>* tokens[TOKENS];
+/** So many keep the processor's multipliers busy, and fit its registers. */
+constexpr int TOKENS_AT_ONCE = 8;
+
+/** Some tokens' inputs to one tile, and their running results for its 16 rows. */
+template <int GROUP>
+struct TileTokens {
+    const InputTile<GROUP>* inputs;
+    /** Where each token lies among the inputs. */
+    const int32_t* places;
+    __m512* totals;
+};
+
+template <int TOKENS, class Weights>
+[[gnu::flatten]] void add_products(const Weights& weights, const TileTokens<Weights::GROUP>& tokens, int first,
+                                   Prefetcher& ahead) {
+    constexpr int GROUP = Weights::GROUP;
+    // With few tokens, a single chain of dot products would wait on itself.
+    constexpr int CHAINS = TOKENS <= 2 ? 2 : 1;
+    const InputTile<GROUP>* inputs[TOKENS];
     __m512 sums[TOKENS];
-#pragma GCC unroll 8
     for (int t = 0; t < TOKENS; ++t) {
-        tokens[t] = inputs + which[t];
-        sums[t] = totals[t];
+        inputs[t] = tokens.inputs + tokens.places[first + t];
+        sums[t] = tokens.totals[first + t];
     }
-    for (int group = 0; group < groups; ++group) {
-        __m512i dots[TOKENS] = {};
+    weights.for_each_group([&](const WeightGroup<GROUP>& group) {
+        ahead.step();
+        __m512i dots[TOKENS][CHAINS] = {};
 #pragma GCC unroll 8
-        for (int step = 0; step < GROUP / 4; ++step) {
-            const int word = group * (GROUP / 4) + step;
+        for (int word = 0; word < GROUP / 4; ++word) {
 #pragma GCC unroll 8
             for (int t = 0; t < TOKENS; ++t) {
                 int32_t four;
-                memcpy(&four, tokens[t]->quants + 4 * word, sizeof(four));
-                dots[t] = _mm512_dpbusd_epi32(dots[t], weights.quants[word], _mm512_set1_epi32(four));
+                memcpy(&four, inputs[t]->quants + group.index * GROUP + 4 * word, sizeof(four));
+                __m512i& dot = dots[t][word % CHAINS];
+                dot = _mm512_dpbusd_epi32(dot, group.quants[word], _mm512_set1_epi32(four));
             }
         }
 #pragma GCC unroll 8
         for (int t = 0; t < TOKENS; ++t) {
-            const __m512 offset = weights.mins[group] * tokens[t]->sums[group];
-            const __m512 dot = _mm512_fmsub_ps(_mm512_cvtepi32_ps(dots[t]), weights.scales[group], offset);
-            sums[t] = _mm512_fmadd_ps(dot, _mm512_set1_ps(tokens[t]->scales[group]), sums[t]);
+            const __m512i dot = CHAINS == 1 ? dots[t][0] : _mm512_add_epi32(dots[t][0], dots[t][CHAINS - 1]);
+            const __m512 product =
+                _mm512_fmsub_ps(_mm512_cvtepi32_ps(dot), group.scale, group.min * inputs[t]->sums[group.index]);
+            sums[t] = _mm512_fmadd_ps(product, _mm512_set1_ps(inputs[t]->scales[group.index]), sums[t]);
         }
-    }
-#pragma GCC unroll 8
-    for (int t = 0; t < TOKENS; ++t) totals[t] = sums[t];
+    });
+    for (int t = 0; t < TOKENS; ++t) tokens.totals[first + t] = sums[t];
 }
 
-/** The same for any number of tokens, as many at once as keep the processor's multipliers busy. */
-template <int GROUP, int AT_ONCE = 6>
-void add_all_products(const WeightTile<GROUP>& weights, int groups, const InputTile<GROUP>* inputs,
-                      const int32_t* which, int count, __m512* totals) {
-    int done = 0;
-    for (; done + AT_ONCE <= count; done += AT_ONCE) {
-        add_products<AT_ONCE>(weights, groups, inputs, which + done, totals + done);
-    }
-    if constexpr (AT_ONCE > 1) {
-        if (done == count) return;
-        add_all_products<GROUP, AT_ONCE - 1>(weights, groups, inputs, which + done, count - done, totals + done);
-    }
+/** The same for the tokens from `first` to `end`. */
+template <int AT_ONCE = TOKENS_AT_ONCE, class Weights>
+void add_products_between(const Weights& weights, const TileTokens<Weights::GROUP>& tokens, int first, int end,
+                          Prefetcher& ahead) {
+    for (; first + AT_ONCE <= end; first += AT_ONCE) add_products<AT_ONCE>(weights, tokens, first, ahead);
+    if constexpr (AT_ONCE > 1) add_products_between<AT_ONCE - 1>(weights, tokens, first, end, ahead);
+}
+
+/** Adds a tile's products to the totals of `count` tokens. It steps `ahead` for each group in each round of tokens. */
+template <class Format>
+[[gnu::flatten]] void multiply_tile(const Format& tile, const TileTokens<Format::GROUP>& tokens, int count,
+                                    Prefetcher& ahead) {
+    if (count <= TOKENS_AT_ONCE) return add_products_between(tile, tokens, 0, count, ahead);
+    DecodedTile<Format::GROUP> once;
+    tile.for_each_group([&](const WeightGroup<Format::GROUP>& group) { once.decoded[once.groups++] = group; });
+    add_products_between(once, tokens, 0, count, ahead);
 }
 
 }  // namespace engine

@@ -53,10 +53,4 @@ inline void load_transposed(const void* first_row, size_t stride, __m512i (&word
     }
 }
 
-/** The word at the same place in each of 16 rows. */
-inline __m512i load_column(const void* first_row, size_t stride) {
-    const __m512i rows = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    return _mm512_i32gather_epi32(_mm512_mullo_epi32(rows, _mm512_set1_epi32(int(stride))), first_row, 1);
-}
-
 }  // namespace engine

@@ -1,20 +1,19 @@
 #include "products.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "assignments.h"
 #include "dot-products.h"
-#include "work.h"
 
 namespace engine {
 namespace {
 
 /** A decoded tile serves this many tokens, whose inputs then stay in the second-level cache for the next panel. */
-constexpr int TOKENS_A_PASS = 36;
+constexpr int TOKENS_A_PASS = 40;
 
-/** A task's weights stay in that cache too, and a thread that is slow holds up the others for one task at most. */
+/** A task's weights stay in that cache too, and a thread that is slow holds up the others only briefly. */
 constexpr size_t TASK_BYTES = 384 * 1024;
-constexpr int LEAST_TASKS_A_THREAD = 4;
+constexpr int LEAST_TASKS_A_THREAD = 8;
 
 /** Calls `use` with the format of these weights, if it is one of ours. */
 template <class Use>
@@ -27,42 +26,11 @@ bool with_format(const ggml_tensor* weights, const Use& use) {
     return false;
 }
 
-/** Which row of the inputs makes which row of the result, in the order of the experts. A dense matrix is one expert. */
-struct Assignments {
-    /** Where each expert's entries start, and then where the last one's end. */
-    int32_t* starts;
-    int32_t* inputs;
-    int32_t* results;
-
-    static size_t size(const ggml_tensor* node) {
-        return GGML_PAD((node->src[0]->ne[2] + 1 + 2 * ggml_nrows(node)) * sizeof(int32_t), CACHE_LINE);
-    }
-
-    Assignments(const ggml_tensor* node, char* memory)
-        : starts(reinterpret_cast<int32_t*>(memory)),
-          inputs(starts + node->src[0]->ne[2] + 1),
-          results(inputs + ggml_nrows(node)) {}
-
-    void fill(const ggml_tensor* node) const {
-        const ggml_tensor* ids = node->op == GGML_OP_MUL_MAT_ID ? node->src[2] : nullptr;
-        const int64_t experts = node->src[0]->ne[2], choices = node->ne[1], inputs_a_token = node->src[1]->ne[1];
-        const auto expert_of = [&](int64_t row) {
-            if (!ids) return 0;
-            const char* id = static_cast<char*>(ids->data) + row % choices * ids->nb[0] + row / choices * ids->nb[1];
-            const int32_t expert = *reinterpret_cast<const int32_t*>(id);
-            GGML_ASSERT(expert >= 0 && expert < experts);
-            return expert;
-        };
-        // A counting sort: each start begins as its expert's end, and moves back with every entry.
-        std::fill_n(starts, experts + 1, 0);
-        for (int64_t row = 0; row < ggml_nrows(node); ++row) ++starts[expert_of(row)];
-        std::partial_sum(starts, starts + experts + 1, starts);
-        for (int64_t row = ggml_nrows(node) - 1; row >= 0; --row) {
-            const int32_t entry = --starts[expert_of(row)];
-            inputs[entry] = row / choices * inputs_a_token + row % choices % inputs_a_token;
-            results[entry] = row;
-        }
-    }
+/** Some panels, of 16 rows each, of one expert's weights. */
+struct Task {
+    int32_t expert;
+    int64_t first;
+    int64_t end;
 };
 
 template <class Format>
@@ -87,19 +55,32 @@ class Product {
     void compute() const {
         if (params_.ith == 0) assignments_.fill(node_);
         quantize_share();
-        const int64_t panels = weights_->ne[1] / LANES, experts = weights_->ne[2];
-        const int64_t busy_panels = panels * std::min(experts, ggml_nrows(node_));
-        const int64_t fitting = TASK_BYTES / (LANES * weights_->nb[1]);
-        const int64_t each =
-            std::max<int64_t>(1, std::min(fitting, busy_panels / (LEAST_TASKS_A_THREAD * params_.nth)));
-        const int64_t tasks = divide_up(panels, each);
-        share_tasks(params_, tasks * experts, [&](int64_t task) {
-            const int64_t first = task % tasks * each;
-            multiply_panels(task / tasks, first, std::min(first + each, panels));
-        });
+        int64_t index = first_task(params_);
+        const int64_t panels = weights_->ne[1] / LANES, experts = *assignments_.busy_count;
+        const int64_t fitting = TASK_BYTES / panel_bytes(),
+                      fair = panels * experts / (LEAST_TASKS_A_THREAD * params_.nth);
+        const int64_t each = std::max<int64_t>(1, std::min(fitting, fair));
+        const int64_t an_expert = divide_up(panels, each), count = an_expert * experts;
+        const auto task_at = [&](int64_t at) {
+            const int64_t first = at % an_expert * each;
+            return Task{assignments_.busy[at / an_expert], first, std::min(first + each, panels)};
+        };
+        while (index < count) {
+            // A thread takes its next task early, so that it can fetch that one's first panel.
+            const int64_t next = next_task(params_);
+            const Task task = task_at(index), following = next < count ? task_at(next) : task;
+            multiply_panels(task, panel_of(following.expert, following.first));
+            index = next;
+        }
     }
 
   private:
+    size_t panel_bytes() const { return LANES * weights_->nb[1]; }
+
+    const char* panel_of(int32_t expert, int64_t panel) const {
+        return static_cast<char*>(weights_->data) + expert * weights_->nb[2] + panel * panel_bytes();
+    }
+
     int groups_in(int64_t tile) const {
         return std::min<int64_t>(TILE_COLUMNS, weights_->ne[0] - tile * TILE_COLUMNS) / Format::GROUP;
     }
@@ -117,32 +98,30 @@ class Product {
         }
     }
 
-    void multiply_panels(int64_t expert, int64_t first, int64_t end) const {
-        const int32_t last = assignments_.starts[expert + 1];
-        for (int32_t entry = assignments_.starts[expert]; entry < last; entry += TOKENS_A_PASS) {
-            for (int64_t panel = first; panel < end; ++panel) {
-                multiply_panel(expert, panel * LANES, entry, std::min(TOKENS_A_PASS, last - entry));
+    void multiply_panels(const Task& task, const char* afterwards) const {
+        const int32_t last = assignments_.starts[task.expert + 1];
+        for (int32_t entry = assignments_.starts[task.expert]; entry < last; entry += TOKENS_A_PASS) {
+            const int tokens = std::min(TOKENS_A_PASS, last - entry);
+            const int64_t steps = weights_->ne[0] / Format::GROUP * divide_up(tokens, TOKENS_AT_ONCE);
+            for (int64_t panel = task.first; panel < task.end; ++panel) {
+                // The next panel comes from memory while this one is multiplied.
+                Prefetcher ahead(panel + 1 < task.end ? panel_of(task.expert, panel + 1) : afterwards, panel_bytes(),
+                                 steps);
+                multiply_panel(panel_of(task.expert, panel), panel * LANES, entry, tokens, ahead);
             }
         }
     }
 
-    void multiply_panel(int64_t expert, int64_t row, int32_t entry, int tokens) const {
-        const size_t row_bytes = weights_->nb[1], share = GGML_PAD(LANES * row_bytes / tiles_, CACHE_LINE);
-        const Panel panel{static_cast<char*>(weights_->data) + expert * weights_->nb[2] + row * row_bytes, row_bytes};
-        const char* ahead = panel.data + LANES * row_bytes;
-        WeightTile<Format::GROUP> decoded;
+    void multiply_panel(const char* rows, int64_t first_row, int32_t entry, int tokens, Prefetcher& ahead) const {
         __m512 totals[TOKENS_A_PASS];
         std::fill_n(totals, tokens, _mm512_setzero_ps());
         for (int64_t tile = 0; tile < tiles_; ++tile) {
-            // The next panel comes from memory while this one is multiplied.
-            for (const char* end = ahead + share; ahead < end; ahead += CACHE_LINE) _mm_prefetch(ahead, _MM_HINT_T1);
-            Format::decode(panel, tile * TILE_COLUMNS, groups_in(tile), decoded);
-            add_all_products(decoded, groups_in(tile), inputs_ + tile * input_rows_, assignments_.inputs + entry,
-                             tokens, totals);
+            multiply_tile(Format{{rows, weights_->nb[1], tile, groups_in(tile)}},
+                          {inputs_ + tile * input_rows_, assignments_.inputs + entry, totals}, tokens, ahead);
         }
         for (int token = 0; token < tokens; ++token) {
             float* result = static_cast<float*>(node_->data) + assignments_.results[entry + token] * node_->ne[0];
-            _mm512_storeu_ps(result + row, totals[token]);
+            _mm512_storeu_ps(result + first_row, totals[token]);
         }
     }
 

@@ -10,24 +10,32 @@ namespace engine {
 
 constexpr int TILE_COLUMNS = QK_K;
 
-/** A weight is `scale * quant - min`, with one scale and min for each `GROUP` columns of a row. */
+/** `GROUP` columns of 16 rows. A weight is `scale * quant - min`. */
 template <int GROUP>
-struct WeightTile {
+struct WeightGroup {
     /** Each lane holds four columns, as unsigned bytes. */
-    __m512i quants[TILE_COLUMNS / 4];
-    __m512 scales[TILE_COLUMNS / GROUP];
-    __m512 mins[TILE_COLUMNS / GROUP];
+    __m512i quants[GROUP / 4];
+    __m512 scale;
+    __m512 min;
+    /** Its place in its tile. */
+    int index;
+
+    // Both leave the quants unset, since clearing them would take as long as decoding them.
+    WeightGroup() {}
+    WeightGroup(__m512 scale, __m512 min, int index) : scale(scale), min(min), index(index) {}
 };
 
-/** 16 rows of a matrix, which lie together in memory. */
-struct Panel {
-    const char* data;
+/** Up to `TILE_COLUMNS` of 16 rows, which lie together in memory. */
+struct Tile {
+    const char* rows;
     size_t row_bytes;
+    int64_t index;
+    int groups;
 
-    /** The blocks of the row, or of the eight interleaved rows, that start at `row`. */
-    template <class Block>
+    /** Its blocks in the row, or in the eight interleaved rows, that start at `row`. */
+    template <class Block, int BLOCK_COLUMNS>
     const Block* blocks(int row = 0) const {
-        return reinterpret_cast<const Block*>(data + row * row_bytes);
+        return reinterpret_cast<const Block*>(rows + row * row_bytes) + index * (TILE_COLUMNS / BLOCK_COLUMNS);
     }
 };
 
@@ -39,8 +47,6 @@ inline __m512 widen_halves(const ggml_half* first_eight, const ggml_half* second
                                                reinterpret_cast<const __m128i*>(first_eight)));
 }
 
-inline __m512 widen_low_halves(__m512i words) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(words)); }
-
 /** Splits eight bytes of each row, which are 16 nibbles, into two words of `low` and two of `high`. */
 inline void split_nibbles(__m512i first_rows, __m512i second_rows, __m512i* low, __m512i* high) {
     const __m512i even = even_words(first_rows, second_rows), odd = odd_words(first_rows, second_rows);
@@ -50,48 +56,54 @@ inline void split_nibbles(__m512i first_rows, __m512i second_rows, __m512i* low,
     high[1] = high_nibbles(odd);
 }
 
-// Each format's `decode` fills the first `groups` of a tile, from `column` on.
+// Each format's `for_each_group` calls `use` with the groups of its tile, always in the same order.
 
 /** As llama.cpp repacks it: eight rows interleaved by eight bytes, with each nibble's top bit flipped. */
-struct RepackedQ4_0 {
+struct RepackedQ4_0 : Tile {
     static constexpr int GROUP = QK4_0;
 
-    static void decode(const Panel& panel, int64_t column, int groups, WeightTile<GROUP>& tile) {
-        const block_q4_0x8* first = panel.blocks<block_q4_0x8>() + column / GROUP;
-        const block_q4_0x8* second = panel.blocks<block_q4_0x8>(8) + column / GROUP;
+    template <class Use>
+    void for_each_group(const Use& use) const {
+        const block_q4_0x8 *first = blocks<block_q4_0x8, QK4_0>(), *second = blocks<block_q4_0x8, QK4_0>(8);
         const __m512i flipped = _mm512_set1_epi8(char(0x88));
-        for (int group = 0; group < groups; ++group) {
+        for (int index = 0; index < groups; ++index) {
+            const __m512 scale = widen_halves(first[index].d, second[index].d);
+            WeightGroup<GROUP> group{scale, scale * 8.0f, index};
             for (int part = 0; part < 2; ++part) {
-                __m512i* quants = tile.quants + 8 * group + 2 * part;
-                split_nibbles(_mm512_loadu_si512(first[group].qs + 64 * part) ^ flipped,
-                              _mm512_loadu_si512(second[group].qs + 64 * part) ^ flipped, quants, quants + 4);
+                split_nibbles(_mm512_loadu_si512(first[index].qs + 64 * part) ^ flipped,
+                              _mm512_loadu_si512(second[index].qs + 64 * part) ^ flipped, group.quants + 2 * part,
+                              group.quants + 4 + 2 * part);
             }
-            tile.scales[group] = widen_halves(first[group].d, second[group].d);
-            tile.mins[group] = tile.scales[group] * 8.0f;
+            use(group);
         }
     }
 };
 
 /** As llama.cpp repacks it: eight rows interleaved by eight bytes, and twelve bytes of scales for each group. */
-struct RepackedQ4_K {
+struct RepackedQ4_K : Tile {
     static constexpr int GROUP = 32;
 
-    static void decode(const Panel& panel, int64_t column, int, WeightTile<GROUP>& tile) {
-        const block_q4_Kx8& first = panel.blocks<block_q4_Kx8>()[column / QK_K];
-        const block_q4_Kx8& second = panel.blocks<block_q4_Kx8>(8)[column / QK_K];
-        // 32 bytes of a row hold one group in their low nibbles and the next in their high ones.
-        for (int part = 0; part < 16; ++part) {
-            __m512i* quants = tile.quants + 16 * (part / 4) + 2 * (part % 4);
-            split_nibbles(_mm512_loadu_si512(first.qs + 64 * part), _mm512_loadu_si512(second.qs + 64 * part), quants,
-                          quants + 8);
-        }
+    template <class Use>
+    void for_each_group(const Use& use) const {
+        const block_q4_Kx8 &first = *blocks<block_q4_Kx8, QK_K>(), &second = *blocks<block_q4_Kx8, QK_K>(8);
         const __m512 scale = widen_halves(first.d, second.d), min = widen_halves(first.dmin, second.dmin);
         const auto widen = [](__m128i bytes) { return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(bytes)); };
-        for (int group = 0; group < 8; ++group) {
-            const __m128i a = scales_and_mins(first.scales + 12 * group),
-                          b = scales_and_mins(second.scales + 12 * group);
-            tile.scales[group] = scale * widen(_mm_unpacklo_epi64(a, b));
-            tile.mins[group] = min * widen(_mm_unpackhi_epi64(a, b));
+        const auto scaled = [&](int index) {
+            const __m128i a = scales_and_mins(first.scales + 12 * index),
+                          b = scales_and_mins(second.scales + 12 * index);
+            return WeightGroup<GROUP>{scale * widen(_mm_unpacklo_epi64(a, b)), min * widen(_mm_unpackhi_epi64(a, b)),
+                                      index};
+        };
+        // 32 bytes of a row hold one group in their low nibbles and the next in their high ones.
+        for (int pair = 0; pair < 4; ++pair) {
+            WeightGroup<GROUP> low = scaled(2 * pair), high = scaled(2 * pair + 1);
+            for (int part = 0; part < 4; ++part) {
+                const int at = 64 * (4 * pair + part);
+                split_nibbles(_mm512_loadu_si512(first.qs + at), _mm512_loadu_si512(second.qs + at),
+                              low.quants + 2 * part, high.quants + 2 * part);
+            }
+            use(low);
+            use(high);
         }
     }
 
@@ -108,52 +120,77 @@ struct RepackedQ4_K {
     }
 };
 
-struct PlainQ8_0 {
+struct PlainQ8_0 : Tile {
     static constexpr int GROUP = QK8_0;
 
-    static void decode(const Panel& panel, int64_t column, int groups, WeightTile<GROUP>& tile) {
-        const block_q8_0* blocks = panel.blocks<block_q8_0>() + column / GROUP;
-        for (int group = 0; group < groups; ++group) {
-            __m512i words[8];
-            load_transposed(blocks[group].qs, panel.row_bytes, words);
+    template <class Use>
+    void for_each_group(const Use& use) const {
+        ggml_half scales[TILE_COLUMNS / GROUP][LANES];
+        for (int index = 0; index < groups; ++index) {
+            for (int row = 0; row < LANES; ++row) scales[index][row] = blocks<block_q8_0, QK8_0>(row)[index].d;
+        }
+        for (int index = 0; index < groups; ++index) {
+            const __m512 scale = widen_halves(scales[index], scales[index] + 8);
+            WeightGroup<GROUP> group{scale, scale * 128.0f, index};
+            load_transposed(blocks<block_q8_0, QK8_0>()[index].qs, row_bytes, group.quants);
             // Flipping a signed byte's top bit adds 128.
-            for (int i = 0; i < 8; ++i) tile.quants[8 * group + i] = words[i] ^ _mm512_set1_epi8(char(0x80));
-            tile.scales[group] = widen_low_halves(load_column(&blocks[group].d, panel.row_bytes));
-            tile.mins[group] = tile.scales[group] * 128.0f;
+            for (__m512i& quants : group.quants) quants ^= _mm512_set1_epi8(char(0x80));
+            use(group);
         }
     }
 };
 
-struct PlainQ6_K {
+struct PlainQ6_K : Tile {
     static constexpr int GROUP = 16;
 
-    static void decode(const Panel& panel, int64_t column, int, WeightTile<GROUP>& tile) {
-        const block_q6_K& block = panel.blocks<block_q6_K>()[column / QK_K];
+    template <class Use>
+    void for_each_group(const Use& use) const {
+        const block_q6_K& block = *blocks<block_q6_K, QK_K>();
+        // A block's last 32 bytes end with a signed byte for each group, and then the block's scale.
+        __m512i last[8];
+        load_transposed(reinterpret_cast<const char*>(&block + 1) - 32, row_bytes, last);
+        const __m512 block_scale = _mm512_cvtph_ps(_mm512_cvtepi32_epi16(_mm512_srli_epi32(last[7], 16)));
+        const auto scaled = [&](int index) {
+            const int byte = 14 + index;
+            const __m512i factor = _mm512_srai_epi32(_mm512_slli_epi32(last[byte / 4], 24 - byte % 4 * 8), 24);
+            const __m512 scale = block_scale * _mm512_cvtepi32_ps(factor);
+            return WeightGroup<GROUP>{scale, scale * 32.0f, index};
+        };
         // Of 128 columns, each run of 32 has a nibble in one half of 64 bytes, and two more bits in each of 32 others.
         for (int half = 0; half < 2; ++half) {
             __m512i tops[8], nibbles[8];
-            load_transposed(block.qh + 32 * half, panel.row_bytes, tops);
+            load_transposed(block.qh + 32 * half, row_bytes, tops);
+#pragma GCC unroll 2
             for (int run = 0; run < 2; ++run) {
-                load_transposed(block.ql + 64 * half + 32 * run, panel.row_bytes, nibbles);
-                __m512i* quants = tile.quants + 32 * half + 8 * run;
-                for (int i = 0; i < 8; ++i) {
-                    const __m512i top = _mm512_srli_epi32(tops[i], 2 * run), two_bits = _mm512_set1_epi8(0x30);
-                    quants[i] = low_nibbles(nibbles[i]) | (_mm512_slli_epi32(top, 4) & two_bits);
-                    quants[i + 16] = high_nibbles(nibbles[i]) | (top & two_bits);
+                load_transposed(block.ql + 64 * half + 32 * run, row_bytes, nibbles);
+#pragma GCC unroll 2
+                for (int part = 0; part < 2; ++part) {
+                    WeightGroup<GROUP> low = scaled(8 * half + 2 * run + part), high = scaled(low.index + 4);
+                    for (int i = 0; i < 4; ++i) {
+                        const __m512i top = _mm512_srli_epi32(tops[4 * part + i], 2 * run),
+                                      two_bits = _mm512_set1_epi8(0x30);
+                        low.quants[i] = low_nibbles(nibbles[4 * part + i]) | (_mm512_slli_epi32(top, 4) & two_bits);
+                        high.quants[i] = high_nibbles(nibbles[4 * part + i]) | (top & two_bits);
+                    }
+                    use(low);
+                    use(high);
                 }
             }
         }
-        // The block ends with its scale, so the word that is read starts two bytes before that.
-        const __m512 scale = widen_low_halves(_mm512_srli_epi32(load_column(block.scales + 14, panel.row_bytes), 16));
-        for (int word = 0; word < 4; ++word) {
-            const __m512i four = load_column(block.scales + 4 * word, panel.row_bytes);
-            for (int byte = 0; byte < 4; ++byte) {
-                const int group = 4 * word + byte;
-                const __m512i one = _mm512_srai_epi32(_mm512_slli_epi32(four, 24 - 8 * byte), 24);
-                tile.scales[group] = scale * _mm512_cvtepi32_ps(one);
-                tile.mins[group] = tile.scales[group] * 32.0f;
-            }
-        }
+    }
+};
+
+/** A tile that is decoded once, for more tokens than are multiplied at a time. */
+template <int COLUMNS>
+struct DecodedTile {
+    static constexpr int GROUP = COLUMNS;
+
+    WeightGroup<GROUP> decoded[TILE_COLUMNS / GROUP];
+    int groups = 0;
+
+    template <class Use>
+    void for_each_group(const Use& use) const {
+        for (int index = 0; index < groups; ++index) use(decoded[index]);
     }
 };
 

@@ -16,14 +16,14 @@ inline char* aligned_scratch(const ggml_compute_params& params) {
 
 inline int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
-/** Waits for all threads, which then each take the next of `count` tasks until none is left. */
-template <class Task>
-void share_tasks(const ggml_compute_params& params, int64_t count, const Task& task) {
+/** Waits for all threads, and gives each the number of its first task. */
+inline int64_t first_task(const ggml_compute_params& params) {
     if (params.ith == 0) ggml_threadpool_chunk_set(params.threadpool, params.nth);
     ggml_barrier(params.threadpool);
-    for (int64_t index = params.ith; index < count; index = ggml_threadpool_chunk_add(params.threadpool, 1)) {
-        task(index);
-    }
+    return params.ith;
 }
+
+/** The lowest number that no thread has had. */
+inline int64_t next_task(const ggml_compute_params& params) { return ggml_threadpool_chunk_add(params.threadpool, 1); }
 
 }  // namespace engine

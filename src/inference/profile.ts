@@ -31,6 +31,8 @@ export interface DeviceProfile {
   cards?: string;
   /** `[tokens, time]` of a step, which sizes drafts until warm-up has timed it. A mixture of experts reads more weights for each token added. */
   stepCosts: Record<"dense" | "experts", number[][]>;
+  /** The CPU's, for a model whose products our kernels compute. */
+  denseCostsWithKernels?: number[][];
   /** Absent for a device that compiles nothing at run time. */
   shapes?: ShapeProfile;
 }

@@ -13,6 +13,7 @@ import { type MemoryUse, memoryUse } from "../runtime/memory/memory.ts";
 import { DoesNotFit, UserError } from "../support/errors.ts";
 import { hostMemory } from "../system/memory.ts";
 import { chooseDrafter, withOwnHead } from "./draft/choice.ts";
+import { withCpuKernels } from "./draft/costs.ts";
 import { Pairing } from "./draft/pairing.ts";
 import { withRollback } from "./draft/rollback.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
@@ -23,7 +24,7 @@ import { chooseProjector } from "./vision/choice.ts";
 const LEAST_CONTEXT = 2048;
 
 interface Estimate {
-  /** What is to be loaded: the spec that was given, with the drafter that it gets unasked. */
+  /** What is to be loaded: the spec that was given, with its step costs and the drafter that it gets unasked. */
   spec: LoadSpec;
   memory: MemoryPlan;
   options: ContextOptions;
@@ -34,7 +35,8 @@ interface Estimate {
  * Chooses the context and says what it will take, from the model's header alone. What only makes drafts better never
  * costs context. Throws `DoesNotFit`.
  */
-export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+export async function estimate(given: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+  const spec = devices.cpuKernels ? withCpuKernels(given) : given;
   const plain = await estimateAsGiven(spec, devices).catch(async (error) => {
     const lazy = { ...spec, settings: { ...spec.settings, lazy: true } };
     if (!(error instanceof DoesNotFit) || spec.settings.lazy !== undefined || !(await leftOnDisk(lazy))) throw error;

@@ -1,6 +1,7 @@
 import { type Costs, stepCost } from "../../drafting/costs.ts";
 import type { Gguf, GgufTensor } from "../../models/gguf/read.ts";
 import type { LoadSpec } from "../../protocol/worker.ts";
+import { CPU_PRODUCT_TYPES } from "../../runtime/kernels/selection.ts";
 
 /** A small model's pass is slower for its size than a large one's. */
 const SMALL_MODEL_FACTOR = 1.2;
@@ -11,6 +12,17 @@ const HEAD = { chance: 0.75, gain: 1.1 };
 /** The costs that hold until the device is timed, from its profile. */
 export function typicalCosts({ target, model }: LoadSpec, drafterShare = 0): Costs {
   return { steps: target.profile.stepCosts[model.experts > 0 ? "experts" : "dense"], drafterShare };
+}
+
+/** The spec of a model whose CPU uses our kernels. For most models those make each further token of a step cheaper. */
+export function withCpuKernels(spec: LoadSpec): LoadSpec {
+  const { profile } = spec.target;
+  const matrices = Object.entries(spec.model.tensorTypes).filter(([type]) => type !== "F32");
+  const isOurs = (type: string) => CPU_PRODUCT_TYPES.some((each) => each.toUpperCase() === type);
+  const majority = matrices.reduce((sum, [type, count = 0]) => sum + (isOurs(type) ? count : -count), 0);
+  if (!profile.denseCostsWithKernels || majority <= 0) return spec;
+  const stepCosts = { ...profile.stepCosts, dense: profile.denseCostsWithKernels };
+  return { ...spec, target: { ...spec.target, profile: { ...profile, stepCosts } } };
 }
 
 /** A drafter's pass as a share of the model's step, by the weights that each reads for a token. */
