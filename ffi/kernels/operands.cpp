@@ -52,7 +52,7 @@ ggml_tensor* Operands::computed(ggml_type type, Shape shape, const std::function
     return add(type, shape, [&] { return encode(type, shape[0], shape[1] * shape[2], value); });
 }
 
-ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t tokens) {
+ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips) {
     // As in a model, they are the start of each token's ranking of all experts.
     ggml_tensor* rankings = add(GGML_TYPE_I32, {experts, tokens, 1}, [&] {
         std::vector<int32_t> ids(experts * tokens);
@@ -60,6 +60,7 @@ ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t toke
             std::iota(ranking, ranking + experts, 0);
             std::shuffle(ranking, ranking + experts, generator_);
         }
+        if (skips) std::replace(ids.begin(), ids.end(), 0, -1);
         const char* bytes = reinterpret_cast<const char*>(ids.data());
         return Bytes(bytes, bytes + ids.size() * sizeof(int32_t));
     });

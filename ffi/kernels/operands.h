@@ -27,8 +27,8 @@ class Operands {
 
     ggml_tensor* computed(ggml_type type, Shape shape, const std::function<float(int64_t column, int64_t row)>& value);
 
-    // `choices` different experts for each token.
-    ggml_tensor* expert_ids(int64_t experts, int64_t choices, int64_t tokens);
+    // `choices` different experts for each token. With `skips`, the first expert's id is -1.
+    ggml_tensor* expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips);
 
     void upload() const;
 

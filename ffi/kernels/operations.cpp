@@ -51,8 +51,8 @@ ggml_tensor* expert_product(Operands& operands, const Json& operation) {
     ggml_tensor* weights =
         operands.random(type_named(operation.at("type")), {width, operation.at("rows"), experts}, 0.1f);
     ggml_tensor* inputs = operands.random(GGML_TYPE_F32, {width, down ? choices : 1, tokens}, 1);
-    ggml_tensor* result =
-        ggml_mul_mat_id(operands.context(), weights, inputs, operands.expert_ids(experts, choices, tokens));
+    ggml_tensor* ids = operands.expert_ids(experts, choices, tokens, operation.value("skips", false));
+    ggml_tensor* result = ggml_mul_mat_id(operands.context(), weights, inputs, ids);
     return down ? ggml_mul(operands.context(), result, operands.random(GGML_TYPE_F32, {1, choices, tokens}, 1))
                 : result;
 }

@@ -9,6 +9,9 @@ namespace engine {
 
 /** Which row of a product's inputs makes which row of its result, by expert. A dense matrix is one expert. */
 struct Assignments {
+    /** In place of an expert, it asks for a row of zeros. */
+    static constexpr int32_t SKIPPED = -1;
+
     /** How many experts have any entries, and which. */
     int32_t* busy_count;
     int32_t* busy;
@@ -36,11 +39,17 @@ struct Assignments {
             if (!ids) return 0;
             const char* id = static_cast<char*>(ids->data) + row % choices * ids->nb[0] + row / choices * ids->nb[1];
             const int32_t expert = *reinterpret_cast<const int32_t*>(id);
-            GGML_ASSERT(expert >= 0 && expert < experts);
+            GGML_ASSERT(expert >= SKIPPED && expert < experts);
             return expert;
         };
         std::fill_n(starts, experts + 1, 0);
-        for (int64_t row = 0; row < rows; ++row) ++starts[expert_of(row)];
+        for (int64_t row = 0; row < rows; ++row) {
+            if (expert_of(row) == SKIPPED) {
+                std::fill_n(static_cast<float*>(node->data) + row * node->ne[0], node->ne[0], 0.0f);
+            } else {
+                ++starts[expert_of(row)];
+            }
+        }
         *busy_count = 0;
         for (int32_t expert = 0; expert < experts; ++expert) {
             if (starts[expert]) busy[(*busy_count)++] = expert;
@@ -48,6 +57,7 @@ struct Assignments {
         // A counting sort: each start begins as its expert's end, and moves back with every entry.
         std::partial_sum(starts, starts + experts + 1, starts);
         for (int64_t row = rows - 1; row >= 0; --row) {
+            if (expert_of(row) == SKIPPED) continue;
             const int32_t entry = --starts[expert_of(row)];
             inputs[entry] = row / choices * inputs_a_token + row % choices % inputs_a_token;
             results[entry] = row;

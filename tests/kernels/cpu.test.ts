@@ -35,6 +35,15 @@ describe.skipIf(!HAS_CPU_KERNELS)("the CPU's kernels", () => {
   test.each([
     ["dense products", product("dense")],
     ["expert products", product("experts")],
+    [
+      "choices of no expert",
+      (random: Random, index: number) => ({
+        ...product("experts")(random, index),
+        experts: 4,
+        choices: 3,
+        skips: true,
+      }),
+    ],
     ["attention", attention],
   ])("give llama.cpp's result for %s", async (_name, make) => {
     // They round elsewhere, so the same bits would mean that they had not run.

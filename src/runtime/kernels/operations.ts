@@ -19,6 +19,8 @@ export interface ExpertProduct extends Product {
   choices: number;
   /** A down projection has inputs for each choice, and weighs its results. */
   down?: boolean;
+  /** Whether some choices are of no expert, which only the CPU allows. */
+  skips?: boolean;
 }
 
 export interface Rotation {
