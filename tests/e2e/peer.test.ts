@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { type Server, startServer } from "../support/engine.ts";
-import { startPeer } from "../support/peer.ts";
+import { PEER_KERNELS, startPeer } from "../support/peer.ts";
 import { realModel } from "../support/real-models.ts";
 
 const PASSAGE = await Bun.file(`${import.meta.dir}/../quality/passage.txt`).text();
@@ -13,8 +13,8 @@ describe("with a real model", () => {
   beforeAll(async () => {
     const { path } = await realModel("chat", "Q8_0");
     [ours, drafting, theirs] = await Promise.all([
-      startServer(["-m", path, "--device", "cpu", "--spec-type", "none"]),
-      startServer(["-m", path, "--device", "cpu"]),
+      startServer(["-m", path, "--device", "cpu", ...PEER_KERNELS, "--spec-type", "none"]),
+      startServer(["-m", path, "--device", "cpu", ...PEER_KERNELS]),
       startPeer(["-m", path, "--device", "none", "-c", "4096"]),
     ]);
   });

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { type Server, startServer } from "../support/engine.ts";
-import { startPeer } from "../support/peer.ts";
+import { PEER_KERNELS, startPeer } from "../support/peer.ts";
 import { realModel } from "../support/real-models.ts";
 
 const PROMPT = "one two three, one two three, one two";
@@ -10,7 +10,7 @@ describe("beside llama-server, on a real model", () => {
   let peer: Awaited<ReturnType<typeof startPeer>>;
   beforeAll(async () => {
     const flags = ["-m", (await realModel("chat")).path, "-c", "1024"];
-    [server, peer] = await Promise.all([startServer(flags), startPeer(flags)]);
+    [server, peer] = await Promise.all([startServer([...flags, ...PEER_KERNELS]), startPeer(flags)]);
   });
   afterAll(() => Promise.all([server.stop(), peer.stop()]));
 

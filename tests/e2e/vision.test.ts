@@ -10,7 +10,7 @@ import { Random } from "../../src/support/random.ts";
 import { dataUrl, png } from "../api/images.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
-import { startPeer } from "../support/peer.ts";
+import { PEER_KERNELS, startPeer } from "../support/peer.ts";
 import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -101,7 +101,7 @@ test("an image of several tiles agrees with llama-server, beside another", async
   const { path, projector = "" } = await realModel("vision");
   const flags = ["-m", path, "--mmproj", await tilingProjector(projector), "-c", "1024"];
   const [red, blue] = (["red", "blue"] as const).map((colour) => chat([disc(colour, 256, 96), "What is this?"]));
-  await using server = await startServer(flags);
+  await using server = await startServer([...flags, ...PEER_KERNELS]);
   await using peer = await startPeer(flags);
   const short = { max_tokens: 4 };
   const [ours, other, theirs] = await Promise.all([

@@ -6,6 +6,7 @@ import { greedy } from "../backend/traffic.ts";
 import { startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { HAS_CPU_KERNELS } from "../support/processor.ts";
+import { realModel } from "../support/real-models.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { expectErrorsWithin, onCpu, RUNS, series } from "./compare.ts";
@@ -30,6 +31,19 @@ const againstUpstream = (operations: Operation[]) =>
     ALLOWED_ERROR,
     operations.map((each) => [onCpu(each, ALL_KERNELS), onCpu(each)]),
   );
+
+/** The log-probabilities of the likeliest tokens, after each of the first words of a passage. */
+async function predictions(model: string, ...flags: string[]): Promise<Map<number, number>[]> {
+  const words = (await Bun.file(`${import.meta.dir}/../quality/passage.txt`).text()).split(" ");
+  await using server = await startServer(["-m", model, "-c", "1024", ...flags]);
+  const all = [];
+  for (let count = 1; count <= 80; count++) {
+    const body = { prompt: words.slice(0, count).join(" "), n_predict: 1, n_probs: 20, temperature: 0 };
+    const [{ top_logprobs }] = (await server.json("/completion", body)).completion_probabilities;
+    all.push(new Map(top_logprobs.map(({ id, logprob }) => [id, logprob])));
+  }
+  return all;
+}
 
 describe.skipIf(!HAS_CPU_KERNELS)("the CPU's kernels", () => {
   test.each([
@@ -81,4 +95,19 @@ describe.skipIf(!HAS_CPU_KERNELS)("the CPU's kernels", () => {
       expectAgreement(plain, upstream, 0.15);
     },
   );
+
+  test("are as near to a real model's unquantized predictions as llama.cpp's", async () => {
+    const [original, quantized] = [await realModel("chat"), await realModel("chat", "Q8_0")];
+    const exact = await predictions(original.path, "--kernels", "off", "-fa", "off", "-ctk", "f32", "-ctv", "f32");
+    const distance = (actual: Map<number, number>[]) =>
+      Math.hypot(
+        ...exact.flatMap((top, at) =>
+          [...top].map(([id, logprob]) => (actual[at].get(id) ?? -99) - logprob).slice(0, 5),
+        ),
+      );
+    const ours = distance(await predictions(quantized.path));
+    const upstream = distance(await predictions(quantized.path, "--kernels", "off"));
+    expect(ours).not.toBe(upstream);
+    expect(ours).toBeLessThan(1.2 * upstream);
+  });
 });

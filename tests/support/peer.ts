@@ -2,6 +2,9 @@ import { join } from "node:path";
 import { buildPeer } from "../../scripts/build/peer.ts";
 import { freePort, scratchFolder, until } from "./engine.ts";
 
+/** Our kernels round differently, so a server that must give llama-server's very numbers goes without them. */
+export const PEER_KERNELS = ["--kernels", "off"];
+
 /** Starts llama-server on a free port, with one thread and one slot. */
 export async function startPeer(args: string[]) {
   const port = freePort();
