@@ -5,13 +5,15 @@ import { milliseconds, type Workload, waited } from "./workload.ts";
 const TURNS = 4;
 const SHORT = { count: 200, atOnce: 4, prompt: 24, reply: 4 };
 const ADDED = 64;
-const REPLY = 16;
+
+/** The reply is not sent back, since its text may tokenize differently, which would count as a loss of the cache. */
+const REPLY = 1;
 
 /** One conversation of `length` tokens, with many short requests between its turns. */
 export function chatter(length: number): Workload {
   return {
     streams: SHORT.atOnce,
-    tokens: length + (TURNS + 1) * (ADDED + 2 * REPLY),
+    tokens: length + (TURNS + 1) * (ADDED + REPLY),
     async run({ client, fresh }) {
       const queue = new PQueue({ concurrency: SHORT.atOnce });
       const short = () => client.complete(fresh(SHORT.prompt), SHORT.reply);
@@ -20,7 +22,7 @@ export function chatter(length: number): Workload {
       const turns: { recomputed: number; wait: number }[] = [];
       while (turns.length < TURNS) {
         await queue.addAll(Array.from({ length: SHORT.count / TURNS }, () => short));
-        prompt = `${prompt}${previous.text} ${fresh(ADDED)}`;
+        prompt = `${prompt} ${fresh(ADDED)}`;
         const reply = await client.complete(prompt, REPLY);
         if (!reply.prompt || !previous.prompt)
           throw new Error("the server does not say how much of a prompt was cached");
