@@ -3,6 +3,7 @@ import { ALLOWED_ERROR, type Operation } from "../../src/runtime/kernels/operati
 import { ALL_KERNELS, CPU_PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
 import type { Random } from "../../src/support/random.ts";
 import { greedy } from "../backend/traffic.ts";
+import { PASSAGE } from "../quality/judged.ts";
 import { startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { HAS_CPU_KERNELS } from "../support/processor.ts";
@@ -34,12 +35,12 @@ const againstUpstream = (operations: Operation[]) =>
 
 /** The log-probabilities of the likeliest tokens, after each of the first words of a passage. */
 async function predictions(model: string, ...flags: string[]): Promise<Map<number, number>[]> {
-  const words = (await Bun.file(`${import.meta.dir}/../quality/passage.txt`).text()).split(" ");
+  const words = (await Bun.file(PASSAGE).text()).split(" ");
   await using server = await startServer(["-m", model, "-c", "1024", ...flags]);
   const all = [];
   for (let count = 1; count <= 80; count++) {
-    const body = { prompt: words.slice(0, count).join(" "), n_predict: 1, n_probs: 20, temperature: 0 };
-    const [{ top_logprobs }] = (await server.json("/completion", body)).completion_probabilities;
+    const reply = await greedy(server, words.slice(0, count).join(" "), 1, { n_probs: 20 });
+    const [{ top_logprobs }] = reply.completion_probabilities;
     all.push(new Map(top_logprobs.map(({ id, logprob }) => [id, logprob])));
   }
   return all;
