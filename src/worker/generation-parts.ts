@@ -20,6 +20,7 @@ import { GenerationLoop } from "./generation-loop.ts";
 import { Handover } from "./handover.ts";
 import type { Outbox } from "./outbox.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
+import { RecurrentSlots } from "./recurrent-slots.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
 import { SlotArchive } from "./slot-archive.ts";
@@ -64,8 +65,8 @@ export async function assembleGenerationLoop(setting: Setting) {
       })
     : undefined;
   const speed = new PromptSpeed();
-  const slots = drafted ?? context;
   const { recurrent, slidingWindow } = context.model.facts;
+  const slots = recurrent ? new RecurrentSlots(drafted ?? context, limits.shares) : (drafted ?? context);
   const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
   const archive = store && new SlotArchive(copier, store, speed);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });

@@ -145,6 +145,12 @@ export class Context {
   }
 }
 
+/** How much of a chunk's draft was accepted, and the position at which its slot then ends. */
+export function verdictOf({ position, tokens, draftCount }: NativeChunk, picked?: Picked) {
+  const accepted = Array.isArray(picked) ? Math.max(0, picked.length - 1) : 0;
+  return { accepted, end: position + tokens.length - draftCount + accepted };
+}
+
 function pack<Chunk extends Placed>(chunks: readonly Chunk[], lastField: (chunk: Chunk) => number) {
   return {
     fields: Int32Array.from(

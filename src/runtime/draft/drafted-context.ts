@@ -1,5 +1,5 @@
 import type { Pointer } from "bun:ffi";
-import type { Context, NativeChunk, StateScope } from "../core/context.ts";
+import { type Context, type NativeChunk, type StateScope, verdictOf } from "../core/context.ts";
 import type { Model } from "../core/model.ts";
 import { encodeOptions } from "../core/options.ts";
 import { Cursor, type Picked } from "../core/sampler.ts";
@@ -68,10 +68,9 @@ export class DraftedContext {
   /** Also drops the rejected end of each draft, since the next draft is made before the next plan runs. */
   step(chunks: readonly NativeChunk[]): Picked[] {
     const picked = this.target.step(chunks);
-    const verdicts = chunks.flatMap(({ slot, position, tokens, draftCount, sampler }, index) => {
-      const result = picked[index];
-      const accepted = Array.isArray(result) ? Math.max(0, result.length - 1) : 0;
-      const end = position + tokens.length - draftCount + accepted;
+    const verdicts = chunks.flatMap((chunk, index) => {
+      const { slot, draftCount, sampler } = chunk;
+      const { accepted, end } = verdictOf(chunk, picked[index]);
       if (sampler) this.sampledAt.set(slot, end);
       return draftCount > 0 ? [[slot, accepted, end]] : [];
     });
