@@ -83,6 +83,17 @@ describe.each(PAIRS)("%s with %s %p", (target, flag, drafter) => {
   });
 });
 
+test("a hybrid takes its drafts back while prompts come and go in the slots around it", async () => {
+  const [path, flags] = await pair("hybrid", "--model-draft", "dense");
+  const prompts = Array.from({ length: 24 }, (_, index) => words(10 + ((index * 17) % 40), `${index}`));
+  const expected = await undrafted(path, prompts, 20);
+  await using server = await startServer([...flags, "-c", "2048", "-np", "4"]);
+  const lengths = prompts.map((_, index) => (index % 3 === 0 ? 20 : 2));
+  const replies = await Promise.all(prompts.map((prompt, index) => complete(server, prompt, lengths[index])));
+  for (const [index, { steps }] of replies.entries()) expectAgreement(steps, expected[index].slice(0, lengths[index]));
+  expect(await server.metric("engine_worker_restarts_total")).toBe(0);
+});
+
 test.each(["dense", "sliding", "hybrid"] as const)("%s drafts for itself from a restored prompt", async (shape) => {
   const [, flags] = await pair(shape, "--model-draft", shape);
   const start = () => startServer([...flags, "-c", "2048", "--cache-disk", "256"], { env });

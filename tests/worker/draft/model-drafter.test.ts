@@ -1,100 +1,43 @@
 import { describe, expect, test } from "bun:test";
-import { RamTier } from "../../../src/cache/ram.ts";
-import { PromptStore } from "../../../src/cache/store.ts";
 import { fixedDrafts } from "../../../src/drafting/fixed.ts";
 import { DEFAULT_SAMPLING } from "../../../src/inference/generation.ts";
-import { DEFAULT_SETTINGS, type DraftSettings } from "../../../src/inference/settings.ts";
-import { Vocabulary } from "../../../src/inference/vocabulary.ts";
-import { readFacts } from "../../../src/models/facts.ts";
+import type { DraftSettings } from "../../../src/inference/settings.ts";
 import type { ShapeName } from "../../../src/models/synthetic/shapes.ts";
-import { chooseTargets } from "../../../src/routing/targets.ts";
-import { Context } from "../../../src/runtime/core/context.ts";
-import { Core } from "../../../src/runtime/core/core.ts";
 import { Model } from "../../../src/runtime/core/model.ts";
-import { Scheduler } from "../../../src/scheduler/scheduler.ts";
 import type { DraftRoom } from "../../../src/scheduler/types.ts";
-import { GiB } from "../../../src/support/units.ts";
-import { Archiver } from "../../../src/worker/archiver.ts";
-import { BlockCopier } from "../../../src/worker/block-copier.ts";
 import { chooseDrafter, withOwnHead } from "../../../src/worker/draft/choice.ts";
 import { draftingModel, rehearseDrafter, timeDrafter } from "../../../src/worker/draft/model-drafter.ts";
 import { Pairing } from "../../../src/worker/draft/pairing.ts";
-import { Executor } from "../../../src/worker/executor.ts";
-import { PromptSpeed } from "../../../src/worker/prompt-speed.ts";
-import { Requests } from "../../../src/worker/requests.ts";
-import { contextOptions, schedulerLimits } from "../../../src/worker/sizing.ts";
-import { SlotArchive } from "../../../src/worker/slot-archive.ts";
 import { startPeer } from "../../support/peer.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
-
-const [target] = await chooseTargets({ ...DEFAULT_SETTINGS, path: await syntheticModel("dense"), device: "cpu" });
-const core = new Core(target.runtime.folder);
-core.loadCpu();
+import { core, openRig, specFor, target } from "../rig.ts";
 
 const text = (length: number, step: number) => Array.from({ length }, (_, index) => 32 + ((step * index ** 2) % 89));
 const PROMPT = text(600, 7);
 const REPLY_TOKENS = 24;
 
-async function specFor(path: string, draft: DraftSettings) {
-  const settings = { ...DEFAULT_SETTINGS, path, draft, threads: 1 };
-  return { target, settings, model: await readFacts(path) };
-}
-
-/** A worker's parts without its loop, so that each plan's drafts can be read. */
+/** A rig whose drafter has been through its warm-up. */
 async function openWorker(path: string, draft: DraftSettings) {
-  const spec = await specFor(path, draft);
-  const drafter = await chooseDrafter(spec);
-  if (!drafter) throw new Error("there is no drafter");
-  const stack = new DisposableStack();
-  const weights = { path, devices: [], mtp: !drafter.path };
-  const model = stack.use(Model.load(core, weights));
-  const options = contextOptions(spec, model.facts, 2048, { drafter, rollback: drafter.maxTokens });
-  const context = stack.use(new Context(model, options));
-  const drafted = stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
-  const limits = schedulerLimits(spec, context, options, 8);
-  const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
-  const { recurrent, slidingWindow } = model.facts;
-  const copier = new BlockCopier(drafted, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
-  const archive = new SlotArchive(copier, store, new PromptSpeed());
-  const scheduler = new Scheduler(limits, { archive });
-  const executor = new Executor(drafted, copier, archive);
-  const requests = new Requests(model, new Vocabulary(model.vocabulary()));
-  rehearseDrafter(drafted);
-  timeDrafter(drafted);
-
-  const drafting = { propose: (room: DraftRoom) => fixedDrafts(draftingModel(drafted), room) };
+  const rig = await openRig(path, { draft });
+  rehearseDrafter(rig.drafted);
+  timeDrafter(rig.drafted);
+  const drafting = { propose: (room: DraftRoom) => fixedDrafts(draftingModel(rig.drafted), room) };
 
   /** Generates for all the prompts at once, and returns the first one's drafts. */
   function generate(...prompts: number[][]) {
     const sampling = { ...DEFAULT_SAMPLING, temperature: 0, seed: 1 };
     prompts.forEach((tokens, id) => {
-      const generation = { prompt: { tokens, images: [] }, sampling, maxTokens: REPLY_TOKENS, cachePrompt: true };
-      scheduler.add(requests.add(id, generation, []));
+      rig.add(id, { prompt: { tokens, images: [] }, sampling, maxTokens: REPLY_TOKENS, cachePrompt: true });
     });
     const result = { drafts: [] as number[][], cached: 0 };
-    for (let plan = scheduler.plan(); plan; plan = scheduler.plan()) {
-      if (plan.draftRoom) plan = scheduler.withDrafts(plan, drafting.propose(plan.draftRoom));
-      const chunk = plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
+    for (let done = rig.step(drafting.propose); done; done = rig.step(drafting.propose)) {
+      const chunk = done.plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
       if (chunk) result.drafts.push(chunk.tokens.slice(1));
-      const { picked, ...moved } = executor.run(plan, requests);
-      const picks = picked.map((each) => ({
-        tokens: Array.isArray(each) ? each.map(({ token }) => token) : [],
-        ended: false,
-      }));
-      for (const { id, finished, cachedTokens } of scheduler.commit(plan, { ...moved, picks })) {
-        if (id === 0) result.cached = cachedTokens;
-        if (finished) requests.remove(id);
-      }
+      result.cached = done.advances.find(({ id }) => id === 0)?.cachedTokens ?? result.cached;
     }
     return result;
   }
-
-  function moveCacheToRam(): void {
-    const archiver = new Archiver(scheduler, executor, store);
-    while (archiver.saveNext());
-    scheduler.eraseCache();
-  }
-  return { drafted, drafting, generate, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
+  return { ...rig, drafting, generate };
 }
 
 /** The drafts in llama-server's log, which gives the likeliest tokens at each place in each. */
@@ -193,7 +136,7 @@ test("a file's own head is taken unasked where a step has room for it to pay", a
     draft: DraftSettings = { kind: "ngram" },
     shape: ShapeName = "deep-hybrid-mtp",
   ) => {
-    const spec = await specFor(await syntheticModel(shape), draft);
+    const spec = await specFor(await syntheticModel(shape), { draft });
     const profile = { ...target.profile, stepCosts: { dense: steps, experts: steps } };
     return (await withOwnHead({ ...spec, target: { ...target, profile } }))?.settings.draft.kind;
   };
@@ -239,13 +182,13 @@ test("MTP's carried hidden state survives a restore, a copy and a checkpoint", a
 test("a runtime without the drafting part refuses a drafter", async () => {
   const path = await syntheticModel("dense");
   const runtime = { ...target.runtime, manifest: { ...target.runtime.manifest, capabilities: ["core"] } };
-  const spec = { ...(await specFor(path, { kind: "model", path })), target: { ...target, runtime } };
+  const spec = { ...(await specFor(path, { draft: { kind: "model", path } })), target: { ...target, runtime } };
   await expect(chooseDrafter(spec)).rejects.toThrow("cannot draft with a model");
 });
 
 test("a head of another width is refused before llama.cpp can abort", async () => {
   const path = await syntheticModel("hybrid");
-  const spec = await specFor(path, { kind: "mtp", path: await syntheticModel("mtp-head") });
+  const spec = await specFor(path, { draft: { kind: "mtp", path: await syntheticModel("mtp-head") } });
   const sizes = { path, devices: [], only: "sizes" as const };
   using model = Model.load(core, sizes);
   model.facts.embeddingSize *= 2;

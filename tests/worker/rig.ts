@@ -1,0 +1,86 @@
+import { RamTier } from "../../src/cache/ram.ts";
+import { PromptStore } from "../../src/cache/store.ts";
+import type { Generation, Sampled } from "../../src/inference/generation.ts";
+import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/inference/settings.ts";
+import { Vocabulary } from "../../src/inference/vocabulary.ts";
+import { readFacts } from "../../src/models/facts.ts";
+import { chooseTargets } from "../../src/routing/targets.ts";
+import { Context } from "../../src/runtime/core/context.ts";
+import { Core } from "../../src/runtime/core/core.ts";
+import { Model } from "../../src/runtime/core/model.ts";
+import { Scheduler } from "../../src/scheduler/scheduler.ts";
+import type { Draft, DraftRoom } from "../../src/scheduler/types.ts";
+import { GiB } from "../../src/support/units.ts";
+import { Archiver } from "../../src/worker/archiver.ts";
+import { BlockCopier } from "../../src/worker/block-copier.ts";
+import { chooseDrafter } from "../../src/worker/draft/choice.ts";
+import { Pairing } from "../../src/worker/draft/pairing.ts";
+import { Executor } from "../../src/worker/executor.ts";
+import { PromptSpeed } from "../../src/worker/prompt-speed.ts";
+import { RecurrentSlots } from "../../src/worker/recurrent-slots.ts";
+import { Requests } from "../../src/worker/requests.ts";
+import { contextOptions, schedulerLimits } from "../../src/worker/sizing.ts";
+import { SlotArchive } from "../../src/worker/slot-archive.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+
+export const [target] = await chooseTargets({
+  ...DEFAULT_SETTINGS,
+  path: await syntheticModel("dense"),
+  device: "cpu",
+});
+export const core = new Core(target.runtime.folder);
+core.loadCpu();
+
+export async function specFor(path: string, settings: Partial<ModelSettings>) {
+  return { target, settings: { ...DEFAULT_SETTINGS, path, threads: 1, ...settings }, model: await readFacts(path) };
+}
+
+/** A worker's parts on a real context, without its loop, so that a test decides each step's requests and drafts. */
+export async function openRig(path: string, settings: Partial<ModelSettings>, { cells = 2048, rollback = 0 } = {}) {
+  const spec = await specFor(path, settings);
+  const drafter = await chooseDrafter(spec);
+  const stack = new DisposableStack();
+  const weights = { path, devices: [], mtp: drafter !== undefined && !drafter.path };
+  const model = stack.use(Model.load(core, weights));
+  const options = contextOptions(spec, model.facts, cells, { drafter, rollback: drafter?.maxTokens ?? rollback });
+  const context = stack.use(new Context(model, options));
+  const drafted = drafter && stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
+  const limits = schedulerLimits(spec, context, options, 8);
+  const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
+  const { recurrent, slidingWindow } = model.facts;
+  const slots = recurrent ? new RecurrentSlots(drafted ?? context, limits.shares) : (drafted ?? context);
+  const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
+  const archive = limits.shares ? new SlotArchive(copier, store, new PromptSpeed()) : undefined;
+  const scheduler = new Scheduler(limits, { archive });
+  const executor = new Executor(slots, copier, archive);
+  const requests = new Requests(model, new Vocabulary(model.vocabulary()));
+
+  function add(id: number, generation: Generation): void {
+    scheduler.add({ ...requests.add(id, generation, []), dictated: undefined });
+  }
+
+  function cancel(id: number): void {
+    scheduler.remove(id);
+    requests.remove(id);
+  }
+
+  /** Runs one step, if there is work. */
+  function step(propose: (room: DraftRoom) => Draft[]) {
+    let plan = scheduler.plan();
+    if (!plan) return undefined;
+    if (plan.draftRoom) plan = scheduler.withDrafts(plan, propose(plan.draftRoom));
+    const { picked, ...moved } = executor.run(plan, requests);
+    const sampled = picked as Sampled[][];
+    const picks = sampled.map((each) => ({ tokens: each.map(({ token }) => token), ended: false }));
+    const advances = scheduler.commit(plan, { ...moved, picks });
+    for (const { id, finished } of advances) if (finished) requests.remove(id);
+    return { plan, advances: advances.map((advance) => ({ ...advance, sampled: sampled[advance.chunk] })) };
+  }
+
+  function moveCacheToRam(): void {
+    const archiver = new Archiver(scheduler, executor, store);
+    while (archiver.saveNext());
+    scheduler.eraseCache();
+  }
+  return { model, drafted, add, cancel, step, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
+}
