@@ -18,6 +18,7 @@ import { commonMiddle, inPieces } from "./pack/pieces.ts";
 
 const LIMIT_MEGABYTES = 58;
 const UNUSED_TOOLS = /llama-(quantize|imatrix|gguf-split)/;
+const CUDA_SOURCE = "{CMakeLists.txt,cmake/*,include/*,src/*,src/ggml-cpu/*.h,src/ggml-cuda/**}";
 
 const { values } = parseArgs({
   options: { outfile: { type: "string", default: projectPath("dist/engine-bench.tar.xz") } },
@@ -57,7 +58,14 @@ await script(async () => {
     await member("vocab.gguf", join(source, "models/ggml-vocab-qwen2.gguf")),
     await member("template.jinja", join(source, "models/templates/Qwen-Qwen3-0.6B.jinja")),
   ];
-  const lasting = [[bun], [shaders], cpuBackends, [...libraries, ...inPieces(theirVulkan, [shaders])], tokenizer];
+  // A compiled CUDA backend would not fit, so the host builds it.
+  const ggml = await readFiles(join(source, "ggml"), CUDA_SOURCE);
+  const cuda = [
+    await member("source/CMakeLists.txt", projectPath("scripts/pack/cuda.cmake")),
+    ...[...ggml].map(([name, bytes]) => ({ path: `source/ggml/${name}`, bytes })),
+  ];
+  const others = [...libraries, ...inPieces(theirVulkan, [shaders])];
+  const lasting = [[bun], [shaders], cpuBackends, others, tokenizer, cuda];
   const changing = [
     ...often,
     ...inPieces(ourVulkan, [shaders]),

@@ -3,6 +3,7 @@
 #   run.sh setup                          assembles ./engine, bin/ and patched/, and lists the devices
 #   run.sh model SHAPE [FLAGS...]         generates a model unless it is there, and prints its path
 #   run.sh bench SHAPE|FILE [ARGUMENTS...]  runs engine bench against llama-server
+#   run.sh cuda [CMAKE FLAGS...]          makes cuda/, which is bin/ on CUDA, and adds it as a runtime
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
 
@@ -38,8 +39,25 @@ model() {
   echo "$file"
 }
 
+cuda() {
+  cd "$here"
+  cmake -S source -B source/build -G Ninja -DCMAKE_BUILD_TYPE=Release "$@"
+  cmake --build source/build --target ggml-cuda
+  mkdir -p cuda
+  ln -f bin/* source/build/bin/libggml-cuda.so cuda
+  rm cuda/libggml-vulkan.so
+  # A runtime needs these two by their usual names.
+  for name in libggml libllama; do (cd cuda && ln -sf "$name".*.so "$name.so"); done
+  ./engine runtime add cuda cuda
+}
+
 case "${1:-}:$#" in
 setup:1) exec "$here/bin/llama-server" --list-devices ;;
+cuda:*)
+  shift
+  cuda "$@"
+  exit
+  ;;
 model:1 | bench:1) ;;
 model:*)
   shift
