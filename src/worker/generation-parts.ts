@@ -20,10 +20,11 @@ import { GenerationLoop } from "./generation-loop.ts";
 import { Handover } from "./handover.ts";
 import type { Outbox } from "./outbox.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
-import { RecurrentSlots } from "./recurrent-slots.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
 import { SlotArchive } from "./slot-archive.ts";
+import { SplitSlots } from "./split-slots.ts";
+import { chooseSplit } from "./splits.ts";
 import type { WarmUp } from "./warm-up.ts";
 
 /** The RAM cache and the checkpoints each take this share of the RAM that the model leaves, up to this much. */
@@ -66,7 +67,8 @@ export async function assembleGenerationLoop(setting: Setting) {
     : undefined;
   const speed = new PromptSpeed();
   const { recurrent, slidingWindow } = context.model.facts;
-  const slots = recurrent ? new RecurrentSlots(drafted ?? context, limits.shares) : (drafted ?? context);
+  const split = await chooseSplit(spec, context);
+  const slots = split ? new SplitSlots(drafted ?? context, split) : (drafted ?? context);
   const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
   const archive = store && new SlotArchive(copier, store, speed);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });

@@ -17,10 +17,11 @@ import { chooseDrafter } from "../../src/worker/draft/choice.ts";
 import { Pairing } from "../../src/worker/draft/pairing.ts";
 import { Executor } from "../../src/worker/executor.ts";
 import { PromptSpeed } from "../../src/worker/prompt-speed.ts";
-import { RecurrentSlots } from "../../src/worker/recurrent-slots.ts";
 import { Requests } from "../../src/worker/requests.ts";
 import { contextOptions, schedulerLimits } from "../../src/worker/sizing.ts";
 import { SlotArchive } from "../../src/worker/slot-archive.ts";
+import { SplitSlots } from "../../src/worker/split-slots.ts";
+import { chooseSplit } from "../../src/worker/splits.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 export const [target] = await chooseTargets({
@@ -48,7 +49,8 @@ export async function openRig(path: string, settings: Partial<ModelSettings>, { 
   const limits = schedulerLimits(spec, context, options, 8);
   const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
   const { recurrent, slidingWindow } = model.facts;
-  const slots = recurrent ? new RecurrentSlots(drafted ?? context, limits.shares) : (drafted ?? context);
+  const split = await chooseSplit(spec, context);
+  const slots = split ? new SplitSlots(drafted ?? context, split) : (drafted ?? context);
   const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
   const archive = limits.shares ? new SlotArchive(copier, store, new PromptSpeed()) : undefined;
   const scheduler = new Scheduler(limits, { archive });
