@@ -12,6 +12,10 @@ const chatml = await chatWith();
 afterAll(() => Promise.all([qwen.chat.stop(), chatml.chat.stop()]));
 
 const HELLO = [say("user", "Hello")];
+
+// A new chat analyses its template in the background, and `callsDuring` would count that. A rendering waits for it.
+await Promise.all([qwen, chatml].map(({ chat }) => chat.render(conversation(HELLO))));
+
 const WITH_TOOLS = conversation(HELLO, { tools: TOOLS });
 const call = (path: string) => `<tool_call>\n{"name": "read", "arguments": {"path": "${path}"}}\n</tool_call>`;
 
