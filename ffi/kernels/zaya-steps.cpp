@@ -39,11 +39,9 @@ Results convolution(Operands& operands, const StepBuilder& builder, const Json& 
     const ConvolutionWeights weights{{floats(operands, 2, channels), floats(operands, channels)},
                                      {taps, floats(operands, channels)},
                                      floats(operands, kv_heads)};
-    ggml_tensor* kept = projections.kept(context, sequences);
-    ggml_tensor* history =
-        ggml_concat(context, floats(operands, 2, kept->ne[0], sequences), ggml_transpose(context, kept), 0);
-    const auto [query, key, value] = attending_heads(builder, weights, projections, history);
-    return {query, key, value};
+    ggml_tensor* earlier = floats(operands, 2, channels + keys / 2, sequences);
+    const auto [query, key, value, history] = attending_heads(builder, weights, projections, earlier);
+    return {query, key, value, history};
 }
 
 Results router(Operands& operands, const StepBuilder& builder, const Json& operation, int64_t tokens) {

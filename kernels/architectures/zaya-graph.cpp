@@ -9,10 +9,11 @@
 namespace engine {
 namespace {
 
-/** The base class is for `build_conv_state`, which also keeps the states that a rejected draft goes back to. */
-class Graph : public llm_build_delta_net_base {
+constexpr int64_t kPair = Zaya::kWindow - 1;
+
+class Graph : public llm_graph_context {
   public:
-    Graph(const Zaya& model, const llm_graph_params& params) : llm_build_delta_net_base(params), model(model) {
+    Graph(const Zaya& model, const llm_graph_params& params) : llm_graph_context(params), model(model) {
         if (hparams.swa_type == LLAMA_SWA_TYPE_NONE) {
             build(build_inp_mem_hybrid());
         } else {
@@ -35,7 +36,8 @@ class Graph : public llm_build_delta_net_base {
         for (int layer = 0; layer < n_layer; ++layer) {
             const ZayaAttention& attention = model.attention[layer];
             const ZayaExperts& experts = model.experts[layer];
-            const auto [query, key, value] = project(memory->get_recr(), stream.normed, layer);
+            const auto [query, key, value, history] = project(memory->get_recr(), stream.normed, layer);
+            keep_state(memory->get_recr(), history, layer);
             ggml_tensor* attended = build_attn(memory->get_attn(), attention.output, nullptr, nullptr,
                                                rotated(query, positions, layer), rotated(key, positions, layer), value,
                                                nullptr, nullptr, nullptr, 1 / sqrtf(query->ne[0]), layer);
@@ -65,10 +67,27 @@ class Graph : public llm_build_delta_net_base {
              {projections.query, projections.key, projections.current_value, projections.delayed_value}) {
             ggml_build_forward_expand(gf, each);
         }
-        ggml_tensor* kept = projections.kept(ctx0, ubatch.n_seqs);
-        ggml_tensor* history =
-            build_conv_state(states, states->mctx->get_r_l(layer), kept, Zaya::kWindow, kept->ne[0], layer);
-        return attending_heads(steps, weights.convolution, projections, history);
+        ggml_tensor* earlier = build_rs(states, states->mctx->get_r_l(layer), hparams.n_embd_r(), ubatch.n_seqs);
+        return attending_heads(steps, weights.convolution, projections,
+                               ggml_reshape_3d(ctx0, earlier, kPair, hparams.n_embd_r() / kPair, ubatch.n_seqs));
+    }
+
+    /** A state is the history's last pair of tokens. Copy N of it, for undoing a draft, is the pair N tokens earlier. */
+    void keep_state(llm_graph_input_rs* states, ggml_tensor* history, int layer) {
+        const int64_t pairs = std::min<int64_t>(ubatch.n_seq_tokens, cparams.n_rs_seq) + 1;
+        if (!states->s_slot_rev) {
+            // llama.cpp fills this with each pair's copy, the oldest first.
+            states->s_slot_rev = ggml_new_tensor_1d(ctx0, GGML_TYPE_I32, pairs);
+            ggml_set_input(states->s_slot_rev);
+        }
+        ggml_tensor* all = states->mctx->get_r_l(layer);
+        const size_t number = sizeof(float), state = all->nb[1], copy = states->mctx->get_size() * state;
+        const int64_t channels = history->ne[1], sequences = history->ne[2];
+        ggml_tensor* from = ggml_view_4d(ctx0, history, kPair, pairs, channels, sequences, number, history->nb[1],
+                                         history->nb[2], (ubatch.n_seq_tokens + 1 - pairs) * number);
+        ggml_tensor* to = ggml_view_4d(ctx0, all, kPair, cparams.n_rs_seq + 1, channels, sequences, copy,
+                                       kPair * number, state, states->mctx->get_head() * state);
+        ggml_build_forward_expand(gf, ggml_set_rows(ctx0, to, from, states->s_slot_rev));
     }
 
     ggml_tensor* expert_output(ggml_tensor* input, int layer) {

@@ -16,17 +16,13 @@ struct Projections {
     ggml_tensor *query, *key;
     /** Half of the value heads come from the token itself, and half from the token before it. */
     ggml_tensor *current_value, *delayed_value;
-
-    /** What later tokens need of these, as [channels, length, sequences]. */
-    ggml_tensor* kept(ggml_context* context, int64_t sequences) const {
-        ggml_tensor* all = ggml_concat(context, ggml_concat(context, query, key, 0), delayed_value, 0);
-        return ggml_reshape_3d(context, all, all->ne[0], all->ne[1] / sequences, sequences);
-    }
 };
 
-/** Each is [head size, heads, tokens]. */
 struct Heads {
+    /** Each is [head size, heads, tokens]. */
     ggml_tensor *query, *key, *value;
+    /** [2 + length, channels, sequences]: the queries, keys and delayed values of two earlier tokens and the batch's. */
+    ggml_tensor* history;
 };
 
 struct ZayaConvolution {
@@ -72,8 +68,11 @@ inline ggml_tensor* query_key_means(ggml_context* context, const ZayaConvolution
 }
 
 inline Heads plain_heads(ggml_context* context, const ZayaConvolution& sizes, const ConvolutionWeights& weights,
-                         const Projections& of, ggml_tensor* history) {
+                         const Projections& of, ggml_tensor* earlier) {
     const int64_t head = sizes.head, channels = head * sizes.heads(), half = of.delayed_value->ne[0];
+    ggml_tensor* own = ggml_concat(context, ggml_concat(context, of.query, of.key, 0), of.delayed_value, 0);
+    own = ggml_reshape_3d(context, own, own->ne[0], sizes.length, sizes.sequences);
+    ggml_tensor* history = ggml_concat(context, earlier, ggml_transpose(context, own), 0);
     const auto part = [&](int64_t first_token, int64_t tokens, int64_t first_channel, int64_t count) {
         const size_t offset = first_token * history->nb[0] + first_channel * history->nb[1];
         return ggml_view_3d(context, history, tokens, count, sizes.sequences, history->nb[1], history->nb[2], offset);
@@ -89,25 +88,25 @@ inline Heads plain_heads(ggml_context* context, const ZayaConvolution& sizes, co
     };
     ggml_tensor* temperature = ggml_reshape_2d(context, weights.key_temperature, 1, sizes.key_heads);
     return {heads(0, sizes.query_heads), ggml_mul(context, heads(sizes.query_heads, sizes.key_heads), temperature),
-            ggml_reshape_3d(context, value, head, sizes.key_heads, sizes.tokens())};
+            ggml_reshape_3d(context, value, head, sizes.key_heads, sizes.tokens()), history};
 }
 
-/** `history` is [2 + length, kept channels, sequences]: a concatenation of the two earlier tokens and the batch's. */
+/** `earlier` is [2, channels, sequences]: the end of the last batch's history. */
 inline Heads attending_heads(const StepBuilder& builder, const ConvolutionWeights& weights, const Projections& of,
-                             ggml_tensor* history) {
-    GGML_ASSERT(history->op == GGML_OP_CONCAT);
+                             ggml_tensor* earlier) {
     ggml_context* context = builder.context;
     const int64_t head = weights.by_head.weight->ne[0], tokens = of.query->ne[1];
+    const int64_t channels = earlier->ne[1], sequences = earlier->ne[2], length = tokens / sequences;
     const ZayaConvolution sizes{uint32_t(head), uint32_t(of.query->ne[0] / head), uint32_t(of.key->ne[0] / head),
-                                uint32_t(tokens / history->ne[2]), uint32_t(history->ne[2])};
-    // The kernel reads the parts of the history, and so need not wait for them to be joined.
+                                uint32_t(length), uint32_t(sequences)};
     ggml_tensor* node = custom_operation(
-        context, sizes, shape_of_results(3, ggml_nelements(of.query)),
-        {of.query, of.key, of.current_value, of.delayed_value, history->src[0], weights.by_channel.weight,
+        context, sizes, shape_of_results(4, (2 + length) * channels * sequences),
+        {of.query, of.key, of.current_value, of.delayed_value, earlier, weights.by_channel.weight,
          weights.by_channel.bias, weights.by_head.weight, weights.by_head.bias, weights.key_temperature});
-    if (!builder.takes(node, weights.by_head.weight)) return plain_heads(context, sizes, weights, of, history);
+    if (!builder.takes(node, weights.by_head.weight)) return plain_heads(context, sizes, weights, of, earlier);
     const auto heads = [&](int index, int64_t count) { return result_of(context, node, index, {head, count, tokens}); };
-    return {heads(0, sizes.query_heads), heads(1, sizes.key_heads), heads(2, sizes.key_heads)};
+    return {heads(0, sizes.query_heads), heads(1, sizes.key_heads), heads(2, sizes.key_heads),
+            result_of(context, node, 3, {2 + length, channels, sequences})};
 }
 
 }  // namespace engine

@@ -50,6 +50,21 @@ float kept(uint channel, uint ago) {
     return delayedValue[token * values + channel - queries - keys];
 }
 
+// Writes this token's place in a channel's history. A sequence's first token also writes the two before it.
+void remember(uint channel, vec3 lastThree) {
+    const uint channels = (2 * p.queryHeads + 3 * p.keyHeads) * SIZE / 2;
+    const uint sequence = gl_WorkGroupID.y / p.tokens, place = gl_WorkGroupID.y % p.tokens;
+    const uint at = 3 * p.stride + (sequence * channels + channel) * (2 + p.tokens) + place;
+    results[at + 2] = lastThree.z;
+    if (place > 0) return;
+    results[at] = lastThree.x;
+    results[at + 1] = lastThree.y;
+}
+
+vec3 lastThreeOf(uint channel) {
+    return vec3(kept(channel, 2), kept(channel, 1), kept(channel, 0));
+}
+
 float queryKeyMean(uint head, uint i) {
     const uint group = p.queryHeads / p.keyHeads;
     if (head < p.queryHeads) return (kept(head * SIZE + i, 0) + kept((p.queryHeads + head / group) * SIZE + i, 0)) / 2;
@@ -63,7 +78,8 @@ void main() {
     const uint channels = (p.queryHeads + p.keyHeads) * SIZE, channel = head * SIZE + i;
     float value = 0;
     if (i < SIZE) {
-        const vec3 history = vec3(kept(channel, 2), kept(channel, 1), kept(channel, 0));
+        const vec3 history = lastThreeOf(channel);
+        remember(channel, history);
         inputs[i] = dot(channelTaps[channel], history.xy) + channelBias[channel];
         inputs[SIZE + i] = dot(channelTaps[channel], history.yz) + channelBias[channel];
         value = headBias[channel] + queryKeyMean(head, i);
@@ -85,5 +101,11 @@ void main() {
     }
     const uint keys = p.keyHeads * SIZE, values = keys / 2, own = channel - p.queryHeads * SIZE, at = token * keys + own;
     results[p.stride + at] = value * temperature[head - p.queryHeads];
-    results[2 * p.stride + at] = own < values ? currentValue[token * values + own] : kept(channels + own - values, 1);
+    if (own < values) {
+        results[2 * p.stride + at] = currentValue[token * values + own];
+        return;
+    }
+    const vec3 delayed = lastThreeOf(channels + own - values);
+    remember(channels + own - values, delayed);
+    results[2 * p.stride + at] = delayed.y;
 }
