@@ -51,8 +51,8 @@ export function qwen35(size: Size, tokens: number, mtp: Mtp = "none"): Blueprint
   };
 }
 
-/** A Mamba-2 layer that is twice as wide inside as the model. */
-export function mambaLayer(width: number, state: number, headSize: number): Weight[] {
+/** A Mamba-2 layer that is twice as wide inside as the model, and whose output is of size `gain`. */
+export function mambaLayer(width: number, state: number, headSize: number, gain = 1): Weight[] {
   const inner = 2 * width;
   const heads = inner / headSize;
   const channels = inner + 2 * state;
@@ -66,7 +66,7 @@ export function mambaLayer(width: number, state: number, headSize: number): Weig
     constant("ssm_a", [1, heads], -FORGETTING),
     constant("ssm_d", [1, heads], 1),
     constant("ssm_norm.weight", [inner, 1], 1),
-    matrix("ssm_out", [inner, width]),
+    matrix("ssm_out", [inner, width], gain),
   ];
 }
 
