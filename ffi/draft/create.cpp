@@ -3,6 +3,7 @@
 #include "drafter.h"
 #include "llama-ext.h"
 #include "log.h"
+#include "shared/system.h"
 
 namespace engine {
 
@@ -54,6 +55,7 @@ Drafter::Drafter(Context& target, const Model& model, const Options& options)
     if (!speculative_) throw std::runtime_error("this runtime has no " + options.text("type"));
     if (drafts_blocks(type)) require_layer_inputs(target.llama.get());
     if (standalone) lookahead_.emplace(own_, recurrent_);
+    create_backlog(type);
     batch_ = common_batch(target.llama.get());
     // Memory that can always be trimmed saves all of itself whatever the flags.
     checkpointed_ =
@@ -81,6 +83,17 @@ void Drafter::create_context(common_speculative_type type, int32_t most, bool ch
         throw std::runtime_error("its recurrent state cannot go back with the model's");
     }
     if (target_.cpu_threads) llama_attach_threadpool(own_.llama.get(), target_.cpu_threads.get(), nullptr);
+}
+
+void Drafter::create_backlog(common_speculative_type type) {
+    // Only the built-in runtime has this.
+    const auto ask = reinterpret_cast<ggml_tensor* (*)(llama_context*)>(find_in_llama("llama_get_layer_inp_dev"));
+    if (drafts_blocks(type) && ask != nullptr) layer_inputs_ = ask(target_.llama.get());
+    // A head that shares the target's cells has nothing to catch up on, and a chain of heads takes a pass for each.
+    const bool plain_head = type == COMMON_SPECULATIVE_TYPE_DRAFT_MTP &&
+                            llama_get_ctx_other(own_.llama.get()) != target_.llama.get() &&
+                            llama_model_n_layer_nextn(own_.model.llama.get()) <= 1;
+    if (plain_head || layer_inputs_ != nullptr) backlog_.emplace(own_);
 }
 
 }  // namespace engine

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "llama-ext.h"
+
 namespace engine {
 
 namespace {
@@ -12,11 +14,21 @@ bool allows_gaps(const llama_model* model) {
     return rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE;
 }
 
+// Whether no slot has a prompt or a draft in the batch.
+bool only_decodes(const llama_batch& batch) {
+    for (int32_t row = 0; row < batch.n_tokens; ++row) {
+        if (!batch.logits[row] || (row > 0 && batch.seq_id[row][0] == batch.seq_id[row - 1][0])) return false;
+    }
+    return true;
+}
+
 }  // namespace
 
 void Drafter::follow_tokens() {
     const llama_batch computed = target_.batch.view();
     if (lookahead_) return follow_lazily(computed);
+    if (backlog_ && only_decodes(computed)) return follow_later(computed);
+    if (backlog_) backlog_->settle();
     batch_.clear();
     for (int32_t row = 0; row < computed.n_tokens; ++row) {
         const int32_t slot = computed.seq_id[row][0];
@@ -41,7 +53,32 @@ void Drafter::follow_lazily(const llama_batch& computed) {
     for (const int32_t slot : prompting) settle(slot);
 }
 
+void Drafter::follow_later(const llama_batch& computed) {
+    std::vector<uint8_t> inputs(layer_inputs_ ? computed.n_tokens * layer_inputs_->nb[1] : 0);
+    if (layer_inputs_) {
+        llama_synchronize(target_.llama.get());
+        ggml_backend_tensor_get(layer_inputs_, inputs.data(), 0, inputs.size());
+    }
+    for (int32_t row = 0; row < computed.n_tokens; ++row) {
+        const int32_t slot = computed.seq_id[row][0];
+        const llama_pos position = computed.pos[row];
+        if (!backlog_->has(slot)) line_up(slot, position);
+        carried_to_[slot] = position + 1;
+        if (layer_inputs_) {
+            const auto start = inputs.begin() + row * layer_inputs_->nb[1];
+            backlog_->add({slot, position, LLAMA_TOKEN_NULL, {start, start + layer_inputs_->nb[1]}});
+            continue;
+        }
+        // A head reads each token with the hidden state of the one before it.
+        const std::vector<uint8_t> before = carried(slot);
+        const auto* own = reinterpret_cast<const uint8_t*>(llama_get_embeddings_nextn_ith(target_.llama.get(), row));
+        common_speculative_set_state(speculative_.get(), slot, {own, own + before.size()});
+        backlog_->add({slot, position, known(computed.token[row]), before});
+    }
+}
+
 void Drafter::settle(int32_t slot) {
+    if (backlog_ && backlog_->has(slot)) backlog_->settle();
     if (lookahead_) lookahead_->settle(slot);
 }
 
@@ -71,6 +108,7 @@ std::vector<llama_tokens> Drafter::propose(const std::vector<Tip>& tips) {
     std::vector<llama_tokens> drafts(tips.size());
     for (size_t index = 0; index < tips.size(); ++index) {
         const Tip& tip = tips[index];
+        settle(tip.slot);
         auto& request = common_speculative_get_draft_params(speculative_.get(), tip.slot);
         request.drafting = true;
         request.n_max = tip.most;

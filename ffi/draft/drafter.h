@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "backlog.h"
 #include "core/context.h"
 #include "core/options.h"
 #include "follower.h"
@@ -43,8 +44,10 @@ class Drafter final : public Follower {
     struct StateHeader;
 
     void create_context(common_speculative_type type, int32_t most, bool checkpoints);
+    void create_backlog(common_speculative_type type);
     void line_up(int32_t slot, llama_pos position);
     void follow_lazily(const llama_batch& computed);
+    void follow_later(const llama_batch& computed);
     void settle(int32_t slot);
     void trim_own(int32_t slot, llama_pos start);
     llama_token known(llama_token token) const;
@@ -56,6 +59,9 @@ class Drafter final : public Follower {
     common_speculative_ptr speculative_;
     common_batch batch_;
     std::optional<Lookahead> lookahead_;
+    std::optional<Backlog> backlog_;
+    // For DFlash's backlog: a row for each token of the target's latest batch, on the device.
+    const ggml_tensor* layer_inputs_ = nullptr;
     // llama.cpp takes no verdict for a slot that it has never drafted for.
     std::vector<bool> has_drafted_;
     // MTP carries the target's latest hidden state from one batch to the next. This is the position that each slot's

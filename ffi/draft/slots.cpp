@@ -34,6 +34,7 @@ void Drafter::trim(int32_t slot, llama_pos start) {
     if (!llama_memory_seq_rm(target_.memory(), slot, start, -1)) {
         throw std::runtime_error("this model's state cannot go back to position " + std::to_string(start));
     }
+    if (backlog_) settle(slot);
     if (!lookahead_ || !lookahead_->drop_from(slot, start)) trim_own(slot, start);
 }
 

@@ -130,6 +130,30 @@ test("a head follows drafts that are not its own, from a slot's first", async ()
   expect(compared).toBeGreaterThan(2);
 });
 
+test.each<[ShapeName, "mtp" | "dflash", ShapeName | undefined]>([
+  ["hybrid-mtp", "mtp", undefined],
+  ["dense", "dflash", "dflash"],
+])("%s with %s drafts the same after steps in which it was not asked", async (shape, kind, file) => {
+  const draft = { kind, path: file && (await syntheticModel(file)), maxTokens: 3 };
+  async function draftsOf(everyStepVerifies: boolean) {
+    using worker = await openWorker(await syntheticModel(shape), draft);
+    const { propose } = worker.drafting;
+    const drafts: number[][] = [];
+    let step = 0;
+    worker.drafting.propose = (room) => {
+      if (step++ % 5 === 0) drafts.push(...propose(room).map(({ tokens }) => tokens));
+      // Token 1 is never sampled. A step with a draft is followed at once.
+      return room.tips.map(({ most }) => ({ tokens: everyStepVerifies && most > 0 ? [1] : [] }));
+    };
+    // Short prompts, so that the replies are most of what a draft depends on.
+    worker.generate(text(3, 7), text(4, 5), text(2, 3));
+    return drafts;
+  }
+  const expected = await draftsOf(true);
+  expect(new Set(expected.map(String)).size).toBeGreaterThan(8);
+  expect(await draftsOf(false)).toEqual(expected);
+});
+
 test("a file's own head is taken unasked where a step has room for it to pay", async () => {
   const costing = async (
     steps: number[][],
