@@ -20,7 +20,7 @@ export function compare(
   const software = SOFTWARE_DEVICE.test(device.description);
   const operations = software ? probe.checks : [...probe.checks, ...probe.timed];
   const seconds = { ours: 0, theirs: 0 };
-  let busy: true | undefined;
+  let spread = 1;
   for (const operation of operations) {
     const timedRuns = software ? 1 : probe.timed.includes(operation) ? TIMED_RUNS : 0;
     const [ours, theirs] = kernels.run(device.name, [probe.ours, probe.theirs], { ...operation, timedRuns });
@@ -30,9 +30,12 @@ export function compare(
       return { fault: `its result differs from llama.cpp's, with a relative error of ${error.toPrecision(2)}` };
     }
     if (timedRuns === 0) continue;
-    if (Math.max(ours.spread, theirs.spread) > STEADY_SPREAD) busy = true;
+    spread = Math.max(spread, ours.spread, theirs.spread);
     seconds.ours += ours.seconds;
     seconds.theirs += theirs.seconds;
   }
-  return { speedUp: Number((seconds.theirs / seconds.ours).toPrecision(3)), busy };
+  const speedUp = Number((seconds.theirs / seconds.ours).toPrecision(3));
+  // Tiny operations are unsteady on an idle device too, which does not matter where one kernel wins by more.
+  const busy = spread > Math.max(STEADY_SPREAD, speedUp, 1 / speedUp) || undefined;
+  return { speedUp, busy };
 }

@@ -27,6 +27,7 @@ test("there is no finding on a kernel that the device cannot run", () => {
   expect(findingFor(undefined)).toBeUndefined();
 });
 
-test("times that spread widely mark the device as busy", () => {
+test("times that spread widely mark the device as busy, unless the kernels differ by more", () => {
+  expect(findingFor({ values: Float32Array.of(1, 2), seconds: 1, spread: 2 })).toEqual({ speedUp: 3 });
   expect(findingFor({ values: Float32Array.of(1, 2), seconds: 2, spread: 4 })?.busy).toBe(true);
 });
