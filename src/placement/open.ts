@@ -41,7 +41,7 @@ async function place(settings: ModelSettings, options: OpenOptions & { files: Op
   const classifier = layaModel ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
   try {
     const first = await supervise({ settings, model }, targets, options);
-    const split = prefill && new SplitRoute({ ...settings, prefill }, model, first);
+    const split = prefill && new SplitRoute({ ...settings, prefill }, model, first, options.metrics);
     return new Router(new Lanes(first, situation, model, options.metrics), { classifier, split });
   } catch (error) {
     await classifier?.stop();

@@ -34,11 +34,15 @@ export async function prepareSpec(given: LoadSpec): Promise<LoadSpec> {
 async function builtInEstimate({ target, settings: given, model }: LoadSpec): Promise<MemoryPlan | undefined> {
   const devices = target.profile.library ? ["vulkan", "cpu"] : ["cpu"];
   for (const device of devices) {
-    const settings = { ...given, device, runtime: BUILT_IN, rpc: [], lazy: false, split: undefined };
+    // The built-in runtime knows none of the added one's devices by name.
+    const buffer = device === "cpu" ? "=CPU" : "=Vulkan0";
+    const tensorOverrides = given.tensorOverrides.map((each) => each.replace(/=(?!CPU$)[^=]*$/, buffer));
+    const settings = { ...given, device, runtime: BUILT_IN, rpc: [], lazy: false, split: undefined, tensorOverrides };
     try {
       const [standIn] = await chooseTargets(settings);
       if (!standIn) continue;
-      const profile = { ...standIn.profile, mostCells: target.profile.mostCells };
+      const { mostCells, batchSize } = target.profile;
+      const profile = { ...standIn.profile, mostCells, batchSize };
       return await askWorker(standIn, "estimate", { target: { ...standIn, profile }, settings, model });
     } catch (error) {
       if (error instanceof UnknownArchitecture) break;

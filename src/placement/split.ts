@@ -33,6 +33,7 @@ export class SplitRoute {
     private readonly settings: ModelSettings & Required<Pick<ModelSettings, "prefill">>,
     model: ModelFacts,
     first: Supervisor,
+    private readonly metrics: Pick<Metrics, "workerRestarts">,
   ) {
     this.source = this.start(model, first).catch((error) => this.giveUp(error));
     void this.agreesWith(first);
@@ -91,8 +92,9 @@ export class SplitRoute {
       (target) => target.deviceNames || !sameTarget(target, first.target),
     );
     if (elsewhere.length === 0) throw new Error("it is the device that decodes");
-    // Its own metrics, or each prompt would count twice.
-    const options = { metrics: new Metrics(), files: first.files, signal: this.stopped.signal };
+    // Only its faults count with the server's, or each prompt would count twice.
+    const metrics = Object.assign(new Metrics(), { workerRestarts: this.metrics.workerRestarts });
+    const options = { metrics, files: first.files, signal: this.stopped.signal };
     return supervise({ settings, model }, elsewhere, options);
   }
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
+import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { machineWith } from "../backend/double.ts";
+import { doubleRuntime, machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
 import { type Server, scratchFolder, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
@@ -81,6 +82,17 @@ test("auto gives up a device that computes NaN, and the request finishes on the 
 });
 
 describe("a named device", () => {
+  test("takes tensors by its own name, also where the built-in runtime estimates for it", async () => {
+    const machine = await machineWith();
+    const folder = join(machine.env.ENGINE_DATA_DIR, "runtimes", "rocm-double");
+    cpSync(await doubleRuntime("rocm"), folder, { recursive: true });
+    const manifest = Bun.file(join(folder, "runtime.json"));
+    await manifest.write(JSON.stringify({ ...(await manifest.json()), capabilities: ["core"] }));
+    const flags = [...dense, "--device", "rocm", "-ot", "token_embd=ROCm0,ffn_up=CPU"];
+    const { code, stderr } = await machine.run(["route", ...flags]);
+    expect(code, stderr).toBe(0);
+  });
+
   test("that takes one sequence a batch embeds several inputs as the CPU does", async () => {
     const machine = await machineWith("hrx");
     const vectors: number[][][] = [];
@@ -210,6 +222,16 @@ describe("--prefill-device", () => {
     await using server = await machine.serve([...split(dense[1]), "--no-trial"], { DOUBLE_FAULT: fault });
     expect((await reply(server, PROMPT)).route).toContain("the split route to hrx failed");
     expect(server.log()).toMatch(new RegExp(`--prefill-device hrx is not used.*${message}`));
+  });
+
+  test("goes on after the prompt's worker is killed, and counts that", async () => {
+    const machine = await machineWith("hrx");
+    await using server = await machine.serve(split(dense[1]));
+    await until(() => server.log().includes("long prompts go to HRX0"));
+    process.kill(workerOf(server, "libggml-hrx.so"), "SIGKILL");
+    await until(() => server.log().includes("loaded again on HRX0"));
+    expect((await reply(server, PROMPT)).route).toContain("prompt on HRX0");
+    expect(await server.metric("engine_worker_restarts_total")).toBe(1);
   });
 
   test("measures a wrong device alike at every start, far from its tolerance", async () => {
