@@ -5,10 +5,11 @@ import type { Chunk, Limits } from "./types.ts";
 const SIZE_RATIO = 4;
 
 /** Cuts one batch from sequences whose next cell is a token. Decodes go first, and prompts fill the rest of the budget. */
-export function cutBatch(ready: readonly Sequence[], limits: Limits): Chunk[] {
+export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanWait: boolean): Chunk[] {
   const serving = takingTurns(ready, Math.min(limits.sequencesPerBatch, limits.busyBatchSize));
-  const decoding = serving.filter(({ gap }) => gap === 1);
   const prompting = serving.filter(({ gap }) => gap > 1);
+  const promptsAlone = repliesCanWait && prompting.reduce((sum, { gap }) => sum + gap, 0) >= limits.batchSize;
+  const decoding = promptsAlone ? [] : serving.filter(({ gap }) => gap === 1);
   let budget = (decoding.length > 0 ? limits.busyBatchSize : limits.batchSize) - decoding.length;
   const chunks = decoding.map((sequence) => chunkOf(sequence, 1));
 

@@ -85,12 +85,12 @@ export class Scheduler {
     this.queue.retry();
   }
 
-  /** The next step, or nothing if there is no work. */
-  plan(): StepPlan | undefined {
+  /** The next step, or nothing if there is no work. If `repliesCanWait`, prompts that fill a batch get it alone. */
+  plan(repliesCanWait = false): StepPlan | undefined {
     const { limits, pool, running } = this;
     const { admitted, preempted } = this.chooseRunning();
     const served = this.turns.select(running);
-    const chunks = cutBatch(served.filter(takesTokens), limits);
+    const chunks = cutBatch(served.filter(takesTokens), limits, repliesCanWait);
     const next = nextTransfer(running, served, this.helpers.archive?.cellsPerStep(chunks.length === 0) ?? 0);
     // Cached prompts give up only what this step needs, so that it has little to save. They make way for drafts too.
     const needed = tokensIn(chunks) + (next?.cells ?? 0);

@@ -13,6 +13,7 @@ import type { Archiver } from "./archiver.ts";
 import type { Executor } from "./executor.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
 import type { PromptSpeed } from "./prompt-speed.ts";
+import type { ReplyPace } from "./reply-pace.ts";
 import type { Requests } from "./requests.ts";
 
 /** Idle work waits for a pause this long, since one request often follows close on another. */
@@ -32,6 +33,7 @@ export interface GenerationParts extends LoopParts {
   requests: Requests;
   vocabulary: Vocabulary;
   speed: PromptSpeed;
+  pace?: ReplyPace;
   archiver?: Archiver;
   parallel: number;
 }
@@ -46,9 +48,9 @@ export class GenerationLoop extends Loop {
   }
 
   async run(): Promise<never> {
-    const { scheduler, outbox } = this.parts;
+    const { scheduler, outbox, pace } = this.parts;
     for (;;) {
-      const plan = scheduler.plan();
+      const plan = scheduler.plan(pace?.canWait);
       if (plan) this.announceRunning();
       if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
       else {
@@ -76,7 +78,7 @@ export class GenerationLoop extends Loop {
   }
 
   private step(planned: StepPlan): StepReport {
-    const { scheduler, executor, drafter, requests, vocabulary, speed, archiver, warmUp } = this.parts;
+    const { scheduler, executor, drafter, requests, vocabulary, speed, pace, archiver, warmUp } = this.parts;
     warmUp?.giveWay();
     const began = performance.now();
     const { draftRoom } = planned;
@@ -102,6 +104,7 @@ export class GenerationLoop extends Loop {
     const milliseconds = computed ? this.workedAt - began : 0;
     const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
     speed.record(plan, milliseconds);
+    pace?.record(planned.chunks, milliseconds);
     archiver?.afterStep(milliseconds);
     return {
       type: "step",

@@ -20,11 +20,12 @@ import { GenerationLoop } from "./generation-loop.ts";
 import { Handover } from "./handover.ts";
 import type { Outbox } from "./outbox.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
+import { ReplyPace } from "./reply-pace.ts";
 import { Requests } from "./requests.ts";
 import { schedulerLimits } from "./sizing.ts";
 import { SlotArchive } from "./slot-archive.ts";
 import { SplitSlots } from "./split-slots.ts";
-import { chooseSplit } from "./splits.ts";
+import { chooseSplit, splitForAttention } from "./splits.ts";
 import type { WarmUp } from "./warm-up.ts";
 
 /** The RAM cache and the checkpoints each take this share of the RAM that the model leaves, up to this much. */
@@ -89,6 +90,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     requests,
     vocabulary,
     speed,
+    pace: !limits.shares || split === splitForAttention ? new ReplyPace(limits.batchSize) : undefined,
     archiver,
     warmUp,
     parallel: settings.parallel,

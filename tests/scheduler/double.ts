@@ -109,8 +109,8 @@ export class Rig {
     return this;
   }
 
-  step(): boolean {
-    const planned = this.scheduler.plan();
+  step(repliesCanWait = false): boolean {
+    const planned = this.scheduler.plan(repliesCanWait);
     if (!planned) return false;
     const drafts = planned.draftRoom && this.helpers.drafter?.propose(planned.draftRoom);
     const plan = drafts ? this.scheduler.withDrafts(planned, drafts) : planned;

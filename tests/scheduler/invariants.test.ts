@@ -94,7 +94,7 @@ test.each(Object.keys(DEVICES))("every request gets the tokens it would get alon
         requests.push(promptOf(each, requests, scale));
         rig.add(requests[requests.length - 1]);
       } else if (each.kind === "step") {
-        for (let count = 0; count < each.count; count++) rig.step();
+        for (let count = 0; count < each.count; count++) rig.step(count % 4 > 1);
       } else if (each.kind === "erase") {
         rig.scheduler.eraseCache();
       } else if (each.kind === "cancel") {
