@@ -68,12 +68,12 @@ export class Admission {
   }
 
   private prefixInProgress(sequence: Sequence, running: readonly Sequence[], cached: number): Obstacle | undefined {
-    if (!this.limits.shares || this.limits.checkpoints === 0) return undefined;
+    if (this.limits.checkpoints === 0) return undefined;
     for (const leader of running) {
       if (leader.gap <= 1 || leader.salt !== sequence.salt || leader.priority > sequence.priority) continue;
       const common = commonLength(sequence.tokens, 0, leader.tokens, sequence.reusable);
       const length = outsideSpans(sequence.spans, common);
-      if (length < Math.max(cached + WORTH_WAITING_FOR, leader.computed + 1)) continue;
+      if (length < Math.max(cached + WORTH_WAITING_FOR, leader.computed + 1) || !this.pool.canCopy(length)) continue;
       if (this.limits.checkpoints) leader.marks.add(length);
       leader.awaited.add(length);
       return { kind: "prefix", leader, length };

@@ -2,7 +2,7 @@ import { endOf, type PrefixNode, PrefixTree, type Reach } from "./prefix-tree.ts
 import { outsideSpans, positionAt } from "./spans.ts";
 import type { Block, Content, Limits, Operation } from "./types.ts";
 
-/** Without sharing, a shorter match than this part of a prompt is not worth another conversation's whole slot. */
+/** Where it cannot be copied, a shorter match than this part of a prompt is not worth another conversation's whole slot. */
 const LEAST_MATCH = 0.1;
 
 /** The next turn of a conversation most likely starts from one of its last checkpoints. */
@@ -56,6 +56,11 @@ export class Pool {
   /** Whether the next token could be computed at an idle slot's end. */
   canContinue(slot: number): boolean {
     return !this.stripped.has(slot);
+  }
+
+  /** Whether a slot can get a prefix of this length from another that keeps it. */
+  canCopy(length: number): boolean {
+    return this.limits.shares || length >= (this.limits.leastCopy ?? Infinity);
   }
 
   /** Shortest first. */
@@ -147,7 +152,7 @@ export class Pool {
 
   private canStartFrom({ node, length }: Reach, content: Content): boolean {
     const idle = this.idleHolders(node);
-    const available = this.limits.shares || (idle.length > 0 && length >= LEAST_MATCH * content.tokens.length);
+    const available = this.canCopy(length) || (idle.length > 0 && length >= LEAST_MATCH * content.tokens.length);
     if (!available || this.limits.checkpoints === undefined) return available;
     if (length !== endOf(node)) return false;
     return node.checkpoint !== undefined || idle.some((slot) => this.continuesAt(slot, length));
@@ -160,7 +165,8 @@ export class Pool {
     if (from !== slot) {
       this.trim(slot, 0);
       this.tree.share(from, slot, length);
-      this.operations.push({ kind: "copy", from, slot, position });
+      if (this.limits.shares) this.operations.push({ kind: "copy", from, slot, position });
+      else this.operations.push({ kind: "copy", from, slot, position: -1 }, { kind: "trim", slot, position });
     }
     // A copy brings the source's latest recurrent state whatever its range, and shared window cells are never
     // recycled. So both are replaced.

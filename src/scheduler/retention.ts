@@ -127,9 +127,11 @@ export class Retention {
     const holders = this.pool.idleHolders(node).flatMap((slot) => this.prompts.get(slot) ?? []);
     const inPlace = holders.find((each) => each.length === length && each.canContinue);
     const prompt = (restores ? undefined : inPlace) ?? holders[0];
-    if (!prompt || !this.limits.shares) return prompt;
+    if (!prompt || !this.pool.canCopy(length)) return prompt;
     const promptLost = Math.min(prompt.length, prompt.content.request.tokens.length) - length;
-    return length >= (1 - TAKEOVER_LOSS) * prompt.length && promptLost < EXPENSIVE_CELLS ? prompt : undefined;
+    // Without sharing there are no spare slots, so keeping an old reply would cost another conversation its own.
+    const losesLittle = !this.limits.shares || length >= (1 - TAKEOVER_LOSS) * prompt.length;
+    return losesLittle && promptLost < EXPENSIVE_CELLS ? prompt : undefined;
   }
 
   /** The least valuable prompt that can go now. Half of the slots are out of the reach of much shorter prompts. */

@@ -40,8 +40,10 @@ export interface Limits {
   /** Sequence ids. Those beyond `parallel` hold cached prompts. */
   slots: number;
   parallel: number;
-  /** Whether one slot can take a prefix from another. */
+  /** Whether slots can hold the same cells. */
   shares: boolean;
+  /** Where they cannot, a slot gets a prefix of at least this length by copying all of another. */
+  leastCopy?: number;
   /** Recurrent and sliding-window state cannot drop a suffix. It goes back only to a checkpoint, of which this many are kept. */
   checkpoints?: number;
   batchSize: number;
@@ -58,6 +60,7 @@ export interface Limits {
 
 /** A change to the slots that computes nothing. Positions are the model's, not cell counts. */
 export type Operation =
+  /** Up to `position`, or all with -1. */
   | { kind: "copy"; from: number; slot: number; position: number }
   | { kind: "trim"; slot: number; position: number }
   | { kind: "checkpoint"; slot: number; checkpoint: number }

@@ -34,6 +34,9 @@ export const LEAST_DRAFT = 3;
 /** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
 const DEQUANTIZE_ONCE_TOKENS = 64;
 
+/** A copy of a slot moves every cell that it could hold. A device copies more than this many while it computes a token. */
+const COPY = { cellsPerToken: 256, leastTokens: 32 };
+
 /** What runs beside a spec's own model. */
 export interface Companions {
   drafter?: DrafterChoice;
@@ -101,13 +104,16 @@ export function schedulerLimits(
   const { settings, target } = spec;
   const { shapes } = target.profile;
   const shares = options.unifiedKv !== false;
+  const checkpointed = needsCheckpoints(context.model.facts);
   const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(spec));
   return {
     cells: shares ? context.facts.cells : Infinity,
     slots: shares ? options.slots - 1 : options.slots,
     parallel: settings.parallel,
     shares,
-    checkpoints: needsCheckpoints(context.model.facts) ? checkpoints : undefined,
+    // llama.cpp puts a copy off until the next batch, so it would overwrite a checkpoint that was loaded after it.
+    leastCopy: checkpointed ? undefined : Math.max(COPY.leastTokens, context.facts.cellsPerSlot / COPY.cellsPerToken),
+    checkpoints: checkpointed ? checkpoints : undefined,
     batchSize,
     busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),
     draftTokens: (options.outputs ?? 0) - settings.parallel,

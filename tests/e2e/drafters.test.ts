@@ -38,6 +38,7 @@ const PAIRS: [target: ShapeName, flag: string, drafter: ShapeName | undefined][]
   ["dense", "--model-draft", "sliding"],
   ["dense", "--no-kv-unified --model-draft", "dense"],
   ["dense", "--dflash", "dflash"],
+  ["dense", "--no-kv-unified --dflash", "dflash"],
   ["sliding", "--model-draft", "sliding"],
   ["hybrid", "--model-draft", "dense"],
   ["zaya", "--model-draft", "zaya"],

@@ -146,8 +146,9 @@ export class Rig {
     const slot = this.slots[operation.slot];
     if (operation.kind === "copy") {
       const from = this.slots[operation.from];
-      check(this.limits.shares && slot.cells.length === 0, "a copy that the pool cannot make");
-      slot.cells = from.cells.filter(({ position }) => position < operation.position);
+      const whole = operation.position < 0;
+      check((this.limits.shares || whole) && slot.cells.length === 0, "a copy that the pool cannot make");
+      slot.cells = from.cells.filter(({ position }) => whole || position < operation.position);
       slot.state = [...from.state];
     } else if (operation.kind === "trim") {
       slot.cells = slot.cells.filter(({ position }) => position < operation.position);

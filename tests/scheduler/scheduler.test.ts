@@ -95,6 +95,31 @@ describe.each([
   });
 });
 
+describe("a pool for each slot", () => {
+  const limits = { shares: false, cells: Infinity, slots: 4, leastCopy: 100 };
+  const agents = (shared: number) => range(4).map((id) => request(id, [...range(shared), 1000 + id, 3], 5));
+
+  test("a common prefix is computed once, if it is worth a copy", () => {
+    expect(new Rig(limits).add(...agents(400)).drain().computedTokens).toBe(400 + 4 * 6);
+    expect(new Rig(limits).add(...agents(90)).drain().computedTokens).toBe(4 * (90 + 6));
+  });
+
+  test("a new conversation copies its start from another, which keeps the rest", () => {
+    const first = [...range(200), ...range(600, 2000)];
+    const rig = new Rig(limits).add(request(0, first, 1)).drain();
+    rig.add(request(1, [...range(200), ...range(50, 3000)], 1)).drain();
+    rig.add(request(2, [...first, 7], 1)).drain();
+    expect([rig.cached.get(1), rig.cached.get(2)]).toEqual([200, 800]);
+  });
+
+  test("a turn that leaves out a long reply takes no other conversation's slot", () => {
+    const prompts = range(4).map((id) => range(200, 1000 * id));
+    const rig = new Rig(limits).add(...prompts.map((tokens, id) => request(id, tokens, 100))).drain();
+    for (const id of [3, 2, 1, 0]) rig.add(request(4 + id, [...prompts[id], 9999, 7], 1)).drain();
+    expect(range(4, 4).map((id) => rig.cached.get(id))).toEqual([200, 200, 200, 200]);
+  });
+});
+
 describe("the cache", () => {
   test("the last token of a repeated prompt is computed again", () => {
     expect(

@@ -43,6 +43,7 @@ function scoreAlone(model: Model, text: number[], replyLength: number): number[]
 test.each<[string, ShapeName, Partial<ModelSettings>]>([
   ["plain attention", "dense", {}],
   ["flash attention", "dense", { flashAttention: "on" }],
+  ["plain attention with a pool for each slot", "dense", { unifiedKv: false }],
   ["a sliding window", "sliding", { flashAttention: "on" }],
   ["a hybrid", "hybrid", {}],
   ["a hybrid with a pool for each slot", "hybrid", { unifiedKv: false }],
