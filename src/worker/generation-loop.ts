@@ -10,6 +10,7 @@ import { cellsRestored } from "../scheduler/transfers.ts";
 import type { StepPlan } from "../scheduler/types.ts";
 import { RequestError } from "../support/errors.ts";
 import type { Archiver } from "./archiver.ts";
+import type { CrowdingCheck } from "./crowding.ts";
 import type { Executor } from "./executor.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
 import type { PromptSpeed } from "./prompt-speed.ts";
@@ -34,6 +35,7 @@ export interface GenerationParts extends LoopParts {
   vocabulary: Vocabulary;
   speed: PromptSpeed;
   pace?: ReplyPace;
+  checkCrowding?: CrowdingCheck;
   archiver?: Archiver;
   parallel: number;
 }
@@ -105,6 +107,7 @@ export class GenerationLoop extends Loop {
     const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
     speed.record(plan, milliseconds);
     pace?.record(planned.chunks, milliseconds);
+    this.parts.checkCrowding?.(chunks, scheduler.load.usedCells);
     archiver?.afterStep(milliseconds);
     return {
       type: "step",

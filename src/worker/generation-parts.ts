@@ -14,6 +14,7 @@ import type { RequestError } from "../support/errors.ts";
 import { GiB } from "../support/units.ts";
 import { Archiver } from "./archiver.ts";
 import { BlockCopier } from "./block-copier.ts";
+import { crowdingCheck } from "./crowding.ts";
 import { openDraftPolicy } from "./draft/open-policy.ts";
 import { Executor } from "./executor.ts";
 import { GenerationLoop } from "./generation-loop.ts";
@@ -55,6 +56,8 @@ export async function assembleGenerationLoop(setting: Setting) {
   const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
   const limits = schedulerLimits(spec, context, options, checkpointsIn(spareRam, context, options, memory));
 
+  const warn = (message: string) => outbox.send({ type: "warning", message });
+
   // Blocks go in and out through a slot that shares cells with the others.
   const store = limits.shares
     ? await openPromptStore({
@@ -63,7 +66,7 @@ export async function assembleGenerationLoop(setting: Setting) {
         ram: settings.cacheRam ?? spareRam,
         checkpointed: limits.checkpoints !== undefined,
         contextSize: context.facts.cellsPerSlot,
-        warn: (message) => outbox.send({ type: "warning", message }),
+        warn,
       })
     : undefined;
   const speed = new PromptSpeed();
@@ -91,6 +94,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     vocabulary,
     speed,
     pace: !limits.shares || split === splitForAttention ? new ReplyPace(limits.batchSize) : undefined,
+    checkCrowding: await crowdingCheck(spec, context, warn),
     archiver,
     warmUp,
     parallel: settings.parallel,

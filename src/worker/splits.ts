@@ -51,7 +51,10 @@ export function splitForAttention(chunks: readonly NativeChunk[]): NativeChunk[]
  * Whether a context attends by rows as upstream does. No other gains from a split: the built-in runtime takes chunks of
  * any lengths, and with no attention by rows, as on ROCm, a token reads the whole pool in any batch.
  */
-async function hasUpstreamRows({ settings, target: { runtime } }: LoadSpec, { facts }: Context): Promise<boolean> {
+export async function hasUpstreamRows(
+  { settings, target: { runtime } }: LoadSpec,
+  { facts }: Context,
+): Promise<boolean> {
   if (runtime.manifest.name === BUILT_IN || settings.flashAttention === "off") return false;
   if (process.env.LLAMA_KV_ROWS_DISABLE || /Flash Attention.* not supported/.test(facts.warnings ?? "")) return false;
   return mentions(runtime, "libllama.so", "LLAMA_KV_ROWS_DISABLE");
