@@ -82,6 +82,23 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
     expectAgreement(steps[0], steps[1]);
   });
 
+  test("gives a request the same numbers with --no-kv-unified, whatever else is cached", async () => {
+    await using server = await machine.serve([...dense, "--runtime", "conda", "--no-kv-unified"]);
+    const round = async () => {
+      const replies = [];
+      for (const topic of "abcdefghij") {
+        const reply = await greedy(server, `Tell a story about ${topic.repeat(6)}.`, 24, { seed: 7 });
+        replies.push(reply.completion_probabilities);
+      }
+      return replies;
+    };
+    // After this round, each prompt finds the same part of itself cached every time.
+    await round();
+    const expected = await round();
+    expect(expected.flat().length).toBeGreaterThan(100);
+    expect([await round(), await round()]).toEqual([expected, expected]);
+  });
+
   test("is refused a context that does not fit, by the built-in runtime's estimate", async () => {
     const huge = ["-c", "131072", "--cache-ram", `${2 ** 20}`, "--no-kv-unified"];
     const [own, borrowed] = await Promise.all(
