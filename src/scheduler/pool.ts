@@ -162,11 +162,11 @@ export class Pool {
     const { holders, checkpoint } = node;
     if (holders.has(slot) && this.continuesAt(slot, length) && !restores) return;
     const [from = slot] = holders.has(slot) ? [] : holders;
+    const copiesAll = from !== slot && !this.limits.shares;
     if (from !== slot) {
       this.trim(slot, 0);
       this.tree.share(from, slot, length);
-      if (this.limits.shares) this.operations.push({ kind: "copy", from, slot, position });
-      else this.operations.push({ kind: "copy", from, slot, position: -1 }, { kind: "trim", slot, position });
+      this.operations.push({ kind: "copy", from, slot, position: copiesAll ? -1 : position });
     }
     // A copy brings the source's latest recurrent state whatever its range, and shared window cells are never
     // recycled. So both are replaced.
@@ -177,7 +177,8 @@ export class Pool {
       this.checkpoints.set(checkpoint, node);
       this.operations.push({ kind: "rewind", slot, checkpoint });
     }
-    this.trim(slot, length);
+    if (copiesAll) this.operations.push({ kind: "trim", slot, position });
+    else this.trim(slot, length);
   }
 
   private trim(slot: number, length: number): void {

@@ -37,6 +37,12 @@ const DEQUANTIZE_ONCE_TOKENS = 64;
 /** A copy of a slot moves every cell that it could hold. A device copies more than this many while it computes a token. */
 const COPY = { cellsPerToken: 256, leastTokens: 32 };
 
+/**
+ * llama.cpp puts off a copy between pools until the next batch, so it overwrites a checkpoint of window cells, or of
+ * DeepSeek-V4's state, that was loaded after it. These hybrids' checkpoints hold nothing that it touches.
+ */
+const COPYABLE_HYBRIDS = ["qwen3next", "qwen35", "qwen35moe"];
+
 /** What runs beside a spec's own model. */
 export interface Companions {
   drafter?: DrafterChoice;
@@ -105,14 +111,14 @@ export function schedulerLimits(
   const { shapes } = target.profile;
   const shares = options.unifiedKv !== false;
   const checkpointed = needsCheckpoints(context.model.facts);
+  const copies = !checkpointed || COPYABLE_HYBRIDS.includes(spec.model.architecture);
   const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(spec));
   return {
     cells: shares ? context.facts.cells : Infinity,
     slots: shares ? options.slots - 1 : options.slots,
     parallel: settings.parallel,
     shares,
-    // llama.cpp puts a copy off until the next batch, so it would overwrite a checkpoint that was loaded after it.
-    leastCopy: checkpointed ? undefined : Math.max(COPY.leastTokens, context.facts.cellsPerSlot / COPY.cellsPerToken),
+    leastCopy: copies ? Math.max(COPY.leastTokens, context.facts.cellsPerSlot / COPY.cellsPerToken) : undefined,
     checkpoints: checkpointed ? checkpoints : undefined,
     batchSize,
     busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),

@@ -54,6 +54,12 @@ const DEVICES: Record<string, Partial<Limits> & { saves?: true }> = {
   "a pool for each slot": { shares: false, cells: Infinity, draftTokens: 6 },
   "a pool for each slot, with copies": { shares: false, cells: Infinity, leastCopy: 15, draftTokens: 6 },
   "recurrent state in a pool for each slot": { shares: false, cells: Infinity, checkpoints: 3 },
+  "recurrent state in a pool for each slot, with copies": {
+    shares: false,
+    cells: Infinity,
+    leastCopy: 15,
+    checkpoints: 3,
+  },
   "a ladder and one sequence a batch": { ladder: [1, 4, 16], sequencesPerBatch: 1, draftTokens: 6 },
 };
 

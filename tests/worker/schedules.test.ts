@@ -48,6 +48,11 @@ test.each<[string, ShapeName, Partial<ModelSettings>]>([
   ["a hybrid", "hybrid", {}],
   ["a hybrid with a pool for each slot", "hybrid", { unifiedKv: false }],
   ["a hybrid with an MTP head", "hybrid-mtp", { draft: { kind: "mtp", maxTokens: LONGEST_DRAFT } }],
+  [
+    "the same with a pool for each slot",
+    "hybrid-mtp",
+    { draft: { kind: "mtp", maxTokens: LONGEST_DRAFT }, unifiedKv: false },
+  ],
   ["ZAYA", "zaya", {}],
   ["Zamba2", "zamba2", {}],
 ])("any schedule and any drafts give the numbers of a request alone, on %s", async (_, shape, settings) => {
