@@ -177,6 +177,7 @@ export class Pool {
       this.checkpoints.set(checkpoint, node);
       this.operations.push({ kind: "rewind", slot, checkpoint });
     }
+    // Only the device has the rest of a whole copy. It goes after the rewind, since recurrent state cannot be trimmed.
     if (copiesAll) this.operations.push({ kind: "trim", slot, position });
     else this.trim(slot, length);
   }

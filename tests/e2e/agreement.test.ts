@@ -90,16 +90,18 @@ test.each(["dense", "sliding", "hybrid"] as const)(
   },
 );
 
-test.each(["dense", "hybrid"] as const)(
-  "without unified KV, requests to a %s model copy their common turns",
-  async (shape) => {
-    await using server = await startServer(["-m", await syntheticModel(shape), "--device", "cpu", "--no-kv-unified"]);
-    const conversations = [1, 2, 3].map((seed) => [text(300, 5), "Yes.", text(40, seed)]);
-    const replies = await Promise.all(conversations.map((turns) => chat(server, turns)));
-    expect(replies.filter(({ cached }) => cached >= 300)).toHaveLength(2);
-    for (const [index, turns] of conversations.entries()) await expectAsUncached(server, turns, replies[index]);
-  },
-);
+// A hybrid has a checkpoint at the end of a turn, however soon the first request finishes.
+test.each([
+  ["dense", "start", (ending: string) => [text(300, 5) + ending]],
+  ["dense", "turns", (ending: string) => [text(300, 5), "Yes.", ending]],
+  ["hybrid", "turns", (ending: string) => [text(300, 5), "Yes.", ending]],
+] as const)("without unified KV, requests to a %s model copy their common %s", async (shape, _, endingIn) => {
+  await using server = await startServer(["-m", await syntheticModel(shape), "--device", "cpu", "--no-kv-unified"]);
+  const conversations = [1, 2, 3].map((seed) => endingIn(text(40, seed)));
+  const replies = await Promise.all(conversations.map((turns) => chat(server, turns)));
+  expect(replies.filter(({ cached }) => cached >= 300)).toHaveLength(2);
+  for (const [index, turns] of conversations.entries()) await expectAsUncached(server, turns, replies[index]);
+});
 
 test("a model in shards answers as the whole file does", async () => {
   await using whole = await startServer(["-m", await syntheticModel("dense"), "--device", "cpu"]);
