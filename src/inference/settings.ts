@@ -77,6 +77,8 @@ export interface ModelSettings {
   cacheTypeK: CacheType;
   cacheTypeV: CacheType;
   unifiedKv?: boolean;
+  /** Whether the context was sized for its slots, so that a runtime which gains by it may give each its share. */
+  divideContext?: boolean;
   mmap: boolean;
   mlock: boolean;
   /** Whether tables that are only looked up stay in the file. Unless set, they do if the model fits no other way. */

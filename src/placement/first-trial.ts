@@ -2,6 +2,7 @@
 import { Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import type { ModelSettings } from "../inference/settings.ts";
+import { shareOf } from "../inference/share.ts";
 import { DeviceAbsent } from "../ipc/calls.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { chooseTargets } from "../routing/targets.ts";
@@ -45,9 +46,18 @@ export async function afterFirstTrial(spec: LoadSpec): Promise<LoadSpec> {
   if (result === "wrong") {
     throw new DeviceAbsent(`${subject} disagrees with the CPU: use another device or build, and see engine check`);
   }
-  if (result !== "mixes") return spec;
+  if (result !== "mixes") return shareOf(settings) ? afterTrialOfShares(spec) : spec;
   log.warn(`${subject} mixes up sequences that share its memory, so it will hold one request at a time`);
   return { ...spec, settings: { ...settings, parallel: 1, unifiedKv: false } };
+}
+
+/** A pool for each slot takes other kernels than one pool does. */
+async function afterTrialOfShares(spec: LoadSpec): Promise<LoadSpec> {
+  const { target, settings, model } = spec;
+  const result = await resultOf({ ...spec, settings: { ...settings, unifiedKv: false } }).catch(() => undefined);
+  if (result === "sound") return spec;
+  log.warn(`${model.architecture} on ${nameOf(target)} fails with a KV pool for each slot, so all will share one`);
+  return { ...spec, settings: { ...settings, divideContext: false } };
 }
 
 async function resultOf(spec: LoadSpec): Promise<Result | undefined> {

@@ -18,7 +18,10 @@ export async function prepareSpec(given: LoadSpec): Promise<LoadSpec> {
   const { profile, runtime } = given.target;
   await requireNodes(given.settings.rpc);
   const model = await routedModel(given.settings, given.model);
-  const spec = { ...given, settings: withSplitMode(profile, settingsOn(profile, given.settings, model)) };
+  const settings = withSplitMode(profile, settingsOn(profile, given.settings, model));
+  // Our paged attention needs no shares, and a device that compiles kernels can be warmed at depth only in one pool.
+  if (runtime.manifest.name === BUILT_IN || profile.shapes) settings.divideContext = false;
+  const spec = { ...given, settings };
   if (runtime.manifest.name === BUILT_IN) return spec;
 
   if (model.rotated && spec.settings.rpc.length > 0) {

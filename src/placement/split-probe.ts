@@ -33,7 +33,7 @@ export async function probeSplit(pair: Pair, batch: number, signal: AbortSignal)
   const [splitSalt, ownSalt] = [crypto.randomUUID(), crypto.randomUUID()];
   const prefix = { tokens, cacheSalt: splitSalt };
   const lack = await decoder.call("lack", prefix);
-  if (!lack) throw new Error("state moves through the prompt cache, which --cache-ram 0 or --no-kv-unified turns off");
+  if (!lack) throw new Error("state moves through the prompt cache, which is off with these flags");
   const handed = await handOver(pair, prefix, lack, signal);
 
   const prompts = Array.from({ length: TAIL_TOKENS }, (_, index) => [...tokens, ...tokens.slice(1, 2 + index)]);

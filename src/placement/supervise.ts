@@ -29,10 +29,11 @@ export async function supervise(
   return new Supervisor(launcher, worker, spec.settings, metrics, files);
 }
 
-function announce({ path, contextSize }: ModelSettings, { facts, memory, deviceDescription }: Loaded): void {
+function announce({ path, contextSize }: ModelSettings, { facts, memory, deviceDescription, share }: Loaded): void {
   const taken = memory.needs.map(({ pool, bytes }) => `${formatBytes(bytes)} of ${pool}`).join(" and ");
   const context = `${memory.contextSize} tokens of context for ${facts.parallel} requests at once`;
   log.info(`loaded ${basename(path)} on ${facts.device} (${deviceDescription.trim()}): ${context}, ${taken}`);
+  if (share) log.info(`each slot has a KV pool of ${share} tokens, until a request needs more`);
   if (contextSize !== undefined && contextSize > facts.trainedContextSize && contextSize > facts.contextSize) {
     const trained = `the model was trained on ${facts.trainedContextSize} tokens`;
     log.info(`--ctx-size is ${contextSize} and ${trained}: one request may hold ${facts.contextSize}`);

@@ -41,6 +41,8 @@ export interface Loaded {
   memory: MemoryPlan;
   deviceDescription: string;
   warmth: WarmProgress;
+  /** Where the context was divided among the slots: the most tokens of a request until `joinPools`. */
+  share?: number;
 }
 
 /** Consecutive tokens of one slot, with outputs wanted for the last `rows`. */
@@ -99,6 +101,8 @@ export interface Calls {
   eraseCache(scope: EraseScope): number;
   /** Saves what is worth saving, for at most this many milliseconds. */
   flush(milliseconds: number): void;
+  /** Saves for as long, and then puts one pool in the place of a divided context. No request may be running. */
+  joinPools(milliseconds: number): void;
 
   /** The three steps of handing a prompt's state from one worker to another, as `Handover` has them. */
   lack(prefix: Prefix): Lack | undefined;

@@ -41,6 +41,11 @@ export class Pool {
     return this.tree.length(slot);
   }
 
+  /** Where a slot's next cell goes. */
+  end(slot: number): number {
+    return this.positionIn(slot, this.length(slot));
+  }
+
   /** The runs of cells that a slot holds, in order. */
   path(slot: number): PrefixNode[] {
     return this.tree.pathTo(this.tree.tip(slot));

@@ -3,6 +3,7 @@ import { Admission } from "./admission.ts";
 import type { CachedPrompt } from "./cached-prompt.ts";
 import { cutBatch } from "./chunks.ts";
 import { dictatedDrafts, draftRoom, withDrafts } from "./drafts.ts";
+import { padded } from "./padding.ts";
 import { Pool } from "./pool.ts";
 import { Queue } from "./queue.ts";
 import { Retention } from "./retention.ts";
@@ -98,12 +99,12 @@ export class Scheduler {
     const operations = pool.takeOperations();
     if (this.sequences.size === 0 && operations.length === 0) return undefined;
     const plan = { operations, transfer: next?.transfer, chunks, admitted, preempted };
-    return this.offerDrafts(plan, limits.cells - pool.usedCells - needed);
+    return this.offerDrafts(padded(plan, pool, limits), limits.cells - pool.usedCells - needed);
   }
 
   /** The plan with a draft for each tip of its `draftRoom`. That is then the plan to run and to commit. */
   withDrafts(plan: StepPlan, drafts: readonly Draft[]): StepPlan {
-    return withDrafts(plan, drafts, this.limits);
+    return padded(withDrafts(plan, drafts, this.limits), this.pool, this.limits);
   }
 
   /** Advances the state by a plan that the device has run. */

@@ -44,6 +44,8 @@ export interface Limits {
   shares: boolean;
   /** Where they cannot, a slot gets a prefix of at least this length by copying all of another. */
   leastCopy?: number;
+  /** Where a batch is one pass only if its slots are consecutive, and gaps may be padded: the cells of a slot. */
+  paddedSlotCells?: number;
   /** Recurrent and sliding-window state cannot drop a suffix. It goes back only to a checkpoint, of which this many are kept. */
   checkpoints?: number;
   batchSize: number;
@@ -129,6 +131,13 @@ export interface Chunk {
   samples: boolean;
 }
 
+/** Tokens that are computed at a slot's end and then dropped, only so that a batch's slots are consecutive. */
+export interface Padding {
+  slot: number;
+  position: number;
+  length: number;
+}
+
 /** A sequence that a step decodes. Its last token goes at `position`, and `most` more may follow as a draft. */
 export interface Tip {
   request: Request;
@@ -161,6 +170,7 @@ export interface StepPlan {
   operations: Operation[];
   transfer?: Transfer;
   chunks: Chunk[];
+  padding?: Padding[];
   /** Drafts join the plan through `Scheduler.withDrafts`. */
   draftRoom?: DraftRoom;
   /** For the record: the requests that this step starts, and how many it sets aside. */

@@ -50,6 +50,11 @@ export class Launcher {
     this.spec = { ...this.spec, settings: { ...this.spec.settings, warm: "off" } };
   }
 
+  /** Has later workers leave their context undivided. */
+  keepOnePool(): void {
+    this.spec = { ...this.spec, settings: { ...this.spec.settings, divideContext: false } };
+  }
+
   /** Has later workers compute prompts in shorter chunks, and returns whether those could be any shorter. */
   shortenChunks(): boolean {
     return this.chunks?.limit.lower() ?? false;

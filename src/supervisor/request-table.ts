@@ -5,6 +5,7 @@ import { contentKey } from "../support/hash.ts";
 import type { ActiveRequest } from "./active-request.ts";
 import { Blame } from "./blame.ts";
 import type { Ending, WorkerEvent, WorkerProcess } from "./process.ts";
+import type { ShareLimit } from "./share-limit.ts";
 
 /** How many prompts that ended workers are remembered, since clients send a failed request again. */
 const POISONS_KEPT = 32;
@@ -20,6 +21,7 @@ export class RequestTable {
   private readonly distrustCache = new WeakSet<ActiveRequest>();
   private poisons: string[] = [];
   private worker?: Pick<WorkerProcess, "send">;
+  private limit?: ShareLimit;
 
   get size(): number {
     return this.requests.size;
@@ -41,9 +43,17 @@ export class RequestTable {
   }
 
   /** Has a new worker take up every generation where it stands. */
-  attach(worker: Pick<WorkerProcess, "send">): void {
+  attach(worker: Pick<WorkerProcess, "send">, limit?: ShareLimit): void {
     this.worker = worker;
+    this.limit = limit;
     this.submitHeld();
+  }
+
+  /** Takes every generation back from a worker that is sound. Tokens that are on their way still arrive. */
+  withdraw(): void {
+    for (const id of this.submitted) this.worker?.send({ type: "cancel", id });
+    this.submitted.clear();
+    this.worker = undefined;
   }
 
   /** Notes the end of the worker, and returns whether a request is known to be the cause. One that is fails. */
@@ -84,9 +94,11 @@ export class RequestTable {
     for (const id of admitted) this.requests.get(id)?.start(now - milliseconds);
     for (const prompt of prompts) this.requests.get(prompt.id)?.advancePrompt(prompt, now);
     for (const output of outputs) {
+      const request = this.requests.get(output.id);
+      const cutShort = request && this.limit?.cutsShort(request, output);
       if (output.finished) this.submitted.delete(output.id);
-      this.requests.get(output.id)?.receive(output, now);
-      if (this.blame.credit(output.id, output.tokens.length)) this.submitHeld();
+      request?.receive(cutShort ? { ...output, finished: false } : output, now);
+      if (this.blame.credit(output.id, output.tokens.length) || cutShort) this.submitHeld();
     }
   }
 
@@ -98,9 +110,9 @@ export class RequestTable {
   private submit(request: ActiveRequest): void {
     const { id, generated } = request;
     if (!this.worker || id !== (this.blame.suspect ?? id)) return;
-    const generation = this.distrustCache.has(request)
-      ? { ...request.generation, cachePrompt: false }
-      : request.generation;
+    const fitted = this.limit ? this.limit.fit(request) : request.generation;
+    if (!fitted) return void this.limit?.onOutgrown();
+    const generation = this.distrustCache.has(request) ? { ...fitted, cachePrompt: false } : fitted;
     this.submitted.add(id);
     this.worker.send({ type: "submit", id, generation, generated });
   }

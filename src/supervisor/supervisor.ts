@@ -15,12 +15,16 @@ import { isDeviceLoss } from "./chunk-limit.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
 import { RequestTable } from "./request-table.ts";
+import { ShareLimit } from "./share-limit.ts";
 import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
 import { WorkerWatch } from "./worker-watch.ts";
 
 /** What `stop` gives the worker to save its prompt cache, and how long it waits for that. */
 const FLUSH = { budgetMs: 2000, limitMs: 2800 };
+
+/** The time that a worker has to save its prompts before it joins its pools. The rest is computed again. */
+const JOIN_SAVE_MS = 10_000;
 
 const RETRY = { firstMs: 500, longestMs: 10_000 };
 
@@ -180,8 +184,28 @@ export class Supervisor implements Inference {
     void worker.process.ended.then((ending) => this.recover(ending));
     // Calls that the fault caught go first, so that one which ends this worker too harms no generation.
     void this.calls.settled().then(() => {
-      if (this.worker === worker && this.state.status === "ok") this.requests.attach(worker.process);
+      if (this.worker === worker && this.state.status === "ok")
+        this.requests.attach(worker.process, this.limitOn(worker));
     });
+  }
+
+  private limitOn(worker: Launched): ShareLimit | undefined {
+    const { share } = worker.loaded;
+    return share ? new ShareLimit(share, this.vocabulary, () => void this.joinPools(worker)) : undefined;
+  }
+
+  /** Has the worker make one pool of its slots' shares, and then go on with every generation. */
+  private async joinPools(worker: Launched): Promise<void> {
+    const { process, loaded } = worker;
+    log.info(`a request needs more than its slot's ${loaded.share} tokens: all requests now share one KV pool`);
+    this.launcher.keepOnePool();
+    this.requests.withdraw();
+    try {
+      await process.main.call("joinPools", JOIN_SAVE_MS);
+      if (this.worker === worker && this.state.status === "ok") this.requests.attach(process);
+    } catch (error) {
+      await process.kill(messageOf(error));
+    }
   }
 
   private watchOver({ process, target }: Launched): WorkerWatch {

@@ -1,6 +1,7 @@
 import type { PromptStore } from "../cache/store.ts";
 import type { EraseScope } from "../inference/inference.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
+import type { Copier } from "./block-copier.ts";
 import type { Executor } from "./executor.ts";
 
 /** The time that saving takes, as a share of the steps' own: for a slot that is due, and for one that is awaited. */
@@ -18,7 +19,13 @@ export class Archiver {
     private readonly scheduler: Pick<Scheduler, "saving" | "saveNext" | "load">,
     private readonly executor: Pick<Executor, "apply">,
     private readonly store: Pick<PromptStore, "congested" | "opening" | "outlivesProcess" | "settled" | "erase">,
+    private readonly copier: Pick<Copier, "movesWholeSlots" | "release">,
   ) {}
+
+  /** Whether one save can keep a new request waiting for a second or more. */
+  get savesAreSlow(): boolean {
+    return this.copier.movesWholeSlots;
+  }
 
   /** Whether the disk is too far behind to be given more. */
   get congested(): boolean {
@@ -42,10 +49,13 @@ export class Archiver {
   }
 
   /** Saves all that it can in the time, for the next process to find. */
-  async flush(milliseconds: number): Promise<void> {
-    const deadline = performance.now() + milliseconds;
-    while (this.store.outlivesProcess && performance.now() < deadline && this.saveNext()) await this.store.settled();
-    await this.store.settled();
+  flush(milliseconds: number): Promise<void> {
+    return this.saveWhile(milliseconds, () => this.store.outlivesProcess);
+  }
+
+  /** The same for the next context of this process, which also finds what is in RAM. */
+  saveAll(milliseconds: number): Promise<void> {
+    return this.saveWhile(milliseconds, () => true);
   }
 
   erase(scope: EraseScope): Promise<void> {
@@ -56,6 +66,13 @@ export class Archiver {
   saveNext(which: "due" | "any" = "any"): boolean {
     const operations = this.scheduler.saveNext(which);
     if (operations) this.executor.apply(operations);
+    else this.copier.release?.();
     return operations !== undefined;
+  }
+
+  private async saveWhile(milliseconds: number, isOfUse: () => boolean): Promise<void> {
+    const deadline = performance.now() + milliseconds;
+    while (isOfUse() && performance.now() < deadline && this.saveNext()) await this.store.settled();
+    await this.store.settled();
   }
 }

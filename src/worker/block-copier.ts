@@ -11,8 +11,32 @@ export interface StateLayout {
   window: boolean;
 }
 
-/** Moves parts of a slot's state in and out. llama.cpp moves whole slots only, so they go by way of the scratch one. */
-export class BlockCopier {
+export interface SavedBlock {
+  block: Block;
+  state: Uint8Array;
+}
+
+/** Moves parts of a slot's state in and out. */
+export interface Copier {
+  /** Whether moving one block takes about as long as moving all of its slot. */
+  readonly movesWholeSlots: boolean;
+  /** The size of a cell's state, where that is known before one has moved. */
+  readonly cellBytes?: number;
+  /** The cells of a slot at the positions from `start` up to `end`, without its recurrent and window state. */
+  cells(slot: number, start: number, end: number): Uint8Array;
+  /** The recurrent and window state at a slot's end. */
+  checkpoint(slot: number): Uint8Array;
+  /** Drops the recurrent and window state of a slot that is to end at `position`. */
+  strip(slot: number, position: number): void;
+  /** Adds blocks to a slot's end. Throws a `NativeError` if a state is not one that the model takes. */
+  append(slot: number, blocks: readonly SavedBlock[]): void;
+  /** Drops what it has kept of a slot that is about to get other cells, or of any slot. */
+  release?(slot?: number): void;
+}
+
+/** For one KV pool. llama.cpp moves whole slots only, so blocks go by way of the scratch one, which shares their cells. */
+export class BlockCopier implements Copier {
+  readonly movesWholeSlots = false;
   private noState?: Uint8Array;
 
   constructor(
@@ -20,7 +44,6 @@ export class BlockCopier {
     private readonly layout: StateLayout,
   ) {}
 
-  /** The cells of a slot at the positions from `start` up to `end`, without its recurrent and window state. */
   cells(slot: number, start: number, end: number): Uint8Array {
     const least = this.leastState(slot, end);
     return this.inScratch((scratch) => {
@@ -30,25 +53,24 @@ export class BlockCopier {
     });
   }
 
-  /** The recurrent and window state at a slot's end. */
   checkpoint(slot: number): Uint8Array {
     return this.context.save(slot, "partial");
   }
 
-  /** Drops the recurrent and window state of a slot that is to end at `position`. */
   strip(slot: number, position: number): void {
     const least = this.leastState(slot, position);
     if (least) this.context.load(slot, "partial", least);
   }
 
-  /** Adds a block to a slot's end. Throws a `NativeError` if the state is not one that the model takes. */
-  append(slot: number, { kind }: Block, state: Uint8Array): void {
-    if (kind === "checkpoint") this.context.load(slot, "partial", state);
-    else {
-      this.inScratch((scratch) => {
-        this.context.load(scratch, "whole", state);
-        this.context.copy(scratch, slot, -1, -1);
-      });
+  append(slot: number, blocks: readonly SavedBlock[]): void {
+    for (const { block, state } of blocks) {
+      if (block.kind === "checkpoint") this.context.load(slot, "partial", state);
+      else {
+        this.inScratch((scratch) => {
+          this.context.load(scratch, "whole", state);
+          this.context.copy(scratch, slot, -1, -1);
+        });
+      }
     }
   }
 

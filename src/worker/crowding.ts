@@ -27,7 +27,7 @@ export async function crowdingCheck(
     warned = true;
     warn(
       `on ${profile.name} each token attends over every conversation in the KV pool, so long ones slow each other: ` +
-        "--no-kv-unified avoids that, but divides the context among the slots and turns the RAM and disk caches off",
+        "--no-kv-unified avoids that, but limits each request to an even share of the context",
     );
   };
 }

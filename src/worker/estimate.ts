@@ -23,7 +23,7 @@ import { chooseProjector } from "./vision/choice.ts";
 /** A context that shrinks to fit goes no lower. */
 const LEAST_CONTEXT = 2048;
 
-interface Estimate {
+export interface Estimate {
   /** What is to be loaded: the spec that was given, with its step costs and the drafter that it gets unasked. */
   spec: LoadSpec;
   memory: MemoryPlan;

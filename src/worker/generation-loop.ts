@@ -20,7 +20,7 @@ import type { Requests } from "./requests.ts";
 /** Idle work waits for a pause this long, since one request often follows close on another. */
 const PAUSE_MS = 250;
 
-/** Warm-up needs an empty pool, so cached prompts have to leave it. That waits for a longer pause. */
+/** Slow saves wait for a longer pause, and so does warm-up, for which cached prompts have to leave the pool. */
 const LONG_PAUSE_MS = 5000;
 
 const DISK_POLL_MS = 2;
@@ -44,14 +44,15 @@ export interface GenerationParts extends LoopParts {
 export class GenerationLoop extends Loop {
   private workedAt = -Infinity;
   private announced = "";
+  private closed = false;
 
   constructor(private readonly parts: GenerationParts) {
     super(parts);
   }
 
-  async run(): Promise<never> {
+  async run(): Promise<void> {
     const { scheduler, outbox, pace } = this.parts;
-    for (;;) {
+    while (!this.closed) {
       const plan = scheduler.plan(pace?.canWait);
       if (plan) this.announceRunning();
       if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
@@ -64,6 +65,13 @@ export class GenerationLoop extends Loop {
       if (this.waitsForDisk()) await this.sleep(DISK_POLL_MS);
       else if (!outbox.holding) await this.yieldToMessages();
     }
+  }
+
+  /** Ends the loop, and saves its cached prompts for at most this long. */
+  async close(milliseconds: number): Promise<void> {
+    this.closed = true;
+    this.wake();
+    await this.parts.archiver?.saveAll(milliseconds);
   }
 
   /** Whether all that there is to do is to save a prompt, and the disk is too far behind for that. */
@@ -138,6 +146,7 @@ export class GenerationLoop extends Loop {
     const { scheduler, archiver, warmUp } = this.parts;
     const paused = performance.now() - this.workedAt;
     if (paused < PAUSE_MS || archiver?.congested) return this.sleep(PAUSE_MS);
+    if (archiver?.savesAreSlow && paused < LONG_PAUSE_MS) return this.sleep(LONG_PAUSE_MS - paused);
     if (archiver?.saveNext()) return;
     if (!warmUp?.pending) return this.sleep();
     if (scheduler.load.usedCells === 0) return this.warm();

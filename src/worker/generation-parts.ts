@@ -1,8 +1,9 @@
 import { openPromptStore } from "../cache/open.ts";
+import type { PromptStore } from "../cache/store.ts";
 import type { WeightFile } from "../cache/weight-file.ts";
 import type { Vocabulary } from "../inference/vocabulary.ts";
 import { faultOf } from "../ipc/calls.ts";
-import { type MemoryPlan, RAM } from "../models/fit.ts";
+import type { MemoryPlan } from "../models/fit.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { Adapters } from "../runtime/adapters/adapters.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
@@ -11,7 +12,6 @@ import { ForcedTokens } from "../runtime/forced/forced-tokens.ts";
 import type { Projector } from "../runtime/vision/projector.ts";
 import { Scheduler } from "../scheduler/scheduler.ts";
 import type { RequestError } from "../support/errors.ts";
-import { GiB } from "../support/units.ts";
 import { Archiver } from "./archiver.ts";
 import { BlockCopier } from "./block-copier.ts";
 import { crowdingCheck } from "./crowding.ts";
@@ -20,28 +20,25 @@ import { Executor } from "./executor.ts";
 import { GenerationLoop } from "./generation-loop.ts";
 import { Handover } from "./handover.ts";
 import type { Outbox } from "./outbox.ts";
+import type { Pools } from "./pools.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
 import { ReplyPace } from "./reply-pace.ts";
 import { Requests } from "./requests.ts";
-import { schedulerLimits } from "./sizing.ts";
+import { schedulerLimits, spareRam } from "./sizing.ts";
 import { SlotArchive } from "./slot-archive.ts";
 import { SplitSlots } from "./split-slots.ts";
 import { chooseSplit, splitForAttention } from "./splits.ts";
 import type { WarmUp } from "./warm-up.ts";
 
-/** The RAM cache and the checkpoints each take this share of the RAM that the model leaves, up to this much. */
-const SPARE_RAM = { share: 0.25, most: 4 * GiB };
-
 const CHECKPOINTS = { least: 2, most: 64 };
 
-interface Setting {
-  spec: LoadSpec;
+interface Setting extends Pools {
   weightFiles: WeightFile[];
-  context: Context;
+  /** The tiers of the context that this one replaces. */
+  store?: PromptStore;
   drafted?: DraftedContext;
   drafterShare?: number;
   projector?: Projector;
-  options: ContextOptions;
   vocabulary: Vocabulary;
   memory: MemoryPlan;
   warmUp?: WarmUp;
@@ -52,28 +49,27 @@ interface Setting {
 export async function assembleGenerationLoop(setting: Setting) {
   const { spec, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
   const { settings } = spec;
-  const ram = memory.needs.find(({ pool }) => pool === RAM);
-  const spareRam = Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
-  const limits = schedulerLimits(spec, context, options, checkpointsIn(spareRam, context, options, memory));
+  const spare = spareRam(spec, memory);
+  const limits = schedulerLimits(spec, context, options, checkpointsIn(spare, context, options, memory));
 
   const warn = (message: string) => outbox.send({ type: "warning", message });
 
-  // Blocks go in and out through a slot that shares cells with the others.
-  const store = limits.shares
-    ? await openPromptStore({
-        ...spec,
-        weightFiles,
-        ram: settings.cacheRam ?? spareRam,
-        checkpointed: limits.checkpoints !== undefined,
-        contextSize: context.facts.cellsPerSlot,
-        warn,
-      })
-    : undefined;
+  const openStore = () =>
+    openPromptStore({
+      ...spec,
+      weightFiles,
+      ram: settings.cacheRam ?? spare,
+      checkpointed: limits.checkpoints !== undefined,
+      contextSize: context.facts.cellsPerSlot,
+      warn,
+    });
+  const store = limits.shares || setting.splicer ? (setting.store ?? (await openStore())) : undefined;
   const speed = new PromptSpeed();
   const { recurrent, slidingWindow } = context.model.facts;
   const split = await chooseSplit(spec, context);
   const slots = split ? new SplitSlots(drafted ?? context, split) : (drafted ?? context);
-  const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
+  const copier =
+    setting.splicer ?? new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
   const archive = store && new SlotArchive(copier, store, speed);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
   const vision = projector && { projector, context, drafted, refuse };
@@ -85,7 +81,7 @@ export async function assembleGenerationLoop(setting: Setting) {
   const drafter = openDraftPolicy(spec, { ...setting, requests });
   const scheduler = new Scheduler(limits, { archive, history: drafter?.history });
   const executor = new Executor(slots, copier, archive, adaptersOf(spec, context));
-  const archiver = store && new Archiver(scheduler, executor, store);
+  const archiver = store && new Archiver(scheduler, executor, store, copier);
   const loop = new GenerationLoop({
     scheduler,
     executor,
@@ -100,7 +96,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     parallel: settings.parallel,
     outbox,
   });
-  return { loop, handover: archive && new Handover(scheduler, executor, archive) };
+  return { loop, store, handover: archive && new Handover(scheduler, executor, archive) };
 }
 
 // No checkpoint is larger than one slot's share of all the state.

@@ -1,21 +1,24 @@
-import { basename } from "node:path";
 import { weightFilesOf } from "../cache/open.ts";
+import type { PromptStore } from "../cache/store.ts";
+import type { WeightFile } from "../cache/weight-file.ts";
 import type { LoadedFacts } from "../inference/inference.ts";
 import { Vocabulary } from "../inference/vocabulary.ts";
 import type { Loaded, LoadSpec } from "../protocol/worker.ts";
-import { Context } from "../runtime/core/context.ts";
-import { Model } from "../runtime/core/model.ts";
+import type { Context } from "../runtime/core/context.ts";
+import { Model, type ModelOptions } from "../runtime/core/model.ts";
+import type { Projector } from "../runtime/vision/projector.ts";
 import { UserError } from "../support/errors.ts";
 import { rehearseDrafter, timeDrafter } from "./draft/model-drafter.ts";
 import { Pairing } from "./draft/pairing.ts";
 import { EmbeddingLoop } from "./embedding-loop.ts";
-import { estimate } from "./estimate.ts";
+import { type Estimate, estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import type { Handover } from "./handover.ts";
 import { BrokenLogits, type Loop } from "./loop.ts";
 import { showNativeWarnings } from "./native-warnings.ts";
 import type { Outbox } from "./outbox.ts";
-import { openWithKernels } from "./select-kernels.ts";
+import { openAsEstimated, openPools, type Pools } from "./pools.ts";
+import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
 import { startTokenizerThread } from "./tokenizer-thread.ts";
 import { loadProjector } from "./vision/choice.ts";
@@ -34,30 +37,87 @@ export interface Running {
   loaded: Loaded;
   loop: Loop;
   handover?: Handover;
+  /** Where the context is divided: saves for at most this long, frees it, and gives the same model with one pool. */
+  joinPools?(milliseconds: number): Promise<Running>;
+}
+
+/** What outlasts a context. */
+interface Weights {
+  model: Model;
+  options: ModelOptions;
+  files: WeightFile[];
+  projector?: Projector;
+  devices: SelectedDevices;
+  estimated: Estimate;
 }
 
 /** Loads a spec's model, for as long as the process lives, and makes the loop that runs it. */
 export async function load(given: LoadSpec & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
   const devices = await openWithKernels(given, "probed");
-  const { spec, memory, options, companions } = await estimate(given, devices);
-  const weights = modelOptions(spec, devices, companions);
-  const weightFiles = weightFilesOf(spec);
-  const model = Model.load(devices.core, weights);
-  const hasFirstCore = model.facts.revision === undefined;
-  if (hasFirstCore) refuseNewerSettings(spec);
+  const estimated = await estimate(given, devices);
+  const { spec, companions } = estimated;
+  const options = modelOptions(spec, devices, companions);
+  const files = weightFilesOf(spec);
+  const model = Model.load(devices.core, options);
+  if (model.facts.revision === undefined) refuseNewerSettings(spec);
   const projector = companions.projector && loadProjector(companions.projector, model);
-  startTokenizerThread({ model, projector, batchSize: Math.min(options.batchSize, options.cells) }, die);
-  const context = new Context(model, options);
-  showNativeWarnings(context);
-  requireTask(spec, context);
-  if (given.selfTest) selfTest(context);
-  const drafted = companions.drafter && new Pairing(spec, companions.drafter, model, weights).attach(context);
+  const { batchSize, cells } = estimated.options;
+  startTokenizerThread({ model, projector, batchSize: Math.min(batchSize, cells) }, die);
+  const pools = openPools(model, estimated);
+  showNativeWarnings(pools.context);
+  if (given.selfTest) selfTest(pools.context);
+  return runOn(pools, { model, options, files, projector, devices, estimated }, outbox);
+}
 
-  const generates = spec.settings.task === "generate";
+async function runOn(pools: Pools, weights: Weights, outbox: Outbox, store?: PromptStore): Promise<Running> {
+  const { spec, options, context, share } = pools;
+  const { model, projector, devices, estimated } = weights;
+  const { memory, companions } = estimated;
+  const drafted = companions.drafter && new Pairing(spec, companions.drafter, model, weights.options).attach(context);
   const vocabulary = new Vocabulary(model.vocabulary());
-  const facts: LoadedFacts = {
+  const facts = factsOf(pools, weights);
+  const plan = await planWarmUp(spec, devices, options);
+  const rehearsals = {
+    drafter: drafted && (() => rehearseDrafter(drafted)),
+    timeDrafter: drafted && (() => timeDrafter(drafted)),
+    projector: projector && facts.seesImages ? () => rehearseProjector(projector, { context, drafted }) : undefined,
+  };
+  const warmUp = plan && new WarmUp(plan, context, options, spec.settings.warm !== "off", rehearsals);
+  const deviceDescription = devices.main.description;
+  const loaded = { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan), share };
+  if (!facts.generates) {
+    const inputs = Math.min(options.slots, sequencesPerBatch(spec.target.profile));
+    return { loaded, loop: new EmbeddingLoop(context, inputs, { warmUp, outbox }) };
+  }
+
+  const parts = await assembleGenerationLoop({
+    ...pools,
+    weightFiles: weights.files,
+    store,
+    drafted,
+    drafterShare: companions.drafter?.share,
+    projector,
+    vocabulary,
+    memory,
+    warmUp,
+    outbox,
+  });
+  async function joinPools(milliseconds: number): Promise<Running> {
+    await parts.loop.close(milliseconds);
+    context[Symbol.dispose]();
+    return runOn(openAsEstimated(model, estimated), weights, outbox, parts.store);
+  }
+  return { loaded, loop: parts.loop, handover: parts.handover, joinPools: share ? joinPools : undefined };
+}
+
+function factsOf({ spec, context, share }: Pools, { model, devices, estimated }: Weights): LoadedFacts {
+  const { memory, companions } = estimated;
+  const generates = spec.settings.task === "generate";
+  const hasFirstCore = model.facts.revision === undefined;
+  const cells = share ? memory.contextSize : Math.min(context.facts.cellsPerSlot, memory.contextSize);
+  return {
     device: devices.main.name,
-    contextSize: Math.min(context.facts.cellsPerSlot, memory.contextSize, usableLength(spec, model.facts)),
+    contextSize: Math.min(cells, usableLength(spec, model.facts)),
     trainedContextSize: model.facts.trainedContext,
     parallel: spec.settings.parallel,
     generates,
@@ -70,56 +130,12 @@ export async function load(given: LoadSpec & { selfTest: boolean }, { outbox, di
     scalesAdapters: spec.target.runtime.manifest.capabilities.includes("adapters"),
     templates: model.facts.templates,
   };
-  const plan = await planWarmUp(spec, devices, options);
-  const rehearsals = {
-    drafter: drafted && (() => rehearseDrafter(drafted)),
-    timeDrafter: drafted && (() => timeDrafter(drafted)),
-    projector: projector && facts.seesImages ? () => rehearseProjector(projector, { context, drafted }) : undefined,
-  };
-  const warmUp = plan && new WarmUp(plan, context, options, spec.settings.warm !== "off", rehearsals);
-  const running = generates
-    ? await assembleGenerationLoop({
-        spec,
-        weightFiles,
-        context,
-        drafted,
-        drafterShare: companions.drafter?.share,
-        projector,
-        options,
-        vocabulary,
-        memory,
-        warmUp,
-        outbox,
-      })
-    : {
-        loop: new EmbeddingLoop(context, Math.min(options.slots, sequencesPerBatch(spec.target.profile)), {
-          warmUp,
-          outbox,
-        }),
-      };
-  const deviceDescription = devices.main.description;
-  return {
-    ...running,
-    loaded: { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan) },
-  };
 }
 
 function refuseNewerSettings({ settings, target }: LoadSpec): void {
   const flag = settings.metadataOverrides ? "--override-kv" : settings.pooling === "none" && "--pooling none";
   if (flag)
     throw new UserError(`the runtime ${target.runtime.manifest.name} has no ${flag}: add it again with this engine`);
-}
-
-function requireTask({ settings }: LoadSpec, { facts, model }: Context): void {
-  const name = basename(settings.path);
-  if (settings.task !== "generate") {
-    if (!facts.pooling)
-      throw new UserError(`${name} does not say how to pool its outputs: add --pooling mean, cls or last`);
-  } else if (!facts.remembers) {
-    throw new UserError(`${name} is an encoder and cannot generate: add --embeddings or --reranking`);
-  } else if (!model.facts.autoregressive) {
-    throw new UserError(`${name} is an encoder-decoder or diffusion model, which this engine does not run`);
-  }
 }
 
 /** Tells a device that has stopped working from a request that upset it. */

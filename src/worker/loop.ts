@@ -15,8 +15,8 @@ export abstract class Loop {
 
   constructor(private readonly common: LoopParts) {}
 
-  /** Runs steps for ever. It rejects when the device fails, after which the process is of no use. */
-  abstract run(): Promise<never>;
+  /** Runs steps. It rejects when the device fails, after which the process is of no use. */
+  abstract run(): Promise<void>;
   abstract cancel(id: number): void;
   abstract slots(): SlotStatus[];
 

@@ -2,11 +2,13 @@ import { availableParallelism } from "node:os";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { quantizesKv } from "../models/attention-scratch.ts";
+import { type MemoryPlan, RAM } from "../models/fit.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../runtime/core/model.ts";
 import type { Limits } from "../scheduler/types.ts";
 import { UserError } from "../support/errors.ts";
+import { GiB } from "../support/units.ts";
 import { physicalCores } from "../system/cores.ts";
 import { ladderOf } from "../warmup/shapes.ts";
 import type { DrafterChoice } from "./draft/choice.ts";
@@ -42,6 +44,9 @@ const COPY = { cellsPerToken: 256, leastTokens: 32 };
  * DeepSeek-V4's state, that was loaded after it. These hybrids' checkpoints hold nothing that it touches.
  */
 const COPYABLE_HYBRIDS = ["qwen3next", "qwen35", "qwen35moe"];
+
+/** A share of the RAM that the model leaves, up to this much, which is also the most that one buffer holds. */
+const SPARE_RAM = { share: 0.25, most: 4 * GiB };
 
 /** What runs beside a spec's own model. */
 export interface Companions {
@@ -111,7 +116,10 @@ export function schedulerLimits(
   const { shapes } = target.profile;
   const shares = options.unifiedKv !== false;
   const checkpointed = needsCheckpoints(context.model.facts);
-  const copies = !checkpointed || COPYABLE_HYBRIDS.includes(spec.model.architecture);
+  const copies = copiesBetweenPools(spec, context.model.facts);
+  const perBatch = sequencesPerBatch(target.profile);
+  // Padding is dropped again, which a checkpointed model cannot do. A drafting model would have to compute it too.
+  const pads = !shares && !checkpointed && perBatch === Infinity && ["none", "ngram"].includes(settings.draft.kind);
   const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(spec));
   return {
     cells: shares ? context.facts.cells : Infinity,
@@ -119,14 +127,26 @@ export function schedulerLimits(
     parallel: settings.parallel,
     shares,
     leastCopy: copies ? Math.max(COPY.leastTokens, context.facts.cellsPerSlot / COPY.cellsPerToken) : undefined,
+    paddedSlotCells: pads ? context.facts.cellsPerSlot : undefined,
     checkpoints: checkpointed ? checkpoints : undefined,
     batchSize,
     busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),
     draftTokens: (options.outputs ?? 0) - settings.parallel,
-    sequencesPerBatch: sequencesPerBatch(target.profile),
+    sequencesPerBatch: perBatch,
     ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,
     minChunk: quantizesKv(settings) ? DEQUANTIZE_ONCE_TOKENS : 1,
   };
+}
+
+/** Whether a slot with a pool of its own can start from a copy of another. */
+export function copiesBetweenPools({ model }: LoadSpec, facts: NativeModelFacts): boolean {
+  return !needsCheckpoints(facts) || COPYABLE_HYBRIDS.includes(model.architecture);
+}
+
+/** What the RAM cache, the checkpoints and a slot on its way to a tier may each take. */
+export function spareRam(spec: LoadSpec, estimated: MemoryPlan): number {
+  const ram = (spec.memory ?? estimated).needs.find(({ pool }) => pool === RAM);
+  return Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
 }
 
 /** llama.cpp splits a batch of several sequences again, into sizes that are on no ladder. */

@@ -2,7 +2,7 @@ import { BLOCK_CELLS, divide } from "../cache/blocks.ts";
 import type { PromptStore } from "../cache/store.ts";
 import { NativeError } from "../runtime/library.ts";
 import type { Archive, Block, Save, StepResult, Transfer } from "../scheduler/types.ts";
-import type { BlockCopier } from "./block-copier.ts";
+import type { Copier, SavedBlock } from "./block-copier.ts";
 import type { PromptSpeed } from "./prompt-speed.ts";
 
 /** About how fast state moves between a file and a device. */
@@ -21,15 +21,17 @@ const RESTORE = { share: 0.5, aloneMs: 50, mostCells: 64 * BLOCK_CELLS };
 export class SlotArchive implements Archive {
   readonly divide = divide;
   /** Each is known once a whole block has been moved. */
-  private bytesPerCell = 0;
+  private bytesPerCell: number;
   private restoreMsPerCell = Infinity;
   private computeMs = 0;
 
   constructor(
-    readonly copier: BlockCopier,
+    readonly copier: Copier,
     readonly store: PromptStore,
     private readonly speed: Pick<PromptSpeed, "msPerToken">,
-  ) {}
+  ) {
+    this.bytesPerCell = copier.cellBytes ?? 0;
+  }
 
   get room(): number {
     if (this.copyCost > 1) return 0;
@@ -51,6 +53,7 @@ export class SlotArchive implements Archive {
   }
 
   cellsPerStep(alone: boolean): number {
+    if (this.copier.movesWholeSlots) return Infinity;
     const milliseconds = alone ? RESTORE.aloneMs : RESTORE.share * this.computeMs;
     return Math.min(milliseconds / this.restoreMsPerCell, RESTORE.mostCells);
   }
@@ -77,27 +80,33 @@ export class SlotArchive implements Archive {
     alone: boolean,
   ): Pick<StepResult, "transferred" | "restored"> {
     let restored = 0;
-    for (const block of blocks.slice(0, count)) {
-      if (!alone && !this.store.isAtHand(block)) break;
-      if (!this.append(slot, block)) return { transferred: false, restored };
-      restored++;
+    const due = blocks.slice(0, count);
+    for (const together of this.copier.movesWholeSlots ? [due] : due.map((block) => [block])) {
+      if (!alone && !together.every((block) => this.store.isAtHand(block))) break;
+      if (!this.append(slot, together)) return { transferred: false, restored };
+      restored += together.length;
     }
     this.store.readAhead(blocks.slice(restored, restored + 2 * count));
     return { transferred: true, restored };
   }
 
-  private append(slot: number, block: Block): boolean {
+  private append(slot: number, blocks: Block[]): boolean {
     const began = performance.now();
-    const state = this.store.read(block);
-    if (!state) return false;
+    const saved: SavedBlock[] = [];
+    for (const block of blocks) {
+      const state = this.store.read(block);
+      if (!state) return false;
+      saved.push({ block, state });
+    }
     try {
-      this.copier.append(slot, block, state);
+      this.copier.append(slot, saved);
     } catch (error) {
       if (!(error instanceof NativeError)) throw error;
-      this.store.discard(block);
+      for (const block of blocks) this.store.discard(block);
       return false;
     }
-    if (isWhole(block)) this.restoreMsPerCell = (performance.now() - began) / (block.end - block.start);
+    const cells = blocks.reduce((sum, { start, end }) => sum + end - start, 0);
+    if (blocks.every(isWhole)) this.restoreMsPerCell = (performance.now() - began) / cells;
     return true;
   }
 }

@@ -9,8 +9,9 @@
 //   DOUBLE_STEP_MS     the delay of every batch
 //   DOUBLE_MEMORY_MIB  its memory, by default 8 GiB
 //   DOUBLE_FAULT       wrong, nan, hang, bleed (a token sees other sequences' cells), lost (a batch of more than 128
-//                      tokens loses the device), forgetful (it keeps no kernel on disk) or absent (it has no device)
-//   DOUBLE_FAULT_FROM  the KV length from which the first five apply, and compiling is delayed
+//                      tokens loses the device), pools (it is wrong over several KV pools at once), forgetful (it keeps
+//                      no kernel on disk) or absent (it has no device)
+//   DOUBLE_FAULT_FROM  the KV length from which the first six apply, and compiling is delayed
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -106,7 +107,8 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
             throw std::runtime_error("vk::Queue::submit: ErrorDeviceLost");
         if (has_fault("bleed")) ignore_sequences(node->src[3]);
         scales.emplace_back(node, scale_of(node));
-        scale_of(node) *= has_fault("wrong") ? -1 : has_fault("nan") ? NAN : 1;
+        const bool is_wrong = has_fault("wrong") || (has_fault("pools") && node->src[1]->ne[3] > 1);
+        scale_of(node) *= is_wrong ? -1 : has_fault("nan") ? NAN : 1;
     }
     const ggml_status status = ggml_backend_graph_compute(static_cast<ggml_backend_t>(backend->context), graph);
     for (const auto& [node, scale] : scales) scale_of(node) = scale;

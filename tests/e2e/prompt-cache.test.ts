@@ -58,6 +58,29 @@ describe.each([
   });
 });
 
+test.each([
+  ["dense", [], IN_BLOCKS],
+  ["dense", QUANTIZED, IN_BLOCKS],
+  ["mrope", [], IN_BLOCKS],
+  ["hybrid", [], TO_CHECKPOINT],
+  ["zamba2", [], TO_CHECKPOINT],
+] as const)(
+  "a %s model with %j saves the same blocks in either layout of the KV cache",
+  async (shape, flags, stored) => {
+    const model = await syntheticModel(shape);
+    const [onePool, ownPools] = [flags, [...flags, "--no-kv-unified", "-np", "2", "-c", "2560"]];
+    for (const [saving, restoring] of [
+      [onePool, ownPools],
+      [ownPools, onePool],
+    ]) {
+      await using server = await (await savedBy(model, ...saving)).serve(model, ...restoring);
+      // The conversation then goes to a slot that is not the first.
+      await begin(server, "b");
+      expect(await resume(server, "a", flags === QUANTIZED ? 0.15 : undefined)).toBe(stored);
+    }
+  },
+);
+
 test("with --cache-disk 0 nothing is written, and RAM still restores", async () => {
   const cache = cacheFolder();
   await using server = await cache.serve(dense, "--cache-disk", "0");

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
+import { begin, resume } from "../cache/conversation.ts";
 import { scratchFolder, TEST_CACHE, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { realModel } from "../support/real-models.ts";
@@ -97,6 +98,18 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
     const expected = await round();
     expect(expected.flat().length).toBeGreaterThan(100);
     expect([await round(), await round()]).toEqual([expected, expected]);
+  });
+
+  test("has a state format of its own, which is cut and joined all the same", async () => {
+    const flags = ["--runtime", "conda", "-c", "2560", "-np", "2", "--cache-disk", "256"];
+    const serve = (layout: string) => machine.serve([...dense, ...flags, layout]);
+    await using first = await serve("--no-kv-unified");
+    await begin(first, "a");
+    await first.stop();
+    for (const layout of ["--kv-unified", "--no-kv-unified"]) {
+      await using server = await serve(layout);
+      expect(await resume(server, "a")).toBe(1024);
+    }
   });
 
   test("is refused a context that does not fit, by the built-in runtime's estimate", async () => {

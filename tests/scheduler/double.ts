@@ -234,9 +234,14 @@ export class Rig {
     if (this.limits.checkpoints) this.slots[slot].state.push(...cells);
   }
 
-  private checkLimits({ chunks, transfer }: StepPlan): void {
+  private checkLimits({ chunks, padding = [], transfer }: StepPlan): void {
     const { limits } = this;
-    const lengths = chunks.map(({ tokens }) => tokens.length);
+    const lengths = [...chunks.map(({ tokens }) => tokens.length), ...padding.map(({ length }) => length)];
+    for (const { slot, position } of padding) {
+      const last = this.slots[slot].cells.at(-1);
+      const end = last ? positionAt(this.request(last.by).spans, this.slots[slot].cells.length) : 0;
+      check(position === end && chunks.every((chunk) => chunk.slot !== slot), "padding at the wrong place");
+    }
     const computing = [...chunks, ...(transfer?.kind === "span" ? [transfer] : [])];
     check(this.usedCells <= limits.cells, "the pool overflows");
     check(lengths.reduce((sum, length) => sum + length, 0) <= limits.batchSize, "the batch overflows");

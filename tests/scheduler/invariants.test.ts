@@ -53,6 +53,20 @@ const DEVICES: Record<string, Partial<Limits> & { saves?: true }> = {
   "recurrent state with an archive": { checkpoints: 3, saves: true },
   "a pool for each slot": { shares: false, cells: Infinity, draftTokens: 6 },
   "a pool for each slot, with copies": { shares: false, cells: Infinity, leastCopy: 15, draftTokens: 6 },
+  "a pool for each slot, with copies, padding and an archive": {
+    shares: false,
+    cells: Infinity,
+    leastCopy: 15,
+    paddedSlotCells: 4096,
+    draftTokens: 6,
+    saves: true,
+  },
+  "recurrent state in a pool for each slot, with an archive": {
+    shares: false,
+    cells: Infinity,
+    checkpoints: 3,
+    saves: true,
+  },
   "recurrent state in a pool for each slot": { shares: false, cells: Infinity, checkpoints: 3 },
   "recurrent state in a pool for each slot, with copies": {
     shares: false,

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, describe, expect, jest, spyOn, test } from "bun:test";
 import { DEFAULT_SAMPLING } from "../../src/inference/generation.ts";
 import { Metrics } from "../../src/inference/metrics.ts";
+import { TokenFlag } from "../../src/inference/vocabulary.ts";
 import type { LoadSpec } from "../../src/protocol/worker.ts";
 import { Supervisor } from "../../src/supervisor/supervisor.ts";
 import { log } from "../../src/support/log.ts";
@@ -39,6 +40,57 @@ test("a request resumes in the next worker, with its tokens and its seed", async
   expect(resumed.generation.sampling.seed).toBe(rig.workers[0].submitted[0].generation.sampling.seed ?? -1);
   rig.workers[1].give(6, true);
   expect(await reply).toEqual([5, 6]);
+});
+
+describe("in a divided context", () => {
+  /** A share has room for the prompt of `ask` and two tokens. Token 9 ends a reply. */
+  function load(spec: LoadSpec) {
+    const loaded = loadedOn(spec);
+    loaded.vocabulary.flags[9] = TokenFlag.end;
+    return { ...loaded, share: spec.settings.divideContext ? 4 : undefined };
+  }
+  const divided = (joinPools: () => unknown) => supervise({ load, joinPools }, { divideContext: true });
+
+  test("a reply that ends with its share leaves the pools as they are", async () => {
+    const joinPools = jest.fn();
+    await using rig = await divided(joinPools);
+    const { reply } = await rig.ask();
+    rig.workers[0].give(5);
+    rig.workers[0].give(9, true);
+    expect(await reply).toEqual([5, 9]);
+    expect(joinPools).not.toHaveBeenCalled();
+  });
+
+  test("one that outgrows it goes on in one pool, and so do the others", async () => {
+    await using rig = await divided(() => {});
+    const [worker] = rig.workers;
+    const other = await rig.ask();
+    const { reply, id } = await rig.ask();
+    worker.give(5);
+    worker.give(6, true);
+    await until(() => worker.submitted[3]);
+    expect(worker.cancelled).toEqual([other.id]);
+    expect(
+      worker.submitted.map(({ id, generation, generated }) => [id, generation.maxTokens, generated.length]),
+    ).toEqual([
+      [other.id, 2, 0],
+      [id, 2, 2],
+      [other.id, 10, 0],
+      [id, 10, 2],
+    ]);
+    worker.give(9, true);
+    expect(await reply).toEqual([5, 6, 9]);
+  });
+
+  test("a worker that cannot join its pools is replaced by one with a single pool", async () => {
+    await using rig = await divided(() => Promise.reject(new Error("out of memory")));
+    const { reply } = await rig.ask();
+    rig.workers[0].give(5);
+    rig.workers[0].give(6, true);
+    expect(await until(() => rig.workers[1]?.submitted[0])).toMatchObject({ generation: { maxTokens: 10 } });
+    rig.workers[1].give(7, true);
+    expect(await reply).toEqual([5, 6, 7]);
+  });
 });
 
 test("the queue takes a request of any size while it has room, and none after that", async () => {

@@ -28,7 +28,7 @@ function open(saving: "due" | "awaited" | undefined, { running = 1, blocks = 100
     erase: async () => {},
     ...disk,
   };
-  const archiver = new Archiver(scheduler, executor, store);
+  const archiver = new Archiver(scheduler, executor, store, { movesWholeSlots: false });
   return {
     /** The blocks saved after each of so many steps of 20 ms. */
     steps: (length: number) =>

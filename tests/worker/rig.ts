@@ -20,6 +20,7 @@ import { PromptSpeed } from "../../src/worker/prompt-speed.ts";
 import { Requests } from "../../src/worker/requests.ts";
 import { contextOptions, schedulerLimits } from "../../src/worker/sizing.ts";
 import { SlotArchive } from "../../src/worker/slot-archive.ts";
+import { SplicingCopier } from "../../src/worker/splicing-copier.ts";
 import { SplitSlots } from "../../src/worker/split-slots.ts";
 import { chooseSplit } from "../../src/worker/splits.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -51,8 +52,9 @@ export async function openRig(path: string, settings: Partial<ModelSettings>, { 
   const { recurrent, slidingWindow } = model.facts;
   const split = await chooseSplit(spec, context);
   const slots = split ? new SplitSlots(drafted ?? context, split) : (drafted ?? context);
-  const copier = new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
-  const archive = limits.shares ? new SlotArchive(copier, store, new PromptSpeed()) : undefined;
+  const splicer = limits.shares || drafted ? undefined : SplicingCopier.open(context, options.slots);
+  const copier = splicer ?? new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
+  const archive = limits.shares || splicer ? new SlotArchive(copier, store, new PromptSpeed()) : undefined;
   const scheduler = new Scheduler(limits, { archive });
   const executor = new Executor(slots, copier, archive);
   const requests = new Requests(model, new Vocabulary(model.vocabulary()));
@@ -80,9 +82,9 @@ export async function openRig(path: string, settings: Partial<ModelSettings>, { 
   }
 
   function moveCacheToRam(): void {
-    const archiver = new Archiver(scheduler, executor, store);
+    const archiver = new Archiver(scheduler, executor, store, copier);
     while (archiver.saveNext());
     scheduler.eraseCache();
   }
-  return { model, drafted, add, cancel, step, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
+  return { model, drafted, archive, add, cancel, step, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
 }

@@ -44,9 +44,11 @@ test.each<[string, ShapeName, Partial<ModelSettings>]>([
   ["plain attention", "dense", {}],
   ["flash attention", "dense", { flashAttention: "on" }],
   ["plain attention with a pool for each slot", "dense", { unifiedKv: false }],
+  ["flash attention with a pool for each slot", "dense", { flashAttention: "on", unifiedKv: false }],
   ["a sliding window", "sliding", { flashAttention: "on" }],
   ["a hybrid", "hybrid", {}],
   ["a hybrid with a pool for each slot", "hybrid", { unifiedKv: false }],
+  ["the same with flash attention", "hybrid", { flashAttention: "on", unifiedKv: false }],
   ["a hybrid with an MTP head", "hybrid-mtp", { draft: { kind: "mtp", maxTokens: LONGEST_DRAFT } }],
   [
     "the same with a pool for each slot",
@@ -62,6 +64,7 @@ test.each<[string, ShapeName, Partial<ModelSettings>]>([
     const cells = settings.unifiedKv === false ? 6144 : 1024;
     const all = { parallel: 6, microBatchSize, ...EXACT, ...settings };
     using rig = await openRig(path, all, { cells, rollback: LONGEST_DRAFT });
+    if (settings.flashAttention) expect(rig.archive).toBeDefined();
     const random = new Random(arrivals.length);
     const letters = (count: number) => range(count).map(() => 97 + random.below(26));
     const asked: { text: number[]; replyLength: number; scores: number[]; cancelled?: true }[] = [];

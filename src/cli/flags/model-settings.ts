@@ -41,6 +41,7 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
     cacheTypeK: flags.get(MEMORY.cacheTypeK) ?? DEFAULTS.cacheTypeK,
     cacheTypeV: flags.get(MEMORY.cacheTypeV) ?? DEFAULTS.cacheTypeV,
     unifiedKv: flags.get(MEMORY.unifiedKv),
+    divideContext: flags.get(MEMORY.contextSize) !== undefined && flags.get(MEMORY.parallel) !== undefined,
     mmap: flags.get(MEMORY.mmap) ?? (loadMode === "auto" ? DEFAULTS.mmap : loadMode.includes("mmap")),
     mlock: flags.get(MEMORY.mlock) ?? loadMode.includes("mlock"),
     lazy: { on: true, off: false, auto: undefined }[flags.get(MEMORY.lazy) ?? "auto"],

@@ -27,7 +27,8 @@ export function openDraftPolicy(spec: LoadSpec, parts: Parts): DraftPolicy | und
   const typical = typicalCosts(spec, drafterShare);
   return new DraftPolicy({
     maxTokens: drafted?.takesOtherDrafts === false ? 0 : Math.min(draft.maxTokens ?? Infinity, takesBack),
-    equalLengths: recurrent,
+    // llama.cpp computes such state for chunks of one length at a time.
+    equalLengths: recurrent || spec.settings.unifiedKv === false,
     typicalCosts: typical,
     measuredCosts() {
       const { stepCosts: steps, drafterPass } = warmUp?.timings ?? {};

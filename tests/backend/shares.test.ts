@@ -1,0 +1,72 @@
+import { expect, test } from "bun:test";
+import { begin, resume } from "../cache/conversation.ts";
+import type { Server } from "../support/engine.ts";
+import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { tokensOf } from "../support/requests.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+import { machineWith } from "./double.ts";
+import { greedy } from "./traffic.ts";
+
+const SHARE = 8192;
+const SIZED = ["-np", "2", "-c", `${2 * SHARE}`];
+const [DIVIDED, JOINED] = [`each slot has a KV pool of ${SHARE} tokens`, "now share one KV pool"];
+
+const machine = await machineWith("rocm");
+const dense = ["-m", await syntheticModel("dense")];
+const onRocm = [...dense, "--device", "rocm"];
+
+const complete = (server: Server, prompt: number[], tokens: number) =>
+  greedy(server, prompt, tokens, { ignore_eos: true });
+
+test.each([
+  ["without --parallel", [...onRocm, "-c", "65536"]],
+  ["without --ctx-size", [...onRocm, "-np", "2"]],
+  ["into short shares", [...onRocm, "-np", "4", "-c", "16384"]],
+  ["under --kv-unified", [...onRocm, ...SIZED, "--kv-unified"]],
+  ["where that would turn the RAM tier off", [...onRocm, ...SIZED, "-fa", "off"]],
+  ["for a sliding window", ["-m", await syntheticModel("sliding"), "--device", "rocm", ...SIZED]],
+  ["on the built-in runtime", [...dense, "--device", "cpu", ...SIZED]],
+])("a context is not divided %s", async (_, flags) => {
+  await using server = await machine.serve(flags);
+  expect((await complete(server, tokensOf("a", 40), 4)).tokens).toHaveLength(4);
+  expect(server.log()).not.toContain("each slot has");
+});
+
+test("nor on a device that is wrong over several pools, and the server says so", async () => {
+  await using server = await (await machineWith("rocm")).serve([...onRocm, ...SIZED], { DOUBLE_FAULT: "pools" });
+  expect(server.log()).toContain("fails with a KV pool for each slot");
+  expect(server.log()).not.toContain(DIVIDED);
+});
+
+test("a prompt beyond its share joins the pools, and cached prompts stay", async () => {
+  await using server = await machine.serve([...onRocm, ...SIZED]);
+  const { default_generation_settings } = await (await fetch(`${server.url}/props`)).json();
+  expect(default_generation_settings.n_ctx).toBe(2 * SHARE);
+  await begin(server, "a");
+  expect(server.log()).toContain(DIVIDED);
+  expect(server.log()).not.toContain(JOINED);
+
+  expect((await complete(server, tokensOf("long", SHARE), 4)).tokens).toHaveLength(4);
+  expect(server.log()).toContain(JOINED);
+  expect(await resume(server, "a")).toBe(1024);
+});
+
+test.each(["dense", "hybrid"] as const)(
+  "a reply of a %s model grows past its share, and it and a stream beside it are as in one pool",
+  async (shape) => {
+    const flags = ["-m", await syntheticModel(shape), "--device", "rocm", ...SIZED];
+    const prompt = tokensOf("long", SHARE - 8);
+    const replies = [];
+    for (const layout of [[], ["--kv-unified"]]) {
+      await using server = await machine.serve([...flags, ...layout]);
+      await complete(server, prompt, 1);
+      const both = await Promise.all([complete(server, tokensOf("short", 50), 200), complete(server, prompt, 24)]);
+      expect(both.map(({ tokens }) => tokens.length)).toEqual([200, 24]);
+      expect(await server.metric("engine_worker_restarts_total")).toBe(0);
+      expect(server.log().includes(JOINED)).toBe(layout.length === 0);
+      if (layout.length === 0) expect(await server.metric("engine_restored_tokens_total")).toBeGreaterThan(8000);
+      replies.push(both.map((reply) => stepsOf(reply.completion_probabilities)));
+    }
+    for (const index of [0, 1]) expectAgreement(replies[0][index], replies[1][index]);
+  },
+);
