@@ -49,13 +49,18 @@ export class Archiver {
   }
 
   /** Saves all that it can in the time, for the next process to find. */
-  flush(milliseconds: number): Promise<void> {
-    return this.saveWhile(milliseconds, () => this.store.outlivesProcess);
+  async flush(milliseconds: number): Promise<void> {
+    const deadline = performance.now() + milliseconds;
+    while (this.store.outlivesProcess && performance.now() < deadline && this.saveNext()) await this.store.settled();
+    await this.store.settled();
   }
 
-  /** The same for the next context of this process, which also finds what is in RAM. */
-  saveAll(milliseconds: number): Promise<void> {
-    return this.saveWhile(milliseconds, () => true);
+  /** The same for the next context of this process. That finds what is in RAM too, so no disk has to open first. */
+  async saveAll(milliseconds: number): Promise<void> {
+    const { store } = this;
+    const deadline = performance.now() + milliseconds;
+    while (performance.now() < deadline && this.saveNext())
+      if (store.congested && !store.opening) await store.settled();
   }
 
   erase(scope: EraseScope): Promise<void> {
@@ -68,11 +73,5 @@ export class Archiver {
     if (operations) this.executor.apply(operations);
     else this.copier.release?.();
     return operations !== undefined;
-  }
-
-  private async saveWhile(milliseconds: number, isOfUse: () => boolean): Promise<void> {
-    const deadline = performance.now() + milliseconds;
-    while (isOfUse() && performance.now() < deadline && this.saveNext()) await this.store.settled();
-    await this.store.settled();
   }
 }
