@@ -24,9 +24,9 @@ Function function_of(ggml_backend_dev_t device, const char* name) {
 
 Selection selection_of(const Json& chosen) {
     const auto bits = [&](const char* key) {
-        uint32_t mask = 0;
-        for (const uint32_t tokens : chosen.at(key)) mask |= 1u << (tokens - 1) % MAX_PRODUCT_TOKENS;
-        return mask;
+        TokenCounts counts;
+        for (const uint32_t tokens : chosen.at(key)) counts.set(tokens - 1);
+        return counts;
     };
     return {chosen.at("attention"), chosen.at("promptAttention"), chosen.at("hadamard"),
             chosen.at("zaya"),      bits("denseProducts"),        bits("expertProducts")};

@@ -14,7 +14,7 @@ namespace {
 // llama.cpp's own tools select nothing.
 Selection selection_by_environment() {
     const char* mode = getenv("ENGINE_KERNELS");
-    return mode && std::string_view(mode) == "on" ? ALL_KERNELS : Selection{};
+    return mode && std::string_view(mode) == "on" ? all_kernels() : Selection{};
 }
 
 Selection selected = selection_by_environment();
@@ -26,8 +26,8 @@ bool select_kernels(ggml_backend_dev_t, const Selection& selection) {
 
 // Products are ours for every number of tokens or for none, so that a token's sums do not depend on its batch.
 bool is_our_product(const ggml_tensor* node) {
-    const bool wanted = (node->op == GGML_OP_MUL_MAT && selected.dense_products) ||
-                        (node->op == GGML_OP_MUL_MAT_ID && selected.expert_products);
+    const bool wanted = (node->op == GGML_OP_MUL_MAT && selected.dense_products.any()) ||
+                        (node->op == GGML_OP_MUL_MAT_ID && selected.expert_products.any());
     return wanted && supports_product(node);
 }
 

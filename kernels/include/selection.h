@@ -1,11 +1,17 @@
 // Which of our kernels a device uses. The CPU has attention, and products for any number of tokens.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 
 #include "ggml-backend.h"
 
 namespace engine {
+
+constexpr uint32_t MAX_PRODUCT_TOKENS = 128;
+
+/** Bit n - 1 stands for products with n tokens. */
+using TokenCounts = std::bitset<MAX_PRODUCT_TOKENS>;
 
 struct Selection {
     bool attention;
@@ -13,16 +19,14 @@ struct Selection {
     bool prompt_attention;
     bool hadamard;
     bool zaya;
-    /** Bit n - 1 stands for products with n tokens. */
-    uint32_t dense_products;
-    uint32_t expert_products;
+    TokenCounts dense_products;
+    TokenCounts expert_products;
 };
 
-constexpr uint32_t MAX_PRODUCT_TOKENS = 32;
-constexpr Selection ALL_KERNELS{true, true, true, true, ~1u, ~1u};
+inline Selection all_kernels() { return {true, true, true, true, ~TokenCounts(), ~TokenCounts()}; }
 
-inline bool has_count(uint32_t products, int64_t tokens) {
-    return tokens >= 1 && tokens <= MAX_PRODUCT_TOKENS && (products >> (tokens - 1) & 1);
+inline bool has_count(const TokenCounts& products, int64_t tokens) {
+    return tokens >= 1 && tokens <= MAX_PRODUCT_TOKENS && products[tokens - 1];
 }
 
 /** Must come before a context is made on the device. Returns false if the device can run none of our kernels. */

@@ -43,7 +43,7 @@ Selection selection_for(const vk_device& device) {
     if (found != registry.selections.end()) return found->second;
     // llama.cpp's own tools select nothing.
     const char* mode = getenv("ENGINE_KERNELS");
-    return mode && std::string(mode) == "on" && can_run_kernels(device) ? ALL_KERNELS : Selection{};
+    return mode && std::string(mode) == "on" && can_run_kernels(device) ? all_kernels() : Selection{};
 }
 
 bool select_kernels(ggml_backend_dev_t handle, const Selection& selection) {

@@ -10,6 +10,9 @@ constexpr uint32_t THREADS = 128;
 /** product.comp's cost grows with its columns, and from here on cooperative matrices are faster. */
 constexpr uint32_t MAX_COLUMNS = 10;
 
+/** Each matrix of 16 columns takes registers for its sums, so more columns than this are shared among workgroups. */
+constexpr uint32_t MAX_MATRIX_COLUMNS = 64;
+
 /** Few experts have more tokens than this, and each column takes registers. */
 constexpr uint32_t EXPERT_COLUMNS = 4;
 
@@ -29,11 +32,12 @@ ProductTile with_matrices(const vk_device& device, const ggml_tensor* node, uint
     const uint32_t tile_rows = few_rows && columns <= 16 ? 16 : 32;
     const uint32_t threads =
         few_rows && columns > 16 && device->properties.limits.maxComputeSharedMemorySize > 32768 ? 512 : 256;
+    const uint32_t groups = CEIL_DIV(columns, MAX_MATRIX_COLUMNS);
     return {&shaders::product_coopmat,
-            {threads, lanes, uint32_t(type), tile_rows, CEIL_DIV(columns, 16)},
+            {threads, lanes, uint32_t(type), tile_rows, CEIL_DIV(columns, 16 * groups)},
             {THREADS, unit_order(type), true, 0},
             0,
-            {CEIL_DIV(rows, tile_rows), 1, 1}};
+            {CEIL_DIV(rows, tile_rows), groups, 1}};
 }
 
 ProductTile with_registers(const vk_device& device, const ggml_tensor* node) {

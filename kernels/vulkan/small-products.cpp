@@ -8,6 +8,9 @@ namespace {
 /** Each token reads the weights again, so they must stay in the device's cache. */
 constexpr size_t MAX_WEIGHT_BYTES = 2 << 20;
 
+/** With more, upstream's matrix product is as fast. */
+constexpr int64_t MAX_TOKENS = 48;
+
 ggml_tensor as_batch(ggml_tensor tensor) {
     tensor.ne[2] *= std::exchange(tensor.ne[1], 1);
     tensor.nb[2] = tensor.nb[1];
@@ -23,8 +26,9 @@ bool is_small_product(const vk_device& device, const Selection& selection, const
         return tensor->type == GGML_TYPE_F32 && ggml_is_matrix(tensor) && ggml_is_contiguous(tensor) &&
                tensor->ne[0] % 8 == 0 && is_bindable(device, tensor);
     };
-    return node->ne[1] > mul_mat_vec_max_cols && has_count(selection.dense_products, node->ne[1]) &&
-           is_plain(weights) && is_plain(inputs) && is_plain(node) && ggml_nbytes(weights) <= MAX_WEIGHT_BYTES;
+    return node->ne[1] > mul_mat_vec_max_cols && node->ne[1] <= MAX_TOKENS &&
+           has_count(selection.dense_products, node->ne[1]) && is_plain(weights) && is_plain(inputs) &&
+           is_plain(node) && ggml_nbytes(weights) <= MAX_WEIGHT_BYTES;
 }
 
 void record_small_product(Recorder& recorder, const ggml_tensor* node) {

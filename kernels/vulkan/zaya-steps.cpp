@@ -9,6 +9,9 @@
 namespace engine {
 namespace {
 
+/** The convolution and the router read their matrices once for each token, so more are better off with products. */
+constexpr int64_t MAX_MATRIX_TOKENS = 32;
+
 /** Where the matrices are among each step's operands. */
 constexpr int HEAD_TAPS = 7, FIRST = 2, SECOND = 4, SCORES = 6;
 
@@ -80,8 +83,7 @@ bool supports_zaya_step(const vk_device& device, const ggml_tensor* node) {
     const int64_t width = node->src[0]->ne[0], tokens = node->src[0]->ne[1];
     if (!is_bindable(device, node)) return false;
     if (parameters_of<ZayaMerge>(node)) return width % 4 == 0 && tokens <= UINT16_MAX && can_read(device, node, {});
-    // The other two read their matrices once for each token, so a prompt is better off with matrix products.
-    if (tokens > MAX_PRODUCT_TOKENS) return false;
+    if (tokens > MAX_MATRIX_TOKENS) return false;
     if (parameters_of<ZayaConvolution>(node)) return can_read(device, node, {HEAD_TAPS});
     return node->src[SCORES]->ne[1] <= std::min(width, MAX_CHOICES) && can_read(device, node, {FIRST, SECOND, SCORES});
 }

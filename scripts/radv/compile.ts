@@ -21,7 +21,9 @@ const attention = ["f16", "q8_0", "q4_0"].flatMap((type) =>
   }),
 );
 const products = PRODUCT_TYPES.flatMap((type): Operation[] => [
-  ...[2, 10, 16, 32].map((tokens): Operation => ({ kind: "dense", type, width: 1024, rows: 4096, tokens })),
+  ...[1, 2, 10, 16, 32, 48, 64].flatMap((tokens) =>
+    [1024, 4096].map((rows): Operation => ({ kind: "dense", type, width: 1024, rows, tokens })),
+  ),
   { kind: "experts", type, width: 1024, rows: 64, tokens: 16, experts: 8, choices: 2, down: true },
 ]);
 const rotations = (["none", "norm", "swiglu"] as const).map(

@@ -29,6 +29,14 @@ describe.skipIf(!(await canRunKernels()))("on random shapes", () => {
     );
   });
 
+  test.each([1, 33, 64, 65, 97, 128])("so do products of %i tokens", async (tokens) => {
+    const operations = [RANDOM_OPERATIONS.dense, RANDOM_OPERATIONS.experts].flatMap((make) => series(make).slice(0, 2));
+    await expectErrorsWithin(
+      ALLOWED_ERROR,
+      operations.map((each) => [ours({ ...each, tokens }), onCpu({ ...each, tokens })]),
+    );
+  });
+
   test("so does a prompt that upstream's shader computes over a copy of its cells", async () => {
     const copying = { ...ALL_KERNELS, promptAttention: false };
     const prompt = causalChunk(

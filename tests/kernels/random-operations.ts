@@ -65,7 +65,8 @@ export function randomAttention(random: Random): Attention {
 function randomProduct(random: Random, index: number) {
   const type = PRODUCT_TYPES[index % PRODUCT_TYPES.length];
   const width = type.endsWith("K") ? 256 * between(random, 1, 9) : 32 * between(random, 1, 70);
-  return { type, width, rows: between(random, 1, 150), tokens: between(random, 2, MOST_PRODUCT_TOKENS) };
+  const tokens = between(random, 1, oneOf(random, [2, 32, MOST_PRODUCT_TOKENS]));
+  return { type, width, rows: between(random, 1, 150), tokens };
 }
 
 function randomZayaStep(random: Random, index: number): ZayaStep {

@@ -1,7 +1,7 @@
 #version 450
-// Dense quantized weights times up to 32 columns. A workgroup takes ROWS rows, and walks along them in steps: each thread
-// dequantizes one unit into shared memory, and each subgroup multiplies its own slice of the step. So a weight is read
-// and dequantized once, for all columns. The subgroups' sums are added at the end, in a fixed order.
+// Dense quantized weights times COLUMN_TILES matrices of 16 columns. A workgroup takes ROWS rows, and walks along them in
+// steps: each thread dequantizes one unit into shared memory, and each subgroup multiplies its own slice of the step. So a
+// weight is read and dequantized once, for all those columns. The subgroups' sums are added at the end, in a fixed order.
 #define COOPMAT
 #include "product.glsl"
 
@@ -21,10 +21,12 @@ shared uvec4 staged[ROWS * STRIDE > SUMS_SIZE ? ROWS * STRIDE : SUMS_SIZE];
 
 SumMatrix sums[COLUMN_TILES * ROW_TILES];
 
+uint firstColumn() { return gl_WorkGroupID.y * 16 * COLUMN_TILES; }
+
 void multiply(uint firstTile) {
     [[unroll]] for (uint i = 0; i < SLICE; ++i) {
         const uint tile = gl_SubgroupID * SLICE + i;
-        const uint at = 2 * min(firstTile + tile, 2 * p.rowUnits - 1) * p.columns;
+        const uint at = 2 * (min(firstTile + tile, 2 * p.rowUnits - 1) * p.columns + firstColumn());
         // Columns past the last hold whatever follows in the buffer, and their sums are never stored.
         RightMatrix columns[COLUMN_TILES];
         [[unroll]] for (uint c = 0; c < COLUMN_TILES; ++c) coopMatLoad(columns[c], inputs, at + 32 * c, 2, BY_COLUMNS);
@@ -40,7 +42,7 @@ void multiply(uint firstTile) {
 
 void storeSums(uint tile) {
     for (uint i = gl_LocalInvocationID.x; i < 16 * ROWS; i += THREADS) {
-        const uint row = gl_WorkGroupID.x * ROWS + i % ROWS, column = 16 * tile + i / ROWS;
+        const uint row = gl_WorkGroupID.x * ROWS + i % ROWS, column = firstColumn() + 16 * tile + i / ROWS;
         float sum = 0;
         [[unroll]] for (uint s = 0; s < SUBGROUPS; ++s) sum += uintBitsToFloat(staged[s * 4 * ROWS + i / 4][i % 4]);
         if (row < p.rows && column < p.columns) storeResult(row, column, sum);

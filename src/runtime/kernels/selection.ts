@@ -12,7 +12,7 @@ export interface Selection {
 
 export type Kernel = keyof Selection;
 
-export const MOST_PRODUCT_TOKENS = 32;
+export const MOST_PRODUCT_TOKENS = 128;
 
 /** The types of weights that our products read, on Vulkan and on the CPU. */
 export const PRODUCT_TYPES = ["q4_0", "q8_0", "q2_K", "q3_K", "q4_K", "q5_K", "q6_K"];
@@ -36,6 +36,6 @@ export const ALL_KERNELS: Selection = {
   promptAttention: true,
   hadamard: true,
   zaya: true,
-  denseProducts: countsBetween(2, MOST_PRODUCT_TOKENS),
-  expertProducts: countsBetween(2, MOST_PRODUCT_TOKENS),
+  denseProducts: countsBetween(1, MOST_PRODUCT_TOKENS),
+  expertProducts: countsBetween(1, MOST_PRODUCT_TOKENS),
 };

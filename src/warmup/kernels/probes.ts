@@ -20,13 +20,18 @@ export interface Probe extends Candidate {
 
 type CacheTypes = Pick<ModelSettings, "cacheTypeK" | "cacheTypeV">;
 
-/** Upstream's cost rises faster than ours within each of these, so the first count speaks for all. */
-const TOKEN_RANGES: [number, number][] = [
-  [2, 2],
-  [3, 4],
-  [5, 8],
-  [9, 16],
-  [17, 32],
+/** Each is timed where ours does worst. Up to 32 tokens upstream's cost rises faster than ours, and then hardly at all. */
+const TOKEN_RANGES: { tokens: [number, number]; timed: number }[] = [
+  { tokens: [1, 1], timed: 1 },
+  { tokens: [2, 2], timed: 2 },
+  { tokens: [3, 4], timed: 3 },
+  { tokens: [5, 8], timed: 5 },
+  { tokens: [9, 16], timed: 9 },
+  { tokens: [17, 32], timed: 17 },
+  { tokens: [33, 48], timed: 48 },
+  { tokens: [49, 64], timed: 64 },
+  { tokens: [65, 96], timed: 96 },
+  { tokens: [97, 128], timed: 128 },
 ];
 
 /** Timed operands take this much in all, which is more than a GPU's caches hold. */
@@ -105,15 +110,13 @@ function productProbes(own: GgufTensor[], all: GgufTensor[], choices?: number): 
       : { kind: "dense", type, width, rows, tokens };
   const kernel = choices ? "expertProducts" : "denseProducts";
   const types = [...new Set(all.map(productType))];
-  return TOKEN_RANGES.map((tokens) => ({
+  return TOKEN_RANGES.map(({ tokens, timed }) => ({
     kernel,
     tokens,
     ours: { ...NO_KERNELS, [kernel]: countsBetween(...tokens) },
     theirs: NO_KERNELS,
-    checks: types.map((type) => product(type, 1280, 64, tokens[0])),
-    timed: [
-      repeated(product(productType(largest), width, Math.ceil(share * allRows), tokens[0]), share * largest.bytes),
-    ],
+    checks: types.map((type) => product(type, 1280, 64, timed)),
+    timed: [repeated(product(productType(largest), width, Math.ceil(share * allRows), timed), share * largest.bytes)],
   }));
 }
 

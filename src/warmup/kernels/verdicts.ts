@@ -1,5 +1,5 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { countsBetween, type Kernel, type Selection } from "../../runtime/kernels/selection.ts";
+import { countsBetween, type Kernel, MOST_PRODUCT_TOKENS, type Selection } from "../../runtime/kernels/selection.ts";
 
 export const KERNEL_NAMES: Record<Kernel, string> = {
   attention: "paged attention",
@@ -20,7 +20,7 @@ const Candidate = Type.Object({
     Type.Literal("zaya"),
   ]),
   /** A product is judged for each range of token counts. */
-  tokens: Type.Optional(Type.Tuple([Type.Integer({ minimum: 1 }), Type.Integer({ maximum: 32 })])),
+  tokens: Type.Optional(Type.Tuple([Type.Integer({ minimum: 1 }), Type.Integer({ maximum: MOST_PRODUCT_TOKENS })])),
 });
 export type Candidate = Static<typeof Candidate>;
 
@@ -36,6 +36,13 @@ export type Finding = Static<typeof Finding>;
 export const Verdict = Type.Composite([Candidate, Finding]);
 export type Verdict = Static<typeof Verdict>;
 
+/** With one token, llama.cpp joins its product with more of the operations around it, which a probe does not time. */
+const ONE_TOKEN_SPEED_UP = 1.05;
+
+function pays({ tokens, speedUp = 0 }: Verdict): boolean {
+  return speedUp >= (tokens?.[1] === 1 ? ONE_TOKEN_SPEED_UP : 1);
+}
+
 /** Whether a kernel, or the one that it builds on, has failed at any size. */
 export function isFaulty(kernel: Kernel, verdicts: Verdict[]): boolean {
   const faulty = verdicts.some((verdict) => verdict.kernel === kernel && verdict.fault !== undefined);
@@ -45,7 +52,7 @@ export function isFaulty(kernel: Kernel, verdicts: Verdict[]): boolean {
 /** Our kernels, where they were right and no slower. */
 export function selectionOf(verdicts: Verdict[]): Selection {
   const kept = (kernel: Kernel) =>
-    isFaulty(kernel, verdicts) ? [] : verdicts.filter((each) => each.kernel === kernel && (each.speedUp ?? 0) >= 1);
+    isFaulty(kernel, verdicts) ? [] : verdicts.filter((each) => each.kernel === kernel && pays(each));
   const counts = (kernel: Kernel) => kept(kernel).flatMap(({ tokens }) => (tokens ? countsBetween(...tokens) : []));
   const attention = kept("attention").length > 0;
   return {
