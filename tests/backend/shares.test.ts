@@ -1,7 +1,11 @@
 import { expect, test } from "bun:test";
+import { randomWords } from "../../src/models/synthetic/words.ts";
+import { Random } from "../../src/support/random.ts";
+import { dataUrl } from "../api/images.ts";
 import { begin, resume } from "../cache/conversation.ts";
-import type { Server } from "../support/engine.ts";
+import { type Server, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { disc } from "../support/pictures.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { machineWith } from "./double.ts";
@@ -70,3 +74,45 @@ test.each(["dense", "hybrid"] as const)(
     for (const index of [0, 1]) expectAgreement(replies[0][index], replies[1][index]);
   },
 );
+
+test("a conversation with images is saved from its share, and comes back in either layout", async () => {
+  const seeing = ["-m", await syntheticModel("mrope"), "--mmproj", await syntheticModel("mrope-projector")];
+  const flags = [...seeing, "--device", "rocm", ...SIZED, "--cache-disk", "256"];
+  const image = { type: "image_url", image_url: { url: dataUrl(disc("red", 160, 96)) } };
+  const text = (seed: string) => ({ type: "text", text: randomWords(200, new Random(seed)) });
+  const messages = [{ role: "user", content: [text("a"), image, text("b"), image, text("c")] }];
+  async function ask(server: Server) {
+    const request = { messages, max_tokens: 8, temperature: 0, logprobs: true, top_logprobs: 2 };
+    const { choices } = await server.json("/v1/chat/completions", request);
+    return {
+      steps: stepsOf(choices[0].logprobs.content),
+      restored: await server.metric("engine_restored_tokens_total"),
+    };
+  }
+
+  await using first = await machine.serve(flags);
+  const expected = await ask(first);
+  await complete(first, tokensOf("long", SHARE), 1);
+  const joined = await ask(first);
+  await first.stop();
+  await using second = await machine.serve(flags);
+  expect(second.log()).toContain(DIVIDED);
+  for (const { steps, restored } of [joined, await ask(second)]) {
+    expect(restored).toBeGreaterThan(512);
+    expectAgreement(steps, expected.steps);
+  }
+});
+
+test("a prompt that another device has computed goes into a share", async () => {
+  const split = ["--prefill-device", "cpu", "--prefill-min-tokens", "512"];
+  await using server = await machine.serve([...onRocm, ...SIZED, ...split]);
+  await until(() => /long prompts go to|warning/.test(server.log()));
+  expect(server.log()).toContain(DIVIDED);
+  const prompt = tokensOf("a", 1100);
+  const before = await server.metric("engine_restored_tokens_total");
+  const reply = await greedy(server, prompt, 8);
+  expect(await server.metric("engine_restored_tokens_total")).toBe(before + 1024);
+  await using plain = await machine.serve([...onRocm, ...SIZED]);
+  const expected = await greedy(plain, prompt, 8);
+  expectAgreement(stepsOf(reply.completion_probabilities), stepsOf(expected.completion_probabilities));
+});
