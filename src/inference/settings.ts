@@ -78,7 +78,7 @@ export interface ModelSettings {
   cacheTypeV: CacheType;
   unifiedKv?: boolean;
   /** Whether the context was sized for its slots, so that a runtime which gains by it may give each its share. */
-  divideContext?: boolean;
+  divideContext: boolean;
   mmap: boolean;
   mlock: boolean;
   /** Whether tables that are only looked up stay in the file. Unless set, they do if the model fits no other way. */
@@ -111,6 +111,7 @@ export const DEFAULT_SETTINGS: Omit<ModelSettings, "path"> = {
   flashAttention: "auto",
   cacheTypeK: "f16",
   cacheTypeV: "f16",
+  divideContext: false,
   mmap: true,
   mlock: false,
   draft: { kind: "ngram" },
