@@ -1,6 +1,5 @@
 #include "hooks.h"
 
-#include <cstdlib>
 #include <string_view>
 
 #include "attention.h"
@@ -10,12 +9,6 @@
 using namespace engine;
 
 namespace {
-
-// llama.cpp's own tools select nothing.
-Selection selection_by_environment() {
-    const char* mode = getenv("ENGINE_KERNELS");
-    return mode && std::string_view(mode) == "on" ? all_kernels() : Selection{};
-}
 
 Selection selected = selection_by_environment();
 

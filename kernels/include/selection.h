@@ -3,6 +3,8 @@
 
 #include <bitset>
 #include <cstdint>
+#include <cstdlib>
+#include <string_view>
 
 #include "ggml-backend.h"
 
@@ -23,7 +25,12 @@ struct Selection {
     TokenCounts expert_products;
 };
 
-inline Selection all_kernels() { return {true, true, true, true, ~TokenCounts(), ~TokenCounts()}; }
+/** For llama.cpp's own tools, which select nothing: all kernels with `ENGINE_KERNELS=on`, else none. */
+inline Selection selection_by_environment() {
+    const char* mode = getenv("ENGINE_KERNELS");
+    if (!mode || std::string_view(mode) != "on") return {};
+    return {true, true, true, true, ~TokenCounts(), ~TokenCounts()};
+}
 
 inline bool has_count(const TokenCounts& products, int64_t tokens) {
     return tokens >= 1 && tokens <= MAX_PRODUCT_TOKENS && products[tokens - 1];

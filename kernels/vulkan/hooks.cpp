@@ -41,9 +41,7 @@ Selection selection_for(const vk_device& device) {
     const std::lock_guard lock(registry.mutex);
     const auto found = registry.selections.find(device->idx);
     if (found != registry.selections.end()) return found->second;
-    // llama.cpp's own tools select nothing.
-    const char* mode = getenv("ENGINE_KERNELS");
-    return mode && std::string(mode) == "on" && can_run_kernels(device) ? all_kernels() : Selection{};
+    return can_run_kernels(device) ? selection_by_environment() : Selection{};
 }
 
 bool select_kernels(ggml_backend_dev_t handle, const Selection& selection) {
