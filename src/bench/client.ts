@@ -28,6 +28,12 @@ export interface Reply {
   prompt?: { tokens: number; cached: number };
 }
 
+interface CompletionOptions {
+  onPiece?: (text: string) => void;
+  /** What to add to the logits of some tokens, each named by its id or its text. */
+  logitBias?: Record<string, number>;
+}
+
 const Text = Type.Optional(Type.Union([Type.String(), Type.Null()]));
 const Choice = Type.Object({
   text: Text,
@@ -40,6 +46,7 @@ const Summary = Type.Object({
     Type.Object({ cache_n: Type.Optional(Type.Number()), prompt_n: Type.Number(), prompt_ms: Type.Number() }),
   ),
 });
+const Tokens = Type.Object({ tokens: Type.Array(Type.Number()) });
 
 const SAMPLING = { seed: 1, temperature: 0.8, top_k: 40, top_p: 0.95, min_p: 0.05 };
 
@@ -55,8 +62,20 @@ export class Client {
   ) {}
 
   /** Continues `prompt` for exactly `tokens` tokens. `onPiece` gets the text so far. */
-  complete(prompt: string, tokens: number, onPiece?: (text: string) => void): Promise<Reply> {
-    return this.#stream("/v1/completions", { prompt, max_tokens: tokens, ignore_eos: true }, onPiece);
+  complete(prompt: string, tokens: number, { onPiece, logitBias }: CompletionOptions = {}): Promise<Reply> {
+    const request = { prompt, max_tokens: tokens, ignore_eos: true, logit_bias: logitBias };
+    return this.#stream("/v1/completions", request, onPiece);
+  }
+
+  /** The ids of the tokens of `text`, if the server has the route `/tokenize`, which is no part of OpenAI's API. */
+  async tokenize(text: string): Promise<number[] | undefined> {
+    // llama-server reads `content`, and vLLM reads `prompt`.
+    const response = await this.#post(
+      "/tokenize",
+      JSON.stringify({ model: this.endpoint.model, content: text, prompt: text }),
+    );
+    const answer: unknown = await response.json().catch(() => undefined);
+    return Value.Check(Tokens, answer) ? answer.tokens : undefined;
   }
 
   /** Lets the model answer, in at most `tokens` tokens. */
@@ -64,13 +83,17 @@ export class Client {
     return this.#stream("/v1/chat/completions", { messages, max_tokens: tokens, temperature, ...more });
   }
 
+  #post(route: string, body: string): Promise<Response> {
+    const headers = headersFor(this.endpoint);
+    return fetch(this.endpoint.url + route, { method: "POST", headers, body, keepalive: false, signal: this.signal });
+  }
+
   async #stream(route: string, request: object, onPiece?: (text: string) => void): Promise<Reply> {
-    const { url, model } = this.endpoint;
+    const { model } = this.endpoint;
     const streaming = { stream: true, stream_options: { include_usage: true } };
     const body = JSON.stringify({ model, ...SAMPLING, ...streaming, ...request });
     const sent = now();
-    const headers = headersFor(this.endpoint);
-    const response = await fetch(url + route, { method: "POST", headers, body, keepalive: false, signal: this.signal });
+    const response = await this.#post(route, body);
     if (!response.ok) throw new Error(`${route} gave ${response.status}: ${(await response.text()).slice(0, 300)}`);
 
     const arrivals: number[] = [];

@@ -34,6 +34,8 @@ const OPTIONS = {
   only: text("The contenders to run, in order, separated by commas"),
   repetitions: { type: "number", alias: "r", default: 3, describe: "Timed runs of each workload" },
   "warm-up": { type: "boolean", default: true, describe: "Run each workload once untimed; --no-warm-up does not" },
+  turns: { type: "number", default: 4, describe: "The turns that each agent of a team takes" },
+  "drop-replies": { type: "boolean", default: false, describe: "A team's agents do not send their replies back" },
   cold: { type: "boolean", default: false, describe: "Start each server with empty caches, as on a new install" },
   seed: { type: "number", default: 1, describe: "Chooses the lengths of mixedN and the texts of edit and prose" },
   timeout: { type: "number", default: 300, describe: "The most seconds for a start or a repetition" },
@@ -57,14 +59,17 @@ export const bench: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
     const { markdownTable } = await import("../bench/table.ts");
     const { workloadNamed } = await import("../bench/workloads/catalog.ts");
 
-    const { repetitions, warmUp, cold, seed, timeout: timeoutSeconds, logs, json } = options;
+    const { repetitions, warmUp, turns, dropReplies, cold, seed, timeout: timeoutSeconds, logs, json } = options;
     for (const flag of ["repetitions", "timeout"] as const) {
       if (!Number.isInteger(options[flag]) || options[flag] < 1 || options[flag] > 1e6) {
         throw new UserError(`--${flag} takes a whole number from 1 to 1,000,000`, 2);
       }
     }
+    if (!Number.isInteger(turns) || turns < 2 || turns > 1000) {
+      throw new UserError("--turns takes a whole number from 2 to 1,000", 2);
+    }
     const names = [...new Set(options.workloads)];
-    const workloads = names.map(workloadNamed);
+    const workloads = names.map((name) => workloadNamed(name, { turns, dropReplies }));
     const contenders = contendersOf({ ...options, model: options.model && userPath(options.model) });
     const logFolder = logs && (await makeFolder(userPath(logs)));
 

@@ -2,6 +2,7 @@ export interface Received {
   prompt: string;
   max_tokens: number;
   model?: string;
+  logit_bias?: Record<string, number>;
   authorization: string | null;
 }
 
@@ -17,14 +18,23 @@ async function* tokensOf({ max_tokens }: Received) {
   yield sse({ choices: [], usage: { completion_tokens: max_tokens } });
 }
 
-/** A test double of an OpenAI-compatible server, which notes its requests. `answer` may take one over. */
-export function serverDouble(answer?: (request: Received) => Response | Promise<Response> | undefined) {
+/**
+ * A test double of an OpenAI-compatible server, which notes its requests. `answer` may take one over. It has the
+ * route `/tokenize` only if it is given the `tokens` to answer with.
+ */
+export function serverDouble(
+  answer?: (request: Received) => Response | Promise<Response> | undefined,
+  tokens?: number[],
+) {
   const requests: Received[] = [];
   const server = Bun.serve({
     hostname: "127.0.0.1",
     port: 0,
     async fetch(request) {
       if (request.method === "GET") return Response.json({ data: [{ id: "listed" }] });
+      if (request.url.endsWith("/tokenize")) {
+        return tokens ? Response.json({ tokens }) : new Response("no such route", { status: 404 });
+      }
       const received = { ...(await request.json()), authorization: request.headers.get("authorization") };
       requests.push(received);
       return answer?.(received) ?? new Response(tokensOf(received));

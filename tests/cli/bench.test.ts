@@ -37,3 +37,20 @@ test("engine is started, restarted and set against llama-server", async () => {
   const compared = report.results.filter(({ ratio }: { ratio?: number }) => ratio !== undefined);
   expect(compared.map(({ figure }: Result) => figure)).toEqual(["decode", "first token", "PSS", "start to ready"]);
 });
+
+test("both servers copy a forced word, and report what a team's later turns computed again", async () => {
+  const flags = ["--only", "engine,llama-server", "--no-warm-up", "--turns", "2", "--drop-replies"];
+  const { report } = await benchBoth(...flags, "copy", "team2x100");
+  expect(report.failures).toEqual([]);
+  const medians = (name: string) =>
+    report.results.flatMap(({ figure, median }: Result) => (figure === name ? median : []));
+  expect(medians("decode")).toHaveLength(2);
+  expect(medians("recomputed")).toEqual([0, 0]);
+});
+
+test("a team of one turn is refused", async () => {
+  expect(await runEngine(["bench", "team2", "--turns", "1"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--turns"),
+  });
+});

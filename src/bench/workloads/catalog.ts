@@ -1,9 +1,11 @@
 import { UserError } from "../../support/errors.ts";
 import { MiB } from "../../support/units.ts";
+import { solo, type TeamOptions, team } from "./agents.ts";
 import { edit, prose, restart } from "./chat.ts";
 import { chatter } from "./chatter.ts";
+import { copy } from "./copy.ts";
 import { drafting } from "./drafting.ts";
-import { after, team } from "./long-contexts.ts";
+import { after } from "./long-contexts.ts";
 import { burst, mixed, sharing, stall, unrelated } from "./many-streams.ts";
 import { depth, first, prompt, single } from "./one-stream.ts";
 import { milliseconds, type Workload } from "./workload.ts";
@@ -18,17 +20,20 @@ const memory: Workload = {
   run: async (trial) => [{ name: "PSS", unit: "MiB", value: (await trial.memory()) / MiB }],
 };
 
-const FIXED = new Map(Object.entries({ first, single, after, stall, edit, prose, drafting, restart, ready, memory }));
+const FIXED = new Map(
+  Object.entries({ first, single, solo: solo(), after, stall, copy, edit, prose, drafting, restart, ready, memory }),
+);
 
 const MOST_TOKENS = 2 ** 20;
 
 /** Workloads whose name ends in a number, with the largest that each takes. The client opens 256 requests at most. */
-const SIZED = new Map<string, { make(size: number, length?: number): Workload; most: number }>([
+const SIZED = new Map<string, { make(size: number, length?: number, options?: TeamOptions): Workload; most: number }>([
   ["burst", { make: burst, most: 256 }],
   ["agents", { make: (streams) => sharing(streams, 4000), most: 256 }],
   ["shared", { make: (streams) => sharing(streams, 2000), most: 256 }],
   ["unrelated", { make: unrelated, most: 256 }],
   ["team", { make: team, most: 256 }],
+  ["solo", { make: solo, most: MOST_TOKENS }],
   ["chatter", { make: chatter, most: MOST_TOKENS }],
   ["mixed", { make: mixed, most: 100_000 }],
   ["prompt", { make: prompt, most: MOST_TOKENS }],
@@ -36,7 +41,7 @@ const SIZED = new Map<string, { make(size: number, length?: number): Workload; m
 ]);
 
 /** The workload of a name such as `single`, `burst16`, `depth32k` or `team4x32k`. */
-export function workloadNamed(name: string): NamedWorkload {
+export function workloadNamed(name: string, options: TeamOptions = {}): NamedWorkload {
   const fixed = FIXED.get(name);
   if (fixed) return { name, ...fixed };
 
@@ -52,5 +57,5 @@ export function workloadNamed(name: string): NamedWorkload {
     return number;
   }
   const size = numberOf(count, family, sized.most);
-  return { name, ...sized.make(size, length ? numberOf(length, "a context", MOST_TOKENS) : undefined) };
+  return { name, ...sized.make(size, length ? numberOf(length, "a context", MOST_TOKENS) : undefined, options) };
 }

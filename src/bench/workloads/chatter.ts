@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
 import { sum } from "../statistics.ts";
-import { milliseconds, type Workload, waited } from "./workload.ts";
+import { milliseconds, recomputed, type Workload, waited } from "./workload.ts";
 
 const TURNS = 4;
 const SHORT = { count: 200, atOnce: 4, prompt: 24, reply: 4 };
@@ -19,18 +19,18 @@ export function chatter(length: number): Workload {
       const short = () => client.complete(fresh(SHORT.prompt), SHORT.reply);
       let prompt = fresh(length);
       let previous = await client.complete(prompt, REPLY);
-      const turns: { recomputed: number; wait: number }[] = [];
+      const turns: { lost: number; wait: number }[] = [];
       while (turns.length < TURNS) {
         await queue.addAll(Array.from({ length: SHORT.count / TURNS }, () => short));
         prompt = `${prompt} ${fresh(ADDED)}`;
         const reply = await client.complete(prompt, REPLY);
-        if (!reply.prompt || !previous.prompt)
-          throw new Error("the server does not say how much of a prompt was cached");
-        turns.push({ recomputed: Math.max(0, previous.prompt.tokens - reply.prompt.cached), wait: waited(reply) });
+        const lost = recomputed(previous, reply);
+        if (lost === undefined) throw new Error("the server does not say how much of a prompt was cached");
+        turns.push({ lost, wait: waited(reply) });
         previous = reply;
       }
       return [
-        { name: "recomputed", unit: "tokens", value: sum(turns.map(({ recomputed }) => recomputed)) },
+        { name: "recomputed", unit: "tokens", value: sum(turns.map(({ lost }) => lost)) },
         milliseconds("worst first token", Math.max(...turns.map(({ wait }) => wait))),
       ];
     },

@@ -62,7 +62,8 @@ export const stall: Workload = {
   streams: 2,
   async run({ client, fresh }) {
     const [begun, underWay] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
-    const stream = client.complete(fresh(32), 400, (text) => (text.length < UNDER_WAY ? begun : underWay).resolve());
+    const onPiece = (text: string) => (text.length < UNDER_WAY ? begun : underWay).resolve();
+    const stream = client.complete(fresh(32), 400, { onPiece });
     // After 0.2 s, but not before a slow stream has begun, and not when a fast one is over.
     await Promise.race([Promise.all([Bun.sleep(200), begun.promise]), underWay.promise, stream]);
     const [streamed, long] = await Promise.all([stream, client.complete(fresh(6000), 1)]);

@@ -74,6 +74,11 @@ export function decodeRate({ tokens, first, last }: Reply): Figure {
   return rate("decode", (tokens - 1) / (last - first));
 }
 
+/** The tokens of the `previous` prompt that were computed again for a prompt that extends it, if the server says. */
+export function recomputed(previous: Reply, { prompt }: Reply): number | undefined {
+  return previous.prompt && prompt && Math.max(0, previous.prompt.tokens - prompt.cached);
+}
+
 /** The pauses between a reply's pieces. */
 export function gaps({ arrivals }: Reply): number[] {
   return arrivals.slice(1).map((time, index) => time - (arrivals[index] ?? time));

@@ -1,0 +1,86 @@
+import { now, type Reply } from "../client.ts";
+import { sum } from "../statistics.ts";
+import { type Figure, milliseconds, recomputed, seconds, type Trial, type Workload, waited } from "./workload.ts";
+
+/** What each agent sends, in tokens. */
+interface Conversation {
+  firstPrompt: number;
+  /** What each turn after the first adds. */
+  added: number;
+  reply: number;
+  turns: number;
+  /** Whether replies are left out of later prompts, as when a template drops reasoning. */
+  dropReplies: boolean;
+}
+
+export type TeamOptions = Partial<Pick<Conversation, "turns" | "dropReplies">>;
+
+interface Turn {
+  seconds: number;
+  /** One for each agent. */
+  replies: Reply[];
+}
+
+const WARM_UP = { context: 2048, turns: 2 };
+
+/** All agents begin a turn together, so that turns can be timed apart. */
+async function takeTurns({ client, fresh }: Trial, agents: number, conversation: Conversation): Promise<Turn[]> {
+  let prompts = Array.from({ length: agents }, () => fresh(conversation.firstPrompt));
+  const turns: Turn[] = [];
+  while (turns.length < conversation.turns) {
+    const start = now();
+    const replies = await Promise.all(prompts.map((prompt) => client.complete(prompt, conversation.reply)));
+    turns.push({ seconds: now() - start, replies });
+    prompts = replies.map(
+      ({ text }, agent) => `${prompts[agent]}${conversation.dropReplies ? "" : text} ${fresh(conversation.added)}`,
+    );
+  }
+  return turns;
+}
+
+function totalTime(turns: Turn[]): number {
+  return sum(turns.map((turn) => turn.seconds));
+}
+
+/** The most that one turn of one agent computed again. There is no figure if the server does not report its cache. */
+function mostRecomputed(turns: Turn[]): Figure[] {
+  const counts = turns.flatMap(({ replies }, index) =>
+    replies.flatMap((reply, agent) => {
+      const previous = turns[index - 1]?.replies[agent];
+      return (previous && recomputed(previous, reply)) ?? [];
+    }),
+  );
+  return counts.length > 0 ? [{ name: "recomputed", unit: "tokens", value: Math.max(...counts) }] : [];
+}
+
+/** A workload whose figures are the wall time, `ownFigure`, and the tokens that were computed again. */
+function conversations(agents: number, conversation: Conversation, ownFigure: (turns: Turn[]) => Figure): Workload {
+  const { firstPrompt, added, reply, turns, dropReplies } = conversation;
+  const shortPrompt = Math.min(firstPrompt, WARM_UP.context + added);
+  // A reply that is sent back as text can come to more tokens than it had.
+  const replies = dropReplies ? reply : turns * 2 * reply;
+  return {
+    streams: agents,
+    tokens: firstPrompt + (turns - 1) * added + replies,
+    warmUp: (trial) => takeTurns(trial, agents, { ...conversation, firstPrompt: shortPrompt, turns: WARM_UP.turns }),
+    async run(trial) {
+      const taken = await takeTurns(trial, agents, conversation);
+      return [seconds("wall time", totalTime(taken)), ownFigure(taken), ...mostRecomputed(taken)];
+    },
+  };
+}
+
+/** Agents that work at once, each on `length` tokens of its own. Every turn adds to them, the first one too. */
+export function team(agents: number, length = 12_000, { turns = 4, dropReplies = false }: TeamOptions = {}): Workload {
+  const added = 600;
+  const conversation = { firstPrompt: length + added, added, reply: 128, turns, dropReplies };
+  return conversations(agents, conversation, (taken) => seconds("later turns", totalTime(taken.slice(1))));
+}
+
+/** One agent whose first prompt has `length` tokens, and whose replies are not sent back. */
+export function solo(length = 16_000): Workload {
+  return conversations(1, { firstPrompt: length, added: 800, reply: 160, turns: 4, dropReplies: true }, (taken) => {
+    const waits = taken.flatMap(({ replies }) => replies.map(waited));
+    return milliseconds("last turn's first token", waits.at(-1) ?? 0);
+  });
+}
