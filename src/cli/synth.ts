@@ -6,7 +6,8 @@ import { userPath } from "../support/paths.ts";
 const OPTIONS = {
   vocab: { type: "string", describe: "A GGUF file to take the tokenizer from; tiny shapes need none" },
   template: { type: "string", describe: "A Jinja chat template file" },
-  type: { choices: WEIGHT_TYPES, describe: "The weights' type: by default Q4_0 for a real shape, F32 for a tiny one" },
+  layers: { type: "number", describe: "Make a real shape shorter, with this many layers" },
+  type: { choices: WEIGHT_TYPES, describe: "One type for all matrices, in place of the shape's own types" },
   "head-type": { choices: WEIGHT_TYPES, describe: "The type of the output matrix, or of a tied embedding" },
   hadamard: { type: "boolean", default: false, describe: "Stamp the Q4_0 weights as Hadamard-rotated" },
   seed: { type: "number", default: 1, describe: "The same seed gives the same file" },
@@ -21,11 +22,12 @@ export const synth: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
       .positional("shape", {
         type: "string",
         demandOption: true,
-        describe: "qwen3-0.6b, qwen3-8b, qwen3-30b-a3b, zaya1-8b, zamba2-2.7b, or a tiny one such as dense",
+        describe:
+          "A real one such as qwen3.8-27b or gpt-oss-20b, or a tiny one such as dense: see docs/benchmarking.md",
       })
       .positional("out", { type: "string", demandOption: true, describe: "The GGUF file to write" })
       .options(OPTIONS),
-  async handler({ shape, out, vocab, template, type, headType, hadamard, seed }) {
+  async handler({ shape, out, vocab, template, layers, type, headType, hadamard, seed }) {
     const { isShapeName, SHAPES } = await import("../models/synthetic/shapes.ts");
     const { writeSynthetic } = await import("../models/synthetic/write.ts");
     if (!isShapeName(shape)) {
@@ -42,6 +44,7 @@ export const synth: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
     const options = {
       vocabulary,
       template: template && (await readTemplate(template)),
+      layers,
       type,
       headType,
       hadamard,

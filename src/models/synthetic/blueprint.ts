@@ -24,13 +24,22 @@ export function matrix(name: string, shape: [number, ...number[]], gain = 1, typ
   return { kind: "random", name: `${name}.weight`, shape, deviation: gain / Math.sqrt(shape[0]), type };
 }
 
-/** A table of embeddings whose entries are of size one. */
-export function table(name: string, width: number, rows: number, type?: WeightType): Weight {
-  return { kind: "random", name: `${name}.weight`, shape: [width, rows], deviation: 1, type };
+/** A table of embeddings whose entries have this standard deviation. */
+export function table(name: string, width: number, rows: number, type?: WeightType, deviation = 1): Weight {
+  return { kind: "random", name: `${name}.weight`, shape: [width, rows], deviation, type };
+}
+
+/** A random vector, or a stack of them, which no file quantizes. */
+export function vector(name: string, shape: number[], deviation: number): Weight {
+  return { kind: "random", name, shape, deviation, type: "F32" };
+}
+
+export function computed(name: string, shape: number[], at: (index: number) => number): Weight {
+  return { kind: "computed", name, shape, at };
 }
 
 export function constant(name: string, shape: number[], value: number): Weight {
-  return { kind: "computed", name, shape, at: () => value };
+  return computed(name, shape, () => value);
 }
 
 /** The weights of a norm, which scale its output to `gain`. */

@@ -1,22 +1,47 @@
 import { qwen2AudioProjector } from "./audio.ts";
 import type { Blueprint } from "./blueprint.ts";
+import { deepseek2, type LatentSize } from "./deepseek2.ts";
+import { type Gemma4Size, gemma4 } from "./gemma4.ts";
+import { gptOss } from "./gpt-oss.ts";
 import { laya } from "./laya.ts";
-import { mamba2, qwen35 } from "./recurrent.ts";
+import { DYNAMIC_Q4_K_XL, type Mix, Q4_K_M, smallExperts } from "./mixes.ts";
+import type { WeightType } from "./noise.ts";
+import {
+  GEMMA4_26B,
+  GEMMA4_31B,
+  GEMMA4_TOKENS,
+  GLM47_FLASH,
+  GLM47_TOKENS,
+  GPT_OSS_20B,
+  GPT_OSS_TOKENS,
+  QWEN35_TOKENS,
+  QWEN36_35B,
+  QWEN38_27B,
+} from "./published.ts";
+import { qwen35 } from "./qwen35.ts";
+import { mamba2 } from "./recurrent.ts";
 import { dflash, gemma3, qwen3, type Size } from "./transformer.ts";
 import { gemma3Projector, qwen3vl, qwen3vlProjector } from "./vision.ts";
 import { MARKERS } from "./vocabulary.ts";
 import { zamba2, zaya } from "./zyphra.ts";
 
 export interface Shape {
-  /** A real model's size, for timing. The others are tiny, for tests. */
-  real?: true;
+  /** Set for a real model's size, which is for timing. The other shapes are small, for tests. */
+  real?: {
+    layers: number;
+    /** The size that a smaller vocabulary is padded to. */
+    tokens?: number;
+  };
+  /** The type of its matrices, unless another is asked for. By default F32. */
+  type?: WeightType | Mix;
   /** Tokens that the architecture needs, under GGUF's names (and spelling) for their roles. */
   roles?: Record<string, string>;
-  blueprint(tokens: number): Blueprint;
+  /** Only a real shape reads `layers`, which by default is all of them. */
+  blueprint(tokens: number, layers?: number): Blueprint;
 }
 
 /** The least that every quantization and flash attention accept, with outputs that hang on the context. */
-const TINY: Size = {
+const TINY = {
   layers: 2,
   width: 256,
   feedForward: 256,
@@ -27,10 +52,53 @@ const TINY: Size = {
   confidence: 3,
 };
 
+const TINY_EXPERTS = { count: 4, used: 2 };
+const TINY_GEMMA4: Gemma4Size = { ...TINY, window: 32, period: 2, global: { kvHeads: 1, headSize: 128 } };
+const TINY_LATENT: LatentSize = {
+  ...TINY,
+  kvHeads: 1,
+  headSize: 320,
+  experts: TINY_EXPERTS,
+  denseFeedForward: 512,
+  queryRank: 256,
+};
+
+/** The least that a quantized matrix can be, for shapes that have a real model's state and next to none of its work. */
+const THIN = {
+  width: 32,
+  feedForward: 32,
+  tied: false,
+  embeddingSize: 12,
+  focus: TINY.focus,
+  confidence: TINY.confidence,
+};
+
 type RealSize = Omit<Size, "headSize" | "focus" | "confidence"> & { headSize?: number };
 
+/** A real model's size in Q4_0. */
 function real(size: RealSize, blueprint = qwen3): Shape {
-  return { real: true, blueprint: (tokens) => blueprint({ headSize: 128, ...size, focus: 1, confidence: 1 }, tokens) };
+  return {
+    real: { layers: size.layers },
+    type: "Q4_0",
+    blueprint: (tokens, layers = size.layers) =>
+      blueprint({ headSize: 128, ...size, layers, focus: 1, confidence: 1 }, tokens),
+  };
+}
+
+/** A real model as it is published: its size, the size of its vocabulary, and its file's mix of types. */
+function published<Own extends Size>(
+  size: Own,
+  tokens: number,
+  mix: Mix,
+  blueprint: (size: Own, tokens: number) => Blueprint,
+): Shape {
+  return {
+    real: { layers: size.layers, tokens },
+    type: mix,
+    // The layers' outputs add up as a random walk does, so at any depth they come to the same share of the state.
+    blueprint: (count, layers = size.layers) =>
+      blueprint({ ...size, layers, embeddingSize: 1.5 * Math.sqrt(layers) }, count),
+  };
 }
 
 const QWEN3_8B = { layers: 36, width: 4096, feedForward: 12288, heads: 32, kvHeads: 8 };
@@ -38,12 +106,27 @@ const ZAYA1_8B = { layers: 40, width: 2048, feedForward: 2048, heads: 8, kvHeads
 
 export const SHAPES = {
   dense: { blueprint: (tokens) => qwen3(TINY, tokens) },
-  moe: { blueprint: (tokens) => qwen3({ ...TINY, experts: { count: 4, used: 2 } }, tokens) },
+  moe: { blueprint: (tokens) => qwen3({ ...TINY, experts: TINY_EXPERTS }, tokens) },
   sliding: { blueprint: (tokens) => gemma3(TINY, tokens, 32) },
   hybrid: { blueprint: (tokens) => qwen35(TINY, tokens) },
   recurrent: { blueprint: (tokens) => mamba2(TINY, tokens) },
   zaya: { blueprint: (tokens) => zaya(TINY, tokens, 4, 64) },
   zamba2: { blueprint: (tokens) => zamba2({ ...TINY, layers: 3 }, tokens, 1) },
+  "hybrid-moe": { blueprint: (tokens) => qwen35({ ...TINY, experts: TINY_EXPERTS }, tokens) },
+  "gpt-oss": { blueprint: (tokens) => gptOss({ ...TINY, experts: TINY_EXPERTS }, tokens, 32) },
+  gemma4: { blueprint: (tokens) => gemma4(TINY_GEMMA4, tokens) },
+  "gemma4-moe": {
+    blueprint: (tokens) => gemma4({ ...TINY_GEMMA4, experts: { ...TINY_EXPERTS, feedForward: 256 } }, tokens),
+  },
+  latent: { blueprint: (tokens) => deepseek2(TINY_LATENT, tokens) },
+  "thin-27b": {
+    type: "Q4_0",
+    blueprint: (tokens) => qwen35({ ...QWEN38_27B, ...THIN, heads: QWEN38_27B.kvHeads }, tokens),
+  },
+  "thin-gemma4-31b": {
+    type: "Q4_0",
+    blueprint: (tokens) => gemma4({ ...GEMMA4_31B, ...THIN, heads: GEMMA4_31B.kvHeads }, tokens),
+  },
   "hybrid-mtp": { blueprint: (tokens) => qwen35(TINY, tokens, "inside") },
   "deep-hybrid-mtp": { blueprint: (tokens) => qwen35({ ...TINY, layers: 8 }, tokens, "inside") },
   "mtp-head": { blueprint: (tokens) => qwen35(TINY, tokens, "alone") },
@@ -76,6 +159,17 @@ export const SHAPES = {
     { layers: 54, width: 2560, feedForward: 10_240, heads: 32, kvHeads: 32, headSize: 160, tied: true },
     (size, tokens) => zamba2(size, tokens, 6),
   ),
+  "qwen3.8-27b": published(QWEN38_27B, QWEN35_TOKENS, DYNAMIC_Q4_K_XL, (size, tokens) =>
+    qwen35(size, tokens, "inside"),
+  ),
+  "qwen3.6-35b-a3b": published(QWEN36_35B, QWEN35_TOKENS, smallExperts("Q4_K_M", "Q4_K", "Q5_K"), qwen35),
+  "qwen3.6-35b-a3b-iq4": published(QWEN36_35B, QWEN35_TOKENS, smallExperts("IQ4_XS", "IQ3_S", "IQ4_XS"), qwen35),
+  "gpt-oss-20b": published(GPT_OSS_20B, GPT_OSS_TOKENS, smallExperts("MXFP4_MOE", "MXFP4", "MXFP4"), (size, tokens) =>
+    gptOss(size, tokens, 128),
+  ),
+  "gemma4-26b-a4b": published(GEMMA4_26B, GEMMA4_TOKENS, smallExperts("Q4_K_M", "Q4_K", "Q5_1"), gemma4),
+  "gemma4-31b": published(GEMMA4_31B, GEMMA4_TOKENS, Q4_K_M, gemma4),
+  "glm-4.7-flash": published(GLM47_FLASH, GLM47_TOKENS, Q4_K_M, deepseek2),
 } satisfies Record<string, Shape>;
 
 export type ShapeName = keyof typeof SHAPES;

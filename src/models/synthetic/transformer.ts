@@ -11,6 +11,14 @@ export interface Size {
   experts?: { count: number; used: number };
   /** Whether the embedding is also the head. */
   tied?: boolean;
+  /** The context that the model was trained for. */
+  context?: number;
+  ropeBase?: number;
+  /**
+   * How many times larger the embedding is than a layer's output. Layers of full strength amplify rounding, and their
+   * outputs for different tokens grow alike, until all tokens choose the same experts.
+   */
+  embeddingSize?: number;
   /** The standard deviation of attention scores. Above 1 a few tokens take most of the attention. */
   focus: number;
   /** The standard deviation of the logits. */
@@ -18,8 +26,9 @@ export interface Size {
 }
 
 export function settingsOf(size: Size): Record<string, Setting> {
+  const { experts, context = 131072, ropeBase = 1e6 } = size;
   return {
-    context_length: 131072,
+    context_length: context,
     block_count: size.layers,
     embedding_length: size.width,
     feed_forward_length: size.feedForward,
@@ -28,15 +37,22 @@ export function settingsOf(size: Size): Record<string, Setting> {
     "attention.key_length": size.headSize,
     "attention.value_length": size.headSize,
     "attention.layer_norm_rms_epsilon": 1e-6,
-    "rope.freq_base": typed.f32(1e6),
+    "rope.freq_base": typed.f32(ropeBase),
+    ...(experts && {
+      expert_count: experts.count,
+      expert_used_count: experts.used,
+      expert_feed_forward_length: size.feedForward,
+    }),
   };
 }
 
 /** The embedding, the last norm and the head. A `scaled` architecture multiplies embeddings by √width itself. */
-export function ends({ width, tied, confidence }: Size, tokens: number, scaled = false): Weight[] {
+export function ends({ width, tied, confidence, embeddingSize }: Size, tokens: number, scaled = false): Weight[] {
   const last = norm("output_norm", width, confidence);
   if (tied) return [matrix("token_embd", [width, tokens]), last];
-  const embedding = scaled ? matrix("token_embd", [width, tokens]) : table("token_embd", width, tokens);
+  const embedding = scaled
+    ? matrix("token_embd", [width, tokens])
+    : table("token_embd", width, tokens, undefined, embeddingSize);
   return [embedding, last, matrix("output", [width, tokens])];
 }
 
@@ -53,14 +69,22 @@ export function attention({ width, heads, kvHeads, headSize, focus }: Size, gate
   ];
 }
 
-export function feedForward({ width, feedForward: inner, experts }: Size): Weight[] {
-  const [suffix, stack] = experts ? ["_exps", [experts.count]] : ["", []];
+/** The three matrices of a gated feed-forward network, or stacks of them. */
+export function gatedMatrices(width: number, inner: number, suffix = "", stack: number[] = []): Weight[] {
   return [
-    ...(experts ? [matrix("ffn_gate_inp", [width, experts.count], 1, "F32")] : []),
     matrix(`ffn_gate${suffix}`, [width, inner, ...stack]),
     matrix(`ffn_up${suffix}`, [width, inner, ...stack]),
     matrix(`ffn_down${suffix}`, [inner, width, ...stack]),
   ];
+}
+
+export function router(width: number, experts: number): Weight {
+  return matrix("ffn_gate_inp", [width, experts], 1, "F32");
+}
+
+export function feedForward({ width, feedForward: inner, experts }: Size): Weight[] {
+  if (!experts) return gatedMatrices(width, inner);
+  return [router(width, experts.count), ...gatedMatrices(width, inner, "_exps", [experts.count])];
 }
 
 function qwen3Layers(size: Size): Weight[] {
@@ -69,15 +93,9 @@ function qwen3Layers(size: Size): Weight[] {
 
 /** Qwen3, dense or a mixture of experts. */
 export function qwen3(size: Size, tokens: number): Blueprint {
-  const { experts } = size;
-  const mixture = experts && {
-    expert_count: experts.count,
-    expert_used_count: experts.used,
-    expert_feed_forward_length: size.feedForward,
-  };
   return {
-    architecture: experts ? "qwen3moe" : "qwen3",
-    settings: { ...settingsOf(size), ...mixture },
+    architecture: size.experts ? "qwen3moe" : "qwen3",
+    settings: settingsOf(size),
     weights: [...ends(size, tokens), ...qwen3Layers(size)],
   };
 }

@@ -28,7 +28,7 @@ export const CHATML = [
   "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}",
 ].join("");
 
-/** A tokenizer's metadata, to which control tokens can be added. */
+/** A tokenizer's metadata, to which tokens can be added. */
 export class Vocabulary {
   private constructor(private readonly metadata: Metadata) {}
 
@@ -73,11 +73,28 @@ export class Vocabulary {
   /** Appends those of `texts` that are not tokens yet. */
   addControlTokens(texts: string[]): void {
     const added = [...new Set(texts)].filter((text) => !this.#list(TOKENS).includes(text));
-    this.metadata.set(TOKENS, typed.array("string", [...this.#list(TOKENS), ...added]));
-    this.metadata.set(TYPES, typed.array("i32", [...this.#list(TYPES), ...added.map(() => CONTROL)]));
-    if (this.metadata.has(SCORES)) {
-      this.metadata.set(SCORES, typed.array("f32", [...this.#list(SCORES), ...added.map(() => 0)]));
+    this.#append(added, CONTROL);
+  }
+
+  /**
+   * Appends ordinary tokens until there are `size`. Each spells a few of the vocabulary's words, as a rule two, so that
+   * a reply which is sent back as text does not grow to many times its tokens.
+   */
+  padTo(size: number): void {
+    const known = new Set(this.#list(TOKENS).map(String));
+    const words = [...known].filter((text) => /^[Ġ▁][a-z]{3,}$/.test(text));
+    const missing = size - this.size;
+    if (missing > 0 && words.length < 2) {
+      throw new UserError(
+        `the vocabulary has no words to make ${missing} more tokens of: give --vocab a Qwen GGUF file`,
+      );
     }
+    const fillers: string[] = [];
+    for (let number = words.length; fillers.length < missing; number++) {
+      const text = spell(number, words);
+      if (!known.has(text)) fillers.push(text);
+    }
+    this.#append(fillers, NORMAL);
   }
 
   /** Gives a token one of GGUF's roles: `bos`, `mask`. */
@@ -91,9 +108,23 @@ export class Vocabulary {
     return this.#list(TOKENS).flatMap((text, id) => (types[id] === NORMAL && /^[ -~ĠĊ▁]+$/.test(`${text}`) ? [] : id));
   }
 
+  #append(texts: string[], type: number): void {
+    this.metadata.set(TOKENS, typed.array("string", [...this.#list(TOKENS), ...texts]));
+    this.metadata.set(TYPES, typed.array("i32", [...this.#list(TYPES), ...texts.map(() => type)]));
+    if (this.metadata.has(SCORES)) {
+      this.metadata.set(SCORES, typed.array("f32", [...this.#list(SCORES), ...texts.map(() => 0)]));
+    }
+  }
+
   #list(key: string) {
     return this.metadata.array(key) ?? [];
   }
+}
+
+/** Writes `number` with `words` as its digits. */
+function spell(number: number, words: string[]): string {
+  const higher = Math.floor(number / words.length);
+  return `${higher > 0 ? spell(higher, words) : ""}${words[number % words.length]}`;
 }
 
 /** How byte-level BPE spells a byte: as itself if it is visible, else as the next free character from U+0100. */

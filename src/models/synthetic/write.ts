@@ -2,7 +2,10 @@ import { UserError } from "../../support/errors.ts";
 import { type Entries, type GgufValue, typed } from "../gguf/metadata.ts";
 import { elementCount } from "../gguf/tensor-types.ts";
 import { type TensorSource, writeGguf } from "../gguf/write.ts";
+import { weightKind } from "../hadamard/stamp.ts";
+import { FILE_TYPES } from "../quantize/types.ts";
 import type { Setting, Weight } from "./blueprint.ts";
+import { fitted, uniform } from "./mixes.ts";
 import { Noise, type WeightType } from "./noise.ts";
 import { SHAPES, type Shape, type ShapeName } from "./shapes.ts";
 import { CHATML, MARKERS, Vocabulary } from "./vocabulary.ts";
@@ -14,7 +17,9 @@ export interface SyntheticOptions {
   template?: string;
   /** Tokens to add. A tiny model also gets each `<|name|>` of its template. */
   controlTokens?: string[];
-  /** By default F32 for a tiny model and Q4_0 for a real shape. */
+  /** Makes a real shape shorter. An MTP layer does not count, and stays. */
+  layers?: number;
+  /** One type for all matrices. By default they have the shape's own types. */
   type?: WeightType;
   /** The type of the output matrix, or of a tied embedding. */
   headType?: WeightType;
@@ -23,32 +28,45 @@ export interface SyntheticOptions {
   seed?: number;
 }
 
-/** `general.file_type`, which only labels a file. */
-const FILE_TYPES = { F32: 0, F16: 1, Q4_0: 2, Q8_0: 7, Q6_K: 18 };
 /** Above this many tokens, a tiny model in floats would be hundreds of megabytes of embedding. */
 const LARGE_VOCABULARY = 10_000;
 
 /** Writes a model with seeded random weights. The same options give the same bytes. */
 export async function writeSynthetic(path: string, name: ShapeName, options: SyntheticOptions = {}): Promise<void> {
+  const { entries, tensors } = await syntheticContents(name, options);
+  await writeGguf(path, entries, tensors);
+}
+
+/** The metadata and the tensors of such a model. No weight is drawn until a tensor's chunks are read. */
+export async function syntheticContents(name: ShapeName, options: SyntheticOptions = {}) {
   const shape: Shape = SHAPES[name];
-  const { type = shape.real ? "Q4_0" : "F32", hadamard = false, seed = 1 } = options;
+  const { type = shape.type, layers, hadamard = false, seed = 1 } = options;
+  if (layers !== undefined) checkLayers(name, layers);
+  const mix = typeof type === "object" ? type : uniform(type ?? "F32");
   const vocabulary = await vocabularyOf(shape, options);
-  const { architecture, settings, weights, extra = [] } = shape.blueprint(vocabulary.size);
+  const { architecture, settings, weights, extra = [] } = shape.blueprint(vocabulary.size, layers);
 
   const tied = !weights.some((weight) => weight.name === "output.weight");
   const head = tied ? "token_embd.weight" : "output.weight";
-  const tableType = vocabulary.size > LARGE_VOCABULARY && !shape.real && type.startsWith("F") ? "Q8_0" : type;
-  const { headType = hadamard ? (tied ? "Q8_0" : "Q6_K") : tableType } = options;
+  const tableType = (usual: WeightType) =>
+    vocabulary.size > LARGE_VOCABULARY && !shape.real && usual.startsWith("F") ? "Q8_0" : usual;
+  const { headType = hadamard ? (tied ? "Q8_0" : "Q6_K") : tableType(mix.head) } = options;
   if (hadamard && (type !== "Q4_0" || headType === "Q4_0")) {
     throw new UserError("the Hadamard stamp is for Q4_0 weights under a head of another type: set --type Q4_0 alone");
   }
 
   const noise = new Noise(seed);
   const tensors = weights.map((weight) => {
-    if (weight.name !== head) return sourceOf(weight, weight.name === "token_embd.weight" ? tableType : type, noise);
-    const source = sourceOf(weight, headType, noise);
-    // A tiny model then writes printable text and does not stop, unless a grammar or a bias makes it.
-    return shape.real || tied ? source : withoutRows(source, vocabulary.unprintable());
+    if (weight.name === head) {
+      const source = sourceOf(weight, headType, noise);
+      // A tiny model then writes printable text and does not stop, unless a grammar or a bias makes it.
+      return shape.real || tied ? source : withoutRows(source, vocabulary.unprintable());
+    }
+    if (weight.name === "token_embd.weight") return sourceOf(weight, tableType(mix.embedding), noise);
+    const layer = Number(weight.name.split(".")[1]);
+    const layerType = mix.typeOf(weightKind(weight.name), layer, Number(settings.block_count));
+    // A mix needs a pool for each type and row length, and large ones would come to gigabytes.
+    return sourceOf(weight, layerType, noise, mix === type);
   });
 
   const own = vocabulary.entries.find(([key]) => key === "tokenizer.chat_template")?.[1];
@@ -56,13 +74,21 @@ export async function writeSynthetic(path: string, name: ShapeName, options: Syn
   const entries: Entries = [
     ["general.architecture", typed.string(architecture)],
     ["general.name", typed.string(`synthetic ${name}`)],
-    ["general.file_type", typed.u32(FILE_TYPES[type])],
+    ["general.file_type", typed.u32(FILE_TYPES[mix.label])],
     ...Object.entries(settings).map(([key, value]): Entries[number] => [`${architecture}.${key}`, valueFor(value)]),
     ...extra,
   ];
   if (architecture !== "clip") entries.push(...vocabulary.entries, ["tokenizer.chat_template", template]);
   if (hadamard) entries.push(["onebit.hadamard_q4_0", typed.u32(32)]);
-  await writeGguf(path, entries, tensors);
+  return { entries, tensors };
+}
+
+function checkLayers(name: ShapeName, layers: number): void {
+  const { real }: Shape = SHAPES[name];
+  if (!real) throw new UserError(`--layers shortens a real shape, and ${name} is one for tests: leave the flag out`, 2);
+  if (!Number.isInteger(layers) || layers < 1 || layers > real.layers) {
+    throw new UserError(`${name} has ${real.layers} layers: give --layers a whole number from 1 to that`, 2);
+  }
 }
 
 async function vocabularyOf(shape: Shape, options: SyntheticOptions): Promise<Vocabulary> {
@@ -70,6 +96,7 @@ async function vocabularyOf(shape: Shape, options: SyntheticOptions): Promise<Vo
   const vocabulary = options.vocabulary ? await Vocabulary.read(options.vocabulary) : Vocabulary.small();
   const implied = shape.real ? [] : [...Object.values(MARKERS), ...(template.match(/<\|\w+\|>/g) ?? [])];
   vocabulary.addControlTokens([...implied, ...controlTokens]);
+  if (shape.real?.tokens) vocabulary.padTo(shape.real.tokens);
   for (const [role, text] of Object.entries(shape.roles ?? {})) vocabulary.assign(role, text);
   return vocabulary;
 }
@@ -82,14 +109,14 @@ function valueFor(setting: Setting): GgufValue {
   return setting;
 }
 
-function sourceOf(weight: Weight, modelType: WeightType, noise: Noise): TensorSource {
+function sourceOf(weight: Weight, modelType: WeightType, noise: Noise, smallPool = false): TensorSource {
   const { name, shape } = weight;
   const count = elementCount(shape);
   if (weight.kind === "computed") {
     return { name, shape, type: "F32", chunks: () => [Float32Array.from({ length: count }, (_, at) => weight.at(at))] };
   }
-  const type = weight.type ?? modelType;
-  return { name, shape, type, chunks: () => noise.slices(name, type, count, weight.deviation) };
+  const type = weight.type ?? fitted(modelType, shape[0] ?? 1);
+  return { name, shape, type, chunks: () => noise.slices(name, type, count, weight.deviation, smallPool) };
 }
 
 /** The same matrix with some rows zeroed. Zero bytes are zero weights in every type. */
