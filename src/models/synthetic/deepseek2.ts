@@ -14,6 +14,7 @@ export interface LatentSize extends Size {
 const KV_RANK = 512;
 const ROTARY = 64;
 const SIGMOID_GATING = 2;
+const EXPERT_SCALE = 1.8;
 /** llama.cpp takes a model of this depth for DeepSeek-V2-Lite, whose queries are not compressed. */
 const LITE_LAYERS = [26, 27];
 
@@ -38,7 +39,8 @@ export function deepseek2(size: LatentSize, tokens: number): Blueprint {
   ];
   const dense = gatedMatrices(width, size.denseFeedForward);
   const mixture = [
-    ...feedForward(size),
+    // The chosen experts weigh about the same, so a choice that rounding tips changes much. Their gain undoes the scale.
+    ...feedForward(size, 1 / EXPERT_SCALE),
     vector("exp_probs_b.bias", [experts.count], 0.01),
     ...gatedMatrices(width, size.feedForward, "_shexp"),
   ];
@@ -59,7 +61,7 @@ export function deepseek2(size: LatentSize, tokens: number): Blueprint {
       "rope.dimension_count": ROTARY,
       expert_shared_count: 1,
       expert_gating_func: SIGMOID_GATING,
-      expert_weights_scale: 1.8,
+      expert_weights_scale: EXPERT_SCALE,
       expert_weights_norm: true,
     },
     weights: [

@@ -13,6 +13,9 @@ export interface Gemma4Size extends Size {
   experts?: { count: number; used: number; feedForward: number };
 }
 
+/** Gemma norms the output of each part of a layer. This is about the size that it has in other architectures. */
+const OUTPUT_SIZE = 0.6;
+
 /** Gemma 4 in its large sizes, which have no embeddings for each layer and share no KV cache between layers. */
 export function gemma4(size: Gemma4Size, tokens: number): Blueprint {
   const { width, headSize, global, experts, embeddingSize = 1 } = size;
@@ -24,8 +27,8 @@ export function gemma4(size: Gemma4Size, tokens: number): Blueprint {
       ? unscaledAttention(size)
       : unscaledAttention({ ...size, ...global }).filter(({ name }) => name !== "attn_v.weight")),
     // The embedding may be the head too, and so keeps its size. These two norms make the layers' outputs small instead.
-    norm("post_attention_norm", width, 1 / embeddingSize),
-    norm("post_ffw_norm", width, 1 / embeddingSize),
+    norm("post_attention_norm", width, OUTPUT_SIZE / embeddingSize),
+    norm("post_ffw_norm", width, OUTPUT_SIZE / embeddingSize),
     norm("ffn_norm", width),
     ...gatedMatrices(width, size.feedForward),
     ...(experts ? expertWeights(width, experts) : []),

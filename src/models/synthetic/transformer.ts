@@ -70,11 +70,11 @@ export function attention({ width, heads, kvHeads, headSize, focus }: Size, gate
 }
 
 /** The three matrices of a gated feed-forward network, or stacks of them. */
-export function gatedMatrices(width: number, inner: number, suffix = "", stack: number[] = []): Weight[] {
+export function gatedMatrices(width: number, inner: number, suffix = "", stack: number[] = [], gain = 1): Weight[] {
   return [
     matrix(`ffn_gate${suffix}`, [width, inner, ...stack]),
     matrix(`ffn_up${suffix}`, [width, inner, ...stack]),
-    matrix(`ffn_down${suffix}`, [inner, width, ...stack]),
+    matrix(`ffn_down${suffix}`, [inner, width, ...stack], gain),
   ];
 }
 
@@ -82,9 +82,9 @@ export function router(width: number, experts: number): Weight {
   return matrix("ffn_gate_inp", [width, experts], 1, "F32");
 }
 
-export function feedForward({ width, feedForward: inner, experts }: Size): Weight[] {
-  if (!experts) return gatedMatrices(width, inner);
-  return [router(width, experts.count), ...gatedMatrices(width, inner, "_exps", [experts.count])];
+export function feedForward({ width, feedForward: inner, experts }: Size, gain = 1): Weight[] {
+  if (!experts) return gatedMatrices(width, inner, "", [], gain);
+  return [router(width, experts.count), ...gatedMatrices(width, inner, "_exps", [experts.count], gain)];
 }
 
 function qwen3Layers(size: Size): Weight[] {
