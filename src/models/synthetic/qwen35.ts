@@ -1,5 +1,5 @@
 import { type Blueprint, computed, constant, layers, matrix, norm, vector, type Weight } from "./blueprint.ts";
-import { CONVOLUTION, FORGETTING, stateSettings } from "./recurrent.ts";
+import { CONVOLUTION, FORGETTING, requireAttention, stateSettings } from "./recurrent.ts";
 import { attention, ends, feedForward, gatedMatrices, type Size, settingsOf } from "./transformer.ts";
 
 export interface Qwen35Size extends Size {
@@ -20,6 +20,7 @@ export type Mtp = "none" | "inside" | "alone";
 export function qwen35(size: Qwen35Size, tokens: number, mtp: Mtp = "none"): Blueprint {
   const { width, experts, period = 2, rotary = size.headSize } = size;
   const { keyHeads = size.kvHeads, valueHeads = size.heads, headSize = size.headSize } = size.deltaNet ?? {};
+  requireAttention(size.layers, period);
   const channels = (2 * keyHeads + valueHeads) * headSize;
   const deltaNet = [
     norm("attn_norm", width),

@@ -1,9 +1,19 @@
+import { UserError } from "../../support/errors.ts";
 import { type Blueprint, constant, layers, matrix, norm, type Weight } from "./blueprint.ts";
 import { ends, type Size } from "./transformer.ts";
 
 export const CONVOLUTION = 4;
 /** A state loses about this share of itself at each token, so it remembers thousands of them. */
 export const FORGETTING = 0.0005;
+
+/** Refuses a hybrid that ends before its first attention layer, the `period`th, since llama.cpp aborts on it. */
+export function requireAttention(layers: number, period: number): void {
+  if (layers >= period) return;
+  throw new UserError(
+    `this hybrid needs an attention layer, and its first is layer ${period}: give --layers ${period} or more`,
+    2,
+  );
+}
 
 /** A Mamba-2 layer that is twice as wide inside as the model, and whose output is of size `gain`. */
 export function mambaLayer(width: number, state: number, headSize: number, gain = 1): Weight[] {

@@ -1,6 +1,6 @@
 // The architectures that `kernels/architectures` adds.
 import { type Blueprint, constant, layers, linear, matrix, norm, type Weight } from "./blueprint.ts";
-import { mambaLayer, stateSettings } from "./recurrent.ts";
+import { mambaLayer, requireAttention, stateSettings } from "./recurrent.ts";
 import { ends, type Size, settingsOf } from "./transformer.ts";
 
 /** ZAYA1, whose router has a state of `router` numbers. */
@@ -50,6 +50,7 @@ const ZAMBA = { state: 64, headSize: 64, blocks: 2, adapterRank: 128 };
 /** Zamba2, in which every `period`th layer runs one of two shared blocks. */
 export function zamba2(size: Size, tokens: number, period: number): Blueprint {
   const { width, heads, kvHeads, headSize, feedForward: inner } = size;
+  requireAttention(size.layers, period);
   const block = [
     norm("post_attention_norm", 2 * width),
     matrix("attn_q", [2 * width, heads * headSize], size.focus / Math.SQRT2),
