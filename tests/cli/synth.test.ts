@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import { join } from "node:path";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
 
 test("synth writes a model with the template given, and never overwrites a file", async () => {
   const cwd = scratchFolder();
@@ -14,7 +15,17 @@ test("synth writes a model with the template given, and never overwrites a file"
   expect(metadata.string("tokenizer.chat_template")).toBe("{{ messages[0].content }}");
 });
 
+test("synth writes a short model of a real shape in the real file's types", async () => {
+  const vocabulary = await syntheticModel("dense");
+  const flags = ["--layers", "1", "--vocab", vocabulary];
+  const { stdout } = await runEngine(["synth", "glm-4.7-flash", "m.gguf", ...flags], { cwd: scratchFolder() });
+  const { metadata, tensors } = await readGguf(stdout.trim());
+  expect(metadata.number("deepseek2.block_count")).toBe(1);
+  expect(tensors.find(({ name }) => name === "output.weight")).toMatchObject({ type: "Q6_K", shape: [2048, 154_880] });
+});
+
 test.each([
+  [["dense", "m.gguf", "--layers", "1"], "a real shape"],
   [["huge", "m.gguf"], "choose from dense"],
   [["qwen3-8b", "m.gguf"], "--vocab"],
   [["dense", "m.gguf", "--vocab", "none.gguf"], "does not exist"],

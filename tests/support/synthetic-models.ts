@@ -37,6 +37,7 @@ const GENERATOR = contentKey(
  * They write printable ASCII that depends on the whole context, and end only under a grammar or a bias.
  * `hybrid-mtp` is `hybrid` with `mtp-head` inside, and `dflash` drafts for `dense`. `mrope-projector` and
  * `sliding-projector` give those two models vision. `laya` is a decision model.
+ * docs/benchmarking.md lists the other shapes.
  */
 export async function syntheticModel(shape: ShapeName, options: TestModelOptions = {}): Promise<string> {
   const key = contentKey(GENERATOR, JSON.stringify(options));
