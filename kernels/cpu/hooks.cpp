@@ -10,22 +10,26 @@ using namespace engine;
 
 namespace {
 
-Selection selected = selection_by_environment();
+// Every processor loads this library to ask whether it suits. So no code may run at load, since it could use AVX-512.
+Selection& selected() {
+    static Selection selection = selection_by_environment();
+    return selection;
+}
 
 bool select_kernels(ggml_backend_dev_t, const Selection& selection) {
-    selected = selection;
+    selected() = selection;
     return true;
 }
 
 // Products are ours for every number of tokens or for none, so that a token's sums do not depend on its batch.
 bool is_our_product(const ggml_tensor* node) {
-    const bool wanted = (node->op == GGML_OP_MUL_MAT && selected.dense_products.any()) ||
-                        (node->op == GGML_OP_MUL_MAT_ID && selected.expert_products.any());
+    const bool wanted = (node->op == GGML_OP_MUL_MAT && selected().dense_products.any()) ||
+                        (node->op == GGML_OP_MUL_MAT_ID && selected().expert_products.any());
     return wanted && supports_product(node);
 }
 
 bool is_our_attention(const ggml_tensor* node) {
-    return node->op == GGML_OP_FLASH_ATTN_EXT && selected.attention && supports_attention(node);
+    return node->op == GGML_OP_FLASH_ATTN_EXT && selected().attention && supports_attention(node);
 }
 
 }  // namespace
