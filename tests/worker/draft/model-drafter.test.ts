@@ -22,22 +22,34 @@ async function openWorker(path: string, draft: DraftSettings) {
   rehearseDrafter(rig.drafted);
   timeDrafter(rig.drafted);
   const drafting = { propose: (room: DraftRoom) => fixedDrafts(draftingModel(rig.drafted), room) };
+  /** Pairs of a sampled token and one that was as likely, but for rounding. */
+  const ties = new Set<string>();
 
   /** Generates for all the prompts at once, and returns the first one's drafts. */
   function generate(...prompts: number[][]) {
     const sampling = { ...DEFAULT_SAMPLING, temperature: 0, seed: 1 };
     prompts.forEach((tokens, id) => {
-      rig.add(id, { prompt: { tokens, images: [] }, sampling, maxTokens: REPLY_TOKENS, cachePrompt: true });
+      rig.add(id, {
+        prompt: { tokens, images: [] },
+        sampling,
+        maxTokens: REPLY_TOKENS,
+        cachePrompt: true,
+        logprobs: 2,
+      });
     });
     const result = { drafts: [] as number[][], cached: 0 };
     for (let done = rig.step(drafting.propose); done; done = rig.step(drafting.propose)) {
       const chunk = done.plan.chunks.find(({ id, draftCount }) => id === 0 && draftCount > 0);
       if (chunk) result.drafts.push(chunk.tokens.slice(1));
+      for (const { alternatives } of done.advances.flatMap(({ sampled }) => sampled ?? [])) {
+        const [best, next] = alternatives;
+        if (best.logprob - next.logprob < 0.005) ties.add(`${best.token} ${next.token}`);
+      }
       result.cached = done.advances.find(({ id }) => id === 0)?.cachedTokens ?? result.cached;
     }
     return result;
   }
-  return { ...rig, drafting, generate };
+  return { ...rig, drafting, generate, ties };
 }
 
 /** The drafts in llama-server's log, which gives the likeliest tokens at each place in each. */
@@ -102,7 +114,11 @@ test.each(["dense", "sliding", "hybrid"] as const)(
     worker.moveCacheToRam();
     worker.generate([...foreseen.at(-1).tokens, 66]);
     expect(foreseen.length).toBeGreaterThan(20);
-    for (const { tokens, at, draft } of foreseen) expect(draft).toEqual(tokens.slice(at, at + draft.length));
+    for (const { tokens, at, draft } of foreseen) {
+      const tie = draft.findIndex((token, index) => worker.ties.has(`${tokens[at + index]} ${token}`));
+      const certain = tie < 0 ? draft : draft.slice(0, tie);
+      expect(certain).toEqual(tokens.slice(at, at + certain.length));
+    }
   },
 );
 
