@@ -64,6 +64,12 @@ uint32_t rollback_of(const llama_context* llama) {
     return ask == nullptr ? 0 : ask(llama);
 }
 
+// Only the built-in runtime has the functions of kernels/llama/memory-traits.cpp.
+bool has_trait(const llama_context* llama, const char* name) {
+    const auto ask = reinterpret_cast<bool (*)(const llama_context*)>(find_in_llama(name));
+    return ask != nullptr && ask(llama);
+}
+
 }  // namespace
 
 int32_t engine_context_create(Model* model, const char* records) {
@@ -98,6 +104,8 @@ int32_t engine_context_facts(Context* context) {
                   .number("rollback", rollback_of(llama))
                   .number("pooling", llama_pooling_type(llama))
                   .text("warnings", logged_warnings().c_str())
+                  .flag("replaysDrafts", has_trait(llama, "engine_replays_drafts"))
+                  .flag("sharesCheckpoints", has_trait(llama, "engine_shares_checkpoints"))
                   .flag("remembers", context->memory() != nullptr)
                   .str());
     });

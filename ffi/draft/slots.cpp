@@ -25,6 +25,12 @@ void Drafter::copy(int32_t from, int32_t to, llama_pos start, llama_pos end) {
     settle(from);
     settle(to);
     llama_memory_seq_cp(target_.memory(), from, to, start, end);
+    // An empty range stands for a checkpoint of the target's recurrent state. The drafter's own may be a window.
+    const int32_t window = start >= 0 && start == end ? llama_model_n_swa(own_.model.llama.get()) : 0;
+    if (window > 0) {
+        start = std::max(0, end - window);
+        trim_own(to, start);
+    }
     llama_memory_seq_cp(own_.memory(), from, to, start, end);
     common_speculative_set_state(speculative_.get(), to, carried(from));
     carried_to_[to] = end < 0 || end == carried_to_[from] ? carried_to_[from] : -1;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
+#include "exports.h"
 #include "ggml-alloc.h"
 #include "operations.h"
 #include "selection.h"
@@ -28,8 +30,8 @@ Selection selection_of(const Json& chosen) {
         for (const uint32_t tokens : chosen.at(key)) counts.set(tokens - 1);
         return counts;
     };
-    return {chosen.at("attention"), chosen.at("promptAttention"), chosen.at("hadamard"),
-            chosen.at("zaya"),      bits("denseProducts"),        bits("expertProducts")};
+    return {chosen.at("attention"), chosen.at("promptAttention"), chosen.at("hadamard"), chosen.at("zaya"),
+            chosen.at("deltaNet"),  bits("denseProducts"),        bits("expertProducts")};
 }
 
 // An operation on a device, with the kernels of one selection.
@@ -43,12 +45,21 @@ class Computation {
           graph_(ggml_new_graph(operands_.context())) {
         if (!backend_) throw std::runtime_error(std::string(ggml_backend_dev_name(device)) + " does not start");
         const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+        // The CPU's other kernels compute ggml's own operations.
+        Selection operations = on_cpu ? Selection{} : selection;
+        operations.delta_net = selection.delta_net;
         // Copies with operands of their own are too large for the device's caches, as a model's layers are.
         for (int copy = 0; copy < copies_; ++copy) {
             operands_.start_copy();
-            results_.push_back(build_operation(operands_, operation, on_cpu ? Selection{} : selection));
+            results_.push_back(build_operation(operands_, operation, operations));
+            for (ggml_tensor* effect : std::exchange(operands_.effects, {})) ggml_build_forward_expand(graph_, effect);
             ggml_build_forward_expand(graph_, results_.back());
         }
+        select();
+        const auto has_kernel = [&](const ggml_tensor* node, const ggml_tensor*) {
+            return !on_cpu && ggml_backend_supports_op(backend_.get(), node);
+        };
+        fuse_products(operands_.context(), graph_, {has_kernel, [](ggml_tensor*, const ggml_tensor*) {}});
         if (on_cpu && operation.value("repacked", false)) repack_weights(device);
         if (on_cpu && operation.contains("threads")) {
             function_of<ggml_backend_set_n_threads_t>(device, "ggml_backend_set_n_threads")(backend_.get(),
@@ -64,13 +75,17 @@ class Computation {
     }
 
     void allocate() {
-        memory_.reset(ggml_backend_alloc_ctx_tensors(operands_.context(), backend_.get()));
-        if (!memory_) throw std::runtime_error(std::string(ggml_backend_name(backend_.get())) + " is out of memory");
+        // As in a model, the results between the operands and the last one share their memory.
+        memory_.reset(ggml_gallocr_new(ggml_backend_get_default_buffer_type(backend_.get())));
+        if (!ggml_gallocr_alloc_graph(memory_.get(), graph_)) {
+            throw std::runtime_error(std::string(ggml_backend_name(backend_.get())) + " is out of memory");
+        }
         operands_.upload();
         // With one place for their results, the copies wait for each other, as layers do.
+        const auto owner = [](ggml_tensor* result) { return result->view_src ? result->view_src : result; };
         for (ggml_tensor* result : results_) {
-            result->buffer = results_[0]->buffer;
-            result->data = results_[0]->data;
+            owner(result)->buffer = result->buffer = results_[0]->buffer;
+            owner(result)->data = owner(results_[0])->data;
         }
     }
 
@@ -119,7 +134,7 @@ class Computation {
     Operands operands_;
     ggml_cgraph* graph_;
     std::vector<ggml_tensor*> results_;
-    ggml_backend_buffer_ptr memory_;
+    ggml_gallocr_ptr memory_;
     std::vector<ggml_backend_buffer_ptr> repacked_;
     std::vector<float> seconds_;
 };
@@ -130,7 +145,9 @@ int32_t engine_kernels_select(const char* name, const char* selection) {
     return guarded([&] {
         const ggml_backend_dev_t device = device_named(name);
         const SelectKernels select = kernel_selector(device);
-        if (select && select(device, selection_of(Json::parse(selection)))) reply("y");
+        const Selection chosen = selection_of(Json::parse(selection));
+        if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) select_cpu_delta_net(chosen.delta_net);
+        if (select && select(device, chosen)) reply("y");
     });
 }
 
@@ -152,3 +169,5 @@ int32_t engine_kernels_run(const char* device, const char* description, const ch
         reply(values);
     });
 }
+
+void engine_kernels_limit_drafts(int32_t start, int32_t end) { limit_draft_vocabulary({start, end}); }

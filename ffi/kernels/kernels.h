@@ -12,3 +12,6 @@ ENGINE_API int32_t engine_kernels_select(const char* device, const char* selecti
 // selection the three quartiles of its seconds and then its result. The reply is empty if the device lacks a kernel for
 // any of them.
 ENGINE_API int32_t engine_kernels_run(const char* device, const char* operation, const char* selections);
+
+// MTP heads on a GPU leave the tokens from `start` up to `end` out of their drafts from now on.
+ENGINE_API void engine_kernels_limit_drafts(int32_t start, int32_t end);

@@ -11,7 +11,7 @@ namespace {
 // Quantizing is slow, so random rows repeat after this many. A prime is in step with no tile.
 constexpr int64_t DISTINCT_ROWS = 251;
 
-constexpr size_t TENSORS_A_COPY = 96;
+constexpr size_t TENSORS_A_COPY = 256;
 
 std::vector<char> encode(ggml_type type, int64_t width, int64_t rows,
                          const std::function<float(int64_t, int64_t)>& value) {
@@ -31,6 +31,8 @@ Operands::Operands(uint32_t seed, int copies)
 ggml_tensor* Operands::add(ggml_type type, Shape shape, const std::function<Bytes()>& contents) {
     if (next_ == contents_.size()) contents_.push_back(contents());
     tensors_.emplace_back(ggml_new_tensor(context(), type, shape.size(), shape.data()), &contents_[next_++]);
+    // The allocator then keeps its contents for the next run.
+    ggml_set_output(tensors_.back().first);
     return tensors_.back().first;
 }
 
@@ -46,6 +48,12 @@ ggml_tensor* Operands::random(ggml_type type, Shape shape, float limit) {
         }
         return bytes;
     });
+}
+
+ggml_tensor* Operands::input(Shape shape, float limit) {
+    ggml_tensor* tensor = random(GGML_TYPE_F32, shape, limit);
+    ggml_set_input(tensor);
+    return tensor;
 }
 
 ggml_tensor* Operands::computed(ggml_type type, Shape shape, const std::function<float(int64_t, int64_t)>& value) {
@@ -68,7 +76,10 @@ ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t toke
 }
 
 void Operands::upload() const {
-    for (const auto& [tensor, bytes] : tensors_) ggml_backend_tensor_set(tensor, bytes->data(), 0, bytes->size());
+    for (const auto& [tensor, bytes] : tensors_) {
+        // An operand that the graph does not read has no memory.
+        if (tensor->buffer) ggml_backend_tensor_set(tensor, bytes->data(), 0, bytes->size());
+    }
 }
 
 }  // namespace engine

@@ -5,6 +5,7 @@
 #include <functional>
 #include <random>
 
+#include "delta-net.h"
 #include "ggml-cpp.h"
 #include "paged-attention.h"
 
@@ -25,6 +26,9 @@ class Operands {
     // Values between -`limit` and `limit`.
     ggml_tensor* random(ggml_type type, Shape shape, float limit);
 
+    // The same in f32, marked as a graph's input so that it is not taken for a weight.
+    ggml_tensor* input(Shape shape, float limit);
+
     ggml_tensor* computed(ggml_type type, Shape shape, const std::function<float(int64_t column, int64_t row)>& value);
 
     // `choices` different experts for each token. With `skips`, the first expert's id is -1.
@@ -32,8 +36,12 @@ class Operands {
 
     void upload() const;
 
-    // Paged attention reads it while it is computed.
+    // Paged attention and the delta net read these while they are computed.
     BatchLayout layout;
+    std::deque<DeltaBatch> delta_batches;
+
+    // Nodes that the result does not depend on, but which belong to the operation's time.
+    std::vector<ggml_tensor*> effects;
 
   private:
     using Bytes = std::vector<char>;

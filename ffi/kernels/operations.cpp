@@ -2,6 +2,8 @@
 
 #include <bitset>
 
+#include "delta-layer.h"
+#include "feed-forward.h"
 #include "zaya-steps.h"
 
 namespace engine {
@@ -36,12 +38,30 @@ ggml_tensor* rotation(Operands& operands, const Json& operation) {
 
 ggml_tensor* dense_product(Operands& operands, const Json& operation) {
     const int64_t width = operation.at("width"), rows = operation.at("rows"), tokens = operation.at("tokens");
-    ggml_tensor* weights = operands.random(type_named(operation.at("type")), {width, rows, 1}, 0.1f);
-    ggml_tensor* result =
-        ggml_mul_mat(operands.context(), weights, operands.random(GGML_TYPE_F32, {width, tokens, 1}, 1));
-    if (!operation.contains("add")) return result;
-    const Operands::Shape added{rows, operation.at("add") == "bias" ? 1 : tokens, 1};
-    return ggml_add(operands.context(), result, operands.random(GGML_TYPE_F32, added, 1));
+    ggml_context* context = operands.context();
+    ggml_tensor *input = operands.input({width, tokens, 1}, 1), *all = nullptr;
+    if (operation.value("sigmoidGate", false)) {
+        // As in Qwen3.5's attention, each head's gate follows its query.
+        ggml_tensor* both = operands.input({64, width / 32, tokens}, 3);
+        ggml_tensor* gate =
+            ggml_view_3d(context, both, 32, width / 32, tokens, both->nb[1], both->nb[2], both->nb[1] / 2);
+        input = ggml_mul(context, input, ggml_sigmoid(context, ggml_cont_2d(context, gate, width, tokens)));
+    }
+    std::vector<std::string> types = operation.value("besideTypes", std::vector<std::string>());
+    types.insert(types.begin(), operation.at("type"));
+    for (size_t i = 0; i < types.size(); ++i) {
+        const int64_t own = rows + 7 * i;
+        ggml_tensor* result =
+            ggml_mul_mat(context, operands.random(type_named(types[i]), {width, own, 1}, 0.1f), input);
+        if (operation.contains("add")) {
+            const bool bias = operation.at("add") == "bias";
+            result =
+                ggml_add(context, result,
+                         bias ? operands.random(GGML_TYPE_F32, {own, 1, 1}, 1) : operands.input({own, tokens, 1}, 1));
+        }
+        all = all ? ggml_concat(context, all, result, 0) : result;
+    }
+    return all;
 }
 
 ggml_tensor* expert_product(Operands& operands, const Json& operation) {
@@ -130,6 +150,8 @@ ggml_tensor* build_operation(Operands& operands, const Json& operation, const Se
     if (kind == "attention") return attention(operands, operation, selection.attention);
     if (kind == "dense") return dense_product(operands, operation);
     if (kind == "experts") return expert_product(operands, operation);
+    if (kind == "feedForward") return feed_forward(operands, operation);
+    if (kind == "deltaNet") return delta_layer(operands, operation, selection.delta_net);
     if (kind == "rotation") return rotation(operands, operation);
     if (kind == "zaya") return zaya_step(operands, operation, selection.zaya);
     throw std::runtime_error("there is no operation " + kind);

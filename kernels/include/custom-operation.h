@@ -1,4 +1,4 @@
-// Operations of our own in a ggml graph. libllama builds them, and only our Vulkan kernels run them.
+// Operations of our own in a ggml graph. libllama builds them, and our Vulkan kernels run them.
 #pragma once
 
 #include <algorithm>
@@ -37,13 +37,16 @@ std::optional<Parameters> parameters_of(const ggml_tensor* node) {
     return tagged.tag == Parameters::TAG ? std::optional(tagged.parameters) : std::nullopt;
 }
 
+using OperandList = std::array<ggml_tensor*, GGML_MAX_SRC>;
+
+inline void no_cpu_kernel(ggml_tensor*, int, int, void*) { GGML_ABORT("a Vulkan kernel was sent to the CPU"); }
+
 template <class Parameters>
 ggml_tensor* custom_operation(ggml_context* context, const Parameters& parameters, std::array<int64_t, 3> shape,
-                              std::array<ggml_tensor*, GGML_MAX_SRC> operands) {
-    const auto on_cpu = [](ggml_tensor*, int, int, void*) { GGML_ABORT("a Vulkan kernel was sent to the CPU"); };
+                              OperandList operands, ggml_custom_op_t on_cpu = no_cpu_kernel) {
     // ggml would take one operand fewer than a node holds.
-    ggml_tensor* node =
-        ggml_custom_4d(context, GGML_TYPE_F32, shape[0], shape[1], shape[2], 1, nullptr, 0, on_cpu, 1, nullptr);
+    ggml_tensor* node = ggml_custom_4d(context, GGML_TYPE_F32, shape[0], shape[1], shape[2], 1, nullptr, 0, on_cpu,
+                                       GGML_N_TASKS_MAX, nullptr);
     std::copy(operands.begin(), operands.end(), node->src);
     set_parameters(node, parameters);
     return node;

@@ -1,4 +1,4 @@
-// Which of our kernels a device uses. The CPU has attention, and products for any number of tokens.
+// Which of our kernels a device uses. The CPU has the delta net, attention, and products for any number of tokens.
 #pragma once
 
 #include <bitset>
@@ -21,6 +21,7 @@ struct Selection {
     bool prompt_attention;
     bool hadamard;
     bool zaya;
+    bool delta_net;
     TokenCounts dense_products;
     TokenCounts expert_products;
 };
@@ -29,7 +30,7 @@ struct Selection {
 inline Selection selection_by_environment() {
     const char* mode = getenv("ENGINE_KERNELS");
     if (!mode || std::string_view(mode) != "on") return {};
-    return {true, true, true, true, ~TokenCounts(), ~TokenCounts()};
+    return {true, true, true, true, true, ~TokenCounts(), ~TokenCounts()};
 }
 
 inline bool has_count(const TokenCounts& products, int64_t tokens) {

@@ -1,6 +1,9 @@
 #include "hooks.h"
 
 #include "attention.h"
+#include "conversion.h"
+#include "delta-layer.h"
+#include "graph-times.h"
 #include "hadamard.h"
 #include "products.h"
 #include "small-products.h"
@@ -16,7 +19,7 @@ struct Kernels {
     Selection selection{};
     Pipelines pipelines;
     Attention attention;
-    Products products;
+    GraphTimes times;
 };
 
 /** The backend's own structures have no room for these, and a patch that made room would touch its headers. */
@@ -58,22 +61,64 @@ int fused_nodes(const vk_device& device, const Selection& selection, const ggml_
         const bool rotates = selection.hadamard && Attention::writes_all(node, selection.prompt_attention);
         return rotates ? nodes_to_rotation(device, graph, index) : 0;
     }
-    if (Products::takes(device, selection, node)) return Products::takes_next(device, graph, index);
-    if (is_small_product(device, selection, node) || is_zaya_step(node)) return 0;
+    // A view needs no kernel, and saying so spares the backend its search for fusions.
+    if (node->op == GGML_OP_CUSTOM || ggml_op_is_empty(node->op) || is_small_product(device, selection, node)) return 0;
     if (!selection.hadamard) return -1;
     if (is_rotation(device, node)) return 0;
     const int fused = nodes_in_fused_rotation(device, graph, index);
     return fused ? fused : -1;
 }
 
+/** Records the node if it is one of these operations. */
+template <class... Operations>
+bool record_any(Recorder& recorder, const ggml_tensor* node) {
+    const auto record_if = [&](const auto& parameters) {
+        if (parameters) record(recorder, node, *parameters);
+        return parameters.has_value();
+    };
+    return (record_if(parameters_of<Operations>(node)) || ...);
+}
+
+/** A custom operation's name in the output of `GGML_VK_PERF_LOGGER`. */
+const char* label_of(const ggml_tensor* node) {
+    if (parameters_of<DeltaNet>(node)) return "delta net";
+    if (parameters_of<Conversion>(node)) return "conversion";
+    if (parameters_of<Routes>(node)) return "routes";
+    if (as_paged_attention(node).layout) return "attention";
+    const auto product = parameters_of<Product>(node);
+    if (!product) return nullptr;
+    const ProductOperands operands = product->unpack(node);
+    std::string label =
+        std::string(product->choices ? "experts " : "product ") + ggml_type_name(operands.weights[0]->type);
+    for (uint32_t i = 0; i < operands.matrices(); ++i) label += " m=" + std::to_string(operands.weights[i]->ne[1]);
+    label += " n=" + std::to_string(product->tokens) + " k=" + std::to_string(operands.weights[0]->ne[0]);
+    static thread_local std::set<std::string> labels;
+    return labels.insert(label).first->c_str();
+}
+
 }  // namespace
 
 bool supports(const vk_device& device, const ggml_tensor* node) {
+    if (const auto product = parameters_of<Product>(node)) {
+        const Selection selection = selection_for(device);
+        const TokenCounts& counts = product->choices ? selection.expert_products : selection.dense_products;
+        return has_count(counts, product->tokens) && supports(device, node, *product);
+    }
+    if (const auto conversion = parameters_of<Conversion>(node)) return supports(device, node, *conversion);
+    if (parameters_of<Routes>(node)) return true;
+    if (const auto layer = parameters_of<DeltaNet>(node))
+        return selection_for(device).delta_net && supports(device, node, *layer);
     if (is_zaya_step(node)) return selection_for(device).zaya && supports_zaya_step(device, node);
     return as_paged_attention(node).layout && selection_for(device).attention && Attention::supports(device, node);
 }
 
 uint64_t flops(const ggml_tensor* node) {
+    if (const auto product = parameters_of<Product>(node)) {
+        uint64_t weights = 0;
+        for (const ggml_tensor* matrix : product->unpack(node).weights)
+            weights += matrix ? matrix->ne[0] * matrix->ne[1] : 0;
+        return 2 * weights * product->columns();
+    }
     const BatchLayout* layout = as_paged_attention(node).layout;
     if (!layout) return 0;
     uint64_t pairs = 0;
@@ -81,19 +126,23 @@ uint64_t flops(const ggml_tensor* node) {
     return 2 * pairs * node->ne[1] * (node->src[1]->ne[0] + node->ne[0]);
 }
 
-void begin_graph(ggml_backend_vk_context* backend) {
+void note(ggml_backend_vk_context* backend, Moment moment) {
     const Selection selection = selection_for(backend->device);
     const std::lock_guard lock(registry.mutex);
-    current = &registry.kernels.try_emplace(backend, backend->device).first->second;
+    Kernels& kernels = registry.kernels.try_emplace(backend, backend->device).first->second;
+    kernels.times.note(backend, moment);
+    if (moment != Moment::GRAPH_BEGUN) return;
+    current = &kernels;
     current->selection = selection;
     current->attention.begin_graph();
 }
 
-bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index, bool* in_place) {
+bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index, bool* in_place, const char*& label) {
+    if (vk_perf_logger_enabled) label = label_of(graph->nodes[index]);
     const int fused = fused_nodes(backend->device, current->selection, graph, index);
     if (fused < 0) return false;
     backend->num_additional_fused_ops = fused;
-    // Products and attention have copied their inputs before they write, and the others write what they have read.
+    // Attention has copied its inputs before it writes, and the others write what they have read.
     std::fill_n(in_place, fused + 1, true);
     return true;
 }
@@ -105,10 +154,9 @@ bool record(ggml_backend_vk_context* backend, vk_context& commands, const ggml_c
     const int fused = backend->num_additional_fused_ops;
     const ggml_tensor* last = fused ? graph->nodes[index + fused] : nullptr;
     Recorder recorder{backend, commands, current->pipelines};
+    if (record_any<Product, Conversion, DeltaNet, Routes>(recorder, node)) return true;
     if (as_paged_attention(node).layout) {
         current->attention.record(recorder, node, selection.prompt_attention, last);
-    } else if (Products::takes(backend->device, selection, node)) {
-        current->products.record(recorder, node, last);
     } else if (is_small_product(backend->device, selection, node)) {
         record_small_product(recorder, node);
     } else if (is_zaya_step(node)) {

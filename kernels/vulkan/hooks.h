@@ -11,13 +11,16 @@ bool supports(const vk_device& device, const ggml_tensor* node);
 /** The work in a custom operation, by which the backend decides when to submit. */
 uint64_t flops(const ggml_tensor* node);
 
-void begin_graph(ggml_backend_vk_context* backend);
+enum class Moment { GRAPH_BEGUN, SUBMITTED, GRAPH_RECORDED, DEVICE_DONE };
+
+void note(ggml_backend_vk_context* backend, Moment moment);
 
 /**
  * True if a kernel of ours takes the node, and then `num_additional_fused_ops` counts the nodes that go with it.
- * `in_place` tells for each of those whether the result may overwrite its operands.
+ * `in_place` tells for each of those whether the result may overwrite its operands. `label` is for the backend's
+ * timings.
  */
-bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index, bool* in_place);
+bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index, bool* in_place, const char*& label);
 
 /** Records the node's commands, or returns false to leave it to upstream's kernels. */
 bool record(ggml_backend_vk_context* backend, vk_context& commands, const ggml_cgraph* graph, int index);

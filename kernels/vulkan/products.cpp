@@ -1,127 +1,131 @@
 #include "products.h"
 
+#include "conversion.h"
 #include "product-tiles.h"
 #include "shaders.h"
 
 namespace engine {
 namespace {
 
-enum Epilogue : uint32_t { NONE, ADD, MULTIPLY };
+constexpr uint32_t NONE = UINT32_MAX;
 
-bool is_readable(const ggml_tensor* weights) {
-    switch (weights->type) {
-        case GGML_TYPE_Q4_0:
-        case GGML_TYPE_Q8_0:
-        case GGML_TYPE_Q2_K:
-        case GGML_TYPE_Q3_K:
-        case GGML_TYPE_Q4_K:
-        case GGML_TYPE_Q5_K:
-        case GGML_TYPE_Q6_K:
-            return ggml_is_contiguous(weights) && weights->ne[3] == 1;
-        default:
-            return false;
+/** The range of a buffer that holds all of a product's weights, biases and scales, which the shader binds as one. */
+class WeightRange {
+  public:
+    explicit WeightRange(const ProductOperands& operands) : first(operands.weights[0]) {
+        for (const ggml_tensor* each : operands.weights) add(each);
+        for (const ggml_tensor* each : operands.biases) add(each);
+        add(operands.expert_scales);
     }
-}
 
-/** Some models mark inputs that would overflow an f16. */
-bool allows_f16_inputs(const ggml_tensor* node) {
-    const ggml_prec precision = ggml_prec_get_src(node, 1);
-    return precision != GGML_PREC_F32 && precision != GGML_PREC_BF16;
-}
+    bool is_bindable(const vk_device& device) const {
+        return usable && size() <= device->properties.limits.maxStorageBufferRange;
+    }
 
-const ggml_tensor* ids_of(const ggml_tensor* node) { return node->op == GGML_OP_MUL_MAT_ID ? node->src[2] : nullptr; }
+    vk_subbuffer buffer(const Recorder& recorder) const {
+        ggml_tensor whole = *first;
+        whole.type = GGML_TYPE_I8;
+        std::fill_n(whole.ne, GGML_MAX_DIMS, 1);
+        whole.ne[0] = size();
+        whole.nb[0] = 1;
+        return recorder.buffer(&whole);
+    }
 
-const ggml_tensor* other_operand(const ggml_tensor* next, const ggml_tensor* product) {
-    return next->src[next->src[0] == product ? 1 : 0];
+    uint32_t byte_of(const ggml_tensor* tensor) const { return address_of(tensor) - address_of(first); }
+    uint32_t word_of(const ggml_tensor* tensor) const { return tensor ? byte_of(tensor) / 4 : NONE; }
+
+  private:
+    const ggml_tensor* first;
+    uintptr_t end = 0;
+    bool usable = true;
+
+    static uintptr_t address_of(const ggml_tensor* tensor) { return reinterpret_cast<uintptr_t>(tensor->data); }
+
+    size_t size() const { return end - address_of(first); }
+
+    void add(const ggml_tensor* tensor) {
+        if (!tensor) return;
+        usable &= tensor->buffer == first->buffer && !tensor->view_src && ggml_is_contiguous(tensor) &&
+                  (address_of(tensor) - address_of(first)) % 16 == 0;
+        if (address_of(tensor) < address_of(first)) first = tensor;
+        end = std::max(end, address_of(tensor) + ggml_nbytes(tensor));
+    }
+};
+
+/** The operands that the shader has a bit for, in the order of those bits and of their bindings. */
+std::array<const ggml_tensor*, 4> optional_operands(const ProductOperands& operands) {
+    return {operands.router_weights, operands.addends[0], operands.addends[1], operands.addend_gate};
 }
 
 }  // namespace
 
-bool Products::takes(const vk_device& device, const Selection& selection, const ggml_tensor* node) {
-    if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID) return false;
-    const ggml_tensor *weights = node->src[0], *inputs = node->src[1], *ids = ids_of(node);
-    // With dense weights, hybrid models keep a dimension for the sequences.
-    const int64_t tokens = ids ? inputs->ne[2] : inputs->ne[1] * inputs->ne[2];
-    if (!has_count(ids ? selection.expert_products : selection.dense_products, tokens)) return false;
-    return is_readable(weights) && (ids || weights->ne[2] == 1) && inputs->type == GGML_TYPE_F32 &&
-           inputs->ne[3] == 1 && inputs->nb[0] == sizeof(float) && (inputs->nb[1] | inputs->nb[2]) % 16 == 0 &&
-           (!ids || (ids->nb[0] == sizeof(int32_t) && (inputs->ne[1] == 1 || inputs->ne[1] == ids->ne[0]))) &&
-           ggml_is_contiguous(node) && is_bindable(device, weights) && is_bindable(device, inputs) &&
-           is_bindable(device, node) && allows_f16_inputs(node) && product_tile(device, node);
-}
-
-bool Products::takes_next(const vk_device& device, const ggml_cgraph* graph, int index) {
-    const ggml_tensor* node = graph->nodes[index];
-    if (!ggml_can_fuse(graph, index, {node->op, ids_of(node) ? GGML_OP_MUL : GGML_OP_ADD})) return false;
-    const ggml_tensor* next = graph->nodes[index + 1];
-    const ggml_tensor* operand = other_operand(next, node);
-    const bool by_row = operand->ne[0] == node->ne[0], by_column = ggml_nrows(operand) == ggml_nrows(node);
-    return operand->type == GGML_TYPE_F32 && (by_row || operand->ne[0] == 1) &&
-           (by_column || ggml_nrows(operand) == 1) && ggml_is_contiguous(operand) && is_bindable(device, operand) &&
-           next->type == GGML_TYPE_F32 && ggml_is_contiguous(next) && is_bindable(device, next);
-}
-
-Products::Inputs Products::convert_inputs(Recorder& recorder, const ggml_tensor* node, const Constants& constants) {
-    ggml_backend_vk_context* backend = recorder.backend;
-    const ggml_tensor *source = node->src[1], *ids = ids_of(node);
-    const uint32_t columns = ggml_nrows(node), octets = source->ne[0] / 8;
-    const size_t routes_bytes = GGML_PAD(16 * columns, BUFFER_ALIGNMENT);
-    // The last matrix reads past the last column.
-    const size_t columns_bytes = 16 * size_t(octets) * columns + 32 * MAX_PRODUCT_TOKENS;
-    const vk_subbuffer memory =
-        recorder.reserve(backend->prealloc_y, backend->prealloc_size_y, routes_bytes + columns_bytes);
-    const Inputs inputs{part_of(memory, routes_bytes, columns_bytes), part_of(memory, 0, routes_bytes)};
-    // Queries, keys and values have one input, and so have the gate and the up projection.
-    if (backend->prealloc_y_last_pipeline_used == &converter && backend->prealloc_y_last_tensor_used == source &&
-        converted_ids == ids && converted_with == constants) {
-        return inputs;
+bool supports(const vk_device& device, const ggml_tensor* node, const Product& product) {
+    const ProductOperands operands = product.unpack(node);
+    for (const ggml_tensor* operand : optional_operands(operands)) {
+        if (operand && !is_bindable(device, operand)) return false;
     }
-
-    if (backend->prealloc_y_need_sync) recorder.barrier();
-    const struct {
-        uint32_t octets, columns, choices, choice_stride, token_stride, ids_offset, ids_stride;
-    } parameters{octets,
-                 columns,
-                 uint32_t(node->ne[1]),
-                 source->ne[1] == 1 ? 0 : uint32_t(source->nb[1] / 16),
-                 uint32_t(source->nb[2] / 16),
-                 ids ? get_misalign_bytes(backend, ids) / 4 : 0,
-                 ids ? uint32_t(ids->nb[1] / 4) : 0};
-    recorder.dispatch(shaders::product_inputs, constants,
-                      {recorder.buffer(source), recorder.buffer(ids ? ids : source), inputs.columns, inputs.routes},
-                      parameters, {CEIL_DIV(octets, constants[0]), columns, 1});
-    recorder.barrier();
-    backend->prealloc_y_last_pipeline_used = &converter;
-    backend->prealloc_y_last_tensor_used = source;
-    converted_ids = ids;
-    converted_with = constants;
-    return inputs;
+    const ggml_tensor* routes = operands.routes;
+    if (routes && (routes->nb[0] != sizeof(int32_t) || !is_bindable(device, routes))) return false;
+    return WeightRange(operands).is_bindable(device) && has_tile(device, product);
 }
 
-void Products::record(Recorder& recorder, const ggml_tensor* node, const ggml_tensor* next) {
-    const ProductTile tile = *product_tile(recorder.backend->device, node);
-    const Inputs inputs = convert_inputs(recorder, node, tile.input_constants);
-    const ggml_tensor* weights = node->src[0];
-    const ggml_tensor* operand = next ? other_operand(next, node) : nullptr;
-    const struct {
-        uint32_t rows, row_units, row_bytes, expert_bytes, columns, row_threads;
-        uint32_t epilogue, operand_row_stride, operand_column_stride;
-    } parameters{uint32_t(node->ne[0]),
+void record(Recorder& recorder, const ggml_tensor* node, const Product& product) {
+    const ProductOperands operands = product.unpack(node);
+    const ggml_tensor* weights = operands.weights[0];
+    const ProductTile tile = product_tile(recorder.backend->device, product, operands);
+    const WeightRange range(operands);
+    const uint32_t sharing = product.shared_input ? product.choices : 1;
+    const Columns inputs{uint32_t(weights->ne[0]), uint16_t(product.columns() / sharing), 0, product.matrices};
+    struct {
+        uint32_t rows[MAX_MATRICES], weights[MAX_MATRICES], biases[MAX_MATRICES], results[MAX_MATRICES];
+        ShaderCopy copy;
+        uint32_t row_units, row_bytes, expert_rows, columns, row_threads, input_octets, sharing, expert_scales;
+        uint32_t present, activation;
+        float alpha, limit;
+    } parameters{{},
+                 {},
+                 {},
+                 {},
+                 copy_of(product.result, 0),
                  uint32_t(weights->ne[0] / 32),
                  uint32_t(weights->nb[1]),
-                 uint32_t(weights->nb[2]),
-                 uint32_t(ggml_nrows(node)),
+                 uint32_t(weights->ne[1]),
+                 product.columns(),
                  tile.row_threads,
-                 !next                     ? NONE
-                 : next->op == GGML_OP_ADD ? ADD
-                                           : MULTIPLY,
-                 operand && operand->ne[0] > 1,
-                 operand && ggml_nrows(operand) > 1 ? uint32_t(operand->ne[0]) : 0};
+                 uint32_t(inputs.scales_size() / 4),
+                 sharing,
+                 range.word_of(operands.expert_scales),
+                 0,
+                 uint32_t(product.gating.activation),
+                 product.gating.alpha,
+                 product.gating.limit};
+    for (uint32_t i = 0; i < operands.matrices(); ++i) {
+        parameters.rows[i] = product.is_gated() ? product.result.width : operands.weights[i]->ne[1];
+        parameters.weights[i] = range.byte_of(operands.weights[i]);
+        parameters.biases[i] = range.word_of(operands.biases[i]);
+        parameters.results[i] = product.offset_of(operands, i);
+    }
+    if (product.is_gated() && operands.matrices() == 1) {
+        const uint32_t rows = parameters.rows[1] = product.result.width;
+        parameters.weights[1] = parameters.weights[0] + rows * parameters.row_bytes;
+        parameters.biases[1] = operands.biases[0] ? parameters.biases[0] + rows : NONE;
+    }
+
+    const vk_subbuffer columns = recorder.buffer(operands.columns);
+    const auto bound = [&](const ggml_tensor* operand) { return operand ? recorder.buffer(operand) : columns; };
+    const auto optional = optional_operands(operands);
+    for (size_t i = 0; i < optional.size(); ++i) parameters.present |= (optional[i] != nullptr) << i;
     recorder.dispatch(*tile.shader, tile.constants,
-                      {recorder.buffer(weights), inputs.columns, inputs.routes,
-                       operand ? recorder.buffer(operand) : inputs.routes, recorder.buffer(next ? next : node)},
+                      {recorder.buffer(node), range.buffer(recorder), columns, bound(operands.routes),
+                       bound(optional[0]), bound(optional[1]), bound(optional[2]), bound(optional[3])},
                       parameters, tile.workgroups);
-    recorder.backend->prealloc_y_need_sync = true;
+}
+
+void record(Recorder& recorder, const ggml_tensor* node, const Routes&) {
+    const ggml_tensor* ids = node->src[0];
+    const struct { uint32_t choices, token_stride; } parameters{uint32_t(ids->ne[0]), uint32_t(ids->nb[1] / 4)};
+    recorder.dispatch(shaders::routes, {128, Routes::GROUP}, {recorder.buffer(node), recorder.buffer(ids)}, parameters,
+                      {uint32_t(ggml_nelements(ids)), 1, 1});
 }
 
 }  // namespace engine

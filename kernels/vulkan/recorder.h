@@ -73,6 +73,11 @@ constexpr size_t BUFFER_ALIGNMENT = 256;
 /** Whether a shader can bind the tensor from its first byte, and read it 16 bytes at a time. */
 bool is_bindable(const vk_device& device, const ggml_tensor* tensor);
 
+/** The size of our largest workgroups. */
+inline uint32_t most_threads(const vk_device& device) {
+    return std::min(512u, device->properties.limits.maxComputeWorkGroupInvocations);
+}
+
 /** A small number, if the driver does not say. */
 inline uint32_t compute_units(const vk_device& device) {
     return device->shader_core_count ? device->shader_core_count : 16;

@@ -17,6 +17,16 @@ static const uint32_t attention_merge_words[] = {
 };
 const Shader attention_merge{"attention_merge", attention_merge_words, sizeof(attention_merge_words), false};
 
+static const uint32_t conversion_words[] = {
+#include "conversion.spv.inc"
+};
+const Shader conversion{"conversion", conversion_words, sizeof(conversion_words), false};
+
+static const uint32_t delta_net_words[] = {
+#include "delta_net.spv.inc"
+};
+const Shader delta_net{"delta_net", delta_net_words, sizeof(delta_net_words), false};
+
 static const uint32_t gather_cells_words[] = {
 #include "gather_cells.spv.inc"
 };
@@ -42,10 +52,10 @@ static const uint32_t product_coopmat_words[] = {
 };
 const Shader product_coopmat{"product_coopmat", product_coopmat_words, sizeof(product_coopmat_words), true};
 
-static const uint32_t product_inputs_words[] = {
-#include "product_inputs.spv.inc"
+static const uint32_t routes_words[] = {
+#include "routes.spv.inc"
 };
-const Shader product_inputs{"product_inputs", product_inputs_words, sizeof(product_inputs_words), false};
+const Shader routes{"routes", routes_words, sizeof(routes_words), false};
 
 static const uint32_t window_mask_words[] = {
 #include "window_mask.spv.inc"

@@ -18,17 +18,13 @@ constexpr int HEAD_TAPS = 7, FIRST = 2, SECOND = 4, SCORES = 6;
 /** The router's shader unrolls its loops over the choices. */
 constexpr int64_t MAX_CHOICES = 65;
 
-uint32_t threads_of(const vk_device& device) {
-    return std::min(512u, device->properties.limits.maxComputeWorkGroupInvocations);
-}
-
 bool can_read(const vk_device& device, const ggml_tensor* node, std::initializer_list<int> matrices) {
     for (int i = 0; i < GGML_MAX_SRC && node->src[i]; ++i) {
         const ggml_tensor* operand = node->src[i];
         const bool is_matrix = std::count(matrices.begin(), matrices.end(), i);
         const bool is_half = operand->type == GGML_TYPE_F16 || operand->type == GGML_TYPE_BF16;
         if (operand->type != GGML_TYPE_F32 && !(is_matrix && is_half)) return false;
-        if (is_matrix && (operand->ne[0] % 8 != 0 || operand->ne[0] > threads_of(device))) return false;
+        if (is_matrix && (operand->ne[0] % 8 != 0 || operand->ne[0] > most_threads(device))) return false;
         if (!ggml_is_contiguous(operand) || !is_bindable(device, operand)) return false;
     }
     return true;
@@ -39,7 +35,7 @@ template <class Parameters>
 void dispatch(Recorder& recorder, const Shader& shader, const ggml_tensor* node, Constants constants,
               const Parameters& parameters, std::array<uint32_t, 3> workgroups) {
     const auto at = [&](int i) { return recorder.buffer(node->src[i] ? node->src[i] : node->src[0]); };
-    constants.insert(constants.begin(), threads_of(recorder.backend->device));
+    constants.insert(constants.begin(), most_threads(recorder.backend->device));
     recorder.dispatch(shader, constants,
                       {recorder.buffer(node), at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9)},
                       parameters, workgroups);

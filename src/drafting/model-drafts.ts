@@ -34,7 +34,9 @@ export function draftWithModel(model: DraftingModel, all: Candidate[], costs: Co
     const passes = draftStepwise(model, asked, drafts, speed * (each + pass / asked.length));
     return { drafts, spent: passes * pass };
   }
-  const proposed = model.propose(asked.map(({ tip, most }) => ({ ...startOf(tip), most: Math.min(most, depth) })));
+  const proposed = model.propose(
+    asked.map(({ tip, most }) => ({ ...startOf(tip), most: Math.min(most, depth), tokens: tip.tokens })),
+  );
   asked.forEach(({ tip, source }, index) => {
     const guess = new Guess();
     for (const token of proposed[index] ?? []) source.extend(guess, token);

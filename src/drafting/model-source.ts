@@ -11,6 +11,8 @@ export interface DraftStart {
 
 export interface DraftRequest extends DraftStart {
   most: number;
+  /** The sequence so far, from which a model may tell that a part of its vocabulary will do. */
+  tokens?: readonly number[];
 }
 
 /** A model that drafts for another. */

@@ -17,8 +17,6 @@ export interface MemoryPlan {
   contextSize: number;
   needs: Need[];
   uses: MemoryUse[];
-  /** The part of those that lets a recurrent state take drafts back. */
-  rollbackBytes?: number;
 }
 
 export interface FitQuestion {
@@ -74,6 +72,10 @@ export function asItUsesMemory(
     kind: "integrated",
     freeBytes: Math.min(device.freeBytes, host.available + (host.amd?.vramFree ?? 0)),
   };
+}
+
+export function totalOf(uses: MemoryUse[], part: "kv" | "weights"): number {
+  return uses.reduce((sum, use) => sum + use[part], 0);
 }
 
 function hasOwnPool({ kind }: NativeDevice): boolean {

@@ -2,14 +2,14 @@ import type { Sequence } from "./sequence.ts";
 import { outsideSpans } from "./spans.ts";
 
 /** A long prompt that changes far in loses at most this many tokens more than it must. */
-const PERIOD = 4096;
+export const CHECKPOINT_PERIOD = 4096;
 
 /** The opening of the assistant's turn, which the next prompt often spells differently, is shorter than this. */
 const TAIL = 16;
 
 /**
  * Where to take checkpoints while a prompt is computed: the places at which a later prompt is likely to diverge.
- * `branch` is where this one left what was cached. Each costs a step and a copy of the state, so there are few.
+ * `branch` is where this one left what was cached. Each costs a step and the memory for a state, so there are few.
  */
 export function checkpointMarks(sequence: Sequence, branch: number): Set<number> {
   const { tokens, turnEnds } = sequence.request;
@@ -19,7 +19,7 @@ export function checkpointMarks(sequence: Sequence, branch: number): Set<number>
     ...turnEnds.slice(0, 1),
     ...turnEnds.slice(-2),
     ...(turnEnds.some((end) => end >= tail) ? [] : [tail]),
-    ...Array.from({ length: Math.floor(tokens.length / PERIOD) }, (_, index) => (index + 1) * PERIOD),
+    ...Array.from({ length: Math.floor(tail / CHECKPOINT_PERIOD) }, (_, index) => (index + 1) * CHECKPOINT_PERIOD),
   ];
   const start = sequence.blocks.at(-1)?.end ?? sequence.computed;
   const usable = (mark: number) => mark >= start + TAIL && mark <= sequence.reusable;

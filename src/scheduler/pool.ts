@@ -5,7 +5,7 @@ import type { Block, Content, Limits, Operation } from "./types.ts";
 /** Where it cannot be copied, a shorter match than this part of a prompt is not worth another conversation's whole slot. */
 const LEAST_MATCH = 0.1;
 
-/** The next turn of a conversation most likely starts from one of its last checkpoints. */
+/** The next turn of a conversation most likely starts from its last checkpoint, and otherwise from the one before. */
 const LAST_CHECKPOINTS = 2;
 
 /** The slots and the cells behind them. Each change is also queued as an operation for the device. */
@@ -140,10 +140,10 @@ export class Pool {
   checkpoint(slot: number): void {
     const node = this.tree.tip(slot);
     if (node.checkpoint !== undefined || !this.limits.checkpoints) return;
-    if (this.checkpoints.size >= this.limits.checkpoints) this.forgetLeastValuable();
+    if (this.checkpoints.size >= this.limits.checkpoints) this.forgetLeastValuable(slot);
     node.checkpoint = this.nextCheckpoint++;
     this.checkpoints.set(node.checkpoint, node);
-    this.operations.push({ kind: "checkpoint", slot, checkpoint: node.checkpoint });
+    this.operations.push({ kind: "checkpoint", slot, checkpoint: node.checkpoint, position: this.end(slot) });
   }
 
   /** Longest first. */
@@ -180,7 +180,7 @@ export class Pool {
     } else if (checkpoint !== undefined) {
       this.checkpoints.delete(checkpoint);
       this.checkpoints.set(checkpoint, node);
-      this.operations.push({ kind: "rewind", slot, checkpoint });
+      this.operations.push({ kind: "rewind", slot, checkpoint, position });
     }
     // Only the device has the rest of a whole copy. It goes after the rewind, since recurrent state cannot be trimmed.
     if (copiesAll) this.operations.push({ kind: "trim", slot, position });
@@ -193,12 +193,22 @@ export class Pool {
     this.tree.trim(slot, length);
   }
 
-  /** The least recently used of those that are not among a slot's last. If all are, the one that saves least. */
-  private forgetLeastValuable(): void {
-    const marked = (slot: number) => this.path(slot).filter(({ checkpoint }) => checkpoint !== undefined);
-    const last = new Set([...this.contents.keys()].flatMap((slot) => marked(slot).slice(-LAST_CHECKPOINTS)));
-    const value = (node: PrefixNode) => (last.has(node) ? endOf(node) : 0);
-    const [least] = [...this.checkpoints].sort(([, a], [, b]) => value(a) - value(b));
+  /**
+   * Makes room for a checkpoint of `growing`. The least recently used goes, of those that are not among a slot's last
+   * two. Then a second last goes before any last one, and a short one before a long one.
+   */
+  private forgetLeastValuable(growing: number): void {
+    const ranks = new Map<PrefixNode, number>();
+    for (const slot of this.contents.keys()) {
+      const latestFirst = this.path(slot)
+        .filter(({ checkpoint }) => checkpoint !== undefined)
+        .reverse();
+      const highest = slot === growing ? LAST_CHECKPOINTS - 1 : LAST_CHECKPOINTS;
+      for (const [index, node] of latestFirst.slice(0, highest).entries())
+        ranks.set(node, Math.max(ranks.get(node) ?? 0, highest - index));
+    }
+    const rank = (node: PrefixNode) => ranks.get(node) ?? 0;
+    const [least] = [...this.checkpoints].sort(([, a], [, b]) => rank(a) - rank(b) || (rank(a) && endOf(a) - endOf(b)));
     if (least) this.forget(least[0]);
   }
 

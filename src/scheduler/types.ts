@@ -46,7 +46,10 @@ export interface Limits {
   leastCopy?: number;
   /** Where a batch is one pass only if its slots are consecutive, and gaps may be padded: the cells of a slot. */
   paddedSlotCells?: number;
-  /** Recurrent and sliding-window state cannot drop a suffix. It goes back only to a checkpoint, of which this many are kept. */
+  /**
+   * Recurrent and sliding-window state cannot drop a suffix. It goes back only to a checkpoint, of which this many are
+   * kept. With as many as there are slots, each conversation keeps its latest.
+   */
   checkpoints?: number;
   batchSize: number;
   /** The batch size while any request is decoding, which bounds the gaps in its stream. */
@@ -65,8 +68,8 @@ export type Operation =
   /** Up to `position`, or all with -1. */
   | { kind: "copy"; from: number; slot: number; position: number }
   | { kind: "trim"; slot: number; position: number }
-  | { kind: "checkpoint"; slot: number; checkpoint: number }
-  | { kind: "rewind"; slot: number; checkpoint: number }
+  | { kind: "checkpoint"; slot: number; checkpoint: number; position: number }
+  | { kind: "rewind"; slot: number; checkpoint: number; position: number }
   | { kind: "forget"; checkpoint: number }
   /** Drops recurrent and window state, after which a slot can be trimmed to `position` but not continued. */
   | { kind: "strip"; slot: number; position: number }

@@ -15,20 +15,31 @@ const PROBES: Operation[] = [
   },
 ];
 
-/** Has the CPU use our kernels, if it has them and they give llama.cpp's results. Returns whether it does. */
+/** Every processor has this one. */
+const DELTA_NET: Operation = {
+  kind: "deltaNet",
+  ...{ headSize: 64, keyHeads: 1, valueHeads: 2 },
+  ...{ sequences: 1, tokens: 3, drafts: 2, accepted: 1 },
+};
+
+/**
+ * Has the CPU use our kernels, if they give llama.cpp's results. Returns whether it uses our products and attention,
+ * which only some processors have.
+ */
 export function selectCpuKernels(
   kernels: Pick<Kernels, "select" | "run">,
   mode: ModelSettings["kernels"],
   warn: (message: string) => void,
 ): boolean {
-  if (!kernels.select("CPU", NO_KERNELS) || mode === "off") return false;
+  const hasProducts = kernels.select("CPU", NO_KERNELS);
+  if (mode === "off") return false;
   const agrees = (probe: Operation) => {
     const [ours, upstream] = kernels.run("CPU", [ALL_KERNELS, NO_KERNELS], { ...probe, threads: 1 });
     return ours && upstream && relativeError(ours.values, upstream.values) <= ALLOWED_ERROR;
   };
-  const sound = mode === "on" || PROBES.every(agrees);
+  const sound = mode === "on" || [DELTA_NET, ...(hasProducts ? PROBES : [])].every(agrees);
   if (!sound)
     warn("the CPU uses llama.cpp's kernels in place of engine's, since those give other results in this build");
   kernels.select("CPU", sound ? ALL_KERNELS : NO_KERNELS);
-  return sound;
+  return sound && hasProducts;
 }

@@ -1,23 +1,32 @@
 import { DEFAULT_CONTEXT } from "../inference/settings.ts";
 import { attentionScratch } from "../models/attention-scratch.ts";
-import { asItUsesMemory, fitContext, isComfortable, type MemoryPlan, planAt } from "../models/fit.ts";
+import { asItUsesMemory, fitContext, isComfortable, type MemoryPlan, planAt, totalOf } from "../models/fit.ts";
 import { readGguf } from "../models/gguf/read.ts";
 import { attentionHeads } from "../models/heads.ts";
 import { lazyBytes } from "../models/lazy.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
-import { Context, type ContextOptions } from "../runtime/core/context.ts";
+import { Context, type ContextFacts, type ContextOptions } from "../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../runtime/core/model.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import { NativeError } from "../runtime/library.ts";
 import { type MemoryUse, memoryUse } from "../runtime/memory/memory.ts";
 import { DoesNotFit, UserError } from "../support/errors.ts";
 import { hostMemory } from "../system/memory.ts";
+import { copiedCheckpointsUse, withCheckpointSlots } from "./checkpoint-room.ts";
 import { chooseDrafter, withOwnHead } from "./draft/choice.ts";
 import { withCpuKernels } from "./draft/costs.ts";
 import { Pairing } from "./draft/pairing.ts";
 import { withRollback } from "./draft/rollback.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
-import { type Companions, contextOptions, LEAST_DRAFT, modelOptions, usableLength } from "./sizing.ts";
+import {
+  type Companions,
+  contextOptions,
+  conversationSlots,
+  LEAST_DRAFT,
+  modelOptions,
+  needsCheckpoints,
+  usableLength,
+} from "./sizing.ts";
 import { chooseProjector } from "./vision/choice.ts";
 
 /** A context that shrinks to fit goes no lower. */
@@ -29,6 +38,8 @@ export interface Estimate {
   memory: MemoryPlan;
   options: ContextOptions;
   companions: Companions;
+  /** The size of one checkpoint, if the model has them and the runtime can tell. */
+  checkpointBytes?: number;
 }
 
 /**
@@ -61,29 +72,33 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
   const heads = devices.offload.length > 0 ? attentionHeads((await readGguf(settings.path)).metadata) : [];
   const onDisk = await leftOnDisk(spec);
   const { name: device } = devices.offload.at(-1) ?? devices.main;
-  const optionsAt = (cells: number, rollback?: number) =>
-    contextOptions(spec, model.facts, cells, { ...companions, rollback });
+  const optionsAt = (cells: number, extras: Companions = {}) =>
+    contextOptions(spec, model.facts, cells, { ...companions, ...extras });
+  const reportsMemory = spec.target.runtime.manifest.capabilities.includes("memory");
 
-  function usesAt(cells: number, rollback?: number, withDrafter = true): MemoryUse[] {
+  /** Makes a context that allocates nothing, and gives its facts and what it and the drafter's would take. */
+  function dryRun(options: ContextOptions, withDrafter = true) {
+    using context = new Context(model, { ...options, threads: 1, samplingThreads: 1 });
+    const drafter = (withDrafter && pairing?.usesBeside(context)) || [];
+    return { facts: context.facts, uses: [...withoutOnHost(memoryUse(context), onDisk), ...drafter] };
+  }
+
+  const checkpointed = settings.task === "generate" && needsCheckpoints(model.facts);
+  const state = checkpointed && reportsMemory ? measureState(optionsAt, model.facts, dryRun) : undefined;
+  const needs = { conversations: conversationSlots(optionsAt(LEAST_CONTEXT)), bytes: state?.bytes };
+
+  function usesAt(cells: number, extras: Companions): MemoryUse[] {
+    const options = optionsAt(cells, extras);
     const longest = usableLength(spec, model.facts);
-    const scratch = attentionScratch(
-      heads,
-      { ...settings, cells, batchSize: optionsAt(cells, rollback).batchSize, longest },
-      devices.kernels.at(-1),
-    );
-    const extras = [
+    const sizes = { ...settings, cells, batchSize: options.batchSize, longest };
+    const scratch = attentionScratch(heads, sizes, devices.kernels.at(-1));
+    // A runtime that cannot report its buffers is known to need the weights at least.
+    const weights = spec.model.weightBytes + sizeOf([companions.drafter]);
+    return [
+      ...(reportsMemory ? dryRun(options).uses : [{ device, weights, kv: 0, scratch: 0 }]),
       { device, weights: sizeOf(settings.adapters), kv: 0, scratch },
       ...(companions.projector?.uses ?? []),
-    ];
-    // A runtime that cannot report its buffers is known to need the weights at least.
-    if (!spec.target.runtime.manifest.capabilities.includes("memory")) {
-      return [{ device, weights: spec.model.weightBytes + sizeOf([companions.drafter]), kv: 0, scratch: 0 }, ...extras];
-    }
-    using context = new Context(model, { ...optionsAt(cells, rollback), threads: 1, samplingThreads: 1 });
-    return [
-      ...withoutOnHost(memoryUse(context), onDisk),
-      ...((withDrafter && pairing?.usesBeside(context)) || []),
-      ...extras,
+      ...(state && !extras.checkpointSlots ? [copiedCheckpointsUse(needs)] : []),
     ];
   }
 
@@ -98,17 +113,47 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
   const { draft, task } = settings;
   const rollsBack = model.facts.recurrent && task === "generate" && draft.kind !== "none";
   const least = rollsBack && companions.drafter ? Math.min(companions.drafter.maxTokens, LEAST_DRAFT) : undefined;
-  const fitted = fitContext({ ...question, usesAt: (cells) => usesAt(cells, least) });
+  const fitted = fitContext({ ...question, usesAt: (cells) => usesAt(cells, { rollback: least }) });
   const cells = fitted.contextSize;
-  const { memory, rollback } = rollsBack
-    ? withRollback(fitted, {
-        least,
-        most: Math.min(draft.maxTokens ?? Infinity, cells - 2),
-        usesWith: (tokens) => usesAt(cells, tokens, false),
-        planWith: (tokens) => planAt({ ...question, usesAt: () => usesAt(cells, tokens) }, cells),
-      })
-    : { memory: fitted, rollback: undefined };
-  return { spec, memory, options: optionsAt(cells, rollback), companions };
+  const planWith = (extras: Companions) => planAt({ ...question, usesAt: () => usesAt(cells, extras) }, cells);
+
+  const { memory: drafting, rollback } =
+    rollsBack && state
+      ? withRollback(fitted, {
+          least,
+          most: Math.min(draft.maxTokens ?? Infinity, cells - 2),
+          replays: state.replaysDrafts,
+          usesWith: (rollback) => dryRun(optionsAt(cells, { rollback }), false).uses,
+          planWith: (rollback) => planWith({ rollback }),
+        })
+      : { memory: fitted, rollback: least };
+  // Attention that reads the whole pool would read the checkpoints' window cells too.
+  const readsOwnCells =
+    settings.flashAttention !== "off" && devices.offload.every((_, at) => devices.kernels[at]?.attention);
+  const shares = state?.sharesCheckpoints && (model.facts.recurrent || readsOwnCells);
+  const { memory, checkpointSlots } = shares
+    ? withCheckpointSlots(drafting, needs, (checkpointSlots) => planWith({ rollback, checkpointSlots }))
+    : { memory: drafting, checkpointSlots: undefined };
+  const options = optionsAt(cells, { rollback, checkpointSlots });
+  return { spec, memory, options, companions, checkpointBytes: state?.bytes };
+}
+
+/** The size of one slot's recurrent state and window, found from what more slots add to a context, and how it is kept. */
+function measureState(
+  optionsAt: (cells: number) => ContextOptions,
+  { slidingWindow }: NativeModelFacts,
+  dryRun: (options: ContextOptions) => { facts: ContextFacts; uses: MemoryUse[] },
+): { bytes: number; replaysDrafts: boolean; sharesCheckpoints: boolean } {
+  // llama.cpp rounds the windows' cells up, and keeps no more of them than the context has.
+  const added = 8;
+  const options = optionsAt(LEAST_CONTEXT);
+  const cells = (1 + added) * slidingWindow + options.batchSize + LEAST_CONTEXT;
+  const withSlots = (slots: number) => dryRun({ ...options, cells, slots, unifiedKv: true });
+  const [few, many] = [withSlots(1), withSlots(1 + added)];
+  const bytes = (totalOf(many.uses, "kv") - totalOf(few.uses, "kv")) / added;
+  // Neither of these holds with a pool for each slot.
+  const { replaysDrafts = false, sharesCheckpoints = false } = options.unifiedKv === false ? {} : few.facts;
+  return { bytes, replaysDrafts, sharesCheckpoints };
 }
 
 /** Another runtime may have no lazy mode, so it is charged for all. */

@@ -3,6 +3,7 @@ import type { NativeChunk } from "../runtime/core/context.ts";
 import type { Picked, Sampler } from "../runtime/core/sampler.ts";
 import type { Operation, Padding, StepPlan, StepResult } from "../scheduler/types.ts";
 import type { Copier, Slots } from "./block-copier.ts";
+import type { Checkpoints } from "./checkpoints.ts";
 import type { SlotArchive } from "./slot-archive.ts";
 import type { ImageFeed } from "./vision/image-feed.ts";
 
@@ -17,10 +18,9 @@ type Transferred = Pick<StepResult, "transferred" | "restored">;
 
 /** Carries out the scheduler's plans on a context. */
 export class Executor {
-  private readonly checkpoints = new Map<number, Uint8Array>();
-
   constructor(
     private readonly context: Slots,
+    private readonly checkpoints: Checkpoints,
     private readonly copier: Pick<Copier, "strip" | "release">,
     private readonly archive?: SlotArchive,
     private readonly adapters?: Pick<Adapters, "scale">,
@@ -80,13 +80,13 @@ export class Executor {
         context.trim(operation.slot, operation.position);
         break;
       case "checkpoint":
-        checkpoints.set(operation.checkpoint, context.save(operation.slot, "partial"));
+        checkpoints.take(operation.checkpoint, operation.slot, operation.position);
         break;
       case "rewind":
-        context.load(operation.slot, "partial", this.checkpoint(operation.checkpoint));
+        checkpoints.restore(operation.checkpoint, operation.slot, operation.position);
         break;
       case "forget":
-        checkpoints.delete(operation.checkpoint);
+        checkpoints.forget(operation.checkpoint);
         break;
       case "strip":
         this.copier.strip(operation.slot, operation.position);
@@ -94,14 +94,8 @@ export class Executor {
       case "save":
         this.archive?.save(
           operation,
-          operation.checkpoint === undefined ? undefined : this.checkpoint(operation.checkpoint),
+          operation.checkpoint === undefined ? undefined : checkpoints.state(operation.checkpoint),
         );
     }
-  }
-
-  private checkpoint(id: number): Uint8Array {
-    const state = this.checkpoints.get(id);
-    if (!state) throw new Error(`checkpoint ${id} is not known`);
-    return state;
   }
 }

@@ -6,7 +6,7 @@ import { faultOf } from "../ipc/calls.ts";
 import type { MemoryPlan } from "../models/fit.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import { Adapters } from "../runtime/adapters/adapters.ts";
-import type { Context, ContextOptions } from "../runtime/core/context.ts";
+import type { Context } from "../runtime/core/context.ts";
 import type { DraftedContext } from "../runtime/draft/drafted-context.ts";
 import { ForcedTokens } from "../runtime/forced/forced-tokens.ts";
 import type { Projector } from "../runtime/vision/projector.ts";
@@ -14,6 +14,8 @@ import { Scheduler } from "../scheduler/scheduler.ts";
 import type { RequestError } from "../support/errors.ts";
 import { Archiver } from "./archiver.ts";
 import { BlockCopier } from "./block-copier.ts";
+import { copiedCheckpoints } from "./checkpoint-room.ts";
+import { openCheckpoints } from "./checkpoints.ts";
 import { crowdingCheck } from "./crowding.ts";
 import { openDraftPolicy } from "./draft/open-policy.ts";
 import { Executor } from "./executor.ts";
@@ -24,13 +26,11 @@ import type { Pools } from "./pools.ts";
 import { PromptSpeed } from "./prompt-speed.ts";
 import { ReplyPace } from "./reply-pace.ts";
 import { Requests } from "./requests.ts";
-import { schedulerLimits, spareRam } from "./sizing.ts";
+import { conversationSlots, schedulerLimits, spareRam } from "./sizing.ts";
 import { SlotArchive } from "./slot-archive.ts";
 import { SplitSlots } from "./split-slots.ts";
 import { chooseSplit, splitForAttention } from "./splits.ts";
 import type { WarmUp } from "./warm-up.ts";
-
-const CHECKPOINTS = { least: 2, most: 64 };
 
 interface Setting extends Pools {
   weightFiles: WeightFile[];
@@ -41,6 +41,7 @@ interface Setting extends Pools {
   projector?: Projector;
   vocabulary: Vocabulary;
   memory: MemoryPlan;
+  checkpointBytes?: number;
   warmUp?: WarmUp;
   outbox: Outbox;
 }
@@ -50,7 +51,8 @@ export async function assembleGenerationLoop(setting: Setting) {
   const { spec, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
   const { settings } = spec;
   const spare = spareRam(spec, memory);
-  const limits = schedulerLimits(spec, context, options, checkpointsIn(spare, context, options, memory));
+  const needs = { conversations: conversationSlots(options), bytes: setting.checkpointBytes };
+  const limits = schedulerLimits(spec, context, options, options.checkpointSlots ?? copiedCheckpoints(needs, spare));
 
   const warn = (message: string) => outbox.send({ type: "warning", message });
 
@@ -80,7 +82,13 @@ export async function assembleGenerationLoop(setting: Setting) {
   });
   const drafter = openDraftPolicy(spec, { ...setting, requests });
   const scheduler = new Scheduler(limits, { archive, history: drafter?.history });
-  const executor = new Executor(slots, copier, archive, adaptersOf(spec, context));
+  const executor = new Executor(
+    slots,
+    openCheckpoints(slots, options, slidingWindow),
+    copier,
+    archive,
+    adaptersOf(spec, context),
+  );
   const archiver = store && new Archiver(scheduler, executor, store, copier);
   const loop = new GenerationLoop({
     scheduler,
@@ -97,13 +105,6 @@ export async function assembleGenerationLoop(setting: Setting) {
     outbox,
   });
   return { loop, store, handover: archive && new Handover(scheduler, executor, archive) };
-}
-
-// No checkpoint is larger than one slot's share of all the state.
-function checkpointsIn(bytes: number, { model }: Context, { slots }: ContextOptions, memory: MemoryPlan): number {
-  const kv = memory.uses.reduce((sum, use) => sum + use.kv, -(memory.rollbackBytes ?? 0));
-  const bound = model.facts.recurrent ? kv / slots : (kv * model.facts.slidingWindow) / memory.contextSize;
-  return Math.max(CHECKPOINTS.least, Math.min(CHECKPOINTS.most, Math.floor(bytes / Math.max(bound, 1))));
 }
 
 function adaptersOf({ settings, target }: LoadSpec, context: Context): Adapters | undefined {

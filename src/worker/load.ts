@@ -99,6 +99,7 @@ async function runOn(pools: Pools, weights: Weights, outbox: Outbox, store?: Pro
     projector,
     vocabulary,
     memory,
+    checkpointBytes: estimated.checkpointBytes,
     warmUp,
     outbox,
   });

@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import type { DeviceProfile } from "../inference/profile.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { quantizesKv } from "../models/attention-scratch.ts";
-import { type MemoryPlan, RAM } from "../models/fit.ts";
+import { type MemoryPlan, type Need, RAM } from "../models/fit.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../runtime/core/model.ts";
@@ -16,7 +16,7 @@ import type { OpenDevices } from "./open-devices.ts";
 import type { ProjectorChoice } from "./vision/choice.ts";
 
 /** llama.cpp's limit on sequence ids. One of ours is scratch. */
-const MOST_SLOTS = 256;
+export const MOST_SLOTS = 256;
 
 /** Slots beyond `--parallel`, for cached prompts. They are nearly free unless each has a recurrent state or a window. */
 const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
@@ -27,8 +27,8 @@ const LONGEST_CONTEXT = 2 ** 22;
 /** The most inputs in one batch of an embedding model. */
 const EMBEDDING_SLOTS = 64;
 
-/** The most rows of logits that drafts add to a step, unless a drafting model needs more. */
-const DRAFT_ROWS = 48;
+/** The most rows of logits that drafts add to a step, unless a drafting model needs more. One stream then has 64. */
+export const DRAFT_ROWS = 63;
 
 /** With a drafting model, each stream has room for a draft of this length at least. */
 export const LEAST_DRAFT = 3;
@@ -45,8 +45,8 @@ const COPY = { cellsPerToken: 256, leastTokens: 32 };
  */
 const COPYABLE_HYBRIDS = ["qwen3next", "qwen35", "qwen35moe"];
 
-/** A share of the RAM that the model leaves, up to this much, which is also the most that one buffer holds. */
-const SPARE_RAM = { share: 0.25, most: 4 * GiB };
+/** A share of the memory that the model leaves, up to this much, which is also the most that one buffer holds. */
+const SPARE = { share: 0.25, most: 4 * GiB };
 
 /** What runs beside a spec's own model. */
 export interface Companions {
@@ -54,6 +54,8 @@ export interface Companions {
   projector?: ProjectorChoice;
   /** How many tokens a recurrent model can take back. */
   rollback?: number;
+  /** The spare slots that hold checkpoints. Without any, checkpoints are copied to RAM. */
+  checkpointSlots?: number;
 }
 
 export function modelOptions(
@@ -69,7 +71,7 @@ export function contextOptions(
   spec: LoadSpec,
   model: NativeModelFacts,
   cells: number,
-  { drafter, projector, rollback }: Companions = {},
+  { drafter, projector, rollback, checkpointSlots }: Companions = {},
 ): ContextOptions {
   const { settings } = spec;
   const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
@@ -92,7 +94,6 @@ export function contextOptions(
   const spare = SPARE_SLOTS[needsCheckpoints(model) ? "checkpointed" : "plain"];
   const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
   const draftTokens = Math.min(drafter?.maxTokens ?? 0, LEAST_DRAFT);
-  // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
   const batchSize = Math.max(
     wantedBatchSize(spec),
     slots,
@@ -102,7 +103,7 @@ export function contextOptions(
   const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
   const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
   const samplingThreads = Math.min(parallel, 8, availableParallelism());
-  return { ...common, unifiedKv, slots, batchSize, outputs, rollback, samplingThreads };
+  return { ...common, unifiedKv, slots, checkpointSlots, batchSize, outputs, rollback, samplingThreads };
 }
 
 /** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
@@ -123,7 +124,7 @@ export function schedulerLimits(
   const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(spec));
   return {
     cells: shares ? context.facts.cells : Infinity,
-    slots: shares ? options.slots - 1 : options.slots,
+    slots: conversationSlots(options),
     parallel: settings.parallel,
     shares,
     leastCopy: copies ? Math.max(COPY.leastTokens, context.facts.cellsPerSlot / COPY.cellsPerToken) : undefined,
@@ -146,7 +147,17 @@ export function copiesBetweenPools({ model }: LoadSpec, facts: NativeModelFacts)
 /** What the RAM cache, the checkpoints and a slot on its way to a tier may each take. */
 export function spareRam(spec: LoadSpec, estimated: MemoryPlan): number {
   const ram = (spec.memory ?? estimated).needs.find(({ pool }) => pool === RAM);
-  return Math.min(SPARE_RAM.most, SPARE_RAM.share * (ram ? ram.free - ram.bytes : 0));
+  return ram ? spareOf(ram) : 0;
+}
+
+/** What one optional use may take of a pool of memory. */
+export function spareOf({ free, bytes }: Need): number {
+  return Math.min(SPARE.most, SPARE.share * (free - bytes));
+}
+
+/** The slots that hold requests and cached prompts. A unified pool has one more, which is scratch. */
+export function conversationSlots({ slots, unifiedKv }: ContextOptions): number {
+  return unifiedKv === false ? slots : slots - 1;
 }
 
 /** llama.cpp splits a batch of several sequences again, into sizes that are on no ladder. */

@@ -13,7 +13,8 @@ const WORTH_A_BATCH = { tokens: 64, pairs: 2 ** 20 };
 /** How a context's steps have to be split into batches, if at all. */
 export async function chooseSplit(spec: LoadSpec, context: Context): Promise<Split | undefined> {
   const { unifiedKv = true } = spec.settings;
-  if (context.model.facts.recurrent) return (chunks) => splitForRollback(chunks, unifiedKv);
+  if (context.model.facts.recurrent && !context.facts.replaysDrafts)
+    return (chunks) => splitForRollback(chunks, unifiedKv);
   return unifiedKv && (await hasUpstreamRows(spec, context)) ? splitForAttention : undefined;
 }
 

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
+import { totalOf } from "../../src/models/fit.ts";
 import { planMemory } from "../../src/placement/plan-memory.ts";
 import { type Server, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
@@ -111,11 +112,13 @@ describe("a hybrid model that repeats itself", () => {
     expect(alone.timings.draft_n).toBeGreaterThan(alone.timings.draft_n_accepted);
   });
 
-  test("keeps no more copies of its state than the bound on a draft, and none with drafts off", async () => {
-    const settings = { ...DEFAULT_SETTINGS, path: await syntheticModel("hybrid"), device: "cpu", contextSize: 1024 };
-    const bytes = async (draft) => (await planMemory({ ...settings, draft })).rollbackBytes;
-    expect(await bytes({ kind: "none" })).toBeUndefined();
-    expect(await bytes({ kind: "ngram" })).toBe(7.5 * (await bytes({ kind: "ngram", maxTokens: 2 })));
+  test("on llama.cpp's kernels keeps no more copies of its state than the bound on a draft", async () => {
+    const path = await syntheticModel("hybrid");
+    const settings = { ...DEFAULT_SETTINGS, path, device: "cpu", contextSize: 1024, kernels: "off" };
+    const bytes = async (draft) => totalOf((await planMemory({ ...settings, draft })).uses, "kv");
+    const [none, two] = [await bytes({ kind: "none" }), await bytes({ kind: "ngram", maxTokens: 2 })];
+    expect(two).toBeGreaterThan(none);
+    expect((await bytes({ kind: "ngram" })) - none).toBe(7.5 * (two - none));
   });
 });
 

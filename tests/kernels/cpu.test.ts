@@ -11,14 +11,20 @@ import { realModel } from "../support/real-models.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { expectErrorsWithin, onCpu, RUNS, series } from "./compare.ts";
-import { RANDOM_OPERATIONS, randomAttention } from "./random-operations.ts";
+import { RANDOM_OPERATIONS, randomAttention, randomDeltaLayer } from "./random-operations.ts";
 
 function product(kind: "dense" | "experts") {
   return (random: Random, index: number) => {
     const type = CPU_PRODUCT_TYPES[index % CPU_PRODUCT_TYPES.length];
     const width = type.endsWith("K") ? 256 * (1 + random.below(5)) : 32 * (1 + random.below(40));
     const shape = { width, rows: 16 * (1 + random.below(20)), tokens: 1 + random.below(index % 3 ? 14 : 120) };
-    return { ...RANDOM_OPERATIONS[kind](random, index), ...shape, type, repacked: type.startsWith("q4") };
+    return {
+      ...RANDOM_OPERATIONS[kind](random, index),
+      ...shape,
+      type,
+      besideTypes: [],
+      repacked: type.startsWith("q4"),
+    };
   };
 }
 
@@ -32,6 +38,14 @@ const againstUpstream = (operations: Operation[]) =>
     ALLOWED_ERROR,
     operations.map((each) => [onCpu(each, ALL_KERNELS), onCpu(each)]),
   );
+
+test("the delta net, which every processor has, gives the result of llama.cpp's operations", async () => {
+  const operations = series((random, index) => ({ ...randomDeltaLayer(random), threads: 1 + (index % 3) }), 2 * RUNS);
+  await expectErrorsWithin(
+    1e-10,
+    operations.map((each) => [onCpu(each, ALL_KERNELS), onCpu(each)]),
+  );
+});
 
 /** The log-probabilities of the likeliest tokens, after each of the first words of a passage. */
 async function predictions(model: string, ...flags: string[]): Promise<Map<number, number>[]> {

@@ -37,6 +37,15 @@ describe.skipIf(!(await canRunKernels()))("on random shapes", () => {
     );
   });
 
+  test.each([1, 5, 40])("so do %i tokens whose activations are far beyond the range of f16", async (tokens) => {
+    const sizes = { kind: "feedForward", type: "q8_0", width: 256, inner: 512, tokens, gain: 600 } as const;
+    const operations = [sizes, { ...sizes, upType: "q4_0" }, { ...sizes, experts: 4, choices: 2 }];
+    await expectErrorsWithin(
+      ALLOWED_ERROR,
+      operations.map((each) => [ours(each), onCpu(each)]),
+    );
+  });
+
   test("so does a prompt that upstream's shader computes over a copy of its cells", async () => {
     const copying = { ...ALL_KERNELS, promptAttention: false };
     const prompt = causalChunk(

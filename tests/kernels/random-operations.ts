@@ -2,11 +2,15 @@ import {
   type Attention,
   type AttentionChunk,
   causalChunk,
+  type DeltaLayer,
+  type DenseProduct,
+  type FeedForward,
   type Operation,
   type ZayaStep,
 } from "../../src/runtime/kernels/operations.ts";
 import { MOST_PRODUCT_TOKENS, PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
 import type { Random } from "../../src/support/random.ts";
+import { DELTA_HEAD_SIZES } from "../../src/warmup/kernels/delta-net.ts";
 import { ZAYA_MATRIX_TYPES } from "../../src/warmup/kernels/zaya-steps.ts";
 
 /** Key and value sizes of real models. The last is multi-head latent attention's. */
@@ -62,11 +66,55 @@ export function randomAttention(random: Random): Attention {
   };
 }
 
-function randomProduct(random: Random, index: number) {
+const someTypes = (random: Random, most: number) =>
+  Array.from({ length: random.below(most + 1) }, () => oneOf(random, PRODUCT_TYPES));
+
+/** A length that a row of each of these types can have. */
+function widthFor(random: Random, types: string[], most: number): number {
+  const block = types.some((type) => /K|iq4_xs/.test(type)) ? 256 : 32;
+  return block * between(random, 1, most / block);
+}
+
+function randomProduct(random: Random, index: number, otherTypes: string[] = []) {
   const type = PRODUCT_TYPES[index % PRODUCT_TYPES.length];
-  const width = type.endsWith("K") ? 256 * between(random, 1, 9) : 32 * between(random, 1, 70);
   const tokens = between(random, 1, oneOf(random, [2, 32, MOST_PRODUCT_TOKENS]));
-  return { type, width, rows: between(random, 1, 150), tokens };
+  return { type, width: widthFor(random, [type, ...otherTypes], 2304), rows: between(random, 1, 150), tokens };
+}
+
+function randomDense(random: Random, index: number): DenseProduct {
+  const otherTypes = someTypes(random, 2);
+  const product = randomProduct(random, index, otherTypes);
+  const besideTypes = [...otherTypes, ...Array(oneOf(random, [0, 1, 4])).fill(product.type)];
+  const add = oneOf(random, [undefined, "bias", "residual"] as const);
+  return { kind: "dense", ...product, besideTypes, add, sigmoidGate: oneIn(random, 3) };
+}
+
+function randomFeedForward(random: Random, index: number): FeedForward {
+  const type = PRODUCT_TYPES[index % PRODUCT_TYPES.length];
+  const [upType, downType] = [oneIn(random, 4) ? oneOf(random, PRODUCT_TYPES) : type, oneOf(random, PRODUCT_TYPES)];
+  const mixture = { experts: oneOf(random, [4, 16]), choices: between(random, 1, 4) };
+  return {
+    kind: "feedForward",
+    ...{ type, upType, downType },
+    width: widthFor(random, [type, upType], 1024),
+    inner: widthFor(random, [downType], 768),
+    tokens: oneOf(random, [1, 1, between(random, 2, 10), between(random, 11, 70)]),
+    activation: oneOf(random, ["swiglu", "geglu", "swigluOai"] as const),
+    biases: oneIn(random, 2),
+    merged: oneIn(random, 3),
+    ...(oneIn(random, 2) && { ...mixture, expertScales: oneIn(random, 3), sharedExpert: oneIn(random, 2) }),
+  };
+}
+
+export function randomDeltaLayer(random: Random): DeltaLayer {
+  const keyHeads = between(random, 1, 2);
+  const tokens = oneOf(random, [1, 2, between(random, 3, 40)]);
+  const drafts = oneIn(random, 4) ? 0 : random.below(tokens);
+  return {
+    kind: "deltaNet",
+    ...{ headSize: oneOf(random, DELTA_HEAD_SIZES), keyHeads, valueHeads: keyHeads * between(random, 1, 3) },
+    ...{ sequences: oneOf(random, [1, 2, 8]), tokens, drafts, accepted: random.below(drafts + 1) },
+  };
 }
 
 function randomZayaStep(random: Random, index: number): ZayaStep {
@@ -90,17 +138,21 @@ function randomZayaStep(random: Random, index: number): ZayaStep {
 /** For each kind of operation, the `index`-th of a series. The products take the types in turn. */
 export const RANDOM_OPERATIONS: Record<Operation["kind"], (random: Random, index: number) => Operation> = {
   attention: randomAttention,
-  dense: (random, index) => ({
-    kind: "dense",
-    ...randomProduct(random, index),
-    add: oneOf(random, [undefined, "bias", "residual"] as const),
-  }),
+  dense: randomDense,
+  feedForward: randomFeedForward,
+  deltaNet: (random) => {
+    const layer = randomDeltaLayer(random);
+    const types = (layer.valueHeads * layer.headSize) % 256 === 0 ? ["q4_K", "q6_K"] : ["q8_0"];
+    // After two steps the values have such outliers that the CPU's product, whose inputs have 8 bits, is too coarse.
+    return oneIn(random, 2) ? layer : { ...layer, drafts: 0, outputType: oneOf(random, types) };
+  },
   experts: (random, index) => ({
     kind: "experts",
     ...randomProduct(random, index),
     experts: oneOf(random, [4, 8, 32]),
     choices: between(random, 1, 4),
     down: oneIn(random, 2),
+    skips: oneIn(random, 4),
   }),
   rotation: (random, index) => ({
     kind: "rotation",

@@ -8,11 +8,14 @@ import { chooseTargets } from "../../src/routing/targets.ts";
 import { Context } from "../../src/runtime/core/context.ts";
 import { Core } from "../../src/runtime/core/core.ts";
 import { Model } from "../../src/runtime/core/model.ts";
+import { Kernels } from "../../src/runtime/kernels/kernels.ts";
+import { NO_KERNELS } from "../../src/runtime/kernels/selection.ts";
 import { Scheduler } from "../../src/scheduler/scheduler.ts";
 import type { Draft, DraftRoom } from "../../src/scheduler/types.ts";
 import { GiB } from "../../src/support/units.ts";
 import { Archiver } from "../../src/worker/archiver.ts";
 import { BlockCopier } from "../../src/worker/block-copier.ts";
+import { openCheckpoints } from "../../src/worker/checkpoints.ts";
 import { chooseDrafter } from "../../src/worker/draft/choice.ts";
 import { Pairing } from "../../src/worker/draft/pairing.ts";
 import { Executor } from "../../src/worker/executor.ts";
@@ -32,22 +35,31 @@ export const [target] = await chooseTargets({
 });
 export const core = new Core(target.runtime.folder);
 core.loadCpu();
+const kernels = new Kernels(core.folder);
 
 export async function specFor(path: string, settings: Partial<ModelSettings>) {
   return { target, settings: { ...DEFAULT_SETTINGS, path, threads: 1, ...settings }, model: await readFacts(path) };
 }
 
 /** A worker's parts on a real context, without its loop, so that a test decides each step's requests and drafts. */
-export async function openRig(path: string, settings: Partial<ModelSettings>, { cells = 2048, rollback = 0 } = {}) {
+export async function openRig(
+  path: string,
+  settings: Partial<ModelSettings>,
+  { cells = 2048, rollback = 0, deltaNet = false, checkpointSlots = 0 } = {},
+) {
   const spec = await specFor(path, settings);
   const drafter = await chooseDrafter(spec);
   const stack = new DisposableStack();
   const weights = { path, devices: [], mtp: drafter !== undefined && !drafter.path };
   const model = stack.use(Model.load(core, weights));
-  const options = contextOptions(spec, model.facts, cells, { drafter, rollback: drafter?.maxTokens ?? rollback });
+  const companions = { drafter, rollback: drafter?.maxTokens ?? rollback, checkpointSlots };
+  const options = contextOptions(spec, model.facts, cells, companions);
+  // The selection holds for the whole process, which runs other tests too.
+  kernels.select("CPU", { ...NO_KERNELS, deltaNet });
   const context = stack.use(new Context(model, options));
+  kernels.select("CPU", NO_KERNELS);
   const drafted = drafter && stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
-  const limits = schedulerLimits(spec, context, options, 8);
+  const limits = schedulerLimits(spec, context, options, checkpointSlots || 8);
   const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
   const { recurrent, slidingWindow } = model.facts;
   const split = await chooseSplit(spec, context);
@@ -56,7 +68,7 @@ export async function openRig(path: string, settings: Partial<ModelSettings>, { 
   const copier = splicer ?? new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
   const archive = limits.shares || splicer ? new SlotArchive(copier, store, new PromptSpeed()) : undefined;
   const scheduler = new Scheduler(limits, { archive });
-  const executor = new Executor(slots, copier, archive);
+  const executor = new Executor(slots, openCheckpoints(slots, options, slidingWindow), copier, archive);
   const requests = new Requests(model, new Vocabulary(model.vocabulary()));
 
   function add(id: number, generation: Generation): void {
@@ -86,5 +98,15 @@ export async function openRig(path: string, settings: Partial<ModelSettings>, { 
     while (archiver.saveNext());
     scheduler.eraseCache();
   }
-  return { model, drafted, archive, add, cancel, step, moveCacheToRam, [Symbol.dispose]: () => stack.dispose() };
+  return {
+    model,
+    context,
+    drafted,
+    archive,
+    add,
+    cancel,
+    step,
+    moveCacheToRam,
+    [Symbol.dispose]: () => stack.dispose(),
+  };
 }

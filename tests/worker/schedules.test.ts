@@ -40,13 +40,21 @@ function scoreAlone(model: Model, text: number[], replyLength: number): number[]
   });
 }
 
-test.each<[string, ShapeName, Partial<ModelSettings>]>([
+/** As few checkpoints as a context can have, in spare slots. Our delta net also takes longer drafts back. */
+const SHARED = { checkpointSlots: 7 };
+const IN_PLACE = { ...SHARED, deltaNet: true, rollback: 10 };
+
+const CASES: [string, ShapeName, Partial<ModelSettings>, Partial<typeof IN_PLACE>?][] = [
   ["plain attention", "dense", {}],
   ["flash attention", "dense", { flashAttention: "on" }],
   ["plain attention with a pool for each slot", "dense", { unifiedKv: false }],
   ["flash attention with a pool for each slot", "dense", { flashAttention: "on", unifiedKv: false }],
   ["a sliding window", "sliding", { flashAttention: "on" }],
+  ["a sliding window whose checkpoints share its cells", "sliding", { flashAttention: "on" }, SHARED],
   ["a hybrid", "hybrid", {}],
+  ["our delta net", "hybrid", {}, IN_PLACE],
+  ["our delta net with checkpoints in RAM", "hybrid", { flashAttention: "on" }, { ...IN_PLACE, checkpointSlots: 0 }],
+  ["our delta net with an MTP head", "hybrid-mtp", { draft: { kind: "mtp", maxTokens: IN_PLACE.rollback } }, IN_PLACE],
   ["a hybrid with a pool for each slot", "hybrid", { unifiedKv: false }],
   ["the same with flash attention", "hybrid", { flashAttention: "on", unifiedKv: false }],
   ["a hybrid with an MTP head", "hybrid-mtp", { draft: { kind: "mtp", maxTokens: LONGEST_DRAFT } }],
@@ -57,13 +65,20 @@ test.each<[string, ShapeName, Partial<ModelSettings>]>([
   ],
   ["ZAYA", "zaya", {}],
   ["Zamba2", "zamba2", {}],
-])("any schedule and any drafts give the numbers of a request alone, on %s", async (_, shape, settings) => {
+];
+
+const named = CASES.map(([name, shape, settings, layout = {}]) => ({ name, shape, settings, layout }));
+
+test.each(named)("any schedule and any drafts give the numbers of a request alone, on $name", async (each) => {
+  const { shape, settings, layout } = each;
+  const longest = layout.rollback ?? LONGEST_DRAFT;
   const path = await syntheticModel(shape);
   const arrivals = fc.array(arrival, { minLength: 30, maxLength: 40 });
   const property = fc.asyncProperty(fc.constantFrom(40, 128), arrivals, async (microBatchSize, arrivals) => {
     const cells = settings.unifiedKv === false ? 6144 : 1024;
     const all = { parallel: 6, microBatchSize, ...EXACT, ...settings };
-    using rig = await openRig(path, all, { cells, rollback: LONGEST_DRAFT });
+    using rig = await openRig(path, all, { cells, rollback: longest, ...layout });
+    expect(rig.context.facts.replaysDrafts).toBe(layout.deltaNet ?? false);
     if (settings.flashAttention) expect(rig.archive).toBeDefined();
     const random = new Random(arrivals.length);
     const letters = (count: number) => range(count).map(() => 97 + random.below(26));
@@ -71,15 +86,15 @@ test.each<[string, ShapeName, Partial<ModelSettings>]>([
 
     /** The reply's true tokens, each wrong at times. */
     const propose = ({ tips }: DraftRoom) => {
-      const common = random.below(LONGEST_DRAFT + 1);
+      const common = random.below(longest + 1);
       return tips.map(({ request, tokens, most }) => {
-        const length = Math.min(most, random.below(4) > 0 ? common : random.below(LONGEST_DRAFT + 1));
+        const length = Math.min(most, random.below(4) > 0 ? common : random.below(longest + 1));
         const truth = asked[request.id].text.slice(tokens.length, tokens.length + length);
         return { tokens: truth.map((token) => (random.below(3) > 0 ? token : 65)) };
       });
     };
     function step(): boolean {
-      const done = rig.step((room) => (room.budget < room.tips.length * LONGEST_DRAFT ? [] : propose(room)));
+      const done = rig.step((room) => (room.budget < room.tips.length * longest ? [] : propose(room)));
       for (const { id, sampled } of done?.advances ?? []) asked[id].scores.push(...sampled.map((each) => each.logprob));
       return done !== undefined;
     }

@@ -3,6 +3,7 @@ import { Context, type ContextOptions } from "../../src/runtime/core/context.ts"
 import { Model } from "../../src/runtime/core/model.ts";
 import { NativeError } from "../../src/runtime/library.ts";
 import type { Block, StepPlan } from "../../src/scheduler/types.ts";
+import { CopiedCheckpoints } from "../../src/worker/checkpoints.ts";
 import { Executor, type RequestState } from "../../src/worker/executor.ts";
 import type { SlotArchive } from "../../src/worker/slot-archive.ts";
 import { SplicingCopier } from "../../src/worker/splicing-copier.ts";
@@ -79,6 +80,9 @@ test("blocks can follow a prefix that was copied from another slot in the same s
   };
   context.logits(range(12, 40), { slot: 1, position: 8, rows: 1 });
   context.trim(1, 8);
-  new Executor(context, copier, archiveDouble as unknown as SlotArchive).run(plan, {} as RequestState);
+  new Executor(context, new CopiedCheckpoints(context), copier, archiveDouble as unknown as SlotArchive).run(
+    plan,
+    {} as RequestState,
+  );
   expect(rig.next(2, 20)).toEqual(expected);
 });

@@ -1,37 +1,85 @@
-// What the two shaders for quantized weights times a few columns have in common.
+// What the two shaders for the `Product` of include/product.h have in common.
 #include "common.glsl"
+#include "activations.glsl"
+#include "columns.glsl"
 
 layout(constant_id = 2) const uint TYPE = 2;
 
 layout(push_constant) uniform Parameters {
-    uint rows;
+    // For each matrix: its rows, the byte at which it starts, the word at which its bias does, and its result's float.
+    uvec4 rows;
+    uvec4 weights;
+    uvec4 biases;
+    uvec4 results;
+    // What a gated product writes for the next one. It has no units if there is none.
+    Copy copy;
     uint rowUnits;
     uint rowBytes;
-    uint expertBytes;
+    uint expertRows;
     uint columns;
     // A power of two, from 8. It is how many threads share a row in product.comp.
     uint rowThreads;
-    uint epilogue;
-    uint operandRowStride;
-    uint operandColumnStride;
+    // The octet at which the inputs' numbers start.
+    uint inputOctets;
+    // How many columns of the result have one input.
+    uint sharing;
+    // The word at which the experts' scales start.
+    uint expertScales;
+    // A bit for each of the operands below.
+    uint present;
+    uint activation;
+    float alpha;
+    float limit;
 } p;
-const uint ADD = 1, MULTIPLY = 2;
+const uint ROUTER_WEIGHTS = 1, FIRST_ADDEND = 2, SECOND_ADDEND = 4, ADDEND_GATE = 8;
 
-layout(binding = 0) readonly buffer WeightWords { uint weightWords[]; };
-layout(binding = 0) readonly buffer WeightQuads { uvec4 weightQuads[]; };
-// Both are as product_inputs.comp writes them.
-layout(binding = 1) readonly buffer Inputs { uvec4 inputs[]; };
-layout(binding = 2) readonly buffer Routes { uvec4 routes[]; };
-layout(binding = 3) readonly buffer Operand { float operand[]; };
-layout(binding = 4) writeonly buffer Result { float result[]; };
+// A bias or scales that the product lacks, and the id of no expert, whose product is zero.
+const uint NONE = ~0u;
+
+// One range holds all the matrices, biases and scales.
+layout(binding = 1) readonly buffer WeightWords { uint weightWords[]; };
+layout(binding = 1) readonly buffer WeightQuads { uvec4 weightQuads[]; };
+layout(binding = 2) readonly buffer Inputs { uvec4 inputs[]; };
+layout(binding = 2) readonly buffer InputScales { float inputScales[]; };
+layout(binding = 3) readonly buffer Routes { uvec4 routes[]; };
+layout(binding = 3) readonly buffer Ids { uint ids[]; };
+layout(binding = 4) readonly buffer RouterWeights { float routerWeights[]; };
+layout(binding = 5) readonly buffer FirstAddend { float firstAddend[]; };
+layout(binding = 6) readonly buffer SecondAddend { float secondAddend[]; };
+layout(binding = 7) readonly buffer AddendGate { float addendGate[]; };
 
 uint readWord(uint source, uint index) { return weightWords[index]; }
 uvec4 readQuad(uint source, uint index) { return weightQuads[index]; }
 #include "dequantize.glsl"
+#include "dequantize-weights.glsl"
 
-void storeResult(uint row, uint column, float sum) {
-    const uint at = column * p.operandColumnStride + row * p.operandRowStride;
-    if (p.epilogue == ADD) sum += operand[at];
-    if (p.epilogue == MULTIPLY) sum *= operand[at];
-    result[column * p.rows + row] = sum;
+// The matrices' workgroups follow one another, and each has 2^`shift` rows. Gives a workgroup's matrix and first row.
+uvec2 matrixAndRow(uint shift) {
+    uvec2 found = uvec2(0, gl_WorkGroupID.x);
+    [[unroll]] for (uint matrix = 0; matrix < 3; ++matrix) {
+        const uint groups = (p.rows[matrix] + (1 << shift) - 1) >> shift;
+        if (found.x == matrix && found.y >= groups) found = uvec2(matrix + 1, found.y - groups);
+    }
+    return uvec2(found.x, found.y << shift);
+}
+
+float biasOf(uint matrix, uint expert, uint row) {
+    if (p.biases[matrix] == NONE || expert == NONE) return 0;
+    return uintBitsToFloat(weightWords[p.biases[matrix] + expert * p.expertRows + row]);
+}
+
+float scaleOf(uint expert) {
+    return p.expertScales == NONE || expert == NONE ? 1 : uintBitsToFloat(weightWords[p.expertScales + expert]);
+}
+
+float routerWeightOf(uint column) { return (p.present & ROUTER_WEIGHTS) != 0 ? routerWeights[column] : 1; }
+
+// Adds the addends.
+void storeResult(uint matrix, uint row, uint column, float value) {
+    const uint at = column * p.rows[matrix] + row;
+    if ((p.present & FIRST_ADDEND) != 0) {
+        value += firstAddend[at] * ((p.present & ADDEND_GATE) != 0 ? sigmoid(addendGate[column]) : 1);
+    }
+    if ((p.present & SECOND_ADDEND) != 0) value += secondAddend[at];
+    result[p.results[matrix] + at] = value;
 }

@@ -26,7 +26,7 @@ uint firstColumn() { return gl_WorkGroupID.y * 16 * COLUMN_TILES; }
 void multiply(uint firstTile) {
     [[unroll]] for (uint i = 0; i < SLICE; ++i) {
         const uint tile = gl_SubgroupID * SLICE + i;
-        const uint at = 2 * (min(firstTile + tile, 2 * p.rowUnits - 1) * p.columns + firstColumn());
+        const uint at = p.inputOctets + 2 * (min(firstTile + tile, 2 * p.rowUnits - 1) * p.columns + firstColumn());
         // Columns past the last hold whatever follows in the buffer, and their sums are never stored.
         RightMatrix columns[COLUMN_TILES];
         [[unroll]] for (uint c = 0; c < COLUMN_TILES; ++c) coopMatLoad(columns[c], inputs, at + 32 * c, 2, BY_COLUMNS);
@@ -40,12 +40,14 @@ void multiply(uint firstTile) {
     }
 }
 
-void storeSums(uint tile) {
+// `own` is the workgroup's matrix and its first row.
+void storeSums(uvec2 own, uint tile) {
     for (uint i = gl_LocalInvocationID.x; i < 16 * ROWS; i += THREADS) {
-        const uint row = gl_WorkGroupID.x * ROWS + i % ROWS, column = firstColumn() + 16 * tile + i / ROWS;
+        const uint row = own.y + i % ROWS, column = firstColumn() + 16 * tile + i / ROWS;
         float sum = 0;
         [[unroll]] for (uint s = 0; s < SUBGROUPS; ++s) sum += uintBitsToFloat(staged[s * 4 * ROWS + i / 4][i % 4]);
-        if (row < p.rows && column < p.columns) storeResult(row, column, sum);
+        if (row >= p.rows[own.x] || column >= p.columns) continue;
+        storeResult(own.x, row, column, sum * inputScales[column] + biasOf(own.x, 0, row));
     }
 }
 
@@ -54,16 +56,18 @@ void main() {
     const uint thread = gl_LocalInvocationID.x;
     const uint unit = thread % 2 + thread / 8 % (STEP_UNITS / 2) * 2;
     const uint row = thread / 2 % 4 + thread / (4 * STEP_UNITS) * 4;
-    const uint start = min(gl_WorkGroupID.x * ROWS + row, p.rows - 1) * p.rowBytes;
+    const uvec2 own = matrixAndRow(findLSB(ROWS));
+    const uint start = p.weights[own.x] + min(own.y + row, p.rows[own.x] - 1) * p.rowBytes;
 
-    Unit next = fetchUnit(0, TYPE, start, min(unit, p.rowUnits - 1));
+    Unit next = fetchWeights(start, min(unit, p.rowUnits - 1));
+    fillTable();
     [[unroll]] for (uint i = 0; i < COLUMN_TILES * ROW_TILES; ++i) sums[i] = SumMatrix(0);
     [[dont_unroll]] for (uint first = 0; first < p.rowUnits; first += STEP_UNITS) {
         [[unroll]] for (uint i = 0; i < 4; ++i) {
-            const uvec4 octet = decodeOctet(TYPE, next, first + unit, i);
+            const uvec4 octet = decodeWeights(next, first + unit, i);
             staged[row * STRIDE + 4 * unit + i] = first + unit < p.rowUnits ? octet : uvec4(0);
         }
-        next = fetchUnit(0, TYPE, start, min(first + STEP_UNITS + unit, p.rowUnits - 1));
+        next = fetchWeights(start, min(first + STEP_UNITS + unit, p.rowUnits - 1));
         barrier();
         multiply(2 * first);
         barrier();
@@ -74,7 +78,7 @@ void main() {
             coopMatStore(sums[c * ROW_TILES + r], staged, gl_SubgroupID * 4 * ROWS + 4 * r, ROWS / 4, BY_COLUMNS);
         }
         barrier();
-        storeSums(c);
+        storeSums(own, c);
         barrier();
     }
 }

@@ -8,6 +8,8 @@ export interface ContextOptions
   extends Partial<Pick<ModelSettings, "flashAttention" | "cacheTypeK" | "cacheTypeV" | "rope" | "unifiedKv">> {
   cells: number;
   slots: number;
+  /** Further slots, after those, that only hold checkpoints. */
+  checkpointSlots?: number;
   /** The most tokens in one call, which is also the micro-batch. */
   batchSize: number;
   /** The most rows of logits in one call; by default, one for each token. */
@@ -27,6 +29,10 @@ export interface ContextFacts {
   cellsPerSlot: number;
   batchSize: number;
   rollback: number;
+  /** Whether a recurrent state takes drafts back by replaying them. Its batches may then mix chunks of any lengths. */
+  replaysDrafts?: boolean;
+  /** Whether a spare slot can keep another's recurrent state or window, at no cost in time. */
+  sharesCheckpoints?: boolean;
   pooling?: Pooling;
   /** False for an encoder, which has no KV cache. */
   remembers: boolean;
@@ -161,11 +167,13 @@ function pack<Chunk extends Placed>(chunks: readonly Chunk[], lastField: (chunk:
 }
 
 function nativeOptions({ rope = {}, pooling, ...options }: ContextOptions) {
+  // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
+  const slots = options.slots + (options.checkpointSlots ?? 0);
   return {
     n_ctx: options.cells,
-    n_batch: options.batchSize,
-    n_seq_max: options.slots,
-    n_outputs_max: options.outputs,
+    n_batch: Math.max(options.batchSize, slots),
+    n_seq_max: slots,
+    n_outputs_max: options.outputs && Math.max(options.outputs, slots),
     n_rs_seq: options.rollback,
     n_threads: options.threads,
     thread_pool: options.threadPool ?? true,

@@ -17,6 +17,8 @@ export interface DrafterOptions {
   checkpoints: boolean;
   /** For a memory estimate: nothing but `memoryUse` works. */
   sizesOnly?: boolean;
+  /** Is called before each `propose`. */
+  prepare?(tips: readonly Tip[]): void;
 }
 
 /** The end of a slot: the token that is to be computed next, and the most tokens to draft after it. */
@@ -25,6 +27,8 @@ export interface Tip {
   position: number;
   token: number;
   most: number;
+  /** The slot's tokens so far, where they are known. */
+  tokens?: readonly number[];
 }
 
 const { engine_draft_next, ...FIRST_SIGNATURES } = DRAFT_SIGNATURES;
@@ -91,6 +95,7 @@ export class DraftedContext {
 
   /** A draft for each tip. It leaves the slots as they were. */
   propose(tips: readonly Tip[]): number[][] {
+    this.options.prepare?.(tips);
     const fields = Int32Array.from(tips.flatMap(({ slot, position, token, most }) => [slot, position, token, most]));
     const reply = [...this.library.integers(this.library.call.engine_draft_propose(this.pointer, fields, tips.length))];
     return tips.map(() => reply.splice(0, reply.shift()));

@@ -11,6 +11,12 @@ export interface Computed {
   spread: number;
 }
 
+/** The tokens from `start` up to `end`. */
+export interface TokenGap {
+  start: number;
+  end: number;
+}
+
 /** Our kernels, in a runtime that has them. Devices go by their ggml names. */
 export class Kernels extends BridgeLibrary<typeof KERNELS_SIGNATURES> {
   constructor(folder: string) {
@@ -20,6 +26,11 @@ export class Kernels extends BridgeLibrary<typeof KERNELS_SIGNATURES> {
   /** Must come before a context is made. Returns false if the device can run none of our kernels. */
   select(device: string, selection: Selection): boolean {
     return this.bytes(this.call.engine_kernels_select(cString(device), cString(JSON.stringify(selection)))).length > 0;
+  }
+
+  /** From their next pass on, this process's MTP heads on a GPU leave those tokens out. */
+  limitDraftVocabulary({ start, end }: TokenGap): void {
+    this.call.engine_kernels_limit_drafts(start, end);
   }
 
   /** Computes an operation with the kernels of each selection. There are no results if the device lacks a kernel. */

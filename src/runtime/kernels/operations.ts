@@ -11,6 +11,10 @@ interface Product {
 export interface DenseProduct extends Product {
   kind: "dense";
   add?: "bias" | "residual";
+  /** The types of further matrices that multiply the same inputs. */
+  besideTypes?: string[];
+  /** Whether the inputs are first multiplied by the sigmoids of others, as after Qwen3.5's attention. */
+  sigmoidGate?: boolean;
 }
 
 export interface ExpertProduct extends Product {
@@ -19,8 +23,46 @@ export interface ExpertProduct extends Product {
   choices: number;
   /** A down projection has inputs for each choice, and weighs its results. */
   down?: boolean;
-  /** Whether some choices are of no expert, which only the CPU allows. */
+  /** Whether some choices are of no expert, which llama.cpp allows only on the CPU. */
   skips?: boolean;
+}
+
+/** A layer's norm, its gated network and the sum with its input. `type` is that of each matrix without its own. */
+export interface FeedForward {
+  kind: "feedForward";
+  type: string;
+  upType?: string;
+  downType?: string;
+  width: number;
+  inner: number;
+  tokens: number;
+  activation?: "swiglu" | "geglu" | "swigluOai";
+  biases?: boolean;
+  /** Whether the gate and the up projection are one matrix. */
+  merged?: boolean;
+  /** Multiplies the norm's weights. A large one gives the outliers that real models have. */
+  gain?: number;
+  experts?: number;
+  choices?: number;
+  expertScales?: boolean;
+  sharedExpert?: boolean;
+}
+
+export interface DeltaHeads {
+  headSize: number;
+  keyHeads: number;
+  valueHeads: number;
+}
+
+/** A delta-net layer on `tokens` of each sequence. With `drafts` among those, a second step follows the accepted ones. */
+export interface DeltaLayer extends DeltaHeads {
+  kind: "deltaNet";
+  sequences: number;
+  tokens: number;
+  drafts?: number;
+  accepted?: number;
+  /** The type of a matrix that multiplies the result. */
+  outputType?: string;
 }
 
 export interface Rotation {
@@ -63,7 +105,7 @@ export interface Attention extends Heads {
 }
 
 /** One operation of a model's graph, on random operands that follow from `seed`. */
-export type Operation = (DenseProduct | ExpertProduct | Rotation | ZayaStep | Attention) & {
+export type Operation = (DenseProduct | ExpertProduct | FeedForward | DeltaLayer | Rotation | ZayaStep | Attention) & {
   seed?: number;
   /** How many times it is built, each with operands of its own, and how often all those are then timed. */
   copies?: number;

@@ -5,6 +5,7 @@ export interface Selection {
   promptAttention: boolean;
   hadamard: boolean;
   zaya: boolean;
+  deltaNet: boolean;
   /** The numbers of tokens for which a product is ours. */
   denseProducts: number[];
   expertProducts: number[];
@@ -15,7 +16,19 @@ export type Kernel = keyof Selection;
 export const MOST_PRODUCT_TOKENS = 128;
 
 /** The types of weights that our products read, on Vulkan and on the CPU. */
-export const PRODUCT_TYPES = ["q4_0", "q8_0", "q2_K", "q3_K", "q4_K", "q5_K", "q6_K"];
+export const PRODUCT_TYPES = [
+  "q4_0",
+  "q8_0",
+  "q2_K",
+  "q3_K",
+  "q4_K",
+  "q5_K",
+  "q6_K",
+  "q5_1",
+  "iq4_nl",
+  "iq4_xs",
+  "mxfp4",
+];
 export const CPU_PRODUCT_TYPES = ["q4_0", "q8_0", "q4_K", "q6_K"];
 
 export function countsBetween(first: number, last: number): number[] {
@@ -27,6 +40,7 @@ export const NO_KERNELS: Selection = {
   promptAttention: false,
   hadamard: false,
   zaya: false,
+  deltaNet: false,
   denseProducts: [],
   expertProducts: [],
 };
@@ -36,6 +50,7 @@ export const ALL_KERNELS: Selection = {
   promptAttention: true,
   hadamard: true,
   zaya: true,
+  deltaNet: true,
   denseProducts: countsBetween(1, MOST_PRODUCT_TOKENS),
   expertProducts: countsBetween(1, MOST_PRODUCT_TOKENS),
 };

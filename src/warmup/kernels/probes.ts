@@ -2,9 +2,16 @@ import type { ModelSettings } from "../../inference/settings.ts";
 import type { Gguf, GgufTensor } from "../../models/gguf/read.ts";
 import { isHadamardRotated } from "../../models/hadamard/stamp.ts";
 import { attentionHeads } from "../../models/heads.ts";
-import { type AttentionChunk, causalChunk, type Heads, type Operation } from "../../runtime/kernels/operations.ts";
+import {
+  type AttentionChunk,
+  causalChunk,
+  type DeltaHeads,
+  type Heads,
+  type Operation,
+} from "../../runtime/kernels/operations.ts";
 import { countsBetween, NO_KERNELS, PRODUCT_TYPES, type Selection } from "../../runtime/kernels/selection.ts";
 import { MiB } from "../../support/units.ts";
+import { deltaHeads } from "./delta-net.ts";
 import type { Candidate } from "./verdicts.ts";
 import { zayaSteps } from "./zaya-steps.ts";
 
@@ -38,6 +45,9 @@ const TOKEN_RANGES: { tokens: [number, number]; timed: number }[] = [
 const TIMED_BYTES = 192 * MiB;
 const MOST_COPIES = 32;
 
+/** A row of any type of weights can have a multiple of this many. */
+const LARGEST_BLOCK = 256;
+
 /** The probes for a model. Those that run beside it, such as a drafter, add to the checks. */
 export function probesFor(model: Gguf, others: Gguf[], cache: CacheTypes): Probe[] {
   const all = [model, ...others];
@@ -48,6 +58,7 @@ export function probesFor(model: Gguf, others: Gguf[], cache: CacheTypes): Probe
     ...attentionProbes(heads, cache),
     ...productProbes(model.tensors.filter(isDense), tensors.filter(isDense)),
     ...productProbes(model.tensors.filter(isExperts), tensors.filter(isExperts), choices),
+    ...deltaNetProbes(all.flatMap(deltaHeads)),
     ...(all.some(isHadamardRotated) ? [rotationProbe()] : []),
     ...zayaProbes(all.flatMap(zayaSteps)),
   ];
@@ -98,26 +109,52 @@ function attentionProbes(shapes: Heads[], { cacheTypeK, cacheTypeV }: CacheTypes
   ];
 }
 
-/** With `choices`, the tensors hold experts. The model's largest in its layers is timed, and each type is checked. */
+/**
+ * With `choices`, the tensors hold experts. Each type is checked. The time is that of a whole feed-forward network of
+ * the model's largest matrix, since our products and llama.cpp's each fuse other operations into theirs.
+ */
 function productProbes(own: GgufTensor[], all: GgufTensor[], choices?: number): Probe[] {
   const [largest] = own.filter(({ name }) => name.startsWith("blk.")).sort((a, b) => b.bytes - a.bytes);
   if (!largest) return [];
-  const [width = 0, allRows = 0, experts = 1] = largest.shape;
-  const share = Math.min(1, TIMED_BYTES / largest.bytes);
-  const product = (type: string, width: number, rows: number, tokens: number): Operation =>
-    choices
-      ? { kind: "experts", type, width, rows, tokens, experts, choices }
-      : { kind: "dense", type, width, rows, tokens };
+  const [columns = 0, rows = 0, allExperts = 1] = largest.shape;
+  const [width = 0, allInner = 0] = largest.name.includes("ffn_down") ? [rows, columns] : [columns, rows];
+  const share = Math.min(1, TIMED_BYTES / (3 * largest.bytes));
+  const experts = choices && Math.max(Math.ceil(share * allExperts), Math.min(allExperts, 2 * choices));
+  const sizes = {
+    width: inWholeBlocks(width),
+    inner: inWholeBlocks(choices ? allInner : share * allInner),
+    experts,
+    choices,
+  };
+  const small = { width: 512, inner: 256, experts: choices && choices + 2, choices, biases: true };
   const kernel = choices ? "expertProducts" : "denseProducts";
   const types = [...new Set(all.map(productType))];
-  return TOKEN_RANGES.map(({ tokens, timed }) => ({
-    kernel,
-    tokens,
-    ours: { ...NO_KERNELS, [kernel]: countsBetween(...tokens) },
-    theirs: NO_KERNELS,
-    checks: types.map((type) => product(type, 1280, 64, timed)),
-    timed: [repeated(product(productType(largest), width, Math.ceil(share * allRows), timed), share * largest.bytes)],
-  }));
+  return TOKEN_RANGES.map(({ tokens, timed }) => {
+    const network = { kind: "feedForward", tokens: timed } as const;
+    return {
+      kernel,
+      tokens,
+      ours: { ...NO_KERNELS, [kernel]: countsBetween(...tokens) },
+      theirs: NO_KERNELS,
+      checks: types.map((type) => ({ ...network, type, ...small })),
+      timed: [repeated({ ...network, type: productType(largest), ...sizes }, 3 * share * largest.bytes)],
+    };
+  });
+}
+
+function inWholeBlocks(weights: number): number {
+  return LARGEST_BLOCK * Math.ceil(weights / LARGEST_BLOCK);
+}
+
+function deltaNetProbes(shapes: DeltaHeads[]): Probe[] {
+  const [main] = shapes;
+  if (!main) return [];
+  const checks = shapes.flatMap((heads): Operation[] => [
+    { kind: "deltaNet", ...heads, sequences: 2, tokens: 1 },
+    { kind: "deltaNet", ...heads, sequences: 1, tokens: 12, drafts: 10, accepted: 5 },
+  ]);
+  const timed = [1, 64].map((tokens): Operation => ({ kind: "deltaNet", ...main, sequences: 1, tokens, copies: 8 }));
+  return [{ kernel: "deltaNet", ours: { ...NO_KERNELS, deltaNet: true }, theirs: NO_KERNELS, checks, timed }];
 }
 
 function rotationProbe(): Probe {

@@ -8,6 +8,7 @@ export const KERNEL_NAMES: Record<Kernel, string> = {
   expertProducts: "expert products",
   hadamard: "Hadamard rotation",
   zaya: "ZAYA's steps",
+  deltaNet: "delta net",
 };
 
 const Candidate = Type.Object({
@@ -18,6 +19,7 @@ const Candidate = Type.Object({
     Type.Literal("expertProducts"),
     Type.Literal("hadamard"),
     Type.Literal("zaya"),
+    Type.Literal("deltaNet"),
   ]),
   /** A product is judged for each range of token counts. */
   tokens: Type.Optional(Type.Tuple([Type.Integer({ minimum: 1 }), Type.Integer({ maximum: MOST_PRODUCT_TOKENS })])),
@@ -36,11 +38,8 @@ export type Finding = Static<typeof Finding>;
 export const Verdict = Type.Composite([Candidate, Finding]);
 export type Verdict = Static<typeof Verdict>;
 
-/** With one token, llama.cpp joins its product with more of the operations around it, which a probe does not time. */
-const ONE_TOKEN_SPEED_UP = 1.05;
-
-function pays({ tokens, speedUp = 0 }: Verdict): boolean {
-  return speedUp >= (tokens?.[1] === 1 ? ONE_TOKEN_SPEED_UP : 1);
+function pays({ speedUp = 0 }: Verdict): boolean {
+  return speedUp >= 1;
 }
 
 /** Whether a kernel, or the one that it builds on, has failed at any size. */
@@ -60,6 +59,7 @@ export function selectionOf(verdicts: Verdict[]): Selection {
     promptAttention: attention && kept("promptAttention").length > 0,
     hadamard: kept("hadamard").length > 0,
     zaya: kept("zaya").length > 0,
+    deltaNet: kept("deltaNet").length > 0,
     denseProducts: counts("denseProducts"),
     expertProducts: counts("expertProducts"),
   };
@@ -67,13 +67,14 @@ export function selectionOf(verdicts: Verdict[]): Selection {
 
 /** Such as `paged attention, dense products for 2 and 5 to 32 tokens`. */
 export function describeSelection(selection: Selection): string {
-  const { attention, promptAttention, hadamard, zaya, denseProducts, expertProducts } = selection;
+  const { attention, promptAttention, hadamard, zaya, deltaNet, denseProducts, expertProducts } = selection;
   const products = (name: string, counts: number[]) => counts.length > 0 && `${name} for ${ranges(counts)} tokens`;
   const used = [
     attention && KERNEL_NAMES.attention,
     promptAttention && KERNEL_NAMES.promptAttention,
     products(KERNEL_NAMES.denseProducts, denseProducts),
     products(KERNEL_NAMES.expertProducts, expertProducts),
+    deltaNet && KERNEL_NAMES.deltaNet,
     hadamard && KERNEL_NAMES.hadamard,
     zaya && KERNEL_NAMES.zaya,
   ];

@@ -5,6 +5,9 @@ import type { DraftedContext } from "../../runtime/draft/drafted-context.ts";
 /** A drafter's prompt kernels are warmed with this many tokens. */
 const REHEARSED_TOKENS = 64;
 
+/** An MTP head is timed as it drafts most text: from the common tokens alone. */
+const COMMON_TEXT = [1];
+
 /** A drafter's context as the policy sees it. */
 export function draftingModel(context: DraftedContext): DraftingModel {
   const { type, maxTokens, minProbability = 0 } = context.options;
@@ -30,7 +33,7 @@ export function timeDrafter(context: DraftedContext): { milliseconds: number; to
   // The first builds the graph, and waits for the prompt.
   const times = [0, 1, 2].map((run) => {
     const began = performance.now();
-    draftOnce(context, position + (context.isStepwise ? run : 0), 1);
+    draftOnce(context, position + (context.isStepwise ? run : 0), 1, COMMON_TEXT);
     return performance.now() - began;
   });
   context.trim(0, 0);
@@ -44,6 +47,6 @@ function rehearsePrompt(context: DraftedContext): number {
   return length;
 }
 
-function draftOnce(context: DraftedContext, position: number, most: number): number[] {
-  return wholeDrafts(draftingModel(context), [{ slot: 0, position, token: 1, most }]).flat();
+function draftOnce(context: DraftedContext, position: number, most: number, tokens?: number[]): number[] {
+  return wholeDrafts(draftingModel(context), [{ slot: 0, position, token: 1, most, tokens }]).flat();
 }

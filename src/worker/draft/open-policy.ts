@@ -21,14 +21,14 @@ export function openDraftPolicy(spec: LoadSpec, parts: Parts): DraftPolicy | und
   const { context, drafted, drafterShare, requests, warmUp } = parts;
   const { draft } = spec.settings;
   const { recurrent } = context.model.facts;
-  // A recurrent state can take back only as many tokens as it keeps copies for.
+  // A recurrent state can take back only as many tokens as it has a log or copies for.
   const takesBack = recurrent ? context.facts.rollback : Infinity;
   if (draft.kind === "none" || takesBack === 0) return undefined;
   const typical = typicalCosts(spec, drafterShare);
   return new DraftPolicy({
     maxTokens: drafted?.takesOtherDrafts === false ? 0 : Math.min(draft.maxTokens ?? Infinity, takesBack),
-    // llama.cpp computes such state for chunks of one length at a time.
-    equalLengths: recurrent || spec.settings.unifiedKv === false,
+    // llama.cpp computes its own recurrent state, and separate pools, for chunks of one length at a time.
+    equalLengths: (recurrent && !context.facts.replaysDrafts) || spec.settings.unifiedKv === false,
     typicalCosts: typical,
     measuredCosts() {
       const { stepCosts: steps, drafterPass } = warmUp?.timings ?? {};

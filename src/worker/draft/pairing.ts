@@ -2,11 +2,13 @@ import type { LoadSpec } from "../../protocol/worker.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import { Model, type ModelOptions, type NativeModelFacts } from "../../runtime/core/model.ts";
 import { DraftedContext } from "../../runtime/draft/drafted-context.ts";
+import { Kernels } from "../../runtime/kernels/kernels.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
 import { UserError } from "../../support/errors.ts";
 import { needsCheckpoints } from "../sizing.ts";
 import { type DrafterChoice, mismatch } from "./choice.ts";
+import { rareTokens } from "./common-tokens.ts";
 
 /** Models of one family pad the same vocabulary by up to this many tokens. */
 const VOCABULARY_PADDING = 128;
@@ -41,6 +43,8 @@ export class Pairing {
     const takesBack = facts.recurrent ? context.facts.rollback : Infinity;
     const maxTokens = Math.min(choice.maxTokens, takesBack, context.facts.batchSize - 2);
     if (maxTokens < 1) throw new UserError("no draft fits the context: raise --ctx-size");
+    const narrows = choice.type === "draft-mtp" && spec.target.runtime.manifest.capabilities.includes("kernels");
+    const kernels = narrows && spec.settings.kernels !== "off" ? new Kernels(context.model.core.folder) : undefined;
     try {
       const sizesOnly = this.targetOptions.only === "sizes";
       return new DraftedContext(context, this.model, {
@@ -48,6 +52,7 @@ export class Pairing {
         maxTokens,
         checkpoints: needsCheckpoints(facts),
         sizesOnly,
+        prepare: kernels && ((tips) => kernels.limitDraftVocabulary(rareTokens(facts.vocabularySize, tips))),
       });
     } catch (error) {
       throw error instanceof NativeError ? mismatch(spec, choice.path, error.message) : error;

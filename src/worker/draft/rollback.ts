@@ -1,38 +1,36 @@
-import { isComfortable, type MemoryPlan } from "../../models/fit.ts";
+import { isComfortable, type MemoryPlan, totalOf } from "../../models/fit.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
 import { MiB } from "../../support/units.ts";
+import { DRAFT_ROWS } from "../sizing.ts";
 
-/** The copies of a recurrent state take at most this share of the weights' size, or `least` for a small model. */
+/** What takes drafts back may use this share of the weights' size, or `least` for a small model. */
 const BUDGET = { share: 0.25, least: 256 * MiB };
 
-const MOST_TOKENS = 15;
+/** A copy of the state for each token also costs time in every step, which a log of the tokens' inputs does not. */
+const MOST_TOKENS = { copies: 15, log: DRAFT_ROWS };
 
 interface Question {
   /** What the plan has already. */
   least?: number;
   most: number;
+  /** Whether the model replays the accepted tokens from a log. If not, each slot keeps a copy of its state a token. */
+  replays: boolean;
   /** The model's own memory, and the whole plan, with so many tokens. */
   usesWith(tokens: number): MemoryUse[];
   planWith(tokens: number): MemoryPlan;
 }
 
-/**
- * Lets a recurrent model take back as many tokens as the budget and the memory that its plan leaves allow. Each costs
- * one more copy of the state in every slot.
- */
-export function withRollback(plan: MemoryPlan, { least, most, usesWith, planWith }: Question) {
-  const total = (uses: MemoryUse[], field: "kv" | "weights") => uses.reduce((sum, use) => sum + use[field], 0);
+/** Lets a recurrent model take back as many tokens as the budget and the memory that its plan leaves allow. */
+export function withRollback(plan: MemoryPlan, question: Question): { memory: MemoryPlan; rollback?: number } {
+  const { least, replays, usesWith, planWith } = question;
+  const most = Math.min(question.most, MOST_TOKENS[replays ? "log" : "copies"]);
   // llama.cpp keeps no copies for an architecture that it cannot roll back.
-  const bytesEach = total(usesWith(1), "kv") - total(usesWith(0), "kv");
-  const budget = Math.max(BUDGET.least, BUDGET.share * total(plan.uses, "weights"));
-  const result = (memory: MemoryPlan, rollback?: number) => ({
-    memory: { ...memory, rollbackBytes: bytesEach * (rollback ?? 0) },
-    rollback,
-  });
-  const affordable = bytesEach > 0 ? Math.min(MOST_TOKENS, most, Math.floor(budget / bytesEach)) : 0;
-  for (let tokens = affordable; tokens > (least ?? 0); tokens >>= 1) {
-    const larger = planWith(tokens);
-    if (isComfortable(larger)) return result(larger, tokens);
+  const bytesEach = (totalOf(usesWith(most), "kv") - totalOf(usesWith(0), "kv")) / most;
+  const budget = Math.max(BUDGET.least, BUDGET.share * totalOf(plan.uses, "weights"));
+  const affordable = bytesEach > 0 ? Math.min(most, Math.floor(budget / bytesEach)) : 0;
+  for (let rollback = affordable; rollback > (least ?? 0); rollback >>= 1) {
+    const memory = planWith(rollback);
+    if (isComfortable(memory)) return { memory, rollback };
   }
-  return result(plan, least);
+  return { memory: plan, rollback: least };
 }

@@ -26,9 +26,3 @@ test("prompt attention is never used without paged attention", () => {
   const prompts = { kernel: "promptAttention", speedUp: 2 } as const;
   expect(selectionOf([{ kernel: "attention", speedUp: 0.5 }, prompts])).toEqual(NO_KERNELS);
 });
-
-test("a product of one token has to win clearly", () => {
-  const countsAt = (speedUp: number) =>
-    selectionOf([{ kernel: "denseProducts", tokens: [1, 1], speedUp }]).denseProducts;
-  expect([countsAt(1.03), countsAt(1.1)]).toEqual([[], [1]]);
-});

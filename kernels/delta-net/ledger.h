@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "delta-net.h"
+#include "llama-batch.h"
+
+namespace engine {
+
+/**
+ * Which stored state each sequence has, and which entries of the log are yet to be replayed on it. It touches no
+ * tensor.
+ *
+ * Copying a sequence only shares its state. The next chunk of either then reads that state and writes a free one, so a
+ * checkpoint costs no copy and no wait.
+ */
+class Ledger {
+  public:
+    /** A batch can log `log_size` tokens in all, and `most_drafts` of each sequence. */
+    Ledger(uint32_t sequences, uint32_t most_drafts, uint32_t log_size);
+
+    /** The position of a sequence's last token, or -1 if it has no state. */
+    llama_pos position(llama_seq_id sequence) const;
+
+    /** The history, as in `DeltaChunk`, of a sequence that has a state. */
+    uint16_t history(llama_seq_id sequence) const { return states[*state_of[sequence]].history; }
+
+    bool has_replay(llama_seq_id sequence) const;
+
+    void release(llama_seq_id sequence);
+    void share(llama_seq_id from, llama_seq_id to);
+
+    /** Gives a sequence a state of its own, for the caller to fill. */
+    void take(llama_seq_id sequence, llama_pos position);
+
+    /** Takes back the tokens from `position` on. Only logged tokens of an unshared state can be. */
+    bool take_back(llama_seq_id sequence, llama_pos position);
+
+    /** Whether each token is of one sequence, and each sequence's tokens lie together. */
+    bool can_plan(const llama_ubatch& ubatch) const;
+
+    /**
+     * The chunks that compute `ubatch`. They also replay every logged token, of any sequence, since the next batch
+     * overwrites those. So an empty batch brings all states up to date.
+     */
+    DeltaBatch plan(const llama_ubatch& ubatch);
+
+  private:
+    struct State {
+        uint16_t history;
+        uint32_t holders = 0;
+        llama_pos position = -1;
+        uint16_t first_logged = 0, logged = 0;
+    };
+
+    const uint32_t most_drafts, log_size;
+    /** As many as there are sequences, so one is free whenever two sequences share. */
+    std::vector<State> states;
+    std::vector<std::optional<uint32_t>> state_of;
+    /** The log has two halves, of which a batch reads one and writes the other. */
+    bool writes_second_half = false;
+
+    DeltaChunk continue_state(State& state);
+    DeltaChunk continue_sequence(llama_seq_id sequence);
+};
+
+}  // namespace engine

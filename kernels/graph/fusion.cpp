@@ -1,0 +1,201 @@
+#include <map>
+#include <unordered_set>
+
+#include "exports.h"
+#include "patterns.h"
+
+namespace engine {
+namespace {
+
+/** A node that only serves to ask a device whether it has a kernel, and takes no room in the graph's context. */
+template <class Parameters>
+ggml_tensor question(const Parameters& parameters, const OperandList& operands) {
+    ggml_tensor node{};
+    node.type = GGML_TYPE_F32;
+    node.op = GGML_OP_CUSTOM;
+    std::copy(operands.begin(), operands.end(), node.src);
+    set_parameters(&node, parameters);
+    return node;
+}
+
+void resize(ggml_tensor* node, size_t floats) {
+    node->ne[0] = floats;
+    node->ne[1] = node->ne[2] = node->ne[3] = 1;
+    node->nb[1] = node->nb[2] = node->nb[3] = floats * sizeof(float);
+}
+
+class Fusion {
+  public:
+    Fusion(ggml_context* context, ggml_cgraph* graph, const Placement& placement)
+        : context(context), graph(graph), placement(placement) {}
+
+    void run() {
+        find_products();
+        if (products.empty()) return;
+        merge_products();
+        for (const Planned& planned : products) add_product(planned);
+        graph.finish();
+    }
+
+  private:
+    /** `results` are the tensors that it computes: one for each matrix, or one in all if it is gated. */
+    struct Planned : ProductPattern {
+        std::vector<ggml_tensor*> results;
+    };
+
+    ggml_context* context;
+    Graph graph;
+    const Placement& placement;
+    /** In the order of the graph. */
+    std::vector<Planned> products;
+    /** The views of converted columns, by their values, their order and whether they are for matrices. */
+    std::map<std::tuple<const ggml_tensor*, UnitOrder, bool>, ggml_tensor*> copies;
+    /** For values that no operation of ours computes, the conversion that reads them. */
+    std::unordered_map<const ggml_tensor*, ggml_tensor*> conversions;
+    std::unordered_map<const ggml_tensor*, ggml_tensor*> routes;
+
+    bool has_kernel(Product product, const ProductOperands& operands) const {
+        const OperandList list = product.pack(operands);
+        const ggml_tensor node = question(product, list);
+        return placement.has_kernel(&node, operands.weights[0]);
+    }
+
+    /** Whether the product's input can at least be converted with nothing fused. */
+    bool can_convert(const ProductPattern& found) const {
+        const ggml_tensor node = question(Conversion{}, {found.input});
+        return placement.has_kernel(&node, found.operands.weights[0]);
+    }
+
+    /** From the end, so that each product gets the longest pattern that a kernel takes. */
+    void find_products() {
+        std::unordered_set<const ggml_tensor*> replaced;
+        for (auto last = graph.nodes().rbegin(); last != graph.nodes().rend(); ++last) {
+            auto found = product_ending_at(graph, *last);
+            if (!found || replaced.count(found->replaced[0]) || !can_convert(*found)) continue;
+            // The device takes each product in one layout at most.
+            found->product.matrices = !has_kernel(found->product, found->operands);
+            if (found->product.matrices && !has_kernel(found->product, found->operands)) continue;
+            replaced.insert(found->replaced.begin(), found->replaced.end());
+            products.push_back({*found, {*last}});
+        }
+        std::reverse(products.begin(), products.end());
+    }
+
+    /** Puts the products of one input together, such as queries, keys and values, where their types agree. */
+    void merge_products() {
+        std::vector<Planned> merged;
+        std::map<std::tuple<const ggml_tensor*, ggml_type, bool>, size_t> open;
+        for (Planned& planned : products) {
+            const ProductOperands& own = planned.operands;
+            if (!planned.product.choices && !planned.product.is_gated() && !own.addends[0]) {
+                const std::tuple key{planned.input, own.weights[0]->type, bool(planned.product.precise)};
+                const auto earlier = open.find(key);
+                if (earlier != open.end() && join(merged[earlier->second], planned)) continue;
+                open[key] = merged.size();
+            }
+            merged.push_back(std::move(planned));
+        }
+        products = std::move(merged);
+    }
+
+    bool join(Planned& group, const Planned& planned) const {
+        const size_t index = group.results.size();
+        if (index == MAX_MATRICES) return false;
+        ProductOperands operands = group.operands;
+        operands.weights[index] = planned.operands.weights[0];
+        operands.biases[index] = planned.operands.biases[0];
+        if (!has_kernel(group.product, operands)) return false;
+        group.operands = operands;
+        group.results.push_back(planned.results[0]);
+        return true;
+    }
+
+    void add_product(Planned planned) {
+        Product& product = planned.product;
+        ProductOperands& operands = planned.operands;
+        const ggml_tensor* weights = operands.weights[0];
+        operands.columns = columns_of(planned.input, *unit_order(weights->type), product.matrices, weights);
+        if (product.choices && product.tokens > 1) operands.routes = routes_of(operands.routes, weights);
+        const OperandList list = product.pack(operands);
+        const size_t size =
+            product.is_gated() ? product.result.size() : product.offset_of(operands, operands.matrices());
+        ggml_tensor* node = add(product, size, list, weights);
+        for (size_t i = 0; i < planned.results.size(); ++i) {
+            graph.replace(planned.results[i], node, product.offset_of(operands, i));
+        }
+    }
+
+    template <class Parameters>
+    ggml_tensor* add(const Parameters& parameters, size_t size, const OperandList& operands,
+                     const ggml_tensor* weights) {
+        ggml_tensor* node = custom_operation(context, parameters, {int64_t(size), 1, 1}, operands);
+        placement.assign(node, weights);
+        return node;
+    }
+
+    ggml_tensor* routes_of(ggml_tensor* ids, const ggml_tensor* weights) {
+        ggml_tensor*& node = routes[ids];
+        if (!node) node = add(Routes{}, 4 * ggml_nelements(ids), {ids}, weights);
+        return node;
+    }
+
+    ggml_tensor* columns_of(ggml_tensor* values, UnitOrder order, bool matrices, const ggml_tensor* weights) {
+        ggml_tensor*& copy = copies[{values, order, matrices}];
+        if (copy) return copy;
+        take_over(values, weights);
+        ggml_tensor* writer = values->op == GGML_OP_VIEW ? values->src[0] : nullptr;
+        if (writer && (copy = add_copy(writer, values, order, matrices))) return copy;
+        ggml_tensor*& conversion = conversions[values];
+        if (conversion && (copy = add_copy(conversion, values, order, matrices))) return copy;
+        conversion = add(Conversion{shape_of(values), false, 0, {}}, 1, {values}, weights);
+        return copy = add_copy(conversion, values, order, matrices);
+    }
+
+    static Columns shape_of(const ggml_tensor* values) {
+        return {uint32_t(values->ne[0]), uint16_t(ggml_nrows(values)), 0, false};
+    }
+
+    /** Has `values` computed by an operation that can write columns too, if we have one for it. */
+    void take_over(ggml_tensor* values, const ggml_tensor* weights) {
+        if (const auto delta = parameters_of<DeltaNet>(values)) {
+            const DeltaOperands operands = DeltaOperands::of(values);
+            if (!placement.has_kernel(values, operands.states)) return;
+            graph.replace(values, add(*delta, delta->result.size(), operands.list(), operands.states), 0);
+        } else if (auto found = conversion_ending_at(graph, values)) {
+            found->conversion.result = shape_of(values);
+            const ggml_tensor node = question(found->conversion, found->operands);
+            if (!placement.has_kernel(&node, weights)) return;
+            graph.replace(values, add(found->conversion, 1, found->operands, weights), 0);
+        }
+    }
+
+    /** Has `writer` write one more converted copy of `values`, and gives a view of that. Null if it cannot. */
+    ggml_tensor* add_copy(ggml_tensor* writer, const ggml_tensor* values, UnitOrder order, bool matrices) {
+        ggml_tensor* copy = add_copy<Conversion>(writer, values, order, matrices);
+        if (!copy) copy = add_copy<Product>(writer, values, order, matrices);
+        return copy ? copy : add_copy<DeltaNet>(writer, values, order, matrices);
+    }
+
+    template <class Parameters>
+    ggml_tensor* add_copy(ggml_tensor* writer, const ggml_tensor* values, UnitOrder order, bool matrices) {
+        auto parameters = parameters_of<Parameters>(writer);
+        if (!parameters) return nullptr;
+        Columns& result = parameters->result;
+        const bool is_whole = result.width == values->ne[0] && result.count == ggml_nrows(values);
+        if (!is_whole || (result.orders && result.matrices != matrices)) return nullptr;
+        result.matrices = matrices;
+        const size_t offset = result.add(order);
+        if (!parameters->can_write_result()) return nullptr;
+        set_parameters(writer, *parameters);
+        resize(writer, result.size());
+        return ggml_view_1d(context, writer, result.copy_size(), offset * sizeof(float));
+    }
+};
+
+}  // namespace
+
+void fuse_products(ggml_context* context, ggml_cgraph* graph, const Placement& placement) {
+    Fusion(context, graph, placement).run();
+}
+
+}  // namespace engine

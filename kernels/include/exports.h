@@ -1,0 +1,38 @@
+// What libllama offers the bridge: its choices, and the pieces from which a probe builds the same graphs as a model.
+#pragma once
+
+#include <functional>
+
+#include "delta-net.h"
+#include "llama.h"
+
+namespace engine {
+
+/** Where a graph's operations run. `weights` stands for the device that holds it. */
+struct Placement {
+    std::function<bool(const ggml_tensor* node, const ggml_tensor* weights)> has_kernel;
+    std::function<void(ggml_tensor* node, const ggml_tensor* weights)> assign;
+};
+
+/**
+ * Rewrites a graph to use our products wherever a device has them, each fused with the operations around it. Tensors
+ * that the graph still computes keep their identity. The new ones are made in `context`.
+ */
+LLAMA_API void fuse_products(ggml_context* context, ggml_cgraph* graph, const Placement& placement);
+
+/** The result has a row for each token. The CPU can compute it too. */
+LLAMA_API ggml_tensor* delta_net(ggml_context* context, const DeltaOperands& operands, const DeltaSizes& sizes,
+                                 const DeltaBatch& batch, float epsilon);
+
+/** The delta net is in libllama, so every processor has it. This must come before a context is made. */
+LLAMA_API void select_cpu_delta_net(bool selected);
+
+/** The tokens from `start` up to `end`. */
+struct TokenGap {
+    int32_t start, end;
+};
+
+/** From their next pass on, this process's MTP heads leave those tokens out. An empty gap gives them all again. */
+LLAMA_API void limit_draft_vocabulary(TokenGap gap);
+
+}  // namespace engine

@@ -1,0 +1,60 @@
+#include "conversion.h"
+
+#include "shaders.h"
+
+namespace engine {
+namespace {
+
+/** The `Rows` of the shader. */
+struct Rows {
+    uint32_t size, per_plane, stride, plane_stride;
+};
+
+Rows rows_of(const ggml_tensor* tensor) {
+    return {uint32_t(tensor->ne[0] / 4), uint32_t(tensor->ne[1]), uint32_t(tensor->nb[1] / 16),
+            uint32_t(tensor->nb[2] / 16)};
+}
+
+bool has_octets(const vk_device& device, const ggml_tensor* tensor) {
+    return tensor->type == GGML_TYPE_F32 && tensor->nb[0] == sizeof(float) && tensor->ne[0] % 8 == 0 &&
+           tensor->ne[3] == 1 && (tensor->nb[1] | tensor->nb[2]) % 16 == 0 && is_bindable(device, tensor);
+}
+
+}  // namespace
+
+ShaderCopy copy_of(const Columns& columns, uint32_t index) {
+    if (index >= columns.copies()) return {};
+    const size_t start = columns.values_size() + index * columns.copy_size();
+    return {columns.width / 32, (columns.orders >> 2 * index & 3u) - 1, uint32_t(start),
+            uint32_t((start + columns.scales_size()) / 4)};
+}
+
+bool supports(const vk_device& device, const ggml_tensor* node, const Conversion&) {
+    return has_octets(device, node->src[0]) && (!node->src[1] || has_octets(device, node->src[1]));
+}
+
+void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conversion) {
+    const Columns& result = conversion.result;
+    const Gating& gating = conversion.gating;
+    const ggml_tensor *values = node->src[0], *factors = node->src[1] ? node->src[1] : values;
+    const struct {
+        ShaderCopy copies[3];
+        Rows values, gates;
+        uint32_t columns;
+        float epsilon, alpha, limit;
+    } parameters{{copy_of(result, 0), copy_of(result, 1), copy_of(result, 2)},
+                 rows_of(values),
+                 rows_of(factors),
+                 result.count,
+                 conversion.epsilon,
+                 gating.alpha,
+                 gating.limit};
+    const uint32_t threads = most_threads(recorder.backend->device);
+    // For matrices each piece would have to compute the whole column, to find its scale.
+    const uint32_t pieces = result.matrices ? 1 : CEIL_DIV(result.width / 8, threads);
+    recorder.dispatch(shaders::conversion, {threads, result.matrices, conversion.norm, uint32_t(gating.activation)},
+                      {recorder.buffer(node), recorder.buffer(values), recorder.buffer(factors)}, parameters,
+                      {pieces, result.count, result.copies()});
+}
+
+}  // namespace engine

@@ -1,0 +1,21 @@
+// Records the conversion of values to the columns that products read.
+#pragma once
+
+#include "columns.h"
+#include "recorder.h"
+
+namespace engine {
+
+/** The `Copy` of shaders/columns.glsl. */
+struct ShaderCopy {
+    uint32_t units, order, scales, octets;
+};
+
+/** All zeros if `columns` has no such copy. */
+ShaderCopy copy_of(const Columns& columns, uint32_t index);
+
+bool supports(const vk_device& device, const ggml_tensor* node, const Conversion& conversion);
+
+void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conversion);
+
+}  // namespace engine

@@ -1,0 +1,14 @@
+// The values of `Activation`.
+const uint SWIGLU = 1, GEGLU = 2, SWIGLU_OAI = 3, SIGMOID = 4;
+
+float sigmoid(float x) { return 1 / (1 + exp(-x)); }
+
+// `value` times a function of `gate`, as ggml computes it.
+float gated(uint activation, float gate, float value, float alpha, float limit) {
+    if (activation == SIGMOID) return sigmoid(gate) * value;
+    if (activation == SWIGLU) return gate * sigmoid(gate) * value;
+    // GELU's approximation by tanh, since 1 + tanh(x) is twice the sigmoid of 2x.
+    if (activation == GEGLU) return gate * sigmoid(1.5957691216 * gate * (1 + 0.044715 * gate * gate)) * value;
+    const float bounded = min(gate, limit);
+    return bounded * sigmoid(alpha * bounded) * (1 + clamp(value, -limit, limit));
+}
