@@ -35,6 +35,26 @@ describe.skipIf(!(await canRunKernels()))("on Mesa's software device", () => {
     expect(replies[0][0][0].token).toBe(" Paris");
   });
 
+  test("a hybrid mixture takes wide drafts back as the CPU decodes, and a token takes few dispatches", async () => {
+    const flags = ["-m", await syntheticModel("hybrid-moe", { type: "Q8_0" }), "-c", "512", "--warm", "off"];
+    await using cpu = await startServer([...flags, "--device", "cpu", "--kernels", "off", "--spec-type", "none"]);
+    await using vulkan = await startServer([...flags, "--kernels", "on", "-v"], {
+      env: { ...env, ENGINE_GRAPH_TIMES: "1" },
+    });
+    const cycle = [..."abcdefghijklmnopqrstuvwxyz"].map((letter) => `[${letter}]`).join(" ");
+    const grammar = `root ::= (${cycle} [0-9]){5}`;
+    const body = { prompt: tokensOf("wide", 40), n_predict: 150, temperature: 0, n_probs: 2, grammar };
+    const [reply, expected] = [await vulkan.json("/completion", body), await cpu.json("/completion", body)];
+    expectAgreement(stepsOf(reply.completion_probabilities), stepsOf(expected.completion_probabilities), 0.2);
+    expect(reply.timings.draft_n).toBeGreaterThan(reply.timings.draft_n_accepted);
+    const dispatches = () => [...vulkan.log().matchAll(/graph: (\d+) dispatches/g)].map(([, count]) => Number(count));
+    // Copies of the state allow five tokens a step at most.
+    expect(reply.timings.predicted_n / dispatches().length).toBeGreaterThan(6);
+    await vulkan.json("/completion", { prompt: [65], n_predict: 1 });
+    await vulkan.stop();
+    expect(dispatches().at(-1)).toBeLessThanOrEqual(37);
+  });
+
   test("loading a model tries each kernel once, and engine devices tells the outcome", async () => {
     const launch = { env: { ...env, ENGINE_CACHE_DIR: scratchFolder() } };
     const flags = ["-m", await syntheticModel("dense"), "-c", "512", "--warm", "off"];

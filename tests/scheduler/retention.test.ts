@@ -142,3 +142,20 @@ describe.each<[string, Partial<Limits>, number, number]>([
     expect(traffic.rig.held.has(ended.id)).toBeFalse();
   });
 });
+
+test("with one checkpoint for each slot, agents that drop their replies resume within 32 tokens of their last prompt", () => {
+  const agents = fc.array(fc.integer({ min: 100, max: 9000 }), { minLength: 1, maxLength: 6 });
+  const property = fc.property(agents, fc.integer({ min: 40, max: 700 }), (lengths, added) => {
+    const slots = lengths.length + 1;
+    const rig = new Rig({ ...BATCHES, parallel: lengths.length, slots, cells: 100_000, checkpoints: slots });
+    for (const turn of range(3)) {
+      const ids = lengths.map((_, agent) => 10 * turn + agent);
+      for (const [agent, id] of ids.entries())
+        rig.add(request(id, range(lengths[agent] + turn * added, 20_000 * (agent + 1)), 5));
+      rig.drain();
+      for (const [agent, id] of turn > 0 ? ids.entries() : [])
+        expect(rig.cached.get(id)).toBeGreaterThanOrEqual(lengths[agent] + (turn - 1) * added - 32);
+    }
+  });
+  fc.assert(property, seeded(20));
+});

@@ -1,0 +1,33 @@
+import { describe, expect, test } from "bun:test";
+import cpu from "../../config/devices/cpu.json";
+import vulkan from "../../config/devices/vulkan.json";
+import { agreement } from "../../src/placement/agreement.ts";
+import { oneByOne, predict } from "../../src/placement/predictions.ts";
+import { syntheticModel } from "../support/synthetic-models.ts";
+import { canRunKernels } from "../support/vulkan.ts";
+import { open, prompt } from "./trials.ts";
+
+const PROMPTS = [35, 40, 47].map(prompt);
+
+describe.skipIf(!(await canRunKernels()))("with its graph rewritten for our Vulkan kernels", () => {
+  test.each([
+    ["dense", { type: "Q4_0", hadamard: true }],
+    ["moe", { type: "Q8_0" }],
+    ["hybrid", { type: "Q8_0" }],
+    ["hybrid-moe", { type: "Q8_0" }],
+    ["gpt-oss", { type: "Q8_0" }],
+    ["gemma4", { type: "Q8_0" }],
+    ["gemma4-moe", { type: "Q8_0" }],
+    ["latent", { type: "Q8_0" }],
+    ["zaya", { type: "Q8_0" }],
+  ])("%s in %j predicts as llama.cpp's CPU kernels do, alone and in parallel", async (shape, options) => {
+    const path = await syntheticModel(shape, options);
+    await using ours = await open(vulkan, { path });
+    await using reference = await open(cpu, { path, kernels: "off" });
+    const expected = await predict(reference, PROMPTS);
+    const alone = await oneByOne(ours, PROMPTS.slice(0, 1));
+    for (const rows of [alone, await predict(ours, PROMPTS)]) {
+      expect(agreement(rows, expected).klDivergence).toBeLessThan(0.01);
+    }
+  });
+});
