@@ -29,12 +29,13 @@ class Fusion {
     Fusion(ggml_context* context, ggml_cgraph* graph, const Placement& placement)
         : context(context), graph(graph), placement(placement) {}
 
-    void run() {
+    bool run() {
         find_products();
-        if (products.empty()) return;
+        if (products.empty()) return false;
         merge_products();
         for (const Planned& planned : products) add_product(planned);
         graph.finish();
+        return true;
     }
 
   private:
@@ -194,8 +195,8 @@ class Fusion {
 
 }  // namespace
 
-void fuse_products(ggml_context* context, ggml_cgraph* graph, const Placement& placement) {
-    Fusion(context, graph, placement).run();
+bool fuse_products(ggml_context* context, ggml_cgraph* graph, const Placement& placement) {
+    return Fusion(context, graph, placement).run();
 }
 
 }  // namespace engine

@@ -16,9 +16,9 @@ struct Placement {
 
 /**
  * Rewrites a graph to use our products wherever a device has them, each fused with the operations around it. Tensors
- * that the graph still computes keep their identity. The new ones are made in `context`.
+ * that the graph still computes keep their identity. The new ones are made in `context`. False if there are none.
  */
-LLAMA_API void fuse_products(ggml_context* context, ggml_cgraph* graph, const Placement& placement);
+LLAMA_API bool fuse_products(ggml_context* context, ggml_cgraph* graph, const Placement& placement);
 
 /** The result has a row for each token. The CPU can compute it too. */
 LLAMA_API ggml_tensor* delta_net(ggml_context* context, const DeltaOperands& operands, const DeltaSizes& sizes,

@@ -2,6 +2,7 @@
 
 #include "exports.h"
 #include "selection.h"
+#include "text-rope.h"
 
 namespace engine {
 namespace {
@@ -48,14 +49,15 @@ bool give_to_kernel(ggml_backend_sched_t scheduler, ggml_tensor* node, const ggm
     return true;
 }
 
-void give_products_to_kernels(ggml_backend_sched_t scheduler, ggml_context* context, ggml_cgraph* graph) {
+void give_products_to_kernels(ggml_backend_sched_t scheduler, ggml_context* context, ggml_cgraph* graph, bool is_text) {
     if (!graph || ggml_backend_sched_get_n_backends(scheduler) == 1) return;
-    fuse_products(
+    const bool fused = fuse_products(
         context, graph,
         {[&](const ggml_tensor* node, const ggml_tensor* weights) { return can_run(scheduler, node, weights); },
          [&](ggml_tensor* node, const ggml_tensor* weights) {
              ggml_backend_sched_set_tensor_backend(scheduler, node, backend_of(scheduler, weights));
          }});
+    if (fused && is_text) simplify_text_rope(graph);
 }
 
 }  // namespace engine

@@ -19,7 +19,10 @@ ggml_backend_t backend_of(ggml_backend_sched_t scheduler, const ggml_tensor* ope
 /** True if the GPU that holds `operand` has a kernel of ours for the node, which will then run there. */
 bool give_to_kernel(ggml_backend_sched_t scheduler, ggml_tensor* node, const ggml_tensor* operand);
 
-/** Rewrites a model's graph to use our products on the GPUs that have them. New tensors are made in `context`. */
-void give_products_to_kernels(ggml_backend_sched_t scheduler, ggml_context* context, ggml_cgraph* graph);
+/**
+ * Rewrites a model's graph to use our products on the GPUs that have them. New tensors are made in `context`. `is_text`
+ * says that the graph's batches hold only tokens.
+ */
+void give_products_to_kernels(ggml_backend_sched_t scheduler, ggml_context* context, ggml_cgraph* graph, bool is_text);
 
 }  // namespace engine

@@ -13,7 +13,8 @@ constexpr uint32_t MAX_COLUMNS = 10;
 /** Each matrix of 16 columns takes registers for its sums, so more columns than this are shared among workgroups. */
 constexpr uint32_t MAX_MATRIX_COLUMNS = 64;
 
-constexpr uint32_t THREADS_THAT_FILL_A_UNIT = 512;
+/** A thread has the least work with one column, so that the device then needs more of them. */
+constexpr uint32_t threads_that_fill_a_unit(uint32_t columns) { return columns == 1 ? 2048 : 512; }
 
 /** A gated product's workgroup has 32 rows of each matrix, so only a larger workgroup has more threads to a row. */
 constexpr uint32_t GATED_ROWS = 64;
@@ -59,7 +60,7 @@ ProductTile with_registers(const vk_device& device, const Product& product, cons
     const bool gated = product.is_gated();
     const uint32_t widest = group_columns <= MAX_WIDE_COLUMNS ? most_threads(device) : THREADS;
     const uint32_t most_row_threads = std::min(gated ? 4 * widest / GATED_ROWS : THREADS, units);
-    const uint32_t wanted = compute_units(device) * THREADS_THAT_FILL_A_UNIT;
+    const uint32_t wanted = compute_units(device) * threads_that_fill_a_unit(columns);
     uint32_t row_threads = 8;
     while (2 * row_threads <= most_row_threads && row_groups(operands, 4) * groups * row_threads < wanted)
         row_threads *= 2;

@@ -17,6 +17,8 @@ export interface MemoryPlan {
   contextSize: number;
   needs: Need[];
   uses: MemoryUse[];
+  /** The micro-batch that it is for, unless that is the device's usual one. */
+  microBatchSize?: number;
 }
 
 export interface FitQuestion {

@@ -44,7 +44,8 @@ export class Explainer {
       if ("why" in finding) passedOver.push({ device, runtime: option.runtime?.manifest.name, why: finding.why });
       else if (option.kind === "open") {
         const { target, settings } = finding.spec;
-        const { flashAttention, microBatchSize = target.profile.batchSize } = settings;
+        const { flashAttention } = settings;
+        const { contextSize, microBatchSize = target.profile.batchSize } = finding.memory;
         return {
           device,
           runtime: target.runtime.manifest.name,
@@ -52,7 +53,7 @@ export class Explainer {
           environment: Object.fromEntries(
             Object.entries(target.environment).map(([name, value]) => [name, value ?? null]),
           ),
-          settings: { flashAttention, microBatchSize, contextSize: finding.memory.contextSize },
+          settings: { flashAttention, microBatchSize, contextSize },
           passedOver,
         };
       }

@@ -45,7 +45,7 @@ async function builtInEstimate({ target, settings: given, model }: LoadSpec): Pr
       const [standIn] = await chooseTargets(settings);
       if (!standIn) continue;
       const { mostCells, batchSize } = target.profile;
-      const profile = { ...standIn.profile, mostCells, batchSize };
+      const profile = { ...standIn.profile, mostCells, batchSize, longBatchSize: undefined };
       return await askWorker(standIn, "estimate", { target: { ...standIn, profile }, settings, model });
     } catch (error) {
       if (error instanceof UnknownArchitecture) break;

@@ -4,13 +4,16 @@ import type { Chunk, Limits } from "./types.ts";
 /** Prompts are sorted into sizes that differ by this factor. */
 const SIZE_RATIO = 4;
 
+/** Attention's time follows a chunk's tokens times its depth, and Linux resets an AMD GPU that takes 2 s over one job. */
+const MOST_PAIRS = 2 ** 26;
+
 /** Cuts one batch from sequences whose next cell is a token. Decodes go first, and prompts fill the rest of the budget. */
 export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanWait: boolean): Chunk[] {
   const serving = takingTurns(ready, Math.min(limits.sequencesPerBatch, limits.busyBatchSize));
   const prompting = serving.filter(({ gap }) => gap > 1);
   const promptsAlone = repliesCanWait && prompting.reduce((sum, { gap }) => sum + gap, 0) >= limits.batchSize;
   const decoding = promptsAlone ? [] : serving.filter(({ gap }) => gap === 1);
-  let budget = (decoding.length > 0 ? limits.busyBatchSize : limits.batchSize) - decoding.length;
+  let budget = (decoding.length > 0 ? limits.busyBatchSize : idleBudget(prompting, limits)) - decoding.length;
   const chunks = decoding.map((sequence) => chunkOf(sequence, 1));
 
   for (const sequence of shortFirst(prompting)) {
@@ -21,6 +24,13 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanW
   }
   // llama.cpp batches recurrent and per-slot state together only in the order of the slots.
   return chunks.sort((a, b) => a.slot - b.slot);
+}
+
+/** The tokens of a batch that no stream waits for. Deep in a prompt they are no more than a busy batch's. */
+function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize }: Limits): number {
+  const depth = Math.max(1, ...prompting.map(({ computed }) => computed));
+  const bearable = 2 ** Math.floor(Math.log2(MOST_PAIRS / depth));
+  return Math.min(batchSize, Math.max(busyBatchSize, bearable));
 }
 
 /**

@@ -1,11 +1,11 @@
 import { DEFAULT_CONTEXT } from "../inference/settings.ts";
 import { attentionScratch } from "../models/attention-scratch.ts";
-import { asItUsesMemory, fitContext, isComfortable, type MemoryPlan, planAt, totalOf } from "../models/fit.ts";
+import { asItUsesMemory, fitContext, isComfortable, type MemoryPlan, planAt } from "../models/fit.ts";
 import { readGguf } from "../models/gguf/read.ts";
 import { attentionHeads } from "../models/heads.ts";
 import { lazyBytes } from "../models/lazy.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
-import { Context, type ContextFacts, type ContextOptions } from "../runtime/core/context.ts";
+import { Context, type ContextOptions } from "../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../runtime/core/model.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
 import { NativeError } from "../runtime/library.ts";
@@ -17,6 +17,7 @@ import { chooseDrafter, withOwnHead } from "./draft/choice.ts";
 import { withCpuKernels } from "./draft/costs.ts";
 import { Pairing } from "./draft/pairing.ts";
 import { withRollback } from "./draft/rollback.ts";
+import { withLongChunks } from "./long-chunks.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
 import {
   type Companions,
@@ -27,13 +28,14 @@ import {
   needsCheckpoints,
   usableLength,
 } from "./sizing.ts";
+import { measureState } from "./state-size.ts";
 import { chooseProjector } from "./vision/choice.ts";
 
 /** A context that shrinks to fit goes no lower. */
 const LEAST_CONTEXT = 2048;
 
 export interface Estimate {
-  /** What is to be loaded: the spec that was given, with its step costs and the drafter that it gets unasked. */
+  /** What is to be loaded: the spec that was given, with its step costs, and the drafter and the micro-batch that it gets unasked. */
   spec: LoadSpec;
   memory: MemoryPlan;
   options: ContextOptions;
@@ -43,7 +45,7 @@ export interface Estimate {
 }
 
 /**
- * Chooses the context and says what it will take, from the model's header alone. What only makes drafts better never
+ * Chooses the context and says what it will take, from the model's header alone. What only adds speed never
  * costs context. Throws `DoesNotFit`.
  */
 export async function estimate(given: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
@@ -53,10 +55,16 @@ export async function estimate(given: LoadSpec, devices: SelectedDevices): Promi
     if (!(error instanceof DoesNotFit) || spec.settings.lazy !== undefined || !(await leftOnDisk(lazy))) throw error;
     return estimateAsGiven(lazy, devices);
   });
-  const headed = await withOwnHead(plain.spec);
+  const headed = await ifRoomy(plain, await withOwnHead(plain.spec), devices);
+  return ifRoomy(headed, withLongChunks(headed.spec, devices), devices);
+}
+
+/** The estimate for a faster spec, if there is one that fits with the same context and keeps its checkpoints in place. */
+async function ifRoomy(plain: Estimate, faster: LoadSpec | undefined, devices: SelectedDevices): Promise<Estimate> {
   try {
-    const other = headed && (await estimateAsGiven(headed, devices));
-    return other && isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
+    const other = faster && (await estimateAsGiven(faster, devices));
+    if (!other || (plain.options.checkpointSlots && !other.options.checkpointSlots)) return plain;
+    return isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
   } catch (error) {
     if (error instanceof UserError || error instanceof NativeError) return plain;
     throw error;
@@ -84,8 +92,9 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
   }
 
   const checkpointed = settings.task === "generate" && needsCheckpoints(model.facts);
-  const state = checkpointed && reportsMemory ? measureState(optionsAt, model.facts, dryRun) : undefined;
-  const needs = { conversations: conversationSlots(optionsAt(LEAST_CONTEXT)), bytes: state?.bytes };
+  const smallest = optionsAt(LEAST_CONTEXT);
+  const state = checkpointed && reportsMemory ? measureState(smallest, model.facts.slidingWindow, dryRun) : undefined;
+  const needs = { conversations: conversationSlots(smallest), bytes: state?.bytes };
 
   function usesAt(cells: number, extras: Companions): MemoryUse[] {
     const options = optionsAt(cells, extras);
@@ -135,25 +144,13 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
     ? withCheckpointSlots(drafting, needs, (checkpointSlots) => planWith({ rollback, checkpointSlots }))
     : { memory: drafting, checkpointSlots: undefined };
   const options = optionsAt(cells, { rollback, checkpointSlots });
-  return { spec, memory, options, companions, checkpointBytes: state?.bytes };
-}
-
-/** The size of one slot's recurrent state and window, found from what more slots add to a context, and how it is kept. */
-function measureState(
-  optionsAt: (cells: number) => ContextOptions,
-  { slidingWindow }: NativeModelFacts,
-  dryRun: (options: ContextOptions) => { facts: ContextFacts; uses: MemoryUse[] },
-): { bytes: number; replaysDrafts: boolean; sharesCheckpoints: boolean } {
-  // llama.cpp rounds the windows' cells up, and keeps no more of them than the context has.
-  const added = 8;
-  const options = optionsAt(LEAST_CONTEXT);
-  const cells = (1 + added) * slidingWindow + options.batchSize + LEAST_CONTEXT;
-  const withSlots = (slots: number) => dryRun({ ...options, cells, slots, unifiedKv: true });
-  const [few, many] = [withSlots(1), withSlots(1 + added)];
-  const bytes = (totalOf(many.uses, "kv") - totalOf(few.uses, "kv")) / added;
-  // Neither of these holds with a pool for each slot.
-  const { replaysDrafts = false, sharesCheckpoints = false } = options.unifiedKv === false ? {} : few.facts;
-  return { bytes, replaysDrafts, sharesCheckpoints };
+  return {
+    spec,
+    memory: { ...memory, microBatchSize: settings.microBatchSize },
+    options,
+    companions,
+    checkpointBytes: state?.bytes,
+  };
 }
 
 /** Another runtime may have no lazy mode, so it is charged for all. */

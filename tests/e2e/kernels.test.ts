@@ -55,6 +55,14 @@ describe.skipIf(!(await canRunKernels()))("on Mesa's software device", () => {
     expect(dispatches().at(-1)).toBeLessThanOrEqual(37);
   });
 
+  test.each([
+    ["moe", [], 2048],
+    ["moe", ["-ub", "256"], 256],
+  ])("%s %j has a micro-batch of %i", async (shape, flags, tokens) => {
+    const { stdout } = await runEngine(["route", "-m", await syntheticModel(shape), "--json", ...flags], { env });
+    expect(JSON.parse(stdout)).toMatchObject({ device: "vulkan", settings: { microBatchSize: tokens } });
+  });
+
   test("loading a model tries each kernel once, and engine devices tells the outcome", async () => {
     const launch = { env: { ...env, ENGINE_CACHE_DIR: scratchFolder() } };
     const flags = ["-m", await syntheticModel("dense"), "-c", "512", "--warm", "off"];

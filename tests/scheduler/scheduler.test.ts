@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
+import { Scheduler } from "../../src/scheduler/scheduler.ts";
 import { ArchiveDouble } from "./archive.ts";
-import { expectedTokens, Rig, range, request } from "./double.ts";
+import { expectedTokens, LIMITS, Rig, range, request } from "./double.ts";
 
 const lengthsOf = (rig: Rig) => rig.plans.map(({ chunks }) => chunks.map(({ tokens }) => tokens.length));
 
@@ -30,6 +31,18 @@ describe("batching", () => {
     rig.step();
     rig.add(request(1, range(6000, 10), 1)).drain();
     expect(lengthsOf(rig).slice(1, 13)).toEqual([...Array(11).fill([1, 511]), [1, 379]]);
+  });
+
+  test("chunks get shorter deep in a long prompt, down to a busy batch", () => {
+    const scheduler = new Scheduler({ ...LIMITS, cells: 2 ** 18, batchSize: 2048, busyBatchSize: 512 });
+    scheduler.add(request(0, range(2 ** 18 - 1), 1));
+    const firstDepths = new Map();
+    for (let plan = scheduler.plan(); !plan.chunks[0].samples; plan = scheduler.plan()) {
+      const [{ tokens, position }] = plan.chunks;
+      firstDepths.set(tokens.length, firstDepths.get(tokens.length) ?? position);
+      scheduler.commit(plan, { picks: [{ tokens: [], ended: false }] });
+    }
+    expect(Object.fromEntries(firstDepths)).toEqual({ 2048: 0, 1024: 34_816, 512: 66_560 });
   });
 
   test("a minimum chunk shortens the chunk before a short tail", () => {

@@ -22,14 +22,12 @@ void fillTable() {
     barrier();
 }
 
-// The numbers for the low four bits of each byte, times `scale`.
-uvec4 lookUp(uvec2 bytes, float16_t scale) {
+// The numbers for the low four bits of each byte.
+uvec4 lookUp(uvec2 bytes) {
     bytes &= 0x0f0f0f0f;
     bytes |= bytes >> 12;
     const uvec4 codes = uvec4(bytes.x, bytes.x >> 8, bytes.y, bytes.y >> 8) & 255;
-    uvec4 octet;
-    [[unroll]] for (uint i = 0; i < 4; ++i) octet[i] = packFloat2x16(unpackFloat2x16(numberPairs[codes[i]]) * scale);
-    return octet;
+    return uvec4(numberPairs[codes.x], numberPairs[codes.y], numberPairs[codes.z], numberPairs[codes.w]);
 }
 
 Unit fetchWeights(uint row, uint index) {
@@ -53,20 +51,23 @@ Unit fetchWeights(uint row, uint index) {
     return unit;
 }
 
-uvec4 decodeWeights(Unit unit, uint index, uint i) {
+// What `decodeNumbers` leaves out of a unit's weights. MXFP4's can be too large for sums in f16.
+float unitScale(Unit unit, uint index) {
+    if (TYPE == IQ4_NL) return float(halfAt(unit, 0));
+    if (TYPE == MXFP4) return 0.5 * uintBitsToFloat((unit.words[0] >> unit.words[5] & 255) << 23);
+    if (TYPE != IQ4_XS) return 1;
+    const uint factor = (unit.words[1] >> index % 8 * 4 & 15) | (unit.words[0] >> 16 + index % 8 * 2 & 3) << 4;
+    return float(halfAt(unit, 0)) * (float(factor) - 32);
+}
+
+uvec4 decodeNumbers(Unit unit, uint index, uint i) {
     // In all these formats, a unit's first 16 values are the low halves of 16 bytes, and the others the high ones.
     const uint word = i % 2 * 2, shift = i / 2 * 4;
-    if (TYPE == IQ4_NL) return lookUp(bytesAfterScale(unit, word) >> shift, halfAt(unit, 0));
-    if (TYPE == IQ4_XS) {
-        const uint factor = (unit.words[1] >> index % 8 * 4 & 15) | (unit.words[0] >> 16 + index % 8 * 2 & 3) << 4;
-        const float scale = float(halfAt(unit, 0)) * (float(factor) - 32);
-        return lookUp(bytesAt(unit, 2 + word, false) >> shift, float16_t(scale));
-    }
+    if (TYPE == IQ4_NL) return lookUp(bytesAfterScale(unit, word) >> shift);
+    if (TYPE == IQ4_XS) return lookUp(bytesAt(unit, 2 + word, false) >> shift);
     if (TYPE == MXFP4) {
         const uint skipped = unit.words[5];
-        const uvec2 bytes = bytesAt(unit, word, false) >> 8 >> skipped | bytesAt(unit, word + 1, false) << 24 - skipped;
-        const float scale = 0.5 * uintBitsToFloat((unit.words[0] >> skipped & 255) << 23);
-        return lookUp(bytes >> shift, float16_t(scale));
+        return lookUp((bytesAt(unit, word, false) >> 8 >> skipped | bytesAt(unit, word + 1, false) << 24 - skipped) >> shift);
     }
     if (TYPE == Q5_1) {
         // The product moves four bits to the lowest places of four bytes.
@@ -75,4 +76,12 @@ uvec4 decodeWeights(Unit unit, uint index, uint i) {
         return scaleBytes(bytesAt(unit, 2 + word, false) >> shift & 0x0f0f0f0f | fifthBits << 4, 31, 0, scales.x, scales.y);
     }
     return decodeOctet(TYPE, unit, index, i);
+}
+
+uvec4 decodeWeights(Unit unit, uint index, uint i) {
+    uvec4 octet = decodeNumbers(unit, index, i);
+    if (!HAS_TABLE) return octet;
+    const float16_t scale = float16_t(unitScale(unit, index));
+    [[unroll]] for (uint pair = 0; pair < 4; ++pair) octet[pair] = packFloat2x16(unpackFloat2x16(octet[pair]) * scale);
+    return octet;
 }

@@ -19,6 +19,7 @@ uint rowShift = findLSB(p.rowThreads);
 uint groupRows = 4 * THREADS >> rowShift;
 
 uvec4 weights[4][4];
+vec4 weightScales;
 
 uint resultColumn(uint c) { return ROUTING == GROUPED ? routes[firstColumn + c].x : firstColumn + c; }
 
@@ -33,7 +34,8 @@ void decodeRows(uvec4 starts, uint unit) {
     Unit units[4];
     [[unroll]] for (uint r = 0; r < 4; ++r) units[r] = fetchWeights(starts[r], unit);
     [[unroll]] for (uint r = 0; r < 4; ++r) {
-        [[unroll]] for (uint i = 0; i < 4; ++i) weights[r][i] = decodeWeights(units[r], unit, i);
+        weightScales[r] = unitScale(units[r], unit);
+        [[unroll]] for (uint i = 0; i < 4; ++i) weights[r][i] = decodeNumbers(units[r], unit, i);
     }
 }
 
@@ -49,7 +51,7 @@ vec4 multiply(uint column, uint unit) {
             }
         }
     }
-    return scale * vec4(pairs[0].x + pairs[0].y, pairs[1].x + pairs[1].y, pairs[2].x + pairs[2].y, pairs[3].x + pairs[3].y);
+    return scale * weightScales * vec4(pairs[0].x + pairs[0].y, pairs[1].x + pairs[1].y, pairs[2].x + pairs[2].y, pairs[3].x + pairs[3].y);
 }
 
 // Adds up four neighbouring threads' rows, so that each ends with one row.
