@@ -126,6 +126,7 @@ export function modelArguments(settings: ModelSettings): string[] {
     "--flash-attn": settings.flashAttention,
     "--cache-type-k": settings.cacheTypeK,
     "--cache-type-v": settings.cacheTypeV,
+    "--kernels": settings.kernels,
     "--watchdog": settings.watchdogSeconds,
     "--cache-disk": 0,
     "--warm": "off",
