@@ -7,7 +7,7 @@ export function fixedDrafts(model: DraftingModel, room: DraftRoom): Draft[] {
   const starts = ready
     .map(({ slot, position, tokens, most }, index) => {
       const share = Math.ceil((room.budget - index) / ready.length);
-      return { slot, position, token: tokens.at(-1) ?? 0, most: Math.min(model.maxTokens, share, most) };
+      return { slot, position, token: tokens.at(-1) ?? 0, tokens, most: Math.min(model.maxTokens, share, most) };
     })
     .filter(({ most }) => most > 0);
   const drafts = starts.length > 0 ? wholeDrafts(model, starts) : [];

@@ -84,16 +84,27 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
     contextOptions(spec, model.facts, cells, { ...companions, ...extras });
   const reportsMemory = spec.target.runtime.manifest.capabilities.includes("memory");
 
+  const { draft, task } = settings;
+  const rollsBack = model.facts.recurrent && task === "generate" && draft.kind !== "none";
+  const least = rollsBack && companions.drafter ? Math.min(companions.drafter.maxTokens, LEAST_DRAFT) : undefined;
+
   /** Makes a context that allocates nothing, and gives its facts and what it and the drafter's would take. */
-  function dryRun(options: ContextOptions, withDrafter = true) {
+  function dryRun(options: ContextOptions, withDrafter = false) {
     using context = new Context(model, { ...options, threads: 1, samplingThreads: 1 });
     const drafter = (withDrafter && pairing?.usesBeside(context)) || [];
-    return { facts: context.facts, uses: [...withoutOnHost(memoryUse(context), onDisk), ...drafter] };
+    return { facts: context.facts, own: withoutOnHost(memoryUse(context), onDisk), drafter };
   }
 
-  const checkpointed = settings.task === "generate" && needsCheckpoints(model.facts);
+  /** A checkpoint holds the drafter's state too, and nothing of what takes drafts back. */
+  function withoutRollback(options: ContextOptions) {
+    const { facts, own } = dryRun(options);
+    return { facts, uses: [...own, ...(pairing ? dryRun({ ...options, rollback: least }, true).drafter : [])] };
+  }
+
+  const checkpointed = task === "generate" && needsCheckpoints(model.facts);
   const smallest = optionsAt(LEAST_CONTEXT);
-  const state = checkpointed && reportsMemory ? measureState(smallest, model.facts.slidingWindow, dryRun) : undefined;
+  const state =
+    checkpointed && reportsMemory ? measureState(smallest, model.facts.slidingWindow, withoutRollback) : undefined;
   const needs = { conversations: conversationSlots(smallest), bytes: state?.bytes };
 
   function usesAt(cells: number, extras: Companions): MemoryUse[] {
@@ -103,8 +114,12 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
     const scratch = attentionScratch(heads, sizes, devices.kernels.at(-1));
     // A runtime that cannot report its buffers is known to need the weights at least.
     const weights = spec.model.weightBytes + sizeOf([companions.drafter]);
+    const { own, drafter } = reportsMemory
+      ? dryRun(options, true)
+      : { own: [{ device, weights, kv: 0, scratch: 0 }], drafter: [] };
     return [
-      ...(reportsMemory ? dryRun(options).uses : [{ device, weights, kv: 0, scratch: 0 }]),
+      ...own,
+      ...drafter,
       { device, weights: sizeOf(settings.adapters), kv: 0, scratch },
       ...(companions.projector?.uses ?? []),
       ...(state && !extras.checkpointSlots ? [copiedCheckpointsUse(needs)] : []),
@@ -119,9 +134,6 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
     host,
     reservedRam: settings.cacheRam ?? 0,
   };
-  const { draft, task } = settings;
-  const rollsBack = model.facts.recurrent && task === "generate" && draft.kind !== "none";
-  const least = rollsBack && companions.drafter ? Math.min(companions.drafter.maxTokens, LEAST_DRAFT) : undefined;
   const fitted = fitContext({ ...question, usesAt: (cells) => usesAt(cells, { rollback: least }) });
   const cells = fitted.contextSize;
   const planWith = (extras: Companions) => planAt({ ...question, usesAt: () => usesAt(cells, extras) }, cells);
@@ -132,7 +144,7 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
           least,
           most: Math.min(draft.maxTokens ?? Infinity, cells - 2),
           replays: state.replaysDrafts,
-          usesWith: (rollback) => dryRun(optionsAt(cells, { rollback }), false).uses,
+          usesWith: (rollback) => dryRun(optionsAt(cells, { rollback })).own,
           planWith: (rollback) => planWith({ rollback }),
         })
       : { memory: fitted, rollback: least };

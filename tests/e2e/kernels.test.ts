@@ -55,6 +55,23 @@ describe.skipIf(!(await canRunKernels()))("on Mesa's software device", () => {
     expect(dispatches().at(-1)).toBeLessThanOrEqual(37);
   });
 
+  test("an MTP head drafts from a third of the vocabulary until the text has rare tokens", async () => {
+    const model = await syntheticModel("hybrid-mtp", { type: "Q8_0", vocabulary: "starcoder" });
+    const flags = ["-m", model, "-c", "512", "--warm", "off"];
+    const drafting = ["--spec-type", "draft-mtp", "--draft-fixed", "2", "--kernels", "on", "-v"];
+    await using cpu = await startServer([...flags, "--device", "cpu", "--kernels", "off", "--spec-type", "none"]);
+    await using vulkan = await startServer([...flags, ...drafting], { env: { ...env, GGML_VK_PERF_LOGGER: "1" } });
+    const trimmedPasses = () => vulkan.log().match(/product q8_0 m=16384 /g)?.length ?? 0;
+    for (const [first, trims] of [
+      [30_000, false],
+      [500, true],
+    ]) {
+      const prompt = Array.from({ length: 100 }, (_, index) => first + 7 * index);
+      expectAgreement(await greedy(vulkan, prompt, 4), await greedy(cpu, prompt, 4), 0.2);
+      expect(trimmedPasses() > 0).toBe(trims);
+    }
+  });
+
   test.each([
     ["moe", [], 2048],
     ["moe", ["-ub", "256"], 256],
