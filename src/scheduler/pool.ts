@@ -173,8 +173,8 @@ export class Pool {
       this.tree.share(from, slot, length);
       this.operations.push({ kind: "copy", from, slot, position: copiesAll ? -1 : position });
     }
-    // A copy brings the source's latest recurrent state whatever its range, and shared window cells are never
-    // recycled. So both are replaced.
+    // A copy brings the source's latest recurrent state whatever its range, and only those window cells
+    // that the source still has. So both are replaced.
     if (restores && this.limits.checkpoints !== undefined) {
       this.operations.push({ kind: "strip", slot, position });
     } else if (checkpoint !== undefined) {
