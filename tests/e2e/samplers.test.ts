@@ -75,7 +75,8 @@ describe("beside llama-server, on a real model", () => {
       // A cached part would change the batch, and with it the rounding.
       const [{ logprob }] = (await peer.json("/completion", { ...forced, cache_prompt: false }))
         .completion_probabilities;
-      expect(Math.abs(scores[at] - logprob)).toBeLessThan(0.05);
+      // Ours are scored 64 to a batch. Its own batch size moves llama-server's for an unlikely token by 0.03.
+      expect(Math.abs(scores[at] - logprob)).toBeLessThan(0.1);
     }
   });
 });
