@@ -2,9 +2,13 @@
 
 namespace engine {
 
-void GraphTimes::note(const ggml_backend_vk_context* backend, Moment moment) {
+bool GraphTimes::is_wanted() {
     static const bool wanted = getenv("ENGINE_GRAPH_TIMES") != nullptr;
-    if (!wanted) return;
+    return wanted;
+}
+
+void GraphTimes::note(const ggml_backend_vk_context* backend, Moment moment) {
+    if (!is_wanted()) return;
     const Clock::time_point now = Clock::now();
     const auto microseconds = [](Clock::duration time) {
         return std::chrono::duration<double, std::micro>(time).count();

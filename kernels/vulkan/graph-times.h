@@ -10,6 +10,8 @@ namespace engine {
 /** With `ENGINE_GRAPH_TIMES=1`, prints each graph's dispatches and how long the device waited for them. */
 class GraphTimes {
   public:
+    static bool is_wanted();
+
     void note(const ggml_backend_vk_context* backend, Moment moment);
 
   private:

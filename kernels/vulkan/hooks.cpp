@@ -127,11 +127,13 @@ uint64_t flops(const ggml_tensor* node) {
 }
 
 void note(ggml_backend_vk_context* backend, Moment moment) {
+    const bool begins = moment == Moment::GRAPH_BEGUN;
+    if (!begins && !GraphTimes::is_wanted()) return;
     const Selection selection = selection_for(backend->device);
     const std::lock_guard lock(registry.mutex);
     Kernels& kernels = registry.kernels.try_emplace(backend, backend->device).first->second;
     kernels.times.note(backend, moment);
-    if (moment != Moment::GRAPH_BEGUN) return;
+    if (!begins) return;
     current = &kernels;
     current->selection = selection;
     current->attention.begin_graph();

@@ -18,8 +18,13 @@ const PROBES: Operation[] = [
 /** Every processor has this one. */
 const DELTA_NET: Operation = {
   kind: "deltaNet",
-  ...{ headSize: 64, keyHeads: 1, valueHeads: 2 },
-  ...{ sequences: 1, tokens: 3, drafts: 2, accepted: 1 },
+  headSize: 64,
+  keyHeads: 1,
+  valueHeads: 2,
+  sequences: 1,
+  tokens: 3,
+  drafts: 2,
+  accepted: 1,
 };
 
 /**

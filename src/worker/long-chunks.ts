@@ -1,6 +1,6 @@
 import type { LoadSpec } from "../protocol/worker.ts";
-import { BUILT_IN } from "../runtime/embedded.ts";
 import type { OpenDevices } from "./open-devices.ts";
+import { runsOnBuiltInAlone } from "./sizing.ts";
 
 /**
  * The spec with its device's long micro-batch, if no flag has chosen and that is likely to pay. A mixture reads all its
@@ -10,6 +10,6 @@ export function withLongChunks(spec: LoadSpec, { main }: OpenDevices): LoadSpec 
   const { settings, target, model } = spec;
   const microBatchSize = target.profile.longBatchSize;
   if (!microBatchSize || settings.microBatchSize !== undefined || settings.task !== "generate") return undefined;
-  if (settings.prefill || settings.rpc.length > 0 || target.runtime.manifest.name !== BUILT_IN) return undefined;
+  if (!runsOnBuiltInAlone(spec)) return undefined;
   return model.experts > 0 || main.kind === "gpu" ? { ...spec, settings: { ...settings, microBatchSize } } : undefined;
 }

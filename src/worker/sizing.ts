@@ -6,6 +6,7 @@ import { type MemoryPlan, type Need, RAM } from "../models/fit.ts";
 import type { LoadSpec } from "../protocol/worker.ts";
 import type { Context, ContextOptions } from "../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../runtime/core/model.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
 import type { Limits } from "../scheduler/types.ts";
 import { UserError } from "../support/errors.ts";
 import { GiB } from "../support/units.ts";
@@ -175,6 +176,11 @@ export function usableLength({ settings }: LoadSpec, model: NativeModelFacts): n
 /** llama.cpp aborts unless a batch is longer than the tokens that a recurrent state keeps together for a rollback. */
 export function leastBatchSize(draftTokens: number): number {
   return draftTokens > 0 ? draftTokens + 2 : 1;
+}
+
+/** Whether the built-in runtime computes all of a model on this machine, with no second device for its prompts. */
+export function runsOnBuiltInAlone({ settings, target }: LoadSpec): boolean {
+  return !settings.prefill && settings.rpc.length === 0 && target.runtime.manifest.name === BUILT_IN;
 }
 
 /** The CPU threads that compute, for the model and for its projector. */

@@ -4,6 +4,7 @@ import type { LoadSpec } from "../../protocol/worker.ts";
 import type { DrafterOptions } from "../../runtime/draft/drafted-context.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
 import { UserError } from "../../support/errors.ts";
+import { runsOnBuiltInAlone } from "../sizing.ts";
 import { drafterShare, headPays, headTensors, typicalCosts } from "./costs.ts";
 
 /** The model that drafts for a spec. Without a path, it is a head inside the spec's own. */
@@ -55,11 +56,11 @@ export async function chooseDrafter(spec: LoadSpec): Promise<DrafterChoice | und
 
 /** The spec with the MTP head in its file as the drafter, if no flag has chosen and the head is likely to pay. */
 export async function withOwnHead(spec: LoadSpec): Promise<LoadSpec | undefined> {
-  const { settings, target } = spec;
-  const { draft, task, prefill, rpc } = settings;
+  const { settings } = spec;
+  const { draft, task } = settings;
   if (task !== "generate" || draft.kind !== "ngram" || draft.alone) return undefined;
   // Another device would have to hand over the head's state too, and heads have run on no other runtime.
-  if (prefill || rpc.length > 0 || target.runtime.manifest.name !== BUILT_IN) return undefined;
+  if (!runsOnBuiltInAlone(spec)) return undefined;
   const file = await readGguf(settings.path);
   if (headTensors(file).length === 0 || !headPays(typicalCosts(spec, drafterShare(file, file)))) return undefined;
   return { ...spec, settings: { ...settings, draft: { kind: "mtp", maxTokens: draft.maxTokens } } };
