@@ -42,8 +42,8 @@ test.each(["dense", "moe", "sliding", "hybrid", "recurrent", "mrope", ...PUBLISH
     }
     const [one, other] = [await odds("a"), await odds("b")];
     const changes = [...one].slice(0, 10).map(([id, logprob]) => Math.abs(logprob - Number(other.get(id))));
-    // Rounding alone changes them by thousandths.
-    expect(Math.max(...changes)).toBeGreaterThan(0.05);
+    // Rounding alone changes them by thousandths. Two of the published architectures reach only 0.07.
+    expect(Math.max(...changes)).toBeGreaterThan(PUBLISHED_ARCHITECTURES.includes(shape) ? 0.05 : 0.1);
   },
 );
 
