@@ -26,7 +26,10 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanW
   return chunks.sort((a, b) => a.slot - b.slot);
 }
 
-/** The tokens of a batch that no stream waits for. Deep in a prompt they are no more than a busy batch's. */
+/**
+ * How many prompt tokens a batch may have while no request is decoding. It starts at `batchSize`, and halves as the
+ * prompts get deeper, to keep within `MOST_PAIRS`. It never falls below `busyBatchSize`.
+ */
 function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize }: Limits): number {
   const depth = Math.max(1, ...prompting.map(({ computed }) => computed));
   const bearable = 2 ** Math.floor(Math.log2(MOST_PAIRS / depth));

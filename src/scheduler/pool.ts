@@ -194,8 +194,9 @@ export class Pool {
   }
 
   /**
-   * Makes room for a checkpoint of `growing`. The least recently used goes, of those that are not among a slot's last
-   * two. Then a second last goes before any last one, and a short one before a long one.
+   * Forgets one checkpoint, to make room for a new one of the slot `growing`. First choice is the least recently used of
+   * those that are not among any slot's latest two. Next comes a slot's second latest, and only then a slot's latest; of
+   * those, the one with the shortest prefix goes. The new checkpoint counts as the latest of `growing`.
    */
   private forgetLeastValuable(growing: number): void {
     const ranks = new Map<PrefixNode, number>();

@@ -29,7 +29,7 @@ export function copiedCheckpoints({ conversations, bytes }: CheckpointNeeds, spa
 }
 
 /**
- * Moves the checkpoints to spare slots on the device, if the plan leaves room for one for each conversation. The
+ * Moves the checkpoints to slots of their own on the device, if the plan leaves room for one for each conversation. The
  * context is chosen before this, so they never cost any of it.
  */
 export function withCheckpointSlots(

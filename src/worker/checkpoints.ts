@@ -45,22 +45,22 @@ export class CopiedCheckpoints implements Checkpoints {
   }
 }
 
-interface SpareSlots {
+interface CheckpointSlots {
   first: number;
   count: number;
   window: number;
 }
 
-/** Has a spare slot share each state on the device. Nothing is copied, so no stream waits. */
+/** Gives each checkpoint a slot of its own, which shares the state on the device. Nothing is copied, so no stream waits. */
 class SharedCheckpoints implements Checkpoints {
   private readonly holders = new Map<number, number>();
   private readonly free: number[];
 
   constructor(
     private readonly context: Slots,
-    private readonly spare: SpareSlots,
+    private readonly slots: CheckpointSlots,
   ) {
-    this.free = Array.from({ length: spare.count }, (_, index) => spare.first + index);
+    this.free = Array.from({ length: slots.count }, (_, index) => slots.first + index);
   }
 
   take(id: number, slot: number, position: number): void {
@@ -90,7 +90,7 @@ class SharedCheckpoints implements Checkpoints {
 
   /** A recurrent state goes with a copy of any range, so a model with no window copies an empty one. */
   private windowStart(position: number): number {
-    return Math.max(0, position - this.spare.window);
+    return Math.max(0, position - this.slots.window);
   }
 }
 

@@ -15,7 +15,7 @@ const PROBES: Operation[] = [
   },
 ];
 
-/** Every processor has this one. */
+/** The probe of our delta-net kernel, which runs on every processor. Those above need AVX-512. */
 const DELTA_NET: Operation = {
   kind: "deltaNet",
   headSize: 64,

@@ -35,7 +35,7 @@ import { chooseProjector } from "./vision/choice.ts";
 const LEAST_CONTEXT = 2048;
 
 export interface Estimate {
-  /** What is to be loaded: the spec that was given, with its step costs, and the drafter and the micro-batch that it gets unasked. */
+  /** What is to be loaded: the given spec with its step costs, and any drafter or micro-batch that was chosen for it. */
   spec: LoadSpec;
   memory: MemoryPlan;
   options: ContextOptions;
@@ -59,7 +59,10 @@ export async function estimate(given: LoadSpec, devices: SelectedDevices): Promi
   return ifRoomy(headed, withLongChunks(headed.spec, devices), devices);
 }
 
-/** The estimate for a faster spec, if there is one that fits with the same context and keeps its checkpoints in place. */
+/**
+ * The estimate for `faster`, which is the spec of `plain` with an optional speed-up. It gives `plain` instead if the
+ * speed-up would shorten the context, leave too little memory free, or move the checkpoints from the device to RAM.
+ */
 async function ifRoomy(plain: Estimate, faster: LoadSpec | undefined, devices: SelectedDevices): Promise<Estimate> {
   try {
     const other = faster && (await estimateAsGiven(faster, devices));
@@ -95,7 +98,10 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
     return { facts: context.facts, own: withoutOnHost(memoryUse(context), onDisk), drafter };
   }
 
-  /** A checkpoint holds the drafter's state too, and nothing of what takes drafts back. */
+  /**
+   * The memory from which a checkpoint's size is measured: the model's without what takes drafts back, and the drafter's.
+   * Those need two dry runs, since a drafter refuses a recurrent model that can take no draft back.
+   */
   function withoutRollback(options: ContextOptions) {
     const { facts, own } = dryRun(options);
     return { facts, uses: [...own, ...(pairing ? dryRun({ ...options, rollback: least }, true).drafter : [])] };

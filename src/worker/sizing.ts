@@ -28,7 +28,10 @@ const LONGEST_CONTEXT = 2 ** 22;
 /** The most inputs in one batch of an embedding model. */
 const EMBEDDING_SLOTS = 64;
 
-/** The most rows of logits that drafts add to a step, unless a drafting model needs more. One stream then has 64. */
+/**
+ * The most rows of logits that drafts add to a step, unless a drafting model needs more. With the token before its draft,
+ * a single stream then verifies 64 tokens at once.
+ */
 export const DRAFT_ROWS = 63;
 
 /** With a drafting model, each stream has room for a draft of this length at least. */
@@ -55,7 +58,7 @@ export interface Companions {
   projector?: ProjectorChoice;
   /** How many tokens a recurrent model can take back. */
   rollback?: number;
-  /** The spare slots that hold checkpoints. Without any, checkpoints are copied to RAM. */
+  /** How many further slots only hold checkpoints. Without any, checkpoints are copied to RAM. */
   checkpointSlots?: number;
 }
 

@@ -31,7 +31,7 @@ export interface ContextFacts {
   rollback: number;
   /** Whether a recurrent state takes drafts back by replaying them. Its batches may then mix chunks of any lengths. */
   replaysDrafts?: boolean;
-  /** Whether a spare slot can keep another's recurrent state or window, at no cost in time. */
+  /** Whether a slot can keep another's recurrent state or window, at no cost in time. */
   sharesCheckpoints?: boolean;
   pooling?: Pooling;
   /** False for an encoder, which has no KV cache. */

@@ -17,7 +17,7 @@ export interface DrafterOptions {
   checkpoints: boolean;
   /** For a memory estimate: nothing but `memoryUse` works. */
   sizesOnly?: boolean;
-  /** Is called before each `propose`. */
+  /** Is called before each `propose`, so that an MTP head's vocabulary can be chosen for the text of those slots. */
   prepare?(tips: readonly Tip[]): void;
 }
 

@@ -5,7 +5,7 @@ import type { DraftedContext } from "../../runtime/draft/drafted-context.ts";
 /** A drafter's prompt kernels are warmed with this many tokens. */
 const REHEARSED_TOKENS = 64;
 
-/** An MTP head is timed as it drafts most text: from the common tokens alone. */
+/** A sequence with no rare token, so that an MTP head is timed with the trimmed vocabulary that it has for most text. */
 const COMMON_TEXT = [1];
 
 /** A drafter's context as the policy sees it. */
