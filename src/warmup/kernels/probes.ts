@@ -21,6 +21,8 @@ export interface Probe extends Candidate {
   theirs: Selection;
   /** Small operations, whose results must agree. */
   checks: Operation[];
+  /** Small operations with activations beyond f16's range. The CPU judges those, since llama.cpp's shaders can overflow. */
+  outliers?: Operation[];
   /** Operations of the model's own size, whose times are added up. */
   timed: Operation[];
 }
@@ -44,6 +46,9 @@ const TOKEN_RANGES: { tokens: [number, number]; timed: number }[] = [
 /** Timed operands take this much in all, which is more than a GPU's caches hold. */
 const TIMED_BYTES = 192 * MiB;
 const MOST_COPIES = 32;
+
+/** A norm's weights times this give a feed-forward network inner activations of some 100,000, as Gemma has. */
+const OUTLIER_GAIN = 200;
 
 /** A row of any type of weights can have a multiple of this many. */
 const LARGEST_BLOCK = 256;
@@ -129,6 +134,9 @@ function productProbes(own: GgufTensor[], all: GgufTensor[], choices?: number): 
   const small = { width: 512, inner: 256, experts: choices && choices + 2, choices, biases: true };
   const kernel = choices ? "expertProducts" : "denseProducts";
   const types = [...new Set(all.map(productType))];
+  const mainType = productType(largest);
+  // The CPU's own product with Q5_1 overflows, since it keeps the sums of its inputs in f16.
+  const outlying = { ...small, type: mainType, downType: mainType === "q5_1" ? "q8_0" : mainType, gain: OUTLIER_GAIN };
   return TOKEN_RANGES.map(({ tokens, timed }) => {
     const network = { kind: "feedForward", tokens: timed } as const;
     return {
@@ -137,7 +145,8 @@ function productProbes(own: GgufTensor[], all: GgufTensor[], choices?: number): 
       ours: { ...NO_KERNELS, [kernel]: countsBetween(...tokens) },
       theirs: NO_KERNELS,
       checks: types.map((type) => ({ ...network, type, ...small })),
-      timed: [repeated({ ...network, type: productType(largest), ...sizes }, 3 * share * largest.bytes)],
+      outliers: [{ ...network, ...outlying }],
+      timed: [repeated({ ...network, type: mainType, ...sizes }, 3 * share * largest.bytes)],
     };
   });
 }

@@ -31,3 +31,19 @@ test("times that spread widely mark the device as busy, unless the kernels diffe
   expect(findingFor({ values: Float32Array.of(1, 2), seconds: 1, spread: 2 })).toEqual({ speedUp: 3 });
   expect(findingFor({ values: Float32Array.of(1, 2), seconds: 2, spread: 4 })?.busy).toBe(true);
 });
+
+test.each([
+  ["overflows", [Number.POSITIVE_INFINITY, 2], { fault: expect.stringContaining("on large activations") }],
+  ["agrees with the CPU", [1, 2], { speedUp: 1 }],
+])("on large activations, a kernel that %s is judged so", (_, values, expected) => {
+  const [usual, outlier] = [rotation(1), rotation(2)];
+  const computed = (numbers) => ({ values: new Float32Array(numbers), seconds: 1, spread: 1 });
+  const double = {
+    run: (device, selections, operation) =>
+      selections.map(() => computed(device !== "CPU" && operation === outlier ? values : [1, 2])),
+  };
+  const probe = { ours: ALL_KERNELS, theirs: NO_KERNELS, checks: [], outliers: [outlier], timed: [usual] };
+  expect(compare(double, { name: "Vulkan0", description: "a GPU" }, { kernel: "hadamard", ...probe })).toEqual(
+    expected,
+  );
+});
