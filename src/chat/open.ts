@@ -124,9 +124,11 @@ class ModelChat implements Chat {
       opening: openingOf(request.input),
     };
     const parser = plan.parser && sharedParser(plan.parser, copies);
-    const { stopScope = settings.stopScope, lineLimits, reportsUsage } = request;
+    const { stopScope = settings.stopScope ?? "answer", lineLimits, reportsUsage } = request;
     const stop = request.stop?.length ? request.stop : (settings.stop ?? []);
-    const stops = stopScope === "answer" ? { answerStops: stop } : { stops: [...plan.stops, ...stop] };
+    // The reply to a plain prompt is never parsed, so all of it is answer.
+    const answerOnly = stopScope === "answer" && input.kind === "chat";
+    const stops = answerOnly ? { answerStops: stop } : { stops: [...plan.stops, ...stop] };
     const reading = { ...plan, parser, ...stops, lineLimits, reportsUsage, promptTokens: prompt.tokens.length };
     const shift = settings.shift && { ...settings.shift, ...request.shift };
     const abandon = (error: unknown): never => {

@@ -207,7 +207,7 @@ export interface ChatSettings {
   reasoningFormat: "auto" | "none";
   /** Tokens of reasoning to allow; 0 turns thinking off. */
   reasoningBudget?: number;
-  /** For a request that sets none. */
+  /** For a request that sets none. The default is `answer`. */
   stopScope?: StopScope;
   stop?: string[];
   format?: OutputFormat;

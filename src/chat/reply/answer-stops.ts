@@ -7,35 +7,44 @@ export interface InlineReasoning {
   ends: string[];
 }
 
+/** What a model writes when it reasons although its template has no place for that. */
+const USUAL_TAGS: InlineReasoning = { start: "<think>", ends: ["</think>"] };
+
 /** Passes a reply's events on up to a stop string in its answer. Reasoning and tool calls may hold any. */
 export class AnswerStops {
   hasToolCalls = false;
   private readonly scanner: StopStrings;
-  private readonly lead?: ReasoningLead;
+  private readonly lead: ReasoningLead;
+  /** The same in the text as the model wrote it, since some parsers leave the closing tag out of the content. */
+  private readonly written: ReasoningLead;
   private events: ReplyEvent[] = [];
   private stop?: string;
 
-  constructor(stops: string[], inline?: InlineReasoning) {
+  constructor(stops: string[], inline = USUAL_TAGS) {
     this.scanner = new StopStrings(stops);
-    this.lead = inline && new ReasoningLead(inline);
+    this.lead = new ReasoningLead(inline);
+    this.written = new ReasoningLead(inline);
   }
 
-  /** Returns the stop string once one has come. */
-  push(events: ReplyEvent[]): string | undefined {
+  /** Takes a token's text and the events that it gave. Returns the stop string once one has come. */
+  push(text: string, events: ReplyEvent[]): string | undefined {
     for (const event of events) {
       if (this.stop !== undefined) break;
       if (event.type === "content") this.scan(event.text);
       else {
-        this.flush();
+        this.say(this.lead.flush() + this.scanner.flush());
+        this.lead.close();
         this.events.push(event);
         this.hasToolCalls ||= event.type === "tool_call";
       }
     }
+    this.written.split(text);
     return this.stop;
   }
 
   end(events: ReplyEvent[]): string | undefined {
-    if (this.push(events) === undefined) this.flush();
+    if (this.push("", events) === undefined) this.scanAnswer(this.lead.flush());
+    if (this.stop === undefined) this.say(this.scanner.flush());
     return this.stop;
   }
 
@@ -46,14 +55,14 @@ export class AnswerStops {
   }
 
   private scan(content: string): void {
-    const [reasoning, answer] = this.lead?.split(content) ?? ["", content];
+    const [reasoning, answer] = this.lead.split(content, this.written.closed);
+    this.scanAnswer(answer, reasoning);
+  }
+
+  private scanAnswer(answer: string, reasoning = ""): void {
     const { text, stop } = this.scanner.push(answer);
     this.say(reasoning + text);
     this.stop = stop;
-  }
-
-  private flush(): void {
-    this.say((this.lead?.flush() ?? "") + this.scanner.flush());
   }
 
   private say(text: string): void {
@@ -74,7 +83,17 @@ class ReasoningLead {
     this.end = new RegExp(tags.ends.map(RegExp.escape).join("|"));
   }
 
-  split(piece: string): [reasoning: string, answer: string] {
+  get closed(): boolean {
+    return this.place === "after" || this.place === "answer";
+  }
+
+  /** Notes reasoning or a call that came apart from the content. The blank space after it is not yet the answer. */
+  close(): void {
+    this.place = "after";
+  }
+
+  /** `overdue` says that the model has closed its reasoning, so a closing tag that is not in this piece never comes. */
+  split(piece: string, overdue = false): [reasoning: string, answer: string] {
     const text = this.flush() + piece;
     let length = 0;
     if (this.place === "before") {
@@ -86,9 +105,10 @@ class ReasoningLead {
     if (this.place === "inside") {
       const seen = this.tail + text;
       const found = this.end.exec(seen);
-      length = found ? found.index + found[0].length - this.tail.length : text.length;
+      if (found) length = found.index + found[0].length - this.tail.length;
+      else if (!overdue) length = text.length;
       this.tail = seen.slice(-this.end.source.length);
-      if (found) this.place = "after";
+      if (found || overdue) this.close();
     }
     if (this.place === "after") {
       length = text.length - text.slice(length).trimStart().length;

@@ -55,7 +55,7 @@ export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Re
         used++;
         limited = allowed?.reached ?? false;
         ended = vocabulary.isEnd(token) && !limited;
-        stop = answer?.push(reader.deltas.take()) ?? (limited ? undefined : scanned.stop);
+        stop = answer?.push(scanned.text, reader.deltas.take()) ?? (limited ? undefined : scanned.stop);
         if (limited || stop !== undefined) break;
       }
       generatedTokens += used;
