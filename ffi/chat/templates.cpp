@@ -1,5 +1,7 @@
 #include "templates.h"
 
+#include "syntax.h"
+
 namespace engine {
 namespace {
 
@@ -36,13 +38,24 @@ json write_triggers(const std::vector<common_grammar_trigger>& triggers) {
     return {{"words", words}, {"patterns", patterns}};
 }
 
+// llama.cpp rethrows a template's fault as a plain std::exception, so the cause is found by compiling it again.
+common_chat_templates_ptr compile(const std::string& source, const std::string& bos, const std::string& eos) {
+    try {
+        return common_chat_templates_init(nullptr, source, bos, eos);
+    } catch (const std::exception&) {
+        if (const auto error = syntax_error(source)) throw std::invalid_argument(*error);
+        const common_chat_template again(source, bos, eos);
+        throw;
+    }
+}
+
 }  // namespace
 
 const common_chat_templates* Templates::compiled(const json& request) {
     const json& spec = request.at("template");
     const std::lock_guard lock(mutex);
     auto& entry = by_spec[spec.dump()];
-    if (!entry) entry = common_chat_templates_init(nullptr, spec.at("source"), spec.at("bos"), spec.at("eos"));
+    if (!entry) entry = compile(spec.at("source"), spec.at("bos"), spec.at("eos"));
     return entry.get();
 }
 

@@ -42,11 +42,11 @@ function templatesOf(inference: Inference, process: ChatProcess, replacement?: s
   const { vocabulary, facts } = inference;
   const spell = (token?: number) => (token === undefined ? "" : vocabulary.text([token]));
   const tokens = { bos: spell(vocabulary.special.bos), eos: spell(vocabulary.special.eos) };
-  const compile = (source?: string) =>
-    new Template(process, { source: source && source !== "chatml" ? source : CHATML, ...tokens });
+  const compile = (source = "chatml") =>
+    new Template(process, { source: source === "chatml" ? CHATML : source, ...tokens });
   if (replacement !== undefined) return { chat: compile(replacement) };
-  const { chat, toolUse } = facts.templates;
-  return { chat: compile(chat || toolUse), toolUse: toolUse ? compile(toolUse) : undefined };
+  const [chat, toolUse] = [facts.templates.chat, facts.templates.toolUse].map((own) => (own?.trim() ? own : undefined));
+  return { chat: compile(chat ?? toolUse), toolUse: toolUse ? compile(toolUse) : undefined };
 }
 
 class ModelChat implements Chat {

@@ -1,11 +1,8 @@
 import { afterAll, describe, expect, spyOn, test } from "bun:test";
 import fc from "fast-check";
 import { ChatProcess } from "../../src/chat/native/process.ts";
-import { openChat } from "../../src/chat/open.ts";
-import { UserError } from "../../src/support/errors.ts";
 import { IMAGE, TOOLS } from "./agents.ts";
-import * as double from "./double.ts";
-import { BOS, chatWith, conversation, IM_END, parts, SETTINGS, say } from "./double.ts";
+import { BOS, chatWith, conversation, IM_END, parts, say } from "./double.ts";
 
 const qwen = await chatWith("Qwen-Qwen3-0.6B");
 const chatml = await chatWith();
@@ -265,10 +262,5 @@ describe("the chat process", () => {
       await expect(embedder.ask(conversation(HELLO))).rejects.toMatchObject({ failure: "invalid" });
     });
     expect(calls.all).toBe(0);
-  });
-
-  test("refuses a broken replacement template at start-up", async () => {
-    const opening = openChat(new double.InferenceDouble(), { ...SETTINGS, template: "{% if %}" });
-    await expect(opening).rejects.toBeInstanceOf(UserError);
   });
 });

@@ -1,6 +1,7 @@
 import type { Caller } from "../../ipc/calls.ts";
 import { Child } from "../../ipc/child.ts";
 import { JSON_TEXT } from "../../ipc/frames.ts";
+import { inPlainWords } from "../../support/cpp-errors.ts";
 import { UserError } from "../../support/errors.ts";
 import { Refusal } from "./protocol.ts";
 
@@ -27,7 +28,7 @@ export class Connection extends Child {
     } catch (error) {
       // A process that stood still times out any call, so this one too is tried again, but behind the bystanders.
       if (hung) await Bun.sleep(1);
-      throw error instanceof UserError ? new Refusal(error.message) : error;
+      throw error instanceof UserError ? new Refusal(inPlainWords(error.message)) : error;
     } finally {
       clearTimeout(timer);
     }

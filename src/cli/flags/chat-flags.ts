@@ -20,11 +20,12 @@ const jsonObject: Reader<JsonObject> = {
   },
 };
 
+/** Text with no tag would be the whole of every prompt. chatml is the one built-in name that llama.cpp has Jinja for. */
+const JINJA = /\{[{%]|^chatml$/;
+
 const jinja: Reader<string> = {
   placeholder: "JINJA",
-  // chatml is the one built-in name that llama.cpp has Jinja for.
-  read: (value) =>
-    /\{[{%]|^chatml$/.test(value) ? value : read.reject("Jinja source (or give --chat-template-file)", value),
+  read: (value) => (JINJA.test(value) ? value : read.reject("Jinja source (or give --chat-template-file)", value)),
 };
 
 const REPLIES = {
@@ -66,7 +67,7 @@ const TEMPLATE = {
   stopScope: flag(
     "--stop-scope",
     read.choice(["all", "answer"]),
-    "answer ignores stop strings in reasoning and tool calls (default: all)",
+    "all lets stop strings end reasoning and tool calls too (default: answer)",
   ),
   preserve: flag(
     "--reasoning-preserve !--no-reasoning-preserve $REASONING_PRESERVE",
@@ -99,7 +100,7 @@ export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}
     system: flags.get(REPLIES.system),
     format: formatOf(flags),
     shift: flags.get(REPLIES.shift) ? { keep: flags.get(REPLIES.keep) ?? 0, discard: 0 } : undefined,
-    template: file ? readUserText(file) : flags.get(TEMPLATE.source),
+    template: file ? readTemplate(file) : flags.get(TEMPLATE.source),
     templateArguments: Object.fromEntries([...flags.all(TEMPLATE.variables).flatMap(Object.entries), ...given]),
     reasoningFormat: flags.get(TEMPLATE.format) ?? "auto",
     reasoningBudget: flags.get(TEMPLATE.budget),
@@ -113,10 +114,25 @@ function formatOf(flags: Flags): OutputFormat | undefined {
   );
   if (given.length > 1) throw new UserError(`${given.map(({ name }) => name).join(" and ")} exclude each other`, USAGE);
   const [grammarFile, schemaFile] = [flags.get(REPLIES.grammarFile), flags.get(REPLIES.schemaFile)];
-  const gbnf = grammarFile ? readUserText(grammarFile) : flags.get(REPLIES.grammar);
+  const gbnf = grammarFile ? readFilled(grammarFile, REPLIES.grammarFile.name) : flags.get(REPLIES.grammar);
   if (gbnf !== undefined) return { kind: "grammar", gbnf };
   const schema = schemaFile ? readSchema(schemaFile) : flags.get(REPLIES.schema);
   return schema && { kind: "json", schema };
+}
+
+function readTemplate(path: string): string {
+  const { name } = TEMPLATE.file;
+  const source = readFilled(path, name);
+  if (JINJA.test(source)) return source;
+  throw new UserError(
+    `${path} holds no Jinja tag, so no message would reach the model: check the file given to ${name}`,
+  );
+}
+
+function readFilled(path: string, flagName: string): string {
+  const text = readUserText(path);
+  if (text.trim() === "") throw new UserError(`${path} is empty: fill it in, or leave out ${flagName}`);
+  return text;
 }
 
 function readSchema(path: string): JsonObject {
