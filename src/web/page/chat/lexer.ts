@@ -1,14 +1,17 @@
 import { Marked, type Token, type TokenizerExtension } from "marked";
+import { CAUTIOUS_TOKENIZER, LITERALS } from "./literals.ts";
 
-/** TeX between `$$`, `\[` or `\(`, or between dollars that hug it and are not a price's. */
+/** TeX between `$$`, `\[` or `\(`, or between dollars that hug it and are not a price's or a shell's. */
 const FORMULA =
-  /^(?:\$\$([^$]{1,4000})\$\$|\\\[(.{1,4000}?)\\\]|\\\((.{1,4000}?)\\\)|\$(?!\s)([^$\n`]{1,400})(?<!\s)\$(?!\w))/s;
+  /^(?:\$\$([^$]{1,4000})\$\$|\\\[(.{1,4000}?)\\\]|\\\((.{1,4000}?)\\\)|\$(?!\s)([^$\n`]{1,400})(?<!\s)\$(?![\w{]|(?<=[/:=]\$)|(?<=[)}]\$)\())/s;
 
 const inlineFormula: TokenizerExtension = {
   name: "formula",
   level: "inline",
   start: (source) => source.match(/\$|\\[[(]/)?.index,
-  tokenizer(source) {
+  tokenizer(source, earlier) {
+    // These brackets are a path's or a pattern's, as in `s/\(a\)/b/`.
+    if (source.startsWith("\\") && /(?:[/^]|\\\w*)$/.test(earlier.at(-1)?.raw.slice(-100) ?? "")) return undefined;
     const [raw, dollars, brackets, parentheses, dollar] = FORMULA.exec(source) ?? [];
     const display = dollars ?? brackets;
     return raw
@@ -28,18 +31,12 @@ const blockFormula: TokenizerExtension = {
   },
 };
 
-/** `false` leaves a token to marked, and `undefined` says that there is none. */
+/** Of two extensions, marked tries the later one first. */
 const marked = new Marked({
   gfm: true,
   breaks: true,
-  extensions: [blockFormula, inlineFormula],
-  tokenizer: {
-    // One tilde is a range or an estimate.
-    del: (source) => (source.startsWith("~~") ? false : undefined),
-    // A star between two operands multiplies.
-    emStrong: (source, _masked, before = "") =>
-      /[\w)\]*]/.test(before) && /^\*+[\w(.-]/.test(source) ? undefined : false,
-  },
+  extensions: [...LITERALS, blockFormula, inlineFormula],
+  tokenizer: CAUTIOUS_TOKENIZER,
 });
 
 /** A reply's blocks. A model stuck in a loop can nest quotes or lists deeper than the stack allows. */

@@ -27,14 +27,14 @@ function render(token: Token): Content {
   if (!isBuiltIn(token)) return formula(token);
   switch (token.type) {
     case "space":
-    case "def":
       return "";
+    case "def":
+      return element("p", { className: "definition" }, [link(token, [token.raw.trim()])]);
     case "text":
       return token.tokens ? element("span", {}, renderAll(token.tokens)) : decodeEntities(token.text);
     case "escape":
       return token.text;
     case "html":
-      if (/^<br ?\/?>$/.test(token.raw)) return element("br");
       return token.block ? element("p", { className: "verbatim" }, [token.raw.trimEnd()]) : token.raw;
     case "br":
     case "hr":
@@ -43,7 +43,7 @@ function render(token: Token): Content {
     case "em":
     case "del":
     case "blockquote":
-      return element(token.type, {}, renderAll(token.tokens));
+      return element("plain" in token ? "span" : token.type, {}, renderAll(token.tokens));
     case "paragraph":
       return element("p", {}, renderAll(token.tokens));
     case "heading":
@@ -54,9 +54,7 @@ function render(token: Token): Content {
     case "code":
       return codeBlock(token);
     case "list":
-      return token.ordered
-        ? element("ol", { start: Number(token.start) }, renderAll(token.items))
-        : element("ul", {}, renderAll(token.items));
+      return list(token);
     case "list_item":
       return element("li", {}, renderAll(token.tokens));
     case "checkbox":
@@ -64,10 +62,11 @@ function render(token: Token): Content {
     case "table":
       return table(token);
     case "link":
-      return link(token.href, renderAll(token.tokens));
+      // A citation such as `[1]` keeps its brackets.
+      return link(token, token.text === "" || token.raw === `[${token.text}]` ? [token.raw] : renderAll(token.tokens));
     case "image":
       // Fetching it would tell its host whatever the model put in the address.
-      return link(token.href, [`[image${token.text && `: ${token.text}`}]`]);
+      return link(token, [`[image${token.text && `: ${token.text}`}]`]);
   }
 }
 
@@ -83,17 +82,35 @@ function isBuiltIn(token: Token): token is MarkedToken {
 function formula({ raw, text, display }: Tokens.Generic): Content {
   const holder = element("span", { className: display ? "formula" : "" });
   try {
-    temml.render(text, holder, { displayMode: display, throwOnError: true, maxSize: [10, 100] });
+    // To TeX a percent sign begins a comment, which would hide the rest of the line.
+    temml.render(text.replace(/(?<!\\)%/g, "\\%"), holder, {
+      displayMode: display,
+      throwOnError: true,
+      maxSize: [10, 100],
+    });
     return holder;
   } catch {
     return raw;
   }
 }
 
-function link(address: string, children: Content[]): HTMLElement {
+/** What leads nowhere that is safe shows as it was written, and so does code such as `calls[name](value)`. */
+function link({ href: address, title, raw }: Tokens.Link | Tokens.Image | Tokens.Def, children: Content[]): Content {
   const href = decodeEntities(address);
-  if (!/^(https?:\/\/|mailto:)/i.test(href)) return element("span", {}, children);
-  return element("a", { href, title: href, target: "_blank", rel: "noopener noreferrer" }, children);
+  if (!/^(https?:\/\/|mailto:)/i.test(href)) return raw;
+  const hint = title ? `${title}\n${href}` : href;
+  return element("a", { href, title: hint, target: "_blank", rel: "noopener noreferrer" }, children);
+}
+
+/** Items keep their numbers, unless each is a 1, and a plus sign stays one, since it may be a diff's. */
+function list({ ordered, start, items, raw }: Tokens.List): HTMLElement {
+  if (!ordered) return element("ul", { className: /^\s*\+/.test(raw) ? "plus" : "" }, renderAll(items));
+  const numbers = items.map((item) => Number.parseInt(item.raw, 10));
+  const counted = numbers.every((number) => number === 1);
+  const numbered = items.map(({ tokens }, index) =>
+    element("li", { value: counted ? index + 1 : numbers[index] }, renderAll(tokens)),
+  );
+  return element("ol", { start: Number(start) }, numbered);
 }
 
 function codeBlock({ lang = "", text }: Tokens.Code): HTMLElement {
@@ -104,8 +121,10 @@ function codeBlock({ lang = "", text }: Tokens.Code): HTMLElement {
 }
 
 function table({ header, rows }: Tokens.Table): HTMLElement {
+  // A cell has no other way to break a line.
+  const inCell = (token: Token) => (/^<br ?\/?>$/.test(token.raw) ? element("br") : render(token));
   const cell = ({ header, align, tokens }: Tokens.TableCell) =>
-    element(header ? "th" : "td", { className: align ?? "" }, renderAll(tokens));
+    element(header ? "th" : "td", { className: align ?? "" }, tokens.map(inCell));
   const row = (cells: Tokens.TableCell[]) => element("tr", {}, cells.map(cell));
   const parts = [element("thead", {}, [row(header)]), element("tbody", {}, rows.map(row))];
   return element("div", { className: "table", tabIndex: 0 }, [element("table", {}, parts)]);
@@ -114,6 +133,8 @@ function table({ header, rows }: Tokens.Table): HTMLElement {
 /** The parser is given one entity at a time, which cannot spell a tag. */
 function decodeEntities(text: string): string {
   return text.replace(/&#?\w{1,32};/g, (entity) => {
-    return new DOMParser().parseFromString(`<body>${entity}`, "text/html").body.textContent;
+    const decoded = new DOMParser().parseFromString(`<body>${entity}`, "text/html").body.textContent;
+    // HTML reads the start of `&notes;` as an entity, and Markdown does not.
+    return /.;$/.test(decoded) ? entity : decoded;
   });
 }
