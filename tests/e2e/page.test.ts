@@ -57,7 +57,8 @@ describe.skipIf(NO_BROWSER)("the executable's page", () => {
     await tab.page.setInputFiles("#files", { name: "a.png", mimeType: "image/png", buffer: disc("red", 32) });
     await tab.ask("Look");
     await tab.page.getByRole("combobox", { name: "Model" }).selectOption("text");
-    expect(await (await tab.ask("And now?")).locator("footer").innerText()).toContain("text · CPU");
+    const footer = await (await tab.ask("And now?")).locator("footer").innerText();
+    expect(footer).toMatch(/Warning: a note stands in for an attachment that is an image.*text · CPU/s);
 
     await tab.page.getByRole("button", { name: "Settings" }).click();
     await tab.page.getByLabel("Most tokens").fill("1000");

@@ -96,6 +96,21 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
     expect(await (await reply).innerText()).toContain("org/tiny · CPU (the only device)");
   });
 
+  test("a key that may not load or unload is told so, and still chats with a model that is not loaded", async () => {
+    await using api = await startApi();
+    api.service.listing.state = "unloaded";
+    await using tab = await open(api.url);
+    const message = "this needs an administrator's key";
+    await tab.page.route(/models\/(un)?load$/, (route) => route.fulfill({ status: 403, json: { error: { message } } }));
+    for (const name of ["Models", "Load org/tiny"]) await tab.click(name);
+    await tab.page.getByRole("alert").getByText(message).waitFor();
+    // The button can be pressed again.
+    await tab.page.getByRole("button", { name: "Load org/tiny" }).click({ trial: true });
+    await tab.click("Close");
+    expect(await (await tab.ask("Hello")).innerText()).toContain("Hi é");
+    expect([await tab.page.locator("#problem").innerText(), tab.faults]).toEqual(["", []]);
+  });
+
   test("what a model or a user writes stays text", async () => {
     await using api = await startApi();
     const markup = ["<script>document.title = 1</script>", 'a <img src="/probe" onerror="document.title = 1"> b'];

@@ -5,7 +5,9 @@ import { Composer } from "./chat/composer.ts";
 import { Conversation } from "./chat/conversation.ts";
 import { Notices } from "./chat/notices.ts";
 import { ChatList } from "./history/chat-list.ts";
+import { DraftStore } from "./history/draft-store.ts";
 import { ChatStore } from "./history/store.ts";
+import { Unsaved } from "./history/unsaved.ts";
 import { LiveView } from "./live/live-view.ts";
 import { ModelList } from "./models/model-list.ts";
 import { ModelPicker } from "./models/model-picker.ts";
@@ -18,11 +20,13 @@ const notices = new Notices();
 const server = new Server(() => banner.showTrouble("the server needs an API key"));
 const picker = new ModelPicker();
 const models = new ModelList(server, (listed) => picker.update(listed));
-const store = new ChatStore((problem) => notices.showProblem(problem));
+const unsaved = new Unsaved();
+const store = new ChatStore(unsaved);
+const draftStore = new DraftStore(unsaved);
 const composer = new Composer(notices, picker);
-const conversation = new Conversation({ server, composer, notices, picker, store });
+const conversation = new Conversation({ server, composer, notices, picker, store, draftStore });
 const live = new LiveView();
-new ChatList(store, conversation).start();
+new ChatList(store, draftStore, conversation).start();
 conversation.start();
 
 async function poll(): Promise<void> {

@@ -1,4 +1,5 @@
 import { find } from "./dom.ts";
+import { recall, remember } from "./tab-storage.ts";
 
 const PATIENCE_MS = 5000;
 
@@ -7,9 +8,12 @@ const STORED_KEY = "engine-api-key";
 /** The server did not answer, so the failure is over once it does. */
 export class Unreachable extends Error {}
 
-/** An error that the server sent. */
+/** An error that the server sent. One in the middle of a stream has no status. */
 export class Refusal extends Error {
-  constructor(readonly detail: { message: string; code?: string; n_ctx?: number }) {
+  constructor(
+    readonly detail: { message: string; code?: string; n_ctx?: number },
+    readonly status?: number,
+  ) {
     super(detail.message);
   }
 }
@@ -20,7 +24,7 @@ export class Server {
   private readonly field = find("key", HTMLInputElement);
   private readonly problem = find("key-problem", HTMLElement);
   private readonly reopen = find("enter-key", HTMLButtonElement);
-  private key = storage()?.getItem(STORED_KEY);
+  private key = recall(STORED_KEY);
   private asking?: PromiseWithResolvers<void>;
 
   constructor(private readonly onKeyNeeded: () => void) {
@@ -71,7 +75,7 @@ export class Server {
 
   private useKey(key: string): void {
     this.key = key;
-    storage()?.setItem(STORED_KEY, key);
+    remember(STORED_KEY, key);
     this.field.value = "";
     this.reopen.hidden = true;
     this.dialog.close();
@@ -83,14 +87,7 @@ export class Server {
 /** A proxy's refusal has no JSON. */
 async function refusalOf(response: Response): Promise<Error> {
   const body: { error?: Refusal["detail"] } | undefined = await response.json().catch(() => undefined);
-  return body?.error ? new Refusal(body.error) : new Unreachable(`the server answered with status ${response.status}`);
-}
-
-/** With site data blocked, even reading the property throws. */
-function storage(): Storage | undefined {
-  try {
-    return sessionStorage;
-  } catch {
-    return undefined;
-  }
+  return body?.error
+    ? new Refusal(body.error, response.status)
+    : new Unreachable(`the server answered with status ${response.status}`);
 }

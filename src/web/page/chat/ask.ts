@@ -1,7 +1,7 @@
 import { messageOf } from "../../../support/errors.ts";
 import type { ListedModel } from "../../listed-model.ts";
 import { Refusal, type Server, Unreachable } from "../server.ts";
-import { chunksOf, routeOf } from "./stream.ts";
+import { chunksOf, routeOf, warningsOf } from "./stream.ts";
 import type { Answer } from "./turns.ts";
 
 /** Fills in `answer` as the model writes it, and calls `onChange` each time. */
@@ -14,9 +14,15 @@ export async function ask(
   signal: AbortSignal,
 ): Promise<void> {
   // A stream that begins while its model loads has no header that gives its route.
-  if (model.status.value !== "loaded") await server.post("models/load", { model: model.id }, signal);
+  if (model.status.value !== "loaded") {
+    await server.post("models/load", { model: model.id }, signal).catch((error) => {
+      // Only an administrator's key may ask for a load, but any key's message causes one.
+      if (!(error instanceof Refusal && error.status === 403)) throw error;
+    });
+  }
   const response = await server.post("v1/chat/completions", { ...body, model: model.id, stream: true }, signal);
   answer.route = routeOf(response);
+  answer.warnings = warningsOf(response);
   for await (const { choices: [choice] = [], timings } of chunksOf(response)) {
     answer.content += choice?.delta.content ?? "";
     answer.reasoning += choice?.delta.reasoning_content ?? "";

@@ -3,10 +3,12 @@ import { button, element, find } from "../dom.ts";
 import type { ModelPicker } from "../models/model-picker.ts";
 import { type Attachment, isImage, readAttachment, thumbnail } from "./attachments.ts";
 import type { Notices } from "./notices.ts";
-import type { Question } from "./turns.ts";
+import type { Message } from "./turns.ts";
 
 /** The box at the foot of the chat. Its one button sends or, during a reply, stops. */
 export class Composer {
+  /** Called when the person changes the text or the files. */
+  onChange = () => {};
   private readonly form = find("composer", HTMLFormElement);
   private readonly field = find("message", HTMLTextAreaElement);
   private readonly button = find("send", HTMLButtonElement);
@@ -21,13 +23,18 @@ export class Composer {
     private readonly picker: ModelPicker,
   ) {}
 
-  listen(send: (question: Question) => void, stop: () => void): void {
+  get message(): Message {
+    return { text: this.field.value, attachments: this.attachments };
+  }
+
+  /** Nothing is sent before `ready` settles, since until then the box or the conversation is still being filled. */
+  listen(ready: () => Promise<unknown>, send: () => void, stop: () => void): void {
     this.form.onsubmit = async (event) => {
       event.preventDefault();
       this.focus();
       if (this.busy) return stop();
-      const whole = await this.reading;
-      if (whole && !this.busy && (this.field.value.trim() || this.attachments.length > 0)) send(this.take());
+      const [whole] = await Promise.all([this.reading, ready()]);
+      if (whole && !this.busy && (this.field.value.trim() || this.attachments.length > 0)) send();
     };
     // The second click of a double one would land on Stop.
     this.button.onclick = (event) => (event.detail > 1 ? event.preventDefault() : undefined);
@@ -36,7 +43,10 @@ export class Composer {
       event.preventDefault();
       if (!this.busy) this.form.requestSubmit();
     };
-    this.field.oninput = () => this.fit();
+    this.field.oninput = () => {
+      this.fit();
+      this.onChange();
+    };
     document.onkeydown = ({ key, isComposing }) => {
       if (key === "Escape" && !isComposing && !document.querySelector("dialog[open]")) stop();
     };
@@ -50,20 +60,18 @@ export class Composer {
   }
 
   /** Puts back a message, before whatever has been written since. */
-  restore({ text, attachments }: Question): void {
-    this.field.value = [text, this.field.value].filter(Boolean).join("\n\n");
-    this.setAttachments([...attachments, ...this.attachments]);
-    this.fit();
+  restore({ text, attachments }: Message): void {
+    this.fill({
+      text: [text, this.field.value].filter(Boolean).join("\n\n"),
+      attachments: [...attachments, ...this.attachments],
+    });
     this.focus();
   }
 
-  /** Empties the box, and gives what it held. */
-  take(): Question {
-    const question: Question = { role: "user", text: this.field.value, attachments: this.attachments };
-    this.field.value = "";
-    this.setAttachments([]);
+  fill({ text, attachments }: Message): void {
+    this.field.value = text;
+    this.setAttachments(attachments);
     this.fit();
-    return question;
   }
 
   focus(): void {
@@ -114,6 +122,7 @@ export class Composer {
           throw new Error(`${model.id} sees no images`);
         const attachment = await readAttachment(file);
         this.setAttachments([...this.attachments, attachment]);
+        this.onChange();
       } catch (error) {
         problems.push(messageOf(error));
       }
@@ -128,6 +137,7 @@ export class Composer {
     const items = attachments.map((attachment) => {
       const remove = () => {
         this.setAttachments(attachments.filter((other) => other !== attachment));
+        this.onChange();
         this.focus();
       };
       return element("li", {}, [

@@ -1,16 +1,19 @@
 import { find } from "../dom.ts";
+import type { DraftStore } from "../history/draft-store.ts";
+import { type Change, emptyChat } from "../history/saved-chat.ts";
 import type { ChatStore } from "../history/store.ts";
 import type { ModelPicker } from "../models/model-picker.ts";
 import type { Server } from "../server.ts";
-import { ask, explain } from "./ask.ts";
+import { explain } from "./ask.ts";
 import type { Composer } from "./composer.ts";
+import { Drafts } from "./drafts.ts";
 import type { Notices } from "./notices.ts";
+import { OpenChat } from "./open-chat.ts";
+import { Reply } from "./reply.ts";
 import { askForSettings } from "./settings-dialog.ts";
 import { Transcript } from "./transcript.ts";
-import { type Answer, messagesOf, newChat, type Question, type SavedChat, type Turn, titleOf } from "./turns.ts";
-
-/** How often a reply under way is kept, for a reload in its middle. */
-const SAVE_MS = 1000;
+import { newId, type Question, type Settings, type Turn } from "./turns.ts";
+import { threadOf } from "./versions.ts";
 
 interface Parts {
   server: Server;
@@ -18,179 +21,204 @@ interface Parts {
   notices: Notices;
   picker: ModelPicker;
   store: ChatStore;
+  draftStore: DraftStore;
 }
 
-/** The open conversation, whose id is the address's fragment, and the reply under way. */
+/** What the tab's history holds of a conversation that has not begun: the settings that it took over. */
+type Visit = { version: 1; settings: Settings };
+
+/** The open conversation, whose id is the address's fragment, and what its buttons do. */
 export class Conversation {
   private readonly announcement = find("announcement", HTMLElement);
+  private readonly deleted = find("deleted", HTMLElement);
   private readonly transcript = new Transcript({
-    edit: (index) => void this.edit(index),
-    regenerate: (index) => void this.regenerate(index),
+    edit: (question) => this.afterStop(() => this.drafts.edit(question)),
+    answer: (question) => this.afterStop(() => this.regenerate(question)),
+    choose: (id) => this.afterStop(() => this.choose(id)),
   });
-  private chat = newChat();
-  /** The place of the turn that the next message replaces. */
-  private editing?: number;
-  private replying?: { stopper: AbortController; ended: Promise<void> };
+  private readonly drafts: Drafts;
+  private chat: OpenChat;
+  private opening: Promise<unknown> = Promise.resolve();
+  private replying?: { reply: Reply; ended: Promise<void> };
 
-  constructor(private readonly parts: Parts) {}
+  constructor(private readonly parts: Parts) {
+    this.chat = new OpenChat(emptyChat(newId()), parts.store);
+    this.drafts = new Drafts(parts.draftStore, parts.composer, () => this.showEditing());
+  }
 
   start(): void {
     const { composer, store } = this.parts;
     composer.listen(
-      (question) => this.send(question),
-      () => void this.stop(),
+      () => this.opening,
+      () => this.send(),
+      () => this.replying?.reply.stop(),
     );
-    find("new-chat", HTMLButtonElement).onclick = () => this.leave(this.chat.id);
-    find("show-settings", HTMLButtonElement).onclick = () =>
-      askForSettings(this.chat.settings, (settings) => {
-        this.chat.settings = settings;
-        if (this.chat.turns.length > 0) void store.save(this.chat);
-      });
-    window.onhashchange = () => this.open(location.hash.slice(1));
-    store.watch((id) => id === this.chat.id && !this.replying && this.open(id));
-    if (location.hash) void this.open(location.hash.slice(1));
+    find("new-chat", HTMLButtonElement).onclick = () => this.leave(this.chat.saved.id);
+    find("keep-deleted", HTMLButtonElement).onclick = () => this.write({});
+    find("show-settings", HTMLButtonElement).onclick = async () => {
+      await this.opening;
+      askForSettings(this.chat.saved.settings, (settings) => void this.write({ settings }));
+    };
+    window.onhashchange = () => this.open();
+    window.addEventListener("beforeunload", () => this.flush());
+    store.watch((id) => id === this.chat.saved.id && this.refresh());
+    this.open();
   }
 
   /** Starts a new conversation with the same settings, if this one is open. */
-  async leave(id: string): Promise<void> {
-    if (id !== this.chat.id) return;
-    await this.stop();
-    history.pushState(null, "", location.pathname);
-    this.show(newChat(this.chat.settings));
+  leave(id: string): void {
+    if (id !== this.chat.saved.id) return;
+    if (location.hash) history.pushState(null, "", location.pathname);
+    this.open();
   }
 
-  renamed({ id, title }: SavedChat): void {
-    if (id === this.chat.id) this.chat.title = title;
+  /** Gives the store all of the reply under way. */
+  flush(): void {
+    this.replying?.reply.flush();
   }
 
-  private async open(id: string): Promise<void> {
-    await this.stop();
-    const chat = await this.parts.store.get(id);
-    if (!chat) history.replaceState(null, "", location.pathname);
-    this.show(chat ?? newChat(this.chat.settings));
-    await this.parts.picker.prefer(this.chat.turns.findLast((turn) => turn.role === "assistant")?.model);
-  }
-
-  private show(chat: SavedChat): void {
+  private open(): void {
+    const { store, notices, composer, picker } = this.parts;
+    const id = location.hash.slice(1);
+    const visit: Visit | null = history.state;
+    const { settings } = visit?.version === 1 ? visit : this.chat.saved;
+    if (!id) history.replaceState({ version: 1, settings } satisfies Visit, "");
+    this.flush();
+    this.replying?.reply.stop();
+    this.replying = undefined;
+    const chat = new OpenChat(emptyChat(id || newId(), settings), store);
     this.chat = chat;
-    this.editing = undefined;
-    this.transcript.show(chat.turns);
-    this.parts.notices.clear();
-    this.parts.composer.focus();
-  }
-
-  private async stop(): Promise<void> {
-    this.replying?.stopper.abort();
-    await this.replying?.ended;
-  }
-
-  private send(question: Question): void {
-    const kept = this.chat.turns.slice(0, this.editing);
-    const { editing } = this;
-    this.reply([...kept, question], () => {
-      this.parts.composer.restore(question);
-      if (editing !== undefined) this.markEditing(editing);
-    });
-  }
-
-  private async edit(index: number): Promise<void> {
-    await this.stop();
-    const turn = this.chat.turns[index];
-    if (turn?.role !== "user") return;
-    this.parts.notices.clear();
-    if (this.editing !== undefined) this.parts.composer.take();
-    this.parts.composer.restore(turn);
-    this.markEditing(index);
-  }
-
-  private markEditing(index: number): void {
-    this.editing = index;
-    this.transcript.show(this.chat.turns.slice(0, index));
-    this.parts.notices.offer("Sending replaces that message and all after it.", "Cancel", () => {
-      this.parts.composer.take();
-      this.show(this.chat);
-    });
-  }
-
-  private async regenerate(index: number): Promise<void> {
-    await this.stop();
-    if (!this.replying) this.reply(this.chat.turns.slice(0, index));
-  }
-
-  /** Asks for the turn that follows `turns`. If none comes, the conversation stays as it was. */
-  private reply(turns: Turn[], onNothing?: () => void): void {
-    const { composer, notices } = this.parts;
-    const stopper = new AbortController();
+    this.opening = Promise.all([this.drafts.open(id), this.refresh()]);
+    void this.opening.then(() => picker.prefer(chat.thread.findLast((turn) => turn.role === "assistant")?.model));
     notices.clear();
-    this.editing = undefined;
-    composer.setBusy(true);
-    const ended = this.receive(turns, stopper.signal).then((received) => {
-      this.replying = undefined;
-      composer.setBusy(false);
-      if (!received) onNothing?.();
-    });
-    this.replying = { stopper, ended };
+    this.show();
+    composer.focus();
   }
 
-  private async receive(turns: Turn[], signal: AbortSignal): Promise<boolean> {
-    const { server, picker, notices } = this.parts;
-    const { settings, turns: before } = this.chat;
-    const answer: Answer = { role: "assistant", model: "", content: "", reasoning: "" };
-    const hasText = () => Boolean(answer.content || answer.reasoning);
-    this.transcript.show(turns);
-    const view = this.transcript.begin(answer);
-    this.announcement.textContent = "Waiting for the reply";
-    const saver = setInterval(
-      () => hasText() && this.keep([...turns, { ...answer, interruption: "Interrupted" }]),
-      SAVE_MS,
-    );
-    try {
-      const stopped = new Promise<undefined>((resolve) => signal.addEventListener("abort", () => resolve(undefined)));
-      const model = await Promise.race([picker.chosen(), stopped]);
-      if (!model) throw new Error("the server has no model to chat with");
-      answer.model = model.id;
-      if (model.status.value !== "loaded") view.waitFor(`Loading ${model.id}`);
-      await ask(
-        server,
-        model,
-        { ...settings.sampling, messages: messagesOf(turns, settings) },
-        answer,
-        () => view.refresh(),
-        signal,
-      );
-    } catch (error) {
-      if (!signal.aborted) notices.showProblem(...explain(error));
-      answer.interruption = signal.aborted ? "Stopped" : "Interrupted";
-      if (!hasText()) {
-        this.transcript.show(before);
-        return false;
-      }
-    } finally {
-      clearInterval(saver);
-    }
-    await this.keep([...turns, answer]);
-    view.end();
-    // Said once and whole: a live region that grew by the token would stutter.
-    this.announcement.textContent = answer.content || "The reply is empty";
-    if (before.length >= turns.length) {
-      notices.offer("The earlier version was replaced.", "Undo", () => {
-        void this.keep(before);
-        this.show(this.chat);
+  private async refresh(): Promise<void> {
+    await this.chat.refresh(!this.replying && !this.drafts.replaces);
+    this.show();
+  }
+
+  /** The message that the box holds an edit of. */
+  private get edited(): Turn | undefined {
+    return this.chat.saved.turns.find(({ id }) => id === this.drafts.replaces);
+  }
+
+  /** The turns that the next message follows. */
+  private get context(): Turn[] {
+    const { edited, chat } = this;
+    return edited ? upTo(chat, edited.id).slice(0, -1) : chat.thread;
+  }
+
+  private show(): void {
+    const { chat, replying } = this;
+    this.deleted.hidden = chat.state !== "deleted";
+    this.parts.composer.setBusy(replying !== undefined);
+    if (!replying) this.transcript.show(this.context, chat.saved.turns);
+  }
+
+  private showEditing(): void {
+    const { notices, composer } = this.parts;
+    notices.withdrawOffer();
+    if (this.drafts.replaces) {
+      notices.offer("Editing a message. The earlier version and what followed it are kept.", "Cancel", () => {
+        void this.drafts.discard(this.drafts.take());
       });
     }
-    return true;
+    this.show();
+    composer.focus();
   }
 
-  private keep(turns: Turn[]): Promise<void> {
-    const { chat } = this;
-    const [first] = turns;
-    Object.assign(chat, {
-      turns,
-      changedAt: Date.now(),
-      title: chat.title || (first?.role === "user" ? titleOf(first) : ""),
-    });
+  private async write(change: Change): Promise<boolean> {
+    const { id } = this.chat.saved;
+    const writing = this.chat.write(change);
     // An address that names another conversation is about to open it.
-    if (!location.hash) history.replaceState(null, "", `#${chat.id}`);
-    return this.parts.store.save(chat);
+    if (!location.hash) history.replaceState(null, "", `#${id}`);
+    void this.drafts.moveTo(id);
+    this.show();
+    return writing;
   }
+
+  private async afterStop(act: () => unknown): Promise<void> {
+    const { chat } = this;
+    this.replying?.reply.stop();
+    await this.replying?.ended;
+    if (chat === this.chat && !this.replying) act();
+  }
+
+  private choose(id: string): void {
+    this.drafts.leaveEdit();
+    this.parts.notices.clear();
+    void this.chat.change({ chosen: id });
+    this.show();
+  }
+
+  private regenerate(question: string): void {
+    this.drafts.leaveEdit();
+    this.reply(upTo(this.chat, question));
+  }
+
+  private send(): void {
+    const { chat, context, edited } = this;
+    const shown = chat.thread.at(-1)?.id;
+    const question: Question = {
+      ...this.parts.composer.message,
+      role: "user",
+      id: newId(),
+      follows: context.at(-1)?.id,
+    };
+    const draft = this.drafts.take();
+    const turns = [...context, question];
+    this.reply(turns, {
+      // The draft goes only once the conversation holds the message, so that one of them has it at every moment.
+      before: async () => {
+        const kept = await this.write({ turns, chosen: question.id });
+        await this.drafts.discard(draft, !kept);
+      },
+      onNothing: async () => {
+        await this.drafts.giveBack(question, edited?.id);
+        void chat.change({ withdrawn: question.id, chosen: shown });
+      },
+    });
+  }
+
+  /** Asks for the turn that follows `turns`, which takes the place of any that showed there. */
+  private reply(turns: Turn[], hooks?: Record<"before" | "onNothing", () => Promise<void>>): void {
+    const { server, picker, notices } = this.parts;
+    const { chat } = this;
+    const replaced = chat.thread.findLast(({ id }) => !turns.some((turn) => turn.id === id));
+    const reply = new Reply(chat, turns);
+    const receive = async () => {
+      const before = hooks?.before();
+      this.transcript.show(turns, chat.saved.turns);
+      const view = this.transcript.begin(reply.answer);
+      await before;
+      const problem = await reply.receive(server, picker, view).catch(explain);
+      // In a conversation that was left, the message stays where it is.
+      if (chat === this.chat && !reply.received) await hooks?.onNothing();
+      if (chat !== this.chat) return;
+      this.replying = undefined;
+      this.show();
+      if (problem) notices.showProblem(...problem);
+      if (!reply.received) return;
+      // Said once and whole: a live region that grew by the token would stutter.
+      this.announcement.textContent = reply.answer.content || "The reply is empty";
+      if (replaced) {
+        notices.offer("The earlier version was replaced. The arrows lead back to it.", "Undo", () =>
+          this.choose(replaced.id),
+        );
+      }
+    };
+    notices.clear();
+    this.announcement.textContent = "Waiting for the reply";
+    this.replying = { reply, ended: receive() };
+    this.show();
+  }
+}
+
+/** The turns from a conversation's first to this one. */
+function upTo({ saved }: OpenChat, id: string): Turn[] {
+  const thread = threadOf(saved.turns, id);
+  return thread.slice(0, thread.findIndex((turn) => turn.id === id) + 1);
 }

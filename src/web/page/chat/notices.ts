@@ -33,8 +33,12 @@ export class Notices {
     };
   }
 
-  clear(): void {
+  withdrawOffer(): void {
     this.notice.hidden = true;
+  }
+
+  clear(): void {
+    this.withdrawOffer();
     this.showProblem("");
   }
 }

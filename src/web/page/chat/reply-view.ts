@@ -31,15 +31,17 @@ export class ReplyView {
     this.frame ??= requestAnimationFrame(() => this.draw());
   }
 
-  end(): HTMLElement {
-    const { model, interruption, timings, route, content } = this.answer;
+  /** `controls` go before its own buttons. */
+  end(controls: HTMLElement[]): HTMLElement {
+    const { model, interruption, timings, route, content, warnings = [] } = this.answer;
     this.draw();
     this.waiting.remove();
     this.summary.textContent = "Reasoning";
-    const lines = [interruption, timings && timingsText(timings), facts(model, route && routeText(route))];
+    const cautions = warnings.map((warning) => `Warning: ${warning}`);
+    const lines = [interruption, ...cautions, timings && timingsText(timings), facts(model, route && routeText(route))];
     const said = lines.flatMap((line) => (line ? [element("div", {}, [line])] : []));
     const buttons = [button("Regenerate", this.regenerate, { className: "quiet" }), copyButton("reply", () => content)];
-    this.root.append(element("footer", {}, [element("div", {}, said), ...buttons]));
+    this.root.append(element("footer", {}, [element("div", {}, said), element("span", {}, [...controls, ...buttons])]));
     this.root.ariaBusy = "false";
     return this.root;
   }

@@ -1,16 +1,23 @@
 import { find } from "../dom.ts";
 import type { Settings } from "./turns.ts";
 
-/** Asks for a conversation's settings. The fields are named as in a chat completion. */
-export function askForSettings({ system, sampling }: Settings, save: (settings: Settings) => void): void {
+/**
+ * Asks for a conversation's settings. The fields are named as in a chat completion.
+ * Only what has changed is saved, since another tab may have changed the rest.
+ */
+export function askForSettings({ system, sampling }: Settings, save: (changed: Partial<Settings>) => void): void {
   const form = find("settings-form", HTMLFormElement);
   const numbers = [...form.querySelectorAll("input")];
   const prompt = find("system", HTMLTextAreaElement);
   prompt.value = system;
   for (const field of numbers) field.value = `${sampling[field.name] ?? ""}`;
+  const given = () => numbers.filter(({ value }) => value !== "").map((field) => [field.name, field.valueAsNumber]);
+  const before = `${given()}`;
   form.onsubmit = () => {
-    const given = numbers.filter(({ value }) => value !== "").map((field) => [field.name, field.valueAsNumber]);
-    save({ system: prompt.value.trim(), sampling: Object.fromEntries(given) });
+    const changed: Partial<Settings> = {};
+    if (prompt.value.trim() !== system) changed.system = prompt.value.trim();
+    if (`${given()}` !== before) changed.sampling = Object.fromEntries(given());
+    if (Object.keys(changed).length > 0) save(changed);
   };
   find("settings-dialog", HTMLDialogElement).showModal();
 }

@@ -34,3 +34,8 @@ export function routeOf(response: Response): Record<string, string> | undefined 
   const fields = response.headers.get("x-engine-route")?.matchAll(/(\w+)=("(?:[^"\\]|\\.)*")/g);
   return fields && Object.fromEntries([...fields].map(([, name, quoted = '""']) => [name, JSON.parse(quoted)]));
 }
+
+/** The header is a list of JSON strings. */
+export function warningsOf(response: Response): string[] {
+  return JSON.parse(`[${response.headers.get("x-engine-warning") ?? ""}]`);
+}

@@ -1,19 +1,31 @@
 import type { Attachment } from "./attachments.ts";
 import type { Timings } from "./stream.ts";
 
-export interface Question {
-  role: "user";
+/** What a person puts in the box. */
+export interface Message {
   text: string;
   attachments: Attachment[];
 }
 
-export interface Answer {
+/** A turn's place in its conversation. Turns that follow the same one are versions of each other. */
+export interface Place {
+  id: string;
+  follows?: string;
+}
+
+export interface Question extends Message, Place {
+  role: "user";
+}
+
+export interface Answer extends Place {
   role: "assistant";
   model: string;
   content: string;
   reasoning: string;
   route?: Record<string, string>;
   timings?: Timings;
+  /** What the server left out of the request, such as an earlier image that this model cannot see. */
+  warnings?: string[];
   /** Why it ended early, if it did. */
   interruption?: string;
 }
@@ -26,24 +38,12 @@ export interface Settings {
   sampling: Record<string, number>;
 }
 
-/** A conversation as the browser keeps it. */
-export interface SavedChat {
-  version: 1;
-  id: string;
-  title: string;
-  changedAt: number;
-  settings: Settings;
-  turns: Turn[];
-}
+/** The interruption of a reply that is kept while it is being written. It stays if the tab closes first. */
+export const UNFINISHED = "Unfinished";
 
-export function newChat(settings: Settings = { system: "", sampling: {} }): SavedChat {
+export function newId(): string {
   // `randomUUID` is missing on a page that came over plain HTTP from another machine.
-  const id = [...crypto.getRandomValues(new Uint32Array(3))].map((part) => part.toString(36)).join("");
-  return { version: 1, id, title: "", changedAt: Date.now(), settings, turns: [] };
-}
-
-export function titleOf({ text, attachments }: Question): string {
-  return [...(text.trim() || attachments[0]?.name || "").replace(/\s+/g, " ")].slice(0, 60).join("");
+  return [...crypto.getRandomValues(new Uint32Array(3))].map((part) => part.toString(36)).join("");
 }
 
 /** The turns as the messages of a chat completion. */

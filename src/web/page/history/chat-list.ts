@@ -1,7 +1,8 @@
 import type { Conversation } from "../chat/conversation.ts";
-import type { SavedChat } from "../chat/turns.ts";
 import { button, element, find } from "../dom.ts";
+import type { DraftStore } from "./draft-store.ts";
 import { exportJson, exportMarkdown } from "./export.ts";
+import { type SavedChat, titleOf } from "./saved-chat.ts";
 import type { ChatStore } from "./store.ts";
 
 /** The kept conversations, to open, rename, export or delete. */
@@ -11,6 +12,7 @@ export class ChatList {
 
   constructor(
     private readonly store: ChatStore,
+    private readonly drafts: DraftStore,
     private readonly conversation: Conversation,
   ) {}
 
@@ -23,28 +25,34 @@ export class ChatList {
   }
 
   private show(row: HTMLElement, chat: SavedChat): HTMLElement {
+    const title = titleOf(chat);
     const action = (label: string, act: () => unknown) =>
-      button(label, act, { className: "quiet", ariaLabel: `${label}: ${chat.title}` });
-    const link = element("a", { href: `#${chat.id}`, onclick: () => this.dialog.close() }, [chat.title]);
+      button(label, act, { className: "quiet", ariaLabel: `${label}: ${title}` });
+    const link = element("a", { href: `#${chat.id}`, onclick: () => this.dialog.close() }, [title]);
     row.replaceChildren(
       element("div", {}, [link, element("small", {}, [new Date(chat.changedAt).toLocaleString()])]),
       action("Rename", () => this.rename(row, chat)),
-      action("Markdown", () => exportMarkdown(chat)),
-      action("JSON", () => exportJson(chat)),
+      action("Markdown", async () => exportMarkdown(await this.latest(chat))),
+      action("JSON", async () => exportJson(await this.latest(chat))),
       action("Delete", () => this.remove(row, chat)),
     );
     return row;
   }
 
+  /** A reply may have grown since the list was drawn. */
+  private async latest(listed: SavedChat): Promise<SavedChat> {
+    this.conversation.flush();
+    return (await this.store.get(listed.id)) ?? listed;
+  }
+
   private rename(row: HTMLElement, chat: SavedChat): void {
-    const field = element("input", { value: chat.title, ariaLabel: "Name", maxLength: 200 });
+    const field = element("input", { value: titleOf(chat), ariaLabel: "Name", maxLength: 200 });
     const onsubmit = async (event: Event) => {
       event.preventDefault();
-      // A reply may have ended since the list was drawn.
-      const renamed = { ...((await this.store.get(chat.id)) ?? chat), title: field.value.trim() || chat.title };
-      this.conversation.renamed(renamed);
-      await this.store.save(renamed);
-      this.show(row, renamed).querySelector("a")?.focus();
+      await this.store.change(chat.id, { title: field.value.trim() || chat.title });
+      this.show(row, await this.latest(chat))
+        .querySelector("a")
+        ?.focus();
     };
     row.replaceChildren(element("form", { onsubmit }, [field, element("button", {}, ["Save"])]));
     field.select();
@@ -52,14 +60,15 @@ export class ChatList {
   }
 
   private async remove(row: HTMLElement, listed: SavedChat): Promise<void> {
-    await this.conversation.leave(listed.id);
-    const chat = (await this.store.get(listed.id)) ?? listed;
-    await this.store.remove(chat.id);
+    const { id } = listed;
+    this.conversation.leave(id);
+    const [chat, drafts] = await Promise.all([this.latest(listed), this.drafts.of(id)]);
+    await Promise.all([this.store.remove(id), ...drafts.map((draft) => this.drafts.remove(draft))]);
     const undo = button("Undo", async () => {
-      await this.store.save(chat);
+      await Promise.all([this.store.change(id, {}, chat), ...drafts.map((draft) => this.drafts.save(draft))]);
       this.show(row, chat).querySelector("a")?.focus();
     });
-    row.replaceChildren(element("div", {}, [`Deleted: ${chat.title}`]), undo);
+    row.replaceChildren(element("div", {}, [`Deleted: ${titleOf(chat)}`]), undo);
     undo.focus();
   }
 }

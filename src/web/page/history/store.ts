@@ -1,13 +1,24 @@
-import { createStore, del, get, set, values } from "idb-keyval";
-import { messageOf } from "../../../support/errors.ts";
-import type { SavedChat } from "../chat/turns.ts";
+import { del, get, promisifyRequest, values } from "idb-keyval";
+import { type Change, changed, type SavedChat, type StoredChat, upgraded } from "./saved-chat.ts";
+import { openTable } from "./table.ts";
+import type { Unsaved } from "./unsaved.ts";
 
-/** The conversations that this browser keeps, in IndexedDB. Its other tabs hear of each change. */
+/** Changes that are not stored yet. They apply to `base` if the store has no such conversation. */
+interface Pending {
+  base?: SavedChat;
+  changes: Change[];
+}
+
+/**
+ * The conversations that this browser keeps, in IndexedDB. Its other tabs hear of each change. What the browser
+ * refuses to store is still read back, for as long as the tab lives.
+ */
 export class ChatStore {
-  private readonly table = createStore("engine", "chats");
+  private readonly table = openTable("engine", "chats");
   private readonly tabs = new BroadcastChannel("engine-chats");
+  private readonly pending = new Map<string, Pending>();
 
-  constructor(private readonly onProblem: (problem: string) => void) {}
+  constructor(private readonly unsaved: Unsaved) {}
 
   /** Calls `listener` with the id of each conversation that another tab changes. */
   watch(listener: (id: string) => void): void {
@@ -16,32 +27,57 @@ export class ChatStore {
 
   /** The latest first. */
   async all(): Promise<SavedChat[]> {
-    const chats = (await this.attempt(() => values<SavedChat>(this.table))) ?? [];
-    return chats.filter(({ version }) => version === 1).sort((a, b) => b.changedAt - a.changedAt);
+    const records = await values<StoredChat>(this.table).catch(() => []);
+    const byId = new Map(records.map((record) => [record.id, record]));
+    const ids = new Set([...byId.keys(), ...this.pending.keys()]);
+    return [...ids].flatMap((id) => this.withPending(id, byId.get(id)) ?? []).sort((a, b) => b.changedAt - a.changedAt);
   }
 
   async get(id: string): Promise<SavedChat | undefined> {
-    const chat = await this.attempt(() => get<SavedChat>(id, this.table));
-    return chat?.version === 1 ? chat : undefined;
+    return this.withPending(id, await get<StoredChat>(id, this.table).catch(() => undefined));
   }
 
-  async save(chat: SavedChat): Promise<void> {
-    await this.attempt(() => set(chat.id, chat, this.table));
-    this.tabs.postMessage(chat.id);
+  /** Says whether the browser took it. Without a `base`, a conversation that has been deleted stays so. */
+  change(id: string, change: Change, base?: SavedChat): Promise<boolean> {
+    const earlier = this.pending.get(id);
+    const changes = [...(earlier?.changes ?? []).filter((old) => !outgrows(change, old)), change];
+    this.pending.set(id, { base: earlier?.base ?? base, changes });
+    return this.unsaved.attempt(id, () => this.write(id));
   }
 
   async remove(id: string): Promise<void> {
-    await this.attempt(() => del(id, this.table));
+    this.pending.delete(id);
+    await this.unsaved.attempt(id, () => del(id, this.table));
+    this.tabs.postMessage(id);
+    // There may be room now.
+    this.unsaved.retry();
+  }
+
+  /** One transaction reads and writes, so that no other tab's change falls in between. */
+  private async write(id: string): Promise<void> {
+    const written = await this.table("readwrite", async (table) => {
+      const record = await promisifyRequest<StoredChat | undefined>(table.get(id));
+      if (record && !upgraded(record)) throw new Error("a later release of engine wrote this conversation");
+      const [pending, chat] = [this.pending.get(id), this.withPending(id, record)];
+      if (pending && chat) table.put(chat, id);
+      await promisifyRequest(table.transaction);
+      return pending?.changes ?? [];
+    });
+    const changes = this.pending.get(id)?.changes.filter((change) => !written.includes(change)) ?? [];
+    if (changes.length > 0) this.pending.set(id, { ...this.pending.get(id), changes });
+    else this.pending.delete(id);
     this.tabs.postMessage(id);
   }
 
-  /** Site data may be blocked or full, and the chat goes on without it. */
-  private async attempt<Result>(use: () => Promise<Result>): Promise<Result | undefined> {
-    try {
-      return await use();
-    } catch (error) {
-      this.onProblem(`this browser does not keep the conversation: ${messageOf(error)}`);
-      return undefined;
-    }
+  private withPending(id: string, record?: StoredChat): SavedChat | undefined {
+    const { base, changes = [] } = this.pending.get(id) ?? {};
+    const chat = record ? upgraded(record) : base;
+    return chat && changes.reduce(changed, chat);
   }
+}
+
+/** Whether `old` is no more than an earlier state of the reply in `change`. A refusing store would pile those up. */
+function outgrows(change: Change, old: Change): boolean {
+  const [reply, ...others] = old.turns ?? [];
+  return reply !== undefined && others.length === 0 && !old.chosen && reply.id === change.turns?.at(-1)?.id;
 }
