@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { open, readdir, readFile, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import PQueue from "p-queue";
@@ -23,6 +23,8 @@ export interface DiskOptions {
   root: string;
   /** Until it is known, reads miss and writes wait. */
   namespace: Promise<string>;
+  /** A file whose presence says that the namespace is to be emptied. Its path does not wait for the weights' hash. */
+  erasureMark?: string;
   /** Throws if new state no longer belongs in the namespace. */
   requireCurrent(): void;
   /** For the blocks of all namespaces together. */
@@ -46,6 +48,7 @@ export class DiskTier implements Tier {
   private readonly work = new PQueue({ concurrency: 1 });
   private roomUntilSweep = 0;
   private failedAt = -Infinity;
+  private erasesOnOpening = false;
 
   constructor(private readonly options: DiskOptions) {
     this.queue(() => this.open());
@@ -111,6 +114,22 @@ export class DiskTier implements Tier {
     if (this.known.delete(name)) this.queue(async () => this.known.has(name) || rm(this.pathOf(name), { force: true }));
   }
 
+  /**
+   * Deletes every block. Before the namespace is known its files cannot be found, but nor can they be read: so they go
+   * when it opens, in this process or the next, and the caller does not wait for that.
+   */
+  async erase(): Promise<void> {
+    for (const name of [...this.known]) this.delete(name);
+    if (this.isOpen) return this.settled();
+    this.erasesOnOpening = true;
+    const { erasureMark } = this.options;
+    try {
+      if (erasureMark) writeFileSync(erasureMark, "");
+    } catch {
+      // Where there is no folder, there is nothing to erase. In one that is read-only, nothing can be.
+    }
+  }
+
   /** Waits for the namespace to open, and for the writes and deletions so far. */
   async settled(): Promise<void> {
     await this.work.add(() => {});
@@ -121,10 +140,16 @@ export class DiskTier implements Tier {
   }
 
   private async open(): Promise<void> {
-    this.namespace = await this.options.namespace;
-    for (const file of await readdir(this.folder).catch(() => [])) {
-      if (file.endsWith(BLOCK_SUFFIX)) this.known.add(file.slice(0, -BLOCK_SUFFIX.length));
-    }
+    const { root, erasureMark } = this.options;
+    const namespace = await this.options.namespace;
+    const files = await readdir(join(root, namespace)).catch(() => []);
+    const names = files.flatMap((file) => (file.endsWith(BLOCK_SUFFIX) ? file.slice(0, -BLOCK_SUFFIX.length) : []));
+    // No await comes between here and the decision, so an erasure finds the tier either unopened or with all its names.
+    this.namespace = namespace;
+    if (this.erasesOnOpening || (erasureMark && existsSync(erasureMark))) {
+      await Promise.all(names.map((name) => rm(this.pathOf(name), { force: true })));
+      if (erasureMark) await rm(erasureMark, { force: true });
+    } else for (const name of names) this.known.add(name);
   }
 
   /** This is also how a block is found to be gone: another instance has swept, or the user has cleared the cache. */

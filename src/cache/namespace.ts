@@ -27,6 +27,12 @@ export async function openNamespace(options: StoreOptions): Promise<string> {
   return namespace;
 }
 
+/** Where an erasure is noted while the namespace is unknown. The weights' paths stand in for their digests. */
+export function erasureMarkOf(options: StoreOptions): string {
+  const paths = options.weightFiles.map(({ path }) => path);
+  return promptCachePath(`${namespaceOf(options, paths, options.target.runtime.manifest.hash)}.erase`);
+}
+
 /** A key of all that decides what state some tokens leave. The state itself has no version. */
 function namespaceOf({ settings, model, target, contextSize }: StoreOptions, digests: string[], runtime: string) {
   const { adapters, draft, rope, cacheTypeK, cacheTypeV, flashAttention, prefill } = settings;

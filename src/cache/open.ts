@@ -6,7 +6,7 @@ import { cachePath } from "../support/paths.ts";
 import { GiB, MiB } from "../support/units.ts";
 import { DiskTier } from "./disk.ts";
 import { promptCachePath } from "./folder.ts";
-import { openNamespace } from "./namespace.ts";
+import { erasureMarkOf, openNamespace } from "./namespace.ts";
 import { RamTier } from "./ram.ts";
 import { PromptStore } from "./store.ts";
 import { WeightFile } from "./weight-file.ts";
@@ -43,6 +43,7 @@ export async function openPromptStore(options: StoreOptions): Promise<PromptStor
   const disk = new DiskTier({
     root: promptCachePath(),
     namespace: openNamespace(options),
+    erasureMark: erasureMarkOf(options),
     requireCurrent() {
       for (const file of weightFiles) file.requireUnchanged();
     },

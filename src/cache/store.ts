@@ -81,11 +81,8 @@ export class PromptStore {
   }
 
   async erase(scope: EraseScope = "all"): Promise<void> {
-    // The disk knows its blocks only once it is open.
-    await this.settled();
-    const tiers = scope === "all" ? this.tiers : [this.ram];
-    for (const tier of tiers) for (const name of [...tier.names()]) tier.delete(name);
-    await this.settled();
+    for (const name of [...this.ram.names()]) this.ram.delete(name);
+    if (scope === "all") await this.disk?.erase();
   }
 
   async settled(): Promise<void> {

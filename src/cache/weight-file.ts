@@ -23,7 +23,7 @@ export class WeightFile {
   private readonly remembered?: string;
 
   constructor(
-    private readonly path: string,
+    readonly path: string,
     records: string,
   ) {
     this.stamp = stampOf(path);

@@ -1,3 +1,4 @@
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import type { PromptStore } from "../cache/store.ts";
 import type { EraseScope } from "../inference/inference.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
@@ -50,9 +51,19 @@ export class Archiver {
 
   /** Saves all that it can in the time, for the next process to find. */
   async flush(milliseconds: number): Promise<void> {
-    const deadline = performance.now() + milliseconds;
-    while (this.store.outlivesProcess && performance.now() < deadline && this.saveNext()) await this.store.settled();
+    await this.saveForDisk(milliseconds);
     await this.store.settled();
+  }
+
+  /** Takes no longer than the time. A disk that is slow, or has yet to open, writes what it was given afterwards. */
+  async saveForDisk(milliseconds: number): Promise<void> {
+    const { store } = this;
+    const deadline = performance.now() + milliseconds;
+    const timeUp = sleep(milliseconds, "late", { ref: false });
+    while (store.outlivesProcess && performance.now() < deadline && this.saveNext()) {
+      const taken = store.opening && !store.congested ? setImmediate() : store.settled();
+      if ((await Promise.race([taken, timeUp])) === "late") return;
+    }
   }
 
   /** The same for the next context of this process. That finds what is in RAM too, so no disk has to open first. */

@@ -186,7 +186,7 @@ export class GenerationLoop extends Loop {
   }
 
   override async eraseCache(scope: EraseScope): Promise<number> {
-    if (scope === "memory") await this.parts.archiver?.flush(SAVE_BEFORE_ERASE_MS);
+    if (scope === "memory") await this.parts.archiver?.saveForDisk(SAVE_BEFORE_ERASE_MS);
     this.parts.drafter?.history.erase();
     const cells = this.parts.scheduler.eraseCache();
     this.wake();

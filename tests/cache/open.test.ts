@@ -1,8 +1,9 @@
-import { expect, test } from "bun:test";
+import { expect, spyOn, test } from "bun:test";
 import { appendFileSync, copyFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { storedFiles } from "../../src/cache/folder.ts";
 import { openPromptStore, type StoreOptions, weightFilesOf } from "../../src/cache/open.ts";
+import { WeightFile } from "../../src/cache/weight-file.ts";
 import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
 import { factsOf } from "../../src/models/facts.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
@@ -69,8 +70,32 @@ test("a start does not wait for large new weights to be read, and loses no write
   await second?.settled();
   expect(second?.read(BLOCK)).toEqual(Uint8Array.of(1));
 
-  await (await openCopy())?.erase();
+  const third = await openCopy();
+  await third?.erase();
+  await third?.settled();
   expect(await storedFiles(join(folder, "prompts"))).toEqual([]);
+});
+
+test("an erasure does not wait for the weights' hash, and holds though the process ends before that", async () => {
+  const folder = scratchFolder();
+  const first = await open(folder, { model: copyOfModel(129 * MiB) });
+  first?.write(BLOCK, Uint8Array.of(1));
+  await first?.settled();
+
+  const model = copyOfModel(129 * MiB);
+  {
+    using _endless = spyOn(WeightFile.prototype, "digest").mockImplementation(() => new Promise(() => {}));
+    const hashing = await open(folder, { model });
+    await hashing?.erase("memory");
+    await hashing?.erase("all");
+  }
+  const next = await open(folder, { model });
+  await next?.settled();
+  expect([next?.has(BLOCK), await storedFiles(join(folder, "prompts"))]).toEqual([false, []]);
+
+  next?.write(BLOCK, Uint8Array.of(2));
+  await next?.settled();
+  expect((await open(folder, { model }))?.read(BLOCK)).toEqual(Uint8Array.of(2));
 });
 
 test("nothing is saved once the loaded weights have been written to", async () => {

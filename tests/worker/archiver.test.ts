@@ -38,6 +38,7 @@ function open(saving: "due" | "awaited" | undefined, { running = 1, blocks = 100
         return saved - before;
       }),
     saveAll: (milliseconds: number) => archiver.saveAll(milliseconds).then(() => saved),
+    saveForDisk: (milliseconds: number) => archiver.saveForDisk(milliseconds).then(() => saved),
     flush: (milliseconds: number) => archiver.flush(milliseconds).then(() => saved),
   };
 }
@@ -70,4 +71,11 @@ test("saving for the next context needs no disk, and waits for none that has yet
   expect(await open(undefined, { outlivesProcess: false }).saveAll(35)).toBe(4);
   const opening = { congested: true, opening: true, settled: () => new Promise(() => {}) };
   expect(await open(undefined, opening).saveAll(35)).toBe(4);
+});
+
+test("saving before an erasure ends in its time, though the disk has yet to open or is stuck", async () => {
+  const never = { settled: () => new Promise(() => {}) };
+  expect(await open(undefined, { ...never, opening: true, blocks: 3 }).saveForDisk(60_000)).toBe(3);
+  expect(await open(undefined, { ...never, opening: true, congested: true }).saveForDisk(35)).toBe(1);
+  expect(await open(undefined, never).saveForDisk(35)).toBe(1);
 });
