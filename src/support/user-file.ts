@@ -16,6 +16,9 @@ import { readUserText } from "./user-text.ts";
 /** The parser recurses, so deeper nesting would overflow its stack. */
 const MOST_DEPTH = 100;
 
+/** The fields of a config whose values no message quotes. */
+const MAY_HOLD_SECRETS = /^models(\.[^.]+)?$|\.(\w*command|environment|url|api_key)\b/;
+
 /**
  * Reads a JSON file that a person wrote, which may have comments and trailing commas, and checks it against a schema.
  * A fault is a `UserError` that names the line and the field. A field's `description` says what it must be.
@@ -49,7 +52,11 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
 }
 
 /** The fault of a value that best explains why it fails a schema, and the keys that lead to it. */
-export function schemaFault(schema: TSchema, value: unknown): { steps: string[]; cause: string } {
+export function schemaFault(
+  schema: TSchema,
+  value: unknown,
+  { quotes = true } = {},
+): { steps: string[]; cause: string } {
   // A newer format explains every other fault, and a misspelt field explains a missing one.
   const all = [...Value.Errors(schema, value)];
   const error =
@@ -57,7 +64,7 @@ export function schemaFault(schema: TSchema, value: unknown): { steps: string[];
     all.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ??
     all[0];
   const steps = error ? stepsOf(error.path) : [];
-  return { steps, cause: error ? schemaCause(error, steps) : "it is not valid" };
+  return { steps, cause: error ? schemaCause(error, steps, quotes) : "it is not valid" };
 }
 
 function syntaxCause(text: string, { error, offset, length }: ParseError): string {
@@ -80,7 +87,7 @@ function repeatedKey(node: Node): Node | undefined {
 }
 
 /** A field set to null is one left out. */
-export function withoutNulls(value: unknown): unknown {
+function withoutNulls(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutNulls);
   if (typeof value !== "object" || value === null) return value;
   const fields = Object.entries(value).filter(([, field]) => field !== null);
@@ -106,7 +113,7 @@ function nearestNode(tree: Node, steps: string[]): Node {
   return steps.reduce((node, step) => findNodeAtLocation(node, [node.type === "array" ? +step : step]) ?? node, tree);
 }
 
-function schemaCause({ type, schema, value, message }: ValueError, steps: string[]): string {
+function schemaCause({ type, schema, value, message }: ValueError, steps: string[], quotes: boolean): string {
   const field = steps.join(".") || "the file";
   if (type === ValueErrorType.ObjectRequiredProperty) return `${field} is missing`;
   if (type === ValueErrorType.ObjectAdditionalProperties) {
@@ -116,5 +123,6 @@ function schemaCause({ type, schema, value, message }: ValueError, steps: string
   const choices: TSchema[] = schema.anyOf ?? [];
   const anyOf = choices.map((choice) => JSON.stringify(choice.const) ?? choice.type).join(" or ");
   const expected = schema.description ?? (anyOf || message.replace(/^Expected (\w+ to be )?/, ""));
-  return `${field}: expected ${expected}, not ${JSON.stringify(value)?.slice(0, 60)}`;
+  const found = quotes && !MAY_HOLD_SECRETS.test(field) ? `, not ${JSON.stringify(value)?.slice(0, 60)}` : "";
+  return `${field}: expected ${expected}${found}`;
 }

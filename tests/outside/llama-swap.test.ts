@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { copyFileSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { macro } from "../../src/outside/spec.ts";
 import { readSwapCatalog } from "../../src/serving/llama-swap/catalog.ts";
 import { freePort, scratchFolder, spawnEngine, startServer, until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -191,4 +192,107 @@ test.each([
   ["", "has no models"],
 ])("%j is refused with its cause", (text, cause) => {
   expect(() => readSwapCatalog(fileOf(yaml(text)))).toThrow(cause);
+});
+
+test("words that look like numbers stay as they are written, and numbers stay numbers", () => {
+  const { entries, apiKeys } = readSwapCatalog(
+    fileOf(
+      yaml(`  version: 3.10
+  warmth: 0.50
+  pin: 007
+apiKeys: [123e4567, 0012345, 0x1F, true, "@{pin}"]
+groups: { 1.0: { members: [3.10] } }
+models:
+  3.1: { cmd: 1.50 }
+  3.10:
+    cmd: run --version @{version} --id @{MODEL_ID}
+    env: ["PIN=@{pin}"]
+    aliases: [1e3, 1.0, "@{version}0"]
+    useModelName: "@{version}"
+    ttl: 010
+    metadata: { 2.0: 123e4567, zip: 01234, warmth: "@{warmth}" }
+    filters: { setParams: { temperature: 0.50, stream: false, stop: [1, null] } }
+`),
+    ),
+  );
+  expect(apiKeys).toEqual(["123e4567", "0012345", "0x1F", "true", "007"]);
+  expect(entries).toMatchObject([
+    { name: "3.1", source: { outside: { launch: { command: ["1.50"] } } } },
+    {
+      name: "3.10",
+      aliases: ["1e3", "1.0", "3.100"],
+      idleSeconds: 10,
+      group: { name: "1.0" },
+      source: {
+        outside: {
+          model: "3.10",
+          launch: { command: ["run", "--version", "3.10", "--id", "3.10"], environment: { PIN: "007" } },
+        },
+      },
+      about: { metadata: { "2.0": "123e4567", zip: "01234", warmth: 0.5 } },
+      filters: { set: { temperature: 0.5, stream: false, stop: [1, null] } },
+    },
+  ]);
+});
+
+const ONE_MODEL = "models:\n  a:\n    cmd: x\n";
+
+test.each([
+  [`${ONE_MODEL}   ttl: 1`, "line 6: "],
+  [`${ONE_MODEL}    ttl: soon`, "line 6: models.a.ttl"],
+  [`${ONE_MODEL}    env:\n      - A=1\n      - B=@{absent}`, "line 8: models.a.env.1: there is no macro"],
+  [`${ONE_MODEL}    cmdStop: a 'hunter2`, "line 6: models.a.cmdStop has a quote"],
+  [`${ONE_MODEL}apiKeys: [hunter2]\napiKeys: []`, "line 7: Map keys must be unique"],
+  [`${ONE_MODEL}apiKeys: ["hunter2]`, "line 6: "],
+  [`${ONE_MODEL}apiKeys: [*hunter2]`, "line 6: this * refers to no anchor"],
+  [`${ONE_MODEL}apiKeys: { sam: hunter2 }`, "line 6: apiKeys: expected array"],
+  [`${ONE_MODEL}apiKeys:\n  - #hunter2`, "line 7: apiKeys.0: expected a key"],
+  [`${ONE_MODEL}apiKeys: ["@{env.ABSENT_VARIABLE}"]`, "line 6: apiKeys.0: the environment variable"],
+  ...["apikeys", "api_keys", "apiKey", "apiKyes", "keys"].map((name) => [
+    `${ONE_MODEL}${name}: [hunter2]`,
+    `line 6: ${name} would protect nothing: write apiKeys`,
+  ]),
+  [`${ONE_MODEL}adminKey: hunter2`, "write adminKeys"],
+  [`${ONE_MODEL}    apiKeys: [hunter2]`, "line 6: models.a.apiKeys would protect nothing"],
+  [`${ONE_MODEL}  apiKeys: [hunter2]`, "line 6: models.apiKeys"],
+  [`  apiKeys: [hunter2]\n${ONE_MODEL}`, "line 3: macros.apiKeys"],
+])("%j is refused with its line, and without its secret", (text, cause) => {
+  const read = () => readSwapCatalog(fileOf(yaml(text)));
+  expect(read).toThrow(cause);
+  expect(read).not.toThrow("hunter2");
+});
+
+test("hundreds of models may share an anchor, and anchors that multiply are refused", () => {
+  const many = Array.from({ length: 500 }, (_, index) => `  m${index}: { <<: *base }\n`).join("");
+  expect(readSwapCatalog(fileOf(`base: &base { cmd: x }\nmodels:\n${many}`)).entries).toHaveLength(500);
+  const levels = Array.from(
+    { length: 20 },
+    (_, index) => `l${index + 1}: &l${index + 1} [${`*l${index},`.repeat(9)}]\n`,
+  );
+  expect(() => readSwapCatalog(fileOf(`l0: &l0 [x]\n${levels.join("")}`))).toThrow("alias count");
+});
+
+test("no secret of a command is shown by a route, an error or the log, even if the command prints it", async () => {
+  const secrets = ["from-the-environment", "in-a-flag", "in-a-variable", "in-a-url", "no-flag-owns-it"];
+  const file = fileOf(
+    yaml(`models:
+  up:
+    cmd: "@{double} --anything @{env.TOKEN} --api-key in-a-flag --mirror=https://me:in-a-url@a.test -c @{env.SIZE}"
+  loud:
+    cmd: sh -c 'printf "$HF_TOKEN from-the-"; sleep 0.1; echo environment $0 --api-key=in-a-flag' @{env.TOKEN}
+    env: [HF_TOKEN=in-a-variable]
+  shell: { cmd: "HF_TOKEN=in-a-variable serve" }
+  native: { cmd: "/absent/llama-server -m a.gguf @{env.STRAY}" }
+`),
+  );
+  const env = { TOKEN: secrets[0], STRAY: secrets[4], SIZE: "512" };
+  await using server = await startServer(["--config", file, "-v"], { env });
+  const failure = await (await server.post("/v1/chat/completions", saying("loud", "Hi"))).text();
+  expect(failure).toContain(macro("its last line was: *** ", "env.TOKEN"));
+  expect(await (await fetch(`${server.url}/upstream/shell/x`)).text()).toContain("HF_TOKEN=*** is not on the PATH");
+  expect((await reportOf(server, "up")).args).toEqual(expect.arrayContaining(secrets.slice(0, 2)));
+  const paths = ["/running", "/logs", "/v1/models", "/api/ps", "/api/tags", "/activity", "/metrics"];
+  const shown = await Promise.all(paths.map(async (path) => (await fetch(server.url + path)).text()));
+  expect(shown[0]).toContain("--api-key *** --mirror=https://me:***@a.test -c 512");
+  expect(secrets.filter((secret) => [failure, server.log(), ...shown].join().includes(secret))).toEqual([]);
 });

@@ -1,45 +1,90 @@
 import { KindGuard, type TSchema } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
+import editDistance from "leven";
 import { messageOf, UserError } from "../../support/errors.ts";
-import { isObject, type JsonObject } from "../../support/json.ts";
-import { schemaFault, withoutNulls } from "../../support/user-file.ts";
+import type { JsonObject } from "../../support/json.ts";
+import type { Secrets } from "../../support/secrets.ts";
+import { schemaFault } from "../../support/user-file.ts";
 import { readUserText } from "../../support/user-text.ts";
-import { expand } from "./macros.ts";
+import { Macros } from "./macros.ts";
 import { SwapConfig } from "./schema.ts";
+import { FieldFault, fieldOf, isMapping, typed, YamlFile } from "./yaml.ts";
 
-/** llama-swap's `config.yaml` with its macros filled in, and the paths of the fields in it that have no effect here. */
-export function readSwapFile(file: string): { config: SwapConfig; ignored: string[] } {
+const KEY_FIELDS = ["apiKeys", "adminKeys"];
+
+export interface SwapFile {
+  /** With its macros filled in. */
+  config: SwapConfig;
+  /** The paths of the fields that have no effect here. */
+  ignored: string[];
+  /** What it took from the environment. */
+  variables: Secrets;
+}
+
+/** Reads llama-swap's `config.yaml` for `use`. A `FieldFault` of that gets the file's name and the line. */
+export function readSwapFile<Result>(file: string, use: (read: SwapFile) => Result): Result {
   const text = readUserText(file);
+  let yaml: YamlFile | undefined;
   try {
-    const written = withoutNulls(Bun.YAML.parse(text));
-    if (!isObject(written)) throw new UserError("it holds no settings");
-    const config = Value.Convert(SwapConfig, withMacros(written));
-    if (!Value.Check(SwapConfig, config)) throw new UserError(schemaFault(SwapConfig, config).cause);
-    return { config, ignored: unknownFields(SwapConfig, config) };
+    yaml = new YamlFile(file, text);
+    return use(settingsOf(yaml.value));
   } catch (error) {
-    throw new UserError(`${file}: ${messageOf(error)}`);
+    if (error instanceof FieldFault && yaml) throw yaml.faultOf(error);
+    throw error instanceof UserError ? error : new UserError(`${file}: ${messageOf(error)}`);
   }
 }
 
-function withMacros({ macros, models, ...rest }: JsonObject): JsonObject {
-  const shared = isObject(macros) ? macros : {};
+function settingsOf(written: unknown): SwapFile {
+  if (!isMapping(written)) throw new FieldFault([], "it holds no settings");
+  const macros = new Macros();
+  const config = typed(SwapConfig, withMacros(written, macros));
+  const unknown = unknownFields(SwapConfig, config);
+  for (const steps of unknown) refuseStrayKeys(steps);
+  if (!Value.Check(SwapConfig, config)) {
+    // Any value here may be a key, or hold one.
+    const { steps, cause } = schemaFault(SwapConfig, config, { quotes: false });
+    throw new FieldFault(steps, cause);
+  }
+  return { config, ignored: unknown.map((steps) => steps.join(".")), variables: macros.variables };
+}
+
+function withMacros({ macros: shared, models, ...rest }: JsonObject, macros: Macros): JsonObject {
+  const scope = definitions(shared, ["macros"]);
   const expandModel = ([id, model]: [string, unknown]) => {
-    const { macros: own, ...fields } = isObject(model) ? model : {};
-    return [id, expand(fields, { ...shared, ...(isObject(own) && own), MODEL_ID: id }, `models.${id}`)];
+    const { macros: own, ...fields } = isMapping(model) ? model : {};
+    const steps = ["models", id];
+    return [id, macros.expand(fields, { ...scope, ...definitions(own, [...steps, "macros"]), MODEL_ID: id }, steps)];
   };
   return {
-    ...Object.fromEntries(Object.entries(rest).map(([key, value]) => [key, expand(value, shared, key)])),
+    ...Object.fromEntries(Object.entries(rest).map(([key, value]) => [key, macros.expand(value, scope, [key])])),
     ...(models !== undefined && {
-      models: isObject(models) ? Object.fromEntries(Object.entries(models).map(expandModel)) : models,
+      models: isMapping(models) ? Object.fromEntries(Object.entries(models).map(expandModel)) : models,
     }),
   };
 }
 
-function unknownFields(schema: TSchema, value: unknown, path = ""): string[] {
-  if (!isObject(value)) return [];
+/** A list among the macros is a field that was indented too far, and that could be `apiKeys`. */
+function definitions(macros: unknown, steps: string[]): JsonObject {
+  if (!isMapping(macros)) return {};
+  const [name] = Object.entries(macros).find(([, value]) => Array.isArray(value) || isMapping(value)) ?? [];
+  if (name === undefined) return macros;
+  throw new FieldFault([...steps, name], `${[...steps, name].join(".")} is no text or number: check its indentation`);
+}
+
+function unknownFields(schema: TSchema, value: unknown, steps: string[] = []): string[][] {
+  if (!isMapping(value)) return [];
   return Object.entries(value).flatMap(([key, inner]) => {
-    const known = KindGuard.IsRecord(schema) ? Object.values(schema.patternProperties)[0] : schema.properties?.[key];
-    if (known) return unknownFields(known, inner, `${path}${key}.`);
-    return KindGuard.IsObject(schema) ? [path + key] : [];
+    const known = fieldOf(schema, key);
+    if (known) return unknownFields(known, inner, [...steps, key]);
+    return KindGuard.IsObject(schema) ? [[...steps, key]] : [];
   });
+}
+
+/** Other unknown fields only get a warning. To ignore this one would leave the server open. */
+function refuseStrayKeys(steps: string[]): void {
+  const bare = (name: string) => name.toLowerCase().replace(/[^a-z]/g, "");
+  const written = bare(steps.at(-1) ?? "");
+  const meant = KEY_FIELDS.find((field) => editDistance(written, bare(field)) <= 2 || /^keys?$/.test(written));
+  if (!meant) return;
+  throw new FieldFault(steps, `${steps.join(".")} would protect nothing: write ${meant}, with no indentation`);
 }

@@ -6,6 +6,7 @@ const fields = <Properties extends TProperties>(properties: Properties) => Type.
 const Anything = Type.Record(Type.String(), Type.Unknown());
 const Scalar = Type.Union([Type.String(), Type.Number(), Type.Boolean()]);
 const Names = Type.Array(Type.String());
+const Keys = Type.Array(Type.String({ minLength: 1, description: "a key, in quotes if it starts with a sign" }));
 const Seconds = Type.Integer({ minimum: 0, maximum: 2_000_000 });
 const Macros = Type.Record(Type.String(), Scalar);
 
@@ -58,7 +59,9 @@ export const SwapConfig = fields({
   models: Type.Record(Type.String(), Model),
   peers: Type.Record(Type.String(), Peer),
   macros: Macros,
-  apiKeys: Type.Array(Type.String({ minLength: 1 })),
+  apiKeys: Keys,
+  // llama-swap does not have this one, and ignores it.
+  adminKeys: Keys,
   healthCheckTimeout: Seconds,
   startPort: Type.Integer({ minimum: 1, maximum: 65_535 }),
   globalTTL: Seconds,
