@@ -1,6 +1,6 @@
 import { anthropicEndpoints } from "./anthropic/messages.ts";
 import { transcriptions, translations } from "./audio/transcriptions.ts";
-import type { Endpoint } from "./http/endpoint.ts";
+import type { Endpoint, Route } from "./http/endpoint.ts";
 import { listAdapters, scaleAdapters } from "./llama/adapters.ts";
 import { completion, infill } from "./llama/completion.ts";
 import { props, slotAction, slots } from "./llama/state.ts";
@@ -18,41 +18,49 @@ import { activity } from "./status/activity.ts";
 import { health, metrics } from "./status/health.ts";
 import { listModels, loadModel, showModel, unloadModel } from "./status/models.ts";
 import { openapiEndpoint } from "./status/openapi.ts";
+import { pageEndpoints } from "./status/page.ts";
 import { embeddings, llamaEmbeddings } from "./vectors/embeddings.ts";
 import { cohereReranking, reranking } from "./vectors/rerank.ts";
 
-/** Every route of the API, for a server that runs until `stopped`. */
-export function apiEndpoints(stopped: AbortSignal): Endpoint[] {
+/** Those that an outside server answers by itself. */
+const PASSED_THROUGH = [
+  ...[chatCompletions, completions, embeddings, llamaEmbeddings, reranking, cohereReranking],
+  ...[completion, infill, tokenize, detokenize, applyTemplate],
+].map(passedThrough);
+
+const looking = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
+  endpoints.map((endpoint) => ({ ...endpoint, needs, onlyLooks: true }));
+
+const acting = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
+  endpoints.map((endpoint) => ({ ...endpoint, needs, onlyLooks: false }));
+
+/**
+ * Every route of a server that runs until `stopped`, and who may call it. What shows or changes the state of other
+ * keys needs an administrator.
+ */
+export function allRoutes(stopped: AbortSignal, withPage: boolean): Route[] {
   const warn = warnOnce();
+  const responses = responsesEndpoints(warn);
   const ours = [
-    ...[chatCompletions, completions, embeddings, llamaEmbeddings, reranking, cohereReranking].map(passedThrough),
-    ...[completion, infill, tokenize, detokenize, applyTemplate].map(passedThrough),
-    chatInputTokens,
-    transcriptions,
-    translations,
-    ...responsesEndpoints(warn),
-    ...anthropicEndpoints(warn),
-    props,
-    slots,
-    slotAction,
-    listAdapters,
-    scaleAdapters,
-    listModels,
-    showModel,
-    loadModel,
-    unloadModel,
-    health,
-    metrics,
-    activity,
+    ...acting("key", [...PASSED_THROUGH, chatInputTokens, transcriptions, translations, ...anthropicEndpoints(warn)]),
+    ...acting("key", [responses.create, responses.count, responses.remove, props, listAdapters, loadModel]),
+    ...looking("key", [responses.show, listModels, showModel, activity]),
+    ...acting("admin", [slots, slotAction, scaleAdapters, unloadModel]),
+    ...looking("admin", [metrics]),
+    ...looking("nothing", [health]),
   ];
-  const llamaSwaps = [
-    running,
-    unloadByGet,
-    unloadAll,
-    unloadNamed,
-    ...logEndpoints(stopped),
-    ...upstreamEndpoints(ours),
+  const api = [
+    ...ours,
+    ...acting("key", [...OLLAMA_ENDPOINTS.work, ...outsideOnly]),
+    ...looking("key", OLLAMA_ENDPOINTS.lists),
+    ...acting("admin", [OLLAMA_ENDPOINTS.pull, unloadByGet, unloadAll, unloadNamed]),
+    ...looking("admin", [running, ...logEndpoints(stopped)]),
+    // These ask for an administrator themselves, by the route that follows the model's name.
+    ...acting(
+      "key",
+      upstreamEndpoints(ours, [...PASSED_THROUGH, ...outsideOnly, transcriptions, translations, health]),
+    ),
   ];
-  const endpoints = [...ours, ...OLLAMA_ENDPOINTS, ...outsideOnly, ...llamaSwaps];
-  return [...endpoints, openapiEndpoint(endpoints)];
+  // The page is where a user types a key, so its files need none.
+  return [...api, ...looking("key", [openapiEndpoint(api)]), ...looking("nothing", withPage ? pageEndpoints() : [])];
 }

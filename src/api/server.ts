@@ -3,13 +3,12 @@ import { Elysia } from "elysia";
 import type { Service } from "../serving/service.ts";
 import { messageOf, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import { apiEndpoints } from "./endpoints.ts";
-import { isLoopback } from "./http/access.ts";
+import { isLoopback } from "../support/loopback.ts";
+import { allRoutes } from "./endpoints.ts";
 import { Dispatcher, IDLE_SECONDS } from "./http/dispatcher.ts";
-import { type Endpoint, get } from "./http/endpoint.ts";
+import { get, type Route } from "./http/endpoint.ts";
 import { HttpError } from "./http/errors.ts";
-import type { ApiSettings } from "./settings.ts";
-import { pageEndpoints } from "./status/page.ts";
+import type { ApiSettings, Keys } from "./settings.ts";
 
 /** How long `stop` lets clients read the last frames of their streams. */
 const DRAIN_MS = 500;
@@ -24,7 +23,8 @@ const CORS = {
 export interface Listener {
   url: string;
   port: number;
-  setKeys(apiKeys: string[]): void;
+  /** Also ends the open requests that these keys no longer allow. */
+  setKeys(keys: Keys): void;
   /** Ends open requests with an error in their own dialect, then closes the port. */
   stop(): Promise<void>;
 }
@@ -33,17 +33,17 @@ export interface Listener {
 export async function listen(service: Service, settings: ApiSettings): Promise<Listener> {
   const dispatcher = new Dispatcher(service, settings);
   const stopped = new AbortController();
-  const app = route([...apiEndpoints(stopped.signal), ...(settings.page ? pageEndpoints() : [])], dispatcher);
+  const app = route(allRoutes(stopped.signal, settings.page), dispatcher);
   const server = bind(app, settings);
   const { host } = settings;
-  if (!isLoopback(host) && settings.apiKeys.length === 0) {
+  if (!isLoopback(host) && dispatcher.keyless) {
     log.warn(`anyone who can reach ${host} can use this server: set --api-key`);
   }
   const port = server.port ?? settings.port;
   return {
     url: `${settings.tls ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`,
     port,
-    setKeys: (apiKeys) => dispatcher.access.setKeys(apiKeys),
+    setKeys: (keys) => dispatcher.setKeys(keys),
     async stop() {
       stopped.abort();
       dispatcher.stop();
@@ -55,9 +55,9 @@ export async function listen(service: Service, settings: ApiSettings): Promise<L
   };
 }
 
-function route(endpoints: Endpoint[], dispatcher: Dispatcher): Elysia {
+function route(endpoints: Route[], dispatcher: Dispatcher): Elysia {
   const app = new Elysia();
-  const isForeign = ({ headers }: Request) => dispatcher.access.siteRefusal(headers) !== undefined;
+  const isForeign = ({ headers }: Request) => dispatcher.siteRefusal(headers) !== undefined;
   // The plugin would answer a foreign page's preflight, where the dispatcher says which flag lets that page in.
   app.onRequest(({ request, server }) => {
     if (request.method !== "OPTIONS" || !isForeign(request)) return;
@@ -85,12 +85,13 @@ function route(endpoints: Endpoint[], dispatcher: Dispatcher): Elysia {
 }
 
 /** Says what is wrong with the path. */
-function fallback(endpoints: Endpoint[], method: string, path: string): Endpoint {
-  return get([path], "No such route", () => {
+function fallback(endpoints: Route[], method: string, path: string): Route {
+  const endpoint = get([path], "No such route", () => {
     const other = endpoints.find(({ paths }) => paths.includes(path));
     if (other) throw new HttpError(405, `${path} takes ${other.method}, not ${method}`);
     throw new RequestError("not_found", `there is no route ${path.slice(0, 200)}: /openapi.json lists them`);
   });
+  return { ...endpoint, needs: "key", onlyLooks: true };
 }
 
 function bind(app: Elysia, { host, port, tls }: ApiSettings) {

@@ -1,12 +1,21 @@
+/** Any one of these opens the API. With none it is open. */
+export interface Keys {
+  apiKeys: string[];
+  /** Those that are marked as an administrator's. Without any, the first of `apiKeys` is. */
+  adminKeys?: string[];
+}
+
+export function hasKeys({ apiKeys, adminKeys = [] }: Keys): boolean {
+  return apiKeys.length + adminKeys.length > 0;
+}
+
 /** How the HTTP server listens and whom it answers. */
-export interface ApiSettings {
+export interface ApiSettings extends Keys {
   host: string;
   /** 0 takes a free port. */
   port: number;
   /** In PEM. */
   tls?: { cert: string; key: string };
-  /** Any one of these opens the API. With none it is open. */
-  apiKeys: string[];
   /** `--share-cache`: whether requests with different keys share cached prompts. */
   shareCache?: boolean;
   /** `--allow-host`: names, besides loopback's own, that a request's `Host` may give. */

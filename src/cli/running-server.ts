@@ -10,7 +10,7 @@ export interface ServerAddress {
 
 /** The flags of a command that speaks to a running server. */
 export function withAddress(yargs: Argv) {
-  const { ENGINE_URL, ENGINE_API_KEY } = process.env;
+  const { ENGINE_URL, ENGINE_ADMIN_KEY, ENGINE_API_KEY } = process.env;
   return yargs
     .option("url", {
       type: "string",
@@ -19,8 +19,8 @@ export function withAddress(yargs: Argv) {
     })
     .option("api-key", {
       type: "string",
-      default: ENGINE_API_KEY,
-      defaultDescription: "ENGINE_API_KEY",
+      default: ENGINE_ADMIN_KEY || ENGINE_API_KEY,
+      defaultDescription: "ENGINE_ADMIN_KEY or ENGINE_API_KEY",
       describe: "Its key",
     });
 }

@@ -6,22 +6,28 @@ import { MAX_DEPTH } from "./models-folder.ts";
 /** Polling also sees a network folder, a link that is pointed elsewhere, and an editor's save by renaming. */
 const POLL_MS = 1000;
 
-/** Calls `onChange` whenever a file changes, or the names under a folder do, until `signal` aborts. */
-export async function watchPaths(paths: string[], signal: AbortSignal, onChange: () => Promise<void>): Promise<void> {
+/** Files and folders as they are now. Make it before reading them, so that no edit falls between the two. */
+export async function watchPaths(paths: string[]) {
   const look = async () => (await Promise.all(paths.map((path) => stampOf(path, 0)))).join();
   let seen = await look();
-  while (!signal.aborted) {
-    await sleep(POLL_MS, undefined, { signal, ref: false }).catch(() => {});
-    const now = await look();
-    if (now !== seen && !signal.aborted) await onChange();
-    seen = now;
-  }
+  return {
+    /** Calls `onChange` whenever a file changes, or the names under a folder do, until `signal` aborts. */
+    async follow(signal: AbortSignal, onChange: () => void | Promise<void>): Promise<void> {
+      while (!signal.aborted) {
+        await sleep(POLL_MS, undefined, { signal, ref: false }).catch(() => {});
+        const now = await look();
+        if (now !== seen && !signal.aborted) await onChange();
+        seen = now;
+      }
+    },
+  };
 }
 
 /** A folder's own time changes when a name in it does, so only the folders under one are looked at. */
 async function stampOf(path: string, depth: number): Promise<string> {
   const stats = await stat(path).catch(() => undefined);
-  if (!stats?.isDirectory()) return depth === 0 ? `${stats?.ino} ${stats?.size} ${stats?.mtimeMs}` : "";
+  if (!stats?.isDirectory())
+    return depth === 0 ? `${stats?.ino} ${stats?.size} ${stats?.mtimeMs} ${stats?.ctimeMs}` : "";
   const entries = await readdir(path, { withFileTypes: true }).catch(() => []);
   const inner = entries.filter((entry) => !entry.isFile() || /\.ya?ml$/i.test(entry.name));
   const looks =

@@ -2,7 +2,10 @@ import type { Health } from "../inference/inference.ts";
 import type { ModelListing } from "../serving/service.ts";
 import type { Failure } from "../support/errors.ts";
 
-/** What `GET /activity` answers, and the page draws. Times are milliseconds since 1970. */
+/**
+ * What `GET /activity` answers, and the page draws. Times are milliseconds since 1970. For a key that is not an
+ * administrator's, the requests and their counts are its own, and both figures of cells are 0.
+ */
 export interface Activity {
   time: number;
   health: Health;

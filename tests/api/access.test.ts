@@ -1,9 +1,9 @@
 import { expect, spyOn, test } from "bun:test";
 import { hostname } from "node:os";
 import Anthropic from "@anthropic-ai/sdk";
-import { Access } from "../../src/api/http/access.ts";
+import { Sites } from "../../src/api/http/sites.ts";
 import { log } from "../../src/support/log.ts";
-import { HELLO, SETTINGS, startApi } from "./double.ts";
+import { aborted, HELLO, SETTINGS, say, startApi } from "./double.ts";
 
 const CHAT = "/v1/chat/completions";
 
@@ -92,11 +92,85 @@ test("a reply to a program keeps its length and type, and allows no origin", asy
   expect(reply.headers.get("access-control-allow-origin")).toBeNull();
 });
 
+const CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36";
+const FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+const POWERSHELL = "Mozilla/5.0 (Windows NT; Windows NT 10.0; en-US) WindowsPowerShell/5.1.19041.1";
+
 test("beyond loopback any Host passes, but only the server's own Origin", () => {
-  const access = new Access({ ...SETTINGS, host: "0.0.0.0" });
-  const check = (origin: string) => access.siteRefusal(new Headers({ host: "box.test:8000", origin }));
+  const sites = new Sites({ ...SETTINGS, host: "0.0.0.0" });
+  const check = (origin: string) => sites.refusal(new Headers({ host: "box.test:8000", origin }), true);
   expect(check("http://box.test:8000")).toBeUndefined();
   expect(check("http://other.test:8000")?.message).toContain("--allow-origin");
+});
+
+test("beyond loopback and without keys, a browser cannot come by a name that a stranger could own", () => {
+  const sites = new Sites({ ...SETTINGS, host: "0.0.0.0" });
+  const check = (host: string, keyless = true) => sites.refusal(new Headers({ host, "user-agent": CHROME }), keyless);
+  expect(check("other.test:8000")?.message).toContain("--allow-host other.test");
+  expect(check("other.test:8000", false)).toBeUndefined();
+  for (const host of ["nas:8000", "nas.lan", "nas.local", "192.0.2.7:8000"]) expect(check(host)).toBeUndefined();
+});
+
+test.each([
+  [{ "user-agent": "curl/8.5.0" }, 200],
+  [{ "user-agent": POWERSHELL }, 200],
+  [{ "user-agent": "node", "sec-fetch-mode": "cors", "accept-language": "*" }, 200],
+  [{ "user-agent": CHROME, "sec-fetch-site": "none" }, 200],
+  [{ "user-agent": CHROME, "sec-fetch-site": "cross-site", origin: "http://localhost:3000" }, 200],
+  [{ "user-agent": CHROME, referer: "http://192.0.2.7:8080/" }, 200],
+  [{ "user-agent": CHROME, "sec-fetch-site": "same-site" }, 403],
+  [{ "user-agent": CHROME, referer: "http://192.0.2.7:9000/" }, 403],
+  [{ "user-agent": CHROME, "sec-fetch-site": "none", "sec-purpose": "prefetch" }, 403],
+  [{ "user-agent": FIREFOX }, 403],
+])("GET /unload with %j gets %i", async (headers, status) => {
+  await using api = await startApi();
+  const host = "origin" in headers ? "localhost" : "192.0.2.7:8080";
+  expect((await fetch(`${api.url}/unload`, { headers: { host, ...headers } })).status).toBe(status);
+  expect(api.service.listing.state).toBe(status === 200 ? "unloaded" : "loaded");
+});
+
+test("the administrator's key is one that is marked, else the first", async () => {
+  await using api = await startApi({ apiKeys: ["ann", "bob"] });
+  const statuses = () => Promise.all(["ann", "bob", "cy"].map(async (key) => (await api.as(key, "/metrics")).status));
+  expect(await statuses()).toEqual([200, 403, 401]);
+  api.setKeys({ apiKeys: ["ann", "bob"], adminKeys: ["cy", "bob"] });
+  expect(await statuses()).toEqual([403, 200, 200]);
+});
+
+test("a change of keys ends the streams that it no longer allows, and no others", async () => {
+  await using api = await startApi({ apiKeys: ["ann", "bob"] });
+  api.service.script = async function* (_, signal) {
+    yield* say("a");
+    await aborted(signal);
+  };
+  log.info("a line, with which the headers of the stream go out");
+  const logs = await api.as("ann", "/logs/stream");
+  await api.as("ann", CHAT, { body: { ...HELLO, stream: true } });
+  const revoked = await api.as("bob", CHAT, { body: { ...HELLO, stream: true } });
+  api.setKeys({ apiKeys: ["ann"], adminKeys: ["cy"] });
+  expect(await revoked.text()).toContain("the server's API keys have changed");
+  await logs.text();
+  expect(api.service.signals.map(({ aborted }) => aborted)).toEqual([false, true]);
+});
+
+test("only an administrator's request can pass those of others", async () => {
+  await using api = await startApi({ apiKeys: ["ann", "bob"] });
+  for (const [key, priority] of [
+    ["ann", -5],
+    ["bob", -5],
+    ["bob", 5],
+  ] as const) {
+    await api.as(key, CHAT, { body: { ...HELLO, priority } });
+  }
+  expect(api.service.requests.map(({ priority }) => priority)).toEqual([-5, 0, 5]);
+});
+
+test("/health tells what the server is waiting for only to someone with a key", async () => {
+  await using api = await startApi({ apiKeys: ["ann"] });
+  api.service.state = { status: "loading", detail: "loading private-model" };
+  expect(await (await api.as("ann", "/health")).text()).toContain("private-model");
+  const stranger = await api.as("nobody", "/health");
+  expect([stranger.status, (await stranger.text()).includes("private-model")]).toEqual([503, false]);
 });
 
 test.each([

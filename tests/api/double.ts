@@ -80,6 +80,8 @@ export class ServiceDouble implements Service {
   readonly signals: AbortSignal[] = [];
   readonly acquired: (string | undefined)[] = [];
   readonly leases = new Set<Lease>();
+  /** What was done to the state that all keys share. */
+  readonly changes: string[] = [];
   readonly embedded: number[][] = [];
   readonly listing: ModelListing = { name: "org/tiny", aliases: ["tiny"], path: "/models/tiny.gguf", state: "loaded" };
   readonly facts: LoadedFacts = {
@@ -95,6 +97,7 @@ export class ServiceDouble implements Service {
   state: Health = { status: "ok" };
   route: Route = { device: "CPU", reason: "the only device" };
   warnings: string[] = [];
+  slotTokens = 7;
   loading: Promise<unknown> = Promise.resolve();
   script: Script = () => [...say("Hi é"), { type: "tokens", tokens: [{ token: END, logprob: 0 }] }, finish()];
 
@@ -112,8 +115,11 @@ export class ServiceDouble implements Service {
       this.embedded.push(...inputs);
       return inputs.map((tokens) => Float32Array.of(tokens.length, 4, 0, 12));
     },
-    slots: async () => [0, 1].map((id) => ({ id, processing: id === 1, tokens: id * 7 })),
-    eraseCache: async () => 42,
+    slots: async () => [0, 1].map((id) => ({ id, processing: id === 1, tokens: id * this.slotTokens })),
+    eraseCache: async (scope) => {
+      this.changes.push(`erase ${scope}`);
+      return 42;
+    },
     stop: async () => {},
   };
 
@@ -156,7 +162,8 @@ export class ServiceDouble implements Service {
       sees,
     } as const;
   };
-  keepAlive = () => {};
+  keepAlive = (_name: string | undefined, seconds: number) => void this.changes.push(`keep for ${seconds}`);
+  download?: Service["download"];
   stop = async () => {};
 
   async acquire(name: string | undefined): Promise<Lease> {
@@ -170,6 +177,7 @@ export class ServiceDouble implements Service {
   }
 
   async unload(): Promise<void> {
+    this.changes.push("unload");
     this.listing.state = "unloaded";
   }
 }
@@ -185,9 +193,8 @@ export const SETTINGS: ApiSettings = {
 };
 
 /** The real HTTP server over the double. */
-export async function startApi(settings: Partial<ApiSettings> = {}) {
-  const service = new ServiceDouble();
-  const { url, port, stop } = await listen(service, { ...SETTINGS, ...settings });
+export async function startApi(settings: Partial<ApiSettings> = {}, service = new ServiceDouble()) {
+  const { url, port, stop, setKeys } = await listen(service, { ...SETTINGS, ...settings });
   const post = (path: string, body: unknown, init?: RequestInit) =>
     fetch(url + path, { method: "POST", body: JSON.stringify(body), ...init });
   return {
@@ -196,6 +203,13 @@ export async function startApi(settings: Partial<ApiSettings> = {}) {
     port,
     stop,
     post,
+    setKeys,
+    /** A request with an API key. One with a body is a POST, unless it says otherwise. */
+    as: (
+      key: string,
+      path: string,
+      { body, method = body ? "POST" : "GET" }: { body?: object; method?: string } = {},
+    ) => fetch(url + path, { method, headers: { "x-api-key": key }, body: JSON.stringify(body), redirect: "manual" }),
     get: async (path: string) => (await fetch(url + path)).json(),
     json: async (path: string, body: unknown) => (await post(path, body)).json(),
     /** The JSON of each event of a streamed reply. */

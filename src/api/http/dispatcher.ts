@@ -6,11 +6,12 @@ import { isObject } from "../../support/json.ts";
 import { log } from "../../support/log.ts";
 import { openaiError } from "../openai/errors.ts";
 import { RequestLog } from "../replies/request-log.ts";
-import type { ApiSettings } from "../settings.ts";
-import { Access } from "./access.ts";
+import type { ApiSettings, Keys } from "../settings.ts";
 import { readJson } from "./body.ts";
-import { type Endpoint, type Exchange, unlessAborted } from "./endpoint.ts";
-import { asRequestError, errorResponse } from "./errors.ts";
+import { type Exchange, type Route, unlessAborted } from "./endpoint.ts";
+import { asRequestError, errorResponse, HttpError } from "./errors.ts";
+import { type Caller, KeyRing, keyRefusal } from "./keys.ts";
+import { refuseForeignGet, Sites } from "./sites.ts";
 
 /** Seconds for which a connection may be silent, except while its request waits for the model. */
 export const IDLE_SECONDS = 240;
@@ -22,10 +23,18 @@ export interface Arrival {
   server: Pick<Server<unknown>, "timeout"> | null;
 }
 
+/** On what terms an open request was let in. */
+interface Pass {
+  headers: Headers;
+  caller?: Caller;
+  needs: Route["needs"];
+}
+
 /** Takes each request through the access checks to its handler, and knows which are open. */
 export class Dispatcher {
-  readonly access: Access;
-  private readonly open = new Set<AbortController>();
+  private readonly keys: KeyRing;
+  private readonly sites: Sites;
+  private readonly open = new Map<AbortController, Pass>();
   private readonly requests = new RequestLog();
   private stopped?: RequestError;
 
@@ -33,19 +42,39 @@ export class Dispatcher {
     private readonly service: Service,
     private readonly settings: ApiSettings,
   ) {
-    this.access = new Access(settings);
+    this.keys = new KeyRing(settings);
+    this.sites = new Sites(settings);
   }
 
-  async dispatch(endpoint: Endpoint, arrival: Arrival): Promise<Response> {
-    const { method, signal } = arrival.request;
+  get keyless(): boolean {
+    return this.keys.isEmpty;
+  }
+
+  siteRefusal(headers: Headers): HttpError | undefined {
+    return this.sites.refusal(headers, this.keyless);
+  }
+
+  /** A stream such as the log's has no end, so it must not outlast the right to it. */
+  setKeys(keys: Keys): void {
+    this.keys.set(keys);
+    for (const [request, { headers, caller, needs }] of this.open) {
+      const stands = this.keys.identify(headers) === caller && (needs !== "admin" || caller?.admin);
+      if (needs !== "nothing" && !stands) request.abort(new HttpError(401, "the server's API keys have changed"));
+    }
+  }
+
+  async dispatch(endpoint: Route, arrival: Arrival): Promise<Response> {
+    const { method, signal, headers } = arrival.request;
     const arrivedAt = performance.now();
-    const logged = this.requests.begin(endpoint.paths[0] ?? "", arrivedAt);
+    const caller = this.keys.identify(headers);
+    const logged = this.requests.begin(endpoint.paths[0] ?? "", arrivedAt, caller);
     let extension: Promise<unknown> = Promise.resolve();
     const controller = new AbortController();
     const extend = (work: Promise<unknown>) => {
       extension = work;
     };
-    const response = await this.handle(endpoint, arrival, controller, { logged, arrivedAt, extend }).catch((thrown) => {
+    const record = { logged, arrivedAt, extend, caller };
+    const response = await this.handle(endpoint, arrival, controller, record).catch((thrown) => {
       const error = asRequestError(thrown);
       if (signal.aborted) logged.end("cancelled");
       logged.fail(error);
@@ -53,7 +82,7 @@ export class Dispatcher {
       return errorResponse(error, endpoint.errorShape ?? openaiError);
     });
     // Monitors and the page ask every second, and would bury the rest.
-    const isPoll = ["GET", "HEAD"].includes(method) && (response.status < 400 || endpoint.open);
+    const isPoll = isGet(method) && (response.status < 400 || endpoint.needs === "nothing");
     void extension.finally(() => {
       this.open.delete(controller);
       if (this.settings.logRequests && !isPoll) log.info(logged.line(method, response.status));
@@ -64,7 +93,7 @@ export class Dispatcher {
   /** Fails every open request, and all that follow. */
   stop(): void {
     this.stopped = new RequestError("unavailable", "the server is stopping");
-    for (const request of this.open) request.abort(this.stopped);
+    for (const request of this.open.keys()) request.abort(this.stopped);
   }
 
   /** Changes a body as the config of its model asks. */
@@ -75,26 +104,37 @@ export class Dispatcher {
   }
 
   private async handle(
-    endpoint: Endpoint,
+    endpoint: Route,
     { request, params = {}, server }: Arrival,
     controller: AbortController,
-    record: Pick<Exchange, "logged" | "arrivedAt" | "extend">,
+    record: Pick<Exchange, "logged" | "arrivedAt" | "extend" | "caller">,
   ): Promise<Response> {
-    const refusal = this.access.siteRefusal(request.headers);
+    const { headers } = request;
+    const refusal = this.siteRefusal(headers);
     if (refusal) throw refusal;
+    // With every other method a browser sends an Origin.
+    if (isGet(request.method) && !endpoint.onlyLooks && this.sites.mayBeForeign(headers)) {
+      return refuseForeignGet(request);
+    }
     if (this.stopped) throw this.stopped;
-    const keyDigest = endpoint.open ? undefined : this.access.checkKey(request.headers);
+    const pass: Pass = { headers, caller: record.caller, needs: endpoint.needs };
+    const requireAdmin = (what: string) => {
+      if (!pass.caller?.admin) throw new HttpError(403, `${what} needs an administrator's API key`);
+      pass.needs = "admin";
+    };
+    if (endpoint.needs !== "nothing" && !pass.caller) throw keyRefusal(headers);
+    if (endpoint.needs === "admin") requireAdmin(`${endpoint.method} ${endpoint.paths[0]}`);
     const { signal } = controller;
     const leave = () => controller.abort(new RequestError("unavailable", "the client left"));
     request.signal.addEventListener("abort", leave, { once: true });
-    this.open.add(controller);
+    this.open.set(controller, pass);
     const exchange: Exchange = {
       ...record,
       service: this.service,
       settings: this.settings,
       requests: this.requests,
       path: endpoint.paths[0] ?? "",
-      keyDigest,
+      requireAdmin,
       request,
       query: new URLSearchParams(request.url.split("?")[1]),
       params,
@@ -111,4 +151,8 @@ export class Dispatcher {
       server?.timeout(request, IDLE_SECONDS);
     }
   }
+}
+
+function isGet(method: string): boolean {
+  return method === "GET" || method === "HEAD";
 }

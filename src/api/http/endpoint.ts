@@ -5,6 +5,7 @@ import { RequestError } from "../../support/errors.ts";
 import type { LoggedRequest, RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
 import type { ErrorShape } from "./errors.ts";
+import type { Caller } from "./keys.ts";
 import { validator } from "./schema.ts";
 
 /** One request, as its handler sees it. */
@@ -17,13 +18,15 @@ export interface Exchange {
   path: string;
   /** By `performance.now()`, before its body was read. */
   arrivedAt: number;
-  /** Stands for its API key, on a server that has keys. */
-  keyDigest?: string;
+  /** Absent only on a route that needs no key. */
+  caller?: Caller;
+  /** Throws unless the caller is an administrator. `what` is the subject of the refusal. */
+  requireAdmin(what: string): void;
   /** Its body is unread only for an endpoint that has no `body`. */
   request: Request;
   query: URLSearchParams;
   params: Record<string, string | undefined>;
-  /** Aborts, with a `RequestError`, when the client leaves or the server stops. */
+  /** Aborts, with a `RequestError`, when the client leaves, its key is revoked or the server stops. */
   signal: AbortSignal;
   /** Keeps `signal` live past the handler's return, until `work` settles. For streams. */
   extend(work: Promise<unknown>): void;
@@ -38,9 +41,14 @@ export interface Endpoint {
   body?: TSchema;
   /** OpenAI's, unless given. */
   errorShape?: ErrorShape;
-  /** Whether it answers without an API key. */
-  open?: boolean;
   handle(exchange: Exchange, body: unknown): object | Promise<object>;
+}
+
+/** An endpoint, and who may call it. The server takes nothing else, so none is served before that is decided. */
+export interface Route extends Endpoint {
+  needs: "nothing" | "key" | "admin";
+  /** Whether it changes nothing, and neither loads a model nor keeps one loaded. Only then may any page link to it. */
+  onlyLooks: boolean;
 }
 
 export function get(paths: string[], summary: string, handle: Endpoint["handle"]): Endpoint {

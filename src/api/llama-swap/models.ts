@@ -1,7 +1,6 @@
 import { unescape as percentDecode } from "node:querystring";
 import type { Service } from "../../serving/service.ts";
 import { type Endpoint, get } from "../http/endpoint.ts";
-import { HttpError } from "../http/errors.ts";
 import { modelOrRefusal } from "../status/models.ts";
 
 export const running = get(["/running"], "The models that are in memory, as llama-swap lists them", ({ service }) => ({
@@ -13,7 +12,8 @@ export const running = get(["/running"], "The models that are in memory, as llam
       model: name,
       state: state === "loaded" ? "ready" : "starting",
       cmd: about.command ?? "",
-      proxy: url,
+      // The rest of a URL may hold a password or a token.
+      proxy: URL.parse(url)?.origin ?? "",
       ttl: idleSeconds,
       name: about.title ?? "",
       description: about.description ?? "",
@@ -24,10 +24,7 @@ async function unloadEvery(service: Service): Promise<void> {
   await Promise.all(service.list().map(({ name }) => service.unload(name)));
 }
 
-export const unloadByGet = get(["/unload"], "Unload every model", async ({ service, request }) => {
-  // An image on any page could ask for this, and would send no Origin.
-  if (request.headers.get("sec-fetch-site") === "cross-site")
-    throw new HttpError(403, "another site may not unload models");
+export const unloadByGet = get(["/unload"], "Unload every model", async ({ service }) => {
   await unloadEvery(service);
   return new Response("OK");
 });

@@ -5,7 +5,7 @@ import { RequestError } from "../../support/errors.ts";
 import { isObject } from "../../support/json.ts";
 import { readJson } from "../http/body.ts";
 import { bodyBytes } from "../http/body-bytes.ts";
-import { type Endpoint, type Exchange, withAnyModel } from "../http/endpoint.ts";
+import { type Endpoint, type Exchange, type Route, withAnyModel } from "../http/endpoint.ts";
 import { forward } from "../outside/forward.ts";
 
 /** A page that is left open asks for these, and must not swap models. */
@@ -14,8 +14,11 @@ const STATIC_FILE = /\.(js|json|css|png|gif|jpe?g|ico|txt)$/;
 /** The rest stay here: they describe the connection, or hold our own key and cookies. */
 const PASSED_ON = /^(accept|accept-language|content-type|range|if-.*|anthropic-.*|x-(?!api-key).*)$/;
 
-/** `/upstream/MODEL/PATH` is PATH of that model's own server. For a model of ours, that is one of `ours`. */
-export function upstreamEndpoints(ours: Endpoint[]): Endpoint[] {
+/**
+ * `/upstream/MODEL/PATH` is PATH of that model's own server. For a model of ours, that is one of `ours`.
+ * An outside server cannot tell keys apart, so all its routes but `forEveryKey` need an administrator.
+ */
+export function upstreamEndpoints(ours: Route[], forEveryKey: Endpoint[]): Endpoint[] {
   async function handle(exchange: Exchange): Promise<object> {
     const { request, service, signal } = exchange;
     const { pathname, search } = new URL(request.url);
@@ -25,6 +28,7 @@ export function upstreamEndpoints(ours: Endpoint[]): Endpoint[] {
       throw new RequestError("not_found", `${model.name} is not loaded, and a request for a file does not load it`);
     }
     if (!model.outside) return handleOurs(ours, exchange, model.name, path);
+    if (!routeAt(forEveryKey, request, path)) exchange.requireAdmin("this route of an outside server");
     const body = request.body
       ? new Blob((await Array.fromAsync(bodyBytes(request))).map((bytes) => Buffer.from(bytes)))
       : undefined;
@@ -52,10 +56,15 @@ function split(models: ModelListing[], rest: string): { model: ModelListing; pat
   throw new RequestError("not_found", `/upstream/${rest.slice(0, 200)} begins with no model: /v1/models lists them`);
 }
 
-async function handleOurs(ours: Endpoint[], exchange: Exchange, model: string, path: string): Promise<object> {
+function routeAt<Found extends Endpoint>(routes: Found[], request: Request, path: string): Found | undefined {
+  return routes.find(({ method, paths }) => method === request.method && paths.includes(path));
+}
+
+async function handleOurs(ours: Route[], exchange: Exchange, model: string, path: string): Promise<object> {
   if (path === "/") return Response.redirect("/", 307);
-  const endpoint = ours.find(({ method, paths }) => method === exchange.request.method && paths.includes(path));
+  const endpoint = routeAt(ours, exchange.request, path);
   if (!endpoint) throw new RequestError("not_found", `${model} has no route ${path.slice(0, 200)}`);
+  if (endpoint.needs === "admin") exchange.requireAdmin(`${endpoint.method} ${path}`);
   const given = endpoint.body && (await readJson(exchange.request));
   await withAnyModel(exchange, model, () => {});
   exchange.query.set("model", model);

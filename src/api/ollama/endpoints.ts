@@ -14,6 +14,10 @@ const versions = get(["/api/version"], "The version of Ollama's API", () => ({
   engine: version,
 }));
 
-export const OLLAMA_ENDPOINTS: Endpoint[] = [chat, generate, embed, embeddings, tags, show, ps, pull, versions].map(
-  (endpoint) => ({ ...endpoint, errorShape: ollamaError }),
-);
+const inDialect = (endpoint: Endpoint): Endpoint => ({ ...endpoint, errorShape: ollamaError });
+
+export const OLLAMA_ENDPOINTS = {
+  work: [chat, generate, embed, embeddings].map(inDialect),
+  lists: [tags, show, ps, versions].map(inDialect),
+  pull: inDialect(pull),
+};

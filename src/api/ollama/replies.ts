@@ -70,6 +70,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
   const request = input && replyRequest(body, input);
   const seconds = keepAlive(exchange, body);
   if (!request) {
+    if (seconds === 0) exchange.requireAdmin("unloading a model");
     await (seconds === 0 ? exchange.service.unload(body.model ?? "") : withAnyModel(exchange, body.model, () => {}));
     return new Response(line({ ...frame({}), done: true, done_reason: seconds === 0 ? "unload" : "load" }), {
       headers: { "content-type": "application/json" },

@@ -22,11 +22,12 @@ export type Target = Static<typeof Target>;
 export const TARGET_FIELDS = Target.properties;
 
 /** Passes on a request's `keep_alive`, and returns it in seconds. A negative one is for ever. */
-export function keepAlive({ service }: Exchange, { model, keep_alive: given }: Target): number | undefined {
+export function keepAlive({ service, caller }: Exchange, { model, keep_alive: given }: Target): number | undefined {
   if (given === undefined) return undefined;
   const seconds = Number.isFinite(Number(given)) && given !== "" ? Number(given) : parseDuration(`${given}`, "s");
   if (seconds === null) throw invalid("keep_alive", 'must be seconds, or a duration such as "5m"');
-  service.keepAlive(model, seconds < 0 ? Infinity : seconds);
+  // Clients send it with every request, so from other keys it is ignored and not refused.
+  if (caller?.admin) service.keepAlive(model, seconds < 0 ? Infinity : seconds);
   return seconds;
 }
 

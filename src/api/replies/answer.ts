@@ -112,15 +112,21 @@ async function submit({ requests, copies = 1 }: Job, lease: Lease, exchange: Exc
     const samplings = Array.from({ length: copies }, (_, copy) =>
       copy > 0 && seed !== undefined ? { ...request.sampling, seed: (seed + copy) >>> 0 } : request.sampling,
     );
-    return chat.replies({ ...request, arrivedAt, cacheSalt: saltOf(exchange, request.cacheSalt) }, samplings, signal);
+    const own = { cacheSalt: saltOf(exchange, request.cacheSalt), priority: priorityOf(exchange, request.priority) };
+    return chat.replies({ ...request, arrivedAt, ...own }, samplings, signal);
   });
   return (await Promise.all(replies)).flat();
 }
 
 /** What keeps a request's cached state from others: its API key and its own salt. */
-function saltOf({ keyDigest, settings }: Exchange, given?: string): string | undefined {
-  const key = settings.shareCache ? undefined : keyDigest;
+function saltOf({ caller, settings }: Exchange, given?: string): string | undefined {
+  const key = settings.shareCache ? undefined : caller?.digest;
   return key === undefined && given === undefined ? undefined : contentKey(JSON.stringify([key, given]));
+}
+
+/** Any key may let others go first. Only an administrator may pass them, which can take their cells. */
+function priorityOf({ caller }: Exchange, given?: number): number | undefined {
+  return given === undefined || caller?.admin ? given : Math.max(given, 0);
 }
 
 async function follow(reply: Reply, each: (event: ReplyEvent) => void): Promise<Outcome> {

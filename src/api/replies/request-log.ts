@@ -2,22 +2,41 @@ import type { ReplyEvent } from "../../chat/types.ts";
 import type { Route } from "../../inference/generation.ts";
 import { RequestError } from "../../support/errors.ts";
 import type { RecentRequest } from "../../web/activity.ts";
+import type { Caller } from "../http/keys.ts";
+import { PerCaller } from "../http/per-caller.ts";
 import type { Accepted } from "./job.ts";
 import { timingsOf } from "./timings.ts";
 
 export const RECENT_REQUESTS = 100;
 
-/** The latest requests for a model's work, of all clients. */
-export class RequestLog {
-  readonly recent: RecentRequest[] = [];
+type Entry = Omit<RecentRequest, "id">;
 
-  begin(path: string, arrivedAt: number): LoggedRequest {
-    const entry: RecentRequest = { id: 0, time: Date.now(), path, state: "waiting", generated_tokens: 0 };
-    return new LoggedRequest(entry, arrivedAt, () => {
-      entry.id = (this.recent[0]?.id ?? 0) + 1;
-      this.recent.unshift(entry);
-      this.recent.splice(RECENT_REQUESTS);
-    });
+/** The latest of some requests, and the tokens of them all. */
+export class RequestList {
+  readonly totals = { generated_tokens: 0, prompt_tokens: 0, cached_tokens: 0 };
+  private readonly entries: Entry[] = [];
+  private count = 0;
+
+  /** Newest first. Each list has its own numbers, whose gaps would otherwise count the requests of others. */
+  get recent(): RecentRequest[] {
+    return this.entries.map((entry, index) => ({ id: this.count - index, ...entry }));
+  }
+
+  add(entry: Entry): void {
+    this.count++;
+    this.entries.unshift(entry);
+    this.entries.splice(RECENT_REQUESTS);
+  }
+}
+
+/** The latest requests for a model's work: of all clients, and of each key. */
+export class RequestLog {
+  readonly all = new RequestList();
+  readonly own = new PerCaller(() => new RequestList());
+
+  begin(path: string, arrivedAt: number, caller?: Caller): LoggedRequest {
+    const entry: Entry = { time: Date.now(), path, state: "waiting", generated_tokens: 0 };
+    return new LoggedRequest(entry, arrivedAt, this.all, this.own.of(caller));
   }
 }
 
@@ -26,16 +45,19 @@ export class LoggedRequest {
   /** From its arrival until its model was ready. */
   loadMs = 0;
   private field?: string;
+  private listed = false;
 
   constructor(
-    private readonly entry: RecentRequest,
+    private readonly entry: Entry,
     private readonly arrivedAt: number,
-    private readonly insert: () => void,
+    private readonly all: RequestList,
+    private readonly own: RequestList,
   ) {}
 
   /** Shows it among the recent requests. */
   list(): void {
-    if (this.entry.id === 0) this.insert();
+    if (!this.listed) for (const list of [this.all, this.own]) list.add(this.entry);
+    this.listed = true;
   }
 
   use(model: string): void {
@@ -59,6 +81,8 @@ export class LoggedRequest {
 
   observe(event: ReplyEvent, choice: number): void {
     const { entry } = this;
+    const { totals } = this.own;
+    const before = entry.generated_tokens;
     if (event.type === "tokens") {
       if (entry.state === "waiting") entry.state = "generating";
       entry.first_token_ms ??= performance.now() - this.arrivedAt;
@@ -69,7 +93,10 @@ export class LoggedRequest {
       entry.generated_tokens ||= event.usage.generatedTokens;
       entry.cached_tokens = event.usage.cachedTokens;
       entry.tokens_per_second = timingsOf(event.usage).predicted_per_second || undefined;
+      totals.cached_tokens += event.usage.cachedTokens;
+      totals.prompt_tokens += event.usage.promptTokens - event.usage.cachedTokens;
     }
+    totals.generated_tokens += entry.generated_tokens - before;
   }
 
   end(state: "done" | "cancelled"): void {

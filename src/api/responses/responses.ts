@@ -1,5 +1,6 @@
 import { type Endpoint, type Exchange, get, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { PerCaller } from "../http/per-caller.ts";
 import { answer } from "../replies/answer.ts";
 import { countInput } from "../replies/count.ts";
 import type { Warn } from "../replies/tools.ts";
@@ -10,11 +11,11 @@ import { ResponseStore } from "./store.ts";
 import { ResponseStream } from "./stream.ts";
 import { toolbox } from "./toolbox.ts";
 
-/** OpenAI's Responses API. */
-export function responsesEndpoints(warn: Warn): Endpoint[] {
-  const store = new ResponseStore();
+/** OpenAI's Responses API. Each key has a store of its own, so no key finds or evicts another's responses. */
+export function responsesEndpoints(warn: Warn): Record<"create" | "count" | "show" | "remove", Endpoint> {
+  const stores = new PerCaller(() => new ResponseStore());
 
-  function read(body: ResponsesBody) {
+  function read(store: ResponseStore, body: ResponsesBody) {
     const earlier = body.previous_response_id ? store.recall(body.previous_response_id, "previous_response_id") : [];
     const items = [...earlier, ...inputItems(body, store)];
     const tools = toolbox(body.tools ?? [], items, warn);
@@ -22,7 +23,8 @@ export function responsesEndpoints(warn: Warn): Endpoint[] {
   }
 
   function create(exchange: Exchange, body: ResponsesBody) {
-    const { items, tools, request } = read(body);
+    const store = stores.of(exchange.caller);
+    const { items, tools, request } = read(store, body);
     const response = new ResponseObject(body, tools, (id, output, whole) => {
       if (body.store === false) return;
       for (const item of output) store.save(item.id, [item]);
@@ -40,10 +42,12 @@ export function responsesEndpoints(warn: Warn): Endpoint[] {
   }
 
   async function count(exchange: Exchange, body: ResponsesBody) {
-    return { object: "response.input_tokens", ...(await countInput(exchange, body.model, read(body).request.input)) };
+    const { input } = read(stores.of(exchange.caller), body).request;
+    return { object: "response.input_tokens", ...(await countInput(exchange, body.model, input)) };
   }
 
-  function remove({ params: { id = "" } }: Exchange) {
+  function remove({ caller, params: { id = "" } }: Exchange) {
+    const store = stores.of(caller);
     store.response(id);
     for (const item of store.recall(id, "id")) {
       if ("id" in item && typeof item.id === "string" && item.id.includes(id.slice("resp_".length)))
@@ -54,12 +58,17 @@ export function responsesEndpoints(warn: Warn): Endpoint[] {
   }
 
   const stored = ["/v1/responses/:id"];
-  return [
-    post(["/v1/responses", "/responses"], "Continue a conversation, as a response", ResponsesBody, create),
-    post(["/v1/responses/input_tokens", "/responses/input_tokens"], "Count a response's input", ResponsesBody, count),
-    get(stored, "A stored response", ({ params: { id = "" } }) => store.response(id)),
-    { ...get(stored, "Delete a stored response", remove), method: "DELETE" },
-  ];
+  return {
+    create: post(["/v1/responses", "/responses"], "Continue a conversation, as a response", ResponsesBody, create),
+    count: post(
+      ["/v1/responses/input_tokens", "/responses/input_tokens"],
+      "Count a response's input",
+      ResponsesBody,
+      count,
+    ),
+    show: get(stored, "A stored response", ({ caller, params: { id = "" } }) => stores.of(caller).response(id)),
+    remove: { ...get(stored, "Delete a stored response", remove), method: "DELETE" },
+  };
 }
 
 function inputItems({ input }: ResponsesBody, store: ResponseStore): Item[] {

@@ -1,16 +1,15 @@
 import { RequestError } from "../../support/errors.ts";
-import { type Endpoint, get } from "../http/endpoint.ts";
+import { get } from "../http/endpoint.ts";
 import { openaiError } from "../openai/errors.ts";
 
-export const health: Endpoint = {
-  ...get(["/health", "/v1/health"], "Whether requests can be served now", ({ service }) => {
-    const state = service.health();
-    if (state.status === "ok") return state;
-    const body = { ...state, ...openaiError(new RequestError("unavailable", state.detail)) };
-    return Response.json(body, { status: 503, headers: { "retry-after": "1" } });
-  }),
-  open: true,
-};
+export const health = get(["/health", "/v1/health"], "Whether requests can be served now", ({ service, caller }) => {
+  const state = service.health();
+  if (state.status === "ok") return state;
+  // The detail may name a model or a file.
+  const detail = caller ? state.detail : `the server's state is "${state.status}"`;
+  const body = { ...state, detail, ...openaiError(new RequestError("unavailable", detail)) };
+  return Response.json(body, { status: 503, headers: { "retry-after": "1" } });
+});
 
 export const metrics = get(["/metrics"], "Prometheus metrics", async ({ service }) => {
   const { registry } = service.metrics;

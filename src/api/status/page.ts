@@ -4,7 +4,7 @@ import { type Endpoint, get } from "../http/endpoint.ts";
 const POLICY =
   "default-src 'self'; img-src 'self' data:; font-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-/** The page's files, read when first asked for. They need no key, since the page is where a user types one. */
+/** The page's files, read when first asked for. */
 export function pageEndpoints(): Endpoint[] {
   let page: Promise<Record<string, string>> | undefined;
   return Object.entries(PAGE_FILES).map(([path, type]) => {
@@ -18,6 +18,6 @@ export function pageEndpoints(): Endpoint[] {
       page ??= readPage();
       return new Response((await page)[path], { headers });
     };
-    return { ...get([path], "A file of the page", send), open: true };
+    return get([path], "A file of the page", send);
   });
 }

@@ -1,5 +1,6 @@
-import type { ApiSettings } from "../../api/settings.ts";
+import { type ApiSettings, hasKeys, type Keys } from "../../api/settings.ts";
 import { UserError } from "../../support/errors.ts";
+import { isLoopback } from "../../support/loopback.ts";
 import { readUserText } from "../../support/user-text.ts";
 import { type Flags, flag, type Reader } from "./flag.ts";
 import { USAGE } from "./parse.ts";
@@ -29,7 +30,16 @@ export const SERVER = {
     read.list(read.text("KEY")),
     "Ask clients for one of these keys (default: ENGINE_API_KEY)",
   ),
-  apiKeyFiles: flag("--api-key-file $API_KEY_FILE", read.path(), "The same, from a file with one key a line"),
+  apiKeyFiles: flag(
+    "--api-key-file $API_KEY_FILE",
+    read.path(),
+    "The same, from a file with one key a line, which is watched",
+  ),
+  adminKeys: flag(
+    "--admin-key ENGINE_ADMIN_KEY",
+    read.list(read.text("KEY")),
+    "Keys that may also unload models and read logs and metrics (default: the first key)",
+  ),
   shareCache: flag(
     "--share-cache",
     read.toggle,
@@ -40,6 +50,11 @@ export const SERVER = {
     "--allow-origin --cors-origins $CORS_ORIGINS",
     read.list(read.text("ORIGIN")),
     "Web pages that may call the API; * is all",
+  ),
+  exposeEngine: flag(
+    "--expose-engine",
+    read.toggle,
+    "Start an --engine even if anyone on the network can then use it without a key",
   ),
   embeddingTokenIds: flag(
     "--embedding-token-ids",
@@ -77,16 +92,21 @@ export const MANY = {
   ),
 };
 
-/** In llama-swap's place, the server listens where that would. */
-export function apiSettings(flags: Flags, asLlamaSwap = false): ApiSettings {
+/** In llama-swap's place the server takes its port, and listens on every address as it does only if there are keys. */
+export function apiSettings(flags: Flags, keys: Keys, asLlamaSwap = false): ApiSettings {
   const tls = tlsSettings(flags);
-  const usual = asLlamaSwap ? { host: "0.0.0.0", port: tls ? 8443 : 8080 } : { host: "127.0.0.1", port: 8000 };
+  const usual = {
+    host: asLlamaSwap && hasKeys(keys) ? "0.0.0.0" : "127.0.0.1",
+    port: asLlamaSwap ? (tls ? 8443 : 8080) : 8000,
+  };
   const { host, port } = flags.get(SERVER.listen) ?? usual;
+  const address = flags.get(SERVER.host) ?? host;
+  if (!isLoopback(address) && !hasKeys(keys)) refuseEmptyKeyVariable(address);
   return {
-    host: flags.get(SERVER.host) ?? host,
+    host: address,
     port: flags.get(SERVER.port) ?? port,
     tls,
-    apiKeys: [...flags.all(SERVER.apiKeys).flat(), ...flags.all(SERVER.apiKeyFiles).flatMap(readKeys)],
+    ...keys,
     shareCache: flags.get(SERVER.shareCache),
     allowedHosts: flags.all(SERVER.allowedHosts).flat(),
     allowedOrigins: flags.all(SERVER.allowedOrigins).flat(),
@@ -97,15 +117,18 @@ export function apiSettings(flags: Flags, asLlamaSwap = false): ApiSettings {
   };
 }
 
+/** A unit or a compose file that passes on a variable which is not set gives an empty one. */
+function refuseEmptyKeyVariable(host: string): void {
+  const empty = [...SERVER.apiKeys.variables, ...SERVER.adminKeys.variables].find((name) => process.env[name] === "");
+  if (!empty) return;
+  throw new UserError(
+    `${empty} is empty, which would leave the API open on ${host}: give it a key, or unset it`,
+    USAGE,
+  );
+}
+
 function tlsSettings(flags: Flags): ApiSettings["tls"] {
   const [cert, key] = [flags.get(SERVER.certificate), flags.get(SERVER.privateKey)];
   if (!cert !== !key) throw new UserError("HTTPS needs both --ssl-cert-file and --ssl-key-file", USAGE);
   return cert && key ? { cert: readUserText(cert), key: readUserText(key) } : undefined;
-}
-
-function readKeys(path: string): string[] {
-  const lines = readUserText(path).split("\n");
-  const keys = lines.map((line) => line.trim()).filter((line) => line && !line.startsWith("#"));
-  if (keys.length === 0) throw new UserError(`${path} holds no key, which would leave the API open: put one on a line`);
-  return keys;
 }

@@ -1,10 +1,12 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
+import type { Keys } from "../../api/settings.ts";
 import { scanFolder } from "../../serving/models-folder.ts";
 import type { Catalog } from "../../serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
 import { SOURCE } from "../flags/model-flags.ts";
 import { MANY } from "../flags/server-flags.ts";
+import { joinKeys } from "./key-sources.ts";
 
 const YAML = /\.ya?ml$/i;
 
@@ -22,13 +24,13 @@ export function catalogPaths(flags: Flags): string[] {
   return [MANY.folder, MANY.config, MANY.configFolder].flatMap((flag) => flags.all(flag));
 }
 
-/** Whether the server stands in for llama-swap, and so listens where that does. */
+/** Whether the server stands in for llama-swap, and so takes its port. */
 export function readsSwapConfig(flags: Flags): boolean {
   return flags.has(MANY.configFolder) || flags.all(MANY.config).some((file) => YAML.test(file));
 }
 
 /** The models of the config files, and those of the folders that have no namesake there. */
-export async function readCatalog(flags: Flags): Promise<Required<Catalog>> {
+export async function readCatalog(flags: Flags): Promise<Required<Catalog> & Keys> {
   if (servesDownloads(flags)) {
     const { downloadedModels } = await import("../../serving/downloaded.ts");
     return { entries: await downloadedModels(), apiKeys: [], warnings: [] };
@@ -44,12 +46,12 @@ export async function readCatalog(flags: Flags): Promise<Required<Catalog>> {
   const scanned = flags.all(MANY.folder).flatMap(scanFolder);
   return {
     entries: [...listed, ...scanned.filter((found) => !listed.some(({ name }) => name === found.name))],
-    apiKeys: catalogs.flatMap(({ apiKeys = [] }) => apiKeys),
+    ...joinKeys(catalogs),
     warnings: catalogs.flatMap(({ warnings = [] }) => warnings),
   };
 }
 
-async function readFile(file: string): Promise<Catalog> {
+async function readFile(file: string): Promise<Catalog & Partial<Keys>> {
   if (YAML.test(file)) return (await import("../../serving/llama-swap/catalog.ts")).readSwapCatalog(file);
   return { entries: (await import("../../serving/config-file.ts")).readConfig(file) };
 }

@@ -1,11 +1,14 @@
 import { basename } from "node:path";
+import type { Keys } from "../../api/settings.ts";
 import type { Metrics } from "../../inference/metrics.ts";
 import { modelStem } from "../../models/gguf/shards.ts";
 import type { ModelSource } from "../../models/resolve.ts";
 import { WHISPER } from "../../models/task.ts";
+import { secretsOf } from "../../outside/secrets.ts";
 import type { CatalogEntry, Offer } from "../../serving/offer.ts";
 import { messageOf, UserError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
+import { hideSecrets } from "../../support/secrets.ts";
 import { CHAT_FLAGS, chatSettings } from "../flags/chat-flags.ts";
 import { findModel, onlySource } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";
@@ -21,17 +24,17 @@ import { chosenEngine, engineLoading, type Loading, outsideLoading } from "./out
 const SERVERS_OWN = flagsOf({ SERVER, MANY });
 
 /** The models that `serve`'s flags offer. Every model's flags are checked now, not when it is first asked for. */
-export async function offersOf(flags: Flags, metrics: Metrics): Promise<{ offers: Offer[]; apiKeys: string[] }> {
-  if (!servesMany(flags)) return { offers: [await singleOffer(flags, metrics)], apiKeys: [] };
+export async function offersOf(flags: Flags, metrics: Metrics): Promise<{ offers: Offer[]; keys: Keys }> {
+  if (!servesMany(flags)) return { offers: [await singleOffer(flags, metrics)], keys: { apiKeys: [] } };
 
   const misplaced = [SOURCE.path, SOURCE.repository, SOURCE.aliases].find((flag) => flags.has(flag));
   if (misplaced)
     throw new UserError(`${misplaced.name} is for one model: with many, put it in the --config file`, USAGE);
-  const { entries, apiKeys, warnings } = await readCatalog(flags);
+  const { entries, warnings, ...keys } = await readCatalog(flags);
   for (const warning of warnings) log.warn(warning);
   const offers = await Promise.all(entries.map((entry) => catalogOffer(entry, flags, metrics)));
   refuseSharedNames(offers);
-  return { offers, apiKeys };
+  return { offers, keys };
 }
 
 async function singleOffer(flags: Flags, metrics: Metrics): Promise<Offer> {
@@ -66,7 +69,7 @@ async function catalogOffer(entry: CatalogEntry, shared: Flags, metrics: Metrics
       warnOfIgnored(own);
       return { ...common, ...(await loading(name, onlySource(own), own.over(shared), metrics)) };
     }
-    if (own) log.info(`${name} runs on its own llama-server, since ${own}`);
+    if (own) log.info(`${name} runs on its own llama-server, since ${hideSecrets(own, secretsOf(source.outside))}`);
     const maxRequests = terms.maxRequests ?? flagSettings(shared).maxQueue + flagSettings(shared).parallel;
     return { ...common, maxRequests, ...outsideLoading(name, source.outside, metrics) };
   } catch (error) {

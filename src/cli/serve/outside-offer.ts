@@ -2,26 +2,35 @@ import { basename } from "node:path";
 import type { Metrics } from "../../inference/metrics.ts";
 import type { ModelSource } from "../../models/resolve.ts";
 import { type EngineProfile, engineNamed, specOn } from "../../outside/profiles.ts";
+import { secretsOf } from "../../outside/secrets.ts";
 import type { OutsideSpec } from "../../outside/spec.ts";
 import type { Offer } from "../../serving/offer.ts";
 import { UserError } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
+import { hideSecrets } from "../../support/secrets.ts";
 import type { Flags } from "../flags/flag.ts";
 import { DEVICE, MEMORY } from "../flags/model-flags.ts";
 import { USAGE } from "../flags/parse.ts";
+import { SERVER } from "../flags/server-flags.ts";
 
 export type Loading = Pick<Offer, "path" | "prepare" | "summarize" | "tags" | "outside" | "remote">;
 
 /** The way to load a model that is an outside server. */
 export function outsideLoading(name: string, spec: OutsideSpec, metrics: Metrics): Loading {
-  const path = spec.launch?.command[0] ?? spec.url;
+  const secrets = secretsOf(spec);
+  const path = hideSecrets(spec.launch?.command[0] ?? spec.url, secrets);
+  // The cause of a failed start goes to the log and to every client that waits.
+  const withoutSecrets = (error: unknown): never => {
+    if (error instanceof Error) error.message = hideSecrets(error.message, secrets);
+    throw error;
+  };
   return {
     path,
     outside: true,
     remote: !spec.launch,
     async prepare() {
       const { openOutside } = await import("../../outside/open.ts");
-      return async (signal) => ({ path, ...(await openOutside(name, spec, metrics, signal)) });
+      return async (signal) => ({ path, ...(await openOutside(name, spec, metrics, signal).catch(withoutSecrets)) });
     },
   };
 }
@@ -49,7 +58,13 @@ export function engineLoading(
   metrics: Metrics,
 ): Loading {
   if (!("path" in source)) throw new UserError(`${engine.title} takes no -hf: name its ${engine.takes} with -m`, USAGE);
-  if (engine.warning) log.warn(engine.warning);
+  if (engine.listensEverywhere) {
+    const exposure = `${engine.title} listens on every address and takes no key, so anyone on the network can use it`;
+    if (!flags.get(SERVER.exposeEngine)) {
+      throw new UserError(`${exposure}: if a firewall keeps them out, start engine with --expose-engine`, USAGE);
+    }
+    log.warn(exposure);
+  }
   // A tag was read as a path, and so has a folder before it.
   const model = engine.takes === "tag" ? basename(source.path) : source.path;
   return outsideLoading(name, specOn(engine, model, flags.get(MEMORY.contextSize)), metrics);

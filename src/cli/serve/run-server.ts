@@ -6,8 +6,9 @@ import { log } from "../../support/log.ts";
 import { STOP_SIGNALS } from "../../system/signals.ts";
 import type { Flags } from "../flags/flag.ts";
 import { warnOfIgnored } from "../flags/foreign.ts";
-import { apiSettings, MANY } from "../flags/server-flags.ts";
+import { apiSettings, MANY, SERVER } from "../flags/server-flags.ts";
 import { catalogPaths, readsSwapConfig, servesDownloads, servesMany } from "./catalog.ts";
+import { KeySources } from "./key-sources.ts";
 import { offersOf } from "./offers.ts";
 
 /** Launchers send SIGKILL 5 s after SIGTERM. */
@@ -17,10 +18,14 @@ const STOP_DEADLINE_MS = 3600;
 export async function runServer(flags: Flags): Promise<never> {
   const signalled = nextSignal();
   const stopping = new AbortController();
-  const api = apiSettings(flags, readsSwapConfig(flags));
+  const watchedCatalog = await watchPaths(await followedPaths(flags));
+  const watchedKeys = await watchPaths(flags.all(SERVER.apiKeyFiles));
+  const keySources = new KeySources(flags);
   const metrics = new Metrics();
   warnOfIgnored(flags);
-  const { offers, apiKeys } = await offersOf(flags, metrics);
+  const { offers, keys } = await offersOf(flags, metrics);
+  keySources.setConfigured(keys);
+  const api = apiSettings(flags, keySources.all, readsSwapConfig(flags));
   const pool = new ModelPool(
     offers,
     metrics,
@@ -29,15 +34,27 @@ export async function runServer(flags: Flags): Promise<never> {
   );
 
   const { listen } = await import("../../api/server.ts");
-  const server = await listen(pool, { ...api, apiKeys: [...api.apiKeys, ...apiKeys] });
+  const server = await listen(pool, api);
   async function reload(): Promise<void> {
     try {
       const next = await offersOf(flags, metrics);
+      keySources.setConfigured(next.keys);
+      server.setKeys(keySources.all);
       pool.update(next.offers);
-      server.setKeys([...api.apiKeys, ...next.apiKeys]);
       log.info(`the models have been read again: there are ${next.offers.length}`);
     } catch (error) {
-      log.error(`the models stay as they were: ${messageOf(error)}`);
+      log.error(`the models stay as they were, and so do the keys: ${messageOf(error)}`);
+    }
+  }
+  function reloadKeys(): void {
+    for (const path of keySources.files) {
+      try {
+        keySources.readAgain(path);
+        server.setKeys(keySources.all);
+        log.info(`${path} has been read again`);
+      } catch (error) {
+        log.error(`the keys of ${path} stay as they were: ${messageOf(error)}`);
+      }
     }
   }
   async function download(repository: string, onProgress: (done: number, total: number) => void): Promise<void> {
@@ -45,12 +62,8 @@ export async function runServer(flags: Flags): Promise<never> {
     await resolveModel({ repository }, { refresh: true, onProgress });
     await reload();
   }
-  if (servesMany(flags) && flags.get(MANY.watch) !== false) {
-    const paths = servesDownloads(flags)
-      ? (await import("../../serving/downloaded.ts")).downloadFolders()
-      : catalogPaths(flags);
-    void watchPaths(paths, stopping.signal, reload);
-  }
+  void watchedCatalog.follow(stopping.signal, reload);
+  void watchedKeys.follow(stopping.signal, reloadKeys);
   try {
     await Promise.race([signalled, announce(pool, server.url, servesMany(flags)).then(() => signalled)]);
     log.info("stopping");
@@ -59,6 +72,12 @@ export async function runServer(flags: Flags): Promise<never> {
     await Promise.race([Promise.all([server.stop(), pool.stop()]), Bun.sleep(STOP_DEADLINE_MS)]);
   }
   process.exit(0);
+}
+
+async function followedPaths(flags: Flags): Promise<string[]> {
+  if (flags.get(MANY.watch) === false) return [];
+  if (!servesDownloads(flags)) return catalogPaths(flags);
+  return (await import("../../serving/downloaded.ts")).downloadFolders();
 }
 
 async function announce(pool: ModelPool, url: string, many: boolean): Promise<void> {

@@ -1,0 +1,64 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { Keys } from "../settings.ts";
+import { HttpError } from "./errors.ts";
+
+/**
+ * Whoever holds one key. It stays the same object for as long as the key is valid, so what a `WeakMap` keeps for it
+ * goes when the key is revoked.
+ */
+export interface Caller {
+  /** Stands for the key, on a server that has keys. */
+  readonly digest?: string;
+  admin: boolean;
+}
+
+/** Tells from a request's key who sent it. */
+export class KeyRing {
+  private holders: { key: Buffer; caller: Caller }[] = [];
+  /** A server without keys has one user, who may do everything. */
+  private readonly onlyUser: Caller = { admin: true };
+
+  constructor(keys: Keys) {
+    this.set(keys);
+  }
+
+  get isEmpty(): boolean {
+    return this.holders.length === 0;
+  }
+
+  set({ apiKeys, adminKeys = [] }: Keys): void {
+    const admins = new Set(adminKeys.length > 0 ? adminKeys : apiKeys.slice(0, 1));
+    const before = new Map(this.holders.map(({ caller }) => [caller.digest, caller]));
+    this.holders = [...new Set([...adminKeys, ...apiKeys])].map((text) => {
+      const key = digestOf(text);
+      const digest = key.toString("hex");
+      const caller = before.get(digest) ?? { digest, admin: false };
+      caller.admin = admins.has(text);
+      return { key, caller };
+    });
+  }
+
+  /** Nothing if the server has keys and the request has none of them. */
+  identify(headers: Headers): Caller | undefined {
+    if (this.isEmpty) return this.onlyUser;
+    // Digests have one length, so the comparison gives away neither a key's content nor its size.
+    return offeredKeys(headers)
+      .map(digestOf)
+      .flatMap((given) => this.holders.filter(({ key }) => timingSafeEqual(key, given)))[0]?.caller;
+  }
+}
+
+/** The refusal of a request whose sender is not known. */
+export function keyRefusal(headers: Headers): HttpError {
+  const problem = offeredKeys(headers).length > 0 ? "the API key is wrong" : "an API key is required";
+  return new HttpError(401, `${problem}: send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`);
+}
+
+function offeredKeys(headers: Headers): string[] {
+  const offered = [headers.get("authorization")?.replace(/^bearer\s+/i, ""), headers.get("x-api-key")];
+  return offered.flatMap((key) => key || []);
+}
+
+function digestOf(key: string): Buffer {
+  return createHash("sha256").update(key).digest();
+}
