@@ -97,5 +97,14 @@ describe.skipIf(NO_BROWSER)("what is written and not yet sent", () => {
     await tab.reload();
     await tab.holds("Two\n\nMore", "notes.txt");
     await tab.shows("One", "Reply 1");
+
+    // Edit stops the reply too, and the message is then in the box only once.
+    api.holdNext();
+    await tab.send("Three");
+    await becomes(() => api.service.requests.length, 3);
+    await tab.page.getByRole("button", { name: "Edit" }).last().click();
+    await tab.shows("One", "Reply 1");
+    await tab.holds("Three", "notes.txt");
+    expect(await tab.page.getByRole("button", { name: "Cancel" }).count()).toBe(0);
   });
 });

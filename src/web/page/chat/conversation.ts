@@ -32,7 +32,7 @@ export class Conversation {
   private readonly announcement = find("announcement", HTMLElement);
   private readonly deleted = find("deleted", HTMLElement);
   private readonly transcript = new Transcript({
-    edit: (question) => this.afterStop(() => this.drafts.edit(question)),
+    edit: (question) => this.afterStop(() => this.edit(question)),
     answer: (question) => this.afterStop(() => this.regenerate(question)),
     choose: (id) => this.afterStop(() => this.choose(id)),
   });
@@ -145,6 +145,11 @@ export class Conversation {
     this.replying?.reply.stop();
     await this.replying?.ended;
     if (chat === this.chat && !this.replying) act();
+  }
+
+  private edit(question: Question): void {
+    // Stopping may have sent this very message back to the box.
+    if (this.chat.thread.some(({ id }) => id === question.id)) void this.drafts.edit(question);
   }
 
   private choose(id: string): void {
