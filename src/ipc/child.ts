@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { Duplex, type Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { inPlainWords } from "../support/cpp-errors.ts";
 import { messageOf } from "../support/errors.ts";
 import { type ChildLimits, limited, tie } from "../system/children.ts";
 import { type Answer, Caller, ChildLost, counter, type Methods } from "./calls.ts";
@@ -110,7 +111,7 @@ export class Child implements AsyncDisposable {
     await Promise.race([closed, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
     // ggml says why it aborts in a line that starts with a place in its source.
     const reason = this.stderr.match(/[\w-]+\.(?:c|cpp|h):\d+: .*|what\(\): .*|ErrorDeviceLost|GPU Hang/)?.[0];
-    this.cause ??= reason ? `${how} (${reason})` : how;
+    this.cause ??= reason ? `${how} (${inPlainWords(reason)})` : how;
     for (const caller of this.callers) caller.close(new ChildLost(this.cause));
     return this.cause;
   }

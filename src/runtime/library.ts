@@ -1,5 +1,6 @@
 import { dlopen, type FFIFunction, type Library, type Pointer } from "bun:ffi";
 import { join } from "node:path";
+import { inPlainWords } from "../support/cpp-errors.ts";
 import { messageOf, UserError } from "../support/errors.ts";
 import { fileOf, prepareLoad } from "../system/libraries.ts";
 
@@ -37,7 +38,7 @@ export class BridgeLibrary<Signatures extends Record<string, FFIFunction>> {
   bytes(status: number): Uint8Array<ArrayBuffer> {
     const reply = new Uint8Array(status < 0 ? -status - 1 : status);
     if (reply.length > 0) this.shared.engine_read_reply(reply);
-    if (status < 0) throw new NativeError(new TextDecoder().decode(reply));
+    if (status < 0) throw new NativeError(inPlainWords(new TextDecoder().decode(reply)));
     return reply;
   }
 
