@@ -4,6 +4,7 @@ import { text } from "node:stream/consumers";
 import type { Kept } from "../protocol/keeper.ts";
 import { DoesNotFit, messageOf, UserError } from "../support/errors.ts";
 import { logOutput } from "../support/log.ts";
+import { SecretFilter, type Secrets } from "../support/secrets.ts";
 import { selfCommand } from "../support/self.ts";
 import { formatBytes } from "../support/units.ts";
 import { hostMemory } from "../system/memory.ts";
@@ -17,7 +18,7 @@ export class OutsideProcess {
   private readonly keeper;
   private output = "";
 
-  constructor(name: string, launch: Launch, port: number) {
+  constructor(name: string, launch: Launch, port: number, secrets: Secrets) {
     requireProgram(launch);
     requireMemory(name, launch);
     const fill = (word: string) => withMacro(word, "PORT", port);
@@ -32,10 +33,13 @@ export class OutsideProcess {
     // Detached, so that it outlives a signal to our whole group for long enough to end the server's.
     this.keeper = spawn(program, args, { detached: true, windowsHide: true });
     this.keeper.stdin.on("error", () => {}).write(`${JSON.stringify(kept)}\n`);
-    this.keeper.stderr.setEncoding("utf8").on("data", (chunk: string) => {
-      this.output = (this.output + chunk).slice(-1000);
-      logOutput(name, chunk);
-    });
+    const filter = new SecretFilter(secrets);
+    const show = (shown: string) => {
+      this.output = (this.output + shown).slice(-1000);
+      logOutput(name, shown);
+    };
+    this.keeper.stderr.setEncoding("utf8").on("data", (chunk: string) => show(filter.pass(chunk)));
+    this.keeper.stderr.on("end", () => show(filter.rest()));
     this.ended = Promise.all([text(this.keeper.stdout), once(this.keeper, "close")])
       .then(([how]) => how || "its keeper was killed", messageOf)
       .then((cause) => (this.cause = cause));

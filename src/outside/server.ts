@@ -1,6 +1,9 @@
 import { messageOf, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
+import { isLoopback } from "../support/loopback.ts";
+import { hideSecrets } from "../support/secrets.ts";
 import { freePort, OutsideProcess } from "./process.ts";
+import { secretsOf } from "./secrets.ts";
 import { type OutsideSpec, withMacro } from "./spec.ts";
 
 const POLL_MS = 25;
@@ -39,13 +42,13 @@ export class OutsideServer {
   static async start(name: string, spec: OutsideSpec, signal: AbortSignal): Promise<OutsideServer> {
     if (!spec.launch) return new OutsideServer(name, spec.url, spec);
     const port = freePort(spec.launch.firstPort);
-    const process = new OutsideProcess(name, spec.launch, port);
+    const process = new OutsideProcess(name, spec.launch, port, secretsOf(spec));
     const server = new OutsideServer(name, withMacro(spec.url, "PORT", port), spec, process);
     await server.untilReady(signal).catch(async (error) => {
       await server.stop();
       throw error;
     });
-    log.info(`started ${name} on ${server.url}`);
+    log.info(`started ${name} on ${server.hidden(server.url)}`);
     void process.ended.then((cause) => server.stopping || log.warn(`the server of ${name} has ended: ${cause}`));
     return server;
   }
@@ -82,7 +85,7 @@ export class OutsideServer {
     const cut = new AbortController();
     const headers = { ...sent.headers, ...this.credentials, "accept-encoding": "identity" };
     // A kept connection that the server has closed would fail a request that is not safe to send twice.
-    const init = { ...sent, headers, redirect: "manual", keepalive: false, timeout: false } as const;
+    const init = { ...sent, ...this.way, headers, redirect: "manual", keepalive: false, timeout: false } as const;
     const wait = <Result>(work: Promise<Result>) => this.unlessSilent(work, cut, sent.signal);
     const response = await wait(
       fetch(this.url + path, { ...init, signal: AbortSignal.any([sent.signal, cut.signal]) }),
@@ -114,6 +117,15 @@ export class OutsideServer {
     await this.process?.stop();
   }
 
+  private hidden(text: string): string {
+    return hideSecrets(text, secretsOf(this.spec));
+  }
+
+  /** With `HTTP_PROXY` set, prompts for a server on this machine would otherwise leave it. */
+  private get way(): { proxy?: false } {
+    return isLoopback(URL.parse(this.url)?.hostname ?? "") ? { proxy: false } : {};
+  }
+
   private get credentials(): Record<string, string> {
     const { apiKey } = this.spec;
     return apiKey ? { authorization: `Bearer ${apiKey}`, "x-api-key": apiKey } : {};
@@ -127,7 +139,7 @@ export class OutsideServer {
     } catch (error) {
       left.throwIfAborted();
       const cause = cut.signal.aborted ? await this.silence() : await this.explain(error);
-      throw new RequestError("unavailable", `the server of ${this.name} failed: ${cause}`);
+      throw new RequestError("unavailable", `the server of ${this.name} failed: ${this.hidden(cause)}`);
     } finally {
       clearTimeout(timer);
     }
@@ -150,7 +162,7 @@ export class OutsideServer {
 
   private async isReady(): Promise<boolean> {
     const { check } = this.spec;
-    const init = { headers: this.credentials, keepalive: false, signal: AbortSignal.timeout(CHECK_MS) };
+    const init = { ...this.way, headers: this.credentials, keepalive: false, signal: AbortSignal.timeout(CHECK_MS) };
     const response = await fetch(this.url + (check ?? "/"), init).catch(() => undefined);
     await response?.body?.cancel();
     return check === undefined ? response !== undefined : response?.status === 200;

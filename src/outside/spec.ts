@@ -1,3 +1,5 @@
+import type { Secrets } from "../support/secrets.ts";
+
 /** A command that serves a model. It is run with no shell, and `${PORT}` in any of its texts is a free port. */
 export interface Launch {
   command: string[];
@@ -31,6 +33,8 @@ export interface OutsideSpec {
   model?: string | null;
   /** The only routes that it has, where that is known. */
   routes?: string[];
+  /** What its settings took from the environment. */
+  variables?: Secrets;
 }
 
 export const OUTSIDE_DEFAULTS = {

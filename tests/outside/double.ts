@@ -41,7 +41,7 @@ async function* events(wish: string, report: string, signal: AbortSignal) {
 
 Bun.serve({
   port,
-  hostname: "127.0.0.1",
+  hostname: args.includes("--host") ? args[args.indexOf("--host") + 1] : "127.0.0.1",
   idleTimeout: 0,
   async fetch(request) {
     const { pathname, search } = new URL(request.url);

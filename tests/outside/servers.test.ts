@@ -178,14 +178,19 @@ describe("the engines with a profile", () => {
   const env = { PATH: bin + delimiter + process.env.PATH };
 
   test.each([
-    [["--device", "npu", "-m", "qwen3:0.6b"], "serve qwen3:0.6b --port P --host 127.0.0.1 --ctx-len 4096"],
-    [["--engine", "ryzenai", "-m", "/onnx"], "-m /onnx --port P --ctx-size 4096"],
-    [["--engine", "ZINC", "-m", "/a.gguf"], "-m /a.gguf -p P -c 4096"],
-    [["--engine", "dwarfstar", "-m", "/a.gguf"], "-m /a.gguf --port P --host 127.0.0.1 --ctx 4096"],
+    [["--device", "npu", "-m", "qwen3:0.6b"], "serve qwen3:0.6b --port P --host H --cors 0 --ctx-len 4096"],
+    [["--engine", "ryzenai", "-m", "/onnx"], "-m /onnx --port P --host H --ctx-size 4096"],
+    [["--engine", "ZINC", "--expose-engine", "-m", "/a.gguf"], "-m /a.gguf -p P -c 4096"],
+    [["--engine", "dwarfstar", "-m", "/a.gguf"], "-m /a.gguf --port P --host H --ctx 4096"],
   ])("%j starts %s", async (flags, line) => {
     await using server = await startServer([...flags, "-c", "4096"], { env });
     const { args, RADV_PERFTEST } = await reportOf(server, "any name");
-    expect(args.join(" ").replace(/\d{5}/, "P")).toBe(line);
+    expect(
+      args
+        .join(" ")
+        .replace(/\d{5}/, "P")
+        .replace(/127\.[1-9][\d.]+/, "H"),
+    ).toBe(line);
     expect(RADV_PERFTEST).toBe(flags.includes("ZINC") ? "coop_matrix" : undefined);
     expect((await server.post("/v1/messages", saying("any name", "Hi"))).status).toBe(200);
     expect(await (await server.post("/v1/embeddings", { input: "a" })).text()).toContain("has no /v1/embeddings");

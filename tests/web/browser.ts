@@ -11,12 +11,12 @@ const PATIENCE_MS = 120_000;
 const FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"];
 
 /** Gives a way to open tabs in one Chromium, which closes after the calling file's tests. */
-export function useBrowser() {
+export function useBrowser(flags: string[] = []) {
   let browser: Promise<Browser> | undefined;
   afterAll(async () => (await browser)?.close());
 
   return async function open(url: string, options: BrowserContextOptions = {}) {
-    browser ??= chromium.launch({ executablePath: CHROMIUM ?? undefined, args: FLAGS });
+    browser ??= chromium.launch({ executablePath: CHROMIUM ?? undefined, args: [...FLAGS, ...flags] });
     const context = await (await browser).newContext({ viewport: { width: 1280, height: 800 }, ...options });
     context.setDefaultTimeout(PATIENCE_MS);
     return { ...(await tabIn(context, url)), [Symbol.asyncDispose]: () => context.close() };

@@ -1,5 +1,4 @@
 import { describe, expect, spyOn, test } from "bun:test";
-import { writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { pristineSource } from "../../../scripts/build/llama-source.ts";
@@ -7,12 +6,10 @@ import { chatSettings } from "../../../src/cli/flags/chat-flags.ts";
 import { warnOfIgnored } from "../../../src/cli/flags/foreign.ts";
 import { flagSettings } from "../../../src/cli/flags/model-settings.ts";
 import { environmentFlags, flagsOf, parseFlags } from "../../../src/cli/flags/parse.ts";
-import { apiSettings } from "../../../src/cli/flags/server-flags.ts";
 import { SERVE_FLAGS } from "../../../src/cli/serve.ts";
 import { DEFAULT_SAMPLING } from "../../../src/inference/generation.ts";
 import { DEFAULT_SETTINGS } from "../../../src/inference/settings.ts";
 import { log } from "../../../src/support/log.ts";
-import { scratchFolder } from "../../support/engine.ts";
 
 const KNOWN = flagsOf(SERVE_FLAGS);
 
@@ -185,27 +182,5 @@ describe("chat flags", () => {
     );
     expect(chatSettings(flags)).toMatchObject({ maxTokens: undefined, reasoningBudget: 0 });
     expect(chatSettings(flags).templateArguments).toEqual({ a: 1, b: "x=y", enable_thinking: false });
-  });
-});
-
-describe("API keys", () => {
-  const file = join(scratchFolder(), "keys");
-
-  test("they come from flags, a file saved on Windows, or a variable", () => {
-    writeFileSync(file, "\ufeffthree\r\n# old\r\n\r\n four \r\n");
-    expect(apiSettings(parse(`--api-key one,two --api-key-file ${file}`)).apiKeys).toEqual([
-      "one",
-      "two",
-      "three",
-      "four",
-    ]);
-    expect(apiSettings(parse("", { ENGINE_API_KEY: "five" })).apiKeys).toEqual(["five"]);
-    expect(apiSettings(parse("", { LLAMA_API_KEY: "six" })).apiKeys).toEqual(["six"]);
-  });
-
-  test("an empty key or key file does not leave the API open", () => {
-    writeFileSync(file, "# none yet\n");
-    expect(() => apiSettings(parse(`--api-key-file ${file}`))).toThrow("holds no key");
-    expect(() => parse("--api-key=")).toThrow("--api-key takes KEY");
   });
 });

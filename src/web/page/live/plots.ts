@@ -62,7 +62,11 @@ export class Plots {
     this.speed.show(compact(now.speed ?? 0), `${compact(activity.generated_tokens)} in all`, [times, column("speed")]);
     this.queue.show(`${now.running} running`, `${now.queued} waiting`, [times, column("running"), column("queued")]);
     const reused = activity.cached_tokens / (activity.cached_tokens + activity.prompt_tokens || 1);
-    this.cache.show(percent(now.cacheUse), `${percent(reused)} of input reused`, [times, column("cacheUse")]);
+    // Only an administrator is told how full the cache is.
+    this.cache.show(activity.kv_cells ? percent(now.cacheUse) : "–", `${percent(reused)} of input reused`, [
+      times,
+      column("cacheUse"),
+    ]);
 
     const waits = activity.requests
       .flatMap(({ time, first_token_ms: wait }) => (wait === undefined ? [] : [{ time: time + wait, wait }]))
