@@ -2,6 +2,8 @@ import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import { createParser } from "eventsource-parser";
 import type { Finish, ReplyEvent } from "../chat/types.ts";
+import { parsedEvent } from "./event-json.ts";
+import { failureIn, ReplyEnd } from "./reply-end.ts";
 import type { OutsideServer, Upstream } from "./server.ts";
 import type { UsageMeter } from "./usage.ts";
 
@@ -19,10 +21,7 @@ const Delta = Type.Object({
   reasoning: Text,
   tool_calls: maybe(Type.Array(Call)),
 });
-const Chunk = Type.Object({
-  choices: maybe(Type.Array(Type.Object({ delta: maybe(Delta), finish_reason: Text }))),
-  error: Type.Optional(Type.Unknown()),
-});
+const Chunk = Type.Object({ choices: maybe(Type.Array(Type.Object({ delta: maybe(Delta), finish_reason: Text }))) });
 
 /** An outside server's stream of chat completion chunks, as our own events. */
 export async function* chatEvents(
@@ -31,24 +30,29 @@ export async function* chatEvents(
   meter: UsageMeter,
 ): AsyncGenerator<ReplyEvent> {
   const calls = new Calls();
-  let reason: string | undefined;
+  const end = new ReplyEnd();
+  let reason: string | null | undefined;
   for await (const data of eventData(body, meter)) {
     if (data === "[DONE]") {
-      reason ??= "stop";
+      end.readDone();
       break;
     }
-    const chunk = parsed(data);
+    const chunk = parsedEvent(data);
     if (!Value.Check(Chunk, chunk)) throw server.garbled("an event that is not a chat completion chunk");
-    if (chunk.error) throw server.garbled(`the error ${JSON.stringify(chunk.error).slice(0, 500)}`);
+    const failure = failureIn(chunk);
+    if (failure) throw server.garbled(failure);
+    end.read(chunk);
     const { delta, finish_reason } = chunk.choices?.[0] ?? {};
-    reason ??= finish_reason ?? undefined;
+    reason ||= finish_reason;
     const reasoning = delta?.reasoning_content || delta?.reasoning;
     if (delta) yield { type: "tokens", tokens: [] };
     if (reasoning) yield { type: "reasoning", text: reasoning };
     if (delta?.content) yield { type: "content", text: delta.content };
     for (const call of delta?.tool_calls ?? []) yield* calls.read(call);
   }
-  if (reason === undefined) throw server.garbled("no whole stream of chat completion chunks");
+  if (end.fault) throw server.garbled(end.fault);
+  // Our own events have no such reason, and any other would pass the reply off as whole.
+  if (reason === "content_filter") throw server.garbled("a reply that its content filter has cut off");
   const finish: Finish = { reason: reason === "length" ? reason : calls.count > 0 ? "tool_calls" : "end" };
   yield { type: "finish", finish, usage: meter.end() };
 }
@@ -78,14 +82,5 @@ async function* eventData(body: Upstream["body"], meter: UsageMeter): AsyncGener
     meter.add(text);
     parser.feed(text);
     yield* ready.splice(0);
-  }
-}
-
-/** Undefined for what is not JSON. */
-export function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }
