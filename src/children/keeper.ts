@@ -9,7 +9,8 @@ type Started = ChildProcess & { family?: Family };
 
 /**
  * Runs an outside server in a process group of its own, and ends that whole group. The front cannot do so itself when
- * it is killed. The server's output goes to standard error, and how it ended to standard output.
+ * it is killed. The server's output goes to standard error. Standard output gets a line with its process id, and
+ * then how it ended.
  */
 export async function runKeeper(): Promise<never> {
   const lines = createInterface(process.stdin);
@@ -18,6 +19,7 @@ export async function runKeeper(): Promise<never> {
   const kept: Kept = JSON.parse(line);
   const server = start(kept.command, kept);
   const ended = endOf(server);
+  await Bun.write(Bun.stdout, `${server.pid ?? ""}\n`).catch(() => {});
   if ((await Promise.race([ended, dismissed.then(() => undefined)])) === undefined) await stop(server, ended, kept);
   server.family?.kill();
   await Bun.write(Bun.stdout, await ended).catch(() => {});

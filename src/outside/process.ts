@@ -1,13 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { text } from "node:stream/consumers";
+import { createInterface } from "node:readline";
+import { requireRoom } from "../models/room.ts";
 import type { Kept } from "../protocol/keeper.ts";
-import { DoesNotFit, messageOf, UserError } from "../support/errors.ts";
+import { messageOf, UserError } from "../support/errors.ts";
 import { logOutput } from "../support/log.ts";
 import { SecretFilter, type Secrets } from "../support/secrets.ts";
 import { selfCommand } from "../support/self.ts";
-import { formatBytes } from "../support/units.ts";
-import { hostMemory } from "../system/memory.ts";
+import { type Family, familyOf } from "../system/children.ts";
 import { type Launch, withMacro } from "./spec.ts";
 
 /** An outside server's command, running under a keeper. */
@@ -20,7 +20,7 @@ export class OutsideProcess {
 
   constructor(name: string, launch: Launch, port: number, secrets: Secrets) {
     requireProgram(launch);
-    requireMemory(name, launch);
+    requireRoom(name, launch.bytes ?? 0);
     const fill = (word: string) => withMacro(word, "PORT", port);
     const kept: Kept = {
       command: launch.command.map(fill),
@@ -40,7 +40,7 @@ export class OutsideProcess {
     };
     this.keeper.stderr.setEncoding("utf8").on("data", (chunk: string) => show(filter.pass(chunk)));
     this.keeper.stderr.on("end", () => show(filter.rest()));
-    this.ended = Promise.all([text(this.keeper.stdout), once(this.keeper, "close")])
+    this.ended = Promise.all([this.follow(), once(this.keeper, "close")])
       .then(([how]) => how || "its keeper was killed", messageOf)
       .then((cause) => (this.cause = cause));
   }
@@ -53,6 +53,17 @@ export class OutsideProcess {
   async stop(): Promise<void> {
     this.keeper.stdin.end();
     await this.ended;
+  }
+
+  /** Reads how the command has ended. A keeper that was killed says nothing, and has left the command's group to us. */
+  private async follow(): Promise<string | undefined> {
+    const lines: string[] = [];
+    let family: Family | undefined;
+    for await (const line of createInterface(this.keeper.stdout)) {
+      if (lines.push(line) === 1 && Number(line) > 1) family = familyOf(Number(line));
+    }
+    family?.kill();
+    return lines[1];
   }
 }
 
@@ -75,12 +86,4 @@ function requireProgram({ command: [program = ""], environment, folder, install 
   if (Bun.which(program, { PATH: environment.PATH ?? process.env.PATH, cwd: folder })) return;
   const problem = /[/\\]/.test(program) ? "is not an executable file" : "is not on the PATH";
   throw new UserError(`${program} ${problem}: ${install ?? "check the model's command"}`);
-}
-
-function requireMemory(name: string, { bytes = 0 }: Launch): void {
-  const { available, total, amd } = hostMemory();
-  const free = available + (amd?.vramFree ?? 0);
-  if (bytes <= free) return;
-  const message = `${name} needs ${formatBytes(bytes)} and ${formatBytes(free)} is free: close other programs`;
-  throw new DoesNotFit(message, !amd && bytes > total);
 }

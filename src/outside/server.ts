@@ -160,9 +160,10 @@ export class OutsideServer {
     return this.fault ?? messageOf(error).replace(/\s*For more information.*/s, "");
   }
 
-  private async isReady(): Promise<boolean> {
+  private async isReady(...cancels: AbortSignal[]): Promise<boolean> {
     const { check } = this.spec;
-    const init = { ...this.way, headers: this.credentials, keepalive: false, signal: AbortSignal.timeout(CHECK_MS) };
+    const signal = AbortSignal.any([AbortSignal.timeout(CHECK_MS), ...cancels]);
+    const init = { ...this.way, headers: this.credentials, keepalive: false, signal };
     const response = await fetch(this.url + (check ?? "/"), init).catch(() => undefined);
     await response?.body?.cancel();
     return check === undefined ? response !== undefined : response?.status === 200;
@@ -171,7 +172,7 @@ export class OutsideServer {
   private async untilReady(signal: AbortSignal): Promise<void> {
     const { check, startSeconds } = this.spec;
     const deadline = performance.now() + 1000 * startSeconds;
-    while (!(await this.isReady())) {
+    while (!(await this.isReady(signal))) {
       signal.throwIfAborted();
       const late = performance.now() > deadline && `${this.url}${check ?? ""} was not ready within ${startSeconds} s`;
       const cause = this.fault ?? late;

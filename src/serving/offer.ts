@@ -68,6 +68,8 @@ export interface Offer extends Terms {
   outside?: boolean;
   /** It runs by itself elsewhere, so it takes no room here. */
   remote?: boolean;
+  /** It is a command that states no memory, so no room has to be kept for it while it starts. */
+  unsized?: boolean;
   /** Offers with the same name and identity are the same, so a change to the config leaves the model running. */
   identity?: string;
   /** Reads what is on disk, and rejects if nothing is. */
@@ -76,7 +78,7 @@ export interface Offer extends Terms {
   prepare(): Promise<Loader>;
 }
 
-/** Rejects with `DoesNotFit` when there is no room. */
+/** Rejects with `DoesNotFit` when there is no room. Once `signal` aborts, it ends what it has started and rejects. */
 export type Loader<Model = LoadedModel> = (signal: AbortSignal) => Promise<Model>;
 
 export interface NativeModel {

@@ -12,10 +12,13 @@ import type { Lease, ModelListing, Service } from "./service.ts";
 
 const STOPPING = "the server is stopping";
 
+/** How long a command that states no memory has the queue to itself. After that it goes on starting beside other loads. */
+const TURN_MS = 5000;
+
 /**
  * Loads models on demand, one at a time and in the order asked for. When there is no room, the least recently used
  * idle model leaves. If all are busy, one takes no new requests until it has drained: so no request is cut, and a
- * busy model cannot keep another out for ever.
+ * busy model cannot keep another out for ever. A load that nobody waits for goes on only until it is in another's way.
  */
 export class ModelPool implements Service {
   /** Retired ones stay until they have left, since they still take room. */
@@ -23,7 +26,13 @@ export class ModelPool implements Service {
   private readonly stopping = new AbortController();
   private change = Promise.withResolvers<void>();
   private readonly loads = new PQueue({ concurrency: 1 });
-  private draining?: ServedModel;
+  /** The models that wait in `loads`, and the one whose turn it is. */
+  private readonly queued = new Set<ServedModel>();
+  private inTurn?: ServedModel;
+  /** For each newcomer, the models that take no new requests so that they can leave for it. */
+  private readonly draining = new Set<ServedModel[]>();
+  /** Each header takes the event loop for some milliseconds, so other requests go on between them. */
+  private readonly headers = new PQueue({ concurrency: 1 });
   private started = false;
 
   constructor(
@@ -39,6 +48,7 @@ export class ModelPool implements Service {
   async start(): Promise<unknown[]> {
     const results = await Promise.allSettled(this.pinned.map((model) => this.summon(model)));
     this.started = true;
+    this.announceChange();
     void this.preload(this.models.filter(({ offer }) => offer.preload));
     return results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
   }
@@ -59,11 +69,7 @@ export class ModelPool implements Service {
   }
 
   async summary(name: string): Promise<ModelSummary | undefined> {
-    return this.named(name)?.summary();
-  }
-
-  keepAlive(name: string | undefined, seconds: number): void {
-    this.named(name)?.keepFor(seconds);
+    return this.named(name)?.summary(this.headers);
   }
 
   /** Offers these from now on. A model that is not among them, or has changed, leaves once its requests have finished. */
@@ -79,19 +85,21 @@ export class ModelPool implements Service {
     void this.preload(now.filter((model) => !before.includes(model) && (model.offer.pinned || model.offer.preload)));
   }
 
-  async acquire(name: string | undefined, signal: AbortSignal): Promise<Lease> {
+  async acquire(name: string | undefined, signal: AbortSignal, keepSeconds?: number): Promise<Lease> {
     if (this.stopping.signal.aborted) throw new RequestError("unavailable", STOPPING);
     const model = this.find(name);
     model.leaveIfOutdated();
-    const lease = model.wait(signal);
-    if (model.inMemory && !model.departure && model !== this.draining) model.admit();
+    const lease = model.wait(signal, keepSeconds);
+    if (model.inMemory && !model.departure && !this.isDraining(model)) model.admit();
     else if (!model.arrival) this.summon(model).catch((error) => this.report(model, error));
     return lease;
   }
 
   async unload(name: string): Promise<void> {
     const model = this.find(name);
-    await model.arrival?.catch(() => {});
+    // Requests that already wait for it are served first.
+    const { arrival } = model;
+    while (arrival && model.arrival === arrival && this.isNeeded(model)) await this.change.promise;
     await model.leave("on request");
   }
 
@@ -112,7 +120,7 @@ export class ModelPool implements Service {
 
   /** Those that take room on this machine. */
   private get resident(): ServedModel[] {
-    return this.models.filter(({ inMemory, offer }) => inMemory && !offer.remote);
+    return this.models.filter(({ takesRoom, offer }) => takesRoom && !offer.remote);
   }
 
   private async preload(models: ServedModel[]): Promise<void> {
@@ -127,8 +135,8 @@ export class ModelPool implements Service {
   private async retire(model: ServedModel): Promise<void> {
     model.retired = true;
     // Requests that came before the change may still wait for it, and bring it in again.
-    while (model.arrival || model.inMemory)
-      await (model.arrival?.catch(() => {}) ?? model.leave("since the config has changed"));
+    while (this.isNeeded(model) || model.takesRoom)
+      await (this.isNeeded(model) ? this.change.promise : model.leave("since the config has changed"));
     this.models = this.models.filter((each) => each !== model);
   }
 
@@ -156,6 +164,7 @@ export class ModelPool implements Service {
     model.arrival = this.bringIn(model).catch((error) => {
       model.arrival = undefined;
       model.refuse(new RequestError("unavailable", `cannot load ${model.offer.name}: ${messageOf(error)}`));
+      this.announceChange();
       throw error;
     });
     return model.arrival;
@@ -163,53 +172,101 @@ export class ModelPool implements Service {
 
   private async bringIn(model: ServedModel): Promise<void> {
     const loader = await model.offer.prepare();
-    await model.departure;
-    await (model.offer.remote ? this.load(model, loader) : this.loads.add(() => this.load(model, loader)));
+    // A load that was given up and is wanted again goes to the back, or a client that keeps retrying would hold the queue.
+    do await model.departure;
+    while (!(await (model.offer.remote ? this.load(model, loader) : this.loadInTurn(model, loader))));
   }
 
-  private async load(model: ServedModel, loader: Loader): Promise<void> {
-    const { signal } = this.stopping;
-    while (model.departure) await model.departure;
-    while (!model.inMemory && this.isNeeded(model)) {
-      const rivals = this.resident.filter((other) => displaces(model.offer, other.offer));
+  private async loadInTurn(model: ServedModel, loader: Loader): Promise<boolean> {
+    const [begun, over] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+    this.queued.add(model);
+    this.announceChange();
+    void this.loads.add(async () => {
+      this.queued.delete(model);
+      this.inTurn = model;
+      begun.resolve();
+      await over.promise;
+      this.inTurn = undefined;
+    });
+    await begun.promise;
+    return this.load(model, loader, over.resolve).finally(over.resolve);
+  }
+
+  /** Gives false if it has to be tried again. */
+  private async load(model: ServedModel, loader: Loader, endTurn = () => {}): Promise<boolean> {
+    const { offer } = model;
+    while (!model.inMemory && !model.departure && this.isNeeded(model)) {
+      const rivals = this.resident.filter((other) => displaces(offer, other.offer));
       if (rivals.length > 0) {
-        await Promise.all(rivals.map((rival) => rival.leave(`to make way for ${model.offer.name}`)));
+        await this.makeWay(model, rivals);
         continue;
       }
-      if (!model.offer.remote && this.resident.length >= this.maxLoaded) {
+      if (!offer.remote && this.resident.length >= this.maxLoaded) {
         await this.makeRoom(model, new UserError(`pinned models take all of --max-loaded ${this.maxLoaded}`));
         continue;
       }
+      const turn = offer.unsized ? setTimeout(endTurn, TURN_MS) : undefined;
       try {
-        await model.load(loader, signal);
-        if (signal.aborted) await model.stop();
+        await model.load(loader, this.stopping.signal);
+        if (!model.inMemory) break;
+        if (this.stopping.signal.aborted) await model.stop();
       } catch (error) {
         if (!(error instanceof DoesNotFit) || error.hopeless) throw error;
         await this.makeRoom(model, error);
+      } finally {
+        clearTimeout(turn);
       }
     }
-    // No await may come between the loop's last check and here, or a request that arrives then would wait for ever.
+    // No await may come between this check and the end, or a request that arrives then would wait for ever.
+    if (this.isNeeded(model) && (!model.inMemory || model.departure)) return false;
     model.arrival = undefined;
     model.admit();
+    this.announceChange();
+    return true;
+  }
+
+  /** Returns once all of `rivals` have left or nobody needs them to. */
+  private async makeWay(newcomer: ServedModel, rivals: ServedModel[]): Promise<void> {
+    using _drained = this.drain(rivals);
+    while (this.isNeeded(newcomer) && rivals.some(({ takesRoom }) => takesRoom)) {
+      for (const rival of rivals) if (!this.isInUse(rival)) void rival.leave(`to make way for ${newcomer.offer.name}`);
+      await this.change.promise;
+    }
   }
 
   /** Returns once a model has left or nobody needs the room. Throws `refusal` when no model may leave. */
   private async makeRoom(newcomer: ServedModel, refusal: Error): Promise<void> {
-    try {
-      while (this.isNeeded(newcomer)) {
-        const leaving = this.models.find((model) => model.departure);
-        const others = this.resident.filter(({ offer }) => !offer.pinned && !offer.group?.persistent);
-        others.sort((a, b) => a.lastUsed - b.lastUsed);
-        const next = leaving ?? others.find((model) => !model.busy);
-        if (next) return await next.leave(`to make room for ${newcomer.offer.name}`);
-        this.draining ??= others[0];
-        if (!this.draining) throw refusal;
-        await this.change.promise;
-      }
-    } finally {
-      if (!this.draining?.departure) this.draining?.admit();
-      this.draining = undefined;
+    const before = this.resident;
+    const mayLeave = before.filter(({ offer, departure }) => departure || (!offer.pinned && !offer.group?.persistent));
+    // One that is leaving anyway comes first.
+    mayLeave.sort((a, b) => Number(!a.departure) - Number(!b.departure) || a.lastUsed - b.lastUsed);
+    if (mayLeave.length === 0) throw refusal;
+    const idle = () => mayLeave.find((model) => !this.isInUse(model));
+    using _drained = this.drain(idle() ? [] : mayLeave.slice(0, 1));
+    while (this.isNeeded(newcomer) && before.every(({ takesRoom }) => takesRoom)) {
+      const next = idle();
+      if (next) return await next.leave(`to make room for ${newcomer.offer.name}`);
+      await this.change.promise;
     }
+  }
+
+  /** Holds back the new requests of these models until it is disposed of. */
+  private drain(models: ServedModel[]): Disposable {
+    this.draining.add(models);
+    return {
+      [Symbol.dispose]: () => {
+        this.draining.delete(models);
+        for (const model of models) if (!model.departure && !this.isDraining(model)) model.admit();
+      },
+    };
+  }
+
+  private isDraining(model: ServedModel): boolean {
+    return [...this.draining].some((models) => models.includes(model));
+  }
+
+  private isInUse(model: ServedModel): boolean {
+    return model.busy || (model.loading && this.isNeeded(model));
   }
 
   private isNeeded(model: ServedModel): boolean {
@@ -221,6 +278,11 @@ export class ModelPool implements Service {
   }
 
   private announceChange(): void {
+    const { inTurn } = this;
+    if (inTurn?.loading && !this.isNeeded(inTurn)) {
+      const next = [...this.queued].find((model) => !model.inMemory && this.isNeeded(model));
+      if (next) void inTurn.leave(`to make way for ${next.offer.name}`);
+    }
     this.change.resolve();
     this.change = Promise.withResolvers();
   }

@@ -1,9 +1,15 @@
+import type PQueue from "p-queue";
 import type { Health } from "../inference/inference.ts";
 import type { ModelSummary } from "../models/summary.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import type { LoadedModel, Loader, Offer } from "./offer.ts";
 import type { Lease, ModelListing } from "./service.ts";
+
+/** A request that waits for its lease. */
+interface Waiter extends PromiseWithResolvers<Lease> {
+  keepSeconds?: number;
+}
 
 /** One offered model: whether it is in memory, who uses it and who waits for it. The pool decides when it moves. */
 export class ServedModel {
@@ -16,14 +22,15 @@ export class ServedModel {
   retired = false;
 
   private loaded?: LoadedModel;
+  private attempt?: { abandoned: AbortController; over: Promise<void> };
   private leases = 0;
   private idleTimer?: Timer;
   private unloadsAt?: number;
-  /** What a client asked for, in place of the offer's. */
+  /** The idle time that the latest request to state one asked for, in place of the offer's. */
   private keptSeconds?: number;
   private summarized?: Promise<ModelSummary | undefined>;
   private drained?: () => void;
-  private readonly waiters = new Set<PromiseWithResolvers<Lease>>();
+  private readonly waiters = new Set<Waiter>();
 
   constructor(
     readonly offer: Offer,
@@ -33,6 +40,15 @@ export class ServedModel {
 
   get inMemory(): boolean {
     return this.loaded !== undefined;
+  }
+
+  /** Whether its loader is running. */
+  get loading(): boolean {
+    return this.attempt !== undefined;
+  }
+
+  get takesRoom(): boolean {
+    return this.inMemory || this.loading;
   }
 
   get busy(): boolean {
@@ -64,18 +80,16 @@ export class ServedModel {
     };
   }
 
-  async summary(): Promise<ModelSummary | undefined> {
-    this.summarized ??= this.offer.summarize?.().catch(() => (this.summarized = undefined));
+  /** The first call reads its files, in its turn in `queue`. */
+  async summary(queue: PQueue): Promise<ModelSummary | undefined> {
+    const { summarize } = this.offer;
+    this.summarized ??= summarize && queue.add(summarize).catch(() => (this.summarized = undefined));
     const summary = await this.summarized;
     const facts = this.loaded?.inference?.facts;
     if (!summary || !facts) return summary && { ...summary, device: this.loaded?.speech?.device };
     const { contextSize, device, seesImages: sees, hearsAudio: hears } = facts;
     const infills = this.loaded?.inference?.vocabulary.special.fimPrefix !== undefined;
     return { ...summary, contextSize, device, sees, hears, infills };
-  }
-
-  keepFor(seconds: number): void {
-    if (!this.offer.pinned) this.keptSeconds = seconds;
   }
 
   health(): Health | undefined {
@@ -86,12 +100,12 @@ export class ServedModel {
   }
 
   /** Waits for `admit` or `refuse`. */
-  wait(signal: AbortSignal): Promise<Lease> {
+  wait(signal: AbortSignal, keepSeconds?: number): Promise<Lease> {
     const { name, maxRequests = Infinity } = this.offer;
     if (this.leases + this.waiters.size >= maxRequests) {
       throw new RequestError("busy", `${name} already has its limit of ${maxRequests} requests: retry shortly`);
     }
-    const waiter = Promise.withResolvers<Lease>();
+    const waiter = { ...Promise.withResolvers<Lease>(), keepSeconds };
     const giveUp = () => {
       this.waiters.delete(waiter);
       waiter.reject(new RequestError("unavailable", `the request was cancelled while ${this.offer.name} was loading`));
@@ -106,7 +120,10 @@ export class ServedModel {
   /** Gives every waiter its lease in one go, so that the model cannot leave again before they have used it. */
   admit(): void {
     if (!this.loaded) return;
-    for (const waiter of this.waiters) waiter.resolve(this.lease(this.loaded));
+    for (const { resolve, keepSeconds } of this.waiters) {
+      if (!this.offer.pinned) this.keptSeconds = keepSeconds ?? this.keptSeconds;
+      resolve(this.lease(this.loaded));
+    }
     this.waiters.clear();
   }
 
@@ -115,17 +132,30 @@ export class ServedModel {
     this.waiters.clear();
   }
 
-  async load(loader: Loader, signal: AbortSignal): Promise<void> {
-    this.loaded = await loader(signal);
+  /** Admits those who wait. If `leave` gives the load up, it returns without an error. */
+  async load(loader: Loader, stopping: AbortSignal): Promise<void> {
+    const abandoned = new AbortController();
+    const over = Promise.withResolvers<void>();
+    this.attempt = { abandoned, over: over.promise };
+    try {
+      this.loaded = await loader(AbortSignal.any([stopping, abandoned.signal]));
+    } catch (error) {
+      if (!abandoned.signal.aborted) throw error;
+    } finally {
+      this.attempt = undefined;
+      over.resolve();
+    }
+    if (abandoned.signal.aborted) return;
     this.summarized = undefined;
     this.lastUsed = performance.now();
     this.startIdleTimer();
-    this.loaded.outside?.whenEnded(() => this.leaveIfOutdated());
+    this.loaded?.outside?.whenEnded(() => this.leaveIfOutdated());
+    this.admit();
   }
 
-  /** Unloads the model once its requests have finished. */
+  /** Unloads the model once its requests have finished, or gives up its load. */
   leave(reason: string): Promise<void> {
-    if (!this.loaded) return Promise.resolve();
+    if (!this.takesRoom) return Promise.resolve();
     this.departure ??= this.depart(reason);
     return this.departure;
   }
@@ -150,6 +180,9 @@ export class ServedModel {
   }
 
   private async depart(reason: string): Promise<void> {
+    const { attempt } = this;
+    attempt?.abandoned.abort();
+    if (attempt) await attempt.over;
     if (this.busy) {
       await new Promise<void>((resolve) => {
         this.drained = resolve;
@@ -159,7 +192,7 @@ export class ServedModel {
     this.loaded = undefined;
     this.keptSeconds = undefined;
     this.departure = undefined;
-    log.info(`unloaded ${this.offer.name} ${reason}`);
+    log.info(`${attempt ? "stopped loading" : "unloaded"} ${this.offer.name} ${reason}`);
     this.onChange();
   }
 

@@ -32,15 +32,16 @@ export interface Service {
   list(): ModelListing[];
   /** The model that `acquire` would give, if there is one. */
   lookUp(name: string | undefined): ModelListing | undefined;
-  /** Loads the model if need be. A server with one model gives it for any name. */
-  acquire(name: string | undefined, signal: AbortSignal): Promise<Lease>;
+  /**
+   * Loads the model if need be. A server with one model gives it for any name. `keepSeconds` is how long the model may
+   * stay idle from when this request gets it until it next leaves, though a pinned one keeps its own terms.
+   */
+  acquire(name: string | undefined, signal: AbortSignal, keepSeconds?: number): Promise<Lease>;
   /** Nothing for an outside server, or a model that is not on disk. */
   summary(name: string): Promise<ModelSummary | undefined>;
-  /** How long a model may now stay idle, until it next leaves. A pinned one keeps its own terms. */
-  keepAlive(name: string | undefined, seconds: number): void;
   /** Downloads a repository's model and offers it. Only a server of all the downloaded models has this. */
   download?(repository: string, onProgress: (done: number, total: number) => void): Promise<void>;
-  /** Unloads a model once its requests have finished. */
+  /** Unloads a model once its requests have finished. A load that no request waits for is given up. */
   unload(name: string): Promise<void>;
   stop(): Promise<void>;
 }

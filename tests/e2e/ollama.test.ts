@@ -149,6 +149,21 @@ describe("plain engine serve, through Ollama's client", () => {
     expect(await ollama.generate({ model: "eyes", keep_alive: "soon" }).catch(String)).toContain("keep_alive must be");
   });
 
+  test("keep_alive belongs to its own request", async () => {
+    const expiry = async () => new Date((await ollama.ps()).models[0].expires_at).getFullYear();
+    await command("stop");
+    await ollama.generate({ model: "thinker", keep_alive: 0 });
+    await ollama.chat({ model: "thinker", messages: FRANCE, keep_alive: 0, format: "yaml" }).catch(() => {});
+    await ollama.generate({ model: "thinker" });
+    expect(await expiry()).toBe(2300);
+
+    // The second request comes while the model is leaving.
+    await ollama.chat({ model: "thinker", messages: FRANCE, options, keep_alive: 0 });
+    await ollama.chat({ model: "thinker", messages: FRANCE, options, keep_alive: 2 });
+    await ollama.embed({ model: "mini", input: "a cat", keep_alive: 1 });
+    await until(async () => (await loaded()).length === 0);
+  });
+
   test("what is pulled, by a client or a command, is offered under its repository's name", async () => {
     const file = await Bun.file(await syntheticModel("dense")).bytes();
     hub.repositories["org/tiny"] = {

@@ -4,6 +4,7 @@ import { delimiter, join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { buildPeer } from "../../scripts/build/peer.ts";
 import { freePort, runEngine, scratchFolder, startServer, until } from "../support/engine.ts";
+import { childrenOf } from "../support/processes.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { DOUBLE, doubleCommand, haveEnded, PORT, reportOf, saying, serveModels } from "./rig.ts";
 
@@ -116,6 +117,38 @@ test.each(["SIGTERM", "SIGKILL"] as const)("%s to engine ends the server's whole
   expect(haveEnded(pids)).toBe(false);
   server.child.kill(signal);
   await until(() => haveEnded(pids));
+});
+
+test("a keeper that is killed leaves no process either", async () => {
+  await using server = await serveModels({ one: { command: doubleCommand() } });
+  const { pids } = await server.stateOf("one");
+  process.kill(childrenOf(server.child.pid)[0], "SIGKILL");
+  await until(() => haveEnded(pids));
+  expect((await reportOf(server, "one")).body.model).toBe("one");
+});
+
+describe("a command that never gets ready", () => {
+  const stuck = { command: doubleCommand("--never-ready"), start_seconds: 3600 };
+  const other = { command: doubleCommand() };
+
+  test("is stopped for another model once its client has left", async () => {
+    await using server = await serveModels({ stuck: { ...stuck, memory_mib: 1 }, other });
+    const leave = new AbortController();
+    server.post(CHAT, saying("stuck", "Hi"), { signal: leave.signal }).catch(() => {});
+    const keeper = await until(() => childrenOf(server.child.pid)[0]);
+    const command = await until(() => childrenOf(keeper)[0]);
+    leave.abort();
+    expect((await reportOf(server, "other")).body.model).toBe("other");
+    expect([haveEnded([keeper, command]), await server.running()]).toEqual([true, ["other"]]);
+  });
+
+  test("lets another model load beside it while its client stays", async () => {
+    await using server = await serveModels({ stuck, other });
+    server.post(CHAT, saying("stuck", "Hi")).catch(() => {});
+    await until(() => childrenOf(server.child.pid)[0]);
+    expect((await reportOf(server, "other")).body.model).toBe("other");
+    expect(await server.running()).toEqual(["other", "stuck"]);
+  });
 });
 
 test("an outside server swaps with a model of ours, and leaves when idle", async () => {

@@ -8,6 +8,7 @@ import { DoesNotFit, UserError } from "../../src/support/errors.ts";
 import { log } from "../../src/support/log.ts";
 
 const NEVER = new AbortController().signal;
+const SWAP = { name: "swap", swap: true, exclusive: true, persistent: false };
 const settle = () => new Promise(setImmediate);
 
 interface Double extends Partial<Offer> {
@@ -40,12 +41,21 @@ function poolOf(room: number, doubles: Record<string, Double>, maxLoaded?: numbe
     return { name, path: name, aliases: [], pinned: false, prepare: async () => load, ...rest };
   });
   const pool = new ModelPool(offers, new Metrics(), maxLoaded);
-  const acquire = (name?: string, signal = NEVER) => pool.acquire(name, signal);
+  const acquire = (name?: string, signal = NEVER, keepSeconds?: number) => pool.acquire(name, signal, keepSeconds);
   async function use(...names: string[]) {
     for (const name of names) (await acquire(name)).release();
   }
-  return { pool, events, acquire, use };
+  /** Asks for a model, and gives the way to leave. */
+  async function ask(name: string): Promise<() => void> {
+    const client = new AbortController();
+    await isPending(acquire(name, client.signal).catch(() => {}));
+    return () => client.abort();
+  }
+  return { pool, events, acquire, use, ask };
 }
+
+/** A load that goes on until it is aborted. */
+const hang = (signal: AbortSignal) => new Promise((_, reject) => signal.addEventListener("abort", reject));
 
 async function isPending(promise: Promise<unknown>): Promise<boolean> {
   for (let turn = 0; turn < 5; turn++) await settle();
@@ -151,37 +161,122 @@ describe("making room", () => {
     expect(events).toEqual(["+a"]);
   });
 
-  test("whatever the schedule, every request is served and none has its model taken away", async () => {
-    const step = fc.tuple(
-      fc.constantFrom("acquire", "acquire", "release", "unload", "abort", "wait"),
-      fc.constantFrom("a", "b", "c"),
-    );
-    const property = fc.asyncProperty(fc.array(step, { maxLength: 40, size: "max" }), async (steps) => {
-      const { pool, events, acquire } = poolOf(2, { a: { loading: settle }, b: {}, c: { size: 2 } });
-      const held: Lease[] = [];
-      const clients: AbortController[] = [];
-      const open: Promise<unknown>[] = [];
-      const check = () => {
-        for (const { name } of held) expect(events.findLast((event) => event.endsWith(name))).toBe(`+${name}`);
-      };
-      for (const [action, name] of steps) {
-        const client = new AbortController();
-        if (action === "acquire") {
-          clients.push(client);
-          const served = acquire(name, client.signal).then((lease) => held.push(lease));
-          open.push(served.catch(() => expect(client.signal.aborted).toBe(true)));
+  const interruptible = (signal: AbortSignal) => Promise.race([settle().then(settle), hang(signal)]);
+  test.each<[string, Record<string, Double>]>([
+    ["memory", { a: { loading: settle }, b: {}, c: { size: 2 } }],
+    [
+      "groups",
+      { a: { loading: interruptible, group: SWAP }, b: { group: SWAP }, c: { size: 2, loading: interruptible } },
+    ],
+  ])(
+    "whatever the schedule under %s, every request is served and none has its model taken away",
+    async (_, doubles) => {
+      const step = fc.tuple(
+        fc.constantFrom("acquire", "acquire", "release", "unload", "abort", "wait"),
+        fc.constantFrom("a", "b", "c"),
+      );
+      const property = fc.asyncProperty(fc.array(step, { maxLength: 40, size: "max" }), async (steps) => {
+        const { pool, events, acquire } = poolOf(2, doubles);
+        const held: Lease[] = [];
+        const clients: AbortController[] = [];
+        const open: Promise<unknown>[] = [];
+        const check = () => {
+          for (const { name } of held) expect(events.findLast((event) => event.endsWith(name))).toBe(`+${name}`);
+        };
+        for (const [action, name] of steps) {
+          const client = new AbortController();
+          if (action === "acquire") {
+            clients.push(client);
+            const served = acquire(name, client.signal).then((lease) => held.push(lease));
+            open.push(served.catch(() => expect(client.signal.aborted).toBe(true)));
+          }
+          if (action === "release") held.shift()?.release();
+          if (action === "unload") open.push(pool.unload(name));
+          if (action === "abort") clients.pop()?.abort();
+          await (action === "wait" ? settle() : undefined);
+          check();
         }
-        if (action === "release") held.shift()?.release();
-        if (action === "unload") open.push(pool.unload(name));
-        if (action === "abort") clients.pop()?.abort();
-        await (action === "wait" ? settle() : undefined);
-        check();
-      }
-      const all = Promise.all(open);
-      for (let turn = 0; turn < 100 && (await isPending(all)); turn++, check()) held.shift()?.release();
-      expect(Bun.peek.status(all)).toBe("fulfilled");
-    });
-    await fc.assert(property, { seed: 1, numRuns: 300 });
+        const all = Promise.all(open);
+        for (let turn = 0; turn < 100 && (await isPending(all)); turn++, check()) held.shift()?.release();
+        expect(Bun.peek.status(all)).toBe("fulfilled");
+      });
+      await fc.assert(property, { seed: 1, numRuns: 300 });
+    },
+  );
+});
+
+describe("a load that nobody waits for", () => {
+  test.each([true, false])("gives way to another, which came before its client left: %p", async (cameBefore) => {
+    const { pool, acquire, ask } = poolOf(2, { stuck: { loading: hang }, b: {} });
+    const leave = await ask("stuck");
+    if (!cameBefore) leave();
+    const other = acquire("b");
+    expect(await isPending(other)).toBe(cameBefore);
+    leave();
+    expect(await isPending(other)).toBe(false);
+    expect(pool.list().map(({ state }) => state)).toEqual(["unloaded", "loaded"]);
+  });
+
+  test("goes on while it is in nobody's way, for a client that tries again", async () => {
+    const gate = Promise.withResolvers<void>();
+    const loading = mock((signal: AbortSignal) => Promise.race([gate.promise, hang(signal)]));
+    const { acquire, use, ask } = poolOf(2, { slow: { loading }, b: {} });
+    await use("b");
+    (await ask("slow"))();
+    await use("b");
+    const again = acquire("slow");
+    gate.resolve();
+    expect([(await again).name, loading.mock.calls.length]).toEqual(["slow", 1]);
+  });
+
+  test("loses its place, even if its client is back at once", async () => {
+    const { acquire, ask } = poolOf(2, { stuck: { loading: hang }, b: {} });
+    const leave = await ask("stuck");
+    const other = acquire("b");
+    await isPending(other);
+    leave();
+    await ask("stuck");
+    expect(await isPending(other)).toBe(false);
+  });
+
+  test("is given up by an unload, which waits for no download either", async () => {
+    const { pool, ask } = poolOf(2, { stuck: { loading: hang }, far: { prepare: () => new Promise(() => {}) } });
+    for (const name of ["stuck", "far"]) {
+      (await ask(name))();
+      expect(await isPending(pool.unload(name))).toBe(false);
+    }
+    expect(pool.list()[0].state).toBe("unloaded");
+  });
+
+  test("is given up when the config drops its model", async () => {
+    const loading = mock(hang);
+    const { pool, ask } = poolOf(1, { stuck: { loading } });
+    (await ask("stuck"))();
+    pool.update([]);
+    expect(loading.mock.calls[0][0].aborted).toBe(true);
+  });
+
+  test("no longer keeps a busy rival from new requests, nor others from loading", async () => {
+    const { events, acquire, ask } = poolOf(3, { a: { group: SWAP }, b: { group: SWAP }, c: {} });
+    await acquire("a");
+    const leave = await ask("b");
+    const later = Promise.all([acquire("a"), acquire("c")]);
+    expect(await isPending(later)).toBe(true);
+    leave();
+    expect([await isPending(later), events]).toEqual([false, ["+a", "+c"]]);
+  });
+
+  test("a command that states no memory starts beside other loads, and still counts for --max-loaded", async () => {
+    const { events, acquire, ask } = poolOf(9, { stuck: { loading: hang, unsized: true }, b: {}, c: {} }, 2);
+    jest.useFakeTimers();
+    const leave = await ask("stuck");
+    const second = acquire("b");
+    jest.advanceTimersByTime(5000);
+    expect(await isPending(second)).toBe(false);
+    const third = acquire("c");
+    expect(await isPending(third)).toBe(true);
+    leave();
+    expect([await isPending(third), events]).toEqual([false, ["+b", "+c"]]);
   });
 });
 
@@ -222,6 +317,31 @@ describe("unloading", () => {
     lease.release();
     await later;
     expect(events).toEqual(["+a", "-a", "+a"]);
+  });
+
+  test("a model that is slow to leave holds up no load for which an idle one can go", async () => {
+    const { pool, events, acquire, use } = poolOf(2, { a: {}, b: {}, c: {} });
+    await acquire("a");
+    await use("b");
+    void pool.unload("a");
+    expect([await isPending(acquire("c")), events]).toEqual([false, ["+a", "+b", "-b", "+c"]]);
+  });
+
+  test("a request's idle time holds from when it gets the model, and goes when the model does", async () => {
+    const { pool, acquire, use } = poolOf(1, { a: {} });
+    const staysFor = () => Math.round(((pool.list()[0].unloadsAt ?? Infinity) - Date.now()) / 100_000) * 100;
+    await acquire("a", AbortSignal.abort(), 100).catch(() => {});
+    await use("a");
+    expect(staysFor()).toBe(Infinity);
+
+    void pool.unload("a");
+    (await acquire("a", NEVER, 200)).release();
+    await use("a");
+    expect(staysFor()).toBe(200);
+
+    await pool.unload("a");
+    await use("a");
+    expect(staysFor()).toBe(Infinity);
   });
 
   test("the idle time-out counts from the end of the last request", async () => {

@@ -1,0 +1,12 @@
+import { DoesNotFit } from "../support/errors.ts";
+import { formatBytes } from "../support/units.ts";
+import { hostMemory } from "../system/memory.ts";
+
+/** Throws `DoesNotFit` unless that much memory is free. For a model that has no memory plan. */
+export function requireRoom(name: string, bytes: number): void {
+  const { available, total, amd } = hostMemory();
+  const free = available + (amd?.vramFree ?? 0);
+  if (bytes <= free) return;
+  const message = `${name} needs ${formatBytes(bytes)} and ${formatBytes(free)} is free: close other programs`;
+  throw new DoesNotFit(message, !amd && bytes > total);
+}
