@@ -44,7 +44,7 @@ const SAMPLING_KEYS = [
 
 /** Reads a model's facts. A file that is no model is a `UserError` that says what it is. */
 export async function readFacts(path: string): Promise<ModelFacts> {
-  return factsOf(await readGguf(path));
+  return factsOf(await readGguf(path, { vocabulary: false }));
 }
 
 /** The facts of a header that is already read. */

@@ -44,7 +44,7 @@ export function summarize(path: string, projector?: string): Promise<ModelSummar
 }
 
 async function summarizeGguf(path: string, projector?: string): Promise<ModelSummary> {
-  const gguf = await readGguf(path);
+  const gguf = await readGguf(path, { vocabulary: false });
   const { architecture, weightBytes, parameters, trainedContext, tensorTypes } = factsOf(gguf);
   const senses = projector ? (await readGguf(projector)).metadata : undefined;
   return {

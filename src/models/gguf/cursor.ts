@@ -10,24 +10,29 @@ const MOST_ITEMS = 2 ** 24;
 /** The format's limit on a key. */
 const MOST_NAME_BYTES = 65_535;
 
-/** Walks a GGUF header, loading more of the file as it goes, since a header does not state its length. */
+/** How much is read at a time. */
+const WINDOW_BYTES = 2 ** 17;
+
+/** Walks a GGUF header through a small window, since a header does not state its length and is mostly vocabulary. */
 export class Cursor {
   position = 0;
-  private loaded = Buffer.alloc(0);
+  private window: Buffer = Buffer.alloc(0);
+  /** Where in the file the window begins and ends. */
+  private start = 0;
+  private end = 0;
 
   constructor(private readonly file: { path: string; descriptor: number; size: number }) {}
 
-  /** Passes `length` bytes and returns where they start. */
-  skip(length: number): number {
-    const start = this.position;
+  /** Passes `length` bytes without reading them. */
+  skip(length: number): void {
     this.position += length;
-    if (this.position > this.loaded.length) this.load();
-    return start;
+    if (this.position > this.file.size) throw this.truncated();
+    if (this.position > MOST_HEADER_BYTES) throw this.damaged();
   }
 
   u32(): number {
-    const at = this.skip(4);
-    return this.loaded.readUInt32LE(at);
+    const at = this.take(4);
+    return this.window.readUInt32LE(at);
   }
 
   u64(): number {
@@ -42,60 +47,84 @@ export class Cursor {
   }
 
   value(): GgufValue {
-    const type = VALUE_TYPES[this.u32()];
-    if (type === "array") return this.array();
-    if (!type) throw this.damaged();
-    return { type, value: this.scalar(type) };
+    const type = this.type();
+    return type === "array" ? this.array() : { type, value: this.scalar(type) };
+  }
+
+  /** Like `value`, but an array is passed over and takes no memory. */
+  scalarValue(): GgufValue | undefined {
+    const type = this.type();
+    if (type !== "array") return { type, value: this.scalar(type) };
+    this.skipArray();
+    return undefined;
   }
 
   damaged(): UserError {
     return new UserError(`${this.file.path} has a damaged GGUF header at byte ${this.position}: download it again`);
   }
 
+  private truncated(): UserError {
+    return new UserError(`${this.file.path} is truncated inside its header: download it again`);
+  }
+
+  private type(): (typeof VALUE_TYPES)[number] {
+    const type = VALUE_TYPES[this.u32()];
+    if (!type) throw this.damaged();
+    return type;
+  }
+
   private string(length: number): string {
-    const at = this.skip(length);
-    return this.loaded.toString("utf8", at, this.position);
+    const at = this.take(length);
+    return this.window.toString("utf8", at, at + length);
   }
 
   private scalar(type: ScalarType): Scalar {
     if (type === "string") return this.string(this.u64());
-    const at = this.skip(FIXED_TYPES[type].bytes);
-    return FIXED_TYPES[type].read(this.loaded, at);
+    const at = this.take(FIXED_TYPES[type].bytes);
+    return FIXED_TYPES[type].read(this.window, at);
   }
 
-  // Decoding a vocabulary takes ten times as long as passing over it, and few readers want it.
-  private array(): GgufValue {
-    const of = VALUE_TYPES[this.u32()];
-    if (!of || of === "array") throw this.damaged();
+  private skipArray(): { of: ScalarType; length: number; start: number } {
+    const of = this.type();
+    if (of === "array") throw this.damaged();
     const length = this.u64();
     if (length > MOST_ITEMS) throw this.damaged();
     const start = this.position;
     if (of === "string") for (let index = 0; index < length; index++) this.skip(this.u64());
     else this.skip(length * FIXED_TYPES[of].bytes);
+    return { of, length, start };
+  }
 
+  // Decoding a vocabulary takes ten times as long as passing over it, and few readers want it.
+  private array(): GgufValue {
+    const { of, length, start } = this.skipArray();
+    // By then the file is closed, so the array gets a cursor of its own, whose window is all its bytes.
+    const own = new Cursor({ ...this.file, size: this.position });
+    own.load(start, this.position);
+    own.position = start;
     let items: Scalar[] | undefined;
-    const decode = (): Scalar[] => {
-      this.position = start;
-      return Array.from({ length }, () => this.scalar(of));
-    };
     return {
       type: "array",
       of,
       length,
       get value() {
-        items ??= decode();
+        items ??= Array.from({ length }, () => own.scalar(of));
         return items;
       },
     };
   }
 
-  private load(): void {
-    const { path, descriptor, size } = this.file;
-    if (this.position > size) throw new UserError(`${path} is truncated inside its header: download it again`);
-    if (this.position > MOST_HEADER_BYTES) throw this.damaged();
-    const grown = Buffer.allocUnsafe(Math.min(size, MOST_HEADER_BYTES, Math.max(4 * this.position, 2 * MiB)));
-    const kept = this.loaded.copy(grown);
-    readSync(descriptor, grown, kept, grown.length - kept, kept);
-    this.loaded = grown;
+  /** Passes `length` bytes, and returns where they are in the window. */
+  private take(length: number): number {
+    const from = this.position;
+    this.skip(length);
+    if (this.position > this.end) this.load(from, Math.min(this.file.size, from + Math.max(length, WINDOW_BYTES)));
+    return from - this.start;
+  }
+
+  private load(start: number, end: number): void {
+    if (this.window.length < end - start) this.window = Buffer.allocUnsafe(end - start);
+    if (readSync(this.file.descriptor, this.window, 0, end - start, start) < end - start) throw this.truncated();
+    [this.start, this.end] = [start, end];
   }
 }

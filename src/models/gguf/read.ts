@@ -25,9 +25,14 @@ export interface Gguf {
   tensors: GgufTensor[];
 }
 
+export interface ReadOptions {
+  /** False leaves out the tokenizer's arrays, which are nearly all of a header. */
+  vocabulary?: boolean;
+}
+
 /** Reads a model's header, given any of its shards. A file that cannot load is a `UserError` that says why. */
-export async function readGguf(path: string): Promise<Gguf> {
-  const named = await readShard(path);
+export async function readGguf(path: string, options: ReadOptions = {}): Promise<Gguf> {
+  const named = await readShard(path, options);
   const count = named.metadata.number("split.count") ?? 1;
   if (count <= 1) return { files: [path], ...named };
 
@@ -37,7 +42,7 @@ export async function readGguf(path: string): Promise<Gguf> {
   }
   const missing = files.find((file) => !existsSync(file));
   if (missing) throw new UserError(`${missing} is missing: put all ${count} shards of the model in one folder`);
-  const shards = await Promise.all(files.map((file) => (file === path ? named : readShard(file))));
+  const shards = await Promise.all(files.map((file) => (file === path ? named : readShard(file, options))));
   return { files, metadata: (shards[0] ?? named).metadata, tensors: shards.flatMap((shard) => shard.tensors) };
 }
 
@@ -48,7 +53,7 @@ export function readTensor({ file, offset, bytes }: GgufTensor): Promise<Uint8Ar
     .bytes();
 }
 
-async function readShard(path: string): Promise<Omit<Gguf, "files">> {
+async function readShard(path: string, { vocabulary = true }: ReadOptions): Promise<Omit<Gguf, "files">> {
   const { handle, size } = await openGguf(path);
   await using file = handle;
   const cursor = new Cursor({ path, descriptor: file.fd, size });
@@ -63,7 +68,8 @@ async function readShard(path: string): Promise<Omit<Gguf, "files">> {
   for (let index = 0; index < keyCount; index++) {
     const key = cursor.name();
     if (metadata.has(key)) throw cursor.damaged();
-    metadata.set(key, cursor.value());
+    const value = vocabulary || !key.startsWith("tokenizer.") ? cursor.value() : cursor.scalarValue();
+    if (value) metadata.set(key, value);
   }
   const listed = [];
   for (let index = 0; index < tensorCount; index++) {

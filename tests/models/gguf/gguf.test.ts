@@ -21,6 +21,12 @@ test("a real vocabulary is written back byte for byte", async () => {
   expect(Buffer.compare((await Bun.file(copy).bytes()).subarray(0, bytes.length), bytes)).toBe(0);
 });
 
+test("without its vocabulary a header is otherwise the same", async () => {
+  const path = join(await pristineSource(), "models/ggml-vocab-qwen2.gguf");
+  const [whole, light] = [await readGguf(path), await readGguf(path, { vocabulary: false })];
+  expect([...light.metadata]).toEqual([...whole.metadata].filter(([, { type }]) => type !== "array"));
+});
+
 test("every type of value, and each tensor's data, is read as written and as another reader reads it", async () => {
   const metadata: Entries = [
     ["general.alignment", typed.u32(64)],
@@ -28,6 +34,8 @@ test("every type of value, and each tensor's data, is read as written and as ano
     ...(["i8", "i16", "i32", "i64", "f32", "f64"] as const).map((type): Entries[number] => [type, { type, value: -5 }]),
     ["bool", typed.bool(true)],
     ["texts", typed.array("string", ["crème", "", "\uFEFF🦙"])],
+    ["long", typed.string("longer than the reader's window ".repeat(9000))],
+    ["none", typed.array("i32", [])],
   ];
   const path = await stubModel({ metadata, tensors: [floats("a", 1, 2, 3), floats("b", 4)] });
   const ours = await readGguf(path);
