@@ -1,12 +1,12 @@
 #include "speech.h"
 
 #include <cstdio>
+#include <stdexcept>
 
 #include "core/json.h"
 #include "core/log_callback.h"
 #include "core/options.h"
 #include "gguf_stream.h"
-#include "vision/audio.h"
 
 using namespace engine;
 
@@ -40,6 +40,27 @@ JsonObject segment_of(whisper_context* context, int segment) {
         .array("tokens", tokens);
 }
 
+// How far into its samples a call has come, and where it is to stop, in percent.
+struct Progress {
+    int reached = 0;
+    int stop = 100;
+};
+
+void follow(whisper_full_params& params, Progress& progress) {
+    params.progress_callback_user_data = params.encoder_begin_callback_user_data = &progress;
+    params.progress_callback = [](whisper_context*, whisper_state*, int percent, void* data) {
+        static_cast<Progress*>(data)->reached = percent;
+    };
+    params.encoder_begin_callback = [](whisper_context*, whisper_state*, void* data) {
+        return static_cast<Progress*>(data)->reached < static_cast<Progress*>(data)->stop;
+    };
+    params.abort_callback = [](void*) {
+        std::fputc('.', stdout);
+        std::fflush(stdout);
+        return false;
+    };
+}
+
 }  // namespace
 
 int32_t engine_speech_load(const char* records) {
@@ -56,27 +77,33 @@ int32_t engine_speech_load(const char* records) {
     });
 }
 
-int32_t engine_speech_transcribe(whisper_context* context, const uint8_t* file, int32_t length, const char* records) {
+int32_t engine_speech_transcribe(whisper_context* context, const float* samples, int32_t count, const char* records) {
     return guarded([&] {
         const Options options(records);
-        const std::string language = options.text("language");
-        const std::string prompt = options.text("prompt");
+        const bool continues = options.number("continues") != 0;
+        const std::string prompt = continues ? "" : options.text("prompt");
+        std::string language = options.text("language");
         const bool multilingual = whisper_is_multilingual(context);
         const bool known = multilingual ? whisper_lang_id(language.c_str()) >= 0 : language == "en";
         if (!language.empty() && !known) throw std::runtime_error("the model does not know its language");
-        const auto samples = decode_audio(file, length, WHISPER_SAMPLE_RATE, options.number("most_minutes"));
+        if (continues && multilingual) language = whisper_lang_str(whisper_full_lang_id(context));
 
         auto params = whisper_full_default_params(WHISPER_SAMPLING_GREEDY);
         params.print_progress = false;
-        params.no_context = true;
+        params.no_context = !continues;
         params.language = !multilingual ? "en" : language.empty() ? "auto" : language.c_str();
         params.initial_prompt = prompt.empty() ? nullptr : prompt.c_str();
         options.assign("n_threads", params.n_threads);
         options.assign("translate", params.translate);
         options.assign("temperature", params.temperature);
         options.assign("token_timestamps", params.token_timestamps);
+        Progress progress;
+        options.assign("stop_percent", progress.stop);
+        follow(params, progress);
+        // whisper.cpp logs each stop as an error.
+        first_error.clear();
         // Not the file's fault, so it ends the process rather than failing the call.
-        if (whisper_full(context, params, samples.data(), samples.size()) != 0) GGML_ABORT("%s", first_error.c_str());
+        if (whisper_full(context, params, samples, count) != 0) GGML_ABORT("%s", first_error.c_str());
 
         std::vector<JsonObject> segments;
         for (int index = 0; index < whisper_full_n_segments(context); ++index) {
@@ -84,7 +111,7 @@ int32_t engine_speech_transcribe(whisper_context* context, const uint8_t* file, 
         }
         reply(JsonObject()
                   .text("language", multilingual ? whisper_lang_str_full(whisper_full_lang_id(context)) : "english")
-                  .number("duration", samples.size() * 1000 / WHISPER_SAMPLE_RATE)
+                  .number("reachedPercent", progress.reached)
                   .array("segments", segments)
                   .str());
     });

@@ -1,8 +1,9 @@
 import { answerParent } from "../ipc/parent.ts";
 import type { SpeechCalls } from "../protocol/speech.ts";
 import { NativeError } from "../runtime/library.ts";
+import { badFile } from "../runtime/speech/recording.ts";
 import { Whisper } from "../runtime/speech/whisper.ts";
-import { messageOf, RequestError, UserError } from "../support/errors.ts";
+import { messageOf, UserError } from "../support/errors.ts";
 import { openDevices } from "../worker/open-devices.ts";
 import { threadCount } from "../worker/sizing.ts";
 
@@ -21,14 +22,12 @@ export function runSpeechChild(): Promise<void> {
       }
       return main.name;
     },
-    transcribe(job) {
+    async transcribe(job) {
       if (!whisper) throw new Error("no model is loaded");
       try {
-        return whisper.transcribe(job);
+        return await whisper.transcribe(job);
       } catch (error) {
-        throw error instanceof NativeError
-          ? new RequestError("invalid", `file cannot be transcribed: ${error.message}`, "file")
-          : error;
+        throw error instanceof NativeError ? badFile(`cannot be transcribed: ${error.message}`) : error;
       }
     },
   });

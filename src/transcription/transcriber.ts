@@ -2,87 +2,80 @@ import { basename } from "node:path";
 import PQueue from "p-queue";
 import type { ModelSettings } from "../inference/settings.ts";
 import type { SpeechJob, Transcription } from "../inference/speech.ts";
-import { type Caller, ChildLost } from "../ipc/calls.ts";
-import { Child } from "../ipc/child.ts";
+import { ChildLost } from "../ipc/calls.ts";
 import { firstPresent } from "../placement/first-present.ts";
-import type { SpeechCalls } from "../protocol/speech.ts";
-import type { Target } from "../protocol/worker.ts";
 import { chooseTargets } from "../routing/targets.ts";
 import { BUILT_IN } from "../runtime/embedded.ts";
-import { RequestError } from "../support/errors.ts";
+import { secondsByFfmpeg } from "../runtime/speech/ffmpeg.ts";
+import { checkLength } from "../runtime/speech/recording.ts";
+import { audioFormat } from "../support/audio-format.ts";
+import { DoesNotFit, RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import { selfCommand } from "../support/self.ts";
-import { decodable } from "./decodable.ts";
-
-interface Running {
-  child: Child;
-  calls: Caller<SpeechCalls>;
-  target: Target;
-  device: string;
-}
+import { SpeechProcess } from "./process.ts";
 
 /** A speech model in a process of its own, which takes one recording at a time and is replaced when it ends. */
 export class Transcriber {
   private readonly queue = new PQueue({ concurrency: 1 });
-  private stopped = false;
+  /** Apart from the other, so that a recording that is too long is refused without waiting for the model. */
+  private readonly measuring = new PQueue({ concurrency: 1 });
+  private readonly stopped = new AbortController();
+  private open = 0;
 
-  static async open(settings: ModelSettings): Promise<Transcriber> {
+  static async open(settings: ModelSettings, signal: AbortSignal): Promise<Transcriber> {
     const targets = await chooseTargets({ ...settings, runtime: BUILT_IN });
-    const running = await firstPresent(targets, (target) => start(target, settings));
+    const running = await firstPresent(targets, (target) => SpeechProcess.start(target, settings, signal)).catch(
+      (error) => {
+        throw error instanceof ChildLost ? new UserError(`its process ended while loading: ${error.message}`) : error;
+      },
+    );
     log.info(`loaded ${basename(settings.path)} on ${running.device}, to turn speech into text`);
     return new Transcriber(settings, running);
   }
 
   private constructor(
     private readonly settings: ModelSettings,
-    private running: Running,
+    private running: SpeechProcess,
   ) {}
 
   get device(): string {
     return this.running.device;
   }
 
-  /** The job's file may be in any format that `decodable` takes. */
-  async transcribe(job: SpeechJob, signal: AbortSignal): Promise<Transcription> {
+  async transcribe(job: SpeechJob, left: AbortSignal): Promise<Transcription> {
     const { maxQueue } = this.settings;
-    if (this.queue.size + this.queue.pending > maxQueue) {
+    if (this.open > maxQueue) {
       throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
     }
-    return this.queue.add(async () => {
-      signal.throwIfAborted();
-      const file = await decodable(job.file, job.mostMinutes, signal);
-      if (!this.running.child.alive && !this.stopped) this.running = await start(this.running.target, this.settings);
-      const { child, calls } = this.running;
-      if (this.stopped) await child.kill();
-      signal.throwIfAborted();
-      // A native call cannot be interrupted, and these models load in moments.
-      const cancel = () => void child.kill();
-      signal.addEventListener("abort", cancel);
-      try {
-        return await calls.call("transcribe", { ...job, file });
-      } catch (error) {
-        throw error instanceof ChildLost
-          ? new RequestError("unavailable", `the speech model failed: ${error.message}`)
-          : error;
-      } finally {
-        signal.removeEventListener("abort", cancel);
-      }
-    });
+    const signal = AbortSignal.any([left, this.stopped.signal]);
+    this.open++;
+    try {
+      if (!audioFormat(job.file)) await this.measuring.add(() => this.measure(job, signal), { signal });
+      return await this.queue.add(() => this.run(job, signal), { signal });
+    } catch (error) {
+      const isModels = error instanceof ChildLost || error instanceof DoesNotFit;
+      throw isModels ? new RequestError("unavailable", `the speech model failed: ${error.message}`) : error;
+    } finally {
+      this.open--;
+    }
   }
 
   async stop(): Promise<void> {
-    this.stopped = true;
+    this.stopped.abort(new RequestError("unavailable", "the speech model was stopped"));
     await this.running.child.kill();
   }
-}
 
-async function start(target: Target, settings: ModelSettings): Promise<Running> {
-  const child = new Child(selfCommand("__speech"), { environment: target.environment });
-  const calls = child.connect<SpeechCalls>();
-  try {
-    return { child, calls, target, device: await calls.call("load", { target, settings }) };
-  } catch (error) {
-    await child.kill();
-    throw error;
+  private async measure({ file, mostMinutes }: SpeechJob, signal: AbortSignal): Promise<void> {
+    const late = AbortSignal.timeout(1000 * this.settings.watchdogSeconds);
+    checkLength(await secondsByFfmpeg(file, 60 * mostMinutes, AbortSignal.any([signal, late])), mostMinutes);
+  }
+
+  private async run(job: SpeechJob, signal: AbortSignal): Promise<Transcription> {
+    const { child, target } = this.running;
+    if (!child.alive) {
+      // Its memory has to be free first.
+      await child.ended;
+      this.running = await SpeechProcess.start(target, this.settings, signal);
+    }
+    return this.running.transcribe(job, signal);
   }
 }

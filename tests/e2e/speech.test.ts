@@ -1,7 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { melFilters } from "../../src/models/import/families/mel-filters.ts";
-import { runEngine, type Server, startServer } from "../support/engine.ts";
+import { doubleCommand, serveModels } from "../outside/rig.ts";
+import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
+import { childrenOf, isRunning } from "../support/processes.ts";
 import { realCheckpoint, realModel } from "../support/real-models.ts";
 import { NO_VOICE, spoken, tone } from "../support/speech.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -57,6 +60,20 @@ describe.skipIf(NO_VOICE)("Whisper, through OpenAI's client", () => {
     expect(times.at(-1)).toBeLessThanOrEqual(whole.duration);
   });
 
+  test("hears a WAV file that states too great a length, as one written to a pipe does", async () => {
+    const bytes = Buffer.from(await (await spoken(SENTENCE, "wav")).bytes());
+    bytes.writeUInt32LE(2 ** 31 - 2, bytes.indexOf("data") + 4);
+    expect((await transcribe(new File([bytes], "piped.wav"))).text).toMatch(HEARD);
+  });
+
+  test("gives a recording of several passages its right times", async () => {
+    const file = await spoken(SENTENCE, "ogg", ["-af", "adelay=330s"]);
+    const { segments, duration } = await transcribe(file, { response_format: "verbose_json" });
+    expect(duration).toBeWithin(331, 334);
+    expect(segments.at(-1)).toMatchObject({ text: expect.stringMatching(/weather is very nice/i) });
+    expect(segments.at(-1).end).toBeWithin(331, 334);
+  });
+
   test("says what is wrong with a request, and outlives one that is given up", async () => {
     const file = await spoken(SENTENCE, "wav");
     const refusal = (sent: File, more = {}) => transcribe(sent, more).catch((error) => error.message);
@@ -71,6 +88,86 @@ describe.skipIf(NO_VOICE)("Whisper, through OpenAI's client", () => {
     expect(await transcribe(long, {}, { signal: AbortSignal.timeout(1000) }).catch(String)).toContain("aborted");
     expect((await transcribe(file)).text).toMatch(HEARD);
     expect((await server.openai.models.list()).data[0].capabilities).toEqual(["transcription"]);
+  });
+});
+
+describe.skipIf(NO_VOICE)("Whisper, when things go wrong", () => {
+  const serve = async (flags: string[], env = {}) =>
+    startServer(["-m", (await realModel("speech")).path, ...flags], { env });
+  const transcribe = ({ openai }: Server, file: File, signal?: AbortSignal) =>
+    openai.audio.transcriptions
+      .create({ model: "whisper-1", file, language: "en" }, { signal })
+      .then(({ text }) => text, String);
+  const hasInCommand = (pid: number, word: string) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes(word);
+  /** Silence of a minute more than the limit, in a small file. */
+  function overlong(ending: string, ...options: string[]): File {
+    const input = [
+      "-f",
+      "lavfi",
+      "-i",
+      "anullsrc=r=100:cl=mono",
+      "-t",
+      `${241 * 60}`,
+      "-c:a",
+      "flac",
+      "-frame_size",
+      "1000",
+    ];
+    const path = join(scratchFolder(), `long.${ending}`);
+    Bun.spawnSync(["ffmpeg", ...input, ...options, path]);
+    return new File([readFileSync(path)], "long");
+  }
+
+  test("a recording over the limit is refused, and one for ffmpeg without waiting for the model", async () => {
+    await using server = await serve([]);
+    expect(await transcribe(server, overlong("flac"))).toContain("400 file is longer than 240 minutes");
+    process.kill(childrenOf(server.child.pid)[0], "SIGSTOP");
+    // Like a browser's, the second states no length.
+    for (const file of [overlong("ogg"), overlong("mka", "-live", "1")])
+      expect(await transcribe(server, file)).toContain("400 file is longer than 240 minutes");
+  });
+
+  test("SIGKILL during a conversion leaves no file and no ffmpeg", async () => {
+    const TMPDIR = scratchFolder();
+    await using server = await serve([], { TMPDIR });
+    const [speech] = childrenOf(server.child.pid);
+    void transcribe(server, await spoken(SENTENCE, "ogg", ["-af", "apad=pad_dur=900"]));
+    const ffmpeg = await until(() => childrenOf(speech).find((pid) => hasInCommand(pid, "ffmpeg")));
+    expect(readlinkSync(`/proc/${ffmpeg}/fd/0`)).toMatch(RegExp(`^${TMPDIR}/.* \\(deleted\\)$`));
+    server.child.kill("SIGKILL");
+    await until(() => !isRunning(ffmpeg));
+    expect(readdirSync(TMPDIR)).toEqual([]);
+  });
+
+  test("a transcription that hangs fails, and the next one gets a new process", async () => {
+    await using server = await serve(["--watchdog", "5"]);
+    const file = await spoken(SENTENCE, "wav");
+    process.kill(childrenOf(server.child.pid)[0], "SIGSTOP");
+    expect(await transcribe(server, file)).toContain("503 the speech model failed: it made no progress");
+    expect(await transcribe(server, file)).toMatch(HEARD);
+  });
+
+  test("a load that hangs ends by itself, and at once for another model if its client has left", async () => {
+    const whisper = { path: (await realModel("speech")).path };
+    const models = { whisper, watched: { ...whisper, flags: "--watchdog 1" }, other: { command: doubleCommand() } };
+    await using server = await serveModels(models, "--watchdog", "3600");
+    async function hungLoad(model: string, signal?: AbortSignal) {
+      const answer = server.post("/models/load", { model }, { signal }).then((response) => response.text(), String);
+      const speech = await until(() => childrenOf(server.child.pid).find((pid) => hasInCommand(pid, "__speech")));
+      process.kill(speech, "SIGSTOP");
+      if (!readFileSync(`/proc/${speech}/maps`, "utf8").includes("libengine-speech")) return { answer, speech };
+      // The signal may have come after the load.
+      process.kill(speech, "SIGCONT");
+      await server.json("/models/unload", { model });
+      return hungLoad(model, signal);
+    }
+    expect(await (await hungLoad("watched")).answer).toContain("it made no progress for 3 s");
+
+    const leave = new AbortController();
+    const { speech } = await hungLoad("whisper", leave.signal);
+    leave.abort();
+    await server.json("/models/load", { model: "other" });
+    expect(isRunning(speech)).toBe(false);
   });
 });
 

@@ -1,8 +1,12 @@
 import type { Pointer } from "bun:ffi";
 import type { SpeechJob, Transcription } from "../../inference/speech.ts";
+import { audioFormat } from "../../support/audio-format.ts";
 import type { Core } from "../core/core.ts";
 import { encodeOptions } from "../core/options.ts";
 import { BridgeLibrary } from "../library.ts";
+import { samplesByFfmpeg } from "./ffmpeg.ts";
+import { type Heard, inPassages } from "./passages.ts";
+import { checkLength, SAMPLES_PER_SECOND } from "./recording.ts";
 import { SPEECH_SIGNATURES } from "./signatures.ts";
 
 /** A speech model, on the backends that a core has loaded. A failed call throws a `NativeError`. */
@@ -25,13 +29,28 @@ export class Whisper extends BridgeLibrary<typeof SPEECH_SIGNATURES> {
     );
   }
 
-  transcribe({ file, timesWords, mostMinutes, ...job }: SpeechJob): Transcription {
-    const options = encodeOptions({
-      ...job,
-      token_timestamps: timesWords,
-      most_minutes: mostMinutes,
-      n_threads: this.threads,
+  transcribe({ file, timesWords, mostMinutes, ...job }: SpeechJob): Promise<Transcription> {
+    const recording = audioFormat(file) ? this.decode(file, mostMinutes) : samplesByFfmpeg(file);
+    return inPassages(recording, mostMinutes, ({ samples, continues, stopPercent }): Heard => {
+      const options = encodeOptions({
+        ...job,
+        continues,
+        stop_percent: stopPercent,
+        token_timestamps: timesWords,
+        n_threads: this.threads,
+      });
+      return JSON.parse(this.text(this.call.engine_speech_transcribe(this.context, samples, samples.length, options)));
     });
-    return JSON.parse(this.text(this.call.engine_speech_transcribe(this.context, file, file.length, options)));
+  }
+
+  private *decode(file: Uint8Array, mostMinutes: number): Generator<Float32Array> {
+    checkLength(Number(this.text(this.call.engine_speech_measure(file, file.length))), mostMinutes);
+    const recording = this.pointer(this.call.engine_speech_open(file, file.length));
+    const next = () => this.floats(this.call.engine_speech_read(recording, SAMPLES_PER_SECOND));
+    try {
+      for (let samples = next(); samples.length > 0; samples = next()) yield samples;
+    } finally {
+      this.call.engine_speech_close(recording);
+    }
   }
 }
