@@ -67,14 +67,19 @@ export class OutsideProcess {
   }
 }
 
-/** The first port from `first` on that nothing listens on, or any for 0. */
-export function freePort(first = 0): number {
-  for (let port = first; port < 65_536; port++) {
+/** The first port from `first` on that nothing listens on and that is not `claimed`, or any such for 0. */
+export function freePort(claimed: ReadonlySet<number>, first = 0): number {
+  for (let tried = 0; first + tried < 65_536; tried++) {
     try {
-      const listener = Bun.listen({ hostname: "0.0.0.0", port, exclusive: true, socket: { data() {} } });
+      const listener = Bun.listen({
+        hostname: "0.0.0.0",
+        port: first && first + tried,
+        exclusive: true,
+        socket: { data() {} },
+      });
       const found = listener.port;
       listener.stop();
-      return found;
+      if (!claimed.has(found)) return found;
     } catch {
       // It is taken.
     }

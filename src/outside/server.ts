@@ -38,16 +38,29 @@ export class OutsideServer {
     private readonly process?: OutsideProcess,
   ) {}
 
-  /** Starts its command, if it has one, and waits until it is ready. */
-  static async start(name: string, spec: OutsideSpec, signal: AbortSignal): Promise<OutsideServer> {
+  /**
+   * Starts its command, if it has one, and waits until it is ready. `claimed` holds the ports of the commands that are
+   * starting, which may not listen yet.
+   */
+  static async start(
+    name: string,
+    spec: OutsideSpec,
+    signal: AbortSignal,
+    claimed: Set<number>,
+  ): Promise<OutsideServer> {
     if (!spec.launch) return new OutsideServer(name, spec.url, spec);
-    const port = freePort(spec.launch.firstPort);
+    const port = freePort(claimed, spec.launch.firstPort);
     const process = new OutsideProcess(name, spec.launch, port, secretsOf(spec));
     const server = new OutsideServer(name, withMacro(spec.url, "PORT", port), spec, process);
-    await server.untilReady(signal).catch(async (error) => {
+    claimed.add(port);
+    try {
+      await server.untilReady(signal);
+    } catch (error) {
       await server.stop();
       throw error;
-    });
+    } finally {
+      claimed.delete(port);
+    }
     log.info(`started ${name} on ${server.hidden(server.url)}`);
     void process.ended.then((cause) => server.stopping || log.warn(`the server of ${name} has ended: ${cause}`));
     return server;

@@ -75,11 +75,14 @@ export interface Offer extends Terms {
   /** Reads what is on disk, and rejects if nothing is. */
   summarize?(): Promise<ModelSummary>;
   /** Downloads and checks the model. That takes no memory, so it evicts nothing and holds up no other model. */
-  prepare(): Promise<Loader>;
+  prepare(): Promise<PoolLoader>;
 }
 
 /** Rejects with `DoesNotFit` when there is no room. Once `signal` aborts, it ends what it has started and rejects. */
 export type Loader<Model = LoadedModel> = (signal: AbortSignal) => Promise<Model>;
+
+/** A `Loader` in a pool, whose loads share `claimedPorts` so that two commands that start side by side get two ports. */
+export type PoolLoader = (signal: AbortSignal, claimedPorts: Set<number>) => Promise<LoadedModel>;
 
 export interface NativeModel {
   path: string;

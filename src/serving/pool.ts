@@ -6,7 +6,7 @@ import { DoesNotFit, messageOf, RequestError, UserError } from "../support/error
 import { log } from "../support/log.ts";
 import { suggestion } from "../support/suggest.ts";
 import { modelNamed } from "./names.ts";
-import type { Loader, Offer } from "./offer.ts";
+import type { Offer, PoolLoader } from "./offer.ts";
 import { ServedModel } from "./served-model.ts";
 import type { Lease, ModelListing, Service } from "./service.ts";
 
@@ -33,6 +33,7 @@ export class ModelPool implements Service {
   private readonly draining = new Set<ServedModel[]>();
   /** Each header takes the event loop for some milliseconds, so other requests go on between them. */
   private readonly headers = new PQueue({ concurrency: 1 });
+  private readonly claimedPorts = new Set<number>();
   private started = false;
 
   constructor(
@@ -92,6 +93,8 @@ export class ModelPool implements Service {
     const lease = model.wait(signal, keepSeconds);
     if (model.inMemory && !model.departure && !this.isDraining(model)) model.admit();
     else if (!model.arrival) this.summon(model).catch((error) => this.report(model, error));
+    // It may stand in the queue already, for a client that has left.
+    else this.announceChange();
     return lease;
   }
 
@@ -177,7 +180,7 @@ export class ModelPool implements Service {
     while (!(await (model.offer.remote ? this.load(model, loader) : this.loadInTurn(model, loader))));
   }
 
-  private async loadInTurn(model: ServedModel, loader: Loader): Promise<boolean> {
+  private async loadInTurn(model: ServedModel, loader: PoolLoader): Promise<boolean> {
     const [begun, over] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
     this.queued.add(model);
     this.announceChange();
@@ -193,7 +196,7 @@ export class ModelPool implements Service {
   }
 
   /** Gives false if it has to be tried again. */
-  private async load(model: ServedModel, loader: Loader, endTurn = () => {}): Promise<boolean> {
+  private async load(model: ServedModel, loader: PoolLoader, endTurn = () => {}): Promise<boolean> {
     const { offer } = model;
     while (!model.inMemory && !model.departure && this.isNeeded(model)) {
       const rivals = this.resident.filter((other) => displaces(offer, other.offer));
@@ -207,7 +210,7 @@ export class ModelPool implements Service {
       }
       const turn = offer.unsized ? setTimeout(endTurn, TURN_MS) : undefined;
       try {
-        await model.load(loader, this.stopping.signal);
+        await model.load(loader, this.stopping.signal, this.claimedPorts);
         if (!model.inMemory) break;
         if (this.stopping.signal.aborted) await model.stop();
       } catch (error) {

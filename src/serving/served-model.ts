@@ -3,7 +3,7 @@ import type { Health } from "../inference/inference.ts";
 import type { ModelSummary } from "../models/summary.ts";
 import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
-import type { LoadedModel, Loader, Offer } from "./offer.ts";
+import type { LoadedModel, Offer, PoolLoader } from "./offer.ts";
 import type { Lease, ModelListing } from "./service.ts";
 
 /** A request that waits for its lease. */
@@ -133,12 +133,12 @@ export class ServedModel {
   }
 
   /** Admits those who wait. If `leave` gives the load up, it returns without an error. */
-  async load(loader: Loader, stopping: AbortSignal): Promise<void> {
+  async load(loader: PoolLoader, stopping: AbortSignal, claimedPorts: Set<number>): Promise<void> {
     const abandoned = new AbortController();
     const over = Promise.withResolvers<void>();
     this.attempt = { abandoned, over: over.promise };
     try {
-      this.loaded = await loader(AbortSignal.any([stopping, abandoned.signal]));
+      this.loaded = await loader(AbortSignal.any([stopping, abandoned.signal]), claimedPorts);
     } catch (error) {
       if (!abandoned.signal.aborted) throw error;
     } finally {

@@ -14,6 +14,7 @@ if (args.includes("--broken")) {
   console.error("cannot open the model");
   process.exit(7);
 }
+if (args.includes("--never-listens")) await Bun.sleep(600_000);
 let cancelled = 0;
 
 const frame = (delta: object, finish_reason: string | null = null) =>

@@ -6,7 +6,7 @@ import { buildPeer } from "../../scripts/build/peer.ts";
 import { freePort, runEngine, scratchFolder, startServer, until } from "../support/engine.ts";
 import { childrenOf } from "../support/processes.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { DOUBLE, doubleCommand, haveEnded, PORT, reportOf, saying, serveModels } from "./rig.ts";
+import { DOUBLE, doubleCommand, haveEnded, PORT, reportOf, saying, serveConfig, serveModels } from "./rig.ts";
 
 const CHAT = "/v1/chat/completions";
 const anthropicOf = ({ url }: { url: string }) => new Anthropic({ baseURL: url, apiKey: "ours", maxRetries: 0 });
@@ -148,6 +148,19 @@ describe("a command that never gets ready", () => {
     await until(() => childrenOf(server.child.pid)[0]);
     expect((await reportOf(server, "other")).body.model).toBe("other");
     expect(await server.running()).toEqual(["other", "stuck"]);
+  });
+
+  test("keeps its port from a command that starts beside it", async () => {
+    const models = {
+      stuck: { cmd: doubleCommand("--never-listens").join(" ") },
+      other: { cmd: doubleCommand().join(" ") },
+    };
+    const groups = { all: { swap: false, members: ["stuck", "other"] } };
+    const startPort = freePort();
+    await using server = await serveConfig("config.yaml", Bun.YAML.stringify({ startPort, models, groups }));
+    server.post(CHAT, saying("stuck", "Hi")).catch(() => {});
+    await until(() => childrenOf(server.child.pid)[0]);
+    expect(Number((await reportOf(server, "other")).args[1])).toBeGreaterThan(startPort);
   });
 });
 

@@ -239,6 +239,14 @@ describe("a load that nobody waits for", () => {
     expect(await isPending(other)).toBe(false);
   });
 
+  test("gives way to a model in the queue that is wanted again", async () => {
+    const { acquire, ask } = poolOf(2, { stuck: { loading: hang }, b: {} });
+    const leave = await ask("stuck");
+    (await ask("b"))();
+    leave();
+    expect(await isPending(acquire("b"))).toBe(false);
+  });
+
   test("is given up by an unload, which waits for no download either", async () => {
     const { pool, ask } = poolOf(2, { stuck: { loading: hang }, far: { prepare: () => new Promise(() => {}) } });
     for (const name of ["stuck", "far"]) {
