@@ -1,6 +1,6 @@
 /** A recording to turn into text. */
 export interface SpeechJob {
-  /** WAV, MP3 or FLAC. */
+  /** WAV, MP3, FLAC, or a format that ffmpeg decodes. */
   file: Uint8Array;
   /** A code such as `de`. Without one it is detected. */
   language?: string;

@@ -6,6 +6,7 @@ import { messageOf } from "../support/errors.ts";
 import { type ChildLimits, limited, tie } from "../system/children.ts";
 import { type Answer, Caller, ChildLost, counter, type Methods } from "./calls.ts";
 import { type Encoding, frameReader, frames } from "./frames.ts";
+import { pacedWriter } from "./paced-writer.ts";
 import { FIRST_CHANNEL } from "./parent.ts";
 
 /** How much of a child's standard error is kept, to explain a crash. */
@@ -83,7 +84,8 @@ export class Child implements AsyncDisposable {
       const stream = this.process.stdio?.[each];
       return stream instanceof Duplex ? stream.on("error", () => {}) : undefined;
     });
-    const caller = new Caller<T>((message) => calls?.write(frames([message], encoding)), nextId);
+    const write = calls && pacedWriter(calls);
+    const caller = new Caller<T>((message) => write?.(frames([message], encoding)), nextId);
     const receive = (message: Answer | Event) => (isAnswer(message) ? caller.receive(message) : onEvent?.(message));
     answers?.on("data", frameReader(receive, encoding));
     this.callers.push(caller);

@@ -162,11 +162,11 @@ export class ServiceDouble implements Service {
       sees,
     } as const;
   };
-  keepAlive = (_name: string | undefined, seconds: number) => void this.changes.push(`keep for ${seconds}`);
   download?: Service["download"];
   stop = async () => {};
 
-  async acquire(name: string | undefined): Promise<Lease> {
+  async acquire(name: string | undefined, _signal?: AbortSignal, keepSeconds?: number): Promise<Lease> {
+    if (keepSeconds !== undefined) this.changes.push(`keep for ${keepSeconds}`);
     this.acquired.push(name);
     await this.loading;
     this.listing.state = "loaded";

@@ -28,6 +28,8 @@ export interface Exchange {
   params: Record<string, string | undefined>;
   /** Aborts, with a `RequestError`, when the client leaves, its key is revoked or the server stops. */
   signal: AbortSignal;
+  /** How long the request asks its model to stay once it is idle. */
+  keepSeconds?: number;
   /** Keeps `signal` live past the handler's return, until `work` settles. For streams. */
   extend(work: Promise<unknown>): void;
 }
@@ -67,7 +69,7 @@ export function post<Schema extends TSchema>(
 
 /** Runs `use` with a model of ours, which stays loaded meanwhile. */
 export async function withModel<Result>(
-  exchange: Pick<Exchange, "service" | "signal" | "logged">,
+  exchange: Pick<Exchange, "service" | "signal" | "logged" | "keepSeconds">,
   name: string | null | undefined,
   use: (lease: NativeLease) => Result | Promise<Result>,
 ): Promise<Result> {
@@ -99,11 +101,11 @@ function notNative(name: string): RequestError {
 
 /** Runs `use` with a model of ours or an outside server, which stays loaded meanwhile. */
 export async function withAnyModel<Result>(
-  { service, signal, logged }: Pick<Exchange, "service" | "signal" | "logged">,
+  { service, signal, logged, keepSeconds }: Pick<Exchange, "service" | "signal" | "logged" | "keepSeconds">,
   name: string | null | undefined,
   use: (lease: Lease) => Result | Promise<Result>,
 ): Promise<Result> {
-  const lease = await service.acquire(name || undefined, signal);
+  const lease = await service.acquire(name || undefined, signal, keepSeconds);
   try {
     logged.use(lease.name);
     return await use(lease);

@@ -107,7 +107,7 @@ async function loading(
       const { settings, facts } = await findModel(source, flags, { detectTask });
       if (facts.architecture === WHISPER) {
         const { Transcriber } = await import("../../transcription/transcriber.ts");
-        return async () => ({ path: settings.path, speech: await Transcriber.open(settings) });
+        return async (signal) => ({ path: settings.path, speech: await Transcriber.open(settings, signal) });
       }
       const { loaderOf } = await import("../../serving/loader.ts");
       return loaderOf(settings, chatSettings(flags, facts.sampling), metrics);

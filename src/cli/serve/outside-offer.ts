@@ -13,7 +13,7 @@ import { DEVICE, MEMORY } from "../flags/model-flags.ts";
 import { USAGE } from "../flags/parse.ts";
 import { SERVER } from "../flags/server-flags.ts";
 
-export type Loading = Pick<Offer, "path" | "prepare" | "summarize" | "tags" | "outside" | "remote">;
+export type Loading = Pick<Offer, "path" | "prepare" | "summarize" | "tags" | "outside" | "remote" | "unsized">;
 
 /** The way to load a model that is an outside server. */
 export function outsideLoading(name: string, spec: OutsideSpec, metrics: Metrics): Loading {
@@ -28,9 +28,13 @@ export function outsideLoading(name: string, spec: OutsideSpec, metrics: Metrics
     path,
     outside: true,
     remote: !spec.launch,
+    unsized: !spec.launch?.bytes,
     async prepare() {
       const { openOutside } = await import("../../outside/open.ts");
-      return async (signal) => ({ path, ...(await openOutside(name, spec, metrics, signal).catch(withoutSecrets)) });
+      return async (signal, ports) => ({
+        path,
+        ...(await openOutside(name, spec, metrics, signal, ports).catch(withoutSecrets)),
+      });
     },
   };
 }
