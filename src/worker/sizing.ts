@@ -135,7 +135,7 @@ export function schedulerLimits(
     paddedSlotCells: pads ? context.facts.cellsPerSlot : undefined,
     checkpoints: checkpointed ? checkpoints : undefined,
     batchSize,
-    busyBatchSize: Math.min(batchSize, target.profile.busyBatchSize + settings.parallel),
+    busyBatchSize: Math.min(batchSize, busyBatchSize(target.profile, settings.parallel)),
     draftTokens: (options.outputs ?? 0) - settings.parallel,
     sequencesPerBatch: perBatch,
     ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,
@@ -157,6 +157,14 @@ export function spareRam(spec: LoadSpec, estimated: MemoryPlan): number {
 /** What one optional use may take of a pool of memory. */
 export function spareOf({ free, bytes }: Need): number {
   return Math.min(SPARE.most, SPARE.share * (free - bytes));
+}
+
+/**
+ * The tokens of a batch while any request is decoding: the device's prompt tokens, and one for each stream. They stay
+ * within its usual micro-batch, since a few tokens more would cost each product a whole further tile.
+ */
+export function busyBatchSize(profile: DeviceProfile, parallel: number): number {
+  return Math.min(profile.batchSize, profile.busyBatchSize + parallel);
 }
 
 /** The slots that hold requests and cached prompts. A unified pool has one more, which is scratch. */
