@@ -4,6 +4,7 @@ import { UserError } from "../../support/errors.ts";
 import { fileOf, libraryName } from "../../system/libraries.ts";
 import { BridgeLibrary, cString } from "../library.ts";
 import type { Adaptation } from "../manifest.ts";
+import { chooseCpuVariant } from "./cpu-variant.ts";
 import { encodeOptions } from "./options.ts";
 import { CORE_SIGNATURES } from "./signatures.ts";
 
@@ -41,8 +42,8 @@ export class Core extends BridgeLibrary<typeof CORE_SIGNATURES> {
     const variants = readdirSync(this.folder)
       .filter((name) => libraryName(name)?.startsWith("ggml-cpu"))
       .map((name) => ({ name, score: this.call.engine_backend_score(cString(join(this.folder, name))) }));
-    const [best] = variants.sort((a, b) => b.score - a.score);
-    if (!best?.score) throw new UserError(`no CPU backend in ${this.folder} runs on this processor`);
+    const best = chooseCpuVariant(variants);
+    if (!best) throw new UserError(`no CPU backend in ${this.folder} runs on this processor`);
     this.loadBackend(best.name);
   }
 
