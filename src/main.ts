@@ -1,6 +1,12 @@
 // Each kind of process imports its own code alone, which keeps the children small and quick to start.
 const args = process.argv.slice(2);
 
+/** The children that work for a server, and that it ends when it stops. */
+const SERVING_CHILDREN = ["__worker", "__chat", "__probe", "__speech"];
+if (Bun.isMainThread && SERVING_CHILDREN.includes(args[0] ?? "")) {
+  (await import("./system/signals.ts")).leaveStoppingToParent();
+}
+
 if (!Bun.isMainThread) await (await import("./worker/tokenizer-thread.ts")).runTokenizerThread();
 else if (args[0] === "__worker") await (await import("./worker/main.ts")).runWorker();
 else if (args[0] === "__chat") await (await import("./children/chat.ts")).runChatChild();

@@ -3,6 +3,7 @@ import type { CommandModule, InferredOptionTypes, Options } from "yargs";
 import { messageOf, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import { userPath } from "../support/paths.ts";
+import { stopSignals } from "../system/signals.ts";
 
 const USUAL = "single burst16 agents16 stall unrelated16 prompt512 prompt2k prompt8k prompt16k".split(" ");
 
@@ -74,7 +75,7 @@ export const bench: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
     const logFolder = logs && (await makeFolder(userPath(logs)));
 
     const interrupt = new AbortController();
-    for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => interrupt.abort());
+    for (const name of stopSignals()) process.on(name, () => interrupt.abort());
     const { signal } = interrupt;
     const columns = contenders.map(({ name }) => name);
     const report = new Report(columns, log.info);

@@ -7,14 +7,13 @@ import { Value } from "@sinclair/typebox/value";
 import { StartedServer } from "../bench/server.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import { selfCommand } from "../support/self.ts";
+import { stopSignals } from "../system/signals.ts";
 
 /** Room for a prompt of over 5,000 tokens and a few short ones. */
 export const CONTEXT_SIZE = 6144;
 
 /** As long as Lemonade waits for a model to load. */
 const PATIENCE_SECONDS = 600;
-
-const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
 const Step = Type.Object({ top_logprobs: Type.Array(Type.Object({ id: Type.Number(), logprob: Type.Number() })) });
 const Completion = Type.Object({
@@ -35,7 +34,7 @@ export class Served implements AsyncDisposable {
     private readonly server: StartedServer,
     private readonly folder: string,
   ) {
-    for (const signal of SIGNALS) process.on(signal, this.interrupted);
+    for (const signal of stopSignals()) process.on(signal, this.interrupted);
   }
 
   // Otherwise the server would outlive the command, and keep the device's memory.
@@ -108,7 +107,7 @@ export class Served implements AsyncDisposable {
   async [Symbol.asyncDispose](): Promise<void> {
     await this.server[Symbol.asyncDispose]();
     await rm(this.folder, { recursive: true, force: true });
-    for (const signal of SIGNALS) process.off(signal, this.interrupted);
+    for (const signal of stopSignals()) process.off(signal, this.interrupted);
   }
 }
 

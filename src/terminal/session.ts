@@ -1,12 +1,14 @@
+import { constants } from "node:os";
 import type { Loader, NativeModel } from "../serving/offer.ts";
 import { RequestError, UserError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
+import { stopSignals } from "../system/signals.ts";
 import { Dialogue, type Ending } from "./dialogue.ts";
 import { Keyboard } from "./keyboard.ts";
 import { Screen } from "./screen.ts";
 
-/** As on Linux, since Windows has no number for the last. */
-const NUMBERS = { SIGHUP: 1, SIGINT: 2, SIGTERM: 15, SIGPIPE: 13 };
+/** As on Linux, since Windows has no number for it. */
+const SIGPIPE = 13;
 
 const CUT_OFF = "the reply was cut off by --n-predict or --ctx-size";
 
@@ -71,8 +73,8 @@ function summary(ending?: Ending): string {
 /** Aborts on a signal, or when the reader of the answer has left as `head` does, with the shell's code for that. */
 function endingSignal(): AbortSignal {
   const ending = new AbortController();
-  const end = (name: keyof typeof NUMBERS) => ending.abort(new UserError(`ended by ${name}`, 128 + NUMBERS[name]));
-  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(name, () => end(name));
-  process.stdout.on("error", () => end("SIGPIPE"));
+  const end = (name: string, number: number) => ending.abort(new UserError(`ended by ${name}`, 128 + number));
+  for (const name of stopSignals()) process.on(name, () => end(name, constants.signals[name]));
+  process.stdout.on("error", () => end("SIGPIPE", SIGPIPE));
   return ending.signal;
 }

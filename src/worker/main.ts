@@ -14,9 +14,6 @@ import { planWarmUp, warmthOf } from "./warm-plan.ts";
 
 /** The worker process. It answers its parent until that kills it. */
 export function runWorker(): Promise<void> {
-  // These reach the whole process group, and the front has streams to end and a cache to save first.
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
-
   const outbox = new Outbox(sendToParent);
   const die = (error: unknown) =>
     outbox.send({

@@ -4,7 +4,8 @@ import { dirname, join } from "node:path";
 import { MiB } from "../../src/support/units.ts";
 import { begin, PROMPT_TOKENS, resume } from "../cache/conversation.ts";
 import { cacheFolder } from "../cache/folder.ts";
-import { runEngine, scratchFolder, until } from "../support/engine.ts";
+import { ENGINE, freePort, runEngine, scratchFolder, until } from "../support/engine.ts";
+import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
@@ -56,6 +57,23 @@ describe.each([
     await using second = await cache.serve(model, ...flags);
     expect(await resume(second, "c", tolerance)).toBe(stored);
   });
+});
+
+test("a server whose terminal is closed saves its prompts, though it can no longer write its log", async () => {
+  const [cache, port] = [cacheFolder(), freePort()];
+  const flags = ["-m", dense, "--device", "cpu", "-c", "1280", "-np", "1", "--cache-disk", "256", "--port", `${port}`];
+  let screen = "";
+  await using child = Bun.spawn([ENGINE, ...flags], {
+    env: { ...process.env, ...cache.env },
+    terminal: { data: (_, bytes) => (screen += Buffer.from(bytes)) },
+  });
+  await until(() => screen.includes("serving"));
+  const body = JSON.stringify({ prompt: tokensOf("a", PROMPT_TOKENS), n_predict: 1 });
+  await fetch(`http://127.0.0.1:${port}/completion`, { method: "POST", body });
+  child.terminal.close();
+  expect(await child.exited).toBe(0);
+  await using next = await cache.serve(dense);
+  expect(await resume(next, "a")).toBe(IN_BLOCKS);
 });
 
 test.each([

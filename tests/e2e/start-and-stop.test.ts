@@ -1,7 +1,16 @@
 import { describe, expect, test } from "bun:test";
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { freePort, runEngine, scratchFolder, spawnEngine, startServer, until } from "../support/engine.ts";
+import {
+  ENGINE,
+  follow,
+  freePort,
+  runEngine,
+  scratchFolder,
+  spawnEngine,
+  startServer,
+  until,
+} from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
@@ -86,7 +95,7 @@ test("a path with ~, spaces and accents works, and a key from a variable guards 
 });
 
 describe("a signal", () => {
-  test.each(["SIGTERM", "SIGINT"] as const)(
+  test.each(["SIGTERM", "SIGINT", "SIGHUP"] as const)(
     "%s ends running and queued streams cleanly, and leaves no child",
     async (signal) => {
       await using server = await startServer(["-m", dense, "-np", "1", "-c", "0"]);
@@ -101,6 +110,31 @@ describe("a signal", () => {
       for (const child of children) await until(async () => !(await isRunning(child)));
     },
   );
+
+  test.each(["SIGTERM", "SIGINT", "SIGHUP"])("%s to the whole process group is no fault of a child", async (signal) => {
+    await using server = await startServer(["-m", dense], { detached: true });
+    await server.json("/v1/chat/completions", { messages: [{ role: "user", content: "Hi" }], max_tokens: 1 });
+    const children = childrenOf(server.child.pid);
+    expect(children).toHaveLength(2);
+    // The children get it first, as they may, and must still be there for a request.
+    for (const child of children) process.kill(child, signal);
+    await server.json("/v1/chat/completions", { messages: [{ role: "user", content: "Ho" }], max_tokens: 1 });
+    process.kill(-server.child.pid, signal);
+    await server.log.ended;
+    expect([await server.child.exited, server.log()]).toEqual([0, expect.not.stringContaining("replacing")]);
+  });
+
+  test("under nohup the server outlives its terminal", async () => {
+    const port = freePort();
+    const command = [ENGINE, "-m", dense, "--port", `${port}`, "--cache-disk", "0"];
+    await using child = spawnEngine(command, { executable: "nohup", detached: true });
+    const log = follow(child.stderr);
+    await until(() => log().includes("serving"));
+    process.kill(-child.pid, "SIGHUP");
+    const body = JSON.stringify({ prompt: "Hello", max_tokens: 200 });
+    expect((await fetch(`http://127.0.0.1:${port}/v1/completions`, { method: "POST", body })).status).toBe(200);
+    expect(log()).not.toMatch(/stopping|replacing/);
+  });
 
   test("it stops a server whose worker is stuck in loading", async () => {
     const child = spawnEngine(["-m", dense, "--port", "0", "-t", "1"]);

@@ -25,11 +25,14 @@ export interface Launch {
   env?: Record<string, string | undefined>;
   cwd?: string;
   executable?: string;
+  /** Gives it a process group of its own. */
+  detached?: boolean;
 }
 
-export function spawnEngine(args: string[], { env, cwd, executable = ENGINE }: Launch = {}) {
+export function spawnEngine(args: string[], { env, cwd, detached, executable = ENGINE }: Launch = {}) {
   return Bun.spawn([executable, ...args], {
     cwd,
+    detached,
     env: { ...process.env, ENGINE_CACHE_DIR: TEST_CACHE, ENGINE_DATA_DIR: join(SCRATCH, "data"), ...env },
     stdin: "ignore",
     stdout: "pipe",
@@ -60,6 +63,15 @@ export async function until<T>(probe: () => T | Promise<T>): Promise<NonNullable
   }
 }
 
+/** Reads a stream in the background, and gives its text so far. */
+export function follow(stream: ReadableStream) {
+  let text = "";
+  const ended = (async () => {
+    for await (const piece of stream.pipeThrough(new TextDecoderStream())) text += piece;
+  })();
+  return Object.assign(() => text, { ended });
+}
+
 export type Server = Awaited<ReturnType<typeof startServer>>;
 
 /** Starts `engine serve` on a free port, on one thread and without a disk cache unless `args` say otherwise. */
@@ -73,15 +85,12 @@ export async function startServer(args: string[], launch?: Launch) {
     .filter(([flag]) => !args.includes(flag))
     .flat();
   const child = spawnEngine(["serve", "--port", `${port}`, ...defaults, ...args], launch);
-  let log = "";
-  const logged = (async () => {
-    for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) log += text;
-  })();
+  const log = follow(child.stderr);
 
   await until(async () => {
     if (child.exitCode !== null || child.signalCode !== null) {
-      await logged;
-      throw new Error(`engine serve ended early:\n${log}`);
+      await log.ended;
+      throw new Error(`engine serve ended early:\n${log()}`);
     }
     return (await fetch(`${url}/health`).catch(() => undefined))?.ok;
   });
@@ -96,7 +105,7 @@ export async function startServer(args: string[], launch?: Launch) {
     url,
     child,
     openai: new OpenAI({ baseURL: `${url}/v1`, apiKey: "none", maxRetries: 0 }),
-    log: () => log,
+    log,
     post,
     /** Posts, and returns the JSON of a 200. */
     async json(path: string, body: unknown) {

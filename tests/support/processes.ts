@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { type Server, until } from "./engine.ts";
 
 type Parent = { child: { pid: number } };
@@ -12,12 +12,21 @@ function procFile(path: string): string {
 }
 
 export function childrenOf(pid: number): number[] {
+  if (!existsSync(`/proc/${pid}/task`)) return [];
   const lists = [...new Bun.Glob("*/children").scanSync({ cwd: `/proc/${pid}/task`, absolute: true })];
   return lists.flatMap((list) => procFile(list).match(/\d+/g) ?? []).map(Number);
 }
 
 export function isRunning(pid: number): boolean {
   return /\) [^Z]/.test(procFile(`/proc/${pid}/stat`));
+}
+
+export function killIfThere(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch {
+    // It has ended already.
+  }
 }
 
 /** Waits for a server to have a live child of this kind. */

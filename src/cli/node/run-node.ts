@@ -7,7 +7,7 @@ import { log } from "../../support/log.ts";
 import { cachePath } from "../../support/paths.ts";
 import { selfCommand } from "../../support/self.ts";
 import { formatBytes } from "../../support/units.ts";
-import { STOP_SIGNALS } from "../../system/signals.ts";
+import { stopSignals } from "../../system/signals.ts";
 import { threadCount } from "../../worker/sizing.ts";
 import { type Address, availableAddress, exposureOf } from "./address.ts";
 import { chooseOffer } from "./offer.ts";
@@ -23,7 +23,7 @@ export interface NodeSettings {
 
 /** Offers devices until a signal comes. ggml's server never yields, so it runs in a child, which dies with this. */
 export async function runNode(settings: NodeSettings): Promise<never> {
-  for (const signal of STOP_SIGNALS) process.on(signal, () => process.exit(0));
+  for (const signal of stopSignals()) process.on(signal, () => process.exit(0));
   const address = await availableAddress(settings.host, settings.port);
   const { target, devices } = await chooseOffer(settings.device, settings.runtime);
   const job: NodeJob = {

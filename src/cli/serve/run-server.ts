@@ -3,7 +3,7 @@ import { ModelPool } from "../../serving/pool.ts";
 import { watchPaths } from "../../serving/watch.ts";
 import { messageOf } from "../../support/errors.ts";
 import { log } from "../../support/log.ts";
-import { STOP_SIGNALS } from "../../system/signals.ts";
+import { stopSignals } from "../../system/signals.ts";
 import type { Flags } from "../flags/flag.ts";
 import { warnOfIgnored } from "../flags/foreign.ts";
 import { apiSettings, MANY, SERVER } from "../flags/server-flags.ts";
@@ -93,6 +93,6 @@ async function announce(pool: ModelPool, url: string, many: boolean): Promise<vo
 
 function nextSignal(): Promise<undefined> {
   return new Promise((resolve) => {
-    for (const signal of STOP_SIGNALS) process.on(signal, () => resolve(undefined));
+    for (const signal of stopSignals()) process.on(signal, () => resolve(undefined));
   });
 }
