@@ -20,11 +20,17 @@ import { agreement } from "./agreement.ts";
 import { COMPARED_TOKENS, oneByOne, predict } from "./predictions.ts";
 
 const Verdict = Type.Object({
-  format: Type.Literal(1),
+  format: Type.Literal(2),
   /** `mixes`: right for one sequence, and wrong for two. `wrong`: not the CPU's result even for one. */
   result: Type.Union([Type.Literal("sound"), Type.Literal("mixes"), Type.Literal("wrong")]),
 });
 type Result = (typeof Verdict.static)["result"];
+
+interface Finding {
+  result: Result;
+  /** What failed, if the trial was not whole. Such a fault may pass, so the result holds for this start only. */
+  doubt?: string;
+}
 
 /** The CPU computes the trial's hundred tokens in seconds on a model up to this size. */
 const CHEAP_ON_CPU = 4 * GiB;
@@ -41,26 +47,28 @@ export async function afterFirstTrial(spec: LoadSpec): Promise<LoadSpec> {
   const added = target.runtime.manifest.name !== BUILT_IN && target.profile.library !== undefined;
   if (!added || settings.trial === false || settings.task !== "generate") return spec;
 
-  const result = await resultOf(spec);
+  const finding = await findingOn(spec);
+  const result = finding?.result;
   const subject = `${model.architecture} on ${nameOf(target)}`;
   if (result === "wrong") {
     throw new DeviceAbsent(`${subject} disagrees with the CPU: use another device or build, and see engine check`);
   }
   if (result !== "mixes") return shareOf(settings) ? afterTrialOfShares(spec) : spec;
-  log.warn(`${subject} mixes up sequences that share its memory, so it will hold one request at a time`);
+  const fault = finding?.doubt ? "has not been shown to keep apart" : "mixes up";
+  log.warn(`${subject} ${fault} sequences that share its memory, so it will hold one request at a time`);
   return { ...spec, settings: { ...settings, parallel: 1, unifiedKv: false } };
 }
 
 /** A pool for each slot takes other kernels than one pool does. */
 async function afterTrialOfShares(spec: LoadSpec): Promise<LoadSpec> {
   const { target, settings, model } = spec;
-  const result = await resultOf({ ...spec, settings: { ...settings, unifiedKv: false } }).catch(() => undefined);
-  if (result === "sound") return spec;
+  const finding = await findingOn({ ...spec, settings: { ...settings, unifiedKv: false } }).catch(() => undefined);
+  if (finding?.result === "sound") return spec;
   log.warn(`${model.architecture} on ${nameOf(target)} fails with a KV pool for each slot, so all will share one`);
   return { ...spec, settings: { ...settings, divideContext: false } };
 }
 
-async function resultOf(spec: LoadSpec): Promise<Result | undefined> {
+async function findingOn(spec: LoadSpec): Promise<Finding | undefined> {
   const { target, settings, model } = spec;
   const cheap = model.weightBytes <= CHEAP_ON_CPU;
   // A backend has a kernel for each type of weight and of cache, and any one of them may be the faulty one.
@@ -69,17 +77,21 @@ async function resultOf(spec: LoadSpec): Promise<Result | undefined> {
   const place = [target.profile.name, target.deviceNames, target.runtime.manifest.hash, driverSwitches()];
   const path = cachePath("probes", `trial-${contentKey(JSON.stringify([kind, attention, place]))}.json`);
   const stored = await readStoredJson(path).catch(() => undefined);
-  if (Value.Check(Verdict, stored)) return stored.result;
+  if (Value.Check(Verdict, stored)) return { result: stored.result };
 
   try {
-    const result = await run(spec, cheap);
+    const finding = await run(spec, cheap);
+    if (finding.doubt) {
+      log.warn(`the trial on ${nameOf(target)} will run again at the next start, since ${finding.doubt}`);
+      return finding;
+    }
     const about = {
       device: target.profile.name,
       runtime: target.runtime.manifest.name,
       architecture: model.architecture,
     };
-    await rememberJson(path, { format: 1, ...about, result });
-    return result;
+    await rememberJson(path, { format: 2, ...about, result: finding.result });
+    return finding;
   } catch (error) {
     if (error instanceof DeviceAbsent) throw error;
     // The real load meets these too, and words them for the user's own settings.
@@ -88,7 +100,7 @@ async function resultOf(spec: LoadSpec): Promise<Result | undefined> {
   }
 }
 
-async function run(spec: LoadSpec, withCpu: boolean): Promise<Result> {
+async function run(spec: LoadSpec, withCpu: boolean): Promise<Finding> {
   const small = { contextSize: 512, parallel: 2, draft: { kind: "none" }, projector: undefined } as const;
   const settings: ModelSettings = { ...spec.settings, ...small };
   await using trial = await Trial.open({ ...spec, settings }, 2 * COMPARED_TOKENS);
@@ -99,11 +111,15 @@ async function run(spec: LoadSpec, withCpu: boolean): Promise<Result> {
     ),
   );
   const alone = await oneByOne(trial, sequences);
-  const reference = (withCpu && (await onCpu(spec, settings, sequences))) || alone;
+  const reference = withCpu ? await onCpu(spec, settings, sequences) : alone;
+  const doubt = reference ? undefined : "the CPU gave no result to compare with";
   // Against itself, this still fails for numbers that are not finite.
-  if (!agreement(alone, reference).passed) return "wrong";
-  const together = await predict(trial, sequences).catch(() => undefined);
-  return together && agreement(together, alone).passed ? "sound" : "mixes";
+  if (!agreement(alone, reference ?? alone).passed) return { result: "wrong" };
+  try {
+    return agreement(await predict(trial, sequences), alone).passed ? { result: "sound", doubt } : { result: "mixes" };
+  } catch (error) {
+    return { result: "mixes", doubt: `two sequences at once failed: ${messageOf(error)}` };
+  }
 }
 
 /** On the built-in runtime or, for a file that only the added one can read, on that one's CPU. */
@@ -114,7 +130,9 @@ async function onCpu({ target, model }: LoadSpec, given: ModelSettings, sequence
       const [cpu] = await chooseTargets(settings);
       if (!cpu) continue;
       await using trial = await Trial.open({ target: cpu, settings, model }, 2 * COMPARED_TOKENS);
-      return await oneByOne(trial, sequences);
+      const rows = await oneByOne(trial, sequences);
+      // Numbers that are not finite would be held against the device.
+      if (agreement(rows, rows).passed) return rows;
     } catch (error) {
       log.debug(`the CPU of ${runtime} gives no reference: ${messageOf(error)}`);
     }

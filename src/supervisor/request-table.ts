@@ -16,6 +16,8 @@ export class RequestTable {
   private readonly submitted = new Set<number>();
   /** Those that the worker last said it runs. */
   private running: readonly number[] = [];
+  /** Those whose prompt the present worker has computed. */
+  private readonly decoding = new Set<number>();
   private readonly blame = new Blame();
   /** Those that met a NaN, which may have come from a cached prompt. */
   private readonly distrustCache = new WeakSet<ActiveRequest>();
@@ -25,6 +27,12 @@ export class RequestTable {
 
   get size(): number {
     return this.requests.size;
+  }
+
+  /** The tokens of the running requests that have yet to get a token from this worker. Some may have been cached. */
+  get promptTokens(): number {
+    const prompting = this.inWorker().filter(({ id }) => !this.decoding.has(id));
+    return prompting.reduce((sum, each) => sum + each.generation.prompt.tokens.length + each.generated.length, 0);
   }
 
   has(id: number): boolean {
@@ -38,6 +46,7 @@ export class RequestTable {
 
   remove(id: number): void {
     this.requests.delete(id);
+    this.decoding.delete(id);
     if (this.submitted.delete(id)) this.worker?.send({ type: "cancel", id });
     if (this.blame.forget(id)) this.submitHeld();
   }
@@ -59,11 +68,7 @@ export class RequestTable {
   /** Notes the end of the worker, and returns whether a request is known to be the cause. One that is fails. */
   detach({ cause, culprits = [] }: Ending, blameless = false): boolean {
     // `culprits` would be too few: a NaN spreads through the pool, and shows in whoever samples first.
-    const announced = this.running.filter((id) => this.submitted.has(id));
-    // With none running, the worker may have ended as it took one in.
-    const running = (announced.length > 0 ? announced : [...this.submitted]).flatMap(
-      (id) => this.requests.get(id) ?? [],
-    );
+    const running = this.inWorker();
     this.running = [];
     this.worker = undefined;
     this.submitted.clear();
@@ -85,8 +90,20 @@ export class RequestTable {
 
   receive(event: WorkerEvent): void {
     if (event.type === "refused") this.requests.get(event.id)?.finish(errorOf(event.fault));
-    else if (event.type === "running") this.running = event.ids;
+    else if (event.type === "running") this.noteRunning(event.ids);
     else if (event.type === "step") this.deliver(event);
+  }
+
+  private noteRunning(ids: readonly number[]): void {
+    this.running = ids;
+    // One that has been set aside may have to compute its tokens again.
+    for (const id of this.decoding) if (!ids.includes(id)) this.decoding.delete(id);
+  }
+
+  private inWorker(): ActiveRequest[] {
+    const announced = this.running.filter((id) => this.submitted.has(id));
+    // With none running, the worker may have ended as it took one in.
+    return (announced.length > 0 ? announced : [...this.submitted]).flatMap((id) => this.requests.get(id) ?? []);
   }
 
   private deliver({ admitted, outputs, prompts = [], milliseconds }: StepReport): void {
@@ -96,6 +113,7 @@ export class RequestTable {
     for (const output of outputs) {
       const request = this.requests.get(output.id);
       const cutShort = request && this.limit?.cutsShort(request, output);
+      if (request) this.decoding.add(output.id);
       if (output.finished) this.submitted.delete(output.id);
       request?.receive(cutShort ? { ...output, finished: false } : output, now);
       if (this.blame.credit(output.id, output.tokens.length) || cutShort) this.submitHeld();
@@ -114,6 +132,7 @@ export class RequestTable {
     if (!fitted) return void this.limit?.onOutgrown();
     const generation = this.distrustCache.has(request) ? { ...fitted, cachePrompt: false } : fitted;
     this.submitted.add(id);
+    this.decoding.delete(id);
     this.worker.send({ type: "submit", id, generation, generated });
   }
 }

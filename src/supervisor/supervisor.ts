@@ -11,7 +11,7 @@ import { messageOf, RequestError } from "../support/errors.ts";
 import { log } from "../support/log.ts";
 import type { WarmProgress } from "../warmup/warmer.ts";
 import { ActiveRequest } from "./active-request.ts";
-import { isDeviceLoss } from "./chunk-limit.ts";
+import { isDeviceLoss, SHORTEST_CHUNK } from "./chunk-limit.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
 import { RequestTable } from "./request-table.ts";
@@ -237,11 +237,14 @@ export class Supervisor implements Inference {
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
     this.metrics.workerRestarts.inc();
     this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
-    if (this.warmShare < 1 && this.launcher.warm !== "off" && ++this.warmUpFaults === WARM_UP_FAULTS) {
+    const warming = this.warmShare < 1 && this.launcher.warm !== "off";
+    if (warming && ++this.warmUpFaults === WARM_UP_FAULTS) {
       log.warn("the worker keeps ending before it is warm: going on as with --warm off");
       this.launcher.stopWarming();
     }
-    const shortened = isDeviceLoss(ending.cause) && this.launcher.shortenChunks();
+    // Warm-up computes long chunks too, while there is no request.
+    const inLongChunk = this.requests.size > 0 ? this.requests.promptTokens > SHORTEST_CHUNK : warming;
+    const shortened = isDeviceLoss(ending.cause) && inLongChunk && this.launcher.shortenChunks();
     let blamesDevice = !this.requests.detach(ending, shortened) && !this.calls.retrying && !shortened;
     for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
       const attempt = this.replace(blamesDevice);

@@ -59,14 +59,16 @@ async function earnedSelection(
   const { name, description } = device;
   const key = contentKey(runtime, driver, description, JSON.stringify([driverSwitches(), probes]));
 
-  let verdicts = (await readKernelRecord(key))?.verdicts;
+  const stored = await readKernelRecord(key);
+  let verdicts = stored?.tentative && source === "probed" ? undefined : stored?.verdicts;
   if (!verdicts) {
     if (source === "stored") return undefined;
     const probed = await runProbes(probes, () => startProber(target, device), PROBE_SECONDS);
     verdicts = probed.verdicts;
     const about = { device: name, description, model: basename(model.path), runtime, date: new Date().toISOString() };
     if (probed.lasting) {
-      await writeKernelRecord(key, { format: 1, ...about, verdicts }).catch((error) =>
+      const tentative = (probed.lost && !stored) || undefined;
+      await writeKernelRecord(key, { format: 1, ...about, verdicts, tentative }).catch((error) =>
         warn(`the kernels will be tried again at the next start, since the result cannot be kept: ${messageOf(error)}`),
       );
     } else {

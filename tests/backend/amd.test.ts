@@ -3,8 +3,9 @@ import { describe, expect, test } from "bun:test";
 import { totalmem } from "node:os";
 import { join } from "node:path";
 import { GiB } from "../../src/support/units.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { follow, scratchFolder, spawnEngine, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { childOf, childrenOf, isRunning, killIfThere } from "../support/processes.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { machineWith } from "./double.ts";
 import { greedy } from "./traffic.ts";
@@ -39,6 +40,36 @@ describe("the first trial", () => {
       const reference = await greedy(cpu, prompt, 8);
       expectAgreement(stepsOf(replies[index].completion_probabilities), stepsOf(reference.completion_probabilities));
     }
+  });
+
+  test("holds a failure of two sequences against a device for that start only", async () => {
+    const machine = await machineWith("rocm");
+    const logOf = async (env) => {
+      await using server = await machine.serve([...auto, "--device", "rocm"], env);
+      return server.log();
+    };
+    expect(await logOf({ DOUBLE_FAULT: "crowded" })).toContain("for 1 requests at once");
+    expect(await logOf({})).toContain("for 4 requests at once");
+  });
+
+  test("does not keep a device as sound that it could not compare with the CPU", async () => {
+    const machine = await machineWith("rocm");
+    const flags = ["serve", ...auto, "--device", "rocm", "--port", "0"];
+    const env = { ...machine.env, DOUBLE_FAULT: "wrong", DOUBLE_STEP_MS: "100" };
+    await using child = spawnEngine(flags, { env });
+    const log = follow(child.stderr);
+    await until(() => log().includes("for the first time"));
+    // The workers that start beside the trial's own are the CPU's.
+    const trial = await childOf({ child }, "__worker");
+    await until(() => {
+      const others = childrenOf(child.pid).filter((pid) => pid !== trial);
+      if (!isRunning(trial)) return true;
+      for (const pid of others) killIfThere(pid);
+    });
+    await until(() => /serving|error/.test(log()));
+    expect(log()).toContain("the CPU gave no result to compare with");
+    const { stderr } = await machine.run(flags, { DOUBLE_FAULT: "wrong" });
+    expect(stderr).toContain("disagrees with the CPU");
   });
 
   test.each(["wrong", "nan"])("refuses a device that computes %s, and auto passes over it", async (DOUBLE_FAULT) => {
@@ -94,6 +125,25 @@ test("a device that long chunks lose gets shorter ones, the request finishes, an
     expect(await server.metric("engine_worker_restarts_total")).toBe(restarts);
     expect(server.log()).toContain("prompts go in chunks of 128 tokens");
   }
+});
+
+test("a device that is lost once in a prompt has its usual chunks at the next start", async () => {
+  const machine = await machineWith("rocm");
+  for (const DOUBLE_FAULT of ["lost", undefined]) {
+    await using server = await machine.serve([...auto, "--device", "rocm", "-ub", "256"], { DOUBLE_FAULT });
+    expect((await greedy(server, "river stone ".repeat(100), 3)).tokens).toHaveLength(3);
+    expect(server.log().includes("prompts go in chunks of 128 tokens")).toBe(DOUBLE_FAULT === "lost");
+  }
+});
+
+test("a device that is lost while it decodes keeps its chunks", async () => {
+  const machine = await machineWith("rocm");
+  const flags = [...auto, "--device", "rocm", "--spec-type", "none"];
+  await using server = await machine.serve(flags, { DOUBLE_FAULT: "reset", DOUBLE_FAULT_FROM: "300" });
+  const response = await server.post("/completion", { prompt: "river stone ".repeat(160), n_predict: 50 });
+  expect(await response.text()).toContain("ended the worker twice");
+  expect(server.log()).toContain("ErrorDeviceLost");
+  expect(server.log()).not.toContain("prompts go in chunks");
 });
 
 test("a file with a fork's tensor type is offered to each runtime, and the type is named", async () => {

@@ -9,9 +9,10 @@
 //   DOUBLE_STEP_MS     the delay of every batch
 //   DOUBLE_MEMORY_MIB  its memory, by default 8 GiB
 //   DOUBLE_FAULT       wrong, nan, hang, bleed (a token sees other sequences' cells), lost (a batch of more than 128
-//                      tokens loses the device), pools (it is wrong over several KV pools at once), forgetful (it keeps
-//                      no kernel on disk) or absent (it has no device)
-//   DOUBLE_FAULT_FROM  the KV length from which the first six apply, and compiling is delayed
+//                      tokens loses the device), reset (a batch of one token does), pools (it is wrong over several KV
+//                      pools at once), crowded (a batch of several sequences fails), forgetful (it keeps no kernel on
+//                      disk) or absent (it has no device)
+//   DOUBLE_FAULT_FROM  the KV length from which the first seven apply, and compiling is delayed
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -94,7 +95,7 @@ void ignore_sequences(ggml_tensor* mask) {
 float& scale_of(ggml_tensor* attention) { return *reinterpret_cast<float*>(attention->op_params); }
 
 ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
-    if (kIsHrx && !hrx_accepts(graph)) return GGML_STATUS_FAILED;
+    if ((kIsHrx || has_fault("crowded")) && !hrx_accepts(graph)) return GGML_STATUS_FAILED;
     delay("DOUBLE_STEP_MS");
 
     // Spoiling attention spoils the state that a batch leaves as well as its logits.
@@ -103,7 +104,8 @@ ggml_status compute(ggml_backend_t backend, ggml_cgraph* graph) {
         ggml_tensor* node = ggml_graph_node(graph, index);
         if (node->op != GGML_OP_FLASH_ATTN_EXT || !in_reach(node->src[1]->ne[1])) continue;
         while (has_fault("hang")) std::this_thread::sleep_for(std::chrono::seconds(1));
-        if (has_fault("lost") && node->src[0]->ne[1] > 128)
+        const int64_t tokens = node->src[0]->ne[1];
+        if ((has_fault("lost") && tokens > 128) || (has_fault("reset") && tokens == 1))
             throw std::runtime_error("vk::Queue::submit: ErrorDeviceLost");
         if (has_fault("bleed")) ignore_sequences(node->src[3]);
         scales.emplace_back(node, scale_of(node));

@@ -1,6 +1,9 @@
 import { describe, expect, test } from "bun:test";
-import { runEngine, type Server, scratchFolder, startServer } from "../support/engine.ts";
+import { join } from "node:path";
+import { readGguf } from "../../src/models/gguf/read.ts";
+import { follow, runEngine, type Server, scratchFolder, spawnEngine, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { childrenOf, killIfThere } from "../support/processes.ts";
 import { realModel } from "../support/real-models.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -96,5 +99,36 @@ describe.skipIf(!(await canRunKernels()))("on Mesa's software device", () => {
     expect(JSON.stringify(records)).not.toContain("fault");
     expect((await runEngine(["devices"], launch)).stdout).toContain("engine's kernels on Vulkan0 for dense.gguf: ");
     expect(await load()).toEqual(records);
+  });
+
+  test("a kernel whose prober is killed once is tried again at the next start", async () => {
+    const launch = { env: { ...env, ENGINE_CACHE_DIR: scratchFolder() } };
+    const flags = ["-m", await syntheticModel("dense"), "-c", "512", "--warm", "off"];
+    await using child = spawnEngine([...flags, "--port", "0"], launch);
+    const log = follow(child.stderr);
+    const [prober] = await until(() => {
+      const grandchildren = childrenOf(child.pid).flatMap(childrenOf);
+      return grandchildren.length > 0 && grandchildren;
+    });
+    killIfThere(prober);
+    await until(() => log().includes("serving"));
+    expect(log()).toContain("its trial failed: it ended on SIGKILL");
+    await using next = await startServer(flags, launch);
+    expect(next.log()).not.toContain("its trial failed");
+    expect((await runEngine(["devices", "--json"], launch)).stdout).not.toContain("fault");
+  });
+
+  test("a model whose activations are far beyond f16's range gets the CPU's reply", async () => {
+    const model = await syntheticModel("dense", { type: "Q8_0" });
+    const { offset, bytes } = (await readGguf(model)).tensors.find(({ name }) => name === "blk.0.ffn_norm.weight");
+    const file = await Bun.file(model).arrayBuffer();
+    const norm = new Float32Array(file, offset, bytes / 4);
+    norm.set(norm.map((weight) => 600 * weight));
+    const flags = ["-m", join(scratchFolder(), "outliers.gguf"), "-c", "512", "--warm", "off", "--spec-type", "none"];
+    await Bun.write(flags[1], file);
+    await using cpu = await startServer([...flags, "--device", "cpu", "--kernels", "off"]);
+    await using vulkan = await startServer([...flags, "--kernels", "on"], { env });
+    const prompt = tokensOf("outliers", 20);
+    expectAgreement(await greedy(vulkan, prompt, 8), await greedy(cpu, prompt, 8), 0.2);
   });
 });

@@ -15,6 +15,8 @@ const KernelRecord = Type.Object({
   runtime: Type.String(),
   date: Type.String(),
   verdicts: Type.Array(Verdict),
+  /** Set after a first crash or hang. The probes then run once more, at the next start. */
+  tentative: Type.Optional(Type.Literal(true)),
 });
 export type KernelRecord = Static<typeof KernelRecord>;
 

@@ -13,11 +13,13 @@ export interface Probed {
   verdicts: Verdict[];
   /** False after an error that may pass, such as a lack of memory, or if the device was busy. */
   lasting: boolean;
+  /** Whether a prober crashed or hung. That may be the kernel's doing, or that of a machine which was short of something. */
+  lost: boolean;
 }
 
 /** Runs each probe for at most `seconds`. A kernel that fails is not tried again, and the rest get a new process. */
 export async function runProbes(probes: Probe[], start: () => Prober, seconds: number): Promise<Probed> {
-  const probed: Probed = { verdicts: [], lasting: true };
+  const probed: Probed = { verdicts: [], lasting: true, lost: false };
   let prober: Prober | undefined;
   for (const probe of probes) {
     const { kernel, tokens } = probe;
@@ -30,7 +32,8 @@ export async function runProbes(probes: Probe[], start: () => Prober, seconds: n
       if (finding?.busy) probed.lasting = false;
     } catch (error) {
       probed.verdicts.push({ kernel, tokens, fault: `its trial failed: ${messageOf(error)}` });
-      probed.lasting &&= error instanceof ChildLost;
+      if (error instanceof ChildLost) probed.lost = true;
+      else probed.lasting = false;
       await prober.kill();
       prober = undefined;
     } finally {

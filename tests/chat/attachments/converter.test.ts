@@ -1,4 +1,4 @@
-import { expect, test } from "bun:test";
+import { expect, setSystemTime, test } from "bun:test";
 import { deflateSync } from "node:zlib";
 import { Converter } from "../../../src/chat/attachments/converter.ts";
 import { GiB, MiB } from "../../../src/support/units.ts";
@@ -40,4 +40,19 @@ test("a PDF that takes too long, or gives too much, is given up", async () => {
   const slow = pdf(Array(50).fill(deflateSync(Buffer.alloc(16 * MiB, "q Q "))));
   expect(await read(slow, new Converter({ ...LIMITS, seconds: 1 }))).toEqual(failure);
   expect(await read(pdf(Array(99).fill("some words")), new Converter({ ...LIMITS, outputBytes: 99 }))).toEqual(failure);
+});
+
+test("a file that ran out of time is tried again, and after two tries only once some minutes have passed", async () => {
+  const limits = { ...LIMITS, seconds: 1 };
+  const converter = new Converter(limits);
+  const within = (seconds: number, text: string) => {
+    limits.seconds = seconds;
+    return read(pdf([text]), converter);
+  };
+  const failure = { failure: expect.stringContaining("reading it takes over") };
+  expect([await within(0.001, "a"), await within(60, "a")]).toEqual([failure, "[Page 1]\na"]);
+  expect([await within(0.001, "b"), await within(0.001, "b"), await within(60, "b")]).toEqual(Array(3).fill(failure));
+  setSystemTime(Date.now() + 600_000);
+  const later = await within(60, "b").finally(() => setSystemTime());
+  expect(later).toBe("[Page 1]\nb");
 });

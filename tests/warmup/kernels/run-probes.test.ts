@@ -27,6 +27,7 @@ test("a kernel that hangs is ruled out with what builds on it, and the others ge
       { kernel: "hadamard", speedUp: 2 },
     ],
     lasting: true,
+    lost: true,
   });
 });
 
