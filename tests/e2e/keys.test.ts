@@ -81,10 +81,15 @@ test("a key that leaves its file is revoked, even while the config is broken, an
   await refused(server, () => server.rewrite("models: ["));
   writeFileSync(file, "ann\n");
   await until(async () => (await statusOf(server, "bob")) === 401);
-  for (const change of [() => writeFileSync(file, ""), () => rmSync(file)]) {
-    await refused(server, change);
-    expect([await statusOf(server, ""), await statusOf(server, "ann")]).toEqual([401, 200]);
-  }
+  await refused(server, () => rmSync(file));
+  expect([await statusOf(server, ""), await statusOf(server, "ann")]).toEqual([401, 200]);
+  writeFileSync(file, "# ann\n");
+  await until(async () => (await statusOf(server, "ann")) === 401);
+  server.rewrite(MODELS);
+  await until(() => server.log().includes("the models have been read again"));
+  expect(await statusOf(server, "")).toBe(401);
+  writeFileSync(file, "bob\n");
+  await until(async () => (await statusOf(server, "bob")) === 200);
 });
 
 test("any key may ask an outside server for a reply, and only an administrator's for anything else", async () => {

@@ -47,7 +47,7 @@ export class Dispatcher {
   }
 
   get keyless(): boolean {
-    return this.keys.isEmpty;
+    return this.keys.isOpen;
   }
 
   siteRefusal(headers: Headers): HttpError | undefined {

@@ -17,13 +17,15 @@ export class KeyRing {
   private holders: { key: Buffer; caller: Caller }[] = [];
   /** A server without keys has one user, who may do everything. */
   private readonly onlyUser: Caller = { admin: true };
+  private hasHadKeys = false;
 
   constructor(keys: Keys) {
     this.set(keys);
   }
 
-  get isEmpty(): boolean {
-    return this.holders.length === 0;
+  /** Whether requests need no key. A server that has had keys stays closed when the last is revoked. */
+  get isOpen(): boolean {
+    return !this.hasHadKeys;
   }
 
   set({ apiKeys, adminKeys = [] }: Keys): void {
@@ -36,11 +38,12 @@ export class KeyRing {
       caller.admin = admins.has(text);
       return { key, caller };
     });
+    this.hasHadKeys ||= this.holders.length > 0;
   }
 
   /** Nothing if the server has keys and the request has none of them. */
   identify(headers: Headers): Caller | undefined {
-    if (this.isEmpty) return this.onlyUser;
+    if (this.isOpen) return this.onlyUser;
     // Digests have one length, so the comparison gives away neither a key's content nor its size.
     return offeredKeys(headers)
       .map(digestOf)

@@ -10,7 +10,7 @@ const ADMIN_MARK = /\s+admin$/i;
 /** Stands for the config files among the paths of the key files. */
 const CONFIG = "";
 
-/** The API keys of the flags, of each key file and of the config, in that order. No change may remove them all. */
+/** The API keys of the flags, of each key file and of the config, in that order. */
 export class KeySources {
   /** The key files that can be read again, which a pipe cannot. */
   readonly files: string[];
@@ -27,24 +27,24 @@ export class KeySources {
     return joinKeys([this.given, ...this.written.values()]);
   }
 
+  /** Revokes the keys that have left the file, even if they are the last. */
   readAgain(path: string): void {
-    this.replace(path, readKeyFile(path));
+    this.written.set(path, readKeyFile(path));
   }
 
   /** Call it at start-up too, even with no keys: only then is it known whether an empty key file leaves any. */
   setConfigured(keys: Keys): void {
-    this.replace(CONFIG, keys);
+    const next = new Map(this.written).set(CONFIG, keys);
+    if (!hasKeys(joinKeys([this.given, ...next.values()]))) this.refuseToOpen();
+    this.written = next;
   }
 
-  private replace(source: string, keys: Keys): void {
-    const next = new Map(this.written).set(source, keys);
-    const [file] = [...next.keys()].filter((path) => path !== CONFIG);
-    if ((file || hasKeys(this.all)) && !hasKeys(joinKeys([this.given, ...next.values()]))) {
-      const emptied = hasKeys(this.all) ? source : file;
-      const problem = emptied ? `${emptied} holds no key` : "the config no longer has apiKeys";
-      throw new UserError(`${problem}, which would leave the API open: put one in, or start the server without keys`);
-    }
-    this.written = next;
+  private refuseToOpen(): void {
+    const way = "which would leave the API open: put one in, or start the server without keys";
+    const configured = this.written.get(CONFIG);
+    const [file] = this.written.keys();
+    if (configured && hasKeys(configured)) throw new UserError(`the config no longer has apiKeys, ${way}`);
+    if (!configured && file) throw new UserError(`${file} holds no key, ${way}`);
   }
 }
 

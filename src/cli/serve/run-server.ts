@@ -1,3 +1,4 @@
+import { hasKeys } from "../../api/settings.ts";
 import { Metrics } from "../../inference/metrics.ts";
 import { ModelPool } from "../../serving/pool.ts";
 import { watchPaths } from "../../serving/watch.ts";
@@ -52,6 +53,7 @@ export async function runServer(flags: Flags): Promise<never> {
         keySources.readAgain(path);
         server.setKeys(keySources.all);
         log.info(`${path} has been read again`);
+        if (!hasKeys(keySources.all)) log.warn("no API key is left, so every request is refused until one is added");
       } catch (error) {
         log.error(`the keys of ${path} stay as they were: ${messageOf(error)}`);
       }
