@@ -1,3 +1,4 @@
+import { stat } from "node:fs/promises";
 import type PQueue from "p-queue";
 import type { Health } from "../inference/inference.ts";
 import type { ModelSummary } from "../models/summary.ts";
@@ -29,6 +30,7 @@ export class ServedModel {
   /** The idle time that the latest request to state one asked for, in place of the offer's. */
   private keptSeconds?: number;
   private summarized?: Promise<ModelSummary | undefined>;
+  private summarizedStamp?: string;
   private drained?: () => void;
   private readonly waiters = new Set<Waiter>();
 
@@ -80,9 +82,14 @@ export class ServedModel {
     };
   }
 
-  /** The first call reads its files, in its turn in `queue`. */
+  /** Reads its files in its turn in `queue`, the first time and when an unloaded model's file has changed. */
   async summary(queue: PQueue): Promise<ModelSummary | undefined> {
-    const { summarize } = this.offer;
+    const { summarize, path } = this.offer;
+    if (summarize && !this.loaded) {
+      const stamp = await stat(path).then(({ ino, ctimeMs }) => `${ino} ${ctimeMs}`, String);
+      if (stamp !== this.summarizedStamp) this.summarized = undefined;
+      this.summarizedStamp = stamp;
+    }
     this.summarized ??= summarize && queue.add(summarize).catch(() => (this.summarized = undefined));
     const summary = await this.summarized;
     const facts = this.loaded?.inference?.facts;

@@ -3,7 +3,7 @@ import { linkSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
-import { stubModel } from "../models/gguf/files.ts";
+import { floats, stubModel } from "../models/gguf/files.ts";
 import { startServer } from "../support/engine.ts";
 
 test.each(["/v1/models", "/api/tags"])(
@@ -26,3 +26,12 @@ test.each(["/v1/models", "/api/tags"])(
     expect(answered).toBeGreaterThan(5);
   },
 );
+
+test("a model whose file is replaced is listed as it is now", async () => {
+  const path = await stubModel();
+  await using server = await startServer(["--models", dirname(path)]);
+  const size = async () => (await server.openai.models.list()).data[0].meta.size;
+  expect(await size()).toBe(12);
+  await stubModel({ tensors: [floats("a", 1, 2, 3, 4)] }, path);
+  expect(await size()).toBe(16);
+});
