@@ -118,7 +118,7 @@ class ModelChat implements Chat {
       logprobsAfterSampling: request.logprobsAfterSampling,
       reportsProgress: request.reportsProgress,
       prediction,
-      cachePrompt: request.cachePrompt ?? true,
+      cachePrompt: request.cachePrompt ?? settings.cachePrompt ?? true,
       priority: request.priority,
       arrivedAt: request.arrivedAt,
       opening: openingOf(request.input),

@@ -215,4 +215,6 @@ export interface ChatSettings {
   system?: string;
   /** Without it, a reply ends where the context does. */
   shift?: ContextShift;
+  /** For a request that does not say. The default is to cache. */
+  cachePrompt?: boolean;
 }

@@ -59,6 +59,15 @@ describe.each([
   });
 });
 
+test("under --no-cache-prompt only a request that asks for it leaves its prompt on the disk", async () => {
+  const cache = await savedBy(dense, "--no-cache-prompt");
+  expect(await cache.files()).toEqual([]);
+  await using server = await cache.serve(dense, "--no-cache-prompt");
+  await server.json("/completion", { prompt: tokensOf("a", PROMPT_TOKENS), n_predict: 1, cache_prompt: true });
+  await server.stop();
+  expect(await cache.files()).not.toBeEmpty();
+});
+
 test("a server whose terminal is closed saves its prompts, though it can no longer write its log", async () => {
   const [cache, port] = [cacheFolder(), freePort()];
   const flags = ["-m", dense, "--device", "cpu", "-c", "1280", "-np", "1", "--cache-disk", "256", "--port", `${port}`];

@@ -45,6 +45,11 @@ const REPLIES = {
     read.toggle,
     "When a reply fills the context, forget the older half and go on",
   ),
+  cachePrompt: flag(
+    "--cache-prompt !--no-cache-prompt $CACHE_PROMPT",
+    read.toggle,
+    "Reuse and keep the prompts of requests that send no cache_prompt (default: on)",
+  ),
   keep: flag("--keep", read.integer(-1), "Tokens at the start that a shift keeps; -1 is the whole prompt"),
 };
 
@@ -100,6 +105,7 @@ export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}
     system: flags.get(REPLIES.system),
     format: formatOf(flags),
     shift: flags.get(REPLIES.shift) ? { keep: flags.get(REPLIES.keep) ?? 0, discard: 0 } : undefined,
+    cachePrompt: flags.get(REPLIES.cachePrompt),
     template: file ? readTemplate(file) : flags.get(TEMPLATE.source),
     templateArguments: Object.fromEntries([...flags.all(TEMPLATE.variables).flatMap(Object.entries), ...given]),
     reasoningFormat: flags.get(TEMPLATE.format) ?? "auto",

@@ -5,7 +5,7 @@ import { toggle } from "./readers.ts";
 // The flags of llama-server that have no setting here. Each string holds flags apart by commas.
 
 /** They ask for what the engine always does. */
-const ALWAYS_ON = `--jinja, --metrics, --slots, -cb --cont-batching, --cache-prompt, --cache-idle-slots, --perf,
+const ALWAYS_ON = `--jinja, --metrics, --slots, -cb --cont-batching, --cache-idle-slots, --perf,
   --prefill-assistant, --no-skip-chat-parsing, --models-autoload, -kvo --kv-offload, --repack,
   --op-offload, --spec-default, -no-ag --no-agent, --no-ui-mcp-proxy --no-webui-mcp-proxy, -e --escape, --no-escape`;
 
@@ -13,7 +13,7 @@ const ALWAYS_ON = `--jinja, --metrics, --slots, -cb --cont-batching, --cache-pro
 const HARMLESS = [
   `--swa-full, --no-cache-idle-slots, --no-jinja, --no-perf, -bs --backend-sampling, -nkvo --no-kv-offload,
   -nr --no-repack, --no-host, -nocb --no-cont-batching, --check-tensors, --no-op-offload, --reuse-port, --props,
-  --cors-credentials, --no-cors-credentials, --no-cache-prompt, --no-slots, --no-models-autoload,
+  --cors-credentials, --no-cors-credentials, --no-slots, --no-models-autoload,
   --log-jsonl, --no-log-jsonl, --log-prefix, --no-log-prefix, --log-timestamps, --no-log-timestamps,
   --spec-draft-cpu-moe -cmoed --cpu-moe-draft, --spec-draft-backend-sampling, --no-spec-draft-backend-sampling,
   -dio --direct-io, -ndio --no-direct-io`,
