@@ -7,7 +7,7 @@ import { messageOf } from "../support/errors.ts";
 import { GiB } from "../support/units.ts";
 import { makePrivateFolder, replace } from "../system/files.ts";
 import { HEADER_BYTES, headerFor, stateIn } from "./block-file.ts";
-import { ABOUT_FILE, BLOCK_SUFFIX, sweep } from "./folder.ts";
+import { ABOUT_FILE, type About, BLOCK_SUFFIX, eraseModel, sweep } from "./folder.ts";
 import type { Tier } from "./tier.ts";
 
 /** A sweep reads the whole cache, so it leaves this share of the limit free for the writes until the next. */
@@ -29,7 +29,7 @@ export interface DiskOptions {
   requireCurrent(): void;
   /** For the blocks of all namespaces together. */
   limit: number;
-  about: object;
+  about: About;
   onFailure(message: string): void;
 }
 
@@ -114,20 +114,15 @@ export class DiskTier implements Tier {
     if (this.known.delete(name)) this.queue(async () => this.known.has(name) || rm(this.pathOf(name), { force: true }));
   }
 
-  /**
-   * Deletes every block. Before the namespace is known its files cannot be found, but nor can they be read: so they go
-   * when it opens, in this process or the next, and the caller does not wait for that.
-   */
+  /** Deletes every block of the model, including those that it saved under other settings. */
   async erase(): Promise<void> {
+    const { root, about } = this.options;
     for (const name of [...this.known]) this.delete(name);
-    if (this.isOpen) return this.settled();
-    this.erasesOnOpening = true;
-    const { erasureMark } = this.options;
-    try {
-      if (erasureMark) writeFileSync(erasureMark, "");
-    } catch {
-      // Where there is no folder, there is nothing to erase. In one that is read-only, nothing can be.
-    }
+    if (this.isOpen) await this.settled();
+    else this.eraseOnOpening();
+    await eraseModel(root, about.model, this.namespace).catch((error) => {
+      this.options.onFailure(`prompts could not be erased from disk: ${messageOf(error)}`);
+    });
   }
 
   /** Waits for the namespace to open, and for the writes and deletions so far. */
@@ -137,6 +132,20 @@ export class DiskTier implements Tier {
 
   private get folder(): string {
     return join(this.options.root, this.namespace);
+  }
+
+  /**
+   * A copy of the model may have written this namespace. Until the weights are hashed those files cannot be found, but
+   * nor can they be read. So they go when it opens, in this process or the next, and an erasure does not wait for that.
+   */
+  private eraseOnOpening(): void {
+    this.erasesOnOpening = true;
+    const { erasureMark } = this.options;
+    try {
+      if (erasureMark) writeFileSync(erasureMark, "");
+    } catch {
+      // Where there is no folder, there is nothing to erase. In one that is read-only, nothing can be.
+    }
   }
 
   private async open(): Promise<void> {

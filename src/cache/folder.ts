@@ -3,8 +3,14 @@ import { join, sep } from "node:path";
 import { cachePath } from "../support/paths.ts";
 import { byValue, type Use } from "./tier.ts";
 
-/** Beside a model's blocks: which model they are of, for `engine cache`. */
+/** Beside a namespace's blocks: which model they are of. */
 export const ABOUT_FILE = "about.json";
+
+export interface About {
+  /** The path of the model's file. */
+  model: string;
+  device: string;
+}
 
 export const BLOCK_SUFFIX = ".kv";
 
@@ -18,6 +24,21 @@ export interface StoredFile extends Use {
 /** The disk cache of all models. */
 export function promptCachePath(...parts: string[]): string {
   return cachePath("prompts", ...parts);
+}
+
+/** Nothing if the namespace's `ABOUT_FILE` is missing or damaged. */
+export function aboutOf(root: string, namespace: string): Promise<Partial<About> | undefined> {
+  return Bun.file(join(root, namespace, ABOUT_FILE))
+    .json()
+    .catch(() => undefined);
+}
+
+/** Deletes what a model's file has in all namespaces but one, which other settings, devices and releases wrote. */
+export async function eraseModel(root: string, model: string, except: string): Promise<void> {
+  for (const namespace of await readdir(root).catch(() => [])) {
+    if (namespace === except || (await aboutOf(root, namespace))?.model !== model) continue;
+    await rm(join(root, namespace), { recursive: true, force: true });
+  }
 }
 
 /** Every block in the disk cache, and any that a killed process left half written. Others may be deleting them. */

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import type { CommandModule } from "yargs";
-import { ABOUT_FILE, promptCachePath, storedFiles } from "../cache/folder.ts";
+import { aboutOf, promptCachePath, storedFiles } from "../cache/folder.ts";
 import { log } from "../support/log.ts";
 import { formatBytes } from "../support/units.ts";
 
@@ -35,9 +35,7 @@ export const cache: CommandModule<object, Options> = {
 async function cacheEntries() {
   const namespaces = Map.groupBy(await storedFiles(promptCachePath()), ({ namespace }) => namespace);
   const entries = [...namespaces].map(async ([namespace, files]) => {
-    const about = await Bun.file(promptCachePath(namespace, ABOUT_FILE))
-      .json()
-      .catch(() => undefined);
+    const about = await aboutOf(promptCachePath(), namespace);
     return {
       model: String(about?.model ?? "unknown"),
       device: String(about?.device ?? "unknown"),

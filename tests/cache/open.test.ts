@@ -98,6 +98,24 @@ test("an erasure does not wait for the weights' hash, and holds though the proce
   expect((await open(folder, { model }))?.read(BLOCK)).toEqual(Uint8Array.of(2));
 });
 
+test("an erasure covers what the model saved under other settings, and spares other models", async () => {
+  const folder = scratchFolder();
+  const onVulkan = { target: { ...target, profile: { name: "vulkan" } } };
+  const otherModel = { model: copyOfModel(MiB) };
+  for (const options of [{}, onVulkan, otherModel]) {
+    const store = await open(folder, options);
+    store?.write(BLOCK, Uint8Array.of(1));
+    await store?.settled();
+  }
+  const saved = () =>
+    Promise.all([{}, onVulkan, otherModel].map(async (options) => (await open(folder, options))?.has(BLOCK)));
+
+  await (await open(folder, {}))?.erase("memory");
+  expect(await saved()).toEqual([true, true, true]);
+  await (await open(folder, {}))?.erase("all");
+  expect(await saved()).toEqual([false, false, true]);
+});
+
 test("nothing is saved once the loaded weights have been written to", async () => {
   const [folder, model, warnings] = [scratchFolder(), copyOfModel(), [] as string[]];
   const store = await open(folder, { model, warn: (message) => warnings.push(message) });

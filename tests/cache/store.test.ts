@@ -19,7 +19,7 @@ function open(blocks: { ram: number; disk: number }, root = scratchFolder(), nam
     namespace: Promise.resolve(namespace),
     requireCurrent() {},
     limit,
-    about: {},
+    about: { model: "model.gguf", device: "cpu" },
     onFailure: expect.unreachable,
   });
   const store = new PromptStore(false, new RamTier(blocks.ram * BLOCK_BYTES), disk);
