@@ -90,7 +90,7 @@ export const CHAT_FLAGS: FlagGroups = {
 
 /** The flags, over the model's own sampling defaults, over llama-server's. */
 export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}): ChatSettings {
-  const file = flags.get(TEMPLATE.file);
+  const file = flags.lastOf(TEMPLATE.source, TEMPLATE.file) === TEMPLATE.file && flags.get(TEMPLATE.file);
   const reasoning = flags.get(TEMPLATE.reasoning) ?? "auto";
   const variables = {
     enable_thinking: reasoning === "auto" ? undefined : reasoning === "on",

@@ -37,7 +37,7 @@ export interface Given {
   folder?: string;
 }
 
-/** The flags that were given, whose values have been checked. */
+/** The flags that were given, in the order of their last use. Their values have been checked. */
 export class Flags {
   constructor(
     private readonly given: ReadonlyMap<Flag, Given> = new Map(),
@@ -59,8 +59,15 @@ export class Flags {
     return texts.map((text) => flag.read(text, folder));
   }
 
+  /** Of flags that set the same thing, the one that was given last. */
+  lastOf<T>(...flags: Flag<T>[]): Flag<T> | undefined {
+    const order = [...this.given.keys()];
+    return flags.filter((flag) => this.has(flag)).sort((a, b) => order.indexOf(b) - order.indexOf(a))[0];
+  }
+
   /** These flags, and those of `base` that they do not set. */
   over(base: Flags): Flags {
-    return new Flags(new Map([...base.given, ...this.given]), this.operands);
+    const inherited = [...base.given].filter(([flag]) => !this.has(flag));
+    return new Flags(new Map([...inherited, ...this.given]), this.operands);
   }
 }

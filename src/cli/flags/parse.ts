@@ -36,7 +36,9 @@ export function parseFlags(args: string[], known: Flag[], folder?: string): Flag
     }
     const read = check(name, flag, value);
     const text = bySpelling.has(name) ? value : String(!read);
-    given.set(flag, { texts: [...(given.get(flag)?.texts ?? []), text], folder });
+    const texts = [...(given.get(flag)?.texts ?? []), text];
+    given.delete(flag);
+    given.set(flag, { texts, folder });
   }
   return new Flags(given, operands);
 }

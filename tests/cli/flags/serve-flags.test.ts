@@ -10,6 +10,7 @@ import { SERVE_FLAGS } from "../../../src/cli/serve.ts";
 import { DEFAULT_SAMPLING } from "../../../src/inference/generation.ts";
 import { DEFAULT_SETTINGS } from "../../../src/inference/settings.ts";
 import { log } from "../../../src/support/log.ts";
+import { scratchFolder } from "../../support/engine.ts";
 
 const KNOWN = flagsOf(SERVE_FLAGS);
 
@@ -182,5 +183,16 @@ describe("chat flags", () => {
     );
     expect(chatSettings(flags)).toMatchObject({ maxTokens: undefined, reasoningBudget: 0 });
     expect(chatSettings(flags).templateArguments).toEqual({ a: 1, b: "x=y", enable_thinking: false });
+  });
+
+  test("of a template and a template file the last wins, and a flag wins over a variable", async () => {
+    const path = join(scratchFolder(), "template.jinja");
+    await Bun.write(path, "{{file}}");
+    const [text, file] = ["--chat-template {{text}}", `--chat-template-file ${path}`];
+    const template = (line: string, environment = {}) => chatSettings(parse(line, environment)).template;
+    expect(template(`${text} ${file}`)).toBe("{{file}}");
+    expect(template(`${text} ${file} ${text}`)).toBe("{{text}}");
+    expect(template(text, { LLAMA_ARG_CHAT_TEMPLATE: "chatml", LLAMA_ARG_CHAT_TEMPLATE_FILE: path })).toBe("{{text}}");
+    expect(template(file, { LLAMA_ARG_CHAT_TEMPLATE: "chatml" })).toBe("{{file}}");
   });
 });
