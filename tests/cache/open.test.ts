@@ -23,7 +23,7 @@ const RELEASED_PATCHES = [
   "f71b68cc1379a18befd6719aa09a9144df6adb9d7daeb4423549b41ab9fae7ca",
 ];
 
-/** A store in a cache folder of the test's own. */
+/** A store in a cache folder of the test's own. It swaps the environment, so two calls must not overlap. */
 async function open(folder: string, change: Partial<StoreOptions>) {
   const { env } = process;
   process.env = { ...env, ENGINE_CACHE_DIR: folder };
@@ -108,7 +108,7 @@ test("an erasure covers what the model saved under other settings, and spares ot
     await store?.settled();
   }
   const saved = () =>
-    Promise.all([{}, onVulkan, otherModel].map(async (options) => (await open(folder, options))?.has(BLOCK)));
+    Array.fromAsync([{}, onVulkan, otherModel], async (options) => (await open(folder, options))?.has(BLOCK));
 
   await (await open(folder, {}))?.erase("memory");
   expect(await saved()).toEqual([true, true, true]);
