@@ -130,9 +130,12 @@ describe("a signal", () => {
     await using child = spawnEngine(command, { executable: "nohup", detached: true });
     const log = follow(child.stderr);
     await until(() => log().includes("serving"));
+    const body = JSON.stringify({ messages: [{ role: "user", content: "Hello" }], max_tokens: 20 });
+    const chat = () => fetch(`http://127.0.0.1:${port}/v1/chat/completions`, { method: "POST", body });
+    // A child that is still starting has no handler yet, and would be replaced. A reply shows that both have started.
+    await chat();
     process.kill(-child.pid, "SIGHUP");
-    const body = JSON.stringify({ prompt: "Hello", max_tokens: 200 });
-    expect((await fetch(`http://127.0.0.1:${port}/v1/completions`, { method: "POST", body })).status).toBe(200);
+    expect((await chat()).status).toBe(200);
     expect(log()).not.toMatch(/stopping|replacing/);
   });
 
