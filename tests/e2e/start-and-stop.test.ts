@@ -1,16 +1,8 @@
 import { describe, expect, test } from "bun:test";
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import {
-  ENGINE,
-  follow,
-  freePort,
-  runEngine,
-  scratchFolder,
-  spawnEngine,
-  startServer,
-  until,
-} from "../support/engine.ts";
+import { freePort, runEngine, scratchFolder, spawnEngine, startServer, until } from "../support/engine.ts";
+import { childrenOf, isRunning } from "../support/processes.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = await syntheticModel("dense");
@@ -19,18 +11,6 @@ function fileOf(name: string, content: string | Uint8Array): string {
   const path = join(scratchFolder(), name);
   writeFileSync(path, content);
   return path;
-}
-
-function childrenOf(pid: number): number[] {
-  const lists = [...new Bun.Glob("*/children").scanSync({ cwd: `/proc/${pid}/task`, absolute: true })];
-  return lists.flatMap((list) => readFileSync(list, "utf8").match(/\d+/g) ?? []).map(Number);
-}
-
-async function isRunning(pid: number): Promise<boolean> {
-  const status = await Bun.file(`/proc/${pid}/stat`)
-    .text()
-    .catch(() => "");
-  return /\) [^Z]/.test(status);
 }
 
 async function expectOneLine(args: string[], code: number, cause: string) {
@@ -107,7 +87,7 @@ describe("a signal", () => {
       server.child.kill(signal);
       for (const stream of streams) expect(await stream.text()).toMatch(/stopping.*\n\ndata: \[DONE\]\n\n$/);
       expect(await server.child.exited).toBe(0);
-      for (const child of children) await until(async () => !(await isRunning(child)));
+      for (const child of children) await until(() => !isRunning(child));
     },
   );
 
@@ -125,18 +105,14 @@ describe("a signal", () => {
   });
 
   test("under nohup the server outlives its terminal", async () => {
-    const port = freePort();
-    const command = [ENGINE, "-m", dense, "--port", `${port}`, "--cache-disk", "0"];
-    await using child = spawnEngine(command, { executable: "nohup", detached: true });
-    const log = follow(child.stderr);
-    await until(() => log().includes("serving"));
-    const body = JSON.stringify({ messages: [{ role: "user", content: "Hello" }], max_tokens: 20 });
-    const chat = () => fetch(`http://127.0.0.1:${port}/v1/chat/completions`, { method: "POST", body });
-    // A child that is still starting has no handler yet, and would be replaced. A reply shows that both have started.
-    await chat();
-    process.kill(-child.pid, "SIGHUP");
-    expect((await chat()).status).toBe(200);
-    expect(log()).not.toMatch(/stopping|replacing/);
+    await using server = await startServer(["-m", dense], { wrapper: ["nohup"], detached: true });
+    const request = { messages: [{ role: "user", content: "Hello" }], max_tokens: 20 };
+    // SIGHUP would end the worker or the chat process while it is still starting, and the server would replace it.
+    // A chat reply needs both processes, so the first reply shows that both have finished starting.
+    await server.json("/v1/chat/completions", request);
+    process.kill(-server.child.pid, "SIGHUP");
+    expect((await server.post("/v1/chat/completions", request)).status).toBe(200);
+    expect(server.log()).not.toMatch(/stopping|replacing/);
   });
 
   test("it stops a server whose worker is stuck in loading", async () => {
@@ -145,7 +121,7 @@ describe("a signal", () => {
     process.kill(worker, "SIGSTOP");
     child.kill("SIGTERM");
     expect(await child.exited).toBe(0);
-    await until(async () => !(await isRunning(worker)));
+    await until(() => !isRunning(worker));
   });
 
   test("it stops a download, during which /health is 503", async () => {

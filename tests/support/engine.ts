@@ -25,12 +25,14 @@ export interface Launch {
   env?: Record<string, string | undefined>;
   cwd?: string;
   executable?: string;
+  /** A command to run the executable under, such as `nohup`. */
+  wrapper?: string[];
   /** Gives it a process group of its own. */
   detached?: boolean;
 }
 
-export function spawnEngine(args: string[], { env, cwd, detached, executable = ENGINE }: Launch = {}) {
-  return Bun.spawn([executable, ...args], {
+export function spawnEngine(args: string[], { env, cwd, detached, executable = ENGINE, wrapper = [] }: Launch = {}) {
+  return Bun.spawn([...wrapper, executable, ...args], {
     cwd,
     detached,
     env: { ...process.env, ENGINE_CACHE_DIR: TEST_CACHE, ENGINE_DATA_DIR: join(SCRATCH, "data"), ...env },
