@@ -3,9 +3,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { UserError } from "../src/common/support/errors.ts";
+import { userPath } from "../src/common/support/paths.ts";
 import { installedPath } from "../src/runtime/installed.ts";
-import { UserError } from "../src/support/errors.ts";
-import { userPath } from "../src/support/paths.ts";
 import { buildExecutable, buildWindowsExecutable, DEFAULT_BUILD } from "./build/executable.ts";
 import { script } from "./build/shell.ts";
 

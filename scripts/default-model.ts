@@ -1,6 +1,6 @@
+import { UserError } from "../src/common/support/errors.ts";
+import { log } from "../src/common/support/log.ts";
 import { resolveModel } from "../src/models/resolve.ts";
-import { UserError } from "../src/support/errors.ts";
-import { log } from "../src/support/log.ts";
 
 const DEFAULT = "Qwen/Qwen3-0.6B-GGUF";
 const FALLBACK = "HuggingFaceTB/SmolLM2-135M-Instruct";

@@ -4,9 +4,9 @@ import { chmod, cp, mkdir, readdir, rename, rm, symlink } from "node:fs/promises
 import { createRequire } from "node:module";
 import { basename, dirname, join, resolve } from "node:path";
 import project from "../package.json";
-import { ensureFolder } from "../src/support/atomic.ts";
-import { messageOf, UserError } from "../src/support/errors.ts";
-import { cachePath } from "../src/support/paths.ts";
+import { ensureFolder } from "../src/common/support/atomic.ts";
+import { messageOf, UserError } from "../src/common/support/errors.ts";
+import { cachePath } from "../src/common/support/paths.ts";
 import { projectPath } from "./build/layout.ts";
 import { script } from "./build/shell.ts";
 

@@ -2,7 +2,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { UserError } from "../src/support/errors.ts";
+import { UserError } from "../src/common/support/errors.ts";
 import pins from "../third_party/llama.cpp.json";
 import { projectPath } from "./build/layout.ts";
 import { checkOutPatched, type Patch, prebuiltFolder, readPatches } from "./build/llama-source.ts";

@@ -2,9 +2,9 @@
 import { readFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { parseArgs } from "node:util";
-import { UserError } from "../src/support/errors.ts";
-import { userPath } from "../src/support/paths.ts";
-import { MiB } from "../src/support/units.ts";
+import { UserError } from "../src/common/support/errors.ts";
+import { userPath } from "../src/common/support/paths.ts";
+import { MiB } from "../src/common/support/units.ts";
 import { buildExecutable } from "./build/executable.ts";
 import { readFiles } from "./build/files.ts";
 import { buildCachePath, projectPath } from "./build/layout.ts";

@@ -1,9 +1,9 @@
 // Makes the downloads for Linux and Windows, their checksums and the notes in dist/release: npm run release
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { writeAtomically } from "../src/support/atomic.ts";
-import { UserError } from "../src/support/errors.ts";
-import { fileSha256 } from "../src/support/hash.ts";
+import { writeAtomically } from "../src/common/support/atomic.ts";
+import { UserError } from "../src/common/support/errors.ts";
+import { fileSha256 } from "../src/common/support/hash.ts";
 import { buildExecutable, buildWindowsExecutable } from "./build/executable.ts";
 import { projectPath } from "./build/layout.ts";
 import { run, script } from "./build/shell.ts";

@@ -1,10 +1,10 @@
 // What drafts from text would gain on a device that has no real weights to run:
 // npm run replay-drafts -- --url ENGINE --costs MANIFEST [--repetitions 3]
 import { parseArgs } from "node:util";
-import { drafting } from "../src/bench/workloads/drafting.ts";
-import { UserError } from "../src/support/errors.ts";
-import { userPath } from "../src/support/paths.ts";
-import { Random } from "../src/support/random.ts";
+import { UserError } from "../src/common/support/errors.ts";
+import { userPath } from "../src/common/support/paths.ts";
+import { Random } from "../src/common/support/random.ts";
+import { drafting } from "../src/tools/bench/workloads/drafting.ts";
 import { script } from "./build/shell.ts";
 import { ReplayingClient } from "./replay/client.ts";
 

@@ -4,7 +4,7 @@ const args = process.argv.slice(2);
 /** The children that work for a server, and that it ends when it stops. */
 const SERVING_CHILDREN = ["__worker", "__chat", "__probe", "__speech"];
 if (Bun.isMainThread && SERVING_CHILDREN.includes(args[0] ?? "")) {
-  (await import("./system/signals.ts")).leaveStoppingToParent();
+  (await import("./common/system/signals.ts")).leaveStoppingToParent();
 }
 
 if (!Bun.isMainThread) await (await import("./worker/tokenizer-thread.ts")).runTokenizerThread();

@@ -1,7 +1,7 @@
 // llama.cpp's chat templates, reply parsers and schema-to-grammar, served on descriptors 3 and 4.
 //
-// Calls and answers are those of src/ipc/calls.ts, as JSON in the frames of src/ipc/frames.ts.
-// src/chat/native/protocol.ts describes the methods.
+// Calls and answers are those of src/common/ipc/calls.ts, as JSON in the frames of src/common/ipc/frames.ts.
+// src/server/chat/native/protocol.ts describes the methods.
 #pragma once
 
 #include "shared/reply.h"

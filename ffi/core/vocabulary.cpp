@@ -5,7 +5,7 @@ using namespace engine;
 
 namespace {
 
-// As in TokenFlag of src/inference/vocabulary.ts.
+// As in TokenFlag of src/common/inference/vocabulary.ts.
 constexpr uint8_t kControl = 1;
 constexpr uint8_t kEnd = 2;
 

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { cp } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import whisperPin from "../../third_party/whisper.cpp.json";
 import { buildWithCmake } from "./cmake.ts";
 import { mirror, readFiles } from "./files.ts";

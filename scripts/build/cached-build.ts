@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import { buildCachePath, exclusively } from "./layout.ts";
 import { requireToolchain } from "./toolchain.ts";
 

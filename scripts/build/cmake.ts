@@ -1,6 +1,6 @@
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import { UserError } from "../../src/support/errors.ts";
+import { UserError } from "../../src/common/support/errors.ts";
 import { run } from "./shell.ts";
 
 export interface CmakeProject {

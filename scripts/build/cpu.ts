@@ -1,6 +1,6 @@
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
-import { contentKey } from "../../src/support/hash.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { cachedBuild } from "./cached-build.ts";
 import { filesKey, mirror, readFiles } from "./files.ts";

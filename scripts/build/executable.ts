@@ -1,7 +1,7 @@
 import { copyFile, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { writeAtomically } from "../../src/support/atomic.ts";
-import { UserError } from "../../src/support/errors.ts";
+import { writeAtomically } from "../../src/common/support/atomic.ts";
+import { UserError } from "../../src/common/support/errors.ts";
 import bunForWindows from "../../third_party/bun-windows.json";
 import { projectPath } from "./layout.ts";
 import { MINGW_COMPILER, WINDOWS } from "./platform.ts";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { cp, readdir, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { contentKey } from "../../src/support/hash.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 
 /** Contents by their path in a folder. */
 export type Files = Map<string, Buffer>;

@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { lock } from "proper-lockfile";
-import { cachePath } from "../../src/support/paths.ts";
+import { cachePath } from "../../src/common/support/paths.ts";
 
 /** A path in this checkout. */
 export function projectPath(...parts: string[]): string {

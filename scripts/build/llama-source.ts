@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { messageOf, UserError } from "../../src/support/errors.ts";
-import { contentKey, fileSha256 } from "../../src/support/hash.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { messageOf, UserError } from "../../src/common/support/errors.ts";
+import { contentKey, fileSha256 } from "../../src/common/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { buildCachePath, projectPath } from "./layout.ts";
 import { run } from "./shell.ts";

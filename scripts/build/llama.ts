@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { contentKey } from "../../src/support/hash.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { cachedBuild } from "./cached-build.ts";
 import { copyMatching, filesKey, mirror, readFiles } from "./files.ts";

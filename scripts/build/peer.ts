@@ -1,7 +1,7 @@
 import { link, readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { cachedBuild } from "./cached-build.ts";
 import { copyMatching, filesKey } from "./files.ts";

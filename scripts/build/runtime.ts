@@ -1,12 +1,12 @@
 import { cp, readdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { ensureFolder, writeAtomically } from "../../src/common/support/atomic.ts";
+import { UserError } from "../../src/common/support/errors.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import { NEEDS_FILE, needsOf } from "../../src/runtime/abi/needs.ts";
 import { describeRuntime } from "../../src/runtime/describe.ts";
 import { BRIDGE_SOURCES, BUILT_IN } from "../../src/runtime/embedded.ts";
 import { BRIDGE_ABI, readRuntime } from "../../src/runtime/manifest.ts";
-import { ensureFolder, writeAtomically } from "../../src/support/atomic.ts";
-import { UserError } from "../../src/support/errors.ts";
-import { contentKey } from "../../src/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { buildBridge } from "./bridge.ts";
 import { buildCpu } from "./cpu.ts";

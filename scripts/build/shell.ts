@@ -1,4 +1,4 @@
-import { UserError } from "../../src/support/errors.ts";
+import { UserError } from "../../src/common/support/errors.ts";
 
 /** Runs a program to its end and returns what it printed. A failure throws with all of its output. */
 export async function run(command: string[], cwd?: string): Promise<string> {

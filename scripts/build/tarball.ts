@@ -1,8 +1,8 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { UserError } from "../../src/support/errors.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { UserError } from "../../src/common/support/errors.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import { buildCachePath } from "./layout.ts";
 import { run } from "./shell.ts";
 

@@ -1,4 +1,4 @@
-import { UserError } from "../../src/support/errors.ts";
+import { UserError } from "../../src/common/support/errors.ts";
 
 /** Each need is met by any one of its programs. */
 const NEEDS = [

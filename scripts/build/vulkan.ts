@@ -1,7 +1,7 @@
 import { cp } from "node:fs/promises";
 import { join } from "node:path";
-import { UserError } from "../../src/support/errors.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { UserError } from "../../src/common/support/errors.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { cachedBuild } from "./cached-build.ts";
 import { buildWithCmake } from "./cmake.ts";

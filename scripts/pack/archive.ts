@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { writeAtomically } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { writeAtomically } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import { run } from "../build/shell.ts";
 
 export interface Member {

@@ -3,8 +3,8 @@ import { Core } from "../../src/runtime/core/core.ts";
 import { Kernels } from "../../src/runtime/kernels/kernels.ts";
 import { causalChunk, type Operation } from "../../src/runtime/kernels/operations.ts";
 import { ALL_KERNELS, PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
-import { DELTA_HEAD_SIZES } from "../../src/warmup/kernels/delta-net.ts";
-import { ZAYA_MATRIX_TYPES } from "../../src/warmup/kernels/zaya-steps.ts";
+import { DELTA_HEAD_SIZES } from "../../src/runtime/probes/kernels/delta-net.ts";
+import { ZAYA_MATRIX_TYPES } from "../../src/runtime/probes/kernels/zaya-steps.ts";
 
 const KEY_AND_VALUE_SIZES: [number, number][] = [
   [64, 64],

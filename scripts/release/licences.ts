@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { UserError } from "../../src/support/errors.ts";
+import { UserError } from "../../src/common/support/errors.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { whisperSource } from "../build/bridge.ts";
 import { projectPath } from "../build/layout.ts";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { BlobReader, BlobWriter, TextReader, ZipWriter } from "@zip.js/zip.js";
 import project from "../../package.json";
-import { UserError } from "../../src/support/errors.ts";
+import { UserError } from "../../src/common/support/errors.ts";
 import { readFiles } from "../build/files.ts";
 import { projectPath } from "../build/layout.ts";
 import { gatherLicences } from "./licences.ts";

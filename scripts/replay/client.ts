@@ -1,7 +1,7 @@
-import { Client, headersFor, type Message, type Reply } from "../../src/bench/client.ts";
-import { type StepCosts, stepCost } from "../../src/drafting/costs.ts";
-import { DraftPolicy } from "../../src/drafting/policy.ts";
-import { UserError } from "../../src/support/errors.ts";
+import { UserError } from "../../src/common/support/errors.ts";
+import { Client, headersFor, type Message, type Reply } from "../../src/tools/bench/client.ts";
+import { type StepCosts, stepCost } from "../../src/worker/drafting/costs.ts";
+import { DraftPolicy } from "../../src/worker/drafting/policy.ts";
 import { replay } from "./replay.ts";
 
 /** Gets real replies, and gives each the time that another device would take for it, in undrafted steps. */

@@ -1,6 +1,6 @@
-import { type StepCosts, stepCost } from "../../src/drafting/costs.ts";
-import type { DraftPolicy } from "../../src/drafting/policy.ts";
-import type { Request } from "../../src/scheduler/types.ts";
+import { type StepCosts, stepCost } from "../../src/worker/drafting/costs.ts";
+import type { DraftPolicy } from "../../src/worker/drafting/policy.ts";
+import type { Request } from "../../src/worker/scheduler/types.ts";
 
 interface Recorded extends Pick<Request, "repeats"> {
   prompt: number[];

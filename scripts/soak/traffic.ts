@@ -1,6 +1,6 @@
+import { UserError } from "../../src/common/support/errors.ts";
+import { Random } from "../../src/common/support/random.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
-import { UserError } from "../../src/support/errors.ts";
-import { Random } from "../../src/support/random.ts";
 
 interface Exchange {
   path: string;

@@ -1,5 +1,5 @@
-import { answerParent } from "../ipc/parent.ts";
-import type { ConvertCalls } from "../protocol/convert.ts";
+import { answerParent } from "../common/ipc/parent.ts";
+import type { ConvertCalls } from "../common/protocol/convert.ts";
 
 /** The process that converts one attached file. */
 export function runConvertChild(): Promise<void> {

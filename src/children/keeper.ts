@@ -1,9 +1,9 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import type { Kept } from "../protocol/keeper.ts";
-import { messageOf } from "../support/errors.ts";
-import { type Family, familyOf } from "../system/children.ts";
+import type { Kept } from "../common/protocol/keeper.ts";
+import { messageOf } from "../common/support/errors.ts";
+import { type Family, familyOf } from "../common/system/children.ts";
 
 type Started = ChildProcess & { family?: Family };
 

@@ -1,7 +1,7 @@
-import { answerParent } from "../ipc/parent.ts";
-import type { NodeCalls } from "../protocol/node.ts";
+import { answerParent } from "../common/ipc/parent.ts";
+import type { NodeCalls } from "../common/protocol/node.ts";
 import { serveDevices } from "../runtime/node/serve.ts";
-import { openDevices } from "../worker/open-devices.ts";
+import { openDevices } from "../runtime/open-devices.ts";
 
 /** The process that holds a node's devices. */
 export function runNodeChild(): Promise<void> {

@@ -1,8 +1,8 @@
-import { answerParent } from "../ipc/parent.ts";
-import type { ProbeCalls } from "../protocol/kernels.ts";
+import { answerParent } from "../common/ipc/parent.ts";
+import type { ProbeCalls } from "../common/protocol/kernels.ts";
 import { Kernels } from "../runtime/kernels/kernels.ts";
-import { compare } from "../warmup/kernels/compare.ts";
-import { openDevices } from "../worker/open-devices.ts";
+import { openDevices } from "../runtime/open-devices.ts";
+import { compare } from "../runtime/probes/kernels/compare.ts";
 
 /** The process that tries our kernels, where one that crashes or hangs takes no worker with it. */
 export function runProbeChild(): Promise<void> {

@@ -1,5 +1,7 @@
 import { availableParallelism } from "node:os";
-import { answerParent } from "../ipc/parent.ts";
+import { answerParent } from "../common/ipc/parent.ts";
+import { UserError } from "../common/support/errors.ts";
+import { streamPath } from "../common/system/files.ts";
 import { type Gguf, readGguf } from "../models/gguf/read.ts";
 import { TENSOR_TYPES } from "../models/gguf/tensor-types.ts";
 import { hadamardRecipe } from "../models/hadamard/recipe.ts";
@@ -8,8 +10,6 @@ import type { QuantizeCalls, QuantizeJob } from "../models/quantize/index.ts";
 import { FILE_TYPES } from "../models/quantize/types.ts";
 import { embeddedRuntime } from "../runtime/embedded.ts";
 import { Quantizer } from "../runtime/quantize/quantizer.ts";
-import { UserError } from "../support/errors.ts";
-import { streamPath } from "../system/files.ts";
 
 /** The child process's side of `quantizeModel`. */
 export function runQuantizeChild(): Promise<void> {

@@ -1,11 +1,11 @@
-import { answerParent } from "../ipc/parent.ts";
-import type { SpeechCalls } from "../protocol/speech.ts";
+import { answerParent } from "../common/ipc/parent.ts";
+import type { SpeechCalls } from "../common/protocol/speech.ts";
+import { messageOf, UserError } from "../common/support/errors.ts";
+import { physicalCores } from "../common/system/cores.ts";
 import { NativeError } from "../runtime/library.ts";
+import { openDevices } from "../runtime/open-devices.ts";
 import { badFile } from "../runtime/speech/recording.ts";
 import { Whisper } from "../runtime/speech/whisper.ts";
-import { messageOf, UserError } from "../support/errors.ts";
-import { openDevices } from "../worker/open-devices.ts";
-import { threadCount } from "../worker/sizing.ts";
 
 /** The process that holds a speech model. */
 export function runSpeechChild(): Promise<void> {
@@ -14,7 +14,7 @@ export function runSpeechChild(): Promise<void> {
     load({ target, settings }) {
       const { core, main } = openDevices(target, []);
       try {
-        whisper = new Whisper(core, settings.path, main.name, threadCount(settings));
+        whisper = new Whisper(core, settings.path, main.name, settings.threads ?? physicalCores());
       } catch (error) {
         throw new UserError(
           `cannot load ${settings.path} (${messageOf(error)}): serve the model's safetensors original`,

@@ -1,9 +1,9 @@
 import { mkdir } from "node:fs/promises";
 import type { CommandModule, InferredOptionTypes, Options } from "yargs";
-import { messageOf, UserError } from "../support/errors.ts";
-import { log } from "../support/log.ts";
-import { userPath } from "../support/paths.ts";
-import { stopSignals } from "../system/signals.ts";
+import { messageOf, UserError } from "../common/support/errors.ts";
+import { log } from "../common/support/log.ts";
+import { userPath } from "../common/support/paths.ts";
+import { stopSignals } from "../common/system/signals.ts";
 
 const USUAL = "single burst16 agents16 stall unrelated16 prompt512 prompt2k prompt8k prompt16k".split(" ");
 
@@ -54,11 +54,11 @@ export const bench: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & 
       .positional("workloads", { type: "string", array: true, default: USUAL, describe: "See docs/benchmarking.md" })
       .options(OPTIONS),
   async handler(options) {
-    const { contendersOf } = await import("../bench/contenders.ts");
-    const { Report } = await import("../bench/report.ts");
-    const { runBenchmark } = await import("../bench/run.ts");
-    const { markdownTable } = await import("../bench/table.ts");
-    const { workloadNamed } = await import("../bench/workloads/catalog.ts");
+    const { contendersOf } = await import("../tools/bench/contenders.ts");
+    const { Report } = await import("../tools/bench/report.ts");
+    const { runBenchmark } = await import("../tools/bench/run.ts");
+    const { markdownTable } = await import("../tools/bench/table.ts");
+    const { workloadNamed } = await import("../tools/bench/workloads/catalog.ts");
 
     const { repetitions, warmUp, turns, dropReplies, cold, seed, timeout: timeoutSeconds, logs, json } = options;
     for (const flag of ["repetitions", "timeout"] as const) {

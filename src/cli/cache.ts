@@ -1,8 +1,8 @@
 import { rm } from "node:fs/promises";
 import type { CommandModule } from "yargs";
-import { aboutOf, promptCachePath, storedFiles } from "../cache/folder.ts";
-import { log } from "../support/log.ts";
-import { formatBytes } from "../support/units.ts";
+import { log } from "../common/support/log.ts";
+import { formatBytes } from "../common/support/units.ts";
+import { aboutOf, promptCachePath, storedFiles } from "../worker/cache/folder.ts";
 
 interface Options {
   action: "list" | "clear";

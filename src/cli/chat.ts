@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
+import { UserError } from "../common/support/errors.ts";
+import { suggestion } from "../common/support/suggest.ts";
 import type { ModelSource } from "../models/resolve.ts";
-import { modelNamed } from "../serving/names.ts";
-import { UserError } from "../support/errors.ts";
-import { suggestion } from "../support/suggest.ts";
+import { modelNamed } from "../server/serving/names.ts";
 import { CHAT_FLAGS, chatSettings } from "./flags/chat-flags.ts";
 import { findLanguageModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
@@ -30,9 +30,9 @@ export const run = flagCommand({
     const prompt = await onlyPrompt(words);
     const { name, facts, settings } = await findLanguageModel(source, flags);
     const [{ Metrics }, { loaderOf }, { chatInTerminal }] = await Promise.all([
-      import("../inference/metrics.ts"),
-      import("../serving/loader.ts"),
-      import("../terminal/session.ts"),
+      import("../common/inference/metrics.ts"),
+      import("../server/serving/loader.ts"),
+      import("../tools/terminal/session.ts"),
     ]);
     const loader = loaderOf(settings, chatSettings(flags, facts.sampling), new Metrics());
     process.exit(await chatInTerminal(loader, { name, prompt }));
@@ -45,7 +45,7 @@ async function modelOf(flags: Flags): Promise<{ source: ModelSource; flags: Flag
   if (name === undefined || flags.has(SOURCE.path) || flags.has(SOURCE.repository)) {
     return { source: onlySource(flags), flags, words: flags.operands };
   }
-  const entries = await (await import("../serving/downloaded.ts")).downloadedModels();
+  const entries = await (await import("../server/serving/downloaded.ts")).downloadedModels();
   const ownerless = entries.filter((each) => each.name.toLowerCase().endsWith(`/${name.toLowerCase()}`));
   const entry = modelNamed(entries, name) ?? (ownerless.length === 1 ? ownerless[0] : undefined);
   if (entry && !("outside" in entry.source)) {

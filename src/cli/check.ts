@@ -1,5 +1,5 @@
-import { circumstanceOf } from "../placement/agreement.ts";
-import type { CheckReport } from "../qualify/check/check.ts";
+import { circumstanceOf } from "../server/probes/agreement.ts";
+import type { CheckReport } from "../tools/check/check.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
@@ -17,7 +17,7 @@ export const check = flagCommand({
   flags: { Options: OPTIONS, ...TRIAL_FLAGS },
   async run(flags) {
     const { settings } = await chosenModel(flags);
-    const report = await (await import("../qualify/check/check.ts")).checkDevice(settings);
+    const report = await (await import("../tools/check/check.ts")).checkDevice(settings);
     console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describe(report));
     process.exitCode = report.passed ? 0 : 1;
   },

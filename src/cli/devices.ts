@@ -7,9 +7,9 @@ export const devices: CommandModule<object, { json: boolean }> = {
   builder: { json: { type: "boolean", default: false, describe: "Print JSON" } },
   async handler({ json }) {
     const [{ surveyRoutes }, { allRuntimes }, { readRegistry }, { kernelsInUse }] = await Promise.all([
-      import("../placement/survey.ts"),
+      import("../server/placement/survey.ts"),
       import("../runtime/installed.ts"),
-      import("../routing/registry.ts"),
+      import("../server/routing/registry.ts"),
       import("./devices/kernels.ts"),
     ]);
     const runtimes = await allRuntimes();

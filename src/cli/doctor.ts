@@ -1,8 +1,8 @@
 import { cpus, homedir, release, type } from "node:os";
 import type { CommandModule } from "yargs";
 import { version } from "../../package.json";
-import type { Finding } from "../qualify/doctor.ts";
-import { formatBytes } from "../support/units.ts";
+import { formatBytes } from "../common/support/units.ts";
+import type { Finding } from "../tools/doctor/doctor.ts";
 import { columns } from "./devices/columns.ts";
 
 export const doctor: CommandModule<object, { json: boolean }> = {
@@ -36,12 +36,12 @@ async function examine(): Promise<Finding[]> {
     { amdGpus },
     { hostMemory },
   ] = await Promise.all([
-    import("../qualify/doctor.ts"),
-    import("../placement/survey.ts"),
+    import("../tools/doctor/doctor.ts"),
+    import("../server/placement/survey.ts"),
     import("../runtime/installed.ts"),
-    import("../routing/registry.ts"),
-    import("../system/amdgpu.ts"),
-    import("../system/memory.ts"),
+    import("../server/routing/registry.ts"),
+    import("../common/system/amdgpu.ts"),
+    import("../common/system/memory.ts"),
   ]);
   const [host, gpus, runtimes, { checks, gates }] = [
     hostMemory(),

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
-import type { GatesReport, GatesRequest } from "../qualify/gates/gates.ts";
-import { UserError } from "../support/errors.ts";
-import { userPath } from "../support/paths.ts";
+import { UserError } from "../common/support/errors.ts";
+import { userPath } from "../common/support/paths.ts";
+import type { GatesReport, GatesRequest } from "../tools/gates/gates.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { type ChosenModel, chosenModels, findModel } from "./flags/chosen-model.ts";
@@ -30,8 +30,8 @@ export const gates = flagCommand({
   operands: true,
   async run(flags) {
     const [{ runGates }, { readCriteria }] = await Promise.all([
-      import("../qualify/gates/gates.ts"),
-      import("../qualify/gates/criteria.ts"),
+      import("../tools/gates/gates.ts"),
+      import("../tools/gates/criteria.ts"),
     ]);
     const criteria = readCriteria(flags.get(OPTIONS.criteria));
     const models = await chosenModels(flags);

@@ -1,8 +1,8 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { UserError } from "../support/errors.ts";
-import { userPath } from "../support/paths.ts";
+import { UserError } from "../common/support/errors.ts";
+import { userPath } from "../common/support/paths.ts";
 import { findModel } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";

@@ -1,7 +1,7 @@
 import type { CommandModule } from "yargs";
+import { log } from "../common/support/log.ts";
+import { formatBytes } from "../common/support/units.ts";
 import { hubSettings } from "../models/hub/settings.ts";
-import { log } from "../support/log.ts";
-import { formatBytes } from "../support/units.ts";
 
 export const list: CommandModule<object, { json: boolean }> = {
   command: "list",

@@ -1,7 +1,7 @@
 import type { CommandModule } from "yargs";
-import { log } from "../support/log.ts";
-import { formatBytes } from "../support/units.ts";
-import { inert } from "../terminal/screen.ts";
+import { log } from "../common/support/log.ts";
+import { formatBytes } from "../common/support/units.ts";
+import { inert } from "../tools/terminal/screen.ts";
 import { columns } from "./devices/columns.ts";
 import { modelsInMemory, type ServerAddress, withAddress } from "./running-server.ts";
 

@@ -1,5 +1,5 @@
-import { UserError } from "../support/errors.ts";
-import { readUserText } from "../support/user-text.ts";
+import { UserError } from "../common/support/errors.ts";
+import { readUserText } from "../common/support/user-text.ts";
 import { findModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
@@ -52,7 +52,7 @@ export const quality = flagCommand({
     const { settings: model } = await findModel(onlySource(flags), flags);
     const { settings: base } = await findModel({ path: basePath }, flags);
 
-    const { describeVerdict, judge } = await import("../quality/judge.ts");
+    const { describeVerdict, judge } = await import("../tools/quality/judge.ts");
     const verdict = await judge({
       model,
       // A node holds one model at a time.

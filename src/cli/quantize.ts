@@ -1,7 +1,7 @@
 import type { CommandModule } from "yargs";
+import { UserError } from "../common/support/errors.ts";
+import { userPath } from "../common/support/paths.ts";
 import { QUANTIZATION_TYPES, quantizationType } from "../models/quantize/types.ts";
-import { UserError } from "../support/errors.ts";
-import { userPath } from "../support/paths.ts";
 
 interface Options {
   source: string;

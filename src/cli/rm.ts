@@ -1,6 +1,6 @@
 import type { CommandModule } from "yargs";
+import { formatBytes } from "../common/support/units.ts";
 import { hubSettings } from "../models/hub/settings.ts";
-import { formatBytes } from "../support/units.ts";
 
 export const rm: CommandModule<object, { models: string[] }> = {
   command: "rm <models..>",

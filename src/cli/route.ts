@@ -1,4 +1,4 @@
-import type { Classification } from "../routing/classes.ts";
+import type { Classification } from "../server/routing/classes.ts";
 import { columns } from "./devices/columns.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
@@ -18,7 +18,7 @@ export const route = flagCommand({
   flags: { Options: OPTIONS, ...MODEL_FLAGS },
   async run(flags) {
     const { settings, facts } = await chosenModel(flags);
-    const explainer = await (await import("../placement/explain.ts")).Explainer.of(settings, facts);
+    const explainer = await (await import("../server/placement/explain.ts")).Explainer.of(settings, facts);
     const prompt = flags.get(OPTIONS.prompt);
     const request = prompt ? await classOf(prompt, settings.layaModel) : undefined;
     const decision = await explainer.explain(request);
@@ -44,7 +44,7 @@ export const route = flagCommand({
 });
 
 async function classOf(prompt: string, layaModel?: string): Promise<Classification> {
-  const { classify } = await import("../routing/classes.ts");
-  const classifier = layaModel ? await (await import("../placement/laya.ts")).openLaya(layaModel) : undefined;
+  const { classify } = await import("../server/routing/classes.ts");
+  const classifier = layaModel ? await (await import("../server/placement/laya.ts")).openLaya(layaModel) : undefined;
   return classify(prompt, classifier).finally(() => classifier?.stop());
 }

@@ -1,6 +1,6 @@
-import { isSystemError, messageOf, UserError } from "../support/errors.ts";
-import { log } from "../support/log.ts";
-import { suggestion } from "../support/suggest.ts";
+import { isSystemError, messageOf, UserError } from "../common/support/errors.ts";
+import { log } from "../common/support/log.ts";
+import { suggestion } from "../common/support/suggest.ts";
 import type { FlagCommand } from "./flags/command.ts";
 import { helpWidth } from "./flags/help.ts";
 import { USAGE, unknownFlag } from "./flags/parse.ts";

@@ -1,7 +1,7 @@
 import type { Argv } from "yargs";
-import { messageOf, UserError } from "../support/errors.ts";
-import { isObject } from "../support/json.ts";
-import type { ListedModel } from "../web/listed-model.ts";
+import { messageOf, UserError } from "../common/support/errors.ts";
+import { isObject } from "../common/support/json.ts";
+import type { ListedModel } from "../server/web/listed-model.ts";
 
 export interface ServerAddress {
   url: string;

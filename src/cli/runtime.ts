@@ -1,12 +1,12 @@
 import { isAbsolute } from "node:path";
 import type { CommandModule } from "yargs";
 import rocm from "../../config/devices/rocm.json";
+import { UserError } from "../common/support/errors.ts";
+import { log } from "../common/support/log.ts";
+import { userPath } from "../common/support/paths.ts";
+import { libraryName } from "../common/system/libraries.ts";
 import type { Addition } from "../runtime/add/install.ts";
 import { libraryIn, type Runtime } from "../runtime/manifest.ts";
-import { UserError } from "../support/errors.ts";
-import { log } from "../support/log.ts";
-import { userPath } from "../support/paths.ts";
-import { libraryName } from "../system/libraries.ts";
 import { columns, describeRoutes } from "./devices/columns.ts";
 
 const NAME = { type: "string", demandOption: true, describe: "The runtime's name, such as hrx" } as const;
@@ -117,7 +117,7 @@ export const runtime: CommandModule = {
 
 /** A runtime that loads is kept even if its GPU is absent, since it may be meant for another machine. */
 async function probe(candidate: Runtime) {
-  const { surveyRoutes } = await import("../placement/survey.ts");
+  const { surveyRoutes } = await import("../server/placement/survey.ts");
   const routes = (await surveyRoutes([candidate])).filter((route) => route.runtime !== undefined);
   const cpu = routes.find(({ name }) => name === "cpu");
   if (cpu?.absent) throw new UserError(cpu.absent);

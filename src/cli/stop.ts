@@ -1,5 +1,5 @@
 import type { CommandModule } from "yargs";
-import { log } from "../support/log.ts";
+import { log } from "../common/support/log.ts";
 import { ask, modelsInMemory, type ServerAddress, withAddress } from "./running-server.ts";
 
 export const stop: CommandModule<object, ServerAddress & { models: string[] }> = {

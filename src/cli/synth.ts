@@ -1,7 +1,7 @@
 import type { CommandModule, InferredOptionTypes, Options } from "yargs";
+import { messageOf, UserError } from "../common/support/errors.ts";
+import { userPath } from "../common/support/paths.ts";
 import { WEIGHT_TYPES } from "../models/synthetic/noise.ts";
-import { messageOf, UserError } from "../support/errors.ts";
-import { userPath } from "../support/paths.ts";
 
 const OPTIONS = {
   vocab: { type: "string", describe: "A GGUF file to take the tokenizer from; tiny shapes need none" },

@@ -1,7 +1,7 @@
-import type { LoadSpec } from "../protocol/worker.ts";
-import { log } from "../support/log.ts";
-import type { Progress } from "../support/progress.ts";
-import type { WarmProgress } from "../warmup/warmer.ts";
+import type { WarmProgress } from "../common/inference/shapes.ts";
+import type { LoadSpec } from "../common/protocol/worker.ts";
+import { log } from "../common/support/log.ts";
+import type { Progress } from "../common/support/progress.ts";
 import { type ChosenModel, chosenModels } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
@@ -27,7 +27,7 @@ export const warm = flagCommand({
   usage: "-m MODEL [-m MODEL...] [flags, as for serve]",
   flags: { Options: OPTIONS, ...MODEL_FLAGS },
   async run(flags) {
-    const { readShapesFile } = await import("../warmup/shapes-file.ts");
+    const { readShapesFile } = await import("./warm/shapes-file.ts");
     const file = flags.get(OPTIONS.shapes);
     const scope = { maxPrompt: flags.get(OPTIONS.maxPrompt), shapes: file ? readShapesFile(file) : undefined };
     const results: Result[] = [];
@@ -56,9 +56,9 @@ async function warmOne(
   checkOnly: boolean,
 ): Promise<Result> {
   const [{ onFirstPresent }, worker, { startProgress }] = await Promise.all([
-    import("../placement/first-present.ts"),
-    import("../supervisor/warm.ts"),
-    import("../support/progress.ts"),
+    import("../server/placement/first-present.ts"),
+    import("../server/supervisor/warm.ts"),
+    import("../common/support/progress.ts"),
   ]);
   const began = performance.now();
   let bar: Progress | undefined;

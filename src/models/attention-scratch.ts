@@ -1,4 +1,4 @@
-import type { ModelSettings } from "../inference/settings.ts";
+import type { ModelSettings } from "../common/inference/settings.ts";
 import type { Heads } from "../runtime/kernels/operations.ts";
 import type { Selection } from "../runtime/kernels/selection.ts";
 

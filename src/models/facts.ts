@@ -1,7 +1,7 @@
 import { basename } from "node:path";
-import type { Sampling } from "../inference/generation.ts";
-import { UserError } from "../support/errors.ts";
-import { contentKey } from "../support/hash.ts";
+import type { Sampling } from "../common/inference/generation.ts";
+import { UserError } from "../common/support/errors.ts";
+import { contentKey } from "../common/support/hash.ts";
 import type { Metadata, Scalar } from "./gguf/metadata.ts";
 import { type Gguf, type GgufTensor, readGguf } from "./gguf/read.ts";
 import { modelStem } from "./gguf/shards.ts";

@@ -1,10 +1,10 @@
 import { basename } from "node:path";
-import type { DeviceProfile } from "../inference/profile.ts";
+import type { DeviceProfile } from "../common/inference/profile.ts";
+import { DoesNotFit } from "../common/support/errors.ts";
+import { formatBytes, MiB } from "../common/support/units.ts";
+import type { HostMemory } from "../common/system/memory.ts";
 import type { NativeDevice } from "../runtime/core/core.ts";
 import type { MemoryUse } from "../runtime/memory/memory.ts";
-import { DoesNotFit } from "../support/errors.ts";
-import { formatBytes, MiB } from "../support/units.ts";
-import type { HostMemory } from "../system/memory.ts";
 
 /** What a model takes from one pool of memory: a device's, or `RAM`. */
 export interface Need {

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { messageOf } from "../support/errors.ts";
-import { isObject, type JsonObject } from "../support/json.ts";
-import { log } from "../support/log.ts";
-import { userPath } from "../support/paths.ts";
-import { readStoredJson } from "../support/stored-json.ts";
+import { messageOf } from "../common/support/errors.ts";
+import { isObject, type JsonObject } from "../common/support/json.ts";
+import { log } from "../common/support/log.ts";
+import { userPath } from "../common/support/paths.ts";
+import { readStoredJson } from "../common/support/stored-json.ts";
 
 /** A model that Ollama has downloaded. Its files stay where they are. */
 export interface OllamaModel {

@@ -1,5 +1,5 @@
 import { type BigIntStats, closeSync, constants, fstatSync, openSync, statSync } from "node:fs";
-import { companionPaths, type ModelSettings } from "../inference/settings.ts";
+import { companionPaths, type ModelSettings } from "../common/inference/settings.ts";
 import { shardPaths } from "./gguf/shards.ts";
 
 interface Opened {

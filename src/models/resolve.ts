@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { UserError } from "../support/errors.ts";
-import { userPath } from "../support/paths.ts";
+import { UserError } from "../common/support/errors.ts";
+import { userPath } from "../common/support/paths.ts";
 import { modelStem } from "./gguf/shards.ts";
 import { cachedSpelling } from "./hub/cache.ts";
 import { type FindOptions, findModel } from "./hub/find.ts";

@@ -1,6 +1,6 @@
-import { DoesNotFit } from "../support/errors.ts";
-import { formatBytes } from "../support/units.ts";
-import { hostMemory } from "../system/memory.ts";
+import { DoesNotFit } from "../common/support/errors.ts";
+import { formatBytes } from "../common/support/units.ts";
+import { hostMemory } from "../common/system/memory.ts";
 
 /** Throws `DoesNotFit` unless that much memory is free. For a model that has no memory plan. */
 export function requireRoom(name: string, bytes: number): void {

@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import type { ModelSettings } from "../inference/settings.ts";
-import { isObject } from "../support/json.ts";
-import { readStoredJson } from "../support/stored-json.ts";
+import type { ModelSettings } from "../common/inference/settings.ts";
+import { isObject } from "../common/support/json.ts";
+import { readStoredJson } from "../common/support/stored-json.ts";
 import { factsOf, type ModelFacts } from "./facts.ts";
 import { readGguf } from "./gguf/read.ts";
 import { namesIn } from "./hub/cache.ts";

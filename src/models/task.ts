@@ -1,4 +1,4 @@
-import type { ModelSettings } from "../inference/settings.ts";
+import type { ModelSettings } from "../common/inference/settings.ts";
 import type { Gguf } from "./gguf/read.ts";
 
 /** llama.cpp's numbers for `pooling_type`. Those between these two are the kinds of embedding. */

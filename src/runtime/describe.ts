@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
-import { contentKey, fileSha256 } from "../support/hash.ts";
-import { libraryName } from "../system/libraries.ts";
+import { contentKey, fileSha256 } from "../common/support/hash.ts";
+import { libraryName } from "../common/system/libraries.ts";
 import { BRIDGE_ABI, type RuntimeManifest } from "./manifest.ts";
 
 export type Origin = Pick<RuntimeManifest, "llamaVersion" | "patches" | "libraryPath" | "adaptation">;

@@ -2,11 +2,11 @@ import { existsSync, rmSync } from "node:fs";
 import { mkdtemp, readdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { ensureFolder } from "../support/atomic.ts";
-import { isSystemError, messageOf, UserError } from "../support/errors.ts";
-import { log } from "../support/log.ts";
-import { cachePath } from "../support/paths.ts";
-import { COMPILED } from "../support/self.ts";
+import { ensureFolder } from "../common/support/atomic.ts";
+import { isSystemError, messageOf, UserError } from "../common/support/errors.ts";
+import { log } from "../common/support/log.ts";
+import { cachePath } from "../common/support/paths.ts";
+import { COMPILED } from "../common/support/self.ts";
 import { type Runtime, readRuntime } from "./manifest.ts";
 
 export const BUILT_IN = "built-in";

@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
-import { messageOf } from "../support/errors.ts";
-import { log } from "../support/log.ts";
-import { dataPath } from "../support/paths.ts";
+import { messageOf } from "../common/support/errors.ts";
+import { log } from "../common/support/log.ts";
+import { dataPath } from "../common/support/paths.ts";
 import { BUILT_IN, embeddedRuntime, embeddedRuntimeNames } from "./embedded.ts";
 import { type Runtime, readRuntime } from "./manifest.ts";
 
@@ -31,8 +31,8 @@ export async function allRuntimes(): Promise<Runtime[]> {
 // One damaged runtime must not keep the others from serving.
 async function readAdded(name: string): Promise<Runtime[]> {
   try {
-    const { folder, manifest } = await readRuntime(installedPath(name));
-    return [{ folder, manifest: { ...manifest, name } }];
+    const runtime = await readRuntime(installedPath(name));
+    return [{ ...runtime, manifest: { ...runtime.manifest, name } }];
   } catch (error) {
     log.warn(`the runtime ${name} is left out: ${messageOf(error)}`);
     return [];

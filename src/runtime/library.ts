@@ -1,8 +1,8 @@
 import { dlopen, type FFIFunction, type Library, type Pointer } from "bun:ffi";
 import { join } from "node:path";
-import { inPlainWords } from "../support/cpp-errors.ts";
-import { messageOf, UserError } from "../support/errors.ts";
-import { fileOf, prepareLoad } from "../system/libraries.ts";
+import { inPlainWords } from "../common/support/cpp-errors.ts";
+import { messageOf, UserError } from "../common/support/errors.ts";
+import { fileOf, prepareLoad } from "../common/system/libraries.ts";
 
 /** The signatures of `ffi/shared/reply.h`, which every part of the bridge has. */
 export const SHARED_SIGNATURES = {

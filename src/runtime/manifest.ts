@@ -1,9 +1,10 @@
 import { join } from "node:path";
 import { type Static, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { UserError } from "../support/errors.ts";
-import { readStoredJson } from "../support/stored-json.ts";
-import { libraryName } from "../system/libraries.ts";
+import { UserError } from "../common/support/errors.ts";
+import { readStoredJson } from "../common/support/stored-json.ts";
+import { libraryName } from "../common/system/libraries.ts";
+import type { RuntimeTraits } from "./traits.ts";
 
 /** Raised whenever a signature or a record in `ffi/` changes meaning. */
 export const BRIDGE_ABI = 1;
@@ -44,13 +45,24 @@ export type RuntimeManifest = Static<typeof RuntimeManifest>;
 export interface Runtime {
   folder: string;
   manifest: RuntimeManifest;
+  traits: RuntimeTraits;
 }
 
 export async function readRuntime(folder: string): Promise<Runtime> {
   const path = join(folder, "runtime.json");
   const manifest = await readStoredJson(path);
   if (!Value.Check(RuntimeManifest, manifest)) throw new UserError(`${path} is missing or damaged: delete ${folder}`);
-  return { folder, manifest };
+  const ours = manifest.patches.length > 0;
+  const attention = ours ? "paged" : "rows";
+  const traits = {
+    attention,
+    readsStamp: ours,
+    lazyTensors: ours,
+    stopsHead: ours,
+    asksNodes: ours,
+    keepsKernels: true,
+  } as const;
+  return { folder, manifest, traits };
 }
 
 /** The file name under which a runtime holds `libNAME.so`, which may end in a version or be a DLL's. */

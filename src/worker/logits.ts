@@ -1,13 +1,13 @@
 import { basename } from "node:path";
-import type { Handlers } from "../ipc/calls.ts";
-import type { Calls, LoadSpec } from "../protocol/worker.ts";
+import type { Handlers } from "../common/ipc/calls.ts";
+import type { Calls, LoadSpec } from "../common/protocol/worker.ts";
+import { UserError } from "../common/support/errors.ts";
+import { contentKey } from "../common/support/hash.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
-import { UserError } from "../support/errors.ts";
-import { contentKey } from "../support/hash.ts";
-import { estimate } from "./estimate.ts";
-import { openWithKernels } from "./select-kernels.ts";
-import { contextOptions, modelOptions } from "./sizing.ts";
+import { estimate } from "./load/estimate.ts";
+import { openWithKernels } from "./load/select-kernels.ts";
+import { contextOptions, modelOptions } from "./load/sizing.ts";
 
 /** The worker's side of `engine quality`. */
 export function logitsHandlers(): Handlers<Pick<Calls, "openLogits" | "logitsTokens" | "logits">> {

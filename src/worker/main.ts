@@ -1,16 +1,16 @@
-import { answer, type Call, type Handlers } from "../ipc/calls.ts";
-import { listenToParent, sendToParent } from "../ipc/parent.ts";
-import type { Calls, ToWorker } from "../protocol/worker.ts";
-import { messageOf } from "../support/errors.ts";
-import { estimate } from "./estimate.ts";
-import { load, type Running } from "./load.ts";
+import { answer, type Call, type Handlers } from "../common/ipc/calls.ts";
+import { listenToParent, sendToParent } from "../common/ipc/parent.ts";
+import type { Calls, ToWorker } from "../common/protocol/worker.ts";
+import { messageOf } from "../common/support/errors.ts";
+import { openDevices } from "../runtime/open-devices.ts";
+import { estimate } from "./load/estimate.ts";
+import { load, type Running } from "./load/load.ts";
+import { openWithKernels } from "./load/select-kernels.ts";
 import { logitsHandlers } from "./logits.ts";
-import { BrokenLogits } from "./loop.ts";
-import { openDevices } from "./open-devices.ts";
-import { Outbox } from "./outbox.ts";
-import { openWithKernels } from "./select-kernels.ts";
+import { BrokenLogits } from "./loop/loop.ts";
+import { Outbox } from "./loop/outbox.ts";
 import { trialHandlers } from "./trial.ts";
-import { planWarmUp, warmthOf } from "./warm-plan.ts";
+import { planWarmUp, warmthOf } from "./warmup/warm-plan.ts";
 
 /** The worker process. It answers its parent until that kills it. */
 export function runWorker(): Promise<void> {

@@ -1,13 +1,13 @@
 import { Worker, workerData } from "node:worker_threads";
-import type { Prompt, PromptPart } from "../inference/generation.ts";
-import type { Handlers } from "../ipc/calls.ts";
-import { answerParent } from "../ipc/parent.ts";
-import { TOKENIZER_DESCRIPTOR, type TokenizerCalls } from "../protocol/worker.ts";
+import type { Prompt, PromptPart } from "../common/inference/generation.ts";
+import type { Handlers } from "../common/ipc/calls.ts";
+import { answerParent } from "../common/ipc/parent.ts";
+import { TOKENIZER_DESCRIPTOR, type TokenizerCalls } from "../common/protocol/worker.ts";
+import { messageOf, RequestError } from "../common/support/errors.ts";
+import { selfEntry } from "../common/support/self.ts";
 import { Core } from "../runtime/core/core.ts";
 import { Model } from "../runtime/core/model.ts";
 import { Projector } from "../runtime/vision/projector.ts";
-import { messageOf, RequestError } from "../support/errors.ts";
-import { selfEntry } from "../support/self.ts";
 import { ImageTokenizer } from "./vision/image-tokenizer.ts";
 
 /** Starts the thread that tokenizes with `model`, so that a long text never holds up a step, nor a step a text. */

@@ -1,13 +1,13 @@
-import type { Handlers } from "../ipc/calls.ts";
-import type { Calls, TrialChunk } from "../protocol/worker.ts";
+import { ladderOf } from "../common/inference/shapes.ts";
+import type { Handlers } from "../common/ipc/calls.ts";
+import type { Calls, TrialChunk } from "../common/protocol/worker.ts";
+import { UserError } from "../common/support/errors.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { Outputs } from "../runtime/outputs/outputs.ts";
-import { UserError } from "../support/errors.ts";
-import { ladderOf } from "../warmup/shapes.ts";
-import { estimate } from "./estimate.ts";
-import { openWithKernels } from "./select-kernels.ts";
-import { modelOptions, sequencesPerBatch } from "./sizing.ts";
+import { estimate } from "./load/estimate.ts";
+import { openWithKernels } from "./load/select-kernels.ts";
+import { modelOptions, sequencesPerBatch } from "./load/sizing.ts";
 
 type TrialCalls = Pick<Calls, "openTrial" | "trialTokens" | "trialBatch">;
 

@@ -2,7 +2,7 @@
 import { describe, expect, test } from "bun:test";
 import { totalmem } from "node:os";
 import { join } from "node:path";
-import { GiB } from "../../src/support/units.ts";
+import { GiB } from "../../src/common/support/units.ts";
 import { follow, scratchFolder, spawnEngine, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { childOf, childrenOf, isRunning, killIfThere } from "../support/processes.ts";

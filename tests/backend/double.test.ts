@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import type { ModelSettings } from "../../src/inference/settings.ts";
+import type { ModelSettings } from "../../src/common/inference/settings.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { trialOn } from "./double.ts";
 

@@ -6,13 +6,13 @@ import rocm from "../../config/devices/rocm.json";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { buildRuntime } from "../../scripts/build/runtime.ts";
 import { run } from "../../scripts/build/shell.ts";
-import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/inference/settings.ts";
+import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/common/inference/settings.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import { readFacts } from "../../src/models/facts.ts";
 import { describeRuntime } from "../../src/runtime/describe.ts";
 import { readRuntime } from "../../src/runtime/manifest.ts";
-import { Trial } from "../../src/supervisor/trial.ts";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { Trial } from "../../src/server/supervisor/trial.ts";
 import { runEngine, scratchFolder, startServer, TEST_CACHE } from "../support/engine.ts";
 
 const SOURCE = join(import.meta.dir, "double.cpp");

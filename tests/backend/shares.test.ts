@@ -1,13 +1,13 @@
 import { expect, test } from "bun:test";
+import { Random } from "../../src/common/support/random.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
-import { Random } from "../../src/support/random.ts";
-import { dataUrl } from "../api/images.ts";
-import { begin, resume } from "../cache/conversation.ts";
+import { dataUrl } from "../server/api/images.ts";
 import { type Server, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { disc } from "../support/pictures.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { begin, resume } from "../worker/cache/conversation.ts";
 import { machineWith } from "./double.ts";
 import { greedy } from "./traffic.ts";
 

@@ -1,4 +1,4 @@
-import { Random } from "../../src/support/random.ts";
+import { Random } from "../../src/common/support/random.ts";
 import type { Server } from "../support/engine.ts";
 
 export interface Exchange {

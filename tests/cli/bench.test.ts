@@ -1,10 +1,10 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
 import { buildPeer } from "../../scripts/build/peer.ts";
-import type { Result } from "../../src/bench/report.ts";
-import { serverDouble } from "../bench/double.ts";
+import type { Result } from "../../src/tools/bench/report.ts";
 import { runEngine, spawnEngine, until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { serverDouble } from "../tools/bench/double.ts";
 
 async function benchBoth(...args: string[]) {
   const servers = ["-m", await syntheticModel("dense"), "--llama-server", join(await buildPeer(), "llama-server")];

@@ -6,10 +6,10 @@ import { importCheckpoint } from "../../src/models/import/import.ts";
 import { latentAttentionModel } from "../models/hadamard/architectures.ts";
 import { restamped } from "../models/hadamard/variants.ts";
 import { generateCheckpoint } from "../models/import/checkpoints.ts";
-import { PASSAGE } from "../quality/judged.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { PASSAGE } from "../tools/quality/judged.ts";
 
 async function inspect(path: string, ...flags: string[]) {
   const report: Inspection = JSON.parse((await runEngine(["inspect", path, "--json", ...flags])).stdout);

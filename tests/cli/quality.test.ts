@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
-import { judged, PASSAGE } from "../quality/judged.ts";
 import { runEngine } from "../support/engine.ts";
 import { runPeerPerplexity } from "../support/peer-perplexity.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { judged, PASSAGE } from "../tools/quality/judged.ts";
 
 async function peerPerplexity(model: string, ...flags: string[]): Promise<number> {
   const { stdout } = await runPeerPerplexity(model, ...flags);

@@ -3,17 +3,17 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { buildPeer } from "../../scripts/build/peer.ts";
 import { run } from "../../scripts/build/shell.ts";
+import { fileSha256 } from "../../src/common/support/hash.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
 import { readGguf, readTensor } from "../../src/models/gguf/read.ts";
 import { writeGguf } from "../../src/models/gguf/write.ts";
 import { HADAMARD_STAMP, rotatedTensors, weightKind } from "../../src/models/hadamard/stamp.ts";
-import { fileSha256 } from "../../src/support/hash.ts";
 import { latentAttentionModel } from "../models/hadamard/architectures.ts";
 import { quantized } from "../models/hadamard/variants.ts";
-import { PASSAGE } from "../quality/judged.ts";
 import { runEngine, scratchFolder, spawnEngine, until } from "../support/engine.ts";
 import { realCheckpoint, realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { PASSAGE } from "../tools/quality/judged.ts";
 
 async function importanceMatrix(model: string, format: string): Promise<string> {
   const path = join(scratchFolder(), `imatrix.${format}`);

@@ -1,9 +1,9 @@
 import { afterAll, describe, expect, test } from "bun:test";
 import Anthropic from "@anthropic-ai/sdk";
 import { jsonSchemaOutputFormat } from "@anthropic-ai/sdk/helpers/json-schema";
-import { LIMITS } from "../../src/api/limits.ts";
-import { eventsOf } from "../api/double.ts";
-import { dataUrl, png } from "../api/images.ts";
+import { LIMITS } from "../../src/server/api/limits.ts";
+import { eventsOf } from "../server/api/double.ts";
+import { dataUrl, png } from "../server/api/images.ts";
 import { startServer, until } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";
 

@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "bun:test";
-import { dataUrl, png, swatch } from "../api/images.ts";
+import { dataUrl, png, swatch } from "../server/api/images.ts";
 import { startServer } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";
 

@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, test } from "bun:test";
 import Anthropic from "@anthropic-ai/sdk";
-import { dataUrl, png } from "../api/images.ts";
+import { dataUrl, png } from "../server/api/images.ts";
 import { type Server, startServer } from "../support/engine.ts";
 import { pdf } from "../support/pdf.ts";
 import { disc } from "../support/pictures.ts";

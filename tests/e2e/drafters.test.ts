@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
-import { DEFAULT_SETTINGS, type DraftSettings } from "../../src/inference/settings.ts";
+import { DEFAULT_SETTINGS, type DraftSettings } from "../../src/common/inference/settings.ts";
+import { Random } from "../../src/common/support/random.ts";
 import type { ShapeName } from "../../src/models/synthetic/shapes.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
-import { planMemory } from "../../src/placement/plan-memory.ts";
-import { Random } from "../../src/support/random.ts";
+import { planMemory } from "../../src/server/placement/plan-memory.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { realModel } from "../support/real-models.ts";

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
+import { DEFAULT_SETTINGS } from "../../src/common/inference/settings.ts";
 import { totalOf } from "../../src/models/fit.ts";
-import { planMemory } from "../../src/placement/plan-memory.ts";
+import { planMemory } from "../../src/server/placement/plan-memory.ts";
 import { type Server, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { realModel } from "../support/real-models.ts";

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { begin, resume } from "../cache/conversation.ts";
-import { cacheFolder } from "../cache/folder.ts";
 import { runEngine, scratchFolder, startServer, until } from "../support/engine.ts";
 import { signalWorker, untilHealth } from "../support/processes.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { begin, resume } from "../worker/cache/conversation.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 const dense = await syntheticModel("dense");
 

@@ -5,7 +5,7 @@ import { delimiter, join } from "node:path";
 import project from "../../package.json";
 import { projectPath } from "../../scripts/build/layout.ts";
 import { run } from "../../scripts/build/shell.ts";
-import { cachePath } from "../../src/support/paths.ts";
+import { cachePath } from "../../src/common/support/paths.ts";
 import { runEngine, scratchFolder, spawnEngine, startServer, until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 

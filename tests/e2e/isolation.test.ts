@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import { join } from "node:path";
+import { Random } from "../../src/common/support/random.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import { writeGguf } from "../../src/models/gguf/write.ts";
-import { Random } from "../../src/support/random.ts";
 import { runEngine, type Server, scratchFolder, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { tokensOf } from "../support/requests.ts";

@@ -5,7 +5,7 @@ import { environmentFlags, flagsOf, parseFlags } from "../../src/cli/flags/parse
 import { apiSettings } from "../../src/cli/flags/server-flags.ts";
 import { KeySources } from "../../src/cli/serve/key-sources.ts";
 import { SERVE_FLAGS } from "../../src/cli/serve.ts";
-import { DOUBLE, doubleCommand, reportOf, saying, serveConfig, serveModels } from "../outside/rig.ts";
+import { DOUBLE, doubleCommand, reportOf, saying, serveConfig, serveModels } from "../server/outside/rig.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 
 const MODELS = `models:\n  a: { cmd: "${doubleCommand().join(" ")}" }\n`;

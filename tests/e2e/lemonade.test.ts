@@ -1,12 +1,12 @@
 import { describe, expect, test } from "bun:test";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { begin, resume } from "../cache/conversation.ts";
-import { cacheFolder } from "../cache/folder.ts";
 import { ENGINE, freePort, type Launch, runEngine, scratchFolder, spawnEngine, until } from "../support/engine.ts";
 import { REAL_MODELS, realCheckpoint, realModel, TEST_HUB_CACHE } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
+import { begin, resume } from "../worker/cache/conversation.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 const dense = await syntheticModel("dense");
 const env = { LLAMA_ARG_THREADS: "1", HF_HUB_CACHE: TEST_HUB_CACHE };

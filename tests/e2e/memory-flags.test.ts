@@ -1,11 +1,11 @@
 import { expect, test } from "bun:test";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
+import { GiB } from "../../src/common/support/units.ts";
+import { hostMemory } from "../../src/common/system/memory.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import { writeGgufHeader } from "../../src/models/gguf/write.ts";
-import { GiB } from "../../src/support/units.ts";
-import { hostMemory } from "../../src/system/memory.ts";
 import { imported, readReference } from "../models/reference/checkpoint.ts";
 import { runEngine, scratchFolder, startServer } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";

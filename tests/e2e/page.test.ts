@@ -1,11 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { NO_BROWSER, useBrowser } from "../server/web/browser.ts";
 import { scratchFolder, spawnEngine, startServer } from "../support/engine.ts";
 import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { NO_BROWSER, useBrowser } from "../web/browser.ts";
 
 const open = useBrowser();
 

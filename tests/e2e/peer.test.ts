@@ -3,7 +3,7 @@ import { type Server, startServer } from "../support/engine.ts";
 import { PEER_KERNELS, startPeer } from "../support/peer.ts";
 import { realModel } from "../support/real-models.ts";
 
-const PASSAGE = await Bun.file(`${import.meta.dir}/../quality/passage.txt`).text();
+const PASSAGE = await Bun.file(`${import.meta.dir}/../tools/quality/passage.txt`).text();
 const GREEDY = { temperature: 0, cache_prompt: false, return_tokens: true };
 
 describe("with a real model", () => {

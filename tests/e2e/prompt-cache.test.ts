@@ -1,12 +1,12 @@
 import { describe, expect, test } from "bun:test";
 import { copyFileSync, existsSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { MiB } from "../../src/support/units.ts";
-import { begin, PROMPT_TOKENS, resume } from "../cache/conversation.ts";
-import { cacheFolder } from "../cache/folder.ts";
+import { MiB } from "../../src/common/support/units.ts";
 import { ENGINE, freePort, runEngine, scratchFolder, until } from "../support/engine.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { begin, PROMPT_TOKENS, resume } from "../worker/cache/conversation.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 const dense = await syntheticModel("dense");
 

@@ -1,9 +1,9 @@
 // Thin weights with the recurrent state of Qwen3.8-27B and the window of Gemma 4 31B. Tiny models hide faults of size.
 import { expect, test } from "bun:test";
-import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
+import { DEFAULT_SETTINGS } from "../../src/common/inference/settings.ts";
+import { GiB, MiB } from "../../src/common/support/units.ts";
 import { totalOf } from "../../src/models/fit.ts";
-import { planMemory } from "../../src/placement/plan-memory.ts";
-import { GiB, MiB } from "../../src/support/units.ts";
+import { planMemory } from "../../src/server/placement/plan-memory.ts";
 import { startServer } from "../support/engine.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";

@@ -1,7 +1,7 @@
 import { afterAll, afterEach, expect, test } from "bun:test";
 import Anthropic from "@anthropic-ai/sdk";
 import fc from "fast-check";
-import { GENERATED } from "../chat/generated-schemas.ts";
+import { GENERATED } from "../server/chat/generated-schemas.ts";
 import { startServer } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { careless, checked } from "./schema-generators.ts";

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { join } from "node:path";
 import { melFilters } from "../../src/models/import/families/mel-filters.ts";
-import { doubleCommand, serveModels } from "../outside/rig.ts";
+import { doubleCommand, serveModels } from "../server/outside/rig.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { childrenOf, isRunning } from "../support/processes.ts";
 import { realCheckpoint, realModel } from "../support/real-models.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
-import { eventsOf } from "../api/double.ts";
+import { eventsOf } from "../server/api/double.ts";
 import { scratchFolder, startServer, until } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";

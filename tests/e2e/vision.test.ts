@@ -1,13 +1,13 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
+import { Random } from "../../src/common/support/random.ts";
 import { typed } from "../../src/models/gguf/metadata.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import { isKnownTensorType } from "../../src/models/gguf/tensor-types.ts";
 import { writeGguf } from "../../src/models/gguf/write.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
-import { Random } from "../../src/support/random.ts";
-import { dataUrl, png } from "../api/images.ts";
+import { dataUrl, png } from "../server/api/images.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { PEER_KERNELS, startPeer } from "../support/peer.ts";

@@ -1,4 +1,4 @@
-import type { Random } from "../../src/support/random.ts";
+import type { Random } from "../../src/common/support/random.ts";
 
 /** Numbers at which a length, a count or a type goes wrong. */
 const EDGES = [

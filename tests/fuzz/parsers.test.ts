@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
-import { GiB } from "../../src/support/units.ts";
+import { GiB } from "../../src/common/support/units.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
 import { TARGETS } from "./targets.ts";
 

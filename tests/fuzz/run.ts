@@ -1,8 +1,8 @@
 // Damages one target's files, one at a time, and prints each kind of fault: run.ts TARGET FOLDER SEED RUNS
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { UserError } from "../../src/support/errors.ts";
-import { Random } from "../../src/support/random.ts";
+import { UserError } from "../../src/common/support/errors.ts";
+import { Random } from "../../src/common/support/random.ts";
 import { damage, pick } from "./damage.ts";
 import { TARGETS } from "./targets.ts";
 

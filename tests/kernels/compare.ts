@@ -1,9 +1,9 @@
 import { expect } from "bun:test";
 import { join } from "node:path";
 import { buildRuntime } from "../../scripts/build/runtime.ts";
+import { Random } from "../../src/common/support/random.ts";
 import type { Operation } from "../../src/runtime/kernels/operations.ts";
 import { NO_KERNELS } from "../../src/runtime/kernels/selection.ts";
-import { Random } from "../../src/support/random.ts";
 import { ON_SOFTWARE_DEVICE } from "../support/vulkan.ts";
 import type { Computation } from "./device-child.ts";
 

@@ -1,15 +1,15 @@
 import { describe, expect, test } from "bun:test";
+import type { Random } from "../../src/common/support/random.ts";
 import { ALLOWED_ERROR, type Operation } from "../../src/runtime/kernels/operations.ts";
 import { ALL_KERNELS, CPU_PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
-import type { Random } from "../../src/support/random.ts";
 import { greedy } from "../backend/traffic.ts";
-import { PASSAGE } from "../quality/judged.ts";
 import { startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { HAS_CPU_KERNELS } from "../support/processor.ts";
 import { realModel } from "../support/real-models.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { PASSAGE } from "../tools/quality/judged.ts";
 import { expectErrorsWithin, onCpu, RUNS, series } from "./compare.ts";
 import { RANDOM_OPERATIONS, randomAttention, randomDeltaLayer } from "./random-operations.ts";
 

@@ -1,3 +1,4 @@
+import type { Random } from "../../src/common/support/random.ts";
 import {
   type Attention,
   type AttentionChunk,
@@ -9,9 +10,8 @@ import {
   type ZayaStep,
 } from "../../src/runtime/kernels/operations.ts";
 import { MOST_PRODUCT_TOKENS, PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
-import type { Random } from "../../src/support/random.ts";
-import { DELTA_HEAD_SIZES } from "../../src/warmup/kernels/delta-net.ts";
-import { ZAYA_MATRIX_TYPES } from "../../src/warmup/kernels/zaya-steps.ts";
+import { DELTA_HEAD_SIZES } from "../../src/runtime/probes/kernels/delta-net.ts";
+import { ZAYA_MATRIX_TYPES } from "../../src/runtime/probes/kernels/zaya-steps.ts";
 
 /** Key and value sizes of real models. The last is multi-head latent attention's. */
 const HEAD_SIZES = [

@@ -1,10 +1,10 @@
 import { buildRuntime } from "../../scripts/build/runtime.ts";
-import type { DeviceProfile } from "../../src/inference/profile.ts";
-import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/inference/settings.ts";
+import type { DeviceProfile } from "../../src/common/inference/profile.ts";
+import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/common/inference/settings.ts";
 import { readFacts } from "../../src/models/facts.ts";
-import { COMPARED_TOKENS } from "../../src/placement/predictions.ts";
 import { readRuntime } from "../../src/runtime/manifest.ts";
-import { Trial } from "../../src/supervisor/trial.ts";
+import { COMPARED_TOKENS } from "../../src/server/probes/predictions.ts";
+import { Trial } from "../../src/server/supervisor/trial.ts";
 import { tokensOf } from "../support/requests.ts";
 import { ON_SOFTWARE_DEVICE } from "../support/vulkan.ts";
 

@@ -1,10 +1,10 @@
 import { describe, expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { DoesNotFit } from "../../src/common/support/errors.ts";
+import { GiB, MiB } from "../../src/common/support/units.ts";
+import { hostMemory } from "../../src/common/system/memory.ts";
 import { type FitQuestion, fitContext, freeOn } from "../../src/models/fit.ts";
-import { DoesNotFit } from "../../src/support/errors.ts";
-import { GiB, MiB } from "../../src/support/units.ts";
-import { hostMemory } from "../../src/system/memory.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 

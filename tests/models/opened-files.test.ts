@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { chmodSync, linkSync, renameSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { DEFAULT_SETTINGS } from "../../src/inference/settings.ts";
+import { DEFAULT_SETTINGS } from "../../src/common/inference/settings.ts";
 import { OpenedFiles } from "../../src/models/opened-files.ts";
 import { scratchFolder } from "../support/engine.ts";
 

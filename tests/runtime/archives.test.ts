@@ -4,7 +4,7 @@ import { copyFileSync, cpSync, mkdirSync, readdirSync, renameSync, rmSync, symli
 import { join } from "node:path";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { run } from "../../scripts/build/shell.ts";
-import { fileSha256 } from "../../src/support/hash.ts";
+import { fileSha256 } from "../../src/common/support/hash.ts";
 import { type Double, doubleRuntime, type Machine, machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
 import { scratchFolder } from "../support/engine.ts";

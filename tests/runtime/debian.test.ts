@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { run } from "../../scripts/build/shell.ts";
-import { messageOf } from "../../src/support/errors.ts";
+import { messageOf } from "../../src/common/support/errors.ts";
 import { machineWith } from "../backend/double.ts";
 import { runEngine, startServer } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";

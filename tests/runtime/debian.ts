@@ -2,7 +2,7 @@
 import { chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { run } from "../../scripts/build/shell.ts";
-import { ensureFolder } from "../../src/support/atomic.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
 import { ENGINE, scratchFolder, TEST_CACHE } from "../support/engine.ts";
 
 const PACKAGES = ["libggml0-backend-hip", "libllama-dev", "libggml-dev"];

@@ -3,12 +3,12 @@ import { existsSync, mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
-import { begin, resume } from "../cache/conversation.ts";
 import { scratchFolder, TEST_CACHE, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { mappedLibraries, workerOf } from "../support/workers.ts";
+import { begin, resume } from "../worker/cache/conversation.ts";
 
 /** A real llama.cpp whose structs are laid out differently from ours. */
 const PACKAGE = "llama.cpp=9222=cpu*";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { DEFAULT_SAMPLING, type Sampled, type Sampling } from "../../src/inference/generation.ts";
+import { DEFAULT_SAMPLING, type Sampled, type Sampling } from "../../src/common/inference/generation.ts";
 import { Core } from "../../src/runtime/core/core.ts";
 import { Model } from "../../src/runtime/core/model.ts";
 import { Sampler, type SamplerOptions } from "../../src/runtime/core/sampler.ts";

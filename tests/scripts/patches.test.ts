@@ -13,7 +13,7 @@ import {
 } from "../../scripts/build/llama-source.ts";
 import { buildVulkan, VULKAN_LIBRARY, vulkanChanges } from "../../scripts/build/vulkan.ts";
 import { movePin } from "../../scripts/move-pin.ts";
-import { contentKey, fileSha256 } from "../../src/support/hash.ts";
+import { contentKey, fileSha256 } from "../../src/common/support/hash.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { runEngine, scratchFolder, TEST_CACHE } from "../support/engine.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { replay } from "../../scripts/replay/replay.ts";
-import { DraftPolicy } from "../../src/drafting/policy.ts";
-import { range } from "../scheduler/double.ts";
+import { DraftPolicy } from "../../src/worker/drafting/policy.ts";
+import { range } from "../worker/scheduler/double.ts";
 
 /** A step takes 10, whatever it holds, up to 8 tokens. */
 const STEPS = [

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { projectPath } from "../../scripts/build/layout.ts";
 import { prebuiltFolder } from "../../scripts/build/llama-source.ts";
 import { findShaderCompiler } from "../../scripts/build/shader-compiler.ts";
-import { cachePath } from "../../src/support/paths.ts";
+import { cachePath } from "../../src/common/support/paths.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
 
 const HEADERS = {

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import OpenAI from "openai";
-import { cachePath } from "../../src/support/paths.ts";
+import { cachePath } from "../../src/common/support/paths.ts";
 
 /** The executable that `npm test` has just built. */
 export const ENGINE = process.env.ENGINE_UNDER_TEST ?? resolve(import.meta.dir, "../../dist/engine");

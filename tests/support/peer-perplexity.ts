@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildPatchedPeer } from "../../scripts/build/peer.ts";
 import { run } from "../../scripts/build/shell.ts";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
-import { PASSAGE } from "../quality/judged.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
+import { PASSAGE } from "../tools/quality/judged.ts";
 import { runEngine, TEST_CACHE } from "./engine.ts";
 
 const SOURCE = join(import.meta.dir, "drain-log.cpp");

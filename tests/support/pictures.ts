@@ -1,4 +1,4 @@
-import { bmp } from "../api/images.ts";
+import { bmp } from "../server/api/images.ts";
 
 export const COLOURS = { red: [220, 0, 0], green: [0, 170, 0], blue: [0, 0, 220] };
 

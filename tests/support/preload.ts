@@ -1,5 +1,5 @@
 import { afterAll, afterEach } from "bun:test";
-import { cachePath } from "../../src/support/paths.ts";
+import { cachePath } from "../../src/common/support/paths.ts";
 import { removeScratchFolders } from "./engine.ts";
 
 const CACHE = cachePath();

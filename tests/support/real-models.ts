@@ -1,9 +1,9 @@
 import { readdir, symlink } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
 import { findModel } from "../../src/models/hub/find.ts";
 import { hubSettings } from "../../src/models/hub/settings.ts";
 import { importCheckpoint } from "../../src/models/import/import.ts";
-import { ensureFolder } from "../../src/support/atomic.ts";
 import { TEST_CACHE } from "./engine.ts";
 
 export const REAL_MODELS = {

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Random } from "../../src/common/support/random.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
-import { Random } from "../../src/support/random.ts";
 import { type Server, scratchFolder } from "./engine.ts";
 
 /** A token that no generated model writes, and that no prompt from `tokensOf` holds. */

@@ -5,11 +5,11 @@ import { projectPath } from "../../scripts/build/layout.ts";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { buildPeer } from "../../scripts/build/peer.ts";
 import { run } from "../../scripts/build/shell.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
 import type { ShapeName } from "../../src/models/synthetic/shapes.ts";
 import { type SyntheticOptions, writeSynthetic } from "../../src/models/synthetic/write.ts";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
 import { TEST_CACHE } from "./engine.ts";
 
 export interface TestModelOptions extends SyntheticOptions {
@@ -26,7 +26,7 @@ const GENERATOR = contentKey(
     ...readdirSync(projectPath("src/models/synthetic"))
       .sort()
       .map((name) => `src/models/synthetic/${name}`),
-    ...["src/support/random.ts", "src/models/gguf/write.ts", "tests/support/synthetic-models.ts"],
+    ...["src/common/support/random.ts", "src/models/gguf/write.ts", "tests/support/synthetic-models.ts"],
   ].map((file) => readFileSync(projectPath(file))),
 );
 

@@ -8,7 +8,7 @@ import { MINGW_COMPILER, WINDOWS } from "../../scripts/build/platform.ts";
 import { buildRuntime } from "../../scripts/build/runtime.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { mockHub } from "../models/hub/mock-hub.ts";
-import { PORT } from "../outside/rig.ts";
+import { PORT } from "../server/outside/rig.ts";
 import { freePort, runEngine, type Server, spawnEngine, startServer, until } from "../support/engine.ts";
 import { pdf } from "../support/pdf.ts";
 import { disc } from "../support/pictures.ts";

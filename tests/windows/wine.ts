@@ -5,8 +5,8 @@ import { WINDOWS_EXECUTABLE } from "../../scripts/build/executable.ts";
 import { MINGW_COMPILER } from "../../scripts/build/platform.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { WINDOWS_LACK, WINE } from "../../scripts/build/wine.ts";
-import { ensureFolder } from "../../src/support/atomic.ts";
-import { contentKey } from "../../src/support/hash.ts";
+import { ensureFolder } from "../../src/common/support/atomic.ts";
+import { contentKey } from "../../src/common/support/hash.ts";
 import { type Launch, scratchFolder, TEST_CACHE } from "../support/engine.ts";
 
 export const NO_WINE = Boolean(WINDOWS_LACK) || !existsSync(WINDOWS_EXECUTABLE);

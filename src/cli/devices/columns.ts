@@ -1,5 +1,5 @@
-import type { RouteStatus } from "../../placement/survey.ts";
-import { formatBytes } from "../../support/units.ts";
+import { formatBytes } from "../../common/support/units.ts";
+import type { RouteStatus } from "../../server/placement/survey.ts";
 
 /** Plain columns, so that a name can be cut out and passed on. A row's last cell takes what room it needs. */
 export function columns(rows: string[][]): string {

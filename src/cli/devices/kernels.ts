@@ -1,7 +1,7 @@
-import type { RouteStatus } from "../../placement/survey.ts";
 import type { Runtime } from "../../runtime/manifest.ts";
-import { kernelRecordsOf } from "../../warmup/kernels/records.ts";
-import { describeSelection, KERNEL_NAMES, selectionOf } from "../../warmup/kernels/verdicts.ts";
+import { kernelRecordsOf } from "../../runtime/probes/kernels/records.ts";
+import { describeSelection, KERNEL_NAMES, selectionOf } from "../../runtime/probes/kernels/verdicts.ts";
+import type { RouteStatus } from "../../server/placement/survey.ts";
 
 /** Which of our own kernels the probes have kept for each Vulkan device and model, as data and as lines. */
 export async function kernelsInUse(runtimes: Runtime[], routes: RouteStatus[]) {

@@ -1,9 +1,9 @@
-import type { ChatSettings, JsonObject, OutputFormat } from "../../chat/types.ts";
-import { DEFAULT_SAMPLING, type Sampling } from "../../inference/generation.ts";
-import { UserError } from "../../support/errors.ts";
-import { isObject } from "../../support/json.ts";
-import { parseExactly } from "../../support/json-reader.ts";
-import { readUserText } from "../../support/user-text.ts";
+import { DEFAULT_SAMPLING, type Sampling } from "../../common/inference/generation.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { isObject } from "../../common/support/json.ts";
+import { parseExactly } from "../../common/support/json-reader.ts";
+import { readUserText } from "../../common/support/user-text.ts";
+import type { ChatSettings, JsonObject, OutputFormat } from "../../server/chat/types.ts";
 import { type FlagGroups, type Flags, flag, type Reader } from "./flag.ts";
 import { USAGE } from "./parse.ts";
 import * as read from "./readers.ts";

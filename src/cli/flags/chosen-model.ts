@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import type { ModelSettings } from "../../inference/settings.ts";
+import type { ModelSettings } from "../../common/inference/settings.ts";
+import { UserError } from "../../common/support/errors.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import type { ModelSource, ResolveOptions } from "../../models/resolve.ts";
 import { taskOf, WHISPER } from "../../models/task.ts";
-import { UserError } from "../../support/errors.ts";
 import { DRAFT } from "./draft.ts";
 import type { Flags } from "./flag.ts";
 import { warnOfIgnored } from "./foreign.ts";
@@ -78,7 +78,7 @@ export async function findModel(source: ModelSource, flags: Flags, options: Find
   const gguf = await readGguf(resolved.path);
   const facts = factsOf(gguf);
   const task = options.detectTask && given.task === "generate" ? taskOf(gguf) : given.task;
-  if (task === "rerank") await (await import("../../embedding/rank-head.ts")).requireRankHead(facts.path);
+  if (task === "rerank") await (await import("../../server/embedding/rank-head.ts")).requireRankHead(facts.path);
   const projector = sees ? (flags.get(SOURCE.projector) ?? resolved.projector) : undefined;
   return {
     name: flags.all(SOURCE.aliases).flat()[0] ?? resolved.name,

@@ -1,5 +1,5 @@
 import type { CommandModule } from "yargs";
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { type Flags, flag } from "./flag.ts";
 import { helpText, helpWidth, type Manual } from "./help.ts";
 import { environmentFlags, flagsOf, parseFlags, USAGE } from "./parse.ts";

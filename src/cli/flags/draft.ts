@@ -1,5 +1,5 @@
-import type { DraftSettings } from "../../inference/settings.ts";
-import { UserError } from "../../support/errors.ts";
+import type { DraftSettings } from "../../common/inference/settings.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { type Flags, flag } from "./flag.ts";
 import { USAGE } from "./parse.ts";
 import * as read from "./readers.ts";

@@ -1,4 +1,4 @@
-import { log } from "../../support/log.ts";
+import { log } from "../../common/support/log.ts";
 import { type Flag, type Flags, flag, type Reader } from "./flag.ts";
 import { toggle } from "./readers.ts";
 

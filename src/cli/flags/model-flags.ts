@@ -3,7 +3,7 @@ import {
   DEFAULT_SETTINGS as DEFAULTS,
   type MetadataOverride,
   SPLIT_MODES,
-} from "../../inference/settings.ts";
+} from "../../common/inference/settings.ts";
 import { DRAFT } from "./draft.ts";
 import { type FlagGroups, flag, type Reader } from "./flag.ts";
 import { FOREIGN } from "./foreign.ts";

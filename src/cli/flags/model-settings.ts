@@ -1,5 +1,9 @@
-import { DEFAULT_SETTINGS as DEFAULTS, type ModelSettings, type RopeSettings } from "../../inference/settings.ts";
-import { UserError } from "../../support/errors.ts";
+import {
+  DEFAULT_SETTINGS as DEFAULTS,
+  type ModelSettings,
+  type RopeSettings,
+} from "../../common/inference/settings.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { draftSettings } from "./draft.ts";
 import type { Flags } from "./flag.ts";
 import { DEVICE, MEMORY, ROPE, SOURCE } from "./model-flags.ts";

@@ -1,5 +1,5 @@
-import { messageOf, UserError } from "../../support/errors.ts";
-import { suggestion } from "../../support/suggest.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { suggestion } from "../../common/support/suggest.ts";
 import { type Flag, type FlagGroups, Flags, type Given } from "./flag.ts";
 
 /** The exit code of a command line that cannot be understood. */

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
-import { userPath } from "../../support/paths.ts";
-import { MiB } from "../../support/units.ts";
+import { userPath } from "../../common/support/paths.ts";
+import { MiB } from "../../common/support/units.ts";
 import type { Reader } from "./flag.ts";
 
 const INT32_MAX = 2 ** 31 - 1;

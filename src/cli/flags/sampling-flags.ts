@@ -1,5 +1,6 @@
-import type { Sampling } from "../../inference/generation.ts";
-import { NUMERIC_SAMPLING, type SamplerName, samplerOrder } from "../../inference/sampler-names.ts";
+import type { Sampling } from "../../common/inference/generation.ts";
+import { type SamplerName, samplerOrder } from "../../common/inference/sampler-names.ts";
+import { NUMERIC_SAMPLING } from "../../common/inference/sampling-fields.ts";
 import { type Flags, flag, type Reader } from "./flag.ts";
 import * as read from "./readers.ts";
 

@@ -1,7 +1,7 @@
-import { type ApiSettings, hasKeys, type Keys } from "../../api/settings.ts";
-import { UserError } from "../../support/errors.ts";
-import { isLoopback } from "../../support/loopback.ts";
-import { readUserText } from "../../support/user-text.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { isLoopback } from "../../common/support/loopback.ts";
+import { readUserText } from "../../common/support/user-text.ts";
+import { type ApiSettings, hasKeys, type Keys } from "../../server/api/settings.ts";
 import { type Flags, flag, type Reader } from "./flag.ts";
 import { USAGE } from "./parse.ts";
 import * as read from "./readers.ts";

@@ -1,11 +1,11 @@
-import type { ModelSettings } from "../../inference/settings.ts";
+import type { ModelSettings } from "../../common/inference/settings.ts";
+import { messageOf } from "../../common/support/errors.ts";
 import { factsOf, type ModelFacts } from "../../models/facts.ts";
 import type { Need } from "../../models/fit.ts";
 import { type Gguf, readGguf } from "../../models/gguf/read.ts";
 import { isHadamardRotated } from "../../models/hadamard/stamp.ts";
-import { planMemory } from "../../placement/plan-memory.ts";
-import { type RouteStatus, surveyDevices } from "../../placement/survey.ts";
-import { messageOf } from "../../support/errors.ts";
+import { planMemory } from "../../server/placement/plan-memory.ts";
+import { type RouteStatus, surveyDevices } from "../../server/placement/survey.ts";
 
 /** Whether a model runs under one value of `--device`: in how much memory, or why not. */
 export type Placement = { device: string } & (

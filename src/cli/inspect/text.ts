@@ -1,5 +1,5 @@
+import { formatBytes } from "../../common/support/units.ts";
 import { HADAMARD_STAMP } from "../../models/hadamard/stamp.ts";
-import { formatBytes } from "../../support/units.ts";
 import type { Inspection, Placement } from "./report.ts";
 
 type Row = [label: string, value: string];

@@ -1,6 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { isIPv6 } from "node:net";
-import { messageOf, UserError } from "../../support/errors.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
 
 export interface Address {
   hostname: string;

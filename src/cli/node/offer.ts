@@ -1,15 +1,15 @@
-import { DeviceAbsent } from "../../ipc/calls.ts";
-import { firstPresent } from "../../placement/first-present.ts";
-import type { Target } from "../../protocol/worker.ts";
-import { holds, lackOfRuntime } from "../../routing/decide.ts";
-import { environmentOf } from "../../routing/environment.ts";
-import { FALLBACKS, parseDevice, profilesOf } from "../../routing/profiles.ts";
+import { DeviceAbsent } from "../../common/ipc/calls.ts";
+import type { Target } from "../../common/protocol/worker.ts";
+import { UserError } from "../../common/support/errors.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { allRuntimes } from "../../runtime/installed.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
 import { RPC_LIBRARY } from "../../runtime/node/serve.ts";
-import { askWorker } from "../../supervisor/process.ts";
-import { UserError } from "../../support/errors.ts";
+import { firstPresent } from "../../server/placement/first-present.ts";
+import { holds, lackOfRuntime } from "../../server/routing/decide.ts";
+import { environmentOf } from "../../server/routing/environment.ts";
+import { FALLBACKS, parseDevice, profilesOf } from "../../server/routing/profiles.ts";
+import { askWorker } from "../../server/supervisor/process.ts";
 
 export interface Offer {
   target: Target;

@@ -1,14 +1,13 @@
 import { mkdir } from "node:fs/promises";
-import { DEFAULT_SETTINGS } from "../../inference/settings.ts";
-import { Child } from "../../ipc/child.ts";
-import type { NodeCalls, NodeJob } from "../../protocol/node.ts";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
-import { cachePath } from "../../support/paths.ts";
-import { selfCommand } from "../../support/self.ts";
-import { formatBytes } from "../../support/units.ts";
-import { stopSignals } from "../../system/signals.ts";
-import { threadCount } from "../../worker/sizing.ts";
+import { Child } from "../../common/ipc/child.ts";
+import type { NodeCalls, NodeJob } from "../../common/protocol/node.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { cachePath } from "../../common/support/paths.ts";
+import { selfCommand } from "../../common/support/self.ts";
+import { formatBytes } from "../../common/support/units.ts";
+import { physicalCores } from "../../common/system/cores.ts";
+import { stopSignals } from "../../common/system/signals.ts";
 import { type Address, availableAddress, exposureOf } from "./address.ts";
 import { chooseOffer } from "./offer.ts";
 
@@ -30,7 +29,7 @@ export async function runNode(settings: NodeSettings): Promise<never> {
     target,
     endpoint: `${address.hostname}:${address.port}`,
     devices: devices.map(({ name }) => name),
-    threads: threadCount({ ...DEFAULT_SETTINGS, path: "", threads: settings.threads }),
+    threads: settings.threads ?? physicalCores(),
     cache: settings.cache ? await cacheFolder() : undefined,
   };
 

@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import type { Keys } from "../../api/settings.ts";
-import { scanFolder } from "../../serving/models-folder.ts";
-import type { Catalog } from "../../serving/offer.ts";
+import type { Keys } from "../../server/api/settings.ts";
+import { scanFolder } from "../../server/serving/models-folder.ts";
+import type { Catalog } from "../../server/serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
 import { SOURCE } from "../flags/model-flags.ts";
 import { MANY } from "../flags/server-flags.ts";
@@ -32,7 +32,7 @@ export function readsSwapConfig(flags: Flags): boolean {
 /** The models of the config files, and those of the folders that have no namesake there. */
 export async function readCatalog(flags: Flags): Promise<Required<Catalog> & Keys> {
   if (servesDownloads(flags)) {
-    const { downloadedModels } = await import("../../serving/downloaded.ts");
+    const { downloadedModels } = await import("../../server/serving/downloaded.ts");
     return { entries: await downloadedModels(), apiKeys: [], warnings: [] };
   }
   const inFolders = flags.all(MANY.configFolder).flatMap((folder) =>
@@ -52,6 +52,6 @@ export async function readCatalog(flags: Flags): Promise<Required<Catalog> & Key
 }
 
 async function readFile(file: string): Promise<Catalog & Partial<Keys>> {
-  if (YAML.test(file)) return (await import("../../serving/llama-swap/catalog.ts")).readSwapCatalog(file);
-  return { entries: (await import("../../serving/config-file.ts")).readConfig(file) };
+  if (YAML.test(file)) return (await import("../../server/serving/llama-swap/catalog.ts")).readSwapCatalog(file);
+  return { entries: (await import("../../server/serving/config-file.ts")).readConfig(file) };
 }

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
-import { hasKeys, type Keys } from "../../api/settings.ts";
-import { UserError } from "../../support/errors.ts";
-import { readUserText } from "../../support/user-text.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { readUserText } from "../../common/support/user-text.ts";
+import { hasKeys, type Keys } from "../../server/api/settings.ts";
 import type { Flags } from "../flags/flag.ts";
 import { SERVER } from "../flags/server-flags.ts";
 

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import type { Launch } from "../../outside/spec.ts";
-import { messageOf } from "../../support/errors.ts";
+import { messageOf } from "../../common/support/errors.ts";
+import type { Launch } from "../../server/outside/spec.ts";
 import { CHAT_FLAGS, chatSettings } from "../flags/chat-flags.ts";
 import { onlySource } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";

@@ -1,14 +1,14 @@
 import { basename } from "node:path";
-import type { Keys } from "../../api/settings.ts";
-import type { Metrics } from "../../inference/metrics.ts";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { hideSecrets } from "../../common/support/secrets.ts";
 import { modelStem } from "../../models/gguf/shards.ts";
 import type { ModelSource } from "../../models/resolve.ts";
 import { WHISPER } from "../../models/task.ts";
-import { secretsOf } from "../../outside/secrets.ts";
-import type { CatalogEntry, Offer } from "../../serving/offer.ts";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
-import { hideSecrets } from "../../support/secrets.ts";
+import type { Keys } from "../../server/api/settings.ts";
+import { secretsOf } from "../../server/outside/secrets.ts";
+import type { CatalogEntry, Offer } from "../../server/serving/offer.ts";
 import { CHAT_FLAGS, chatSettings } from "../flags/chat-flags.ts";
 import { findModel, onlySource } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";
@@ -106,10 +106,10 @@ async function loading(
     async prepare() {
       const { settings, facts } = await findModel(source, flags, { detectTask });
       if (facts.architecture === WHISPER) {
-        const { Transcriber } = await import("../../transcription/transcriber.ts");
+        const { Transcriber } = await import("../../server/transcription/transcriber.ts");
         return async (signal) => ({ path: settings.path, speech: await Transcriber.open(settings, signal) });
       }
-      const { loaderOf } = await import("../../serving/loader.ts");
+      const { loaderOf } = await import("../../server/serving/loader.ts");
       return loaderOf(settings, chatSettings(flags, facts.sampling), metrics);
     },
   };

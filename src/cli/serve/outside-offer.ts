@@ -1,13 +1,13 @@
 import { basename } from "node:path";
-import type { Metrics } from "../../inference/metrics.ts";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { hideSecrets } from "../../common/support/secrets.ts";
 import type { ModelSource } from "../../models/resolve.ts";
-import { type EngineProfile, engineNamed, specOn } from "../../outside/profiles.ts";
-import { secretsOf } from "../../outside/secrets.ts";
-import type { OutsideSpec } from "../../outside/spec.ts";
-import type { Offer } from "../../serving/offer.ts";
-import { UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
-import { hideSecrets } from "../../support/secrets.ts";
+import { type EngineProfile, engineNamed, specOn } from "../../server/outside/profiles.ts";
+import { secretsOf } from "../../server/outside/secrets.ts";
+import type { OutsideSpec } from "../../server/outside/spec.ts";
+import type { Offer } from "../../server/serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
 import { DEVICE, MEMORY } from "../flags/model-flags.ts";
 import { USAGE } from "../flags/parse.ts";
@@ -30,7 +30,7 @@ export function outsideLoading(name: string, spec: OutsideSpec, metrics: Metrics
     remote: !spec.launch,
     unsized: !spec.launch?.bytes,
     async prepare() {
-      const { openOutside } = await import("../../outside/open.ts");
+      const { openOutside } = await import("../../server/outside/open.ts");
       return async (signal, ports) => ({
         path,
         ...(await openOutside(name, spec, metrics, signal, ports).catch(withoutSecrets)),

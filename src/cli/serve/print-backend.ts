@@ -1,6 +1,6 @@
-import { planMemory } from "../../placement/plan-memory.ts";
-import { DoesNotFit, messageOf } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
+import { DoesNotFit, messageOf } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { planMemory } from "../../server/placement/plan-memory.ts";
 import { chosenModel } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";
 

@@ -1,10 +1,10 @@
-import { hasKeys } from "../../api/settings.ts";
-import { Metrics } from "../../inference/metrics.ts";
-import { ModelPool } from "../../serving/pool.ts";
-import { watchPaths } from "../../serving/watch.ts";
-import { messageOf } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
-import { stopSignals } from "../../system/signals.ts";
+import { Metrics } from "../../common/inference/metrics.ts";
+import { messageOf } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { stopSignals } from "../../common/system/signals.ts";
+import { hasKeys } from "../../server/api/settings.ts";
+import { ModelPool } from "../../server/serving/pool.ts";
+import { watchPaths } from "../../server/serving/watch.ts";
 import type { Flags } from "../flags/flag.ts";
 import { warnOfIgnored } from "../flags/foreign.ts";
 import { apiSettings, MANY, SERVER } from "../flags/server-flags.ts";
@@ -34,7 +34,7 @@ export async function runServer(flags: Flags): Promise<never> {
     servesDownloads(flags) ? download : undefined,
   );
 
-  const { listen } = await import("../../api/server.ts");
+  const { listen } = await import("../../server/api/server.ts");
   const server = await listen(pool, api);
   async function reload(): Promise<void> {
     try {
@@ -79,7 +79,7 @@ export async function runServer(flags: Flags): Promise<never> {
 async function followedPaths(flags: Flags): Promise<string[]> {
   if (flags.get(MANY.watch) === false) return [];
   if (!servesDownloads(flags)) return catalogPaths(flags);
-  return (await import("../../serving/downloaded.ts")).downloadFolders();
+  return (await import("../../server/serving/downloaded.ts")).downloadFolders();
 }
 
 async function announce(pool: ModelPool, url: string, many: boolean): Promise<void> {

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { DEFAULT_CONTEXT } from "../../inference/settings.ts";
+import { DEFAULT_CONTEXT } from "../../common/inference/settings.ts";
+import { userPath } from "../../common/support/paths.ts";
 import { findModel } from "../../models/hub/find.ts";
 import { parseReference, splitQuantization } from "../../models/hub/reference.ts";
 import { hubSettings } from "../../models/hub/settings.ts";
 import type { ModelSource } from "../../models/resolve.ts";
 import { type ModelSummary, summarize } from "../../models/summary.ts";
-import { userPath } from "../../support/paths.ts";
 import type { Flags } from "../flags/flag.ts";
 import { SOURCE } from "../flags/model-flags.ts";
 import { flagSettings } from "../flags/model-settings.ts";

@@ -1,6 +1,6 @@
 import { readSync } from "node:fs";
-import { UserError } from "../../support/errors.ts";
-import { MiB } from "../../support/units.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { MiB } from "../../common/support/units.ts";
 import { FIXED_TYPES, type GgufValue, type Scalar, type ScalarType, VALUE_TYPES } from "./metadata.ts";
 
 /** Several times what any model has. In a file of many GiB, nothing else stops a damaged length from filling memory. */

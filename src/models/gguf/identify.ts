@@ -1,5 +1,5 @@
 import { open } from "node:fs/promises";
-import { messageOf, UserError } from "../../support/errors.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
 
 /** Opens a GGUF file, or says what the path is instead. The caller closes the handle. */
 export async function openGguf(path: string) {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { UserError } from "../../support/errors.ts";
-import { formatBytes } from "../../support/units.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { formatBytes } from "../../common/support/units.ts";
 import { Cursor } from "./cursor.ts";
 import { openGguf } from "./identify.ts";
 import { aligned, Metadata } from "./metadata.ts";

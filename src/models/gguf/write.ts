@@ -1,5 +1,5 @@
 import { open, truncate } from "node:fs/promises";
-import { writeAtomically } from "../../support/atomic.ts";
+import { writeAtomically } from "../../common/support/atomic.ts";
 import {
   aligned,
   type Entries,

@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import type { Gguf, GgufTensor } from "../gguf/read.ts";
 import { isKnownTensorType, type KnownTensorType, TENSOR_TYPES } from "../gguf/tensor-types.ts";
 import { ROTATED_KINDS, weightKind } from "./stamp.ts";

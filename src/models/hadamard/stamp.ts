@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import type { Gguf, GgufTensor } from "../gguf/read.ts";
 
 /** The key that marks a Hadamard-rotated Q4_0 ("H32") file. Its value is the size of a rotated block. */

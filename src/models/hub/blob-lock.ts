@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
-import { log } from "../../support/log.ts";
-import { lockFile } from "../../system/file-lock.ts";
+import { log } from "../../common/support/log.ts";
+import { lockFile } from "../../common/system/file-lock.ts";
 
 /**
  * Takes the lock that `huggingface_hub` and llama.cpp take on a blob, since some versions append to the same partial

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { withSlashes } from "../../system/files.ts";
+import { withSlashes } from "../../common/system/files.ts";
 import type { Hub } from "./settings.ts";
 
 /** One commit of a repository, as far as it is downloaded. Its files are links to blobs. */

@@ -1,7 +1,7 @@
 import { listFiles } from "@huggingface/hub";
 import { Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { messageOf, UserError } from "../../support/errors.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
 import { HubBusy, HubUnreachable, patiently, secondsAskedFor } from "./retry.ts";
 import type { Hub } from "./settings.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { open, rm } from "node:fs/promises";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { replace } from "../../system/files.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { replace } from "../../common/system/files.ts";
 import { lockBlob } from "./blob-lock.ts";
 import { blobLockOf } from "./cache.ts";
 import { type RemoteFile, request } from "./client.ts";

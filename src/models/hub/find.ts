@@ -1,17 +1,11 @@
 import { existsSync } from "node:fs";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
 import { cachedSnapshots, skippedProjectorMark } from "./cache.ts";
-import type { PullOptions } from "./pull.ts";
+import type { Downloaded, PullOptions } from "./pull.ts";
 import { formatReference, type Reference } from "./reference.ts";
-import { type Selection, selectFiles } from "./select.ts";
+import { selectFiles } from "./select.ts";
 import { eachCache, type Hub } from "./settings.ts";
-
-/** A model in the cache. The selection's paths are relative to `folder`. */
-export interface Downloaded {
-  folder: string;
-  selection: Selection;
-}
 
 export interface FindOptions extends PullOptions {
   /** Asks the hub first, for a newer revision. */

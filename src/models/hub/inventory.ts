@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { identityOf } from "../../support/file-stamp.ts";
+import { identityOf } from "../../common/support/file-stamp.ts";
 import { shardPaths } from "../gguf/shards.ts";
 import { Conversions } from "../import/store.ts";
 import { cachedRepositories, cachedSnapshots, namesIn, repositoryFolder } from "./cache.ts";

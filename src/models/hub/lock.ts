@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
-import { UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
 
 /** Runs `work`, which writes to `path`, while no other process does. A killed process's lock lapses in 20 s. */
 export async function writingAlone<T>(path: string, what: string, work: () => Promise<T>): Promise<T> {

@@ -1,18 +1,23 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { writeAtomically } from "../../support/atomic.ts";
-import { UserError } from "../../support/errors.ts";
-import { startProgress } from "../../support/progress.ts";
-import { alias } from "../../system/files.ts";
+import { writeAtomically } from "../../common/support/atomic.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { startProgress } from "../../common/support/progress.ts";
+import { alias } from "../../common/system/files.ts";
 import { lockOf, repositoryFolder, skippedProjectorMark } from "./cache.ts";
 import { listRepository, type RemoteFile } from "./client.ts";
 import { downloadBlob } from "./download.ts";
-import type { Downloaded } from "./find.ts";
 import { writingAlone } from "./lock.ts";
 import { formatReference, type Reference } from "./reference.ts";
 import { ggufModels, mainModels, quantizationOf, type Selection, selectFiles } from "./select.ts";
 import type { Hub } from "./settings.ts";
+
+/** A model in the cache. The selection's paths are relative to `folder`. */
+export interface Downloaded {
+  folder: string;
+  selection: Selection;
+}
 
 export interface PullOptions {
   /** Judges a checkpoint by its `config.json`, before its weights are downloaded. It throws to refuse. */

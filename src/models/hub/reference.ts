@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 
 /** A repository on the hub, and the quantization wanted from it. */
 export interface Reference {

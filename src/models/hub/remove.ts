@@ -1,10 +1,10 @@
 import { existsSync, realpathSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join, sep } from "node:path";
-import { UserError } from "../../support/errors.ts";
-import { identityOf } from "../../support/file-stamp.ts";
-import { userPath } from "../../support/paths.ts";
-import { suggestion } from "../../support/suggest.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { identityOf } from "../../common/support/file-stamp.ts";
+import { userPath } from "../../common/support/paths.ts";
+import { suggestion } from "../../common/support/suggest.ts";
 import { Conversions } from "../import/store.ts";
 import { cachedSnapshots, lockOf, namesIn, repositoryFolder } from "./cache.ts";
 import { type StoredModel, storedModels, storedName } from "./inventory.ts";

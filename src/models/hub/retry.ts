@@ -1,5 +1,5 @@
-import { UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
 
 /** The hub counts requests in windows of five minutes, so it has no reason to ask for more. */
 const LONGEST_WAIT_SECONDS = 330;

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { userPath } from "../../support/paths.ts";
+import { userPath } from "../../common/support/paths.ts";
 
 /** Where models come from and where they are kept. */
 export interface Hub {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { isSystemError, messageOf, UserError } from "../../support/errors.ts";
+import { isSystemError, messageOf, UserError } from "../../common/support/errors.ts";
 
 /** A setting that may be absent or null, which mean the same in these files. */
 export const Maybe = <T extends TSchema>(schema: T) => Type.Optional(Type.Union([schema, Type.Null()]));

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { startProgress } from "../../support/progress.ts";
+import { startProgress } from "../../common/support/progress.ts";
 import { type Entries, typed } from "../gguf/metadata.ts";
 import { tensorBytes } from "../gguf/tensor-types.ts";
 import { writeGguf, writeGgufHeader } from "../gguf/write.ts";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { namesIn } from "../hub/cache.ts";
 import { writingAlone } from "../hub/lock.ts";
 import { QUANTIZATION_TYPES, type QuantizationType, quantizationType, quantizeModel } from "../quantize/index.ts";

@@ -1,9 +1,10 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { type Entries, typed } from "../gguf/metadata.ts";
 import { type Checkpoint, Count, Maybe, Size } from "./checkpoint.ts";
-import { relevant, type Source } from "./tensors.ts";
+import { relevant } from "./tensors.ts";
 import { convertTokenizer } from "./tokenizer/convert.ts";
 import { TransformerConfig, transformerKeys } from "./transformer.ts";
+import type { Source } from "./weights.ts";
 
 /** The settings that every model that generates text has. */
 export const LanguageConfig = Type.Composite([

@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { elementCount, TENSOR_TYPES } from "../gguf/tensor-types.ts";
 import type { TensorSource } from "../gguf/write.ts";
 import type { StoredTensor } from "./safetensors.ts";

@@ -1,7 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { Type } from "@sinclair/typebox";
-import { isSystemError, UserError } from "../../support/errors.ts";
-import { MiB } from "../../support/units.ts";
+import { isSystemError, UserError } from "../../common/support/errors.ts";
+import { MiB } from "../../common/support/units.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 
 export interface StoredTensor {

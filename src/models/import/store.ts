@@ -1,11 +1,11 @@
 import { basename, join } from "node:path";
 import { Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { writeAtomically } from "../../support/atomic.ts";
-import { stampOf } from "../../support/file-stamp.ts";
-import { contentKey } from "../../support/hash.ts";
-import { cachePath } from "../../support/paths.ts";
-import { readStoredJson } from "../../support/stored-json.ts";
+import { writeAtomically } from "../../common/support/atomic.ts";
+import { stampOf } from "../../common/support/file-stamp.ts";
+import { contentKey } from "../../common/support/hash.ts";
+import { cachePath } from "../../common/support/paths.ts";
+import { readStoredJson } from "../../common/support/stored-json.ts";
 import { namesIn } from "../hub/cache.ts";
 
 /** Raised whenever the same checkpoint would convert differently, so that it is converted again. */

@@ -1,18 +1,9 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import type { Entries } from "../gguf/metadata.ts";
 import type { TensorSource } from "../gguf/write.ts";
-import type { Checkpoint } from "./checkpoint.ts";
-import type { FloatType } from "./floats.ts";
 import type { StoredTensor } from "./safetensors.ts";
 import { interleaved } from "./tensor-math.ts";
-import { readable, sourceOf } from "./weights.ts";
-
-/** What a family converts from. `type` is what its matrices become. */
-export interface Source {
-  checkpoint: Checkpoint;
-  tensors: StoredTensor[];
-  type: FloatType;
-}
+import { readable, type Source, sourceOf } from "./weights.ts";
 
 /** The content of one GGUF file. */
 export interface Converted {

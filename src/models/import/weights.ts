@@ -1,12 +1,18 @@
-import { UserError } from "../../support/errors.ts";
-import { MiB } from "../../support/units.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { MiB } from "../../common/support/units.ts";
 import { tensorBytes } from "../gguf/tensor-types.ts";
 import type { TensorSource } from "../gguf/write.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { convertFloats, type FloatType, isFloatType } from "./floats.ts";
 import type { StoredTensor } from "./safetensors.ts";
 import type { Tensor } from "./tensor-math.ts";
-import type { Source } from "./tensors.ts";
+
+/** What a family converts from. `type` is what its matrices become. */
+export interface Source {
+  checkpoint: Checkpoint;
+  tensors: StoredTensor[];
+  type: FloatType;
+}
 
 const CHUNK_BYTES = 8 * MiB;
 

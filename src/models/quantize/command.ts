@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
-import { formatBytes } from "../../support/units.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { formatBytes } from "../../common/support/units.ts";
 import { readFacts } from "../facts.ts";
 import { readGguf } from "../gguf/read.ts";
 import { resolveModel } from "../resolve.ts";

@@ -1,12 +1,12 @@
 import { basename } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
-import { ChildLost } from "../../ipc/calls.ts";
-import { Child } from "../../ipc/child.ts";
-import { writeAtomically } from "../../support/atomic.ts";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { type Progress, startProgress } from "../../support/progress.ts";
-import { selfCommand } from "../../support/self.ts";
+import { ChildLost } from "../../common/ipc/calls.ts";
+import { Child } from "../../common/ipc/child.ts";
+import { writeAtomically } from "../../common/support/atomic.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { type Progress, startProgress } from "../../common/support/progress.ts";
+import { selfCommand } from "../../common/support/self.ts";
 import { needsImportance, type QuantizationType } from "./types.ts";
 
 export { QUANTIZATION_TYPES, type QuantizationType, quantizationType } from "./types.ts";

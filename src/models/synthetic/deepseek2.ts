@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { type Blueprint, layers, matrix, norm, vector } from "./blueprint.ts";
 import { ends, feedForward, gatedMatrices, type Size, settingsOf } from "./transformer.ts";
 

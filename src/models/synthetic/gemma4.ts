@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { typed } from "../gguf/metadata.ts";
 import { type Blueprint, computed, constant, layers, matrix, norm, type Weight } from "./blueprint.ts";
 import { attention, ends, gatedMatrices, router, type Size, settingsOf } from "./transformer.ts";

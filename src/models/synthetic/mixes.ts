@@ -1,5 +1,5 @@
 // Which type each matrix of a generated model has, after the files that people download.
-import { Random } from "../../support/random.ts";
+import { Random } from "../../common/support/random.ts";
 import { TENSOR_TYPES } from "../gguf/tensor-types.ts";
 import type { QuantizationType } from "../quantize/types.ts";
 import type { WeightType } from "./noise.ts";

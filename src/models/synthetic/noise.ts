@@ -1,4 +1,4 @@
-import { Random } from "../../support/random.ts";
+import { Random } from "../../common/support/random.ts";
 import { TENSOR_TYPES } from "../gguf/tensor-types.ts";
 
 interface Format {

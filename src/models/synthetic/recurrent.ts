@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { type Blueprint, constant, layers, matrix, norm, type Weight } from "./blueprint.ts";
 import { ends, type Size } from "./transformer.ts";
 

@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { type Entries, Metadata, typed } from "../gguf/metadata.ts";
 import { readGguf } from "../gguf/read.ts";
 import { WORDS } from "./words.ts";

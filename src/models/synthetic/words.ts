@@ -1,4 +1,4 @@
-import type { Random } from "../../support/random.ts";
+import type { Random } from "../../common/support/random.ts";
 
 /** After a space each of these is one token in common vocabularies, so a prompt's words count its tokens. */
 export const WORDS =

@@ -1,4 +1,4 @@
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 import { type Entries, type GgufValue, typed } from "../gguf/metadata.ts";
 import { elementCount } from "../gguf/tensor-types.ts";
 import { type TensorSource, writeGguf } from "../gguf/write.ts";

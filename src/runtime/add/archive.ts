@@ -2,8 +2,8 @@ import { constants, createWriteStream, openAsBlob } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
 import { dirname, join, resolve, sep } from "node:path";
 import { Writable } from "node:stream";
-import { writeAtomically } from "../../support/atomic.ts";
-import { isSystemError, messageOf, UserError } from "../../support/errors.ts";
+import { writeAtomically } from "../../common/support/atomic.ts";
+import { isSystemError, messageOf, UserError } from "../../common/support/errors.ts";
 import type { Runtime } from "../manifest.ts";
 
 /** Writes a runtime as a gzipped tar file, which needs no compiler to install. */

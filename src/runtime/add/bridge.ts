@@ -1,10 +1,10 @@
 // Gives an added runtime a bridge: the built-in one where that can be shown to fit, or one compiled for it.
 import { copyFile, readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
-import { selfCommand } from "../../support/self.ts";
-import { fileOf, libraryName, searchPath } from "../../system/libraries.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { selfCommand } from "../../common/support/self.ts";
+import { fileOf, libraryName, searchPath } from "../../common/system/libraries.ts";
 import { adapt } from "../abi/adapt.ts";
 import { readDeclarations } from "../abi/declarations.ts";
 import { NEEDS_FILE, PORTABLE_PARTS } from "../abi/needs.ts";

@@ -2,8 +2,8 @@ import { readdirSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { log } from "../../support/log.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
 import { unpackBridgeSources } from "../embedded.ts";
 import type { ForeignBuild } from "./survey.ts";
 

@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { isSystemError, messageOf, UserError } from "../../support/errors.ts";
-import { startProgress } from "../../support/progress.ts";
+import { isSystemError, messageOf, UserError } from "../../common/support/errors.ts";
+import { startProgress } from "../../common/support/progress.ts";
 
 const STALL_MS = 60_000;
 

@@ -1,7 +1,7 @@
 import { copyFile, cp, readdir, realpath, rm } from "node:fs/promises";
 import { basename, dirname, join, relative, sep } from "node:path";
-import { UserError } from "../../support/errors.ts";
-import { fileOf, searchPath } from "../../system/libraries.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { fileOf, searchPath } from "../../common/system/libraries.ts";
 import type { Origin } from "../describe.ts";
 import { addBridge } from "./bridge.ts";
 import { type ForeignBuild, surveyBuild } from "./survey.ts";

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { copyFile, mkdir, mkdtemp, readdir, rename, rm, stat } from "node:fs/promises";
 import { basename, join, resolve } from "node:path";
-import { messageOf, UserError } from "../../support/errors.ts";
-import { fileSha256 } from "../../support/hash.ts";
-import { log } from "../../support/log.ts";
-import { userPath } from "../../support/paths.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { fileSha256 } from "../../common/support/hash.ts";
+import { log } from "../../common/support/log.ts";
+import { userPath } from "../../common/support/paths.ts";
 import { describeRuntime, type Origin } from "../describe.ts";
 import { BUILT_IN, embeddedRuntimeNames } from "../embedded.ts";
 import { installedNames, installedPath, RUNTIME_NAME } from "../installed.ts";
@@ -38,7 +38,8 @@ export async function addRuntime<T>(addition: Addition, probe: (runtime: Runtime
   try {
     await mkdir(folder);
     const origin = await fill(folder, addition, work);
-    const result = await probe({ folder, manifest: await describeRuntime(folder, { ...origin, name }) });
+    await describeRuntime(folder, { ...origin, name });
+    const result = await probe(await readRuntime(folder));
     if (existsSync(installedPath(name))) await rename(installedPath(name), join(work, "old"));
     await rename(folder, installedPath(name));
     return result;

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { UserError } from "../../support/errors.ts";
-import { userPath } from "../../support/paths.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { userPath } from "../../common/support/paths.ts";
 import type { BuildSource } from "./from-build.ts";
 
 /** Where Lemonade installs each backend, under its cache's `bin`. */

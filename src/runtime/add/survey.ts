@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { UserError } from "../../support/errors.ts";
+import { UserError } from "../../common/support/errors.ts";
 
 /** What a llama.cpp build or install holds. */
 export interface ForeignBuild {

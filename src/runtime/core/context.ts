@@ -1,5 +1,5 @@
 import type { Pointer } from "bun:ffi";
-import type { ModelSettings, Pooling } from "../../inference/settings.ts";
+import type { ModelSettings, Pooling } from "../../common/inference/settings.ts";
 import type { Core } from "./core.ts";
 import type { Model } from "./model.ts";
 import { Cursor, type Picked, type Sampler } from "./sampler.ts";

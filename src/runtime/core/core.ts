@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { UserError } from "../../support/errors.ts";
-import { fileOf, libraryName } from "../../system/libraries.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { fileOf, libraryName } from "../../common/system/libraries.ts";
 import { BridgeLibrary, cString } from "../library.ts";
 import type { Adaptation } from "../manifest.ts";
 import { chooseCpuVariant } from "./cpu-variant.ts";

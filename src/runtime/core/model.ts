@@ -1,12 +1,11 @@
 import type { Pointer } from "bun:ffi";
-import type { Grammar } from "../../inference/generation.ts";
-import type { LoadedFacts } from "../../inference/inference.ts";
-import type { ModelSettings } from "../../inference/settings.ts";
-import type { VocabularyTable } from "../../inference/vocabulary.ts";
+import type { Grammar } from "../../common/inference/generation.ts";
+import type { LoadedFacts } from "../../common/inference/inference.ts";
+import type { ModelSettings } from "../../common/inference/settings.ts";
+import type { VocabularyTable } from "../../common/inference/vocabulary.ts";
 import { cString } from "../library.ts";
 import type { Core } from "./core.ts";
-import { encodeOptions } from "./options.ts";
-import { grammarOptions } from "./sampler.ts";
+import { encodeOptions, grammarOptions } from "./options.ts";
 
 export interface ModelOptions
   extends Partial<

@@ -1,3 +1,5 @@
+import type { Grammar } from "../../common/inference/generation.ts";
+
 import { cString } from "../library.ts";
 
 type Value = string | number | boolean;
@@ -11,4 +13,14 @@ export function encodeOptions(options: Record<string, Value | Value[] | undefine
     }),
   );
   return cString(records.join(""));
+}
+
+export function grammarOptions(grammar: Grammar | undefined) {
+  return {
+    grammar: grammar?.gbnf,
+    grammar_lazy: grammar?.triggers !== undefined,
+    grammar_prefill: grammar?.triggers ? undefined : grammar?.prefill?.join(),
+    trigger_pattern: grammar?.triggers?.patterns,
+    trigger_tokens: grammar?.triggers?.tokens.join(),
+  };
 }

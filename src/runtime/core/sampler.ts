@@ -1,8 +1,8 @@
 import type { Pointer } from "bun:ffi";
-import type { Generation, Grammar, Sampled } from "../../inference/generation.ts";
-import { samplingFields } from "../../inference/sampler-names.ts";
+import type { Generation, Sampled } from "../../common/inference/generation.ts";
+import { samplingFields } from "../../common/inference/sampling-fields.ts";
 import type { Model } from "./model.ts";
-import { encodeOptions } from "./options.ts";
+import { encodeOptions, grammarOptions } from "./options.ts";
 
 /**
  * What a sampler made of its rows. `broken` logits are the device's fault, `stuck` means that no token is allowed, and
@@ -72,16 +72,6 @@ export class Cursor {
   float(): number {
     return this.view.getFloat32(4 * this.index++, true);
   }
-}
-
-export function grammarOptions(grammar: Grammar | undefined) {
-  return {
-    grammar: grammar?.gbnf,
-    grammar_lazy: grammar?.triggers !== undefined,
-    grammar_prefill: grammar?.triggers ? undefined : grammar?.prefill?.join(),
-    trigger_pattern: grammar?.triggers?.patterns,
-    trigger_tokens: grammar?.triggers?.tokens.join(),
-  };
 }
 
 function encodeSamplerOptions(

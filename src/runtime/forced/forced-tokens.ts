@@ -1,4 +1,4 @@
-import type { Vocabulary } from "../../inference/vocabulary.ts";
+import type { Vocabulary } from "../../common/inference/vocabulary.ts";
 import type { Model } from "../core/model.ts";
 import type { Sampler } from "../core/sampler.ts";
 import { BridgeLibrary } from "../library.ts";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { fileOf } from "../../system/libraries.ts";
+import { fileOf } from "../../common/system/libraries.ts";
 import { BridgeLibrary, cString } from "../library.ts";
 import type { Runtime } from "../manifest.ts";
 import { QUANTIZE_SIGNATURES } from "./signatures.ts";

@@ -1,6 +1,6 @@
 // Formats that the bridge does not decode go through the system's ffmpeg, as they do for OpenAI's own Whisper: the AAC
 // decoders that could be built in are under the GPL.
-import { SEEKABLE_INPUT, unnamedFile } from "../../system/unnamed-file.ts";
+import { SEEKABLE_INPUT, unnamedFile } from "../../common/system/unnamed-file.ts";
 import { badFile, SAMPLES_PER_SECOND } from "./recording.ts";
 
 /** ffmpeg's names. Its playlists are left out, since those name other files and addresses. */

@@ -1,4 +1,4 @@
-import type { Segment, Transcription } from "../../inference/speech.ts";
+import type { Segment, Transcription } from "../../common/inference/speech.ts";
 import { badFile, checkLength, SAMPLES_PER_SECOND, type Samples } from "./recording.ts";
 
 /** whisper.cpp holds its input several times over, so it is given a recording in passages of this length. */

@@ -1,4 +1,4 @@
-import { RequestError } from "../../support/errors.ts";
+import { RequestError } from "../../common/support/errors.ts";
 
 /** Whisper hears one channel at this rate. */
 export const SAMPLES_PER_SECOND = 16_000;

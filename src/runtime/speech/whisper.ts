@@ -1,6 +1,6 @@
 import type { Pointer } from "bun:ffi";
-import type { SpeechJob, Transcription } from "../../inference/speech.ts";
-import { audioFormat } from "../../support/audio-format.ts";
+import type { SpeechJob, Transcription } from "../../common/inference/speech.ts";
+import { audioFormat } from "../../common/support/audio-format.ts";
 import type { Core } from "../core/core.ts";
 import { encodeOptions } from "../core/options.ts";
 import { BridgeLibrary } from "../library.ts";

@@ -1,6 +1,6 @@
 import type { Pointer } from "bun:ffi";
-import type { PromptPart } from "../../inference/generation.ts";
-import type { ModelSettings } from "../../inference/settings.ts";
+import type { PromptPart } from "../../common/inference/generation.ts";
+import type { ModelSettings } from "../../common/inference/settings.ts";
 import type { Model } from "../core/model.ts";
 import { encodeOptions } from "../core/options.ts";
 import { BridgeLibrary } from "../library.ts";

@@ -1,13 +1,13 @@
 import { basename } from "node:path";
+import type { LoadSpec } from "../../common/protocol/worker.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { physicalCores } from "../../common/system/cores.ts";
 import { readGguf } from "../../models/gguf/read.ts";
-import type { LoadSpec } from "../../protocol/worker.ts";
 import type { Model } from "../../runtime/core/model.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
+import type { OpenDevices } from "../../runtime/open-devices.ts";
 import { Projector, type ProjectorOptions } from "../../runtime/vision/projector.ts";
-import { UserError } from "../../support/errors.ts";
-import type { OpenDevices } from "../open-devices.ts";
-import { threadCount } from "../sizing.ts";
 
 /** The projector of a spec, and what it asks of the memory and the context. */
 export interface ProjectorChoice {
@@ -42,7 +42,12 @@ export async function chooseProjector(
 
   const { name } = devices.main;
   const device = offload && devices.offload.some((each) => each.name === name) ? name : undefined;
-  const options = { path, device, threads: threadCount(settings), flashAttention: settings.flashAttention };
+  const options = {
+    path,
+    device,
+    threads: settings.threads ?? physicalCores(),
+    flashAttention: settings.flashAttention,
+  };
   const { bytes, whole, mostCells } = Projector.inspect(folder, options);
   return {
     options,

@@ -1,9 +1,9 @@
-import type { ImageSpan } from "../../inference/generation.ts";
+import type { ImageSpan } from "../../common/inference/generation.ts";
+import { RequestError } from "../../common/support/errors.ts";
 import { NativeError } from "../../runtime/library.ts";
 import { type Canvas, Image } from "../../runtime/vision/image.ts";
 import type { Projector } from "../../runtime/vision/projector.ts";
-import type { Transfer } from "../../scheduler/types.ts";
-import { RequestError } from "../../support/errors.ts";
+import type { Transfer } from "../scheduler/types.ts";
 
 /** With nothing else to compute, a step waits this long for a tile before it lets new requests in. */
 const PATIENCE_MS = 20;

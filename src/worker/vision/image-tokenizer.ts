@@ -1,8 +1,8 @@
-import type { ImageSpan, Prompt, PromptPart } from "../../inference/generation.ts";
+import type { ImageSpan, Prompt, PromptPart } from "../../common/inference/generation.ts";
+import { audioFormat } from "../../common/support/audio-format.ts";
+import { RequestError } from "../../common/support/errors.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { ImageSize, Projector } from "../../runtime/vision/projector.ts";
-import { audioFormat } from "../../support/audio-format.ts";
-import { RequestError } from "../../support/errors.ts";
 
 /** A conversation sends its images again with every turn, so the sizes of this many are remembered. */
 const REMEMBERED_SIZES = 4096;

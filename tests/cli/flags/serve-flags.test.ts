@@ -7,9 +7,9 @@ import { warnOfIgnored } from "../../../src/cli/flags/foreign.ts";
 import { flagSettings } from "../../../src/cli/flags/model-settings.ts";
 import { environmentFlags, flagsOf, parseFlags } from "../../../src/cli/flags/parse.ts";
 import { SERVE_FLAGS } from "../../../src/cli/serve.ts";
-import { DEFAULT_SAMPLING } from "../../../src/inference/generation.ts";
-import { DEFAULT_SETTINGS } from "../../../src/inference/settings.ts";
-import { log } from "../../../src/support/log.ts";
+import { DEFAULT_SAMPLING } from "../../../src/common/inference/generation.ts";
+import { DEFAULT_SETTINGS } from "../../../src/common/inference/settings.ts";
+import { log } from "../../../src/common/support/log.ts";
 import { scratchFolder } from "../../support/engine.ts";
 
 const KNOWN = flagsOf(SERVE_FLAGS);

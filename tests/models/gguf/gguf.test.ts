@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { gguf } from "@huggingface/gguf";
 import fc from "fast-check";
 import { pristineSource } from "../../../scripts/build/llama-source.ts";
+import { UserError } from "../../../src/common/support/errors.ts";
 import { type Entries, typed } from "../../../src/models/gguf/metadata.ts";
 import { readGguf, readTensor } from "../../../src/models/gguf/read.ts";
 import { writeGguf } from "../../../src/models/gguf/write.ts";
-import { UserError } from "../../../src/support/errors.ts";
 import { scratchFolder } from "../../support/engine.ts";
 import { floats, stubModel } from "./files.ts";
 

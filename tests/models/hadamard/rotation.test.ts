@@ -1,11 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import { typed } from "../../../src/models/gguf/metadata.ts";
 import { readGguf } from "../../../src/models/gguf/read.ts";
-import { judged } from "../../quality/judged.ts";
 import { runEngine } from "../../support/engine.ts";
 import { runPeerPerplexity } from "../../support/peer-perplexity.ts";
 import { realModel } from "../../support/real-models.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
+import { judged } from "../../tools/quality/judged.ts";
 import { latentAttentionModel, sharedExpertModel } from "./architectures.ts";
 import { quantized, restamped } from "./variants.ts";
 

@@ -1,5 +1,5 @@
+import { contentKey } from "../../../src/common/support/hash.ts";
 import { readGguf, readTensor } from "../../../src/models/gguf/read.ts";
-import { contentKey } from "../../../src/support/hash.ts";
 
 const TOKEN_KEYS = ["tokens", "token_type", "merges", "scores"].map((key) => `tokenizer.ggml.${key}`);
 

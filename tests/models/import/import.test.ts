@@ -1,11 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import { cpSync, existsSync, readdirSync, rmSync, statSync, truncateSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { UserError } from "../../../src/common/support/errors.ts";
 import { readFacts } from "../../../src/models/facts.ts";
 import { readGguf } from "../../../src/models/gguf/read.ts";
 import { convertFloats } from "../../../src/models/import/floats.ts";
 import { importCheckpoint } from "../../../src/models/import/import.ts";
-import { UserError } from "../../../src/support/errors.ts";
 import { scratchFolder } from "../../support/engine.ts";
 import { realCheckpoint, realModel } from "../../support/real-models.ts";
 import { type Generated, generateCheckpoint, safetensors } from "./checkpoints.ts";

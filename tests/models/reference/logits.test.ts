@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
-import { DEFAULT_SETTINGS, type ModelSettings } from "../../../src/inference/settings.ts";
+import { DEFAULT_SETTINGS, type ModelSettings } from "../../../src/common/inference/settings.ts";
 import { readFacts } from "../../../src/models/facts.ts";
-import { chooseTargets } from "../../../src/routing/targets.ts";
-import { Trial } from "../../../src/supervisor/trial.ts";
+import { chooseTargets } from "../../../src/server/routing/targets.ts";
+import { Trial } from "../../../src/server/supervisor/trial.ts";
 import { startServer } from "../../support/engine.ts";
 import { canRunKernels, ON_SOFTWARE_DEVICE } from "../../support/vulkan.ts";
 import { imported, type Reference, readReference } from "./checkpoint.ts";

@@ -1,8 +1,8 @@
 import { afterAll, expect, test } from "bun:test";
-import { DEFAULT_SAMPLING, type Prompt } from "../../../src/inference/generation.ts";
-import { Metrics } from "../../../src/inference/metrics.ts";
-import { DEFAULT_SETTINGS } from "../../../src/inference/settings.ts";
-import { openModel } from "../../../src/placement/open.ts";
+import { DEFAULT_SAMPLING, type Prompt } from "../../../src/common/inference/generation.ts";
+import { Metrics } from "../../../src/common/inference/metrics.ts";
+import { DEFAULT_SETTINGS } from "../../../src/common/inference/settings.ts";
+import { openModel } from "../../../src/server/placement/open.ts";
 import { disc } from "../../support/pictures.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 

@@ -1,5 +1,5 @@
 import { expect, mock, test } from "bun:test";
-import type { PromptPart } from "../../../src/inference/generation.ts";
+import type { PromptPart } from "../../../src/common/inference/generation.ts";
 import type { Outline, Run } from "../../../src/runtime/vision/projector.ts";
 import { ImageTokenizer } from "../../../src/worker/vision/image-tokenizer.ts";
 

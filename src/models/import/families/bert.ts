@@ -2,9 +2,10 @@ import { Type } from "@sinclair/typebox";
 import { type Entries, typed } from "../../gguf/metadata.ts";
 import { Count, Maybe } from "../checkpoint.ts";
 import { convertPooling } from "../pooling.ts";
-import { type Converted, mapTensors, relevant, type Source } from "../tensors.ts";
+import { type Converted, mapTensors, relevant } from "../tensors.ts";
 import { convertTokenizer } from "../tokenizer/convert.ts";
 import { TransformerConfig, transformerKeys } from "../transformer.ts";
+import type { Source } from "../weights.ts";
 
 const RANK_POOLING = 4;
 

@@ -12,7 +12,8 @@ import {
 } from "../language-model.ts";
 import { convertPooling } from "../pooling.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
-import { type Converted, mapTensors, type Source } from "../tensors.ts";
+import { type Converted, mapTensors } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 
 const Config = Type.Composite([
   LanguageConfig,

@@ -11,7 +11,8 @@ import {
 } from "../language-model.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
 import { mapped, plusOne } from "../tensor-math.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { Weights } from "../weights.ts";
 import { GEMMA_DEFAULTS, GEMMA_NORMS, GemmaConfig, LocalRope, windowsOf } from "./gemma.ts";
 

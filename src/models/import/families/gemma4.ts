@@ -3,7 +3,8 @@ import { type Entries, typed } from "../../gguf/metadata.ts";
 import { type Checkpoint, Count, Maybe, Size } from "../checkpoint.ts";
 import { FEED_FORWARD_NAMES, headsOf, languageKeys, textPart, textSettings } from "../language-model.ts";
 import { computed } from "../tensor-math.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { Weights } from "../weights.ts";
 import { GEMMA_DEFAULTS, GEMMA_NORMS, GemmaConfig, LocalRope, windowsOf } from "./gemma.ts";
 

@@ -13,7 +13,8 @@ import {
 import { mxfp4Rows } from "../mxfp4.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
 import { lastAxisFirst, selected, stacked } from "../tensor-math.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { Weights } from "../weights.ts";
 
 const Config = Type.Composite([

@@ -1,7 +1,8 @@
 import { Type } from "@sinclair/typebox";
 import { typed } from "../../gguf/metadata.ts";
 import { Count, Layers, Maybe } from "../checkpoint.ts";
-import { type Converted, mapTensors, type Source } from "../tensors.ts";
+import { type Converted, mapTensors } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { convertDecoder } from "./decoder.ts";
 
 const Config = Type.Object({

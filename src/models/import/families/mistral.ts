@@ -2,7 +2,8 @@ import { Type } from "@sinclair/typebox";
 import { type Entries, typed } from "../../gguf/metadata.ts";
 import { Count, Maybe } from "../checkpoint.ts";
 import { contextWithin, LanguageConfig, LayerTypes, textSettings } from "../language-model.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { convertDecoder } from "./decoder.ts";
 
 const Config = Type.Composite([

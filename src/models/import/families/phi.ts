@@ -4,7 +4,8 @@ import { Count, Maybe } from "../checkpoint.ts";
 import { contextWithin, headsOf, LanguageConfig, languageKeys, Silu, textPart } from "../language-model.ts";
 import { PartialRopeConfig, ropeFields } from "../rope.ts";
 import { computed } from "../tensor-math.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { Weights } from "../weights.ts";
 
 const Config = Type.Composite([

@@ -15,7 +15,8 @@ import {
 } from "../language-model.ts";
 import { PartialRopeConfig, ropeFields, scaledRope } from "../rope.ts";
 import { decay, plusOne, reshaped, selected, stacked, type Tensor } from "../tensor-math.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { Weights } from "../weights.ts";
 
 const Config = Type.Composite([

@@ -1,11 +1,12 @@
 import { Type } from "@sinclair/typebox";
-import { UserError } from "../../../support/errors.ts";
+import { UserError } from "../../../common/support/errors.ts";
 import { type Entries, typed } from "../../gguf/metadata.ts";
 import type { TensorSource } from "../../gguf/write.ts";
 import { WHISPER } from "../../task.ts";
 import { Count, Layers, Size } from "../checkpoint.ts";
-import { type Converted, mapTensors, relevant, type Source } from "../tensors.ts";
+import { type Converted, mapTensors, relevant } from "../tensors.ts";
 import { TokenizerFile } from "../tokenizer/files.ts";
+import type { Source } from "../weights.ts";
 import { FREQUENCIES, melFilters } from "./mel-filters.ts";
 
 const Config = Type.Object({

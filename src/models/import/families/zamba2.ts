@@ -4,7 +4,8 @@ import { Count, Maybe, Size } from "../checkpoint.ts";
 import { headsOf, LanguageConfig, LayerTypes, languageKeys, layersOfKind, textPart } from "../language-model.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
 import { decay, reshaped, withAdapter } from "../tensor-math.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { Weights } from "../weights.ts";
 
 const Config = Type.Composite([

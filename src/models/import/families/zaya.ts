@@ -3,7 +3,8 @@ import { type Entries, typed } from "../../gguf/metadata.ts";
 import { Count, Maybe, Size } from "../checkpoint.ts";
 import { headsOf, LanguageConfig, LayerTypes, languageKeys, layersOfKind, Silu, textPart } from "../language-model.ts";
 import { lastAxisFirst, reshaped } from "../tensor-math.ts";
-import type { Converted, Source } from "../tensors.ts";
+import type { Converted } from "../tensors.ts";
+import type { Source } from "../weights.ts";
 import { Weights } from "../weights.ts";
 
 const Rope = Type.Object(

@@ -1,0 +1,11 @@
+import type { NodeOptions } from "../../runtime/node/serve.ts";
+import type { Target } from "./worker.ts";
+
+export interface NodeJob extends NodeOptions {
+  target: Target;
+}
+
+/** The call to the process that holds a node's devices. It is answered only by a failure. */
+export interface NodeCalls {
+  serve(job: NodeJob): void;
+}

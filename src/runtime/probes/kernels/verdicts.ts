@@ -1,0 +1,88 @@
+import { type Static, Type } from "@sinclair/typebox";
+import { countsBetween, type Kernel, MOST_PRODUCT_TOKENS, type Selection } from "../../kernels/selection.ts";
+
+export const KERNEL_NAMES: Record<Kernel, string> = {
+  attention: "paged attention",
+  promptAttention: "prompt attention",
+  denseProducts: "dense products",
+  expertProducts: "expert products",
+  hadamard: "Hadamard rotation",
+  zaya: "ZAYA's steps",
+  deltaNet: "delta net",
+};
+
+const Candidate = Type.Object({
+  kernel: Type.Union([
+    Type.Literal("attention"),
+    Type.Literal("promptAttention"),
+    Type.Literal("denseProducts"),
+    Type.Literal("expertProducts"),
+    Type.Literal("hadamard"),
+    Type.Literal("zaya"),
+    Type.Literal("deltaNet"),
+  ]),
+  /** A product is judged for each range of token counts. */
+  tokens: Type.Optional(Type.Tuple([Type.Integer({ minimum: 1 }), Type.Integer({ maximum: MOST_PRODUCT_TOKENS })])),
+});
+export type Candidate = Static<typeof Candidate>;
+
+const Finding = Type.Object({
+  /** Upstream's time over ours, if ours was right. */
+  speedUp: Type.Optional(Type.Number()),
+  /** Set if the times were too unsteady to keep. */
+  busy: Type.Optional(Type.Literal(true)),
+  fault: Type.Optional(Type.String()),
+});
+export type Finding = Static<typeof Finding>;
+
+export const Verdict = Type.Composite([Candidate, Finding]);
+export type Verdict = Static<typeof Verdict>;
+
+function pays({ speedUp = 0 }: Verdict): boolean {
+  return speedUp >= 1;
+}
+
+/** Whether a kernel, or the one that it builds on, has failed at any size. */
+export function isFaulty(kernel: Kernel, verdicts: Verdict[]): boolean {
+  const faulty = verdicts.some((verdict) => verdict.kernel === kernel && verdict.fault !== undefined);
+  return faulty || (kernel === "promptAttention" && isFaulty("attention", verdicts));
+}
+
+/** Our kernels, where they were right and no slower. */
+export function selectionOf(verdicts: Verdict[]): Selection {
+  const kept = (kernel: Kernel) =>
+    isFaulty(kernel, verdicts) ? [] : verdicts.filter((each) => each.kernel === kernel && pays(each));
+  const counts = (kernel: Kernel) => kept(kernel).flatMap(({ tokens }) => (tokens ? countsBetween(...tokens) : []));
+  const attention = kept("attention").length > 0;
+  return {
+    attention,
+    promptAttention: attention && kept("promptAttention").length > 0,
+    hadamard: kept("hadamard").length > 0,
+    zaya: kept("zaya").length > 0,
+    deltaNet: kept("deltaNet").length > 0,
+    denseProducts: counts("denseProducts"),
+    expertProducts: counts("expertProducts"),
+  };
+}
+
+/** Such as `paged attention, dense products for 2 and 5 to 32 tokens`. */
+export function describeSelection(selection: Selection): string {
+  const { attention, promptAttention, hadamard, zaya, deltaNet, denseProducts, expertProducts } = selection;
+  const products = (name: string, counts: number[]) => counts.length > 0 && `${name} for ${ranges(counts)} tokens`;
+  const used = [
+    attention && KERNEL_NAMES.attention,
+    promptAttention && KERNEL_NAMES.promptAttention,
+    products(KERNEL_NAMES.denseProducts, denseProducts),
+    products(KERNEL_NAMES.expertProducts, expertProducts),
+    deltaNet && KERNEL_NAMES.deltaNet,
+    hadamard && KERNEL_NAMES.hadamard,
+    zaya && KERNEL_NAMES.zaya,
+  ];
+  return used.filter(Boolean).join(", ") || "none";
+}
+
+function ranges(counts: number[]): string {
+  const lasts = counts.filter((count) => !counts.includes(count + 1));
+  const firsts = counts.filter((count) => !counts.includes(count - 1));
+  return firsts.map((first, index) => (first === lasts[index] ? first : `${first} to ${lasts[index]}`)).join(" and ");
+}

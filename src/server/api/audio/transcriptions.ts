@@ -1,0 +1,64 @@
+import { Type } from "@sinclair/typebox";
+import { RequestError } from "../../../common/support/errors.ts";
+import type { Service } from "../../serving/service.ts";
+import { readForm } from "../http/body.ts";
+import { type Endpoint, type Exchange, withAnyModel } from "../http/endpoint.ts";
+import { invalid } from "../http/errors.ts";
+import { oneOf, options, validator } from "../http/schema.ts";
+import { LIMITS } from "../limits.ts";
+import { forwardForm } from "../outside/routes.ts";
+import { RESPONSE_FORMATS, transcriptionResponse } from "./formats.ts";
+
+const readFields = validator(
+  options({
+    model: Type.String(),
+    language: Type.String({ maxLength: 32 }),
+    prompt: Type.String({ maxLength: 100_000 }),
+    response_format: oneOf(...RESPONSE_FORMATS),
+    temperature: Type.Number({ minimum: 0, maximum: 1 }),
+  }),
+);
+
+export const transcriptions = speechEndpoint("/v1/audio/transcriptions", "Turn speech into text", false);
+export const translations = speechEndpoint("/v1/audio/translations", "Turn speech into English text", true);
+
+function speechEndpoint(path: string, summary: string, translate: boolean): Endpoint {
+  return { method: "POST", paths: [path], summary, handle: (exchange) => transcribe(exchange, translate) };
+}
+
+async function transcribe(exchange: Exchange, translate: boolean): Promise<Response> {
+  const form = await readForm(exchange.request);
+  const named = exchange.query.get("model") ?? form.get("model")?.toString();
+  if (exchange.service.lookUp(named)?.outside) return forwardForm(exchange, form);
+
+  const texts = Object.fromEntries([...form].filter(([, value]) => value !== ""));
+  const fields = readFields({ ...texts, temperature: Number(texts.temperature ?? 0) });
+  const upload = form.get("file");
+  if (!(upload instanceof Blob)) throw invalid("file", "is required, as an upload");
+  const timesWords = ["timestamp_granularities[]", "timestamp_granularities"].some((name) =>
+    form.getAll(name).includes("word"),
+  );
+  // Browsers name a region too, as in en-US.
+  const language = fields.language?.toLowerCase().split(/[-_]/)[0];
+  const job = {
+    file: await upload.bytes(),
+    language: language === "auto" ? undefined : language,
+    prompt: fields.prompt,
+    temperature: fields.temperature,
+    translate,
+    timesWords,
+    mostMinutes: LIMITS.audioMinutes,
+  };
+  return withAnyModel(exchange, await speechModel(exchange.service, named), async ({ name, speech }) => {
+    if (!speech)
+      throw new RequestError("invalid", `${name} is no speech model: serve one such as openai/whisper-base`, "model");
+    return transcriptionResponse(await speech.transcribe(job, exchange.signal), fields.response_format ?? "json", job);
+  });
+}
+
+/** Many clients send OpenAI's own name and have no setting for it, so that stands for the first speech model here. */
+async function speechModel(service: Service, name?: string): Promise<string | undefined> {
+  if (service.lookUp(name) || (name && name !== "whisper-1")) return name;
+  for (const model of service.list()) if ((await service.summary(model.name))?.task === "transcribe") return model.name;
+  return name;
+}

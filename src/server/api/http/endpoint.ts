@@ -1,0 +1,124 @@
+import type { Static, TSchema } from "@sinclair/typebox";
+import { RequestError } from "../../../common/support/errors.ts";
+import type { Replier } from "../../chat/types.ts";
+import type { Lease, NativeLease, Service } from "../../serving/service.ts";
+import type { LoggedRequest, RequestLog } from "../replies/request-log.ts";
+import type { ApiSettings } from "../settings.ts";
+import type { ErrorShape } from "./errors.ts";
+import type { Caller } from "./keys.ts";
+import { validator } from "./schema.ts";
+
+/** One request, as its handler sees it. */
+export interface Exchange {
+  service: Service;
+  settings: ApiSettings;
+  requests: RequestLog;
+  logged: LoggedRequest;
+  /** The route's documented path. */
+  path: string;
+  /** By `performance.now()`, before its body was read. */
+  arrivedAt: number;
+  /** Absent only on a route that needs no key. */
+  caller?: Caller;
+  /** Throws unless the caller is an administrator. `what` is the subject of the refusal. */
+  requireAdmin(what: string): void;
+  /** Its body is unread only for an endpoint that has no `body`. */
+  request: Request;
+  query: URLSearchParams;
+  params: Record<string, string | undefined>;
+  /** Aborts, with a `RequestError`, when the client leaves, its key is revoked or the server stops. */
+  signal: AbortSignal;
+  /** How long the request asks its model to stay once it is idle. */
+  keepSeconds?: number;
+  /** Keeps `signal` live past the handler's return, until `work` settles. For streams. */
+  extend(work: Promise<unknown>): void;
+}
+
+/** A route as data. A handler returns a `Response`, or else a value to send as JSON. */
+export interface Endpoint {
+  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** The first is the documented one; the rest are llama-server's other spellings. */
+  paths: string[];
+  summary: string;
+  body?: TSchema;
+  /** OpenAI's, unless given. */
+  errorShape?: ErrorShape;
+  handle(exchange: Exchange, body: unknown): object | Promise<object>;
+}
+
+/** An endpoint, and who may call it. The server takes nothing else, so none is served before that is decided. */
+export interface Route extends Endpoint {
+  needs: "nothing" | "key" | "admin";
+  /** Whether it changes nothing, and neither loads a model nor keeps one loaded. Only then may any page link to it. */
+  onlyLooks: boolean;
+}
+
+export function get(paths: string[], summary: string, handle: Endpoint["handle"]): Endpoint {
+  return { method: "GET", paths, summary, handle };
+}
+
+export function post<Schema extends TSchema>(
+  paths: string[],
+  summary: string,
+  body: Schema,
+  handle: (exchange: Exchange, body: Static<Schema>) => object | Promise<object>,
+): Endpoint {
+  const validate = validator(body);
+  return { method: "POST", paths, summary, body, handle: (exchange, json) => handle(exchange, validate(json)) };
+}
+
+/** Runs `use` with a model of ours, which stays loaded meanwhile. */
+export async function withModel<Result>(
+  exchange: Pick<Exchange, "service" | "signal" | "logged" | "keepSeconds">,
+  name: string | null | undefined,
+  use: (lease: NativeLease) => Result | Promise<Result>,
+): Promise<Result> {
+  const listing = exchange.service.lookUp(name || undefined);
+  if (listing?.outside) throw notNative(listing.name);
+  return withAnyModel(exchange, name, (lease) => use(native(lease)));
+}
+
+/** For what only a model of ours can do. */
+export function native(lease: Lease): NativeLease {
+  if (lease.outside) throw notNative(lease.name);
+  if (lease.speech) throw onlyTranscribes(lease.name);
+  return lease;
+}
+
+/** For what every model but a speech model can do. */
+export function replierOf(lease: Lease): Replier {
+  if (lease.speech) throw onlyTranscribes(lease.name);
+  return lease.chat;
+}
+
+function onlyTranscribes(name: string): RequestError {
+  return new RequestError("invalid", `${name} turns speech into text: ask /v1/audio/transcriptions`, "model");
+}
+
+function notNative(name: string): RequestError {
+  return new RequestError("invalid", `${name} is an outside server: ask it for this under /upstream/${name}/`, "model");
+}
+
+/** Runs `use` with a model of ours or an outside server, which stays loaded meanwhile. */
+export async function withAnyModel<Result>(
+  { service, signal, logged, keepSeconds }: Pick<Exchange, "service" | "signal" | "logged" | "keepSeconds">,
+  name: string | null | undefined,
+  use: (lease: Lease) => Result | Promise<Result>,
+): Promise<Result> {
+  const lease = await service.acquire(name || undefined, signal, keepSeconds);
+  try {
+    logged.use(lease.name);
+    return await use(lease);
+  } finally {
+    lease.release();
+  }
+}
+
+/** Settles as `work` does, or rejects with the signal's reason the moment it aborts. */
+export function unlessAborted<Result>(signal: AbortSignal, work: Result | Promise<Result>): Promise<Result> {
+  return new Promise((resolve, reject) => {
+    if (signal.aborted) reject(signal.reason);
+    signal.addEventListener("abort", () => reject(signal.reason), { once: true });
+    Promise.resolve(work).then(resolve, (error) => reject(signal.aborted ? signal.reason : error));
+  });
+}

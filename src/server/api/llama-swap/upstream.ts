@@ -1,0 +1,75 @@
+import { unescape as percentDecode } from "node:querystring";
+import { RequestError } from "../../../common/support/errors.ts";
+import { isObject } from "../../../common/support/json.ts";
+import { modelNamed } from "../../serving/names.ts";
+import type { ModelListing } from "../../serving/service.ts";
+import { readJson } from "../http/body.ts";
+import { bodyBytes } from "../http/body-bytes.ts";
+import { type Endpoint, type Exchange, type Route, withAnyModel } from "../http/endpoint.ts";
+import { forward } from "../outside/forward.ts";
+
+/** A page that is left open asks for these, and must not swap models. */
+const STATIC_FILE = /\.(js|json|css|png|gif|jpe?g|ico|txt)$/;
+
+/** The rest stay here: they describe the connection, or hold our own key and cookies. */
+const PASSED_ON = /^(accept|accept-language|content-type|range|if-.*|anthropic-.*|x-(?!api-key).*)$/;
+
+/**
+ * `/upstream/MODEL/PATH` is PATH of that model's own server. For a model of ours, that is one of `ours`.
+ * An outside server cannot tell keys apart, so all its routes but `forEveryKey` need an administrator.
+ */
+export function upstreamEndpoints(ours: Route[], forEveryKey: Endpoint[]): Endpoint[] {
+  async function handle(exchange: Exchange): Promise<object> {
+    const { request, service, signal } = exchange;
+    const { pathname, search } = new URL(request.url);
+    const { model, path } = split(service.list(), pathname.slice("/upstream/".length));
+    if (path === "") return Response.redirect(`${pathname}/${search}`, 307);
+    if (model.state === "unloaded" && STATIC_FILE.test(path)) {
+      throw new RequestError("not_found", `${model.name} is not loaded, and a request for a file does not load it`);
+    }
+    if (!model.outside) return handleOurs(ours, exchange, model.name, path);
+    if (!routeAt(forEveryKey, request, path)) exchange.requireAdmin("this route of an outside server");
+    const body = request.body
+      ? new Blob((await Array.fromAsync(bodyBytes(request))).map((bytes) => Buffer.from(bytes)))
+      : undefined;
+    const headers = Object.fromEntries([...request.headers].filter(([name]) => PASSED_ON.test(name)));
+    const sent = { method: request.method, headers, body, signal };
+    return forward(exchange, model.name, "anything", (server) => server.send(path + search, sent));
+  }
+  const methods = ["GET", "POST", "PUT", "PATCH", "DELETE"] as const;
+  return methods.map((method) => ({
+    method,
+    paths: ["/upstream/*"],
+    summary: "A route of one model's own server",
+    handle,
+  }));
+}
+
+/** A model's name may hold slashes, so the longest that begins the path is taken. */
+function split(models: ModelListing[], rest: string): { model: ModelListing; path: string } {
+  const steps = rest.split("/");
+  for (let count = Math.min(steps.length, 16); count > 0; count--) {
+    const name = steps.slice(0, count).join("/");
+    const model = modelNamed(models, percentDecode(name));
+    if (model) return { model, path: rest.slice(name.length) };
+  }
+  throw new RequestError("not_found", `/upstream/${rest.slice(0, 200)} begins with no model: /v1/models lists them`);
+}
+
+function routeAt<Found extends Endpoint>(routes: Found[], request: Request, path: string): Found | undefined {
+  return routes.find(({ method, paths }) => method === request.method && paths.includes(path));
+}
+
+async function handleOurs(ours: Route[], exchange: Exchange, model: string, path: string): Promise<object> {
+  if (path === "/") return Response.redirect("/", 307);
+  const endpoint = routeAt(ours, exchange.request, path);
+  if (!endpoint) throw new RequestError("not_found", `${model} has no route ${path.slice(0, 200)}`);
+  if (endpoint.needs === "admin") exchange.requireAdmin(`${endpoint.method} ${path}`);
+  const given = endpoint.body && (await readJson(exchange.request));
+  await withAnyModel(exchange, model, () => {});
+  exchange.query.set("model", model);
+  return endpoint.handle(
+    { ...exchange, path: endpoint.paths[0] ?? path },
+    isObject(given) ? { ...given, model } : given,
+  );
+}

@@ -1,0 +1,86 @@
+import { Type } from "@sinclair/typebox";
+import { version } from "../../../../package.json";
+import type { EraseScope } from "../../../common/inference/inference.ts";
+import { samplingFields } from "../../../common/inference/sampling-fields.ts";
+import { MEDIA_MARKER } from "../../chat/types.ts";
+import { modelNamed } from "../../serving/names.ts";
+import type { ModelListing, NativeLease } from "../../serving/service.ts";
+import { type Exchange, get, post, withModel } from "../http/endpoint.ts";
+import { invalid } from "../http/errors.ts";
+
+function isQueriable({ state, outside, transcribes }: ModelListing): boolean {
+  return state === "loaded" && !outside && !transcribes;
+}
+
+/** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
+export function withQueriedModel<Result>(
+  exchange: Exchange,
+  use: (lease: NativeLease) => Result | Promise<Result>,
+  name?: string,
+) {
+  const loaded = exchange.service.list().find(isQueriable);
+  return withModel(exchange, name ?? exchange.query.get("model") ?? loaded?.name, use);
+}
+
+export const props = get(["/props"], "A model's settings and abilities", (exchange) =>
+  withQueriedModel(exchange, ({ name, path, inference: { facts, vocabulary }, chat: { sampling, template } }) => {
+    const spell = (token?: number) => vocabulary.text(token === undefined ? [] : [token]);
+    const params = { ...samplingFields(sampling), seed: sampling.seed ?? -1 };
+    return {
+      default_generation_settings: { n_ctx: facts.contextSize, params },
+      total_slots: facts.parallel,
+      model_alias: name,
+      model_path: path,
+      device: facts.device,
+      modalities: { vision: facts.seesImages, audio: facts.hearsAudio ?? false },
+      media_marker: MEDIA_MARKER,
+      chat_template: template,
+      bos_token: spell(vocabulary.special.bos),
+      eos_token: spell(vocabulary.special.eos),
+      build_info: `engine ${version}`,
+    };
+  }),
+);
+
+export const slots = get(["/slots"], "What each slot is doing", (exchange) => {
+  // Monitors poll this, and must not bring back a model that was unloaded.
+  const models = exchange.service.list();
+  const named = modelNamed(models, exchange.query.get("model") ?? "");
+  if (!(named ? [named] : models).some(isQueriable)) return [];
+  return withQueriedModel(exchange, async ({ inference }) =>
+    (await inference.slots()).map(({ id, processing, tokens }) => ({
+      id,
+      n_ctx: inference.facts.contextSize,
+      is_processing: processing,
+      n_tokens: tokens,
+    })),
+  );
+});
+
+function eraseScope({ query, request: { headers } }: Exchange): EraseScope {
+  // Lemonade erases the slots of an idle model only to free memory.
+  const scope = query.get("scope") ?? (headers.get("user-agent")?.startsWith("lemon.cpp/") ? "memory" : "all");
+  if (scope === "memory" || scope === "all") return scope;
+  throw invalid("scope", "must be memory or all");
+}
+
+const SlotBody = Type.Object({ model: Type.Optional(Type.String()) });
+
+export const slotAction = post(
+  ["/slots/:id"],
+  "With ?action=erase, forget cached prompts",
+  SlotBody,
+  (exchange, body) => {
+    if (exchange.query.get("action") !== "erase") {
+      throw invalid("action", "must be erase: the prompt cache saves and restores by itself");
+    }
+    const id = /^\d+$/.test(exchange.params.id ?? "") ? Number(exchange.params.id) : Infinity;
+    const scope = eraseScope(exchange);
+    const erase = async ({ inference }: NativeLease) => {
+      if (id >= inference.facts.parallel)
+        throw invalid("id", `must be a slot from 0 to ${inference.facts.parallel - 1}`);
+      return { id_slot: id, n_erased: await inference.eraseCache(scope) };
+    };
+    return withQueriedModel(exchange, erase, body.model);
+  },
+);

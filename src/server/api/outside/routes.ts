@@ -1,0 +1,50 @@
+import { Type } from "@sinclair/typebox";
+import { isObject } from "../../../common/support/json.ts";
+import { readForm } from "../http/body.ts";
+import { type Endpoint, type Exchange, post } from "../http/endpoint.ts";
+import { forward } from "./forward.ts";
+
+/** For a model that is an outside server, the endpoint's body goes there as it is, with fields that we do not know. */
+export function passedThrough(endpoint: Endpoint): Endpoint {
+  return {
+    ...endpoint,
+    handle(exchange, body) {
+      const model = isObject(body) && typeof body.model === "string" ? body.model : undefined;
+      if (!isObject(body) || !exchange.service.lookUp(model)?.outside) return endpoint.handle(exchange, body);
+      return forward(exchange, model, "json", (server) => server.post(exchange.path, body, exchange.signal));
+    },
+  };
+}
+
+const Named = Type.Object({ model: Type.Optional(Type.String()) });
+
+const byJson = (path: string, summary: string) =>
+  post([path], `${summary}, on an outside server`, Named, (exchange, body) =>
+    forward(exchange, body.model, "anything", (server) => server.post(path, body, exchange.signal)),
+  );
+
+function byForm(path: string, summary: string): Endpoint {
+  return {
+    method: "POST",
+    paths: [path],
+    summary: `${summary}, on an outside server`,
+    handle: async (exchange) => forwardForm(exchange, await readForm(exchange.request)),
+  };
+}
+
+/** Has the outside server that a form names answer it. */
+export function forwardForm(exchange: Exchange, form: FormData): Promise<Response> {
+  return forward(exchange, form.get("model")?.toString(), "anything", (server) => {
+    if (server.model) form.set("model", server.model);
+    return server.send(exchange.path, { method: "POST", body: form, signal: exchange.signal });
+  });
+}
+
+/** The routes that only outside servers answer. */
+export const outsideOnly = [
+  byJson("/v1/audio/speech", "Speak a text"),
+  byJson("/v1/images/generations", "Draw an image"),
+  byJson("/sdapi/v1/txt2img", "Draw an image"),
+  byJson("/sdapi/v1/img2img", "Change an image"),
+  byForm("/v1/images/edits", "Change an image"),
+];

@@ -1,0 +1,76 @@
+import { statSync } from "node:fs";
+import { unescape as percentDecode } from "node:querystring";
+import { Type } from "@sinclair/typebox";
+import { RequestError } from "../../../common/support/errors.ts";
+import { abilitiesOf } from "../../../models/summary.ts";
+import { modelNamed } from "../../serving/names.ts";
+import type { ModelListing, Service } from "../../serving/service.ts";
+import { get, post, withAnyModel } from "../http/endpoint.ts";
+
+export const listModels = get(["/v1/models", "/models"], "List the models", async ({ service }) => ({
+  object: "list",
+  data: await Promise.all(listedModels(service).map((model) => describe(service, model))),
+}));
+
+// A wildcard, because names such as `Qwen/Qwen3-0.6B` hold a slash.
+export const showModel = get(["/v1/models/*"], "Describe one model", ({ service, params }) =>
+  describe(service, modelOrRefusal(service, percentDecode(params["*"] ?? ""))),
+);
+
+const Named = Type.Object({ model: Type.String({ minLength: 1 }) });
+
+export const loadModel = post(["/models/load"], "Load a model, and wait until it is ready", Named, (exchange, body) =>
+  withAnyModel(exchange, body.model, () => ({ success: true })),
+);
+
+export const unloadModel = post(
+  ["/models/unload"],
+  "Unload a model once it is idle",
+  Named,
+  async ({ service }, body) => {
+    await service.unload(body.model);
+    return { success: true };
+  },
+);
+
+export function modelOrRefusal(service: Service, id: string): ModelListing {
+  const model = modelNamed(service.list(), id);
+  if (!model) throw new RequestError("not_found", `there is no model ${id}: /v1/models lists them`, "model");
+  return model;
+}
+
+export function listedModels(service: Service): ModelListing[] {
+  return service.list().flatMap(asListed);
+}
+
+function asListed(model: ModelListing): ModelListing[] {
+  const { listed } = model.about ?? {};
+  if (listed === "no") return [];
+  return [model, ...(listed === "with aliases" ? model.aliases.map((name) => ({ ...model, name })) : [])];
+}
+
+async function describe(service: Service, { name, aliases, path, state, tags = [], unloadsAt, about }: ModelListing) {
+  const { title, description, metadata } = about ?? {};
+  const summary = await service.summary(name);
+  const sizes = summary && {
+    n_ctx_train: summary.trainedContext,
+    n_embd: summary.embeddingSize,
+    n_params: summary.parameters,
+    size: summary.bytes,
+  };
+  const created = Math.floor((statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? summary?.modifiedAt ?? 0) / 1000);
+  return {
+    id: name,
+    object: "model",
+    created,
+    owned_by: "engine",
+    aliases,
+    tags,
+    status: { value: state, device: summary?.device, unloads_at: unloadsAt && Math.round(unloadsAt / 1000) },
+    context_length: summary?.contextSize,
+    capabilities: summary && abilitiesOf(summary),
+    name: title,
+    description,
+    meta: (sizes ?? metadata) && { ...sizes, llamaswap: metadata },
+  };
+}

@@ -1,0 +1,53 @@
+import type { Generation } from "../../common/inference/generation.ts";
+import type { LoadedFacts } from "../../common/inference/inference.ts";
+import { RequestError } from "../../common/support/errors.ts";
+
+/** Scales for some of a model's LoRA adapters, by their place among its flags. The others get 0. */
+export type AdapterChoice = { id: number; scale: number }[];
+
+/** The LoRA scales of a model's replies. */
+export class AdapterScales {
+  private readonly loaded: number[];
+  private defaults: number[];
+
+  constructor(private readonly facts: Pick<LoadedFacts, "adapters" | "scalesAdapters">) {
+    this.loaded = (facts.adapters ?? []).map(({ scale }) => scale);
+    this.defaults = this.loaded;
+  }
+
+  list(): { id: number; path: string; scale: number }[] {
+    return (this.facts.adapters ?? []).map(({ path }, id) => ({ id, path, scale: this.defaults[id] ?? 0 }));
+  }
+
+  /** Sets the scales of the requests that choose none. */
+  setDefaults(choice: AdapterChoice): void {
+    this.defaults = this.scalesOf(choice);
+  }
+
+  /** A generation's scales, and a salt that keeps its state apart from that of other scales. */
+  apply(choice: AdapterChoice | undefined, cacheSalt?: string): Pick<Generation, "adapterScales" | "cacheSalt"> {
+    const adapterScales = choice ? this.scalesOf(choice) : this.defaults;
+    if (Bun.deepEquals(adapterScales, this.loaded)) return { cacheSalt };
+    return { adapterScales, cacheSalt: JSON.stringify({ cacheSalt, adapterScales }) };
+  }
+
+  private scalesOf(choice: AdapterChoice): number[] {
+    const { loaded } = this;
+    const scales = loaded.map(() => 0);
+    for (const { id, scale } of choice) {
+      if (id >= loaded.length) {
+        const known = loaded.length > 0 ? "GET /lora-adapters lists them" : "start the server with --lora";
+        throw new RequestError("invalid", `there is no LoRA adapter ${id}: ${known}`, "lora");
+      }
+      scales[id] = scale;
+    }
+    if (!this.facts.scalesAdapters && !Bun.deepEquals(scales, loaded)) {
+      throw new RequestError(
+        "invalid",
+        "this runtime cannot change LoRA scales: add it again with this engine",
+        "lora",
+      );
+    }
+    return scales;
+  }
+}

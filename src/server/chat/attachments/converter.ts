@@ -1,0 +1,94 @@
+import PQueue from "p-queue";
+import { ChildLost } from "../../../common/ipc/calls.ts";
+import { Child } from "../../../common/ipc/child.ts";
+import type { ConvertCalls } from "../../../common/protocol/convert.ts";
+import { messageOf } from "../../../common/support/errors.ts";
+import { contentKey } from "../../../common/support/hash.ts";
+import { selfCommand } from "../../../common/support/self.ts";
+import { GiB, MiB } from "../../../common/support/units.ts";
+import type { Convertible } from "../types.ts";
+
+/** A small file can expand without bound, or keep a parser busy for ever. */
+const CHILD = { seconds: 30, memoryBytes: 2 * GiB, outputBytes: 128 * MiB };
+
+/** A conversation sends its files again at every turn, so the latest results are kept. */
+const REMEMBERED = { files: 1024, bytes: 256 * MiB };
+
+/**
+ * A file may run out of time or memory only because the machine was busy, so it is tried again. If that fails too, it
+ * is refused for this long without a try, since each one holds up the other files.
+ */
+const RETRY_AFTER_MS = 300_000;
+
+/** A PDF's text in UTF-8 or an image file, or else why there is none. */
+export type Conversion = { bytes: Uint8Array } | { failure: string };
+
+interface Outcome {
+  result: Conversion;
+  /** When to convert the file again, by `Date.now()`. */
+  expires: number;
+}
+
+/** Converts files one at a time, each in a process of its own, so that a bad one harms no other request. */
+export class Converter {
+  private readonly results = new Map<string, Outcome>();
+  private rememberedBytes = 0;
+  private readonly queue = new PQueue({ concurrency: 1 });
+
+  constructor(private readonly limits = CHILD) {}
+
+  async convert(file: Pick<Convertible, "format" | "bytes">): Promise<Conversion> {
+    const key = contentKey(file.bytes);
+    return this.recall(key) ?? this.queue.add(async () => this.recall(key) ?? this.attempt(key, file));
+  }
+
+  private recall(key: string): Conversion | undefined {
+    const known = this.results.get(key);
+    return known && Date.now() < known.expires ? this.remember(key, known) : undefined;
+  }
+
+  private async attempt(key: string, file: Pick<Convertible, "format" | "bytes">): Promise<Conversion> {
+    const result = await this.run(file);
+    if (result) return this.remember(key, { result, expires: Infinity });
+    const expires = this.results.has(key) ? Date.now() + RETRY_AFTER_MS : 0;
+    return this.remember(key, { result: this.tooCostly, expires });
+  }
+
+  private get tooCostly(): Conversion {
+    return { failure: `reading it takes over ${this.limits.seconds} s, or too much memory` };
+  }
+
+  /** Gives nothing if the child ended, or was ended, before it answered. */
+  private async run({ format, bytes: file }: Pick<Convertible, "format" | "bytes">): Promise<Conversion | undefined> {
+    const { seconds, memoryBytes, outputBytes } = this.limits;
+    await using child = new Child(selfCommand("__convert"), {
+      logs: false,
+      limits: { memoryBytes, seconds: Math.ceil(4 * seconds) },
+    });
+    const timer = setTimeout(() => child.kill(), 1000 * seconds);
+    try {
+      const bytes = await child.connect<ConvertCalls>().call("convert", { format, file, mostBytes: outputBytes });
+      return bytes ? { bytes } : this.tooCostly;
+    } catch (error) {
+      return error instanceof ChildLost ? undefined : { failure: messageOf(error).slice(0, 200) };
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private remember(key: string, outcome: Outcome): Conversion {
+    this.rememberedBytes += sizeOf(outcome) - sizeOf(this.results.get(key));
+    this.results.delete(key);
+    this.results.set(key, outcome);
+    for (const [oldest, dropped] of this.results) {
+      if (this.results.size <= REMEMBERED.files && this.rememberedBytes <= REMEMBERED.bytes) break;
+      this.results.delete(oldest);
+      this.rememberedBytes -= sizeOf(dropped);
+    }
+    return outcome.result;
+  }
+}
+
+function sizeOf(outcome: Outcome | undefined): number {
+  return outcome && "bytes" in outcome.result ? outcome.result.bytes.length : 0;
+}

@@ -1,0 +1,190 @@
+import type { Sampling } from "../../common/inference/generation.ts";
+import type { Inference } from "../../common/inference/inference.ts";
+import { messageOf, RequestError, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { selfCommand } from "../../common/support/self.ts";
+import { embeddedRuntime } from "../../runtime/embedded.ts";
+import { AdapterScales } from "./adapter-scales.ts";
+import { AttachmentReader } from "./attachments/reader.ts";
+import { Memo } from "./memo.ts";
+import { ChatProcess } from "./native/process.ts";
+import { Planner } from "./planner.ts";
+import { admit, openingOf } from "./prompt/admission.ts";
+import { CHATML, Template } from "./prompt/template.ts";
+import { replyEvents } from "./reply/events.ts";
+import { sharedParser } from "./reply/parser.ts";
+import { scorePrompt, startRun } from "./runs.ts";
+import type { Chat, ChatSettings, Conversation, Input, Message, OutputFormat, Reply, ReplyRequest } from "./types.ts";
+
+/** The text side of a loaded model. Only a template from `settings` is waited for, so that a broken one is fatal. */
+export async function openChat(inference: Inference, settings: ChatSettings): Promise<Chat> {
+  const process = new ChatProcess(selfCommand("__chat", (await embeddedRuntime()).folder));
+  const templates = templatesOf(inference, process, settings.template);
+  if (inference.facts.generates) {
+    const analysed = templates.chat.traits();
+    if (settings.template === undefined) {
+      analysed.catch((error) => {
+        if (error instanceof RequestError) return;
+        log.warn(`the model's chat template is broken (${messageOf(error)}): use --chat-template-file`);
+      });
+    } else {
+      await analysed.catch(async (error) => {
+        await process.stop();
+        throw new UserError(`the chat template is broken: ${messageOf(error).trim()}`);
+      });
+    }
+  }
+  const planner = new Planner(inference, process, templates, settings);
+  return new ModelChat(templates.chat.source.source, inference, planner, process, settings);
+}
+
+function templatesOf(inference: Inference, process: ChatProcess, replacement?: string) {
+  const { vocabulary, facts } = inference;
+  const spell = (token?: number) => (token === undefined ? "" : vocabulary.text([token]));
+  const tokens = { bos: spell(vocabulary.special.bos), eos: spell(vocabulary.special.eos) };
+  const compile = (source = "chatml") =>
+    new Template(process, { source: source === "chatml" ? CHATML : source, ...tokens });
+  if (replacement !== undefined) return { chat: compile(replacement) };
+  const [chat, toolUse] = [facts.templates.chat, facts.templates.toolUse].map((own) => (own?.trim() ? own : undefined));
+  return { chat: compile(chat ?? toolUse), toolUse: toolUse ? compile(toolUse) : undefined };
+}
+
+class ModelChat implements Chat {
+  readonly adapters: AdapterScales;
+  private readonly warned = new Memo<void>(1024);
+  private readonly attachments: AttachmentReader;
+
+  constructor(
+    readonly template: string,
+    private readonly inference: Inference,
+    private readonly planner: Planner,
+    private readonly process: ChatProcess,
+    private readonly settings: ChatSettings,
+  ) {
+    this.attachments = new AttachmentReader(inference);
+    this.adapters = new AdapterScales(inference.facts);
+  }
+
+  get sampling(): Sampling {
+    return this.settings.sampling;
+  }
+
+  async reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply> {
+    return (await this.prepare(request, 1, signal))(request.sampling);
+  }
+
+  async replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]> {
+    return Promise.all(samplings.map(await this.prepare(request, samplings.length, signal)));
+  }
+
+  async render(conversation: Conversation): Promise<string> {
+    return this.planner.render((await this.admit(conversation)).input);
+  }
+
+  async countTokens(input: Input): Promise<number> {
+    return (await this.planner.prompt((await this.admit(input)).input)).tokens.length;
+  }
+
+  stop(): Promise<void> {
+    return this.process.stop();
+  }
+
+  private async predictionOf({ prediction }: ReplyRequest): Promise<number[] | undefined> {
+    if (!prediction) return undefined;
+    // No reply is longer than the context, and few tokens are longer than this.
+    const text = prediction.slice(0, 8 * this.inference.facts.contextSize).toWellFormed();
+    return (await this.inference.tokenize([{ kind: "text", text, special: false }], false)).tokens;
+  }
+
+  /** Renders and tokenizes a request. The function that it gives queues a reply, and must be called `copies` times. */
+  private async prepare(request: ReplyRequest, copies: number, signal: AbortSignal) {
+    const { inference, settings } = this;
+    const adapted = this.adapters.apply(request.adapters, request.cacheSalt);
+    const { input, warnings: leftOut } = await this.admit(request.input, signal);
+    const prediction = await this.predictionOf(request);
+    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(
+      input,
+      request.format ?? this.defaultFormat(input),
+    );
+    const warnings = [...plan.warnings, ...leftOut];
+    for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
+    const generation = {
+      prompt,
+      grammar,
+      reasoning,
+      ...adapted,
+      maxTokens: request.maxTokens ?? settings.maxTokens ?? Number.POSITIVE_INFINITY,
+      logprobs: request.logprobs,
+      logprobsAfterSampling: request.logprobsAfterSampling,
+      reportsProgress: request.reportsProgress,
+      prediction,
+      cachePrompt: request.cachePrompt ?? settings.cachePrompt ?? true,
+      priority: request.priority,
+      arrivedAt: request.arrivedAt,
+      opening: openingOf(request.input),
+    };
+    const parser = plan.parser && sharedParser(plan.parser, copies);
+    const { stopScope = settings.stopScope ?? "answer", lineLimits, reportsUsage } = request;
+    const stop = request.stop?.length ? request.stop : (settings.stop ?? []);
+    // The reply to a plain prompt is never parsed, so all of it is answer.
+    const answerOnly = stopScope === "answer" && input.kind === "chat";
+    const stops = answerOnly ? { answerStops: stop } : { stops: [...plan.stops, ...stop] };
+    const reading = { ...plan, parser, ...stops, lineLimits, reportsUsage, promptTokens: prompt.tokens.length };
+    const shift = settings.shift && { ...settings.shift, ...request.shift };
+    const abandon = (error: unknown): never => {
+      // The other copies will not be read either.
+      plan.parser?.release();
+      throw error;
+    };
+    const textBias = await this.tokenBiases(request).catch(abandon);
+    const promptLogprobs = request.scoresPrompt
+      ? await scorePrompt(inference, generation, signal).catch(abandon)
+      : undefined;
+
+    return async (given: Partial<Sampling>): Promise<Reply> => {
+      const chosen = Object.entries(given).filter(([, value]) => value !== undefined);
+      const sampling = { ...settings.sampling, ...Object.fromEntries(chosen) };
+      sampling.logitBias = [...sampling.logitBias, ...textBias];
+      const run = await startRun(inference, { ...generation, sampling }, signal, shift).catch(abandon);
+      return {
+        prompt,
+        promptLogprobs,
+        warnings,
+        settings: { sampling, maxTokens: generation.maxTokens },
+        get route() {
+          return run.route;
+        },
+        [Symbol.asyncIterator]: () => replyEvents(run, inference.vocabulary, reading),
+      };
+    };
+  }
+
+  /** The server's grammar would leave no way to call a tool. */
+  private defaultFormat(input: Input): OutputFormat | undefined {
+    return input.kind === "chat" && input.tools?.length ? undefined : this.settings.format;
+  }
+
+  private async tokenBiases({ textBias = [] }: ReplyRequest): Promise<Sampling["logitBias"]> {
+    const biases = textBias.map(async ([text, bias]) => {
+      const { tokens } = await this.inference.tokenize([{ kind: "text", text, special: false }], false);
+      return tokens.map((token): [number, number] => [token, bias]);
+    });
+    return (await Promise.all(biases)).flat();
+  }
+
+  private async admit<Given extends Input>(given: Given, signal?: AbortSignal) {
+    const { facts } = this.inference;
+    if (!facts.generates) {
+      throw new RequestError("invalid", "this model is loaded to embed or rerank, and writes no text", "model");
+    }
+    admit(given, facts);
+    if (given.kind !== "chat") return { input: given, warnings: [] };
+    const { messages, warnings } = await this.attachments.read(given.messages, signal);
+    return { input: { ...given, messages: withSystem(messages, this.settings.system) }, warnings };
+  }
+}
+
+function withSystem(messages: Message[], text?: string): Message[] {
+  if (!text || messages.some(({ role }) => role === "system" || role === "developer")) return messages;
+  return [{ role: "system", content: [{ kind: "text", text }] }, ...messages];
+}

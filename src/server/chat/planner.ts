@@ -1,0 +1,125 @@
+import type { Generation, Grammar, Prompt } from "../../common/inference/generation.ts";
+import type { Inference } from "../../common/inference/inference.ts";
+import { ExactNumbers } from "./native/exact-numbers.ts";
+import type { ChatProcess } from "./native/process.ts";
+import { ControlTokens } from "./prompt/control-tokens.ts";
+import { callableTools, reasoningBudget } from "./prompt/options.ts";
+import { infillPrompt, plainPrompt } from "./prompt/plain.ts";
+import { inlineReasoning, opensReasoning } from "./prompt/reasoning.ts";
+import { type Draft, Renderer } from "./prompt/renderer.ts";
+import { Steering } from "./prompt/steering.ts";
+import { blame, type Template } from "./prompt/template.ts";
+import type { Reading } from "./reply/events.ts";
+import { constraintsOf } from "./schema/constraints.ts";
+import type { ChatSettings, Conversation, Input, JsonObject, OutputFormat } from "./types.ts";
+
+/** The parts of a generation that its input and format decide, and how to read its tokens. */
+export interface PlannedGeneration
+  extends Pick<Generation, "prompt" | "grammar" | "reasoning">,
+    Omit<Reading, "promptTokens"> {
+  warnings: string[];
+}
+
+/** Works out what to ask of the model. */
+export class Planner {
+  private readonly controls: ControlTokens;
+  private readonly renderer: Renderer;
+  private readonly steering: Steering;
+
+  constructor(
+    private readonly inference: Inference,
+    private readonly process: ChatProcess,
+    templates: { chat: Template; toolUse?: Template },
+    private readonly settings: ChatSettings,
+  ) {
+    this.controls = new ControlTokens(inference.vocabulary);
+    this.renderer = new Renderer(process, templates, this.controls, settings);
+    this.steering = new Steering(inference);
+  }
+
+  async plan(input: Input, format?: OutputFormat): Promise<PlannedGeneration> {
+    if (input.kind === "chat") return this.planConversation(input, format);
+    const { schema, warnings } = constraintsOf(format);
+    const [prompt, grammar] = await Promise.all([this.prompt(input), this.bareGrammar(format, schema)]);
+    return { prompt, grammar, warnings, stops: [], preserved: new Set() };
+  }
+
+  async prompt(input: Input): Promise<Prompt> {
+    if (input.kind === "plain") return plainPrompt(this.inference, input);
+    if (input.kind === "infill") return infillPrompt(this.inference, input);
+    const draft = await this.renderer.draft(input);
+    return this.tokenize(draft, (await this.renderer.prompt(draft)).prompt);
+  }
+
+  async render(conversation: Conversation): Promise<string> {
+    const draft = await this.renderer.draft(conversation);
+    return draft.placeholders.restore(this.trimmed((await this.renderer.prompt(draft)).prompt));
+  }
+
+  private async planConversation(conversation: Conversation, wanted?: OutputFormat): Promise<PlannedGeneration> {
+    const constraints = constraintsOf(wanted, callableTools(conversation));
+    const { toolChoice = "auto" } = conversation;
+    const [draft, bare] = await Promise.all([
+      this.renderer.draft(conversation),
+      this.bareGrammar(wanted, constraints.schema),
+    ]);
+    const rendered = await this.renderer.format(draft, constraints, toolChoice !== "auto");
+    const { format, parser } = rendered;
+    try {
+      const grammar = wanted?.kind === "grammar" ? bare : ((await this.steering.grammar(format)) ?? bare);
+      const budget = reasoningBudget(conversation, this.settings);
+      // A bare grammar holds the reply from its first token, and as a rule leaves no way to close any reasoning.
+      const { reasoningEnds } = rendered.prompt;
+      const closable = !bare || grammar !== bare || reasoningEnds.some((end) => bare.gbnf.includes(end));
+      const allContent = !closable && opensReasoning(rendered.prompt) && constraints.tools.length === 0;
+      if (allContent) parser?.release();
+      const watchesReasoning = closable && (grammar?.triggers !== undefined || budget !== undefined);
+      const preserved = [...rendered.prompt.preserved, ...format.preserved];
+      return {
+        prompt: await this.tokenize(draft, rendered.prompt.prompt, conversation.history),
+        grammar,
+        reasoning: watchesReasoning ? await this.steering.reasoning(rendered.prompt, budget) : undefined,
+        stops: rendered.prompt.stops,
+        inlineReasoning: draft.request.separateReasoning || !closable ? undefined : inlineReasoning(rendered.prompt),
+        preserved: new Set(preserved.flatMap((spelling) => this.controls.token(spelling) ?? [])),
+        parser: allContent ? undefined : parser,
+        warnings: constraints.warnings,
+      };
+    } catch (error) {
+      parser?.release();
+      throw error;
+    }
+  }
+
+  /** The format's grammar alone, with nothing of a template around it. */
+  private async bareGrammar(format?: OutputFormat, schema?: JsonObject): Promise<Grammar | undefined> {
+    if (format?.kind === "grammar") return { gbnf: format.gbnf };
+    if (!schema) return undefined;
+    const numbers = new ExactNumbers();
+    const gbnf = await this.process
+      .call("grammar", { schema: numbers.hide(schema) })
+      .catch(blame("response_format", "the schema is invalid"));
+    return { gbnf: numbers.restore(gbnf) };
+  }
+
+  private async tokenize({ placeholders }: Draft, text: string, history: number[] = []): Promise<Prompt> {
+    const prompt = await this.inference.tokenize(placeholders.parts(this.trimmed(text)), history.length === 0);
+    if (history.length === 0) return prompt;
+    const images = prompt.images.map((image) => ({ ...image, start: image.start + history.length }));
+    return { tokens: history.concat(prompt.tokens), images };
+  }
+
+  /** Takes off the start and end tokens that the tokenizer will add again. */
+  private trimmed(prompt: string): string {
+    const { vocabulary } = this.inference;
+    const added = (role: "bos" | "eos") => {
+      const token = vocabulary.special[role];
+      return vocabulary.table.adds[role] && token !== undefined ? vocabulary.text([token]) : "";
+    };
+    const [bos, eos] = [added("bos"), added("eos")];
+    return prompt.slice(
+      prompt.startsWith(bos) ? bos.length : 0,
+      prompt.length - (prompt.endsWith(eos) ? eos.length : 0),
+    );
+  }
+}

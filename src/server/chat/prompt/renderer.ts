@@ -1,0 +1,135 @@
+import { parseExactly } from "../../../common/support/json-reader.ts";
+import type { ChatProcess } from "../native/process.ts";
+import type { Rendering, RenderRequest } from "../native/protocol.ts";
+import { renderExactly } from "../native/render.ts";
+import { remoteParser } from "../reply/parser.ts";
+import type { Parser } from "../reply/reader.ts";
+import type { Constraints } from "../schema/constraints.ts";
+import { callAtOnce, eitherGrammar, oneCall } from "../schema/grammars.ts";
+import { bareTool, writtenOut } from "../schema/plain.ts";
+import type { ChatSettings, Conversation, Tool } from "../types.ts";
+import type { ControlTokens } from "./control-tokens.ts";
+import { toolsAsText } from "./folds.ts";
+import { genericTemplate, withToolList } from "./generic-tools.ts";
+import { renderOptions } from "./options.ts";
+import { Placeholders } from "./placeholders.ts";
+import { withPythonCalls } from "./python-calls.ts";
+import { blame, type Template } from "./template.ts";
+import { toTurns } from "./turns.ts";
+
+/** A conversation made ready for its template. */
+export interface Draft {
+  /** Its tools are bare ones, since llama.cpp would throw on a schema that it cannot enforce. */
+  request: RenderRequest;
+  /** The tools that the template lists. */
+  shown: Tool[];
+  placeholders: Placeholders;
+  /** Whether tool calls take the generic format. */
+  generic: boolean;
+}
+
+/** A prompt, and the format of its reply. */
+export interface Formatted {
+  /** The source of the prompt and the reasoning tags. */
+  prompt: Rendering;
+  /** The source of the grammar. */
+  format: Rendering;
+  parser?: Parser;
+}
+
+/** Turns conversations into prompts, grammars and parsers. */
+export class Renderer {
+  private parsers = 0;
+
+  constructor(
+    private readonly process: ChatProcess,
+    private readonly templates: { chat: Template; toolUse?: Template },
+    private readonly controls: ControlTokens,
+    private readonly settings: ChatSettings,
+  ) {}
+
+  async draft(conversation: Conversation): Promise<Draft> {
+    const placeholders = new Placeholders(this.controls);
+    const tools = literalTools(conversation.tools ?? [], placeholders);
+    const template = (tools.length > 0 && this.templates.toolUse) || this.templates.chat;
+    const traits = await template.traits().catch(blame("messages", "the model's chat template is broken"));
+    const generic = traits.tools === "generic";
+
+    let turns = toTurns(conversation.messages, placeholders);
+    const last = turns.at(-1);
+    if (last?.role === "assistant" && !last.text && !last.reasoning && last.calls.length === 0) turns.pop();
+    if (generic) turns = toolsAsText(turns);
+    else if (!traits.writesToolCalls) turns = withPythonCalls(turns, template.source.source);
+    const listed = tools.length > 0 && traits.tools !== "native";
+    if (listed && conversation.toolChoice !== "none") turns = withToolList(turns, tools, generic);
+
+    // Hermes 3 prints a schema whole, but only one that has properties at its top.
+    const fitted = (tool: Tool) => (traits.wholeSchemas && tool.parameters.properties ? tool : writtenOut(tool));
+    const shown = generic ? [] : tools.map(fitted);
+    const options = renderOptions({ ...conversation, tools: shown.map(bareTool) }, turns, this.settings, traits);
+    if (generic) options.toolChoice = "auto";
+    return { request: template.request(await template.fit(turns, options), options), shown, placeholders, generic };
+  }
+
+  async prompt({ request, shown }: Draft): Promise<Rendering> {
+    return (await this.render(request, shown)).rendering;
+  }
+
+  /**
+   * The prompt shows every tool as the client wrote it, while the grammar holds only the callable ones in their
+   * enforceable form.
+   */
+  async format(draft: Draft, { schema, tools }: Constraints, required: boolean): Promise<Formatted> {
+    const { request, shown, generic } = draft;
+    const calls = tools.length > 0;
+    const forced = calls && (required || schema !== undefined);
+    const analysed = analysable(request);
+    if (!calls || (!generic && !forced && analysed === request)) {
+      const held: Partial<RenderRequest> = calls ? { tools } : { toolChoice: shown.length > 0 ? "none" : "auto" };
+      const { rendering, parser } = await this.render({ ...request, ...held, schema, parser: this.parsers++ }, shown);
+      return { prompt: rendering, format: rendering, parser };
+    }
+
+    const prompt = await this.prompt(draft);
+    const base = { ...(generic ? genericRequest(request, prompt) : analysed), tools };
+    const variant = (changes: Partial<RenderRequest>) => this.render({ ...base, ...changes }, request.tools);
+    const { rendering, parser } = await variant({ toolChoice: required ? "required" : "auto", parser: this.parsers++ });
+    if (!forced) return { prompt, format: rendering, parser };
+
+    const call = required ? rendering : (await variant({ toolChoice: "required" })).rendering;
+    // The text before a call is also where a prefill, or reasoning that is left in the content, has to go.
+    let grammar = base.ending === "open" && base.separateReasoning ? callAtOnce(call.grammar) : call.grammar;
+    if (!required) {
+      // With both tools and a schema, the reply is a call or else an answer that fits the schema.
+      const { rendering: answer } = await variant({ tools: [], schema });
+      if (answer.grammar === "") return { prompt, format: rendering, parser };
+      grammar = eitherGrammar(grammar, answer.grammar);
+    }
+    return { prompt, format: { ...rendering, grammar, triggers: undefined }, parser };
+  }
+
+  private async render(request: RenderRequest, shown: Tool[]): Promise<{ rendering: Rendering; parser?: Parser }> {
+    const refused = blame("messages", "the chat template refused the request");
+    const { rendering, sent } = await renderExactly(this.process, request, shown).catch(refused);
+    const grammar = request.parallelToolCalls ? rendering.grammar : oneCall(rendering.grammar);
+    return { rendering: { ...rendering, grammar }, parser: remoteParser(this.process, sent, rendering) };
+  }
+}
+
+function literalTools(tools: Tool[], placeholders: Placeholders): Tool[] {
+  const json = JSON.stringify(tools);
+  const hidden = placeholders.literal(json);
+  // Only text was replaced, so these are still tools.
+  return hidden === json ? tools : (parseExactly(hidden) as Tool[]);
+}
+
+// llama.cpp takes the end token after a call of Mistral Small 3.2 for a part of the call, and then misreads them all.
+function analysable(request: RenderRequest): RenderRequest {
+  const { template } = request;
+  return template.source.includes("[CALL_ID]") ? { ...request, template: { ...template, eos: "" } } : request;
+}
+
+function genericRequest(request: RenderRequest, prompt: Rendering): RenderRequest {
+  const template = { ...request.template, source: genericTemplate(prompt) };
+  return { ...request, template, messages: [{ role: "user", content: "" }], ending: "open", variables: {} };
+}

@@ -1,0 +1,55 @@
+import type { Grammar, Reasoning } from "../../../common/inference/generation.ts";
+import type { Inference } from "../../../common/inference/inference.ts";
+import { Memo } from "../memo.ts";
+import type { Rendering } from "../native/protocol.ts";
+import { opensReasoning } from "./reasoning.ts";
+
+/** Puts what a template says about its reply into the sampler's terms, which are tokens. */
+export class Steering {
+  private readonly tokenized = new Memo<number[]>(64);
+
+  constructor(private readonly inference: Inference) {}
+
+  async grammar({ grammar: gbnf, triggers, generationPrompt }: Rendering): Promise<Grammar | undefined> {
+    if (gbnf === "") return undefined;
+    if (!triggers) return { gbnf, prefill: await this.tokens(generationPrompt) };
+    const patterns = [...triggers.patterns];
+    const tokens: number[] = [];
+    for (const word of triggers.words) {
+      const spelt = await this.tokens(word);
+      if (spelt.length === 1 && this.inference.vocabulary.text(spelt) === word) tokens.push(...spelt);
+      else patterns.push(word.replace(/[.^$|()*+?[\]{}\\]/g, "\\$&"));
+    }
+    return { gbnf, triggers: { patterns, tokens } };
+  }
+
+  async reasoning(rendering: Rendering, budget: number | undefined): Promise<Reasoning | undefined> {
+    const tags = rendering.reasoningEnds.filter(Boolean);
+    const ends = await Promise.all(tags.map((tag) => this.tokens(tag)));
+    const [closing] = ends;
+    if (rendering.reasoningStart === "" || !closing) return undefined;
+    const start = await this.tokens(rendering.reasoningStart);
+    return {
+      starts: [start],
+      ends,
+      // The sampler would take whatever follows the tag for the closing of a small budget, and never force it.
+      prefill: opensReasoning(rendering) ? start : [],
+      budget: budget === undefined ? undefined : { tokens: budget, closing },
+    };
+  }
+
+  /** The tokens of a text from the middle of a prompt, without the space that some tokenizers put first. */
+  private tokens(text: string): Promise<number[]> {
+    const { inference } = this;
+    return this.tokenized.get(text, async () => {
+      const tokenize = async (each: string) =>
+        (await inference.tokenize([{ kind: "text", text: each, special: true }], false)).tokens;
+      const tokens = text === "" ? [] : await tokenize(text);
+      if (inference.vocabulary.text(tokens) !== ` ${text}`) return tokens;
+      // The space may have merged with the first word, which it cannot do across a line break.
+      const afterBreak = await tokenize(`\n${text}`);
+      const first = afterBreak.findIndex((_, index) => inference.vocabulary.text(afterBreak.slice(index)) === text);
+      return first < 0 ? tokens : afterBreak.slice(first);
+    });
+  }
+}

@@ -1,0 +1,173 @@
+import { RequestError } from "../../../common/support/errors.ts";
+import { isObject, type JsonObject, orderedObject } from "../../../common/support/json.ts";
+import { MAX_REPETITIONS } from "./grammars.ts";
+import { enforceableKeywords, isSet, type Report, typesOf } from "./keywords.ts";
+import { PatternRewriter, UnsupportedPattern } from "./pattern.ts";
+import { intersection, partsOf, propertiesOf, referent, withoutAlternatives } from "./references.ts";
+
+/** A constraint that the grammar will not hold. */
+export interface Unenforced {
+  /** A JSON pointer, ending in the keyword. */
+  path: string;
+  /** Set where the schema is at fault, or the reply would be far from it. */
+  reason?: string;
+}
+
+/** This work holds up other requests. `allOf` copies what it takes in, so it could also outgrow its own. */
+const MAX_SCHEMAS = 50_000;
+/** This many copied characters count as one schema. */
+const CHARACTERS_PER_SCHEMA = 100;
+
+/** What the schemas of one request share, since they go into one grammar. */
+export class SchemaSet {
+  readonly patterns = new PatternRewriter();
+  private definitions = 0;
+  private schemas = 0;
+
+  /** The converter takes two definitions for one if their names are alike, even in different tools. */
+  newName(): string {
+    return `d${this.definitions++}`;
+  }
+
+  count(schemas: number): void {
+    this.schemas += schemas;
+    if (this.schemas <= MAX_SCHEMAS) return;
+    throw new RequestError("invalid", `the request holds over ${MAX_SCHEMAS} nested schemas, with allOf written out`);
+  }
+}
+
+/** Gives the form of a schema that llama.cpp's converter enforces best, and what it still will not enforce. */
+export class Enforceable {
+  readonly unenforced: Unenforced[] = [];
+  private readonly definitions = new Map<JsonObject, { name: string; path: string }>();
+
+  constructor(
+    private readonly root: JsonObject,
+    private readonly set: SchemaSet,
+  ) {}
+
+  asValue(): JsonObject {
+    return this.withDefinitions(this.visit(this.merged(this.root, "#"), "#"));
+  }
+
+  /** Formats with a tag for each argument know only the properties at the very top. */
+  asArguments(): JsonObject {
+    const merged = this.merged(this.root, "#");
+    for (const keyword of ["oneOf", "anyOf"].filter((each) => Array.isArray(merged[each]))) {
+      this.reporter("#")(keyword);
+      // Counts the work that merging them takes.
+      for (const each of [merged[keyword]].flat().filter(isObject)) this.merged(each, "#");
+    }
+    const top = withoutAlternatives(this.root, merged);
+    return this.withDefinitions(this.visit({ ...top, type: "object", nullable: undefined }, "#"));
+  }
+
+  private withDefinitions(schema: JsonObject): JsonObject {
+    const $defs: JsonObject = {};
+    // Visiting one may add more, which the loop then reaches.
+    for (const [node, { name, path }] of this.definitions) $defs[name] = this.visit(this.merged(node, path), path);
+    return this.definitions.size > 0 ? { ...schema, $defs } : schema;
+  }
+
+  /** `node` with no `$ref` or `allOf` at its top. */
+  private merged(node: JsonObject, path: string): JsonObject {
+    if (!node.$ref && !node.allOf) return node;
+    const parts = partsOf(this.root, node);
+    this.set.count(parts.length + JSON.stringify(parts).length / CHARACTERS_PER_SCHEMA);
+    const report = this.reporter(path);
+    if (parts.some(({ $ref }) => $ref && referent(this.root, $ref) === undefined)) {
+      report("$ref", "it names nothing within the schema");
+    }
+    if (parts.every(({ $ref }) => isObject(referent(this.root, $ref)))) report("$ref", "it is a recursion with no end");
+    const { schema, whole } = intersection(parts);
+    if (!whole) report(node.allOf ? "allOf" : "$ref");
+    return schema;
+  }
+
+  private visit(node: unknown, path: string): JsonObject {
+    this.set.count(1);
+    if (!isObject(node)) return {};
+    if (node.$ref || node.allOf) return this.reference(node, path);
+    const report = this.reporter(path);
+    const schema = enforceableKeywords(node, report);
+    schema.pattern = typeof node.pattern === "string" ? this.pattern(node.pattern, report) : undefined;
+    schema.items = this.items(node, path);
+    schema.anyOf = this.alternatives(node, path);
+    return Object.assign(schema, this.members(node, path));
+  }
+
+  /** Whatever may lead back to itself is a definition, and so is visited once. */
+  private reference(node: JsonObject, path: string): JsonObject {
+    const target = referent(this.root, node.$ref);
+    const isBare = isObject(target) && !node.allOf && Object.keys(intersection([node]).schema).length === 0;
+    const defined = isBare ? target : node;
+    const definition = this.definitions.get(defined) ?? {
+      name: this.set.newName(),
+      path: isBare ? `${node.$ref}` : path,
+    };
+    this.definitions.set(defined, definition);
+    return { $ref: `#/$defs/${definition.name}` };
+  }
+
+  private members(node: JsonObject, path: string): JsonObject {
+    const { properties, additionalProperties: others } = node;
+    const visited = propertiesOf(node)
+      .filter(([, child]) => child !== false)
+      .map(([name, child]): [string, unknown] => [name, this.visit(child, `${path}/properties/${name}`)]);
+    const isFlag = typeof others === "boolean" || !isSet(others);
+    return {
+      properties: properties ? orderedObject(visited) : undefined,
+      additionalProperties: isFlag ? (others ?? undefined) : this.visit(others, `${path}/additionalProperties`),
+    };
+  }
+
+  private items(node: JsonObject, path: string): JsonObject | JsonObject[] | undefined {
+    const keyword = Array.isArray(node.prefixItems) ? "prefixItems" : "items";
+    const given = node[keyword];
+    if (keyword === "prefixItems" && isObject(node.items)) this.reporter(path)("items");
+    if (!isSet(given)) return undefined;
+    return Array.isArray(given)
+      ? given.map((each, index) => this.visit(each, `${path}/${keyword}/${index}`))
+      : this.visit(given, `${path}/items`);
+  }
+
+  /** The converter reads nothing beside the alternatives. */
+  private alternatives(node: JsonObject, path: string): JsonObject[] | undefined {
+    const report = this.reporter(path);
+    const [keyword, other] = ["oneOf", "anyOf"].filter((each) => Array.isArray(node[each]));
+    if (other) report(other);
+    if (!keyword) return undefined;
+    const given: unknown[] = [node[keyword]].flat();
+    const describesObject = (each: unknown) => isObject(each) && Boolean(each.properties ?? each.$ref ?? each.allOf);
+    if (given.every((each) => each === false) || (node.properties && !given.some(describesObject))) {
+      report(keyword);
+      return undefined;
+    }
+    if (node.properties) report("properties");
+    const inheritsType = (each: JsonObject) => typesOf(node).length > 0 && !each.type && !each.$ref && !each.allOf;
+    return given.flatMap((each, index) => {
+      const typed = isObject(each) && inheritsType(each) ? { ...each, type: node.type } : each;
+      return each === false ? [] : [this.visit(typed, `${path}/${keyword}/${index}`)];
+    });
+  }
+
+  private pattern(pattern: string, report: Report): string | undefined {
+    try {
+      // Once it is rewritten, only its quantifiers have braces.
+      return this.set.patterns.rewrite(pattern).replace(/\{(\d+),?(\d*)\}/g, (quantifier, least, most) => {
+        if (Number(least) > MAX_REPETITIONS) throw new UnsupportedPattern(`${quantifier} is over ${MAX_REPETITIONS}`);
+        if (Number(most) <= MAX_REPETITIONS) return quantifier;
+        report("pattern");
+        return `{${least},}`;
+      });
+    } catch (error) {
+      if (!(error instanceof UnsupportedPattern)) throw error;
+      report("pattern", error.message);
+      return undefined;
+    }
+  }
+
+  private reporter(path: string): Report {
+    return (keyword, reason) => this.unenforced.push({ path: `${path}/${keyword}`, reason });
+  }
+}

@@ -1,0 +1,220 @@
+import type { Generation, Progress, Prompt, Route, Sampled, Sampling } from "../../common/inference/generation.ts";
+import type { AudioFormat } from "../../common/support/audio-format.ts";
+import type { JsonObject } from "../../common/support/json.ts";
+import type { AdapterChoice, AdapterScales } from "./adapter-scales.ts";
+
+export type ContentPart =
+  { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array } | Audio | Convertible | Unusable;
+
+export interface Audio {
+  kind: "audio";
+  format: AudioFormat;
+  bytes: Uint8Array;
+}
+
+/** A file that has to become a text or another image first. `field` is its place in the request. */
+export interface Convertible {
+  kind: "convertible";
+  format: "pdf" | "webp" | "jpeg";
+  bytes: Uint8Array;
+  field: string;
+}
+
+/** An attachment that the model cannot be given. `problem` goes on from the field's name, as `is …: the way out`. */
+export interface Unusable {
+  kind: "unusable";
+  field: string;
+  problem: string;
+}
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  /** JSON text as the client or the model wrote it, which may be cut off. */
+  arguments: string;
+}
+
+export type Message =
+  | { role: "system" | "developer" | "user"; content: ContentPart[] }
+  | { role: "assistant"; content: ContentPart[]; reasoning?: string; toolCalls?: ToolCall[] }
+  | { role: "tool"; content: ContentPart[]; toolCallId?: string; name?: string };
+
+export type { JsonObject };
+
+export interface Tool {
+  name: string;
+  description?: string;
+  /** A JSON schema. */
+  parameters: JsonObject;
+}
+
+/** What the reply's text must look like. */
+export type OutputFormat = { kind: "json"; schema?: JsonObject } | { kind: "grammar"; gbnf: string };
+
+export interface Conversation {
+  kind: "chat";
+  messages: Message[];
+  tools?: Tool[];
+  /** Callable like `tools`, but not listed with them: a message describes each once it has been loaded. */
+  deferredTools?: Tool[];
+  /** The names of the only tools that the reply may call. The prompt still lists them all. */
+  allowedTools?: string[];
+  toolChoice?: "auto" | "none" | "required" | { name: string };
+  parallelToolCalls?: boolean;
+  /** `effort: "none"` turns thinking off. `budget` counts tokens. */
+  reasoning?: { effort?: string; budget?: number };
+  templateArguments?: JsonObject;
+  /** False leaves out the opening of the assistant's turn. */
+  addGenerationPrompt?: boolean;
+  /** The tokens of earlier turns, which go before those of the messages. */
+  history?: number[];
+}
+
+/** Stands for an image or a recording in the text of a prompt. */
+export const MEDIA_MARKER = "<__media__>";
+
+/** A prompt that passes through no template. */
+export interface PlainPrompt {
+  kind: "plain";
+  /** Text and token ids in any order. The model's start token is added when the first is text. */
+  pieces: (string | number)[];
+  /** A file for each `MEDIA_MARKER` in the text. */
+  media?: Uint8Array[];
+}
+
+/** The gap between two pieces of a file, for a model with fill-in-the-middle tokens. */
+export interface Infill {
+  kind: "infill";
+  prefix: string;
+  suffix: string;
+  /** The beginning of the middle. */
+  middle?: string;
+  files?: { name?: string; text: string }[];
+}
+
+export type Input = Conversation | PlainPrompt | Infill;
+
+/** Where a stop string counts: in all that the model writes, or only in the answer, outside reasoning and calls. */
+export type StopScope = "all" | "answer";
+
+/** Limits that end a completion of code at the start of a line. */
+export interface LineLimits {
+  /** A line that is indented by less is left out. */
+  indent?: number;
+  /** From the first token. */
+  milliseconds?: number;
+}
+
+/** What makes room when a reply fills the context. */
+export interface ContextShift {
+  /** How many tokens stay at the start; -1 is the whole prompt. */
+  keep: number;
+  /** How many go after those; 0 is half. */
+  discard: number;
+}
+
+/** The one request that every dialect translates to. It asks for one reply. */
+export interface ReplyRequest
+  extends Pick<Generation, "cacheSalt" | "priority" | "arrivedAt" | "logprobsAfterSampling" | "reportsProgress"> {
+  input: Input;
+  format?: OutputFormat;
+  /** Over the server's defaults. */
+  sampling: Partial<Sampling>;
+  /** A bias for each token of each text. */
+  textBias?: [text: string, bias: number][];
+  maxTokens?: number;
+  /** What the reply is likely to be, for the most part. */
+  prediction?: string;
+  lineLimits?: LineLimits;
+  /** Over the server's, and of use only where that shifts. */
+  shift?: Partial<ContextShift>;
+  stop?: string[];
+  stopScope?: StopScope;
+  /** Asks for log-probabilities, with this many alternatives a token. */
+  logprobs?: number;
+  /** Asks for those of the prompt too. */
+  scoresPrompt?: boolean;
+  /** Asks for the cost so far with each step's tokens. */
+  reportsUsage?: boolean;
+  cachePrompt?: boolean;
+  adapters?: AdapterChoice;
+}
+
+export type Finish = { reason: "end" | "length" | "tool_calls" } | { reason: "stop_string"; stop: string };
+
+export interface Usage extends Progress {
+  /** The whole prompt, cached tokens included. */
+  promptTokens: number;
+  generatedTokens: number;
+  reasoningTokens: number;
+}
+
+/**
+ * The one event stream that every dialect translates from. Text is whole characters. A step's `tokens` come before
+ * the text that they complete, a `tool_call` before its `tool_arguments`, and `finish` once, last.
+ */
+export type ReplyEvent =
+  | { type: "progress"; processedTokens: number; usage: Usage }
+  | { type: "tokens"; tokens: Sampled[]; usage?: Usage }
+  | { type: "reasoning"; text: string }
+  | { type: "content"; text: string }
+  | { type: "tool_call"; index: number; id: string; name: string }
+  | { type: "tool_arguments"; index: number; text: string }
+  | { type: "finish"; finish: Finish; usage: Usage };
+
+/** An accepted request. Leaving the loop cancels it; a failure is thrown as a `RequestError`. */
+export interface Reply extends AsyncIterable<ReplyEvent> {
+  readonly prompt: Prompt;
+  readonly route: Route;
+  /** Under `scoresPrompt`, one for each token of the prompt but the first. */
+  readonly promptLogprobs?: Sampled[];
+  /** The request's, over the server's. */
+  readonly settings?: Pick<Generation, "sampling" | "maxTokens">;
+  /** Constraints of the request's schemas that the reply is not held to, and attachments that were left out. */
+  readonly warnings?: string[];
+}
+
+/** What every dialect needs of a model. Failures are `RequestError`s whose `field` uses the names of OpenAI's chat request. */
+export interface Replier {
+  /** What a request's `sampling` is laid over. */
+  readonly sampling: Partial<Sampling>;
+  /** A reply for each of `samplings`, which take the place of the request's own. Resolves once they are queued. */
+  replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]>;
+  countTokens(input: Input): Promise<number>;
+}
+
+/** The text side of a model that we run ourselves. */
+export interface Chat extends Replier {
+  /** The Jinja source in use. */
+  readonly template: string;
+  readonly sampling: Sampling;
+  readonly adapters: AdapterScales;
+  /** Resolves once the request is queued. */
+  reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply>;
+  render(conversation: Conversation): Promise<string>;
+  stop(): Promise<void>;
+}
+
+/** The server's side of every reply. */
+export interface ChatSettings {
+  sampling: Sampling;
+  /** The limit of a request that sets none. */
+  maxTokens?: number;
+  /** Jinja source that replaces the model's own. */
+  template?: string;
+  templateArguments: JsonObject;
+  /** `none` leaves reasoning in the content. */
+  reasoningFormat: "auto" | "none";
+  /** Tokens of reasoning to allow; 0 turns thinking off. */
+  reasoningBudget?: number;
+  /** For a request that sets none. The default is `answer`. */
+  stopScope?: StopScope;
+  stop?: string[];
+  format?: OutputFormat;
+  /** For a conversation that has no system message. */
+  system?: string;
+  /** Without it, a reply ends where the context does. */
+  shift?: ContextShift;
+  /** For a request that does not say. The default is to cache. */
+  cachePrompt?: boolean;
+}

@@ -1,0 +1,40 @@
+import type { Inference } from "../../common/inference/inference.ts";
+import { RequestError } from "../../common/support/errors.ts";
+
+/** The tokens of a client's text, in which the spelling of a control token stays text. */
+export async function tokenizeText(inference: Inference, text: string, addSpecial: boolean): Promise<number[]> {
+  return (await inference.tokenize([{ kind: "text", text, special: false }], addSpecial)).tokens;
+}
+
+/** Adds up the tokens of a request's list `field`, refusing by its index any entry that the model cannot take. */
+export function countTokens({ facts, vocabulary }: Inference, sequences: number[][], field: string): number {
+  for (const [index, tokens] of sequences.entries()) {
+    const entry = `${field}[${index}]`;
+    if (tokens.length === 0) throw new RequestError("invalid", `${entry} is empty`, field);
+    if (tokens.length > facts.contextSize) {
+      const size = `${tokens.length} tokens, which exceeds the available context size (${facts.contextSize} tokens)`;
+      throw new RequestError("overflow", `${entry} comes to ${size}: split it into shorter pieces`, field);
+    }
+    const stray = tokens.find((token) => !Number.isInteger(token) || token < 0 || token >= vocabulary.size);
+    if (stray !== undefined) {
+      throw new RequestError(
+        "invalid",
+        `${entry} holds ${stray}: token ids run from 0 to ${vocabulary.size - 1}`,
+        field,
+      );
+    }
+  }
+  return sequences.reduce((total, tokens) => total + tokens.length, 0);
+}
+
+/** Which end of an overlong input to cut off, and the most tokens that may stay if fewer than the context holds. */
+export interface Truncation {
+  side: "start" | "end";
+  tokens?: number;
+}
+
+/** At most `most` of the tokens. */
+export function cut(tokens: number[], most: number, side: Truncation["side"]): number[] {
+  const kept = Math.max(0, most);
+  return side === "end" ? tokens.slice(0, kept) : tokens.slice(Math.max(0, tokens.length - kept));
+}

@@ -1,0 +1,53 @@
+import { text } from "node:stream/consumers";
+import type { Route, Sampling } from "../../common/inference/generation.ts";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import { RequestError } from "../../common/support/errors.ts";
+import type { Input, Replier, Reply, ReplyRequest } from "../chat/types.ts";
+import { chatBody } from "./chat-body.ts";
+import { chatEvents } from "./chat-events.ts";
+import type { OutsideServer, Upstream } from "./server.ts";
+import { UsageMeter } from "./usage.ts";
+
+export const OUTSIDE_ROUTE: Route = { device: "outside", reason: "the model is another server's" };
+
+/** Lets every dialect speak to an outside server, through its chat completions. */
+export class OutsideChat implements Replier {
+  readonly sampling = {};
+
+  constructor(
+    private readonly server: OutsideServer,
+    private readonly metrics: Metrics,
+  ) {}
+
+  replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]> {
+    return Promise.all(samplings.map((sampling) => this.reply({ ...request, sampling }, signal)));
+  }
+
+  /** Chat completions have no way to count but to begin a reply. */
+  async countTokens(input: Input, signal = new AbortController().signal): Promise<number> {
+    for await (const event of await this.reply({ input, sampling: {}, maxTokens: 1 }, signal)) {
+      if (event.type === "finish" && event.usage.promptTokens > 0) return event.usage.promptTokens;
+    }
+    throw this.server.garbled("no count of tokens");
+  }
+
+  private async reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply> {
+    const { server } = this;
+    const meter = new UsageMeter(this.metrics, request.arrivedAt);
+    const upstream = await server.post("/v1/chat/completions", { model: server.name, ...chatBody(request) }, signal);
+    if (upstream.status !== 200) throw await this.refusal(upstream);
+    return {
+      prompt: { tokens: [], images: [] },
+      route: OUTSIDE_ROUTE,
+      [Symbol.asyncIterator]: () => chatEvents(server, upstream, meter),
+    };
+  }
+
+  private async refusal({ status, body }: Upstream): Promise<RequestError> {
+    const said = (await text(body)).slice(0, 500);
+    const message = `the server of ${this.server.name} answered ${status}: ${said}`;
+    if (status === 429) return new RequestError("busy", message);
+    if (![400, 413, 422].includes(status)) return new RequestError("unavailable", message);
+    return new RequestError(/context[ _](size|length|window)/i.test(said) ? "overflow" : "invalid", message);
+  }
+}

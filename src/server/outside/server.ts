@@ -1,0 +1,197 @@
+import { messageOf, RequestError, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { isLoopback } from "../../common/support/loopback.ts";
+import { hideSecrets } from "../../common/support/secrets.ts";
+import { freePort, OutsideProcess } from "./process.ts";
+import { secretsOf } from "./secrets.ts";
+import { type OutsideSpec, withMacro } from "./spec.ts";
+
+const POLL_MS = 25;
+const CHECK_MS = 5000;
+
+/** A broken connection may show a moment before the end of the process that explains it. */
+const EXPLANATION_MS = 300;
+
+/** An answer whose body is read with a limit on silence. A fault of the server is thrown as a `RequestError`. */
+export interface Upstream {
+  status: number;
+  headers: Headers;
+  body: AsyncIterable<Uint8Array>;
+}
+
+export interface Sent {
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string | Blob | FormData;
+  signal: AbortSignal;
+}
+
+/** A running server of another make. */
+export class OutsideServer {
+  private hung?: string;
+  private stopping = false;
+
+  private constructor(
+    readonly name: string,
+    readonly url: string,
+    private readonly spec: OutsideSpec,
+    private readonly process?: OutsideProcess,
+  ) {}
+
+  /**
+   * Starts its command, if it has one, and waits until it is ready. `claimed` holds the ports of the commands that are
+   * starting, which may not listen yet.
+   */
+  static async start(
+    name: string,
+    spec: OutsideSpec,
+    signal: AbortSignal,
+    claimed: Set<number>,
+  ): Promise<OutsideServer> {
+    if (!spec.launch) return new OutsideServer(name, spec.url, spec);
+    const port = freePort(claimed, spec.launch.firstPort);
+    const process = new OutsideProcess(name, spec.launch, port, secretsOf(spec));
+    const server = new OutsideServer(name, withMacro(spec.url, "PORT", port), spec, process);
+    claimed.add(port);
+    try {
+      await server.untilReady(signal);
+    } catch (error) {
+      await server.stop();
+      throw error;
+    } finally {
+      claimed.delete(port);
+    }
+    log.info(`started ${name} on ${server.hidden(server.url)}`);
+    void process.ended.then((cause) => server.stopping || log.warn(`the server of ${name} has ended: ${cause}`));
+    return server;
+  }
+
+  /** Why it has to be started again, if it does. */
+  get fault(): string | undefined {
+    return this.hung ?? this.process?.cause;
+  }
+
+  whenEnded(listener: () => void): void {
+    void this.process?.ended.then(listener);
+  }
+
+  /** Posts JSON to one of OpenAI's routes, with the `model` that the server expects. */
+  post(route: string, body: Record<string, unknown>, signal: AbortSignal): Promise<Upstream> {
+    const { routes, model = body.model } = this.spec;
+    if (routes && !routes.includes(route)) {
+      throw new RequestError(
+        "invalid",
+        `the server of ${this.name} has no ${route}, only ${routes.join(" and ")}`,
+        "model",
+      );
+    }
+    const json = JSON.stringify({ ...body, model: model ?? undefined });
+    return this.send(route, { method: "POST", headers: { "content-type": "application/json" }, body: json, signal });
+  }
+
+  /** The name that it knows its model by, if the config says. */
+  get model(): string | undefined {
+    return this.spec.model ?? undefined;
+  }
+
+  async send(path: string, sent: Sent): Promise<Upstream> {
+    const cut = new AbortController();
+    const headers = { ...sent.headers, ...this.credentials, "accept-encoding": "identity" };
+    // A kept connection that the server has closed would fail a request that is not safe to send twice.
+    const init = { ...sent, ...this.way, headers, redirect: "manual", keepalive: false, timeout: false } as const;
+    const wait = <Result>(work: Promise<Result>) => this.unlessSilent(work, cut, sent.signal);
+    const response = await wait(
+      fetch(this.url + path, { ...init, signal: AbortSignal.any([sent.signal, cut.signal]) }),
+    );
+    async function* body() {
+      const reader = response.body?.getReader();
+      try {
+        for (
+          let next = reader && (await wait(reader.read()));
+          reader && next?.value;
+          next = await wait(reader.read())
+        ) {
+          yield next.value;
+        }
+      } finally {
+        cut.abort();
+      }
+    }
+    return { status: response.status, headers: response.headers, body: body() };
+  }
+
+  /** The error for a reply that is not what the route promises. */
+  garbled(what: string): RequestError {
+    return new RequestError("unavailable", `the server of ${this.name} sent ${what}`);
+  }
+
+  async stop(): Promise<void> {
+    this.stopping = true;
+    await this.process?.stop();
+  }
+
+  private hidden(text: string): string {
+    return hideSecrets(text, secretsOf(this.spec));
+  }
+
+  /** With `HTTP_PROXY` set, prompts for a server on this machine would otherwise leave it. */
+  private get way(): { proxy?: false } {
+    return isLoopback(URL.parse(this.url)?.hostname ?? "") ? { proxy: false } : {};
+  }
+
+  private get credentials(): Record<string, string> {
+    const { apiKey } = this.spec;
+    return apiKey ? { authorization: `Bearer ${apiKey}`, "x-api-key": apiKey } : {};
+  }
+
+  private async unlessSilent<Result>(work: Promise<Result>, cut: AbortController, left: AbortSignal): Promise<Result> {
+    const { silenceSeconds } = this.spec;
+    const timer = setTimeout(() => cut.abort(), 1000 * silenceSeconds);
+    try {
+      return await work;
+    } catch (error) {
+      left.throwIfAborted();
+      const cause = cut.signal.aborted ? await this.silence() : await this.explain(error);
+      throw new RequestError("unavailable", `the server of ${this.name} failed: ${this.hidden(cause)}`);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** A server that no longer answers its check either is stopped, and the next request starts it again. */
+  private async silence(): Promise<string> {
+    const cause = `it sent nothing for ${this.spec.silenceSeconds} s`;
+    if (this.process && !(await this.isReady())) {
+      this.hung = cause;
+      void this.stop();
+    }
+    return cause;
+  }
+
+  private async explain(error: unknown): Promise<string> {
+    if (this.process) await Promise.race([this.process.ended, Bun.sleep(EXPLANATION_MS)]);
+    return this.fault ?? messageOf(error).replace(/\s*For more information.*/s, "");
+  }
+
+  private async isReady(...cancels: AbortSignal[]): Promise<boolean> {
+    const { check } = this.spec;
+    const signal = AbortSignal.any([AbortSignal.timeout(CHECK_MS), ...cancels]);
+    const init = { ...this.way, headers: this.credentials, keepalive: false, signal };
+    const response = await fetch(this.url + (check ?? "/"), init).catch(() => undefined);
+    await response?.body?.cancel();
+    return check === undefined ? response !== undefined : response?.status === 200;
+  }
+
+  private async untilReady(signal: AbortSignal): Promise<void> {
+    const { check, startSeconds } = this.spec;
+    const deadline = performance.now() + 1000 * startSeconds;
+    while (!(await this.isReady(signal))) {
+      signal.throwIfAborted();
+      const late = performance.now() > deadline && `${this.url}${check ?? ""} was not ready within ${startSeconds} s`;
+      const cause = this.fault ?? late;
+      const said = this.process?.lastLine;
+      if (cause) throw new UserError(said ? `${cause}; its last line was: ${said}` : cause);
+      await Bun.sleep(POLL_MS);
+    }
+  }
+}

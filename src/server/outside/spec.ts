@@ -1,0 +1,56 @@
+import type { Secrets } from "../../common/support/secrets.ts";
+
+/** A command that serves a model. It is run with no shell, and `${PORT}` in any of its texts is a free port. */
+export interface Launch {
+  command: string[];
+  /** Runs in place of SIGTERM. `${PID}` is the command's process. */
+  stopCommand?: string[];
+  environment: Record<string, string>;
+  folder?: string;
+  /** Where the search for a free port begins. Without it the system picks one. */
+  firstPort?: number;
+  /** How long it has to end before it is killed. */
+  stopSeconds: number;
+  /** The RAM that it will take. Other models leave to make that room. */
+  bytes?: number;
+  /** What to do if its program is missing. */
+  install?: string;
+}
+
+/** A server of another make, which speaks OpenAI's chat completions. */
+export interface OutsideSpec {
+  /** Absent for a server that runs by itself. */
+  launch?: Launch;
+  /** What goes before a route such as `/v1/chat/completions`. */
+  url: string;
+  /** A route that answers 200 once it is ready. */
+  check?: string;
+  startSeconds: number;
+  /** How long it may send nothing to a request. */
+  silenceSeconds: number;
+  apiKey?: string;
+  /** What it is sent as `model`: this name, none for `null`, or else the client's. */
+  model?: string | null;
+  /** The only routes that it has, where that is known. */
+  routes?: string[];
+  /** What its settings took from the environment. */
+  variables?: Secrets;
+}
+
+export const OUTSIDE_DEFAULTS = {
+  url: macro("http://127.0.0.1:", "PORT"),
+  check: "/health",
+  startSeconds: 120,
+  silenceSeconds: 900,
+  stopSeconds: 10,
+};
+
+/** `text`, and then the spelling of a macro. */
+export function macro(text: string, name: string): string {
+  return `${text}\${${name}}`;
+}
+
+/** Fills in one macro. The value is taken as it is, whatever it holds. */
+export function withMacro(text: string, name: string, value: string | number): string {
+  return text.replaceAll(macro("", name), () => `${value}`);
+}

@@ -1,0 +1,90 @@
+import type { Metrics } from "../../common/inference/metrics.ts";
+import type { DeviceProfile } from "../../common/inference/profile.ts";
+import type { Target } from "../../common/protocol/worker.ts";
+import { DoesNotFit, messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import type { ModelFacts } from "../../models/facts.ts";
+import type { Classification } from "../routing/classes.ts";
+import { decide, reasonFor, type Situation } from "../routing/decide.ts";
+import { sameTarget, targetOf } from "../routing/targets.ts";
+import { nameOf } from "../supervisor/process.ts";
+import type { Supervisor } from "../supervisor/supervisor.ts";
+import { supervise } from "./supervise.ts";
+
+/** Memory may have come free after this long. */
+const RETRY_MS = 60_000;
+
+/** The worker that a request goes to, and why. */
+export interface Lane {
+  supervisor: Supervisor;
+  /** Where that worker was when it was chosen. */
+  target: Target;
+  reason: string;
+}
+
+/** One model's workers: the first, and one on each other device that a request has needed. */
+export class Lanes {
+  private readonly further = new Map<string, Promise<Supervisor | undefined>>();
+  private readonly started: Supervisor[] = [];
+  private readonly stopped = new AbortController();
+
+  constructor(
+    readonly first: Supervisor,
+    private readonly situation: Situation,
+    private readonly model: ModelFacts,
+    private readonly metrics: Metrics,
+  ) {}
+
+  get all(): Supervisor[] {
+    return [this.first, ...this.started];
+  }
+
+  /** The best worker for a class of request, which is started if this is its first need. */
+  async laneFor(classification?: Classification): Promise<Lane> {
+    let missed: DeviceProfile | undefined;
+    for (const option of decide(this.situation, classification)) {
+      const supervisor = option.kind === "open" ? await this.on(option) : undefined;
+      if (option.kind === "open" && supervisor)
+        return { supervisor, target: supervisor.target, reason: reasonFor(option, missed) };
+      missed ??= option.profile;
+    }
+    return { supervisor: this.first, target: this.first.target, reason: this.first.target.reason };
+  }
+
+  async stop(): Promise<void> {
+    this.stopped.abort();
+    const further = [...this.further.values()].map(async (starting) => (await starting)?.stop());
+    await Promise.all([this.first.stop(), ...further]);
+  }
+
+  private async on(option: Parameters<typeof targetOf>[0]): Promise<Supervisor | undefined> {
+    const { first } = this;
+    if (sameTarget(option, first.target)) return first;
+    if (first.passedOver.some((each) => sameTarget(option, each))) return undefined;
+    const name = nameOf(option);
+    if (!this.further.has(name)) this.further.set(name, this.start(targetOf(option, this.situation)));
+    const supervisor = await this.further.get(name);
+    return supervisor?.health().status === "failed" ? undefined : supervisor;
+  }
+
+  private async start(target: Target): Promise<Supervisor | undefined> {
+    const { first, model, metrics } = this;
+    // Requests are admitted for the first worker's context, so each other must hold as much.
+    const settings = { ...this.situation.settings, contextSize: first.contextSize };
+    const options = { metrics, files: first.files, signal: this.stopped.signal };
+    try {
+      const supervisor = await supervise({ settings, model }, [target], options);
+      if (supervisor.facts.contextSize < first.facts.contextSize) {
+        await supervisor.stop();
+        throw new UserError(`it has room for ${supervisor.facts.contextSize} tokens only: lower --ctx-size`);
+      }
+      this.started.push(supervisor);
+      return supervisor;
+    } catch (error) {
+      if (this.stopped.signal.aborted) return undefined;
+      log.warn(`no second worker on ${nameOf(target)}, so its requests go elsewhere: ${messageOf(error)}`);
+      if (error instanceof DoesNotFit) setTimeout(() => this.further.delete(nameOf(target)), RETRY_MS).unref();
+      return undefined;
+    }
+  }
+}

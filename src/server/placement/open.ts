@@ -1,0 +1,65 @@
+import type { Inference } from "../../common/inference/inference.ts";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import type { ModelSettings } from "../../common/inference/settings.ts";
+import { contentKey } from "../../common/support/hash.ts";
+import { log } from "../../common/support/log.ts";
+import { readFacts } from "../../models/facts.ts";
+import { OpenedFiles } from "../../models/opened-files.ts";
+import { allRuntimes } from "../../runtime/installed.ts";
+import { decide, type Situation } from "../routing/decide.ts";
+import { parseDevice, profilesOf } from "../routing/profiles.ts";
+import { situationOf, targetsOf } from "../routing/targets.ts";
+import { Lanes } from "./lanes.ts";
+import { Router } from "./router.ts";
+import { SplitRoute } from "./split.ts";
+import { supervise } from "./supervise.ts";
+
+export interface OpenOptions {
+  metrics: Metrics;
+  signal?: AbortSignal;
+}
+
+/** Loads a model on the best device that is there. A failure is a `UserError`, such as `DoesNotFit`. */
+export async function openModel(settings: ModelSettings, options: OpenOptions): Promise<Inference> {
+  const files = OpenedFiles.of(settings);
+  try {
+    return await place(await withPrefillRuntimes(settings), { ...options, files });
+  } catch (error) {
+    files.close();
+    throw error;
+  }
+}
+
+async function place(settings: ModelSettings, options: OpenOptions & { files: OpenedFiles }): Promise<Inference> {
+  const model = await readFacts(settings.path);
+  const situation = await situationOf(settings, model);
+  const targets = targetsOf(situation);
+  announceClosed(situation);
+  const { layaModel, prefill } = settings.task === "generate" ? settings : { layaModel: undefined, prefill: undefined };
+  if (prefill) parseDevice(prefill.device, profilesOf(situation.runtimes), "--prefill-device");
+  // Before the model, whose load is long, so that a wrong file is refused at once.
+  const classifier = layaModel ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
+  try {
+    const first = await supervise({ settings, model }, targets, options);
+    const split = prefill && new SplitRoute({ ...settings, prefill }, model, first, options.metrics);
+    return new Router(new Lanes(first, situation, model, options.metrics), { classifier, split });
+  } catch (error) {
+    await classifier?.stop();
+    throw error;
+  }
+}
+
+/** Says why a device that is installed and would have come first is not even tried. */
+function announceClosed(situation: Situation): void {
+  for (const option of decide(situation)) {
+    if (option.kind === "open") return;
+    if (option.runtime) log.info(`passing over ${option.profile.name}: ${option.why}`);
+  }
+}
+
+/** The disk cache keeps state that another runtime has had a part in under a namespace of its own. */
+async function withPrefillRuntimes(settings: ModelSettings): Promise<ModelSettings> {
+  if (!settings.prefill) return settings;
+  const runtimes = contentKey(...(await allRuntimes()).map(({ manifest }) => manifest.hash));
+  return { ...settings, prefill: { ...settings.prefill, runtimes } };
+}

@@ -1,0 +1,41 @@
+import { basename } from "node:path";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import type { ModelSettings } from "../../common/inference/settings.ts";
+import type { Loaded, LoadSpec, Target } from "../../common/protocol/worker.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { formatBytes } from "../../common/support/units.ts";
+import type { OpenedFiles } from "../../models/opened-files.ts";
+import { afterFirstTrial } from "../probes/first-trial.ts";
+import { Launcher } from "../supervisor/launcher.ts";
+import { Supervisor } from "../supervisor/supervisor.ts";
+import { prepareSpec } from "./prepare.ts";
+
+/** Loads a model on the first of `targets` that is there, and keeps it loaded. */
+export async function supervise(
+  spec: Omit<LoadSpec, "target">,
+  targets: Target[],
+  { metrics, files, signal }: { metrics: Metrics; files: OpenedFiles; signal?: AbortSignal },
+): Promise<Supervisor> {
+  const launcher = new Launcher(spec, targets, async (each) => afterFirstTrial(await prepareSpec(each)));
+  const worker = await launcher.start(signal);
+  if (files.replaced()) {
+    await worker.process.kill();
+    throw new UserError(`${files.outdated} after it was opened: try again once it is whole`);
+  }
+  announce(spec.settings, worker.loaded);
+  const { name, mostCells = Infinity } = worker.target.profile;
+  if ((spec.settings.contextSize ?? 0) > mostCells) log.info(`${name} takes a context of ${mostCells} tokens at most`);
+  return new Supervisor(launcher, worker, spec.settings, metrics, files);
+}
+
+function announce({ path, contextSize }: ModelSettings, { facts, memory, deviceDescription, share }: Loaded): void {
+  const taken = memory.needs.map(({ pool, bytes }) => `${formatBytes(bytes)} of ${pool}`).join(" and ");
+  const context = `${memory.contextSize} tokens of context for ${facts.parallel} requests at once`;
+  log.info(`loaded ${basename(path)} on ${facts.device} (${deviceDescription.trim()}): ${context}, ${taken}`);
+  if (share) log.info(`each slot has a KV pool of ${share} tokens, until a request needs more`);
+  if (contextSize !== undefined && contextSize > facts.trainedContextSize && contextSize > facts.contextSize) {
+    const trained = `the model was trained on ${facts.trainedContextSize} tokens`;
+    log.info(`--ctx-size is ${contextSize} and ${trained}: one request may hold ${facts.contextSize}`);
+  }
+}

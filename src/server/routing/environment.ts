@@ -1,0 +1,42 @@
+import { existsSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import type { DeviceProfile } from "../../common/inference/profile.ts";
+import type { Target } from "../../common/protocol/worker.ts";
+import { searchPath } from "../../common/system/libraries.ts";
+import { driverCacheEnvironment } from "../../runtime/driver-cache.ts";
+import { BUILT_IN } from "../../runtime/embedded.ts";
+import type { Runtime } from "../../runtime/manifest.ts";
+import { PROFILES } from "./profiles.ts";
+
+/** A worker's variables, over those of this process. `rotated` says that its model has the Hadamard stamp. */
+export function environmentOf(profile: DeviceProfile, runtime: Runtime, rotated: boolean): Target["environment"] {
+  const folders = (runtime.manifest.libraryPath ?? []).map((path) => resolve(runtime.folder, path));
+  // A copy that came with the build is the one that it was tested with.
+  const located = Object.entries(profile.locations ?? {}).map(([name, patterns]) => [
+    name,
+    folders.map((folder) => join(folder, basename(patterns[0] ?? ""))).find(existsSync) ?? firstMatch(patterns),
+  ]);
+  const defaults = [...Object.entries(profile.environment), ...located];
+  // Left in the user's shell, these would turn any other Q4_0 model into garbage.
+  const rotating = PROFILES.flatMap((each) => Object.keys(each.rotated?.environment ?? {}));
+  return {
+    ...Object.fromEntries(defaults.filter(([name = "", value]) => value && !(name in process.env))),
+    ...Object.fromEntries(rotating.filter((name) => name in process.env).map((name) => [name, undefined])),
+    ...(rotated && profile.rotated?.environment),
+    ...driverCacheEnvironment(profile),
+    // An added runtime's libraries may still name the folder that they were built in.
+    ...(runtime.manifest.name !== BUILT_IN && searchPath([runtime.folder, ...folders])),
+  };
+}
+
+function firstMatch(patterns: string[]): string | undefined {
+  for (const pattern of patterns) {
+    try {
+      const [match] = new Bun.Glob(pattern).scanSync({ followSymlinks: true, onlyFiles: false });
+      if (match) return match;
+    } catch {
+      // The pattern's folder is not there.
+    }
+  }
+  return undefined;
+}

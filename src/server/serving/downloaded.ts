@@ -1,0 +1,76 @@
+import { basename, join } from "node:path";
+import { type StoredModel, storedModels, storedName } from "../../models/hub/inventory.ts";
+import { chooseModel, mainModels } from "../../models/hub/select.ts";
+import { eachCache, hubSettings } from "../../models/hub/settings.ts";
+import { Checkpoint } from "../../models/import/checkpoint.ts";
+import { readFamily } from "../../models/import/families/index.ts";
+import { isFloatType } from "../../models/import/floats.ts";
+import { type OllamaModel, ollamaFolders, ollamaModels } from "../../models/ollama-store.ts";
+import type { CatalogEntry } from "./offer.ts";
+
+/** A Modelfile's parameters that have a flag of the same name. Its context is left out, since Ollama's is a short one. */
+const SAMPLING = [
+  "temperature",
+  "top_k",
+  "top_p",
+  "min_p",
+  "typical_p",
+  "repeat_penalty",
+  "repeat_last_n",
+  "presence_penalty",
+  "frequency_penalty",
+];
+
+/** The folders that change when a model is downloaded or removed. */
+export function downloadFolders(): string[] {
+  return [
+    ...eachCache(hubSettings()).map(({ cache }) => cache),
+    ...ollamaFolders().map((folder) => join(folder, "manifests")),
+  ];
+}
+
+/** Every model that we or Ollama have downloaded, and that can be served. */
+export async function downloadedModels(): Promise<CatalogEntry[]> {
+  const repositories = Map.groupBy(await storedModels(hubSettings()), ({ origin }) => origin);
+  const ours = await Promise.all([...repositories].map(([origin, stored]) => repositoryEntries(origin, stored)));
+  const entries = [...ours.flat(), ...(await ollamaModels()).map(ollamaEntry)];
+  return entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
+}
+
+/** The repository's name gives what `-hf` would, and each other quantization has a name of its own. */
+async function repositoryEntries(origin: string, stored: StoredModel[]): Promise<CatalogEntry[]> {
+  const entry = (name: string, repository = name) =>
+    served({ name, source: { repository }, args: [], aliases: name === repository ? [] : [repository] });
+  const files = stored.filter(({ kind, path }) => kind === "gguf" && mainModels([asFirstOfOne(path)]).length > 0);
+  const preferred = chooseModel(files.map(({ path }) => asFirstOfOne(path)));
+  if (preferred)
+    return files.map((model) =>
+      entry(asFirstOfOne(model.path) === preferred ? origin : storedName(model), storedName(model)),
+    );
+
+  // The cache is shared with other programs, whose checkpoints may be of any kind.
+  const checkpoint = stored.find(({ kind }) => kind === "safetensors");
+  const importable = checkpoint && (await readFamily(new Checkpoint(checkpoint.path, origin)).catch(() => undefined));
+  const quantized = stored.filter(({ kind, quantization }) => kind === "converted" && !isFloatType(quantization));
+  return importable ? [origin, ...quantized.map(storedName)].map((name) => entry(name)) : [];
+}
+
+/** A first shard's name as that of a whole file, since the inventory has already found the others. */
+function asFirstOfOne(path: string): string {
+  return basename(path).replace(/-\d{5}-of-\d{5}\.gguf$/, ".gguf");
+}
+
+function ollamaEntry({ name, path, projector, adapters, system, parameters }: OllamaModel): CatalogEntry {
+  const args = [
+    ...SAMPLING.flatMap((key) => (typeof parameters[key] === "number" ? `--${key}=${parameters[key]}` : [])),
+    ...[parameters.stop].flat().flatMap((stop) => (stop ? `--reverse-prompt=${stop}` : [])),
+    ...adapters.map((adapter) => `--lora="${adapter}"`),
+    ...(projector ? [`--mmproj=${projector}`] : []),
+    ...(system ? [`--system-prompt=${system}`] : []),
+  ];
+  return served({ name, source: { path }, args, aliases: [] });
+}
+
+function served(entry: Pick<CatalogEntry, "name" | "source" | "args" | "aliases">): CatalogEntry {
+  return { ...entry, folder: ".", pinned: false, detectTask: true };
+}

@@ -1,0 +1,148 @@
+import { UserError } from "../../../common/support/errors.ts";
+import { hideSecrets, type Secrets } from "../../../common/support/secrets.ts";
+import { commandWords } from "../../../common/system/command-line.ts";
+import { secretsOf } from "../../outside/secrets.ts";
+import { OUTSIDE_DEFAULTS } from "../../outside/spec.ts";
+import type { Filters } from "../filters.ts";
+import type { Catalog, CatalogEntry, Group } from "../offer.ts";
+import { withoutComments } from "./macros.ts";
+import { readSwapFile, type SwapFile } from "./read.ts";
+import type { SwapFilters, SwapModel, SwapPeer } from "./schema.ts";
+import { FieldFault } from "./yaml.ts";
+
+/** llama-swap's own defaults. Its models run one at a time unless a group says otherwise. */
+const DEFAULT_GROUP: Group = { name: "(default)", swap: true, exclusive: true, persistent: false };
+const FIRST_PORT = 5800;
+const LEAST_START_SECONDS = 15;
+
+/** The models of a llama-swap config. Relative paths start at the current folder, as they do there. */
+export function readSwapCatalog(file: string): Catalog & { adminKeys?: string[] } {
+  return readSwapFile(file, (read) => ({ ...catalogOf(file, read), adminKeys: read.config.adminKeys }));
+}
+
+function catalogOf(file: string, read: SwapFile): Catalog {
+  const { config, ignored, variables } = read;
+  const { models = {}, peers = {}, routing, hooks } = config;
+  const usesMatrix = routing?.router?.use === "matrix";
+  const groups = Object.entries(usesMatrix ? {} : (routing?.router?.settings?.groups ?? config.groups ?? {}));
+  const preloaded = hooks?.on_startup?.preload ?? [];
+
+  const local = Object.entries(models).map(([name, model]): CatalogEntry => {
+    const [groupName = "", group] = groups.find(([, { members }]) => members?.includes(name)) ?? [];
+    const { swap = true, exclusive = true, persistent = false } = group ?? {};
+    const entry = localEntry(name, model, read);
+    return {
+      ...entry,
+      group: group ? { name: groupName, swap, exclusive, persistent } : DEFAULT_GROUP,
+      preload: [name, ...entry.aliases].some((each) => preloaded.includes(each)),
+    };
+  });
+  const taken = local.flatMap(({ name, aliases }) => [name, ...aliases]);
+  const peerModels = Object.values(peers).flatMap((peer) => peer.models);
+  const isFree = (model: string) =>
+    !taken.includes(model) && peerModels.indexOf(model) === peerModels.lastIndexOf(model);
+  const remote = Object.entries(peers).flatMap(([id, peer]) => peerEntries(id, peer, isFree, variables));
+  if (local.length + remote.length === 0) throw new UserError(`${file} has no models`);
+
+  const unknown = [...groups.flatMap(([, { members = [] }]) => members), ...preloaded].filter(
+    (name) => !taken.includes(name),
+  );
+  const warnings = [
+    ignored.length > 0 && `${file}: these fields have no effect here: ${ignored.join(", ")}`,
+    usesMatrix && `${file}: the matrix router is not supported, so models run one at a time: use groups`,
+    unknown.length > 0 && `${file}: groups or hooks name models that it lacks: ${[...new Set(unknown)].join(", ")}`,
+  ];
+  return { entries: [...local, ...remote], apiKeys: config.apiKeys, warnings: warnings.flatMap((each) => each || []) };
+}
+
+function localEntry(name: string, model: SwapModel, { config, variables }: SwapFile): CatalogEntry {
+  const { cmd, cmdStop, proxy, checkEndpoint = OUTSIDE_DEFAULTS.check, ttl = -1 } = model;
+  const filters = filtersOf(model.filters);
+  const launch = {
+    command: wordsOf(cmd, ["models", name, "cmd"]),
+    stopCommand: cmdStop ? wordsOf(cmdStop, ["models", name, "cmdStop"]) : undefined,
+    environment: Object.fromEntries((model.env ?? []).map((pair) => pair.split(/=(.*)/s, 2))),
+    firstPort: config.startPort ?? FIRST_PORT,
+    stopSeconds: model.unloadTimeout || config.unloadTimeout || OUTSIDE_DEFAULTS.stopSeconds,
+  };
+  const outside = {
+    launch,
+    url: proxy?.replace(/\/$/, "") ?? OUTSIDE_DEFAULTS.url,
+    check: checkEndpoint === "none" ? undefined : checkEndpoint,
+    startSeconds: Math.max(config.healthCheckTimeout ?? OUTSIDE_DEFAULTS.startSeconds, LEAST_START_SECONDS),
+    silenceSeconds: silenceOf(model),
+    model: model.useModelName || undefined,
+    variables: usedIn([cmd, cmdStop, proxy, checkEndpoint, ...(model.env ?? [])], variables),
+  };
+  return {
+    name,
+    source: { outside, mayRunNatively: true },
+    args: [],
+    folder: ".",
+    aliases: [...new Set([...(model.aliases ?? []), ...Object.keys(filters.setByName)])].filter(
+      (alias) => alias !== name,
+    ),
+    pinned: false,
+    idleSeconds: ttl < 0 ? config.globalTTL : ttl,
+    maxRequests: model.concurrencyLimit || undefined,
+    filters,
+    about: {
+      title: model.name,
+      description: model.description,
+      metadata: model.metadata,
+      command: hideSecrets(
+        launch.command.map((word) => (/\s/.test(word) ? `"${word}"` : word)).join(" "),
+        secretsOf(outside),
+      ),
+      listed: model.unlisted ? "no" : config.includeAliasesInList ? "with aliases" : undefined,
+    },
+  };
+}
+
+/** A peer's model is `PEER/MODEL`, and `MODEL` too where nothing else has that name. */
+function peerEntries(
+  id: string,
+  peer: SwapPeer,
+  isFree: (model: string) => boolean,
+  variables: Secrets,
+): CatalogEntry[] {
+  const server = {
+    url: peer.proxy.replace(/\/$/, ""),
+    apiKey: peer.apiKey,
+    startSeconds: 0,
+    silenceSeconds: silenceOf(peer),
+    variables: usedIn([peer.proxy], variables),
+  };
+  return peer.models.map((model) => ({
+    name: `${id}/${model}`,
+    source: { outside: { ...server, model } },
+    args: [],
+    folder: ".",
+    aliases: isFree(model) ? [model] : [],
+    pinned: false,
+    filters: filtersOf(peer.filters),
+  }));
+}
+
+/** Only those of one model, which would otherwise count as changed whenever another's do. */
+function usedIn(texts: (string | undefined)[], variables: Secrets): Secrets {
+  return Object.fromEntries(Object.entries(variables).filter(([value]) => texts.some((text) => text?.includes(value))));
+}
+
+/** llama-swap limits only the wait for headers, so a short limit must not cut a stream that waits for its prompt. */
+function silenceOf({ timeouts }: Pick<SwapModel, "timeouts">): number {
+  return Math.max(timeouts?.responseHeader ?? 0, OUTSIDE_DEFAULTS.silenceSeconds);
+}
+
+function filtersOf({ stripParams, strip_params, setParams = {}, setParamsByID = {} }: SwapFilters = {}): Filters {
+  const strip = (stripParams ?? strip_params ?? "").split(",").flatMap((key) => key.trim() || []);
+  return { strip, set: setParams, setByName: setParamsByID };
+}
+
+function wordsOf(command: string, steps: string[]): string[] {
+  try {
+    return commandWords(withoutComments(command).replace(/\\[ \t]*$/gm, " "));
+  } catch {
+    throw new FieldFault(steps, `${steps.join(".")} has a quote that is never closed`);
+  }
+}

@@ -1,0 +1,68 @@
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { withSlashes } from "../../common/system/files.ts";
+import { modelStem } from "../../models/gguf/shards.ts";
+import { isCompanion } from "../../models/hub/select.ts";
+import type { CatalogEntry } from "./offer.ts";
+
+/** Deep enough for publisher/model/quantization, and a bound on loops of links. */
+export const MAX_DEPTH = 3;
+const LATER_SHARD = /-(?!00001)\d{5}-of-\d{5}\.gguf$/i;
+
+interface Found {
+  path: string;
+  projector?: string;
+}
+
+/** The GGUF files and safetensors folders under `--models`. Namesakes are told apart by their folders. */
+export function scanFolder(folder: string): CatalogEntry[] {
+  if (!isFolder(folder)) throw new UserError(`--models: ${folder} is not a folder`);
+  const found = scan(folder, 0);
+  if (found.length === 0) throw new UserError(`--models: ${folder} holds no GGUF file and no safetensors folder`);
+
+  const stems = found.map(({ path }) => modelStem(basename(path)));
+  return found.map(({ path, projector }) => {
+    const stem = modelStem(basename(path));
+    const unique = stems.indexOf(stem) === stems.lastIndexOf(stem);
+    const name = unique ? stem : withSlashes(join(relative(folder, dirname(path)), stem));
+    return {
+      name,
+      source: { path },
+      args: projector ? ["--mmproj", projector] : [],
+      folder,
+      aliases: [],
+      pinned: false,
+      detectTask: true,
+    };
+  });
+}
+
+function scan(folder: string, depth: number): Found[] {
+  const paths = children(folder);
+  const files = paths.filter((path) => /\.gguf$/i.test(path) && !LATER_SHARD.test(path) && !isFolder(path));
+  const projectors = files.filter((path) => /mmproj/i.test(basename(path)));
+  const models = files.filter((path) => !isCompanion(basename(path)));
+  if (depth > 0 && models.length === 0 && paths.some((path) => path.endsWith(".safetensors")))
+    return [{ path: folder }];
+
+  // Only a subfolder with one model says whose projector it is.
+  const projector = depth > 0 && models.length === 1 ? projectors[0] : undefined;
+  const deeper = depth < MAX_DEPTH ? paths.filter(isFolder).flatMap((path) => scan(path, depth + 1)) : [];
+  return [...models.map((path) => ({ path, projector })), ...deeper];
+}
+
+function children(folder: string): string[] {
+  try {
+    const names = readdirSync(folder).filter((name) => !name.startsWith("."));
+    return names.sort().map((name) => join(folder, name));
+  } catch (error) {
+    log.warn(`skipping ${folder}: ${messageOf(error)}`);
+    return [];
+  }
+}
+
+function isFolder(path: string): boolean {
+  return existsSync(path) && statSync(path).isDirectory();
+}

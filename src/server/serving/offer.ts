@@ -1,0 +1,110 @@
+import type { Inference } from "../../common/inference/inference.ts";
+import type { JsonObject } from "../../common/support/json.ts";
+import type { ModelSource } from "../../models/resolve.ts";
+import type { ModelSummary } from "../../models/summary.ts";
+import type { Chat, Replier } from "../chat/types.ts";
+import type { OutsideServer } from "../outside/server.ts";
+import type { OutsideSpec } from "../outside/spec.ts";
+import type { Transcriber } from "../transcription/transcriber.ts";
+import type { Filters } from "./filters.ts";
+
+/** How a model is served, whatever runs it. */
+export interface Terms {
+  name: string;
+  aliases: string[];
+  /** Loaded at start-up, and never unloaded to make room. */
+  pinned: boolean;
+  /** Loaded after start-up, and from then on like any other. */
+  preload?: boolean;
+  idleSeconds?: number;
+  group?: Group;
+  /** The most requests that may run or wait. */
+  maxRequests?: number;
+  filters?: Filters;
+  about?: About;
+  tags?: string[];
+}
+
+/** Which models make way for each other even where memory would hold both. */
+export interface Group {
+  name: string;
+  /** Its members run one at a time. */
+  swap: boolean;
+  /** A member unloads the models of all other groups, but for `persistent` ones. */
+  exclusive: boolean;
+  persistent: boolean;
+}
+
+/** What a config says of a model for clients to read. */
+export interface About {
+  title?: string;
+  description?: string;
+  metadata?: JsonObject;
+  command?: string;
+  listed?: "no" | "with aliases";
+}
+
+/** A model that a folder or a config file lists. */
+export interface CatalogEntry extends Terms {
+  source: ModelSource | { outside: OutsideSpec; mayRunNatively?: boolean };
+  /** Flags, the file's shared ones first. */
+  args: string[];
+  /** Where relative paths in the flags start. */
+  folder: string;
+  /** Whether the model's header says what it is loaded for, since nobody wrote its flags. */
+  detectTask?: boolean;
+}
+
+export interface Catalog {
+  entries: CatalogEntry[];
+  apiKeys?: string[];
+  warnings?: string[];
+}
+
+/** A model that the server offers, and the way to load it. */
+export interface Offer extends Terms {
+  /** As the user named it: the file may not be on disk yet. */
+  path: string;
+  outside?: boolean;
+  /** It runs by itself elsewhere, so it takes no room here. */
+  remote?: boolean;
+  /** It is a command that states no memory, so no room has to be kept for it while it starts. */
+  unsized?: boolean;
+  /** Offers with the same name and identity are the same, so a change to the config leaves the model running. */
+  identity?: string;
+  /** Reads what is on disk, and rejects if nothing is. */
+  summarize?(): Promise<ModelSummary>;
+  /** Downloads and checks the model. That takes no memory, so it evicts nothing and holds up no other model. */
+  prepare(): Promise<PoolLoader>;
+}
+
+/** Rejects with `DoesNotFit` when there is no room. Once `signal` aborts, it ends what it has started and rejects. */
+export type Loader<Model = LoadedModel> = (signal: AbortSignal) => Promise<Model>;
+
+/** A `Loader` in a pool, whose loads share `claimedPorts` so that two commands that start side by side get two ports. */
+export type PoolLoader = (signal: AbortSignal, claimedPorts: Set<number>) => Promise<LoadedModel>;
+
+export interface NativeModel {
+  path: string;
+  inference: Inference;
+  chat: Chat;
+  outside?: undefined;
+  speech?: undefined;
+}
+
+export interface OutsideModel {
+  path: string;
+  inference?: undefined;
+  chat: Replier;
+  outside: OutsideServer;
+  speech?: undefined;
+}
+
+export interface SpeechModel {
+  path: string;
+  inference?: undefined;
+  outside?: undefined;
+  speech: Transcriber;
+}
+
+export type LoadedModel = NativeModel | OutsideModel | SpeechModel;

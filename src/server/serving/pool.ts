@@ -1,0 +1,299 @@
+import PQueue from "p-queue";
+import type { Health } from "../../common/inference/inference.ts";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import { DoesNotFit, messageOf, RequestError, UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { suggestion } from "../../common/support/suggest.ts";
+import type { ModelSummary } from "../../models/summary.ts";
+import { modelNamed } from "./names.ts";
+import type { Offer, PoolLoader } from "./offer.ts";
+import { ServedModel } from "./served-model.ts";
+import type { Lease, ModelListing, Service } from "./service.ts";
+
+const STOPPING = "the server is stopping";
+
+/** How long a command that states no memory has the queue to itself. After that it goes on starting beside other loads. */
+const TURN_MS = 5000;
+
+/**
+ * Loads models on demand, one at a time and in the order asked for. When there is no room, the least recently used
+ * idle model leaves. If all are busy, one takes no new requests until it has drained: so no request is cut, and a
+ * busy model cannot keep another out for ever. A load that nobody waits for goes on only until it is in another's way.
+ */
+export class ModelPool implements Service {
+  /** Retired ones stay until they have left, since they still take room. */
+  private models: ServedModel[];
+  private readonly stopping = new AbortController();
+  private change = Promise.withResolvers<void>();
+  private readonly loads = new PQueue({ concurrency: 1 });
+  /** The models that wait in `loads`, and the one whose turn it is. */
+  private readonly queued = new Set<ServedModel>();
+  private inTurn?: ServedModel;
+  /** For each newcomer, the models that take no new requests so that they can leave for it. */
+  private readonly draining = new Set<ServedModel[]>();
+  /** Each header takes the event loop for some milliseconds, so other requests go on between them. */
+  private readonly headers = new PQueue({ concurrency: 1 });
+  private readonly claimedPorts = new Set<number>();
+  private started = false;
+
+  constructor(
+    offers: Offer[],
+    readonly metrics: Metrics,
+    private readonly maxLoaded = Infinity,
+    readonly download?: Service["download"],
+  ) {
+    this.models = offers.map((offer) => new ServedModel(offer, () => this.announceChange()));
+  }
+
+  /** Loads the pinned models, and gives what went wrong with any. */
+  async start(): Promise<unknown[]> {
+    const results = await Promise.allSettled(this.pinned.map((model) => this.summon(model)));
+    this.started = true;
+    this.announceChange();
+    void this.preload(this.models.filter(({ offer }) => offer.preload));
+    return results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
+  }
+
+  /** Models that come and go do not count, nor does waking from sleep: a launcher would kill the server for it. */
+  health(): Health {
+    if (this.stopping.signal.aborted) return { status: "stopping", detail: STOPPING };
+    const reports = this.pinned.filter((model) => model.inMemory || !this.started).map((model) => model.health());
+    return reports.find((health) => health && health.status !== "ok") ?? { status: "ok" };
+  }
+
+  list(): ModelListing[] {
+    return this.offered.map((model) => model.listing());
+  }
+
+  lookUp(name: string | undefined): ModelListing | undefined {
+    return this.named(name)?.listing();
+  }
+
+  async summary(name: string): Promise<ModelSummary | undefined> {
+    return this.named(name)?.summary(this.headers);
+  }
+
+  /** Offers these from now on. A model that is not among them, or has changed, leaves once its requests have finished. */
+  update(offers: Offer[]): void {
+    const isSame = (a: Offer, b: Offer) => a.name === b.name && a.identity === b.identity;
+    const before = this.offered;
+    const now = offers.map(
+      (offer) =>
+        before.find((model) => isSame(model.offer, offer)) ?? new ServedModel(offer, () => this.announceChange()),
+    );
+    for (const model of before.filter((each) => !now.includes(each))) void this.retire(model);
+    this.models = [...now, ...this.models.filter(({ retired }) => retired)];
+    void this.preload(now.filter((model) => !before.includes(model) && (model.offer.pinned || model.offer.preload)));
+  }
+
+  async acquire(name: string | undefined, signal: AbortSignal, keepSeconds?: number): Promise<Lease> {
+    if (this.stopping.signal.aborted) throw new RequestError("unavailable", STOPPING);
+    const model = this.find(name);
+    model.leaveIfOutdated();
+    const lease = model.wait(signal, keepSeconds);
+    if (model.inMemory && !model.departure && !this.isDraining(model)) model.admit();
+    else if (!model.arrival) this.summon(model).catch((error) => this.report(model, error));
+    // It may stand in the queue already, for a client that has left.
+    else this.announceChange();
+    return lease;
+  }
+
+  async unload(name: string): Promise<void> {
+    const model = this.find(name);
+    // Requests that already wait for it are served first.
+    const { arrival } = model;
+    while (arrival && model.arrival === arrival && this.isNeeded(model)) await this.change.promise;
+    await model.leave("on request");
+  }
+
+  async stop(): Promise<void> {
+    this.stopping.abort();
+    this.announceChange();
+    for (const model of this.models) model.refuse(new RequestError("unavailable", STOPPING));
+    await Promise.all(this.models.map((model) => model.stop()));
+  }
+
+  private get offered(): ServedModel[] {
+    return this.models.filter(({ retired }) => !retired);
+  }
+
+  private get pinned(): ServedModel[] {
+    return this.offered.filter(({ offer }) => offer.pinned);
+  }
+
+  /** Those that take room on this machine. */
+  private get resident(): ServedModel[] {
+    return this.models.filter(({ takesRoom, offer }) => takesRoom && !offer.remote);
+  }
+
+  private async preload(models: ServedModel[]): Promise<void> {
+    // A failure has been logged already.
+    for (const { offer } of models)
+      await this.acquire(offer.name, this.stopping.signal).then(
+        ({ release }) => release(),
+        () => {},
+      );
+  }
+
+  private async retire(model: ServedModel): Promise<void> {
+    model.retired = true;
+    // Requests that came before the change may still wait for it, and bring it in again.
+    while (this.isNeeded(model) || model.takesRoom)
+      await (this.isNeeded(model) ? this.change.promise : model.leave("since the config has changed"));
+    this.models = this.models.filter((each) => each !== model);
+  }
+
+  private named(name: string | undefined): ServedModel | undefined {
+    const { offered } = this;
+    // Clients of a server that downloads take a 404 as their cue to ask for that.
+    if (offered.length === 1 && !(this.download && name)) return offered[0];
+    const found = modelNamed(
+      offered.map(({ offer }) => offer),
+      name ?? "",
+    );
+    return offered.find(({ offer }) => offer === found);
+  }
+
+  private find(name: string | undefined): ServedModel {
+    const model = this.named(name);
+    if (model) return model;
+    const names = this.offered.filter(({ offer }) => offer.about?.listed !== "no").map(({ offer }) => offer.name);
+    const served = `this server has ${names.join(", ") || "none, until engine pull OWNER/NAME downloads one"}`;
+    if (!name) throw new RequestError("invalid", `name a model: ${served}`, "model");
+    throw new RequestError("not_found", `there is no model "${name}": ${suggestion(name, names) ?? served}`, "model");
+  }
+
+  private summon(model: ServedModel): Promise<void> {
+    model.arrival = this.bringIn(model).catch((error) => {
+      model.arrival = undefined;
+      model.refuse(new RequestError("unavailable", `cannot load ${model.offer.name}: ${messageOf(error)}`));
+      this.announceChange();
+      throw error;
+    });
+    return model.arrival;
+  }
+
+  private async bringIn(model: ServedModel): Promise<void> {
+    const loader = await model.offer.prepare();
+    // A load that was given up and is wanted again goes to the back, or a client that keeps retrying would hold the queue.
+    do await model.departure;
+    while (!(await (model.offer.remote ? this.load(model, loader) : this.loadInTurn(model, loader))));
+  }
+
+  private async loadInTurn(model: ServedModel, loader: PoolLoader): Promise<boolean> {
+    const [begun, over] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+    this.queued.add(model);
+    this.announceChange();
+    void this.loads.add(async () => {
+      this.queued.delete(model);
+      this.inTurn = model;
+      begun.resolve();
+      await over.promise;
+      this.inTurn = undefined;
+    });
+    await begun.promise;
+    return this.load(model, loader, over.resolve).finally(over.resolve);
+  }
+
+  /** Gives false if it has to be tried again. */
+  private async load(model: ServedModel, loader: PoolLoader, endTurn = () => {}): Promise<boolean> {
+    const { offer } = model;
+    while (!model.inMemory && !model.departure && this.isNeeded(model)) {
+      const rivals = this.resident.filter((other) => displaces(offer, other.offer));
+      if (rivals.length > 0) {
+        await this.makeWay(model, rivals);
+        continue;
+      }
+      if (!offer.remote && this.resident.length >= this.maxLoaded) {
+        await this.makeRoom(model, new UserError(`pinned models take all of --max-loaded ${this.maxLoaded}`));
+        continue;
+      }
+      const turn = offer.unsized ? setTimeout(endTurn, TURN_MS) : undefined;
+      try {
+        await model.load(loader, this.stopping.signal, this.claimedPorts);
+        if (!model.inMemory) break;
+        if (this.stopping.signal.aborted) await model.stop();
+      } catch (error) {
+        if (!(error instanceof DoesNotFit) || error.hopeless) throw error;
+        await this.makeRoom(model, error);
+      } finally {
+        clearTimeout(turn);
+      }
+    }
+    // No await may come between this check and the end, or a request that arrives then would wait for ever.
+    if (this.isNeeded(model) && (!model.inMemory || model.departure)) return false;
+    model.arrival = undefined;
+    model.admit();
+    this.announceChange();
+    return true;
+  }
+
+  /** Returns once all of `rivals` have left or nobody needs them to. */
+  private async makeWay(newcomer: ServedModel, rivals: ServedModel[]): Promise<void> {
+    using _drained = this.drain(rivals);
+    while (this.isNeeded(newcomer) && rivals.some(({ takesRoom }) => takesRoom)) {
+      for (const rival of rivals) if (!this.isInUse(rival)) void rival.leave(`to make way for ${newcomer.offer.name}`);
+      await this.change.promise;
+    }
+  }
+
+  /** Returns once a model has left or nobody needs the room. Throws `refusal` when no model may leave. */
+  private async makeRoom(newcomer: ServedModel, refusal: Error): Promise<void> {
+    const before = this.resident;
+    const mayLeave = before.filter(({ offer, departure }) => departure || (!offer.pinned && !offer.group?.persistent));
+    // One that is leaving anyway comes first.
+    mayLeave.sort((a, b) => Number(!a.departure) - Number(!b.departure) || a.lastUsed - b.lastUsed);
+    if (mayLeave.length === 0) throw refusal;
+    const idle = () => mayLeave.find((model) => !this.isInUse(model));
+    using _drained = this.drain(idle() ? [] : mayLeave.slice(0, 1));
+    while (this.isNeeded(newcomer) && before.every(({ takesRoom }) => takesRoom)) {
+      const next = idle();
+      if (next) return await next.leave(`to make room for ${newcomer.offer.name}`);
+      await this.change.promise;
+    }
+  }
+
+  /** Holds back the new requests of these models until it is disposed of. */
+  private drain(models: ServedModel[]): Disposable {
+    this.draining.add(models);
+    return {
+      [Symbol.dispose]: () => {
+        this.draining.delete(models);
+        for (const model of models) if (!model.departure && !this.isDraining(model)) model.admit();
+      },
+    };
+  }
+
+  private isDraining(model: ServedModel): boolean {
+    return [...this.draining].some((models) => models.includes(model));
+  }
+
+  private isInUse(model: ServedModel): boolean {
+    return model.busy || (model.loading && this.isNeeded(model));
+  }
+
+  private isNeeded(model: ServedModel): boolean {
+    return !this.stopping.signal.aborted && (model.wanted || (model.offer.pinned && !this.started));
+  }
+
+  private report(model: ServedModel, error: unknown): void {
+    if (!this.stopping.signal.aborted) log.error(`cannot load ${model.offer.name}: ${messageOf(error)}`);
+  }
+
+  private announceChange(): void {
+    const { inTurn } = this;
+    if (inTurn?.loading && !this.isNeeded(inTurn)) {
+      const next = [...this.queued].find((model) => !model.inMemory && this.isNeeded(model));
+      if (next) void inTurn.leave(`to make way for ${next.offer.name}`);
+    }
+    this.change.resolve();
+    this.change = Promise.withResolvers();
+  }
+}
+
+/** Whether a model has to leave before another is loaded, whatever the memory. An earlier version of it may hold its port. */
+function displaces({ name, group, outside }: Offer, other: Offer): boolean {
+  if (name === other.name) return outside === true;
+  if (!group || !other.group) return false;
+  return group.name === other.group.name ? group.swap : group.exclusive && !other.group.persistent;
+}

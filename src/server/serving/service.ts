@@ -1,0 +1,47 @@
+import type { Health } from "../../common/inference/inference.ts";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import type { ModelSummary } from "../../models/summary.ts";
+import type { LoadedModel, NativeModel, Offer } from "./offer.ts";
+
+/** A model that a request can name. */
+export interface ModelListing
+  extends Pick<
+    Offer,
+    "name" | "aliases" | "path" | "outside" | "remote" | "idleSeconds" | "filters" | "about" | "tags"
+  > {
+  state: "unloaded" | "loading" | "loaded";
+  /** Where its outside server is, while that runs. */
+  url?: string;
+  /** Set while it is loaded as a speech model. */
+  transcribes?: boolean;
+  /** The requests that wait for it to load, if any do. */
+  waiting?: number;
+  /** When it will have been idle for too long, in milliseconds since 1970. */
+  unloadsAt?: number;
+}
+
+/** A loaded model, which stays loaded until `release`. Releasing twice is harmless. */
+export type Lease<Model extends LoadedModel = LoadedModel> = Model & { readonly name: string; release(): void };
+
+export type NativeLease = Lease<NativeModel>;
+
+/** The models behind one port: all that the API knows of the rest of the server. Failures are `RequestError`s. */
+export interface Service {
+  readonly metrics: Metrics;
+  health(): Health;
+  list(): ModelListing[];
+  /** The model that `acquire` would give, if there is one. */
+  lookUp(name: string | undefined): ModelListing | undefined;
+  /**
+   * Loads the model if need be. A server with one model gives it for any name. `keepSeconds` is how long the model may
+   * stay idle from when this request gets it until it next leaves, though a pinned one keeps its own terms.
+   */
+  acquire(name: string | undefined, signal: AbortSignal, keepSeconds?: number): Promise<Lease>;
+  /** Nothing for an outside server, or a model that is not on disk. */
+  summary(name: string): Promise<ModelSummary | undefined>;
+  /** Downloads a repository's model and offers it. Only a server of all the downloaded models has this. */
+  download?(repository: string, onProgress: (done: number, total: number) => void): Promise<void>;
+  /** Unloads a model once its requests have finished. A load that no request waits for is given up. */
+  unload(name: string): Promise<void>;
+  stop(): Promise<void>;
+}

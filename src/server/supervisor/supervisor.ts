@@ -1,0 +1,301 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Generation, Prompt, PromptPart, Route, Run } from "../../common/inference/generation.ts";
+import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
+import type { Metrics } from "../../common/inference/metrics.ts";
+import type { ModelSettings } from "../../common/inference/settings.ts";
+import type { WarmProgress } from "../../common/inference/shapes.ts";
+import { Vocabulary } from "../../common/inference/vocabulary.ts";
+import { RetriedCalls } from "../../common/ipc/retried-calls.ts";
+import type { Calls, Target } from "../../common/protocol/worker.ts";
+import { messageOf, RequestError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
+import { OpenedFiles } from "../../models/opened-files.ts";
+import { ActiveRequest } from "./active-request.ts";
+import { isDeviceLoss, SHORTEST_CHUNK } from "./chunk-limit.ts";
+import type { Launched, Launcher } from "./launcher.ts";
+import type { Ending, WorkerProcess } from "./process.ts";
+import { RequestTable } from "./request-table.ts";
+import { ShareLimit } from "./share-limit.ts";
+import { StepMetrics } from "./step-metrics.ts";
+import { requireEmbeddable, settle } from "./validate.ts";
+import { WorkerWatch } from "./worker-watch.ts";
+
+/** What `stop` gives the worker to save its prompt cache, and how long it waits for that. */
+const FLUSH = { budgetMs: 2000, limitMs: 2800 };
+
+/** The time that a worker has to save its prompts before it joins its pools. The rest is computed again. */
+const JOIN_SAVE_MS = 10_000;
+
+const RETRY = { firstMs: 500, longestMs: 10_000 };
+
+/** Warm-up is given up at this many faults before its end, since each new worker would meet the same shape. */
+const WARM_UP_FAULTS = 2;
+
+/** A model in a worker process. When the worker fails, another takes its place and its requests. */
+export class Supervisor implements Inference {
+  readonly vocabulary: Vocabulary;
+  private state: Health = { status: "ok" };
+  /** Settles when the present attempt to replace the worker does. */
+  private replaced: Promise<unknown> = Promise.resolve();
+  private reserved = 0;
+  private warmShare = 1;
+  private warmUpFaults = 0;
+  private readonly requests: RequestTable;
+  private readonly stepMetrics: StepMetrics;
+  private readonly calls = new RetriedCalls({
+    usual: () => this.readyWorker(),
+    blame: ({ message }) => new RequestError("internal", `this request ended the worker twice: ${message}`),
+  });
+  private watch?: WorkerWatch;
+  private readonly stopped = new AbortController();
+
+  constructor(
+    private readonly launcher: Launcher,
+    private worker: Launched,
+    private readonly settings: ModelSettings,
+    private readonly metrics: Metrics,
+    readonly files = new OpenedFiles(),
+  ) {
+    this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
+    this.requests = new RequestTable();
+    this.stepMetrics = new StepMetrics(metrics);
+    this.adopt(worker);
+  }
+
+  get facts(): LoadedFacts {
+    return this.worker.loaded.facts;
+  }
+
+  get target(): Target {
+    return this.worker.target;
+  }
+
+  /** The targets that this model's workers have given up. */
+  get passedOver(): readonly Target[] {
+    return this.launcher.passedOver;
+  }
+
+  /** The cells of the pool. */
+  get contextSize(): number {
+    return this.worker.loaded.memory.contextSize;
+  }
+
+  health(): Health {
+    if (this.state.status !== "ok" || this.launcher.warm !== "block" || this.warmShare === 1) return this.state;
+    return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
+  }
+
+  tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
+    return this.calls.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
+  }
+
+  reserve(places: number): Disposable {
+    const { parallel, maxQueue } = this.settings;
+    if (this.reserved >= parallel + maxQueue) {
+      this.metrics.rejections.inc();
+      throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
+    }
+    this.reserved += places;
+    return {
+      [Symbol.dispose]: () => {
+        this.reserved -= places;
+      },
+    };
+  }
+
+  async generate(given: Generation, signal: AbortSignal, why?: Omit<Route, "device">): Promise<Run> {
+    const generation = settle(given, this.facts, this.vocabulary);
+    const { grammar } = generation;
+    if (grammar) await this.calls.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
+    this.requireAvailable();
+    signal.throwIfAborted();
+
+    const id = this.launcher.nextId();
+    const route = { device: this.facts.device, reason: this.target.reason, ...why };
+    const cancel = () => request.finish(new RequestError("unavailable", "the request was cancelled"));
+    const request = new ActiveRequest(id, generation, route, this.metrics, () => {
+      signal.removeEventListener("abort", cancel);
+      this.requests.remove(id);
+    });
+    signal.addEventListener("abort", cancel);
+    if (generation.maxTokens > 0) this.requests.add(request);
+    else request.finish();
+    return request;
+  }
+
+  async embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]> {
+    requireEmbeddable(inputs, this.facts, this.vocabulary);
+    this.requireAvailable();
+    signal.throwIfAborted();
+    const id = this.launcher.nextId();
+    const cancel = () => this.worker.process.send({ type: "cancel", id });
+    signal.addEventListener("abort", cancel);
+    try {
+      const vectors = await this.calls.ask(async (worker) => {
+        signal.throwIfAborted();
+        return worker.main.call("embed", inputs, id);
+      });
+      if (this.files.overwritten()) throw this.retire();
+      this.metrics.promptTokens.inc(inputs.reduce((sum, { length }) => sum + length, 0));
+      return vectors;
+    } finally {
+      signal.removeEventListener("abort", cancel);
+    }
+  }
+
+  slots(): Promise<SlotStatus[]> {
+    return this.calls.ask((worker) => worker.main.call("slots", undefined));
+  }
+
+  eraseCache(scope: EraseScope): Promise<number> {
+    return this.calls.ask((worker) => worker.main.call("eraseCache", scope));
+  }
+
+  /** A step of handing a prompt's state over. */
+  call<Name extends "lack" | "giveBlock" | "takeBlock">(method: Name, argument: Parameters<Calls[Name]>[0]) {
+    return this.calls.ask((worker) => worker.main.call(method, argument));
+  }
+
+  async stop(): Promise<void> {
+    const { process } = this.worker;
+    this.state = { status: "stopping", detail: "the model is being unloaded" };
+    this.stopped.abort();
+    this.watch?.stop();
+    this.requests.failAll(new RequestError("unavailable", "the server is stopping"));
+    const flushed = process.main.call("flush", FLUSH.budgetMs).catch(() => {});
+    await Promise.race([flushed, sleep(FLUSH.limitMs, undefined, { ref: false })]);
+    await Promise.all([process.kill(), this.replaced]);
+  }
+
+  private adopt(worker: Launched): void {
+    const { contextSize } = worker.loaded.memory;
+    this.worker = worker;
+    this.state = { status: "ok" };
+    this.stepMetrics.reset(contextSize);
+    this.recordWarmth(worker.loaded.warmth);
+    this.watch = this.watchOver(worker);
+    worker.process.onEvent = (event) => {
+      if (event.type === "step" && this.files.overwritten()) return void this.retire();
+      this.requests.receive(event);
+      this.watch?.receive(event);
+      if (event.type === "warm") this.recordWarmth(event.progress);
+      if (event.type === "step") this.stepMetrics.record(event, contextSize);
+    };
+    void worker.process.ended.then((ending) => this.recover(ending));
+    // Calls that the fault caught go first, so that one which ends this worker too harms no generation.
+    void this.calls.settled().then(() => {
+      if (this.worker === worker && this.state.status === "ok")
+        this.requests.attach(worker.process, this.limitOn(worker));
+    });
+  }
+
+  private limitOn(worker: Launched): ShareLimit | undefined {
+    const { share } = worker.loaded;
+    return share ? new ShareLimit(share, this.vocabulary, () => void this.joinPools(worker)) : undefined;
+  }
+
+  /** Has the worker make one pool of its slots' shares, and then go on with every generation. */
+  private async joinPools(worker: Launched): Promise<void> {
+    const { process, loaded } = worker;
+    log.info(`a request needs more than its slot's ${loaded.share} tokens: all requests now share one KV pool`);
+    this.launcher.keepOnePool();
+    this.requests.withdraw();
+    try {
+      await process.main.call("joinPools", JOIN_SAVE_MS);
+      if (this.worker === worker && this.state.status === "ok") this.requests.attach(process);
+    } catch (error) {
+      await process.kill(messageOf(error));
+    }
+  }
+
+  private watchOver({ process, target }: Launched): WorkerWatch {
+    return new WorkerWatch(process, {
+      seconds: this.settings.watchdogSeconds,
+      compiles: target.profile.shapes !== undefined,
+      hasWork: () => this.requests.size > 0 || this.health().status === "warming",
+      isOpen: (id) => this.requests.has(id),
+      onStall: (seconds) => {
+        const cause = `it made no progress for ${seconds} s`;
+        // A process that hangs inside a driver may take long to end, or never end.
+        this.state = { status: "recovering", detail: `the worker is being replaced: ${cause}` };
+        this.replaced = process.kill(cause);
+      },
+    });
+  }
+
+  private recordWarmth({ shapes, skipped, compiled }: WarmProgress): void {
+    this.warmShare = shapes === 0 ? 1 : (skipped + compiled) / shapes;
+    this.metrics.warmProgress.set(this.warmShare);
+  }
+
+  private async recover(ending: Ending): Promise<void> {
+    const { signal } = this.stopped;
+    this.watch?.stop();
+    this.stepMetrics.reset(0);
+    if (signal.aborted) return;
+    if (this.files.replaced()) return void this.retire();
+    log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
+    this.metrics.workerRestarts.inc();
+    this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
+    const warming = this.warmShare < 1 && this.launcher.warm !== "off";
+    if (warming && ++this.warmUpFaults === WARM_UP_FAULTS) {
+      log.warn("the worker keeps ending before it is warm: going on as with --warm off");
+      this.launcher.stopWarming();
+    }
+    // Warm-up computes long chunks too, while there is no request.
+    const inLongChunk = this.requests.size > 0 ? this.requests.promptTokens > SHORTEST_CHUNK : warming;
+    const shortened = isDeviceLoss(ending.cause) && inLongChunk && this.launcher.shortenChunks();
+    let blamesDevice = !this.requests.detach(ending, shortened) && !this.calls.retrying && !shortened;
+    for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
+      const attempt = this.replace(blamesDevice);
+      this.replaced = attempt;
+      if (await attempt) return;
+      blamesDevice = false;
+      await sleep(delay, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  private async replace(blamesDevice: boolean): Promise<boolean> {
+    try {
+      const worker = await this.launcher.restart(this.stopped.signal, blamesDevice);
+      if (this.files.replaced()) {
+        await worker.process.kill();
+        throw new Error(this.files.outdated);
+      }
+      this.adopt(worker);
+      log.info(`the model is loaded again on ${this.facts.device}`);
+      return true;
+    } catch (error) {
+      if (this.files.replaced()) this.retire();
+      if (this.stopped.signal.aborted) return false;
+      const detail = `the model cannot be loaded again: ${messageOf(error)}`;
+      if (this.state.status !== "failed") log.error(`${detail}; still trying`);
+      this.state = { status: "failed", detail };
+      this.requests.failAll(new RequestError("unavailable", detail));
+      return false;
+    }
+  }
+
+  /** Gives up for good, since no worker can go on with these requests on other weights. Returns what they are told. */
+  private retire(): RequestError {
+    const detail = `${this.files.outdated} while it was loaded`;
+    const error = new RequestError("unavailable", detail);
+    if (this.stopped.signal.aborted) return error;
+    this.state = { status: "failed", detail };
+    this.stopped.abort();
+    this.requests.failAll(error);
+    void this.worker.process.kill();
+    return error;
+  }
+
+  private async readyWorker(): Promise<WorkerProcess> {
+    while (this.state.status === "recovering") await this.replaced;
+    this.requireAvailable();
+    return this.worker.process;
+  }
+
+  private requireAvailable(): void {
+    const { state } = this;
+    if (state.status === "failed" || state.status === "stopping") throw new RequestError("unavailable", state.detail);
+  }
+}

@@ -1,0 +1,61 @@
+import { UserError } from "../../../common/support/errors.ts";
+import { MiB } from "../../../common/support/units.ts";
+import { solo, type TeamOptions, team } from "./agents.ts";
+import { edit, prose, restart } from "./chat.ts";
+import { chatter } from "./chatter.ts";
+import { copy } from "./copy.ts";
+import { drafting } from "./drafting.ts";
+import { after } from "./long-contexts.ts";
+import { burst, mixed, sharing, stall, unrelated } from "./many-streams.ts";
+import { depth, first, prompt, single } from "./one-stream.ts";
+import { milliseconds, type Workload } from "./workload.ts";
+
+export type NamedWorkload = Workload & { name: string };
+
+const ready: Workload = { streams: 1, run: async (trial) => [milliseconds("start to ready", await trial.restart())] };
+
+const memory: Workload = {
+  streams: 1,
+  once: "in turn",
+  run: async (trial) => [{ name: "PSS", unit: "MiB", value: (await trial.memory()) / MiB }],
+};
+
+const FIXED = new Map(
+  Object.entries({ first, single, solo: solo(), after, stall, copy, edit, prose, drafting, restart, ready, memory }),
+);
+
+const MOST_TOKENS = 2 ** 20;
+
+/** Workloads whose name ends in a number, with the largest that each takes. The client opens 256 requests at most. */
+const SIZED = new Map<string, { make(size: number, length?: number, options?: TeamOptions): Workload; most: number }>([
+  ["burst", { make: burst, most: 256 }],
+  ["agents", { make: (streams) => sharing(streams, 4000), most: 256 }],
+  ["shared", { make: (streams) => sharing(streams, 2000), most: 256 }],
+  ["unrelated", { make: unrelated, most: 256 }],
+  ["team", { make: team, most: 256 }],
+  ["solo", { make: solo, most: MOST_TOKENS }],
+  ["chatter", { make: chatter, most: MOST_TOKENS }],
+  ["mixed", { make: mixed, most: 100_000 }],
+  ["prompt", { make: prompt, most: MOST_TOKENS }],
+  ["depth", { make: depth, most: MOST_TOKENS }],
+]);
+
+/** The workload of a name such as `single`, `burst16`, `depth32k` or `team4x32k`. */
+export function workloadNamed(name: string, options: TeamOptions = {}): NamedWorkload {
+  const fixed = FIXED.get(name);
+  if (fixed) return { name, ...fixed };
+
+  const [, family = "", count = "", length] = name.match(/^([a-z]+)([1-9]\d*k?)(?:x([1-9]\d*k?))?$/i) ?? [];
+  const sized = SIZED.get(family);
+  if (!sized || (length && family !== "team")) {
+    const names = [...FIXED.keys(), ...SIZED.keys().map((each) => `${each}N`), "teamNxL"];
+    throw new UserError(`there is no workload named ${name}: choose from ${names.join(", ")}`, 2);
+  }
+  function numberOf(text: string, what: string, most: number): number {
+    const number = Number.parseInt(text, 10) * (/k/i.test(text) ? 1024 : 1);
+    if (number > most) throw new UserError(`${name} is too large: ${what} goes up to ${most}`, 2);
+    return number;
+  }
+  const size = numberOf(count, family, sized.most);
+  return { name, ...sized.make(size, length ? numberOf(length, "a context", MOST_TOKENS) : undefined, options) };
+}

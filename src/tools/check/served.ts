@@ -1,0 +1,152 @@
+import { rmSync } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
+import { constants, tmpdir } from "node:os";
+import { join } from "node:path";
+import { type Static, type TSchema, Type } from "@sinclair/typebox";
+import { Value } from "@sinclair/typebox/value";
+import type { ModelSettings } from "../../common/inference/settings.ts";
+import { selfCommand } from "../../common/support/self.ts";
+import { stopSignals } from "../../common/system/signals.ts";
+import { StartedServer } from "../bench/server.ts";
+
+/** Room for a prompt of over 5,000 tokens and a few short ones. */
+export const CONTEXT_SIZE = 6144;
+
+/** As long as Lemonade waits for a model to load. */
+const PATIENCE_SECONDS = 600;
+
+const Step = Type.Object({ top_logprobs: Type.Array(Type.Object({ id: Type.Number(), logprob: Type.Number() })) });
+const Completion = Type.Object({
+  tokens: Type.Array(Type.Number()),
+  completion_probabilities: Type.Array(Step),
+  tokens_cached: Type.Number(),
+  timings: Type.Object({ prompt_ms: Type.Number(), predicted_per_second: Type.Number() }),
+});
+export type Completion = Static<typeof Completion>;
+
+/** For each token of a greedy reply, the two likeliest. */
+export type Steps = Static<typeof Step>[];
+export const Steps = Type.Array(Step);
+
+/** This executable serving a model, seen from outside as any client would. */
+export class Served implements AsyncDisposable {
+  private constructor(
+    private readonly server: StartedServer,
+    private readonly folder: string,
+  ) {
+    for (const signal of stopSignals()) process.on(signal, this.interrupted);
+  }
+
+  // Otherwise the server would outlive the command, and keep the device's memory.
+  private readonly interrupted = (signal: NodeJS.Signals) => {
+    // The stop is not awaited: the requests that it cuts off would be recorded as the device's failure.
+    void this.server[Symbol.asyncDispose]();
+    rmSync(this.folder, { recursive: true, force: true });
+    process.exit(128 + constants.signals[signal]);
+  };
+
+  /** `args` are all of the command line but the address. */
+  static async start(args: string[], env: Record<string, string> = {}): Promise<Served> {
+    const folder = await mkdtemp(join(tmpdir(), "engine-check-"));
+    const server = new StartedServer({
+      command: selfCommand(...args, "--host", "127.0.0.1"),
+      env: { ...env, LLAMA_API_KEY: "" },
+      logFile: join(folder, "log"),
+      signal: new AbortController().signal,
+      timeoutSeconds: PATIENCE_SECONDS,
+    });
+    const served = new Served(server, folder);
+    try {
+      await server.ensureRunning();
+      return served;
+    } catch (error) {
+      await served[Symbol.asyncDispose]();
+      throw error;
+    }
+  }
+
+  get url(): string {
+    return this.server.endpoint.url;
+  }
+
+  /** A GET or, with a body, a POST. Anything but a 200 throws. */
+  async fetch(path: string, body?: object): Promise<Response> {
+    const signal = AbortSignal.timeout(1000 * PATIENCE_SECONDS);
+    const request = body && {
+      method: "POST",
+      body: JSON.stringify(body),
+      headers: { "content-type": "application/json" },
+    };
+    const response = await fetch(this.url + path, { ...request, signal });
+    if (!response.ok) throw new Error(`${path} gave ${response.status}: ${(await response.text()).slice(0, 300)}`);
+    return response;
+  }
+
+  async json<Schema extends TSchema>(schema: Schema, path: string, body?: object): Promise<Static<Schema>> {
+    const answer: unknown = await (await this.fetch(path, body)).json();
+    if (Value.Check(schema, answer)) return answer;
+    throw new Error(`the answer of ${path} is wrong at ${Value.Errors(schema, answer).First()?.path}`);
+  }
+
+  async tokenize(content: string): Promise<number[]> {
+    const schema = Type.Object({ tokens: Type.Array(Type.Number()) });
+    return (await this.json(schema, "/tokenize", { content, add_special: true })).tokens;
+  }
+
+  /** Continues a prompt greedily for exactly `tokens` tokens, by default without the prompt cache. */
+  complete(prompt: string | number[], tokens: number, { cached = false } = {}): Promise<Completion> {
+    const greedy = { temperature: 0, repeat_penalty: 1, ignore_eos: true, n_probs: 2, return_tokens: true };
+    return this.json(Completion, "/completion", { prompt, n_predict: tokens, cache_prompt: cached, ...greedy });
+  }
+
+  async metric(name: string): Promise<number> {
+    const lines = (await (await this.fetch("/metrics")).text()).split("\n");
+    return Number(lines.find((line) => line.startsWith(`${name} `))?.slice(name.length));
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.server[Symbol.asyncDispose]();
+    await rm(this.folder, { recursive: true, force: true });
+    for (const signal of stopSignals()) process.off(signal, this.interrupted);
+  }
+}
+
+/** The flags that serve a model as `settings` place it, with nothing that would outlive or blur a measurement. */
+export function modelArguments(settings: ModelSettings): string[] {
+  const valued = {
+    "-m": settings.path,
+    "--device": settings.device,
+    "--runtime": settings.runtime,
+    "--ctx-size": CONTEXT_SIZE,
+    "--threads": settings.threads,
+    "--n-gpu-layers": settings.gpuLayers,
+    "--override-tensor": settings.tensorOverrides.join(",") || undefined,
+    "--ubatch-size": settings.microBatchSize,
+    "--flash-attn": settings.flashAttention,
+    "--cache-type-k": settings.cacheTypeK,
+    "--cache-type-v": settings.cacheTypeV,
+    "--kernels": settings.kernels,
+    "--watchdog": settings.watchdogSeconds,
+    "--cache-disk": 0,
+    "--warm": "off",
+    "--mmproj": settings.projector?.path,
+  };
+  const given = Object.entries(valued).flatMap(([name, value]) => (value === undefined ? [] : [name, `${value}`]));
+  return settings.projector ? given : [...given, "--no-mmproj"];
+}
+
+/** Between two sound devices a quantized model's log-probabilities move by tenths, and a wrong kernel's by units. */
+const TOLERANCE = 0.5;
+
+/** Throws unless two greedy replies are alike in their numbers, and part only where the reference is nearly tied. */
+export function requireAgreement(steps: Steps, reference: Steps, between: string): void {
+  if (reference.length === 0 || steps.length === 0) throw new Error("a reply is empty");
+  for (const [index, { top_logprobs }] of reference.entries()) {
+    const [best, second] = top_logprobs;
+    const [chosen] = steps[index]?.top_logprobs ?? [];
+    const close = best && chosen && Math.abs(chosen.logprob - best.logprob) <= TOLERANCE;
+    if (close && chosen.id === best.id) continue;
+    if (close && second && best.logprob - second.logprob <= TOLERANCE) return;
+    throw new Error(`${between} disagree at token ${index + 1}`);
+  }
+}

@@ -1,0 +1,102 @@
+// What stands between a machine and its GPU, and the way out of each thing.
+
+import { formatBytes } from "../../common/support/units.ts";
+import type { AmdGpus } from "../../common/system/amdgpu.ts";
+import type { HostMemory } from "../../common/system/memory.ts";
+import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
+import type { RouteStatus } from "../../server/placement/survey.ts";
+import { environmentOf } from "../../server/routing/environment.ts";
+import { PROFILES } from "../../server/routing/profiles.ts";
+
+export interface Finding {
+  subject: string;
+  found: string;
+  /** Set where something is wrong. */
+  wayOut?: string;
+}
+
+/** The first Mesa whose RADV knows Strix Halo's gfx1151. */
+const LEAST_MESA = "24.1.0";
+
+/** Linux lets the GPU have half of the RAM by default. This is what we advise instead. */
+const GTT_SHARE = 0.9;
+const PAGE_BYTES = 4096;
+
+const finding = (subject: string, found: string, wayOut?: string | false): Finding => ({
+  subject,
+  found,
+  ...(wayOut && { wayOut }),
+});
+
+export function driverFindings({ ids, driven, files, mesa, lockupTimeout }: AmdGpus, host: HostMemory): Finding[] {
+  if (ids.length === 0) return [finding("AMD GPU", "none")];
+  const old = mesa !== undefined && Bun.semver.order(mesa, LEAST_MESA) < 0;
+  const missing = ["/dev/dri/renderD", "/dev/kfd"].filter((start) => !files.some(({ path }) => path.startsWith(start)));
+  return [
+    finding("AMD GPU", ids.join(", ")),
+    finding(
+      "amdgpu",
+      driven ? "loaded" : "not loaded",
+      !driven && "install a recent kernel and its AMD firmware, and boot without nomodeset",
+    ),
+    ...files.map(({ path, open }) =>
+      finding(
+        path,
+        open ? "may be opened" : "may not be opened",
+        !open && "run sudo usermod -aG render $USER, and log in again",
+      ),
+    ),
+    ...missing.map((path) =>
+      finding(path, "missing", "in a container, pass --device /dev/dri and, for HRX and ROCm, --device /dev/kfd"),
+    ),
+    finding(
+      "Mesa (RADV)",
+      mesa ?? "not found",
+      (!mesa || old) && `install Mesa's Vulkan drivers, ${LEAST_MESA} or later`,
+    ),
+    ...gttFindings(host),
+    finding("lockup timeout", lockupTimeout ? `${lockupTimeout} ms` : "the kernel's default"),
+  ];
+}
+
+function gttFindings({ total, amd }: HostMemory): Finding[] {
+  if (amd?.gttTotal === undefined) return [];
+  const pages = Math.floor((GTT_SHARE * total) / PAGE_BYTES);
+  const way = `for a model larger than both, boot with the kernel parameter ttm.pages_limit=${pages}`;
+  const found = `${formatBytes(amd.gttTotal)} of ${formatBytes(total)} RAM, beside ${formatBytes(amd.vramFree)} of free VRAM`;
+  // A discrete card's VRAM is no part of the RAM, but then its GTT matters little either way.
+  return [finding("GTT", found, amd.gttTotal < 0.6 * total && amd.vramFree < amd.gttTotal / 4 && way)];
+}
+
+export function runtimeFindings(runtimes: Runtime[], routes: RouteStatus[]): Finding[] {
+  const gpus = routes.filter(({ name, devices }) => name !== "cpu" && devices.length > 0);
+  return runtimes.flatMap((runtime) => {
+    const { name, llamaVersion, capabilities } = runtime.manifest;
+    const own = routes.filter((route) => route.runtime === name);
+    return [
+      finding(`runtime ${name}`, `llama.cpp ${llamaVersion}, with ${capabilities.join(" ")}`),
+      ...locationFindings(runtime),
+      ...own.map(({ name: route, devices, absent }) => {
+        const found = devices.map((each) => `${each.description.trim()}, ${formatBytes(each.totalBytes)}`).join("; ");
+        // A runtime may bring backends for GPUs that this machine was never meant to have.
+        const matters = gpus.length === 0 || route === name;
+        return finding(`  ${route}`, found || (matters ? "absent" : `absent: ${absent}`), matters && absent);
+      }),
+    ];
+  });
+}
+
+/** The libraries that a backend opens by itself, which is HSA for HRX. */
+function locationFindings(runtime: Runtime): Finding[] {
+  return PROFILES.filter(({ library }) => library && libraryIn(runtime, library)).flatMap((profile) =>
+    Object.keys(profile.locations ?? {}).map((variable) => {
+      const path = process.env[variable] ?? environmentOf(profile, runtime, false)[variable];
+      const there = path !== undefined && Bun.file(path).size > 0;
+      return finding(
+        "  HSA",
+        there ? path : "not found",
+        !there && `set ${variable} to TheRock's libhsa-runtime64.so.1`,
+      );
+    }),
+  );
+}

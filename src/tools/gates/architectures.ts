@@ -1,0 +1,64 @@
+import { messageOf } from "../../common/support/errors.ts";
+import { circumstanceOf } from "../../server/probes/agreement.ts";
+import { type Place, readRegistry } from "../../server/routing/registry.ts";
+import { type CheckReport, checkDevice } from "../check/check.ts";
+import type { Finding, Subject } from "./finding.ts";
+
+/** The second gate: each architecture that is checked on the baseline, or given now, is checked on the candidate. */
+export async function architecturesGate(subjects: Subject[], candidate: Place, baseline: Place): Promise<Finding[]> {
+  const findings: Finding[] = [];
+  for (const subject of subjects)
+    findings.push({ subject: `${subject.facts.architecture} (${subject.name})`, ...(await given(subject)) });
+
+  const { checks } = await readRegistry();
+  const earlier = checks.filter(({ device, result }) => device === baseline.device && result === "checked");
+  const others = new Set(earlier.map(({ architecture }) => architecture));
+  for (const { facts } of subjects) others.delete(facts.architecture);
+  for (const subject of others) {
+    const record = checks.find(
+      ({ device, runtimeHash, architecture }) =>
+        device === candidate.device && runtimeHash === candidate.runtimeHash && architecture === subject,
+    );
+    if (record)
+      findings.push({
+        subject,
+        result: record.result === "checked" ? "pass" : "fail",
+        detail: `${record.result} on ${record.date.slice(0, 10)}`,
+      });
+    else
+      findings.push({
+        subject,
+        result: "not measured",
+        detail: `checked on ${baseline.device} only: give a model of it`,
+      });
+  }
+  return findings;
+}
+
+async function given({ check, baseline }: Subject): Promise<Omit<Finding, "subject">> {
+  if ("obstacle" in check) return { result: "not measured", detail: check.obstacle };
+  const klDivergence = Math.max(...check.comparisons.map((each) => each.klDivergence));
+  if (check.passed)
+    return {
+      result: "pass",
+      detail: `checked, with a KL divergence of at most ${klDivergence.toFixed(4)}`,
+      figures: { klDivergence },
+    };
+  // Only a model that passes on the baseline can be held against the candidate.
+  const excuse = await checkDevice(baseline).then(failureOf, messageOf);
+  if (excuse) return { result: "not measured", detail: `it passes on neither device: ${excuse}` };
+  return { result: "fail", detail: failureOf(check) ?? "" };
+}
+
+/** The first thing that a check found wrong. */
+export function failureOf({
+  fault,
+  comparisons,
+  serve,
+}: Pick<CheckReport, "fault" | "comparisons" | "serve">): string | undefined {
+  const [comparison, step] = [comparisons.find(({ passed }) => !passed), serve.find(({ passed }) => !passed)];
+  if (!comparison) return fault ?? (step && `${step.name}: ${step.why}`);
+  const { prompt, klDivergence, sameTopToken } = comparison;
+  const figures = `KL divergence ${klDivergence.toPrecision(2)}, same top token ${Math.round(100 * sameTopToken)}%`;
+  return `it departs from the CPU on a ${prompt} prompt ${circumstanceOf(comparison)} (${figures})`;
+}

@@ -1,0 +1,200 @@
+import { DEFAULT_CONTEXT } from "../../common/inference/settings.ts";
+import type { LoadSpec } from "../../common/protocol/worker.ts";
+import { DoesNotFit, UserError } from "../../common/support/errors.ts";
+import { hostMemory } from "../../common/system/memory.ts";
+import { attentionScratch } from "../../models/attention-scratch.ts";
+import { asItUsesMemory, fitContext, isComfortable, type MemoryPlan, planAt } from "../../models/fit.ts";
+import { readGguf } from "../../models/gguf/read.ts";
+import { attentionHeads } from "../../models/heads.ts";
+import { lazyBytes } from "../../models/lazy.ts";
+import { Context, type ContextOptions } from "../../runtime/core/context.ts";
+import { Model, type NativeModelFacts } from "../../runtime/core/model.ts";
+import { NativeError } from "../../runtime/library.ts";
+import { type MemoryUse, memoryUse } from "../../runtime/memory/memory.ts";
+import { chooseDrafter, withOwnHead } from "../drafters/choice.ts";
+import { withCpuKernels } from "../drafters/costs.ts";
+import { Pairing } from "../drafters/pairing.ts";
+import { withRollback } from "../drafters/rollback.ts";
+import { chooseProjector } from "../vision/choice.ts";
+import { copiedCheckpointsUse, withCheckpointSlots } from "./checkpoint-room.ts";
+import { withLongChunks } from "./long-chunks.ts";
+import type { SelectedDevices } from "./select-kernels.ts";
+import {
+  type Companions,
+  contextOptions,
+  conversationSlots,
+  LEAST_DRAFT,
+  modelOptions,
+  needsCheckpoints,
+  usableLength,
+} from "./sizing.ts";
+import { measureState } from "./state-size.ts";
+
+/** A context that shrinks to fit goes no lower. */
+const LEAST_CONTEXT = 2048;
+
+export interface Estimate {
+  /** What is to be loaded: the given spec with its step costs, and any drafter or micro-batch that was chosen for it. */
+  spec: LoadSpec;
+  memory: MemoryPlan;
+  options: ContextOptions;
+  companions: Companions;
+  /** The size of one checkpoint, if the model has them and the runtime can tell. */
+  checkpointBytes?: number;
+}
+
+/**
+ * Chooses the context and says what it will take, from the model's header alone. What only adds speed never
+ * costs context. Throws `DoesNotFit`.
+ */
+export async function estimate(given: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+  const spec = devices.cpuKernels ? withCpuKernels(given) : given;
+  const plain = await estimateAsGiven(spec, devices).catch(async (error) => {
+    const lazy = { ...spec, settings: { ...spec.settings, lazy: true } };
+    if (!(error instanceof DoesNotFit) || spec.settings.lazy !== undefined || !(await leftOnDisk(lazy))) throw error;
+    return estimateAsGiven(lazy, devices);
+  });
+  const headed = await ifRoomy(plain, await withOwnHead(plain.spec), devices);
+  return ifRoomy(headed, withLongChunks(headed.spec, devices), devices);
+}
+
+/**
+ * The estimate for `faster`, which is the spec of `plain` with an optional speed-up. It gives `plain` instead if the
+ * speed-up would shorten the context, leave too little memory free, or move the checkpoints from the device to RAM.
+ */
+async function ifRoomy(plain: Estimate, faster: LoadSpec | undefined, devices: SelectedDevices): Promise<Estimate> {
+  try {
+    const other = faster && (await estimateAsGiven(faster, devices));
+    if (!other || (plain.options.checkpointSlots && !other.options.checkpointSlots)) return plain;
+    return isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
+  } catch (error) {
+    if (error instanceof UserError || error instanceof NativeError) return plain;
+    throw error;
+  }
+}
+
+async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+  const { settings } = spec;
+  const companions = { drafter: await chooseDrafter(spec), projector: await chooseProjector(spec, devices) };
+  const sizes = { ...modelOptions(spec, devices, companions), only: "sizes" } as const;
+  using model = Model.load(devices.core, sizes);
+  using pairing = companions.drafter && new Pairing(spec, companions.drafter, model, sizes);
+  const heads = devices.offload.length > 0 ? attentionHeads((await readGguf(settings.path)).metadata) : [];
+  const onDisk = await leftOnDisk(spec);
+  const { name: device } = devices.offload.at(-1) ?? devices.main;
+  const optionsAt = (cells: number, extras: Companions = {}) =>
+    contextOptions(spec, model.facts, cells, { ...companions, ...extras });
+  const reportsMemory = spec.target.runtime.manifest.capabilities.includes("memory");
+
+  const { draft, task } = settings;
+  const rollsBack = model.facts.recurrent && task === "generate" && draft.kind !== "none";
+  const least = rollsBack && companions.drafter ? Math.min(companions.drafter.maxTokens, LEAST_DRAFT) : undefined;
+
+  /** Makes a context that allocates nothing, and gives its facts and what it and the drafter's would take. */
+  function dryRun(options: ContextOptions, withDrafter = false) {
+    using context = new Context(model, { ...options, threads: 1, samplingThreads: 1 });
+    const drafter = (withDrafter && pairing?.usesBeside(context)) || [];
+    return { facts: context.facts, own: withoutOnHost(memoryUse(context), onDisk), drafter };
+  }
+
+  /**
+   * The memory from which a checkpoint's size is measured: the model's without what takes drafts back, and the drafter's.
+   * Those need two dry runs, since a drafter refuses a recurrent model that can take no draft back.
+   */
+  function withoutRollback(options: ContextOptions) {
+    const { facts, own } = dryRun(options);
+    return { facts, uses: [...own, ...(pairing ? dryRun({ ...options, rollback: least }, true).drafter : [])] };
+  }
+
+  const checkpointed = task === "generate" && needsCheckpoints(model.facts);
+  const smallest = optionsAt(LEAST_CONTEXT);
+  const state =
+    checkpointed && reportsMemory ? measureState(smallest, model.facts.slidingWindow, withoutRollback) : undefined;
+  const needs = { conversations: conversationSlots(smallest), bytes: state?.bytes };
+
+  function usesAt(cells: number, extras: Companions): MemoryUse[] {
+    const options = optionsAt(cells, extras);
+    const longest = usableLength(spec, model.facts);
+    const sizes = { ...settings, cells, batchSize: options.batchSize, longest };
+    const scratch = attentionScratch(heads, sizes, devices.kernels.at(-1));
+    // A runtime that cannot report its buffers is known to need the weights at least.
+    const weights = spec.model.weightBytes + sizeOf([companions.drafter]);
+    const { own, drafter } = reportsMemory
+      ? dryRun(options, true)
+      : { own: [{ device, weights, kv: 0, scratch: 0 }], drafter: [] };
+    return [
+      ...own,
+      ...drafter,
+      { device, weights: sizeOf(settings.adapters), kv: 0, scratch },
+      ...(companions.projector?.uses ?? []),
+      ...(state && !extras.checkpointSlots ? [copiedCheckpointsUse(needs)] : []),
+    ];
+  }
+
+  const host = hostMemory();
+  const question = {
+    ...contextRange(spec, model.facts),
+    path: settings.path,
+    devices: devices.core.devices().map((each) => asItUsesMemory(each, spec.target.profile, host)),
+    host,
+    reservedRam: settings.cacheRam ?? 0,
+  };
+  const fitted = fitContext({ ...question, usesAt: (cells) => usesAt(cells, { rollback: least }) });
+  const cells = fitted.contextSize;
+  const planWith = (extras: Companions) => planAt({ ...question, usesAt: () => usesAt(cells, extras) }, cells);
+
+  const { memory: drafting, rollback } =
+    rollsBack && state
+      ? withRollback(fitted, {
+          least,
+          most: Math.min(draft.maxTokens ?? Infinity, cells - 2),
+          replays: state.replaysDrafts,
+          usesWith: (rollback) => dryRun(optionsAt(cells, { rollback })).own,
+          planWith: (rollback) => planWith({ rollback }),
+        })
+      : { memory: fitted, rollback: least };
+  // Attention that reads the whole pool would read the checkpoints' window cells too.
+  const readsOwnCells =
+    settings.flashAttention !== "off" && devices.offload.every((_, at) => devices.kernels[at]?.attention);
+  const shares = state?.sharesCheckpoints && (model.facts.recurrent || readsOwnCells);
+  const { memory, checkpointSlots } = shares
+    ? withCheckpointSlots(drafting, needs, (checkpointSlots) => planWith({ rollback, checkpointSlots }))
+    : { memory: drafting, checkpointSlots: undefined };
+  const options = optionsAt(cells, { rollback, checkpointSlots });
+  return {
+    spec,
+    memory: { ...memory, microBatchSize: settings.microBatchSize },
+    options,
+    companions,
+    checkpointBytes: state?.bytes,
+  };
+}
+
+/** Another runtime may have no lazy mode, so it is charged for all. */
+async function leftOnDisk({ settings, target }: LoadSpec): Promise<number> {
+  return settings.lazy && target.runtime.traits.lazyTensors ? lazyBytes(await readGguf(settings.path)) : 0;
+}
+
+/** llama.cpp counts what it leaves on disk with the host's weights. */
+function withoutOnHost(uses: MemoryUse[], bytes: number): MemoryUse[] {
+  const holder = uses.find(({ device, weights }) => device === "CPU" && weights >= bytes);
+  return uses.map((use) => (use === holder ? { ...use, weights: use.weights - bytes } : use));
+}
+
+function sizeOf(files: ({ path?: string } | undefined)[]): number {
+  return files.reduce((bytes, file) => bytes + (file?.path ? Bun.file(file.path).size : 0), 0);
+}
+
+/** A context that the model can use is taken as given. Launchers also ask for absurd ones, which mean "plenty". */
+function contextRange(spec: LoadSpec, model: NativeModelFacts): { wanted: number; least: number } {
+  const { task, parallel } = spec.settings;
+  const { mostCells = Infinity } = spec.target.profile;
+  const contextSize = spec.settings.contextSize && Math.min(spec.settings.contextSize, mostCells);
+  const usable = usableLength(spec, model);
+  if (contextSize !== undefined && contextSize <= usable) return { wanted: contextSize, least: contextSize };
+  const sequences = task === "generate" ? parallel : 1;
+  const wanted = contextSize
+    ? Math.min(contextSize, usable * sequences)
+    : Math.min(usable, DEFAULT_CONTEXT[task], mostCells);
+  return { wanted, least: Math.min(wanted, LEAST_CONTEXT) };
+}

@@ -1,0 +1,116 @@
+import type { Vocabulary } from "../../common/inference/vocabulary.ts";
+import { faultOf } from "../../common/ipc/calls.ts";
+import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { RequestError } from "../../common/support/errors.ts";
+import type { MemoryPlan } from "../../models/fit.ts";
+import { Adapters } from "../../runtime/adapters/adapters.ts";
+import type { Context } from "../../runtime/core/context.ts";
+import type { DraftedContext } from "../../runtime/draft/drafted-context.ts";
+import { ForcedTokens } from "../../runtime/forced/forced-tokens.ts";
+import type { Projector } from "../../runtime/vision/projector.ts";
+import { Archiver } from "../cache/archiver.ts";
+import { BlockCopier } from "../cache/block-copier.ts";
+import { Handover } from "../cache/handover.ts";
+import { openPromptStore } from "../cache/open.ts";
+import { SlotArchive } from "../cache/slot-archive.ts";
+import type { PromptStore } from "../cache/store.ts";
+import type { WeightFile } from "../cache/weight-file.ts";
+import { openDraftPolicy } from "../drafters/open-policy.ts";
+import { openCheckpoints } from "../loop/checkpoints.ts";
+import { crowdingCheck } from "../loop/crowding.ts";
+import { Executor } from "../loop/executor.ts";
+import { GenerationLoop } from "../loop/generation-loop.ts";
+import type { Outbox } from "../loop/outbox.ts";
+import { PromptSpeed } from "../loop/prompt-speed.ts";
+import { ReplyPace } from "../loop/reply-pace.ts";
+import { Requests } from "../loop/requests.ts";
+import { SplitSlots } from "../loop/split-slots.ts";
+import { chooseSplit, splitForAttention } from "../loop/splits.ts";
+import { Scheduler } from "../scheduler/scheduler.ts";
+import type { WarmUp } from "../warmup/warm-up.ts";
+import { copiedCheckpoints } from "./checkpoint-room.ts";
+import type { Pools } from "./pools.ts";
+import { conversationSlots, schedulerLimits, spareRam } from "./sizing.ts";
+
+interface Setting extends Pools {
+  weightFiles: WeightFile[];
+  /** The tiers of the context that this one replaces. */
+  store?: PromptStore;
+  drafted?: DraftedContext;
+  drafterShare?: number;
+  projector?: Projector;
+  vocabulary: Vocabulary;
+  memory: MemoryPlan;
+  checkpointBytes?: number;
+  warmUp?: WarmUp;
+  outbox: Outbox;
+}
+
+/** Puts together the scheduler, the device and the caches of a model that generates. */
+export async function assembleGenerationLoop(setting: Setting) {
+  const { spec, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
+  const { settings } = spec;
+  const spare = spareRam(spec, memory);
+  const needs = { conversations: conversationSlots(options), bytes: setting.checkpointBytes };
+  const limits = schedulerLimits(spec, context, options, options.checkpointSlots ?? copiedCheckpoints(needs, spare));
+
+  const warn = (message: string) => outbox.send({ type: "warning", message });
+
+  const openStore = () =>
+    openPromptStore({
+      ...spec,
+      weightFiles,
+      ram: settings.cacheRam ?? spare,
+      checkpointed: limits.checkpoints !== undefined,
+      contextSize: context.facts.cellsPerSlot,
+      warn,
+    });
+  const store = limits.shares || setting.splicer ? (setting.store ?? (await openStore())) : undefined;
+  const speed = new PromptSpeed();
+  const { recurrent, slidingWindow } = context.model.facts;
+  const split = await chooseSplit(spec, context);
+  const slots = split ? new SplitSlots(drafted ?? context, split) : (drafted ?? context);
+  const copier =
+    setting.splicer ?? new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
+  const archive = store && new SlotArchive(copier, store, speed);
+  const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
+  const vision = projector && { projector, context, drafted, refuse };
+  const readsGrammars = spec.target.runtime.manifest.capabilities.includes("forced");
+  const requests = new Requests(
+    context.model,
+    vocabulary,
+    vision,
+    readsGrammars ? new ForcedTokens(context.model, vocabulary) : undefined,
+  );
+  const drafter = openDraftPolicy(spec, { ...setting, requests });
+  const scheduler = new Scheduler(limits, { archive, history: drafter?.history });
+  const executor = new Executor(
+    slots,
+    openCheckpoints(slots, options, slidingWindow),
+    copier,
+    archive,
+    adaptersOf(spec, context),
+  );
+  const archiver = store && new Archiver(scheduler, executor, store, copier);
+  const loop = new GenerationLoop({
+    scheduler,
+    executor,
+    drafter,
+    requests,
+    vocabulary,
+    speed,
+    pace: !limits.shares || split === splitForAttention ? new ReplyPace(limits.batchSize) : undefined,
+    checkCrowding: await crowdingCheck(spec, context, warn),
+    archiver,
+    warmUp,
+    parallel: settings.parallel,
+    outbox,
+  });
+  return { loop, store, handover: archive && new Handover(scheduler, executor, archive) };
+}
+
+function adaptersOf({ settings, target }: LoadSpec, context: Context): Adapters | undefined {
+  const scales = settings.adapters.map(({ scale }) => scale);
+  const scalable = scales.length > 0 && target.runtime.manifest.capabilities.includes("adapters");
+  return scalable ? new Adapters(context, scales) : undefined;
+}

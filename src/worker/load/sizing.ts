@@ -1,0 +1,202 @@
+import { availableParallelism } from "node:os";
+import type { DeviceProfile } from "../../common/inference/profile.ts";
+import { ladderOf } from "../../common/inference/shapes.ts";
+import type { LoadSpec } from "../../common/protocol/worker.ts";
+import { UserError } from "../../common/support/errors.ts";
+import { GiB } from "../../common/support/units.ts";
+import { physicalCores } from "../../common/system/cores.ts";
+import { quantizesKv } from "../../models/attention-scratch.ts";
+import { type MemoryPlan, type Need, RAM } from "../../models/fit.ts";
+import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { ModelOptions, NativeModelFacts } from "../../runtime/core/model.ts";
+import type { OpenDevices } from "../../runtime/open-devices.ts";
+import type { DrafterChoice } from "../drafters/choice.ts";
+import type { Limits } from "../scheduler/types.ts";
+import type { ProjectorChoice } from "../vision/choice.ts";
+
+/** llama.cpp's limit on sequence ids. One of ours is scratch. */
+export const MOST_SLOTS = 256;
+
+/** Slots beyond `--parallel`, for cached prompts. They are nearly free unless each has a recurrent state or a window. */
+const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
+
+/** Far beyond any model. Even a dry run of a longer context takes minutes. */
+const LONGEST_CONTEXT = 2 ** 22;
+
+/** The most inputs in one batch of an embedding model. */
+const EMBEDDING_SLOTS = 64;
+
+/**
+ * The most rows of logits that drafts add to a step, unless a drafting model needs more. With the token before its draft,
+ * a single stream then verifies 64 tokens at once.
+ */
+export const DRAFT_ROWS = 63;
+
+/** With a drafting model, each stream has room for a draft of this length at least. */
+export const LEAST_DRAFT = 3;
+
+/** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
+const DEQUANTIZE_ONCE_TOKENS = 64;
+
+/** A copy of a slot moves every cell that it could hold. A device copies more than this many while it computes a token. */
+const COPY = { cellsPerToken: 256, leastTokens: 32 };
+
+/**
+ * llama.cpp puts off a copy between pools until the next batch, so it overwrites a checkpoint of window cells, or of
+ * DeepSeek-V4's state, that was loaded after it. These hybrids' checkpoints hold nothing that it touches.
+ */
+const COPYABLE_HYBRIDS = ["qwen3next", "qwen35", "qwen35moe"];
+
+/** A share of the memory that the model leaves, up to this much, which is also the most that one buffer holds. */
+const SPARE = { share: 0.25, most: 4 * GiB };
+
+/** What runs beside a spec's own model. */
+export interface Companions {
+  drafter?: DrafterChoice;
+  projector?: ProjectorChoice;
+  /** How many tokens a recurrent model can take back. */
+  rollback?: number;
+  /** How many further slots only hold checkpoints. Without any, checkpoints are copied to RAM. */
+  checkpointSlots?: number;
+}
+
+export function modelOptions(
+  { settings }: LoadSpec,
+  { offload }: OpenDevices,
+  { drafter }: Companions = {},
+): ModelOptions {
+  return { ...settings, devices: offload.map(({ name }) => name), mtp: drafter !== undefined && !drafter.path };
+}
+
+/** The context for a spec, given its cells. The estimate and the real load both come from here. */
+export function contextOptions(
+  spec: LoadSpec,
+  model: NativeModelFacts,
+  cells: number,
+  { drafter, projector, rollback, checkpointSlots }: Companions = {},
+): ContextOptions {
+  const { settings } = spec;
+  const { flashAttention, cacheTypeK, cacheTypeV, rope, parallel, unifiedKv = true } = settings;
+  const common = {
+    cells,
+    flashAttention,
+    cacheTypeK,
+    cacheTypeV,
+    rope,
+    threads: settings.threads ?? physicalCores(),
+    threadPool: !offloadsAll(spec),
+  };
+  if (settings.task !== "generate") {
+    // An input must sit whole in one micro-batch.
+    const pooling = settings.task === "rerank" ? "rank" : (settings.pooling ?? "model");
+    return { ...common, pooling, slots: EMBEDDING_SLOTS, batchSize: cells };
+  }
+
+  if (parallel >= MOST_SLOTS) throw new UserError(`--parallel is ${parallel} and can be ${MOST_SLOTS - 1} at most`);
+  const spare = SPARE_SLOTS[needsCheckpoints(model) ? "checkpointed" : "plain"];
+  const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
+  const draftTokens = Math.min(drafter?.maxTokens ?? 0, LEAST_DRAFT);
+  const batchSize = Math.max(
+    wantedBatchSize(spec),
+    slots,
+    projector?.wholeCells ?? 0,
+    leastBatchSize(rollback || draftTokens),
+  );
+  const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
+  const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
+  const samplingThreads = Math.min(parallel, 8, availableParallelism());
+  return { ...common, unifiedKv, slots, checkpointSlots, batchSize, outputs, rollback, samplingThreads };
+}
+
+/** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
+export function schedulerLimits(
+  spec: LoadSpec,
+  context: Context,
+  options: ContextOptions,
+  checkpoints: number,
+): Limits {
+  const { settings, target } = spec;
+  const { shapes } = target.profile;
+  const shares = options.unifiedKv !== false;
+  const checkpointed = needsCheckpoints(context.model.facts);
+  const copies = copiesBetweenPools(spec, context.model.facts);
+  const perBatch = sequencesPerBatch(target.profile);
+  // Padding is dropped again, which a checkpointed model cannot do. A drafting model would have to compute it too.
+  const pads = !shares && !checkpointed && perBatch === Infinity && ["none", "ngram"].includes(settings.draft.kind);
+  const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(spec));
+  return {
+    cells: shares ? context.facts.cells : Infinity,
+    slots: conversationSlots(options),
+    parallel: settings.parallel,
+    shares,
+    leastCopy: copies ? Math.max(COPY.leastTokens, context.facts.cellsPerSlot / COPY.cellsPerToken) : undefined,
+    paddedSlotCells: pads ? context.facts.cellsPerSlot : undefined,
+    checkpoints: checkpointed ? checkpoints : undefined,
+    batchSize,
+    busyBatchSize: Math.min(batchSize, busyBatchSize(target.profile, settings.parallel)),
+    draftTokens: (options.outputs ?? 0) - settings.parallel,
+    sequencesPerBatch: perBatch,
+    ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,
+    minChunk: quantizesKv(settings) ? DEQUANTIZE_ONCE_TOKENS : 1,
+  };
+}
+
+/** Whether a slot with a pool of its own can start from a copy of another. */
+export function copiesBetweenPools({ model }: LoadSpec, facts: NativeModelFacts): boolean {
+  return !needsCheckpoints(facts) || COPYABLE_HYBRIDS.includes(model.architecture);
+}
+
+/** What the RAM cache, the checkpoints and a slot on its way to a tier may each take. */
+export function spareRam(spec: LoadSpec, estimated: MemoryPlan): number {
+  const ram = (spec.memory ?? estimated).needs.find(({ pool }) => pool === RAM);
+  return ram ? spareOf(ram) : 0;
+}
+
+/** What one optional use may take of a pool of memory. */
+export function spareOf({ free, bytes }: Need): number {
+  return Math.min(SPARE.most, SPARE.share * (free - bytes));
+}
+
+/**
+ * The tokens of a batch while any request is decoding: the device's prompt tokens, and one for each stream. They stay
+ * within its usual micro-batch, since a few tokens more would cost each product a whole further tile.
+ */
+export function busyBatchSize(profile: DeviceProfile, parallel: number): number {
+  return Math.min(profile.batchSize, profile.busyBatchSize + parallel);
+}
+
+/** The slots that hold requests and cached prompts. A unified pool has one more, which is scratch. */
+export function conversationSlots({ slots, unifiedKv }: ContextOptions): number {
+  return unifiedKv === false ? slots : slots - 1;
+}
+
+/** llama.cpp splits a batch of several sequences again, into sizes that are on no ladder. */
+export function sequencesPerBatch(profile: DeviceProfile): number {
+  return profile.shapes?.kind === "exact" ? 1 : (profile.sequencesPerBatch ?? Infinity);
+}
+
+/** The longest sequence that the model can make sense of. With RoPE overridden, that is the user's call. */
+export function usableLength({ settings }: LoadSpec, model: NativeModelFacts): number {
+  const { scaling, frequencyBase, frequencyScale } = settings.rope;
+  const stretched = (scaling ?? frequencyBase ?? frequencyScale) !== undefined && scaling !== "none";
+  return stretched || model.trainedContext === 0 ? LONGEST_CONTEXT : model.trainedContext;
+}
+
+/** llama.cpp aborts unless a batch is longer than the tokens that a recurrent state keeps together for a rollback. */
+export function leastBatchSize(draftTokens: number): number {
+  return draftTokens > 0 ? draftTokens + 2 : 1;
+}
+
+function wantedBatchSize({ settings, target }: LoadSpec): number {
+  return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
+}
+
+function offloadsAll({ settings, target, model }: LoadSpec): boolean {
+  const { gpuLayers = Infinity, tensorOverrides } = settings;
+  return target.profile.shapes !== undefined && gpuLayers > model.layers && tensorOverrides.length === 0;
+}
+
+/** Whether a slot cannot drop just any suffix. */
+export function needsCheckpoints(model: NativeModelFacts): boolean {
+  return model.recurrent || model.slidingWindow > 0;
+}

@@ -1,0 +1,101 @@
+import type { ContextOptions } from "../../runtime/core/context.ts";
+import type { Slots } from "../cache/block-copier.ts";
+
+/** Keeps the recurrent or window state that a slot had at some position. The scheduler gives each one an `id`. */
+export interface Checkpoints {
+  /** `position` is the slot's end. */
+  take(id: number, slot: number, position: number): void;
+  /** The slot has the checkpoint's cells up to `position` already. */
+  restore(id: number, slot: number, position: number): void;
+  forget(id: number): void;
+  /** The checkpoint as the RAM and disk tiers store it. */
+  state(id: number): Uint8Array;
+}
+
+/** `window` is the model's sliding window, or 0. */
+export function openCheckpoints(
+  context: Slots,
+  { slots, checkpointSlots }: ContextOptions,
+  window: number,
+): Checkpoints {
+  if (!checkpointSlots) return new CopiedCheckpoints(context);
+  return new SharedCheckpoints(context, { first: slots, count: checkpointSlots, window });
+}
+
+/** Copies each state to RAM and back, which any runtime can do. Streams wait for the copy. */
+export class CopiedCheckpoints implements Checkpoints {
+  private readonly states = new Map<number, Uint8Array>();
+
+  constructor(private readonly context: Slots) {}
+
+  take(id: number, slot: number): void {
+    this.states.set(id, this.context.save(slot, "partial"));
+  }
+
+  restore(id: number, slot: number): void {
+    this.context.load(slot, "partial", this.state(id));
+  }
+
+  forget(id: number): void {
+    this.states.delete(id);
+  }
+
+  state(id: number): Uint8Array {
+    return known(this.states, id);
+  }
+}
+
+interface CheckpointSlots {
+  first: number;
+  count: number;
+  window: number;
+}
+
+/** Gives each checkpoint a slot of its own, which shares the state on the device. Nothing is copied, so no stream waits. */
+class SharedCheckpoints implements Checkpoints {
+  private readonly holders = new Map<number, number>();
+  private readonly free: number[];
+
+  constructor(
+    private readonly context: Slots,
+    private readonly slots: CheckpointSlots,
+  ) {
+    this.free = Array.from({ length: slots.count }, (_, index) => slots.first + index);
+  }
+
+  take(id: number, slot: number, position: number): void {
+    const holder = this.free.pop();
+    if (holder === undefined) throw new Error(`there is no slot for checkpoint ${id}`);
+    this.holders.set(id, holder);
+    this.context.copy(slot, holder, this.windowStart(position), position);
+  }
+
+  restore(id: number, slot: number, position: number): void {
+    const start = this.windowStart(position);
+    // The slot may have other window cells at the same positions, from a restore of its own.
+    if (start < position) this.context.trim(slot, start);
+    this.context.copy(known(this.holders, id), slot, start, position);
+  }
+
+  forget(id: number): void {
+    const holder = known(this.holders, id);
+    this.context.trim(holder, 0);
+    this.holders.delete(id);
+    this.free.push(holder);
+  }
+
+  state(id: number): Uint8Array {
+    return this.context.save(known(this.holders, id), "partial");
+  }
+
+  /** A recurrent state goes with a copy of any range, so a model with no window copies an empty one. */
+  private windowStart(position: number): number {
+    return Math.max(0, position - this.slots.window);
+  }
+}
+
+function known<Kept>(checkpoints: Map<number, Kept>, id: number): Kept {
+  const kept = checkpoints.get(id);
+  if (kept === undefined) throw new Error(`checkpoint ${id} is not known`);
+  return kept;
+}

@@ -1,0 +1,86 @@
+import { ladderOf, shapeId, shapeOf, type WarmProgress } from "../../common/inference/shapes.ts";
+import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { Chunk } from "../scheduler/types.ts";
+import { ShapeRunner } from "./shape-runner.ts";
+import { timeSteps } from "./step-costs.ts";
+import type { WarmPlan } from "./warm-plan.ts";
+import { Warmer } from "./warmer.ts";
+
+/** Before it reports ready, a worker loads warm kernels for this long, so that its first request finds them. */
+const PRELOAD_MS = 150;
+
+/** Runs a part's kernels once, on an empty pool that it leaves empty. */
+export type Rehearsals = Partial<Record<WarmPlan["parts"][number], () => void>> & {
+  timeDrafter?(): { tokens: number; milliseconds: number };
+};
+
+/** A worker's warm-up: the shapes that it still has to run, and those that requests meet first. */
+export class WarmUp {
+  private readonly runner: ShapeRunner;
+  private readonly warmer: Warmer;
+
+  /** With `active` false it only keeps count. */
+  constructor(
+    private readonly plan: WarmPlan,
+    context: Context,
+    { slots }: ContextOptions,
+    active: boolean,
+    rehearsals: Rehearsals = {},
+  ) {
+    const runner = new ShapeRunner(context, slots - 1, ladderOf(plan.profile, plan.reach.batchSize));
+    const shapes = plan.shapes.map((shape) => ({ id: shapeId(shape), advance: () => runner.advance(shape) }));
+    const parts = plan.parts.map((id) => ({
+      id,
+      advance() {
+        runner.clear();
+        rehearsals[id]?.();
+        const pass = id === "drafter" && !plan.manifest.drafterPass ? rehearsals.timeDrafter?.() : undefined;
+        if (pass) plan.manifest.drafterPass = [pass.tokens, pass.milliseconds];
+        return true;
+      },
+    }));
+    const timing = plan.costed.length > 0 ? [timeSteps(plan.costed, runner, plan.manifest)] : [];
+    this.runner = runner;
+    this.warmer = new Warmer(active ? [...shapes, ...parts, ...timing] : [], plan.manifest);
+    this.warmer.preload(PRELOAD_MS);
+    runner.clear();
+  }
+
+  get pending(): boolean {
+    return this.warmer.pending;
+  }
+
+  get progress(): WarmProgress {
+    return this.warmer.progress;
+  }
+
+  /** As timed on this device, once warm-up has got that far. */
+  get timings(): Pick<WarmPlan["manifest"], "stepCosts" | "drafterPass"> {
+    return this.plan.manifest;
+  }
+
+  /** Runs one step. The pool must hold nothing but what earlier steps left. */
+  step(): void {
+    this.warmer.step();
+    if (!this.pending) this.runner.clear();
+  }
+
+  /** Empties the pool for a request. */
+  giveWay(): void {
+    this.runner.clear();
+  }
+
+  /** Notes a batch that was computed in service, and returns whether its shape was cold. */
+  meet(chunks: Chunk[], usedCells: number): boolean {
+    const { profile, reach, manifest } = this.plan;
+    const lengths = chunks.map(({ tokens }) => tokens.length);
+    const id = shapeId(shapeOf(profile, reach, lengths, Math.min(usedCells, reach.cells)));
+    if (chunks.length === 0 || manifest.warm.has(id) || manifest.met.has(id)) return false;
+    manifest.add("met", id);
+    return true;
+  }
+
+  saved(): Promise<void> {
+    return this.plan.manifest.saved();
+  }
+}

@@ -1,0 +1,97 @@
+import { describe, expect, test } from "bun:test";
+import { rmSync } from "node:fs";
+import { divide } from "../../../src/worker/cache/blocks.ts";
+import { DiskTier } from "../../../src/worker/cache/disk.ts";
+import { storedFiles } from "../../../src/worker/cache/folder.ts";
+import { RamTier } from "../../../src/worker/cache/ram.ts";
+import { PromptStore } from "../../../src/worker/cache/store.ts";
+import { scratchFolder } from "../../support/engine.ts";
+import { tokensOf } from "../../support/requests.ts";
+
+const BLOCK_BYTES = 200_000;
+const LENGTH = 4 * 128;
+
+/** A store with room for so many blocks in each tier, for prompts of four. */
+function open(blocks: { ram: number; disk: number }, root = scratchFolder(), namespace = "namespace") {
+  const limit = 1.06 * blocks.disk * BLOCK_BYTES;
+  const disk = new DiskTier({
+    root,
+    namespace: Promise.resolve(namespace),
+    requireCurrent() {},
+    limit,
+    about: { model: "model.gguf", device: "cpu" },
+    onFailure: expect.unreachable,
+  });
+  const store = new PromptStore(false, new RamTier(blocks.ram * BLOCK_BYTES), disk);
+  const contentOf = (name: string) => ({ tokens: tokensOf(name, LENGTH), spans: [] });
+  const stateOf = (key: string) => Buffer.alloc(BLOCK_BYTES, key);
+  // The pause gives each use a time of its own.
+  const finish = () => store.settled().then(() => Bun.sleep(2));
+  return {
+    root,
+    async save(name: string) {
+      for (const block of divide(contentOf(name), LENGTH)) store.write(block, stateOf(block.key));
+      await finish();
+    },
+    /** How many blocks of a prompt come back. */
+    async restore(name: string): Promise<number> {
+      await store.settled();
+      const found = store.blocksOf(contentOf(name), { from: 0, held: 0, limit: LENGTH });
+      const sound = found.filter((block) => stateOf(block.key).equals(store.read(block) ?? Buffer.of()));
+      await finish();
+      return sound.length;
+    },
+  };
+}
+
+describe.each([
+  ["RAM", { ram: 10, disk: 0 }],
+  ["disk", { ram: 0, disk: 10 }],
+])("a full tier in %s", (_, room) => {
+  test("drops the end of the prompt that was used longest ago", async () => {
+    const { save, restore } = open(room);
+    await save("a");
+    await save("b");
+    await save("c");
+    expect([await restore("a"), await restore("c"), await restore("b")]).toEqual([2, 4, 4]);
+    await save("d");
+    expect([await restore("a"), await restore("c"), await restore("b"), await restore("d")]).toEqual([0, 2, 4, 4]);
+  });
+});
+
+test("the disk's limit is for all models together", async () => {
+  const first = open({ ram: 0, disk: 6 });
+  await first.save("a");
+  await open({ ram: 0, disk: 6 }, first.root, "another").save("a");
+  expect(await storedFiles(first.root)).toHaveLength(6);
+  expect(await first.restore("a")).toBe(2);
+});
+
+test("what the disk has lost is written again from RAM when the prompt is used", async () => {
+  const { root, save, restore } = open({ ram: 10, disk: 10 });
+  await save("a");
+  rmSync(root, { recursive: true });
+  expect([await restore("a"), await restore("a")]).toEqual([4, 4]);
+  expect(await open({ ram: 0, disk: 10 }, root).restore("a")).toBe(4);
+});
+
+describe("the names of release 0.1.0", () => {
+  const content = { tokens: Array.from({ length: 300 }, (_, index) => index), spans: [] };
+  const nameAt = (end: number) =>
+    `${end}-${new Bun.CryptoHasher("sha256")
+      .update(Int32Array.from(content.tokens.slice(0, end)))
+      .digest("hex")
+      .slice(0, 32)}`;
+
+  test.each([
+    ["blocks", false, [128, 256]],
+    ["a snapshot", true, [284]],
+  ])("still find %s, unless the prompt is salted", (_, checkpointed, ends) => {
+    const ram = new RamTier(100);
+    for (const end of ends) ram.write(nameAt(end), Uint8Array.of(1), 0);
+    const found = (salt?: string) =>
+      new PromptStore(checkpointed, ram).blocksOf({ ...content, salt }, { from: 0, held: 0, limit: 299 });
+    expect(found().map(({ end }) => end)).toEqual(ends);
+    expect(found("salt")).toEqual([]);
+  });
+});
