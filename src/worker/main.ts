@@ -22,8 +22,6 @@ export function runWorker(): Promise<void> {
       culprits: error instanceof BrokenLogits ? error.culprits : undefined,
     });
   let running: Running | undefined;
-  /** Settles once `running` has a context again. */
-  let joining: Promise<unknown> | undefined;
   const loop = () => {
     if (!running) throw new Error("no model is loaded");
     return running.loop;
@@ -46,12 +44,6 @@ export function runWorker(): Promise<void> {
     slots: () => loop().slots(),
     eraseCache: (scope) => loop().eraseCache(scope),
     flush: (milliseconds) => loop().flush(milliseconds),
-    async joinPools(milliseconds) {
-      const joined = running?.joinPools?.(milliseconds);
-      if (!joined) throw new Error("the context is not divided");
-      joining = joined.then((next) => (running = next));
-      await joining;
-    },
     lack: (prefix) => running?.handover?.lack(prefix),
     giveBlock: ({ prefix, block }) => running?.handover?.give(prefix, block),
     takeBlock: ({ block, state }) => running?.handover?.take(block, state) ?? false,
@@ -60,10 +52,9 @@ export function runWorker(): Promise<void> {
   };
 
   async function respond(call: Call): Promise<void> {
-    if (joining) await joining.catch(() => {});
     outbox.send(await answer(handlers, call));
     // The loop starts once the front has been told of the load, since its first step may compile for long, or hang.
-    if (call.method === "load" || call.method === "joinPools") running?.loop.run().catch(die);
+    if (call.method === "load") running?.loop.run().catch(die);
   }
 
   return listenToParent(async (message: ToWorker) => {

@@ -40,7 +40,7 @@ export interface Loaded {
   memory: MemoryPlan;
   deviceDescription: string;
   warmth: WarmProgress;
-  /** Where the context was divided among the slots: the most tokens of a request until `joinPools`. */
+  /** Where the context was divided among the slots: the most tokens of a request that this worker takes. */
   share?: number;
 }
 
@@ -100,8 +100,6 @@ export interface Calls {
   eraseCache(scope: EraseScope): number;
   /** Saves what is worth saving, for at most this many milliseconds. */
   flush(milliseconds: number): void;
-  /** Saves for as long, and then puts one pool in the place of a divided context. No request may be running. */
-  joinPools(milliseconds: number): void;
 
   /** The three steps of handing a prompt's state from one worker to another, as `Handover` has them. */
   lack(prefix: Prefix): Lack | undefined;

@@ -20,11 +20,13 @@ import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
 import { WorkerWatch } from "./worker-watch.ts";
 
-/** What `stop` gives the worker to save its prompt cache, and how long it waits for that. */
-const FLUSH = { budgetMs: 2000, limitMs: 2800 };
+/** The time that a worker gets to save its prompts to disk before it is ended. What it has not saved is computed again. */
+const SAVE_MS = { stop: 2000, outgrown: 10_000, grace: 800 };
 
-/** The time that a worker has to save its prompts before it joins its pools. The rest is computed again. */
-const JOIN_SAVE_MS = 10_000;
+/** Why a sound worker is replaced. */
+const OUTGROWN = "a request has outgrown its slot's KV pool";
+
+const JOINING = replacing(OUTGROWN);
 
 const RETRY = { firstMs: 500, longestMs: 10_000 };
 
@@ -81,6 +83,8 @@ export class Supervisor implements Inference {
   }
 
   health(): Health {
+    // Nothing is wrong, and a launcher would kill a server that reports otherwise.
+    if (this.state === JOINING) return { status: "ok" };
     if (this.state.status !== "ok" || this.launcher.warm !== "block" || this.warmShare === 1) return this.state;
     return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
   }
@@ -162,8 +166,7 @@ export class Supervisor implements Inference {
     this.stopped.abort();
     this.watch?.stop();
     this.requests.failAll(new RequestError("unavailable", "the server is stopping"));
-    const flushed = process.main.call("flush", FLUSH.budgetMs).catch(() => {});
-    await Promise.race([flushed, sleep(FLUSH.limitMs, undefined, { ref: false })]);
+    await saveCache(process, SAVE_MS.stop);
     await Promise.all([process.kill(), this.replaced]);
   }
 
@@ -194,18 +197,13 @@ export class Supervisor implements Inference {
     return share ? new ShareLimit(share, this.vocabulary, () => void this.joinPools(worker)) : undefined;
   }
 
-  /** Has the worker make one pool of its slots' shares, and then go on with every generation. */
-  private async joinPools(worker: Launched): Promise<void> {
-    const { process, loaded } = worker;
+  /** Replaces a worker whose context is divided by one with a single pool, which goes on with every generation. */
+  private async joinPools({ process, loaded }: Launched): Promise<void> {
     log.info(`a request needs more than its slot's ${loaded.share} tokens: all requests now share one KV pool`);
     this.launcher.keepOnePool();
     this.requests.withdraw();
-    try {
-      await process.main.call("joinPools", JOIN_SAVE_MS);
-      if (this.worker === worker && this.state.status === "ok") this.requests.attach(process);
-    } catch (error) {
-      await process.kill(messageOf(error));
-    }
+    await saveCache(process, SAVE_MS.outgrown);
+    await process.kill(OUTGROWN);
   }
 
   private watchOver({ process, target }: Launched): WorkerWatch {
@@ -217,7 +215,7 @@ export class Supervisor implements Inference {
       onStall: (seconds) => {
         const cause = `it made no progress for ${seconds} s`;
         // A process that hangs inside a driver may take long to end, or never end.
-        this.state = { status: "recovering", detail: `the worker is being replaced: ${cause}` };
+        this.state = replacing(cause);
         this.replaced = process.kill(cause);
       },
     });
@@ -234,9 +232,22 @@ export class Supervisor implements Inference {
     this.stepMetrics.reset(0);
     if (signal.aborted) return;
     if (this.files.replaced()) return void this.retire();
+    this.state = ending.cause === OUTGROWN ? JOINING : replacing(ending.cause);
+    if (this.state === JOINING) this.requests.detach(ending, true);
+    let blamesDevice = this.state !== JOINING && this.noteFault(ending);
+    for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
+      const attempt = this.replace(blamesDevice);
+      this.replaced = attempt;
+      if (await attempt) return;
+      blamesDevice = false;
+      await sleep(delay, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  /** Guards against the fault's cause coming again, and returns whether nothing but the device can be that cause. */
+  private noteFault(ending: Ending): boolean {
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
     this.metrics.workerRestarts.inc();
-    this.state = { status: "recovering", detail: `the worker is being replaced: ${ending.cause}` };
     const warming = this.warmShare < 1 && this.launcher.warm !== "off";
     if (warming && ++this.warmUpFaults === WARM_UP_FAULTS) {
       log.warn("the worker keeps ending before it is warm: going on as with --warm off");
@@ -245,14 +256,7 @@ export class Supervisor implements Inference {
     // Warm-up computes long chunks too, while there is no request.
     const inLongChunk = this.requests.size > 0 ? this.requests.promptTokens > SHORTEST_CHUNK : warming;
     const shortened = isDeviceLoss(ending.cause) && inLongChunk && this.launcher.shortenChunks();
-    let blamesDevice = !this.requests.detach(ending, shortened) && !this.calls.retrying && !shortened;
-    for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
-      const attempt = this.replace(blamesDevice);
-      this.replaced = attempt;
-      if (await attempt) return;
-      blamesDevice = false;
-      await sleep(delay, undefined, { signal }).catch(() => {});
-    }
+    return !this.requests.detach(ending, shortened) && !this.calls.retrying && !shortened;
   }
 
   private async replace(blamesDevice: boolean): Promise<boolean> {
@@ -298,4 +302,13 @@ export class Supervisor implements Inference {
     const { state } = this;
     if (state.status === "failed" || state.status === "stopping") throw new RequestError("unavailable", state.detail);
   }
+}
+
+function replacing(cause: string): Health {
+  return { status: "recovering", detail: `the worker is being replaced: ${cause}` };
+}
+
+async function saveCache({ main }: WorkerProcess, milliseconds: number): Promise<void> {
+  const saved = main.call("flush", milliseconds).catch(() => {});
+  await Promise.race([saved, sleep(milliseconds + SAVE_MS.grace, undefined, { ref: false })]);
 }

@@ -66,14 +66,6 @@ export class Archiver {
     }
   }
 
-  /** The same for the next context of this process. That finds what is in RAM too, so no disk has to open first. */
-  async saveAll(milliseconds: number): Promise<void> {
-    const { store } = this;
-    const deadline = performance.now() + milliseconds;
-    while (performance.now() < deadline && this.saveNext())
-      if (store.congested && !store.opening) await store.settled();
-  }
-
   erase(scope: EraseScope): Promise<void> {
     return this.store.erase(scope);
   }

@@ -13,7 +13,6 @@ import { BlockCopier } from "../cache/block-copier.ts";
 import { Handover } from "../cache/handover.ts";
 import { openPromptStore } from "../cache/open.ts";
 import { SlotArchive } from "../cache/slot-archive.ts";
-import type { PromptStore } from "../cache/store.ts";
 import type { WeightFile } from "../cache/weight-file.ts";
 import { openDraftPolicy } from "../drafters/open-policy.ts";
 import { openCheckpoints } from "../loop/checkpoints.ts";
@@ -29,13 +28,12 @@ import { chooseSplit, splitForAttention } from "../loop/splits.ts";
 import { Scheduler } from "../scheduler/scheduler.ts";
 import type { WarmUp } from "../warmup/warm-up.ts";
 import { copiedCheckpoints } from "./checkpoint-room.ts";
+import { schedulerLimits } from "./limits.ts";
 import type { Pools } from "./pools.ts";
-import { conversationSlots, schedulerLimits, spareRam } from "./sizing.ts";
+import { conversationSlots, spareRam } from "./sizing.ts";
 
 interface Setting extends Pools {
   weightFiles: WeightFile[];
-  /** The tiers of the context that this one replaces. */
-  store?: PromptStore;
   drafted?: DraftedContext;
   drafterShare?: number;
   projector?: Projector;
@@ -65,7 +63,7 @@ export async function assembleGenerationLoop(setting: Setting) {
       contextSize: context.facts.cellsPerSlot,
       warn,
     });
-  const store = limits.shares || setting.splicer ? (setting.store ?? (await openStore())) : undefined;
+  const store = limits.shares || setting.splicer ? await openStore() : undefined;
   const speed = new PromptSpeed();
   const { recurrent, slidingWindow } = context.model.facts;
   const split = await chooseSplit(spec, context);
@@ -106,7 +104,7 @@ export async function assembleGenerationLoop(setting: Setting) {
     parallel: settings.parallel,
     outbox,
   });
-  return { loop, store, handover: archive && new Handover(scheduler, executor, archive) };
+  return { loop, handover: archive && new Handover(scheduler, executor, archive) };
 }
 
 function adaptersOf({ settings, target }: LoadSpec, context: Context): Adapters | undefined {

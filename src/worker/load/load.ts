@@ -6,7 +6,6 @@ import { Model, type ModelOptions } from "../../runtime/core/model.ts";
 import type { Projector } from "../../runtime/vision/projector.ts";
 import type { Handover } from "../cache/handover.ts";
 import { weightFilesOf } from "../cache/open.ts";
-import type { PromptStore } from "../cache/store.ts";
 import type { WeightFile } from "../cache/weight-file.ts";
 import { rehearseDrafter, timeDrafter } from "../drafters/model-drafter.ts";
 import { Pairing } from "../drafters/pairing.ts";
@@ -21,7 +20,7 @@ import { WarmUp } from "../warmup/warm-up.ts";
 import { type Estimate, estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import { showNativeWarnings } from "./native-warnings.ts";
-import { openAsEstimated, openPools, type Pools } from "./pools.ts";
+import { openPools, type Pools } from "./pools.ts";
 import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
 
@@ -36,8 +35,6 @@ export interface Running {
   loaded: Loaded;
   loop: Loop;
   handover?: Handover;
-  /** Where the context is divided: saves for at most this long, frees it, and gives the same model with one pool. */
-  joinPools?(milliseconds: number): Promise<Running>;
 }
 
 /** What outlasts a context. */
@@ -67,7 +64,7 @@ export async function load(given: LoadSpec & { selfTest: boolean }, { outbox, di
   return runOn(pools, { model, options, files, projector, devices, estimated }, outbox);
 }
 
-async function runOn(pools: Pools, weights: Weights, outbox: Outbox, store?: PromptStore): Promise<Running> {
+async function runOn(pools: Pools, weights: Weights, outbox: Outbox): Promise<Running> {
   const { spec, options, context, share } = pools;
   const { model, projector, devices, estimated } = weights;
   const { memory, companions } = estimated;
@@ -91,7 +88,6 @@ async function runOn(pools: Pools, weights: Weights, outbox: Outbox, store?: Pro
   const parts = await assembleGenerationLoop({
     ...pools,
     weightFiles: weights.files,
-    store,
     drafted,
     drafterShare: companions.drafter?.share,
     projector,
@@ -101,12 +97,7 @@ async function runOn(pools: Pools, weights: Weights, outbox: Outbox, store?: Pro
     warmUp,
     outbox,
   });
-  async function joinPools(milliseconds: number): Promise<Running> {
-    await parts.loop.close(milliseconds);
-    context[Symbol.dispose]();
-    return runOn(openAsEstimated(model, estimated), weights, outbox, parts.store);
-  }
-  return { loaded, loop: parts.loop, handover: parts.handover, joinPools: share ? joinPools : undefined };
+  return { loaded, ...parts };
 }
 
 function factsOf({ spec, context, share }: Pools, { model, devices, estimated }: Weights): LoadedFacts {

@@ -1,17 +1,14 @@
 import { availableParallelism } from "node:os";
 import type { DeviceProfile } from "../../common/inference/profile.ts";
-import { ladderOf } from "../../common/inference/shapes.ts";
 import type { LoadSpec } from "../../common/protocol/worker.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { GiB } from "../../common/support/units.ts";
 import { physicalCores } from "../../common/system/cores.ts";
-import { quantizesKv } from "../../models/attention-scratch.ts";
 import { type MemoryPlan, type Need, RAM } from "../../models/fit.ts";
-import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { ContextOptions } from "../../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../../runtime/core/model.ts";
 import type { OpenDevices } from "../../runtime/open-devices.ts";
 import type { DrafterChoice } from "../drafters/choice.ts";
-import type { Limits } from "../scheduler/types.ts";
 import type { ProjectorChoice } from "../vision/choice.ts";
 
 /** llama.cpp's limit on sequence ids. One of ours is scratch. */
@@ -34,12 +31,6 @@ export const DRAFT_ROWS = 63;
 
 /** With a drafting model, each stream has room for a draft of this length at least. */
 export const LEAST_DRAFT = 3;
-
-/** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
-const DEQUANTIZE_ONCE_TOKENS = 64;
-
-/** A copy of a slot moves every cell that it could hold. A device copies more than this many while it computes a token. */
-const COPY = { cellsPerToken: 256, leastTokens: 32 };
 
 /**
  * llama.cpp puts off a copy between pools until the next batch, so it overwrites a checkpoint of window cells, or of
@@ -108,39 +99,6 @@ export function contextOptions(
   return { ...common, unifiedKv, slots, checkpointSlots, batchSize, outputs, rollback, samplingThreads };
 }
 
-/** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
-export function schedulerLimits(
-  spec: LoadSpec,
-  context: Context,
-  options: ContextOptions,
-  checkpoints: number,
-): Limits {
-  const { settings, target } = spec;
-  const { shapes } = target.profile;
-  const shares = options.unifiedKv !== false;
-  const checkpointed = needsCheckpoints(context.model.facts);
-  const copies = copiesBetweenPools(spec, context.model.facts);
-  const perBatch = sequencesPerBatch(target.profile);
-  // Padding is dropped again, which a checkpointed model cannot do. A drafting model would have to compute it too.
-  const pads = !shares && !checkpointed && perBatch === Infinity && ["none", "ngram"].includes(settings.draft.kind);
-  const batchSize = Math.min(context.facts.batchSize, wantedBatchSize(spec));
-  return {
-    cells: shares ? context.facts.cells : Infinity,
-    slots: conversationSlots(options),
-    parallel: settings.parallel,
-    shares,
-    leastCopy: copies ? Math.max(COPY.leastTokens, context.facts.cellsPerSlot / COPY.cellsPerToken) : undefined,
-    paddedSlotCells: pads ? context.facts.cellsPerSlot : undefined,
-    checkpoints: checkpointed ? checkpoints : undefined,
-    batchSize,
-    busyBatchSize: Math.min(batchSize, busyBatchSize(target.profile, settings.parallel)),
-    draftTokens: (options.outputs ?? 0) - settings.parallel,
-    sequencesPerBatch: perBatch,
-    ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,
-    minChunk: quantizesKv(settings) ? DEQUANTIZE_ONCE_TOKENS : 1,
-  };
-}
-
 /** Whether a slot with a pool of its own can start from a copy of another. */
 export function copiesBetweenPools({ model }: LoadSpec, facts: NativeModelFacts): boolean {
   return !needsCheckpoints(facts) || COPYABLE_HYBRIDS.includes(model.architecture);
@@ -187,7 +145,7 @@ export function leastBatchSize(draftTokens: number): number {
   return draftTokens > 0 ? draftTokens + 2 : 1;
 }
 
-function wantedBatchSize({ settings, target }: LoadSpec): number {
+export function wantedBatchSize({ settings, target }: LoadSpec): number {
   return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
 }
 

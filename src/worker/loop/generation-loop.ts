@@ -44,7 +44,6 @@ export interface GenerationParts extends LoopParts {
 export class GenerationLoop extends Loop {
   private workedAt = -Infinity;
   private announced = "";
-  private closed = false;
 
   constructor(private readonly parts: GenerationParts) {
     super(parts);
@@ -52,7 +51,7 @@ export class GenerationLoop extends Loop {
 
   async run(): Promise<void> {
     const { scheduler, outbox, pace } = this.parts;
-    while (!this.closed) {
+    for (;;) {
       const plan = scheduler.plan(pace?.canWait);
       if (plan) this.announceRunning();
       if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
@@ -65,13 +64,6 @@ export class GenerationLoop extends Loop {
       if (this.waitsForDisk()) await this.sleep(DISK_POLL_MS);
       else if (!outbox.holding) await this.yieldToMessages();
     }
-  }
-
-  /** Ends the loop, and saves its cached prompts for at most this long. */
-  async close(milliseconds: number): Promise<void> {
-    this.closed = true;
-    this.wake();
-    await this.parts.archiver?.saveAll(milliseconds);
   }
 
   /** Whether all that there is to do is to save a prompt, and the disk is too far behind for that. */

@@ -49,40 +49,40 @@ describe("in a divided context", () => {
     loaded.vocabulary.flags[9] = TokenFlag.end;
     return { ...loaded, share: spec.settings.divideContext ? 4 : undefined };
   }
-  const divided = (joinPools: () => unknown) => supervise({ load, joinPools }, { divideContext: true });
+  const divided = (flush = () => {}) => supervise({ load, flush }, { divideContext: true });
 
   test("a reply that ends with its share leaves the pools as they are", async () => {
-    const joinPools = jest.fn();
-    await using rig = await divided(joinPools);
+    await using rig = await divided();
     const { reply } = await rig.ask();
     rig.workers[0].give(5);
     rig.workers[0].give(9, true);
     expect(await reply).toEqual([5, 9]);
-    expect(joinPools).not.toHaveBeenCalled();
+    expect(rig.workers).toHaveLength(1);
   });
 
-  test("one that outgrows it goes on in one pool, and so do the others", async () => {
-    await using rig = await divided(() => {});
-    const [worker] = rig.workers;
+  test("one that outgrows it goes on in a worker with one pool, and so do the others", async () => {
+    const flush = jest.fn();
+    await using rig = await divided(flush);
     const other = await rig.ask();
     const { reply, id } = await rig.ask();
-    worker.give(5);
-    worker.give(6, true);
-    await until(() => worker.submitted[3]);
-    expect(worker.cancelled).toEqual([other.id]);
+    rig.workers[0].give(5);
+    rig.workers[0].give(6, true);
+    await until(() => {
+      expect(rig.supervisor.health()).toEqual({ status: "ok" });
+      return rig.workers[1]?.submitted[1];
+    });
+    expect(flush).toHaveBeenCalledTimes(1);
     expect(
-      worker.submitted.map(({ id, generation, generated }) => [id, generation.maxTokens, generated.length]),
+      rig.workers[1].submitted.map(({ id, generation, generated }) => [id, generation.maxTokens, generated.length]),
     ).toEqual([
-      [other.id, 2, 0],
-      [id, 2, 2],
       [other.id, 10, 0],
       [id, 10, 2],
     ]);
-    worker.give(9, true);
+    rig.workers[1].give(9, true);
     expect(await reply).toEqual([5, 6, 9]);
   });
 
-  test("a worker that cannot join its pools is replaced by one with a single pool", async () => {
+  test("a worker that cannot save its prompts is replaced all the same", async () => {
     await using rig = await divided(() => Promise.reject(new Error("out of memory")));
     const { reply } = await rig.ask();
     rig.workers[0].give(5);

@@ -37,7 +37,6 @@ function open(saving: "due" | "awaited" | undefined, { running = 1, blocks = 100
         archiver.afterStep(20);
         return saved - before;
       }),
-    saveAll: (milliseconds: number) => archiver.saveAll(milliseconds).then(() => saved),
     saveForDisk: (milliseconds: number) => archiver.saveForDisk(milliseconds).then(() => saved),
     flush: (milliseconds: number) => archiver.flush(milliseconds).then(() => saved),
   };
@@ -65,12 +64,6 @@ test("a stop saves until its time is up, and nothing where no disk would keep it
   expect(await open(undefined).flush(35)).toBe(4);
   expect(await open(undefined, { blocks: 2 }).flush(35)).toBe(2);
   expect(await open(undefined, { outlivesProcess: false }).flush(35)).toBe(0);
-});
-
-test("saving for the next context needs no disk, and waits for none that has yet to open", async () => {
-  expect(await open(undefined, { outlivesProcess: false }).saveAll(35)).toBe(4);
-  const opening = { congested: true, opening: true, settled: () => new Promise(() => {}) };
-  expect(await open(undefined, opening).saveAll(35)).toBe(4);
 });
 
 test("saving before an erasure ends in its time, though the disk has yet to open or is stuck", async () => {

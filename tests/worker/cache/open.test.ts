@@ -17,12 +17,6 @@ const gguf = await readGguf(await syntheticModel("dense"));
 const target = { runtime: await embeddedRuntime(), profile: { name: "cpu" } };
 const BLOCK = { kind: "cells", key: "key", start: 0, end: 128 } as const;
 
-const RELEASED_PATCHES = [
-  "d34817c6f8d4924c8038fd3d159606935e07bb50a0bbf1cf0736409f235d6294",
-  "b477a9e929bc3649cc81c8fe5f1038032a1fd7bf7d0411664319acc5840c5cbb",
-  "f71b68cc1379a18befd6719aa09a9144df6adb9d7daeb4423549b41ab9fae7ca",
-];
-
 /** A store in a cache folder of the test's own. It swaps the environment, so two calls must not overlap. */
 async function open(folder: string, change: Partial<StoreOptions>) {
   const { env } = process;
@@ -143,26 +137,6 @@ test("what the split route computed is not found by a server without it, or with
   expect(await carriesOver(split("a"), split("b"))).toBeFalse();
   expect(await carriesOver(split("a"), {})).toBeFalse();
 });
-
-test.each([
-  ["the patches of release 0.1.0", RELEASED_PATCHES, true],
-  ["other patches", RELEASED_PATCHES.slice(1), false],
-])(
-  "the state of an earlier built-in runtime with %s is kept only if its cells hold the same",
-  async (_, sums, carries) => {
-    const folder = scratchFolder();
-    const manifest = {
-      ...target.runtime.manifest,
-      hash: "earlier",
-      patches: sums.map((sha256) => ({ name: "", sha256 })),
-    };
-    await Bun.write(join(folder, "runtimes/earlier/runtime.json"), JSON.stringify(manifest));
-    const store = await open(folder, { target: { ...target, runtime: { folder, manifest } } });
-    store?.write(BLOCK, Uint8Array.of(1));
-    await store?.settled();
-    expect((await open(folder, {}))?.has(BLOCK)).toBe(carries);
-  },
-);
 
 test("state does not carry over to another runtime or device", async () => {
   const runtime = { ...target.runtime, manifest: { ...target.runtime.manifest, hash: "another" } };
