@@ -41,11 +41,29 @@ const TEXTS = [
   "for (let index = 0; index < rows.length; index++) { total += rows[index].price * 42; }\n",
 ];
 
-/** The spec as it may be served. Throws `DeviceAbsent` if its device computes this kind of model wrongly. */
+/** What a device must do without, because the trial found that it computes wrongly with it. */
+export interface TrialLimits {
+  /** The device may hold only one request at a time. */
+  oneSequence?: true;
+  /** All slots must share one KV pool. */
+  onePool?: true;
+}
+
+/** The spec as it may be served. */
 export async function afterFirstTrial(spec: LoadSpec): Promise<LoadSpec> {
+  const { oneSequence, onePool } = await trialLimits(spec, Boolean(shareOf(spec.settings)));
+  if (oneSequence) return { ...spec, settings: { ...spec.settings, parallel: 1, unifiedKv: false } };
+  return onePool ? { ...spec, settings: { ...spec.settings, divideContext: false } } : spec;
+}
+
+/**
+ * Throws `DeviceAbsent` if the spec's device computes this kind of model wrongly.
+ * `mayDivide` says that the context might be divided among the slots, in which case that layout is tried too.
+ */
+export async function trialLimits(spec: LoadSpec, mayDivide: boolean): Promise<TrialLimits> {
   const { target, settings, model } = spec;
   const added = target.runtime.manifest.name !== BUILT_IN && target.profile.library !== undefined;
-  if (!added || settings.trial === false || settings.task !== "generate") return spec;
+  if (!added || settings.trial === false || settings.task !== "generate") return {};
 
   const finding = await findingOn(spec);
   const result = finding?.result;
@@ -53,19 +71,18 @@ export async function afterFirstTrial(spec: LoadSpec): Promise<LoadSpec> {
   if (result === "wrong") {
     throw new DeviceAbsent(`${subject} disagrees with the CPU: use another device or build, and see engine check`);
   }
-  if (result !== "mixes") return shareOf(settings) ? afterTrialOfShares(spec) : spec;
-  const fault = finding?.doubt ? "has not been shown to keep apart" : "mixes up";
-  log.warn(`${subject} ${fault} sequences that share its memory, so it will hold one request at a time`);
-  return { ...spec, settings: { ...settings, parallel: 1, unifiedKv: false } };
-}
+  if (result === "mixes") {
+    const fault = finding?.doubt ? "has not been shown to keep apart" : "mixes up";
+    log.warn(`${subject} ${fault} sequences that share its memory, so it will hold one request at a time`);
+    return { oneSequence: true };
+  }
+  if (!mayDivide) return {};
 
-/** A pool for each slot takes other kernels than one pool does. */
-async function afterTrialOfShares(spec: LoadSpec): Promise<LoadSpec> {
-  const { target, settings, model } = spec;
-  const finding = await findingOn({ ...spec, settings: { ...settings, unifiedKv: false } }).catch(() => undefined);
-  if (finding?.result === "sound") return spec;
-  log.warn(`${model.architecture} on ${nameOf(target)} fails with a KV pool for each slot, so all will share one`);
-  return { ...spec, settings: { ...settings, divideContext: false } };
+  // Attention takes other kernels with a pool for each slot than with one pool.
+  const divided = await findingOn({ ...spec, settings: { ...settings, unifiedKv: false } }).catch(() => undefined);
+  if (divided?.result === "sound") return {};
+  log.warn(`${subject} fails with a KV pool for each slot, so all will share one`);
+  return { onePool: true };
 }
 
 async function findingOn(spec: LoadSpec): Promise<Finding | undefined> {
