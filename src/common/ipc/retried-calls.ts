@@ -5,9 +5,9 @@ interface Children<Peer> {
   /** The child that takes calls. It waits while that is being replaced, and throws if there will be none. */
   usual(): Peer | Promise<Peer>;
   /** A child for second tries alone. Without one they go to the usual child, and new calls wait for them. */
-  spare?(): Peer;
+  spare?(): Promise<Peer>;
   /** The error of a call that has ended two children. */
-  blame(lost: ChildLost): Error;
+  blame(lost: ChildLost, peer: Peer): Error;
 }
 
 /**
@@ -41,13 +41,13 @@ export class RetriedCalls<Peer extends { ended: Promise<unknown> }> {
   }
 
   private async askAlone<T>(call: (peer: Peer) => Promise<T>): Promise<T> {
-    const peer = this.children.spare?.() ?? (await this.children.usual());
+    const peer = await (this.children.spare ?? this.children.usual)();
     try {
       return await call(peer);
     } catch (error) {
       if (!(error instanceof ChildLost)) throw error;
       await peer.ended;
-      throw this.children.blame(error);
+      throw this.children.blame(error, peer);
     }
   }
 }

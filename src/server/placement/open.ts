@@ -17,6 +17,8 @@ import { supervise } from "./supervise.ts";
 export interface OpenOptions {
   metrics: Metrics;
   signal?: AbortSignal;
+  /** Runs a later load for this model, such as that of a second device's worker, when no other load is running. */
+  inTurn?<T>(load: () => Promise<T>, signal: AbortSignal): Promise<T>;
 }
 
 /** Loads a model on the best device that is there. A failure is a `UserError`, such as `DoesNotFit`. */

@@ -1,5 +1,7 @@
 import { type Caller, ChildLost, counter, DeviceAbsent } from "../../common/ipc/calls.ts";
 import { Child } from "../../common/ipc/child.ts";
+import { within } from "../../common/ipc/restartable.ts";
+import { COMPILE_ALLOWANCE } from "../../common/ipc/watchdog.ts";
 import {
   type Calls,
   type FromWorker,
@@ -14,7 +16,6 @@ import { selfCommand } from "../../common/support/self.ts";
 import { activityOf } from "../../common/system/activity.ts";
 import { forkTypeName } from "../../models/gguf/tensor-types.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
-import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
 
 export interface Ending {
   cause: string;
@@ -61,20 +62,14 @@ export class WorkerProcess {
   }
 
   /** Waits for an answer, and ends the worker if that takes `seconds`. */
-  async within<T>(seconds: number, answer: Promise<T>, activity?: () => string): Promise<T> {
-    const onStall = (stalled: number) => this.kill(`it made no progress for ${stalled} s`);
-    const watchdog = new Watchdog(seconds, { busy: () => true, allowance: () => 1, activity, onStall });
-    try {
-      return await answer;
-    } finally {
-      watchdog.stop();
-    }
+  within<T>(seconds: number, answer: Promise<T>): Promise<T> {
+    return within(this, { seconds }, answer);
   }
 
   /** Waits for a load. That takes as long as the disk makes it, so only one that has stopped reading counts as hung. */
   loading<T>(watchdogSeconds: number, answer: Promise<T>): Promise<T> {
     const seconds = Math.max(LEAST_LOAD_SECONDS, COMPILE_ALLOWANCE * watchdogSeconds);
-    return this.within(seconds, answer, () => activityOf(this.child.pid));
+    return within(this, { seconds, activity: () => activityOf(this.child.pid) }, answer);
   }
 
   private receive(notice: Notice): void {

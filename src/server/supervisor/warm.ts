@@ -1,9 +1,9 @@
 import type { WarmProgress } from "../../common/inference/shapes.ts";
 import { ChildLost } from "../../common/ipc/calls.ts";
+import { COMPILE_ALLOWANCE, Watchdog } from "../../common/ipc/watchdog.ts";
 import type { LoadSpec } from "../../common/protocol/worker.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { askWorker, WorkerProcess } from "./process.ts";
-import { COMPILE_ALLOWANCE, Watchdog } from "./watchdog.ts";
 
 export function isWarm({ shapes, skipped, compiled }: WarmProgress): boolean {
   return skipped + compiled === shapes;

@@ -1,5 +1,5 @@
+import { COMPILE_ALLOWANCE, type Watch, Watchdog } from "../../common/ipc/watchdog.ts";
 import type { WorkerEvent, WorkerProcess } from "./process.ts";
-import { COMPILE_ALLOWANCE, type Watch, Watchdog } from "./watchdog.ts";
 
 /** An image's tile is one native call, which on a CPU can take as long as many steps. */
 const ENCODER_ALLOWANCE = 3;
@@ -44,7 +44,7 @@ export class WorkerWatch {
     main.onAnswer = () => this.steps.progress();
     tokenizer.onAnswer = () => this.tokenizer.progress();
 
-    // An idle worker saves prompts and compiles kernels. A call gives it something to be late with.
+    // An idle worker still saves prompts and compiles kernels. It is sent a ping, so that the watchdog notices if it hangs.
     const ping = () => hasWork() || main.busy || main.call("slots", undefined).catch(() => {});
     if (seconds > 0) this.pings = setInterval(ping, Math.min(1000 * seconds, LONGEST_PING_MS)).unref();
   }

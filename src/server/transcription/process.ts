@@ -4,12 +4,12 @@ import type { ModelSettings } from "../../common/inference/settings.ts";
 import type { SpeechJob, Transcription } from "../../common/inference/speech.ts";
 import type { Caller } from "../../common/ipc/calls.ts";
 import { Child } from "../../common/ipc/child.ts";
+import { COMPILE_ALLOWANCE, Watchdog } from "../../common/ipc/watchdog.ts";
 import type { SpeechCalls } from "../../common/protocol/speech.ts";
 import type { Target } from "../../common/protocol/worker.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { activityOf } from "../../common/system/activity.ts";
 import { requireRoom } from "../../models/room.ts";
-import { COMPILE_ALLOWANCE, Watchdog } from "../supervisor/watchdog.ts";
 
 /** The process of a speech model. A native call cannot be interrupted, so one that hangs or is given up ends it. */
 export class SpeechProcess {

@@ -1,10 +1,10 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { ChildLost } from "../../common/ipc/calls.ts";
+import { COMPILE_ALLOWANCE } from "../../common/ipc/watchdog.ts";
 import type { LoadSpec, LogitsModel } from "../../common/protocol/worker.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { onFirstPresent } from "../../server/placement/first-present.ts";
 import { WorkerProcess } from "../../server/supervisor/process.ts";
-import { COMPILE_ALLOWANCE } from "../../server/supervisor/watchdog.ts";
 import { LOGITS_BATCH, type LogitsSource } from "./measure.ts";
 
 export type OpenLogits = LogitsSource & LogitsModel & AsyncDisposable;

@@ -7,7 +7,7 @@ import { until } from "../../support/engine.ts";
 /** A test double of a child's work, on the real channel. */
 const SCRIPT = `
   import { writeSync } from "node:fs";
-  import { answerParent, sendToParent } from "${import.meta.dir}/../../src/ipc/parent.ts";
+  import { answerParent, sendToParent } from "${import.meta.dir}/../../../src/common/ipc/parent.ts";
   await answerParent({
     echo: (value) => value,
     later: () => Bun.sleep(10).then(() => "later"),

@@ -1,19 +1,41 @@
+import { Child } from "../../../common/ipc/child.ts";
+import { JSON_TEXT } from "../../../common/ipc/frames.ts";
+import { Restartable, within } from "../../../common/ipc/restartable.ts";
 import { RetriedCalls } from "../../../common/ipc/retried-calls.ts";
-import { RequestError } from "../../../common/support/errors.ts";
+import { inPlainWords } from "../../../common/support/cpp-errors.ts";
+import { RequestError, UserError } from "../../../common/support/errors.ts";
 import { log } from "../../../common/support/log.ts";
-import { Connection, HUNG } from "./connection.ts";
-import type { Methods } from "./protocol.ts";
+import { type Methods, Refusal } from "./protocol.ts";
 
 const TIMEOUT_MS = 30_000;
 
+class ChatChild extends Child {
+  readonly caller = this.connect<Record<string, (request: unknown) => unknown>>({ encoding: JSON_TEXT });
+  hung = false;
+
+  constructor(command: string[]) {
+    // Each thread would otherwise keep a heap of its own. What llama.cpp prints can quote a prompt.
+    super(command, { environment: { GGML_NO_BACKTRACE: "1", MALLOC_ARENA_MAX: "2" }, logs: false });
+  }
+}
+
 /** The chat process, started by the first call and again after a fault. */
 export class ChatProcess {
-  private readonly connections: { usual?: Connection; spare?: Connection } = {};
-  /** A second process is cheap, so new calls neither wait for second tries nor are caught by them. */
-  private readonly calls = new RetriedCalls({
-    usual: () => this.connection("usual"),
-    spare: () => this.connection("spare"),
-    blame: ({ message }) => this.blame(message),
+  private readonly usual = new Restartable(() => {
+    const child = this.start();
+    // llama.cpp's own words, in brackets, can quote a prompt.
+    void child.ended.then((cause) => this.stopped || log.warn(`replacing the chat process: ${cause.split(" (")[0]}`));
+    return child;
+  });
+  /** Takes the calls that a fault caught. A process is cheap, and new calls then need not wait for those. */
+  private readonly spare = new Restartable(() => {
+    void this.calls.settled().then(() => this.spare.kill());
+    return this.start();
+  });
+  private readonly calls: RetriedCalls<ChatChild> = new RetriedCalls({
+    usual: () => this.usual.get(),
+    spare: () => this.spare.get(),
+    blame: (_, child) => this.blame(child),
   });
   private stopped = false;
 
@@ -27,34 +49,36 @@ export class ChatProcess {
     method: Method,
     request: Methods[Method]["request"],
   ): Promise<Methods[Method]["answer"]> {
-    const answer = await this.calls.ask((connection) => connection.call(method, request, this.timeoutMs));
     // Types end at the process boundary.
-    return answer as Methods[Method]["answer"];
+    return (await this.calls.ask((child) => this.ask(child, method, request))) as Methods[Method]["answer"];
   }
 
   async stop(): Promise<void> {
     this.stopped = true;
-    await Promise.all([this.connections.usual?.kill(), this.connections.spare?.kill()]);
+    await Promise.all([this.usual.kill(), this.spare.kill()]);
   }
 
-  private connection(which: "usual" | "spare"): Connection {
+  private start(): ChatChild {
     if (this.stopped) throw new RequestError("unavailable", "the model is being unloaded");
-    const current = this.connections[which];
-    if (current?.alive) return current;
-    const connection = new Connection(this.command);
-    this.connections[which] = connection;
-    if (which === "spare") void this.calls.settled().then(() => connection.kill());
-    else void connection.ended.then((cause) => this.report(cause));
-    return connection;
+    return new ChatChild(this.command);
   }
 
-  private report(cause: string): void {
-    // llama.cpp's own words, in brackets, can quote a prompt.
-    if (!this.stopped) log.warn(`replacing the chat process: ${cause.split(" (")[0]}`);
+  private async ask(child: ChatChild, method: string, request: unknown): Promise<unknown> {
+    let late = false;
+    const onMissed = () => {
+      late = child.hung = true;
+    };
+    try {
+      return await within(child, { seconds: this.timeoutMs / 1000, onMissed }, child.caller.call(method, request));
+    } catch (error) {
+      // The late call is tried again too, since the whole process may have stood still. It lets the others go first.
+      if (late) await Bun.sleep(1);
+      throw error instanceof UserError ? new Refusal(inPlainWords(error.message)) : error;
+    }
   }
 
-  private blame(cause: string): RequestError {
-    const fault = cause === HUNG ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
+  private blame({ hung }: ChatChild): RequestError {
+    const fault = hung ? `ran for over ${this.timeoutMs / 1000} s` : "crashed";
     log.warn(`the chat process ${fault} twice in one call, whose request fails`);
     return new RequestError("internal", `the chat template or its parser ${fault} on this request`);
   }

@@ -13,8 +13,8 @@ const REAL = selfCommand("__chat", (await embeddedRuntime()).folder);
 const FAULTY = [
   process.execPath,
   "-e",
-  `import { answerParent } from "${import.meta.dir}/../../../src/ipc/parent.ts";
-  import { JSON_TEXT, STRUCTURED } from "${import.meta.dir}/../../../src/ipc/frames.ts";
+  `import { answerParent } from "${import.meta.dir}/../../../../src/common/ipc/parent.ts";
+  import { JSON_TEXT, STRUCTURED } from "${import.meta.dir}/../../../../src/common/ipc/frames.ts";
   Object.assign(STRUCTURED, JSON_TEXT);
   await answerParent({
     async grammar({ schema: { title } }) {

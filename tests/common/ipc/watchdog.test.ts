@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, jest, test } from "bun:test";
-import { Watchdog } from "../../../src/server/supervisor/watchdog.ts";
+import { Watchdog } from "../../../src/common/ipc/watchdog.ts";
 
 beforeEach(() => jest.useFakeTimers());
 afterEach(() => jest.useRealTimers());

@@ -5,17 +5,18 @@ const SLOWEST_STEP_FACTOR = 4;
 export const COMPILE_ALLOWANCE = 3;
 
 export interface Watch {
-  busy(): boolean;
+  /** Whether there is work to make progress on. Without it, there always is. */
+  busy?(): boolean;
   /** Multiplies the limit, while kernels may be compiling. */
-  allowance(): number;
+  allowance?(): number;
   onStall(seconds: number): void;
   /** A change in this is progress. */
   activity?(): string;
-  /** Whether a pause in the work keeps the time so far, for work that goes on although nobody waits for it. */
+  /** Set for work that goes on while nobody waits for it. The time so far is then kept when `busy` turns false. */
   cumulative?: boolean;
 }
 
-/** Notices a worker that has work and makes no progress. */
+/** Notices a child that has work and makes no progress. */
 export class Watchdog {
   private stalledMs = 0;
   private slowestStepMs = 0;
@@ -26,13 +27,13 @@ export class Watchdog {
     if (seconds <= 0) return;
     const tickMs = Math.min(1000, 250 * seconds);
     let activity: string | undefined;
-    // Ticks are counted rather than the clock read, so that time in which the whole server stood still is not.
+    // Counting ticks, and not reading the clock, leaves out any time in which the whole server was suspended.
     const check = () => {
-      const limit = Math.max(1000 * seconds * watch.allowance(), SLOWEST_STEP_FACTOR * this.slowestStepMs);
+      const limit = Math.max(1000 * seconds * (watch.allowance?.() ?? 1), SLOWEST_STEP_FACTOR * this.slowestStepMs);
       const before = activity;
       activity = watch.activity?.();
       if (activity !== before) this.progress();
-      if (watch.busy()) this.stalledMs += tickMs;
+      if (watch.busy?.() ?? true) this.stalledMs += tickMs;
       else if (watch.cumulative) return;
       else this.stalledMs = 0;
       if (this.stalledMs > limit) watch.onStall(Math.round(limit / 1000));
