@@ -1,36 +1,36 @@
-// Builds the executable, then runs the tests: npm test -- [arguments of bun test]
+// Builds what the tests need, then runs their files side by side: npm test -- [arguments of bun test]
+import { mkdir } from "node:fs/promises";
+import { availableParallelism } from "node:os";
+import { cachePath } from "../src/common/support/paths.ts";
 import { buildExecutable, buildWindowsExecutable } from "./build/executable.ts";
-import { projectPath } from "./build/layout.ts";
-import { buildPeer } from "./build/peer.ts";
+import { buildPatchedPeer } from "./build/peer.ts";
 import { script } from "./build/shell.ts";
 import { WINDOWS_LACK } from "./build/wine.ts";
+import { INSTALL_TESTS, namedFiles, needsBuild } from "./test/selection.ts";
 
 // A bound on hangs, not on speed: a test may have to download or convert a model first.
 const TIMEOUT_MS = 300_000;
 
-const WINDOWS_TESTS = "tests/windows";
+// Many tests wait for a timer, so one worker more than there are cores keeps them busy. The cap bounds the memory.
+const WORKERS = Math.min(availableParallelism() + 1, 8);
 
-function test(...args: string[]): Promise<number> {
-  const command = [process.execPath, "test", "--timeout", `${TIMEOUT_MS}`, ...args];
-  return Bun.spawn(command, { stdio: ["ignore", "inherit", "inherit"] }).exited;
-}
-
-/** The other tests leave a core idle most of the time, and the build for Windows gets that. */
-async function testAll(): Promise<number> {
-  const command = ["nice", "-n", "19", process.execPath, projectPath("scripts/build.ts"), "--windows"];
-  const building = Bun.spawn(command, { stdio: ["ignore", "ignore", "pipe"] });
-  const log = building.stderr.text();
-  const others = await test("--path-ignore-patterns", `${WINDOWS_TESTS}/**`);
-  console.error(await log);
-  return (await building.exited) || (await test(WINDOWS_TESTS)) || others;
-}
+// Each file's duration in the last whole run, by which the next run starts the slowest files first.
+const TIMINGS = cachePath("tests", "timings.json");
 
 await script(async () => {
   const args = process.argv.slice(2);
-  await buildExecutable();
-  // Tests compare with llama-server, and its first build would not fit in their time.
-  await buildPeer();
-  if (!WINDOWS_LACK && args.length === 0) process.exit(await testAll());
-  if (!WINDOWS_LACK && args.some((arg) => arg.includes("windows"))) await buildWindowsExecutable();
-  process.exit(await test(...args));
+  const files = namedFiles(args);
+  if (files.length === 0 || needsBuild(files)) {
+    await buildExecutable();
+    // Tests compare with llama.cpp's tools, whose first build would not fit in a test's time.
+    await buildPatchedPeer({ vulkan: false });
+  }
+  if (!WINDOWS_LACK && files.some((file) => file.startsWith("tests/windows/"))) await buildWindowsExecutable();
+
+  await mkdir(cachePath("tests"), { recursive: true });
+  const flags = [`--timeout=${TIMEOUT_MS}`, `--parallel=${WORKERS}`, `--timings=${TIMINGS}`];
+  if (files.length === 0) flags.push(...INSTALL_TESTS.map((pattern) => `--path-ignore-patterns=${pattern}`));
+  if (args.length === 0) flags.push("--update-timings");
+  const run = Bun.spawn([process.execPath, "test", ...flags, ...args], { stdio: ["ignore", "inherit", "inherit"] });
+  process.exit(await run.exited);
 });

@@ -6,9 +6,9 @@ import { randomWords } from "../../src/models/synthetic/words.ts";
 import { planMemory } from "../../src/server/placement/plan-memory.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { mappedLibraries, workerOf } from "../support/processes.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { mappedLibraries, workerOf } from "../support/workers.ts";
 
 const words = (count: number, seed: string) => randomWords(count, new Random(seed));
 const SHARED = words(150, "shared");

@@ -4,11 +4,11 @@ import { totalOf } from "../../src/models/fit.ts";
 import { planMemory } from "../../src/server/placement/plan-memory.ts";
 import { type Server, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { mappedLibraries, workerOf } from "../support/processes.ts";
 import { realModel } from "../support/real-models.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
-import { mappedLibraries, workerOf } from "../support/workers.ts";
 
 const TEXT = "The quick brown fox jumps over the lazy dog, and then it runs home to sleep under the old oak tree. ";
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, readFileSync } from "node:fs";
 import { exposureOf } from "../../src/cli/node/address.ts";
 import { quantized } from "../models/hadamard/variants.ts";
-import { freePort, runEngine, type Server, spawnEngine, startServer, until } from "../support/engine.ts";
+import { follow, freePort, runEngine, type Server, spawnEngine, startServer, until } from "../support/engine.ts";
 import { expectAgreement, type Steps, stepsOf, TOLERANCE } from "../support/greedy.ts";
+import { childOf, isRunning } from "../support/processes.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
 
@@ -11,33 +11,26 @@ const PROMPT = "The model is split over two machines, and";
 
 async function startNode(port = 0, device = "cpu") {
   const child = spawnEngine(["node", "--port", `${port}`, "--device", device, "-t", "1"], { env: ON_SOFTWARE_DEVICE });
-  let log = "";
-  void (async () => {
-    for await (const text of child.stderr.pipeThrough(new TextDecoderStream())) log += text;
-  })();
+  const log = follow(child.stderr);
   const endpoint = await until(() => {
-    if (child.exitCode !== null) throw new Error(`engine node ended early:\n${log}`);
-    return log.match(/^offering .* on (\S+)$/m)?.[1];
+    if (child.exitCode !== null) throw new Error(`engine node ended early:\n${log()}`);
+    return log().match(/^offering .* on (\S+)$/m)?.[1];
   });
   async function stop(signal: NodeJS.Signals = "SIGTERM"): Promise<number> {
     child.kill(signal);
     return child.exited;
   }
-  const holder = Number(readFileSync(`/proc/${child.pid}/task/${child.pid}/children`, "utf8"));
+  const holder = await childOf({ child }, "__node");
   return {
     endpoint,
     port: Number(endpoint.split(":")[1]),
     child,
     /** The process that holds the devices. */
     holder,
-    log: () => log,
+    log,
     stop,
     [Symbol.asyncDispose]: async () => void (await stop()),
   };
-}
-
-function hasEnded(pid: number): boolean {
-  return !existsSync(`/proc/${pid}`) || /\) Z /.test(readFileSync(`/proc/${pid}/stat`, "utf8"));
 }
 
 const flagsOf = (model: string, ...nodes: { endpoint: string }[]) => [
@@ -66,7 +59,7 @@ describe("engine node", () => {
     expect(node.endpoint).toStartWith("127.0.0.1:");
     expect(node.log()).toStartWith("warning: a node has no authentication");
     expect(await node.stop()).toBe(0);
-    await until(() => hasEnded(node.holder));
+    await until(() => !isRunning(node.holder));
   });
 
   test("says what others can do with any other address", () => {
@@ -123,7 +116,7 @@ describe("serve --rpc", () => {
   test("a killed node is named by requests and /health, idle or not, and serving resumes when it is back", async () => {
     const model = await syntheticModel("dense");
     await using first = await startNode();
-    await using second = await startNode();
+    await using second = await startNode(freePort());
     await using server = await startServer(flagsOf(model, first, second));
     const before = await greedy(server);
     const absence = `the node ${second.endpoint} cannot be reached`;

@@ -12,9 +12,9 @@ import { runEngine, type Server, scratchFolder, startServer, until } from "../su
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { PEER_KERNELS, startPeer } from "../support/peer.ts";
 import { disc } from "../support/pictures.ts";
+import { workerOf } from "../support/processes.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { workerOf } from "../support/workers.ts";
 
 type Part = string | Buffer;
 

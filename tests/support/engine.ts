@@ -1,25 +1,16 @@
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import OpenAI from "openai";
-import { cachePath } from "../../src/common/support/paths.ts";
+import { freePort } from "./ports.ts";
+import { SCRATCH, TEST_CACHE } from "./scratch.ts";
+import { until } from "./until.ts";
+
+// Most tests of the executable need these too. A test that needs no build imports them from their own files.
+export { freePort } from "./ports.ts";
+export { scratchFolder, TEST_CACHE } from "./scratch.ts";
+export { until } from "./until.ts";
 
 /** The executable that `npm test` has just built. */
 export const ENGINE = process.env.ENGINE_UNDER_TEST ?? resolve(import.meta.dir, "../../dist/engine");
-
-const SCRATCH = mkdtempSync(join(tmpdir(), "engine-test-"));
-
-/** A new empty folder, removed when the tests end. */
-export function scratchFolder(): string {
-  return mkdtempSync(join(SCRATCH, "t"));
-}
-
-export function removeScratchFolders(): void {
-  rmSync(SCRATCH, { recursive: true, force: true });
-}
-
-/** The cache of all test runs, which keeps converted models but is apart from the user's own. */
-export const TEST_CACHE = cachePath("tests");
 
 export interface Launch {
   env?: Record<string, string | undefined>;
@@ -47,22 +38,6 @@ export async function runEngine(args: string[], launch?: Launch) {
   const child = spawnEngine(args, launch);
   const [stdout, stderr, code] = await Promise.all([child.stdout.text(), child.stderr.text(), child.exited]);
   return { stdout, stderr, code };
-}
-
-export function freePort(): number {
-  const listener = Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
-  const { port } = listener;
-  listener.stop(true);
-  return port;
-}
-
-/** Polls until `probe` gives something truthy. The test's time-out bounds the wait. */
-export async function until<T>(probe: () => T | Promise<T>): Promise<NonNullable<T>> {
-  for (;;) {
-    const value = await probe();
-    if (value) return value;
-    await Bun.sleep(20);
-  }
 }
 
 /** Reads a stream in the background, and gives its text so far. */

@@ -1,6 +1,6 @@
 import { afterAll, afterEach } from "bun:test";
 import { cachePath } from "../../src/common/support/paths.ts";
-import { removeScratchFolders } from "./engine.ts";
+import { removeScratchFolders } from "./scratch.ts";
 
 const CACHE = cachePath();
 

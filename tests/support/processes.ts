@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
-import { type Server, until } from "./engine.ts";
+import type { Server } from "./engine.ts";
+import { until } from "./until.ts";
 
 type Parent = { child: { pid: number } };
 
@@ -29,9 +30,21 @@ export function killIfThere(pid: number): void {
   }
 }
 
-/** Waits for a server to have a live child of this kind. */
-export function childOf({ child }: Parent, kind: "__worker" | "__chat"): Promise<number> {
-  return until(() => childrenOf(child.pid).find((pid) => procFile(`/proc/${pid}/cmdline`).includes(kind)));
+/** The memory map of a process, which names every library that it has loaded. */
+export function mappedLibraries(pid: number): string {
+  return readFileSync(`/proc/${pid}/maps`, "utf8");
+}
+
+/** Waits for a process to have a live child with `word` in its command line, such as `__worker`. */
+export function childOf({ child }: Parent, word: string): Promise<number> {
+  return until(() => childrenOf(child.pid).find((pid) => procFile(`/proc/${pid}/cmdline`).includes(word)));
+}
+
+/** The pid of a server's one worker, or of the one that has loaded `library`. */
+export function workerOf({ child }: Parent, library = "libengine-core.so"): number {
+  const worker = childrenOf(child.pid).find((pid) => procFile(`/proc/${pid}/maps`).includes(library));
+  if (worker === undefined) throw new Error("the server has no worker");
+  return worker;
 }
 
 export async function signalWorker(server: Parent, signal: NodeJS.Signals): Promise<number> {

@@ -2,7 +2,8 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Random } from "../../src/common/support/random.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
-import { type Server, scratchFolder } from "./engine.ts";
+import type { Server } from "./engine.ts";
+import { scratchFolder } from "./scratch.ts";
 
 /** A token that no generated model writes, and that no prompt from `tokensOf` holds. */
 export const POISON = 7;

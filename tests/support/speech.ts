@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { scratchFolder } from "./engine.ts";
+import { scratchFolder } from "./scratch.ts";
 
 const filters = Bun.which("ffmpeg") ? Bun.spawnSync(["ffmpeg", "-filters"]).stdout.toString() : "";
 
