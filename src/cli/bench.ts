@@ -1,92 +1,115 @@
 import { mkdir } from "node:fs/promises";
-import type { CommandModule, InferredOptionTypes, Options } from "yargs";
 import { messageOf, UserError } from "../common/support/errors.ts";
 import { log } from "../common/support/log.ts";
-import { userPath } from "../common/support/paths.ts";
 import { stopSignals } from "../common/system/signals.ts";
+import type { Lineup } from "../tools/bench/contenders.ts";
+import { fetchModel } from "./flags/chosen-model.ts";
+import { flagCommand } from "./flags/command.ts";
+import { type Flags, flag, type Reader, withoutVariables } from "./flags/flag.ts";
+import { MODEL_SOURCE } from "./flags/model-flags.ts";
+import { USAGE } from "./flags/parse.ts";
+import * as read from "./flags/readers.ts";
 
 const USUAL = "single burst16 agents16 stall unrelated16 prompt512 prompt2k prompt8k prompt16k".split(" ");
 
-/** An option with one value, of which the last given counts. */
-function text(describe: string) {
-  return {
-    type: "string",
-    nargs: 1,
-    describe,
-    coerce: (value: string | string[]) => [value].flat().at(-1) || undefined,
-  } as const;
-}
+/** Flags for a server, which may be empty or be spelt like one of this command's own. */
+const serverFlags: Reader<string> = { placeholder: "FLAGS", holdsFlags: true, read: String };
 
-function list(describe: string) {
-  return { type: "string", array: true, nargs: 1, describe } as const;
-}
+// llama-server's variables name no model here, so that a run with only --url starts no server.
+const MODEL = {
+  ...MODEL_SOURCE,
+  path: withoutVariables(MODEL_SOURCE.path),
+  repository: withoutVariables(MODEL_SOURCE.repository),
+};
+
+const SERVERS = {
+  llamaServer: flag(
+    "--llama-server",
+    read.text("PROGRAM"),
+    "The llama-server to compare with, at its default and its best flags",
+  ),
+  flags: flag("--flags", serverFlags, 'Flags for every server, as one argument: "-t 2"'),
+  engineFlags: flag("--engine-flags", serverFlags, "Flags for each variant of engine"),
+  peerFlags: flag("--peer-flags", serverFlags, "Flags for each variant of llama-server"),
+  engineVariant: flag("--engine-variant", read.text("NAME=FLAGS"), "One more engine"),
+  peerVariant: flag("--peer-variant", read.text("NAME=FLAGS"), "One more llama-server"),
+  url: flag("--url", read.text("URL"), "A running OpenAI-compatible server to measure"),
+  urlModel: flag("--url-model", read.text("NAME"), "The model to ask --url for (default: the first that it lists)"),
+  apiKey: flag("--api-key", read.text("KEY"), "The key of --url"),
+  only: flag("--only", read.text("NAME,..."), "The contenders to run, in order"),
+};
 
 const OPTIONS = {
-  model: { ...text("The GGUF file to start each server with"), alias: "m" },
-  "llama-server": text("The llama-server to compare with, at its default and its best flags"),
-  flags: text('Flags for every server, as one argument: "-t 2"'),
-  "engine-flags": text("Flags for each variant of engine"),
-  "peer-flags": text("Flags for each variant of llama-server"),
-  "engine-variant": list('One more engine, as "NAME=FLAGS"'),
-  "peer-variant": list('One more llama-server, as "NAME=FLAGS"'),
-  url: list("A running OpenAI-compatible server to measure"),
-  "url-model": text("The model to ask --url for: by default the first that it lists"),
-  "api-key": text("The key of --url"),
-  only: text("The contenders to run, in order, separated by commas"),
-  repetitions: { type: "number", alias: "r", default: 3, describe: "Timed runs of each workload" },
-  "warm-up": { type: "boolean", default: true, describe: "Run each workload once untimed; --no-warm-up does not" },
-  turns: { type: "number", default: 4, describe: "The turns that each agent of a team takes" },
-  "drop-replies": { type: "boolean", default: false, describe: "A team's agents do not send their replies back" },
-  cold: { type: "boolean", default: false, describe: "Start each server with empty caches, as on a new install" },
-  seed: { type: "number", default: 1, describe: "Chooses the lengths of mixedN and the texts of edit and prose" },
-  timeout: { type: "number", default: 300, describe: "The most seconds for a start or a repetition" },
-  logs: text("A folder to keep the servers' logs in"),
-  json: { type: "boolean", default: false, describe: "Print JSON, and the table on standard error" },
-} as const satisfies Record<string, Options>;
+  repetitions: flag("-r --repetitions", read.integer(1, 1e6), "Timed runs of each workload (default: 3)"),
+  warmUp: flag("--warm-up !--no-warm-up", read.toggle, "Run each workload once untimed (default: on)"),
+  turns: flag("--turns", read.integer(2, 1000), "The turns that each agent of a team takes (default: 4)"),
+  dropReplies: flag("--drop-replies", read.toggle, "A team's agents do not send their replies back"),
+  cold: flag("--cold", read.toggle, "Start each server with empty caches, as on a new install"),
+  seed: flag("--seed", read.seed, "Chooses the lengths of mixedN and the texts of edit and prose (default: 1)"),
+  timeout: flag("--timeout", read.integer(1, 1e6, "SECONDS"), "The limit for a start or a repetition (default: 300)"),
+  logs: flag("--logs", read.path("DIR"), "A folder to keep the servers' logs in"),
+  json: flag("--json", read.toggle, "Print JSON, and the table on standard error"),
+};
 
-export const bench: CommandModule<object, InferredOptionTypes<typeof OPTIONS> & { workloads: string[] }> = {
-  command: "bench [workloads..]",
-  describe: "Measure engine, llama-server or any OpenAI-compatible server",
-  builder: (yargs) =>
-    yargs
-      // The value of --flags starts with a dash.
-      .parserConfiguration({ "nargs-eats-options": true, "greedy-arrays": false })
-      .positional("workloads", { type: "string", array: true, default: USUAL, describe: "See docs/benchmarking.md" })
-      .options(OPTIONS),
-  async handler(options) {
+export const bench = flagCommand({
+  name: "bench",
+  summary: "Measure engine, llama-server or any OpenAI-compatible server",
+  usage: "[WORKLOAD...] (-m PATH | -hf REPO[:QUANT] | --url URL) [flags]",
+  operands: { "[WORKLOAD...]": `See docs/benchmarking.md (default: ${USUAL.join(" ")})` },
+  flags: { Model: MODEL, Servers: SERVERS, Options: OPTIONS },
+  async run(flags, ...given) {
     const { contendersOf } = await import("../tools/bench/contenders.ts");
     const { Report } = await import("../tools/bench/report.ts");
     const { runBenchmark } = await import("../tools/bench/run.ts");
     const { markdownTable } = await import("../tools/bench/table.ts");
     const { workloadNamed } = await import("../tools/bench/workloads/catalog.ts");
 
-    const { repetitions, warmUp, turns, dropReplies, cold, seed, timeout: timeoutSeconds, logs, json } = options;
-    for (const flag of ["repetitions", "timeout"] as const) {
-      if (!Number.isInteger(options[flag]) || options[flag] < 1 || options[flag] > 1e6) {
-        throw new UserError(`--${flag} takes a whole number from 1 to 1,000,000`, 2);
-      }
-    }
-    if (!Number.isInteger(turns) || turns < 2 || turns > 1000) {
-      throw new UserError("--turns takes a whole number from 2 to 1,000", 2);
-    }
-    const names = [...new Set(options.workloads)];
-    const workloads = names.map((name) => workloadNamed(name, { turns, dropReplies }));
-    const contenders = contendersOf({ ...options, model: options.model && userPath(options.model) });
-    const logFolder = logs && (await makeFolder(userPath(logs)));
+    const names = [...new Set(given.length > 0 ? given : USUAL)];
+    const team = { turns: flags.get(OPTIONS.turns) ?? 4, dropReplies: flags.get(OPTIONS.dropReplies) ?? false };
+    const workloads = names.map((name) => workloadNamed(name, team));
+    const contenders = contendersOf(await lineupOf(flags));
+    const logs = flags.get(OPTIONS.logs);
+    const logFolder = logs && (await makeFolder(logs));
 
     const interrupt = new AbortController();
     for (const name of stopSignals()) process.on(name, () => interrupt.abort());
     const { signal } = interrupt;
     const columns = contenders.map(({ name }) => name);
     const report = new Report(columns, log.info);
-    const benchmark = { contenders, workloads, repetitions, warmUp, cold, seed, timeoutSeconds, logFolder, signal };
-    await runBenchmark(benchmark, report);
+    const timing = {
+      repetitions: flags.get(OPTIONS.repetitions) ?? 3,
+      warmUp: flags.get(OPTIONS.warmUp) ?? true,
+      cold: flags.get(OPTIONS.cold) ?? false,
+      seed: flags.get(OPTIONS.seed) ?? 1,
+      timeoutSeconds: flags.get(OPTIONS.timeout) ?? 300,
+    };
+    await runBenchmark({ contenders, workloads, ...timing, logFolder, signal }, report);
 
+    const json = flags.get(OPTIONS.json);
     process[json ? "stderr" : "stdout"].write(`${markdownTable(report, names)}\n`);
     if (json) console.log(JSON.stringify(report, null, 2));
     if (signal.aborted || report.failures.length > 0) process.exitCode = 1;
   },
-};
+});
+
+async function lineupOf(flags: Flags): Promise<Lineup> {
+  const [path, repository] = [flags.get(MODEL.path), flags.get(MODEL.repository)];
+  if (path && repository) throw new UserError("give -m or -hf, not both", USAGE);
+  const source = path ? { path } : repository && { repository };
+  return {
+    model: source && (await fetchModel(source, flags, { projector: false })).path,
+    llamaServer: flags.get(SERVERS.llamaServer),
+    flags: flags.get(SERVERS.flags),
+    engineFlags: flags.get(SERVERS.engineFlags),
+    peerFlags: flags.get(SERVERS.peerFlags),
+    engineVariant: flags.all(SERVERS.engineVariant),
+    peerVariant: flags.all(SERVERS.peerVariant),
+    url: flags.all(SERVERS.url),
+    urlModel: flags.get(SERVERS.urlModel),
+    apiKey: flags.get(SERVERS.apiKey),
+    only: flags.get(SERVERS.only),
+  };
+}
 
 async function makeFolder(path: string): Promise<string> {
   await mkdir(path, { recursive: true }).catch((error) => {

@@ -1,37 +1,45 @@
 import { rm } from "node:fs/promises";
-import type { CommandModule } from "yargs";
 import { log } from "../common/support/log.ts";
 import { formatBytes } from "../common/support/units.ts";
 import { aboutOf, promptCachePath, storedFiles } from "../worker/cache/folder.ts";
+import { commandGroup, flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 
-interface Options {
-  action: "list" | "clear";
-  json: boolean;
+const list = flagCommand({
+  name: "cache list",
+  summary: "List the prompts saved on disk",
+  usage: "[flags]",
+  flags: { Options: { JSON_OUTPUT } },
+  async run(flags) {
+    const saved = await savedPrompts();
+    if (flags.get(JSON_OUTPUT)) return console.log(JSON.stringify(saved, null, 2));
+    for (const { bytes, usedAt, device, model } of saved.entries) {
+      console.log(`${formatBytes(bytes).padStart(9)}  ${usedAt.slice(0, 10)}  ${device}  ${model}`);
+    }
+    log.info(`${formatBytes(saved.bytes)} of saved prompts in ${saved.path}`);
+  },
+});
+
+const clear = flagCommand({
+  name: "cache clear",
+  summary: "Delete the prompts saved on disk",
+  usage: "[flags]",
+  flags: { Options: { JSON_OUTPUT } },
+  async run(flags) {
+    const saved = await savedPrompts();
+    await rm(saved.path, { recursive: true, force: true });
+    if (flags.get(JSON_OUTPUT)) console.log(JSON.stringify(saved, null, 2));
+    else log.info(`cleared ${formatBytes(saved.bytes)} of saved prompts`);
+  },
+});
+
+export const cache = commandGroup("cache", "List or clear the prompts saved on disk", [list, clear]);
+
+async function savedPrompts() {
+  const entries = await cacheEntries();
+  return { path: promptCachePath(), bytes: entries.reduce((sum, entry) => sum + entry.bytes, 0), entries };
 }
 
-export const cache: CommandModule<object, Options> = {
-  command: "cache [action]",
-  describe: "List or clear the prompts saved on disk",
-  builder: (yargs) =>
-    yargs
-      .positional("action", { choices: ["list", "clear"] as const, default: "list" as const })
-      .option("json", { type: "boolean", default: false, describe: "Print JSON" }),
-  async handler({ action, json }) {
-    const entries = await cacheEntries();
-    const bytes = entries.reduce((sum, entry) => sum + entry.bytes, 0);
-    if (action === "clear") await rm(promptCachePath(), { recursive: true, force: true });
-    if (json) return console.log(JSON.stringify({ path: promptCachePath(), bytes, entries }, null, 2));
-    if (action === "clear") return log.info(`cleared ${formatBytes(bytes)} of saved prompts`);
-    for (const entry of entries) {
-      console.log(
-        `${formatBytes(entry.bytes).padStart(9)}  ${entry.usedAt.slice(0, 10)}  ${entry.device}  ${entry.model}`,
-      );
-    }
-    log.info(`${formatBytes(bytes)} of saved prompts in ${promptCachePath()}`);
-  },
-};
-
-/** One for each model, runtime and settings. */
+/** One entry for each combination of model, runtime and settings that has saved prompts. */
 async function cacheEntries() {
   const namespaces = Map.groupBy(await storedFiles(promptCachePath()), ({ namespace }) => namespace);
   const entries = [...namespaces].map(async ([namespace, files]) => {

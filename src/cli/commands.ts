@@ -5,6 +5,7 @@ import { run } from "./chat.ts";
 import { check } from "./check.ts";
 import { devices } from "./devices.ts";
 import { doctor } from "./doctor.ts";
+import type { Command } from "./flags/command.ts";
 import { gates } from "./gates.ts";
 import { inspect } from "./inspect.ts";
 import { list } from "./list.ts";
@@ -24,7 +25,7 @@ import { warm } from "./warm.ts";
 
 /** Every command, in the order of `--help`. */
 // biome-ignore lint/suspicious/noExplicitAny: yargs has no type for a list of commands with different options.
-export const COMMANDS: CommandModule<object, any>[] = [
+export const COMMANDS: (Command | CommandModule<object, any>)[] = [
   serve,
   run,
   ps,

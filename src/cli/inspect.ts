@@ -1,16 +1,10 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { UserError } from "../common/support/errors.ts";
 import { userPath } from "../common/support/paths.ts";
-import { findModel } from "./flags/chosen-model.ts";
-import { flagCommand } from "./flags/command.ts";
-import { flag } from "./flags/flag.ts";
-import { DEVICE, MEMORY, SOURCE } from "./flags/model-flags.ts";
-import { USAGE } from "./flags/parse.ts";
-import { toggle } from "./flags/readers.ts";
-
-const OPTIONS = { json: flag("--json", toggle, "Print JSON") };
+import { findModel, onlySource } from "./flags/chosen-model.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { DEVICE, MEMORY, MODEL_SOURCE, SOURCE } from "./flags/model-flags.ts";
 
 const { embed, rerank } = SOURCE;
 const { gpuLayers, cpuMoe, cpuMoeLayers } = DEVICE;
@@ -19,28 +13,29 @@ const { contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cache
 export const inspect = flagCommand({
   name: "inspect",
   summary: "Show what a model file is, and where it can run",
-  usage: "FILE [flags]",
-  operands: true,
+  usage: "MODEL [flags]",
   flags: {
-    Options: OPTIONS,
+    Model: MODEL_SOURCE,
+    Options: { JSON_OUTPUT },
     "For the memory estimate": {
       ...{ contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cacheTypeV },
       ...{ gpuLayers, cpuMoe, cpuMoeLayers, embed, rerank },
     },
   },
   async run(flags) {
-    const [path, ...more] = flags.operands;
-    if (!path || more.length > 0) throw new UserError("name one model: engine inspect model.gguf", USAGE);
+    const source = onlySource(flags);
     const [{ inspectModel }, { describeInspection }] = await Promise.all([
       import("./inspect/report.ts"),
       import("./inspect/text.ts"),
     ]);
     const outlineFolder = await mkdtemp(join(tmpdir(), "engine-inspect-"));
     try {
-      const { settings } = await findModel({ path }, flags, { takesRepository: false, outlineFolder });
-      const outlined = settings.path.startsWith(outlineFolder) && { path: userPath(path), files: [userPath(path)] };
+      const { settings } = await findModel(source, flags, { outlineFolder });
+      // A safetensors folder is inspected through a temporary GGUF header, whose path would mean nothing to the user.
+      const folder = "path" in source && settings.path.startsWith(outlineFolder) && userPath(source.path);
+      const outlined = folder && { path: folder, files: [folder] };
       const report = { ...(await inspectModel(settings)), ...outlined };
-      console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describeInspection(report));
+      console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(report, null, 2) : describeInspection(report));
     } finally {
       await rm(outlineFolder, { recursive: true });
     }

@@ -1,13 +1,14 @@
-import type { CommandModule } from "yargs";
 import { log } from "../common/support/log.ts";
 import { formatBytes } from "../common/support/units.ts";
 import { hubSettings } from "../models/hub/settings.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 
-export const list: CommandModule<object, { json: boolean }> = {
-  command: "list",
-  describe: "List the downloaded and converted models",
-  builder: { json: { type: "boolean", default: false, describe: "Print JSON, with each model's path" } },
-  async handler({ json }) {
+export const list = flagCommand({
+  name: "list",
+  summary: "List the downloaded and converted models",
+  usage: "[flags]",
+  flags: { Options: { JSON_OUTPUT } },
+  async run(flags) {
     const { storedModels, storedName } = await import("../models/hub/inventory.ts");
     const stored = await storedModels(hubSettings());
     const models = stored.map((model) => ({
@@ -16,14 +17,14 @@ export const list: CommandModule<object, { json: boolean }> = {
       bytes: model.bytes,
       path: model.path,
     }));
-    if (json) return console.log(JSON.stringify(models, null, 2));
+    if (flags.get(JSON_OUTPUT)) return console.log(JSON.stringify(models, null, 2));
     if (models.length === 0) return log.info("No models yet: engine pull OWNER/NAME downloads one");
 
-    // Plain columns, so that a name can be cut out and passed on.
+    // The table has no borders, so that a script can cut out a name and pass it to another command.
     const width = Math.max(...models.map(({ name }) => name.length));
     const row = (name: string, kind: string, size: string) =>
       `${name.padEnd(width)}  ${kind.padEnd(11)}${size.padStart(11)}`;
     console.log(row("NAME", "KIND", "SIZE"));
     for (const { name, kind, bytes } of models) console.log(row(name, kind, formatBytes(bytes)));
   },
-};
+});

@@ -1,17 +1,18 @@
-import type { CommandModule } from "yargs";
 import { log } from "../common/support/log.ts";
 import { formatBytes } from "../common/support/units.ts";
 import { inert } from "../tools/terminal/screen.ts";
 import { columns } from "./devices/columns.ts";
-import { modelsInMemory, type ServerAddress, withAddress } from "./running-server.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { ADDRESS, modelsInMemory, serverAddress } from "./running-server.ts";
 
-export const ps: CommandModule<object, ServerAddress & { json: boolean }> = {
-  command: "ps",
-  describe: "List the models that a running server has in memory",
-  builder: (yargs) => withAddress(yargs).option("json", { type: "boolean", default: false, describe: "Print JSON" }),
-  async handler(options) {
-    const models = await modelsInMemory(options);
-    if (options.json) return console.log(JSON.stringify(models, null, 2));
+export const ps = flagCommand({
+  name: "ps",
+  summary: "List the models that a running server has in memory",
+  usage: "[flags]",
+  flags: { Options: { ...ADDRESS, JSON_OUTPUT } },
+  async run(flags) {
+    const models = await modelsInMemory(serverAddress(flags));
+    if (flags.get(JSON_OUTPUT)) return console.log(JSON.stringify(models, null, 2));
     if (models.length === 0) return log.info("No model is loaded");
     const rows = models.map(({ id, status, context_length: context, meta }) => [
       id,
@@ -23,4 +24,4 @@ export const ps: CommandModule<object, ServerAddress & { json: boolean }> = {
     ]);
     console.log(inert(columns([["NAME", "STATE", "DEVICE", "WEIGHTS", "CONTEXT", "UNLOADS"], ...rows])));
   },
-};
+});

@@ -1,16 +1,23 @@
-import type { CommandModule } from "yargs";
+import { UserError } from "../common/support/errors.ts";
+import { fetchModel } from "./flags/chosen-model.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { withoutVariables } from "./flags/flag.ts";
+import { SOURCE } from "./flags/model-flags.ts";
+import { USAGE } from "./flags/parse.ts";
 
-export const pull: CommandModule<object, { model: string; json: boolean }> = {
-  command: "pull <model>",
-  describe: "Download a model from Hugging Face, or update it",
-  builder: (yargs) =>
-    yargs
-      .positional("model", { type: "string", demandOption: true, describe: "OWNER/NAME or OWNER/NAME:QUANT" })
-      .option("json", { type: "boolean", default: false, describe: "Print its name and files as JSON" })
-      .example("$0 pull Qwen/Qwen3-0.6B-GGUF:Q8_0", "Download it and print the path of its GGUF file"),
-  async handler({ model, json }) {
-    const { resolveModel } = await import("../models/resolve.ts");
-    const { name, path, projector = null } = await resolveModel({ repository: model }, { refresh: true });
-    console.log(json ? JSON.stringify({ name, path, projector }, null, 2) : path);
+const REPOSITORY = withoutVariables(SOURCE.repository);
+
+export const pull = flagCommand({
+  name: "pull",
+  summary: "Download a model from Hugging Face, or update it",
+  usage: "MODEL [flags]",
+  operands: { "[MODEL]": "In place of -hf: OWNER/NAME or OWNER/NAME:QUANT" },
+  examples: [["engine pull Qwen/Qwen3-0.6B-GGUF:Q8_0", "Download it and print the path of its GGUF file"]],
+  flags: { Options: { REPOSITORY, token: SOURCE.token, JSON_OUTPUT } },
+  async run(flags, ...operands) {
+    const [repository, ...more] = [...operands, ...flags.all(REPOSITORY)];
+    if (!repository || more.length > 0) throw new UserError("name one model: engine pull OWNER/NAME[:QUANT]", USAGE);
+    const { name, path, projector = null } = await fetchModel({ repository }, flags, { refresh: true });
+    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify({ name, path, projector }, null, 2) : path);
   },
-};
+});

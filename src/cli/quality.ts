@@ -1,9 +1,9 @@
 import { UserError } from "../common/support/errors.ts";
 import { readUserText } from "../common/support/user-text.ts";
 import { findModel, onlySource } from "./flags/chosen-model.ts";
-import { flagCommand } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
-import { DEVICE, MEMORY, SOURCE } from "./flags/model-flags.ts";
+import { DEVICE, MEMORY, MODEL_SOURCE } from "./flags/model-flags.ts";
 import { USAGE } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
@@ -15,10 +15,9 @@ const OPTIONS = {
   chunkTokens: flag("-c --ctx-size", read.integer(4), `Tokens in a chunk of the text (default: ${CHUNK_TOKENS})`),
   chunks: flag("--chunks", read.integer(1), "Stop after this many chunks"),
   baseDevice: flag("--base-device", read.text("DEVICE"), "Where the base runs (default: as --device)"),
-  json: flag("--json", read.toggle, "Print JSON"),
+  JSON_OUTPUT,
 };
 
-const { path, repository, token, offline } = SOURCE;
 const { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc, kernels, watchdog } = DEVICE;
 const { flashAttention, cacheTypeK, cacheTypeV, mmap } = MEMORY;
 
@@ -27,7 +26,7 @@ export const quality = flagCommand({
   summary: "Measure how far a model is from its unquantized base",
   usage: "-m MODEL --base MODEL --text FILE [flags]",
   flags: {
-    Model: { path, repository, token, offline },
+    Model: MODEL_SOURCE,
     Options: OPTIONS,
     Devices: {
       device,
@@ -67,6 +66,6 @@ export const quality = flagCommand({
       chunkTokens: flags.get(OPTIONS.chunkTokens) ?? CHUNK_TOKENS,
       maxChunks: flags.get(OPTIONS.chunks),
     });
-    console.log(flags.get(OPTIONS.json) ? JSON.stringify(verdict, null, 2) : describeVerdict(verdict));
+    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(verdict, null, 2) : describeVerdict(verdict));
   },
 });

@@ -1,40 +1,40 @@
-import type { CommandModule } from "yargs";
 import { UserError } from "../common/support/errors.ts";
 import { userPath } from "../common/support/paths.ts";
-import { QUANTIZATION_TYPES, quantizationType } from "../models/quantize/types.ts";
-
-interface Options {
-  source: string;
-  output: string;
-  type: string;
-  hadamard?: boolean;
-  imatrix?: string;
-  threads?: number;
-}
+import { QUANTIZATION_TYPES } from "../models/quantize/types.ts";
+import { fetchModel, onlySource } from "./flags/chosen-model.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { MODEL_SOURCE } from "./flags/model-flags.ts";
+import { USAGE } from "./flags/parse.ts";
+import * as read from "./flags/readers.ts";
 
 const TYPES = QUANTIZATION_TYPES.join(", ").toLowerCase();
 
-export const quantize: CommandModule<object, Options> = {
-  command: "quantize <source> <output>",
-  describe: "Write a smaller copy of a model",
-  builder: (yargs) =>
-    yargs
-      .parserConfiguration({ "duplicate-arguments-array": false })
-      .positional("source", { type: "string", demandOption: true, describe: "A GGUF file or a safetensors folder" })
-      .positional("output", { type: "string", demandOption: true, describe: "The GGUF file to write" })
-      .options({
-        type: { type: "string", demandOption: true, requiresArg: true, describe: `One of ${TYPES}` },
-        hadamard: { type: "boolean", describe: "Rotate the weights first (only with q4_0)" },
-        imatrix: { type: "string", requiresArg: true, describe: "An importance matrix from llama-imatrix" },
-        threads: { alias: "t", type: "number", requiresArg: true, describe: "Threads to use (default: all)" },
-      }),
-  async handler({ source, output, hadamard, imatrix, threads, ...options }) {
-    const type = quantizationType(options.type);
-    if (!type) throw new UserError(`--type ${options.type} is unknown: use one of ${TYPES}`, 2);
-    if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1 && threads <= 1024)) {
-      throw new UserError("--threads must be a whole number from 1 to 1024", 2);
-    }
-    const job = { source, output: userPath(output), type, hadamard, imatrix: imatrix && userPath(imatrix), threads };
-    await (await import("../models/quantize/command.ts")).runQuantizeCommand(job);
-  },
+const OPTIONS = {
+  type: flag("--type", read.choice(QUANTIZATION_TYPES, "TYPE"), `One of ${TYPES}`),
+  hadamard: flag("--hadamard", read.toggle, "Rotate the weights first (only with q4_0)"),
+  imatrix: flag("--imatrix", read.path(), "An importance matrix from llama-imatrix"),
+  threads: flag("-t --threads", read.integer(1, 1024), "Threads to use (default: all)"),
 };
+
+export const quantize = flagCommand({
+  name: "quantize",
+  summary: "Write a smaller copy of a model",
+  usage: "MODEL OUT --type TYPE [flags]",
+  operands: { OUT: "The GGUF file to write" },
+  flags: { Model: MODEL_SOURCE, Options: OPTIONS },
+  async run(flags, out) {
+    const source = onlySource(flags);
+    const type = flags.get(OPTIONS.type);
+    if (!type) throw new UserError(`--type is missing: give one of ${TYPES}`, USAGE);
+    const job = {
+      output: userPath(out),
+      type,
+      hadamard: flags.get(OPTIONS.hadamard),
+      imatrix: flags.get(OPTIONS.imatrix),
+      threads: flags.get(OPTIONS.threads),
+    };
+    const { runQuantizeCommand } = await import("../models/quantize/command.ts");
+    await runQuantizeCommand(job, async () => (await fetchModel(source, flags, { projector: false })).path);
+  },
+});

@@ -1,28 +1,28 @@
-import type { Argv } from "yargs";
 import { messageOf, UserError } from "../common/support/errors.ts";
 import { isObject } from "../common/support/json.ts";
 import type { ListedModel } from "../server/web/listed-model.ts";
+import { type Flags, flag } from "./flags/flag.ts";
+import { text } from "./flags/readers.ts";
 
-export interface ServerAddress {
+const DEFAULT_URL = "http://127.0.0.1:8000";
+
+interface ServerAddress {
   url: string;
   apiKey?: string;
 }
 
-/** The flags of a command that speaks to a running server. */
-export function withAddress(yargs: Argv) {
-  const { ENGINE_URL, ENGINE_ADMIN_KEY, ENGINE_API_KEY } = process.env;
-  return yargs
-    .option("url", {
-      type: "string",
-      default: ENGINE_URL || "http://127.0.0.1:8000",
-      describe: "The server, or set ENGINE_URL",
-    })
-    .option("api-key", {
-      type: "string",
-      default: ENGINE_ADMIN_KEY || ENGINE_API_KEY,
-      defaultDescription: "ENGINE_ADMIN_KEY or ENGINE_API_KEY",
-      describe: "Its key",
-    });
+/** The flags of a command that speaks to a running server. Of the two variables for the key, the later one wins. */
+export const ADDRESS = {
+  url: flag("--url ENGINE_URL", text("URL"), `The server (default: ENGINE_URL, or ${DEFAULT_URL})`),
+  apiKey: flag(
+    "--api-key ENGINE_API_KEY ENGINE_ADMIN_KEY",
+    text("KEY"),
+    "Its key (default: ENGINE_ADMIN_KEY or ENGINE_API_KEY)",
+  ),
+};
+
+export function serverAddress(flags: Flags): ServerAddress {
+  return { url: flags.get(ADDRESS.url) ?? DEFAULT_URL, apiKey: flags.get(ADDRESS.apiKey) };
 }
 
 /** The models that are loaded or loading. */

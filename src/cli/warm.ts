@@ -3,7 +3,7 @@ import type { LoadSpec } from "../common/protocol/worker.ts";
 import { log } from "../common/support/log.ts";
 import type { Progress } from "../common/support/progress.ts";
 import { type ChosenModel, chosenModels } from "./flags/chosen-model.ts";
-import { flagCommand } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { MODEL_FLAGS } from "./flags/model-flags.ts";
 import { integer, path, toggle } from "./flags/readers.ts";
@@ -12,7 +12,7 @@ const OPTIONS = {
   check: flag("--check", toggle, "Compile nothing, and exit with 0 only if all is warm"),
   maxPrompt: flag("--max-prompt", integer(1), "Leave out the shapes of contexts longer than this"),
   shapes: flag("--shapes", path(), "Warm the shapes in this JSON file instead of the device's set"),
-  json: flag("--json", toggle, "Print JSON"),
+  JSON_OUTPUT,
 };
 
 interface Result extends WarmProgress {
@@ -45,7 +45,7 @@ export const warm = flagCommand({
       seconds: sum("seconds"),
     };
     const allWarm = totals.compiled + totals.skipped === totals.shapes;
-    if (flags.get(OPTIONS.json)) console.log(JSON.stringify({ warm: allWarm, ...totals, models: results }, null, 2));
+    if (flags.get(JSON_OUTPUT)) console.log(JSON.stringify({ warm: allWarm, ...totals, models: results }, null, 2));
     process.exitCode = allWarm ? 0 : 1;
   },
 });

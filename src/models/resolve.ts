@@ -22,25 +22,18 @@ export interface ResolvedModel {
   projector?: string;
 }
 
-export interface ResolveOptions extends Omit<FindOptions, "vet">, Pick<ImportRequest, "outlineFolder"> {
-  /** False for a command that has no `-hf`, so that no message advises it. */
-  takesRepository?: boolean;
-}
+export interface ResolveOptions extends Omit<FindOptions, "vet">, Pick<ImportRequest, "outlineFolder"> {}
 
 /** Finds a model's GGUF file, downloading and converting it if need be. */
 export function resolveModel(source: ModelSource, options: ResolveOptions = {}): Promise<ResolvedModel> {
   return "path" in source ? resolvePath(source.path, options) : resolveRepository(source.repository, options);
 }
 
-async function resolvePath(
-  text: string,
-  { takesRepository = true, outlineFolder }: ResolveOptions,
-): Promise<ResolvedModel> {
+async function resolvePath(text: string, { outlineFolder }: ResolveOptions): Promise<ResolvedModel> {
   const whole = userPath(text);
   const [path, quantization] = existsSync(whole) ? [whole] : splitQuantization(whole);
   if (!existsSync(path)) {
-    const way = takesRepository ? `use -hf ${text}` : `get one from engine pull ${text}`;
-    const hint = /^\w[\w.-]*\/[\w.:-]+$/.test(text) && !text.endsWith(".gguf") ? `, or ${way}` : "";
+    const hint = /^\w[\w.-]*\/[\w.:-]+$/.test(text) && !text.endsWith(".gguf") ? `, or use -hf ${text}` : "";
     throw new UserError(`${path} does not exist: check the model's path${hint}`);
   }
   if (!statSync(path).isDirectory()) {

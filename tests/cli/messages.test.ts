@@ -2,19 +2,6 @@ import { expect, test } from "bun:test";
 import { ENGINE, runEngine, scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
-test.each([["quantize"], ["inspect"], ["pull"], ["rm"]])("%s refuses -hf, and says what to run", async (command) => {
-  const { code, stdout, stderr } = await runEngine([command, "-hf", "owner/name"]);
-  expect([code, stdout, stderr]).toEqual([2, "", expect.stringContaining("engine pull OWNER/NAME")]);
-});
-
-test.each([[["inspect", "owner/name"]], [["quantize", "owner/name", "out.gguf", "--type", "q8_0"]]])(
-  "%p does not advise a flag that it lacks",
-  async (args) => {
-    const { code, stderr } = await runEngine(args);
-    expect([code, stderr]).toEqual([1, expect.stringContaining("engine pull owner/name")]);
-  },
-);
-
 test("runtime add of an unknown build with no compiler says so in one line", async () => {
   const build = scratchFolder();
   for (const file of ["lib/libllama.so", "include/llama.h"]) await Bun.write(`${build}/${file}`, "");

@@ -137,7 +137,7 @@ test("a rotated file is refused as a source", async () => {
 
 test("bad arguments are refused by name", async () => {
   const model = await syntheticModel("dense");
-  expect(await refusal(model, "--type", "q9")).toContain("--type q9 is unknown");
+  expect(await refusal(model, "--type", "q9")).toContain("--type takes one of F32, F16");
   expect(await refusal(PASSAGE, "--type", "q8_0")).toContain("is not a GGUF file");
   expect(await refusal(model, "--type", "q4_0", "--imatrix", PASSAGE)).toContain("is not an importance matrix");
   expect(await refusal(model, "--type", "q4_0", "--imatrix", model)).toContain("is not an importance matrix");

@@ -29,7 +29,7 @@ test.each([
   [["huge", "m.gguf"], "choose from dense"],
   [["qwen3-8b", "m.gguf"], "--vocab"],
   [["dense", "m.gguf", "--vocab", "none.gguf"], "does not exist"],
-  [["dense", "m.gguf", "--template", "none.jinja"], "cannot be read"],
+  [["dense", "m.gguf", "--template", "none.jinja"], "there is no such file"],
 ])("synth %j is refused in one line", async (args, message) => {
   const { stderr } = await runEngine(["synth", ...args], { cwd: scratchFolder() });
   expect(stderr.trim().split("\n")).toEqual([expect.stringContaining(message)]);

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { UserError } from "../../common/support/errors.ts";
 import type { ModelFacts } from "../../models/facts.ts";
-import type { ModelSource, ResolveOptions } from "../../models/resolve.ts";
+import type { ModelSource, ResolvedModel, ResolveOptions } from "../../models/resolve.ts";
 import { taskOf, WHISPER } from "../../models/task.ts";
 import { DRAFT } from "./draft.ts";
 import type { Flags } from "./flag.ts";
@@ -48,6 +48,14 @@ function sources(flags: Flags): [ModelSource, ...ModelSource[]] {
   return [first, ...rest];
 }
 
+/** Finds a model's files, downloading and converting them as `--hf-token` and `--offline` allow. */
+export async function fetchModel(source: ModelSource, flags: Flags, options?: ResolveOptions): Promise<ResolvedModel> {
+  const token = flags.get(SOURCE.token);
+  if (token) process.env.HF_TOKEN = token;
+  if (flags.get(SOURCE.offline)) process.env.HF_HUB_OFFLINE = "1";
+  return (await import("../../models/resolve.ts")).resolveModel(source, options);
+}
+
 export async function findLanguageModel(source: ModelSource, flags: Flags): Promise<ChosenModel> {
   const model = await findModel(source, flags);
   if (model.facts.architecture === WHISPER)
@@ -64,17 +72,13 @@ export async function findModel(source: ModelSource, flags: Flags, options: Find
   if (flags.has(DEVICE.engine)) throw new UserError("--engine is for engine serve", USAGE);
   const given = flagSettings(flags);
   requireFiles(flags, given.adapters);
-  const token = flags.get(SOURCE.token);
-  if (token) process.env.HF_TOKEN = token;
-  if (flags.get(SOURCE.offline)) process.env.HF_HUB_OFFLINE = "1";
 
-  const [{ resolveModel }, { factsOf }, { readGguf }] = await Promise.all([
-    import("../../models/resolve.ts"),
+  const [{ factsOf }, { readGguf }] = await Promise.all([
     import("../../models/facts.ts"),
     import("../../models/gguf/read.ts"),
   ]);
   const sees = flags.get(SOURCE.findProjector) !== false;
-  const resolved = await resolveModel(source, { ...options, projector: sees && !flags.has(SOURCE.projector) });
+  const resolved = await fetchModel(source, flags, { ...options, projector: sees && !flags.has(SOURCE.projector) });
   const gguf = await readGguf(resolved.path);
   const facts = factsOf(gguf);
   const task = options.detectTask && given.task === "generate" ? taskOf(gguf) : given.task;

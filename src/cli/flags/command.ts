@@ -1,63 +1,125 @@
-import type { CommandModule } from "yargs";
 import { UserError } from "../../common/support/errors.ts";
-import { type Flags, flag } from "./flag.ts";
-import { helpText, helpWidth, type Manual } from "./help.ts";
+import { suggestion } from "../../common/support/suggest.ts";
+import { type Flag, type Flags, flag } from "./flag.ts";
+import { helpText, type Manual } from "./help.ts";
+import { SOURCE } from "./model-flags.ts";
 import { environmentFlags, flagsOf, parseFlags, USAGE } from "./parse.ts";
 import { toggle } from "./readers.ts";
 
-/** A command that parses its own arguments. yargs only lists it and completes its flags. */
-export interface FlagCommand extends CommandModule {
+export interface Command {
+  /** The words that follow `engine`, such as `serve` or `runtime add`. */
+  name: string;
+  /** Another word for the last word of the name. */
+  alias?: string;
+  summary: string;
+  flags: Flag[];
+  subcommands: Command[];
   start(args: string[]): Promise<void>;
 }
 
-interface Definition extends Manual {
-  /** Whether words that belong to no flag are allowed. They are in `flags.operands`. */
-  operands?: boolean;
-  run(flags: Flags): Promise<void>;
+interface Definition extends Omit<Manual, "operands">, Pick<Command, "alias"> {
+  /**
+   * The words that belong to no flag, in order, each with its help. `[NAME]` is optional, `NAME...` takes all the
+   * remaining words, and `true` allows any words. The model is not listed here: see `flagCommand`.
+   */
+  operands?: Manual["operands"] | true;
+  /** Gets every operand that is not optional. */
+  run(flags: Flags, ...operands: string[]): Promise<void>;
 }
+
+export const JSON_OUTPUT = flag("--json", toggle, "Print JSON");
 
 const GENERAL = {
   verbose: flag("-v --verbose --log-verbose", toggle, "Also log llama.cpp's own lines and each decision"),
   help: flag("-h --help --usage", toggle, "Show this help"),
 };
 
+const MODEL_OPERAND = { MODEL: "In place of -m or -hf: a path, OWNER/NAME[:QUANT], or a downloaded model's name" };
+
 /**
- * Makes a command that takes flags as llama-server spells them. One that loads a model as `serve` does:
+ * Declares a command. Every command is made here, so that all have the same spellings, errors and help:
  *
- *     const OPTIONS = { json: flag("--json", toggle, "Print JSON") };
- *     export const warm = flagCommand({
- *       name: "warm",
- *       summary: "Compile a model's kernels ahead of time",
- *       usage: "-m MODEL [flags]",
- *       flags: { Options: OPTIONS, ...MODEL_FLAGS },
- *       async run(flags) {
- *         const { name, settings } = await chosenModel(flags); // or `chosenModels`, for each `-m` and `-hf`
- *         if (flags.get(OPTIONS.json)) ...
+ *     export const pack = flagCommand({
+ *       name: "runtime pack",
+ *       summary: "Make an archive of a runtime",
+ *       usage: "NAME [FILE] [flags]",
+ *       operands: { NAME: "The runtime's name", "[FILE]": "The archive to write" },
+ *       flags: { Options: { JSON_OUTPUT } },
+ *       async run(flags, name, file = `${name}.tar.gz`) {
+ *         if (flags.get(JSON_OUTPUT)) ...
  *       },
  *     });
  *
- * A command that also generates text adds `CHAT_FLAGS` and calls `chatSettings(flags, facts.sampling)`.
+ * A command that takes a model lists `MODEL_SOURCE` or `MODEL_FLAGS`, and calls `chosenModel(flags)`. The user may then
+ * also give the model as the first operand, which reaches `run` as `-m` or `-hf`.
  */
-export function flagCommand(definition: Definition): FlagCommand {
-  const manual = { ...definition, flags: { ...definition.flags, General: GENERAL } };
-  const known = flagsOf(manual.flags);
+export function flagCommand(definition: Definition): Command {
+  const { name, alias, summary, usage } = definition;
+  const groups = { ...definition.flags, General: GENERAL };
+  const known = flagsOf(groups);
+  const takesModel = known.includes(SOURCE.path);
+  const operands = definition.operands === true ? { "[WORD...]": "" } : (definition.operands ?? {});
+  const operandNames = Object.keys(operands);
+  const required = operandNames.filter((operand) => !operand.startsWith("["));
+  const most = operandNames.some((operand) => operand.includes("...")) ? Infinity : operandNames.length;
+  const misuse = (cause: string) => new UserError(`${cause}: engine ${name} ${usage}`, USAGE);
 
-  async function start(args: string[]): Promise<void> {
-    const given = parseFlags(args, known);
-    if (given.get(GENERAL.help)) return console.log(helpText(manual, helpWidth()));
-    if (given.operands.length > 0 && !definition.operands) {
-      throw new UserError(`"${given.operands[0]}" belongs to no flag: engine ${manual.name} ${manual.usage}`, USAGE);
-    }
-    if (given.get(GENERAL.verbose)) process.env.ENGINE_VERBOSE = "1";
-    await definition.run(given.over(environmentFlags(process.env, known)));
+  /** Where only a variable names a model, the first operand replaces it if that operand can mean nothing else. */
+  function startsWithModel(typed: Flags, variables: Flags): boolean {
+    return takesModel && !namesModel(typed) && typed.operands.length > (namesModel(variables) ? most : 0);
   }
 
-  const listed = known.filter(({ help }) => help);
-  return {
-    command: manual.name,
-    describe: manual.summary,
-    builder: Object.fromEntries(listed.map(({ name, help }) => [name.slice(2), { describe: help }])),
-    handler: ({ _: [, ...args] }) => start(args.map(String)),
-    start,
-  };
+  async function start(args: string[]): Promise<void> {
+    const typed = parseFlags(args, known);
+    if (typed.get(GENERAL.help)) {
+      const listed = { ...(takesModel && MODEL_OPERAND), ...operands };
+      return console.log(helpText({ ...definition, operands: listed, flags: groups }));
+    }
+    if (typed.get(GENERAL.verbose)) process.env.ENGINE_VERBOSE = "1";
+    const variables = environmentFlags(process.env, known);
+    let flags = typed.over(variables);
+    if (startsWithModel(typed, variables)) {
+      const [model = "", ...rest] = typed.operands;
+      const ofModel = await (await import("./model-operand.ts")).flagsForModel(model);
+      flags = flags.without(SOURCE.path, SOURCE.repository).withOperands(rest).over(ofModel);
+    }
+    const words = flags.operands;
+    if (words.length > most) throw misuse(`"${words[most]}" belongs to no flag`);
+    if (words.length < required.length) throw misuse(`${required[words.length]?.replace("...", "")} is missing`);
+    await definition.run(flags, ...words);
+  }
+
+  return { name, alias, summary, flags: known, subcommands: [], start };
+}
+
+function namesModel(flags: Flags): boolean {
+  return flags.has(SOURCE.path) || flags.has(SOURCE.repository);
+}
+
+/** Declares a command that has subcommands, named like `runtime add`. The first one runs when none is named. */
+export function commandGroup(name: string, summary: string, subcommands: [Command, ...Command[]]): Command {
+  const [usual] = subcommands;
+
+  async function start(args: string[]): Promise<void> {
+    const word = args.find((arg) => !arg.startsWith("-"));
+    if (word !== undefined) return commandNamed(word, subcommands, name).start(args.toSpliced(args.indexOf(word), 1));
+    if (!parseFlags(args, usual.flags).get(GENERAL.help)) return usual.start(args);
+    const commands = Object.fromEntries(subcommands.map((command) => [wordOf(command), command.summary]));
+    const epilogue = `With no command it runs ${wordOf(usual)}. \`engine ${name} COMMAND --help\` describes a command.`;
+    console.log(helpText({ name, summary, usage: "[COMMAND] [flags]", operands: commands, flags: {}, epilogue }));
+  }
+
+  return { name, summary, flags: usual.flags, subcommands, start };
+}
+
+/** The word that selects a command among its siblings: `add` for `runtime add`. */
+export function wordOf({ name }: Command): string {
+  return name.slice(name.lastIndexOf(" ") + 1);
+}
+
+export function commandNamed(word: string, commands: Command[], group?: string): Command {
+  const found = commands.find((command) => word === wordOf(command) || word === command.alias);
+  if (found) return found;
+  const hint = suggestion(word, commands.map(wordOf)) ?? `see engine ${group ? `${group} ` : ""}--help`;
+  throw new UserError(`unknown command "${word}": ${hint}`, USAGE);
 }

@@ -2,6 +2,10 @@
 export interface Reader<T> {
   /** How `--help` writes the value. A flag without one takes no value, and reads `true` or `false`. */
   placeholder?: string;
+  /** The only values that it takes, for a shell to complete. */
+  choices?: readonly string[];
+  /** Whether the value may be spelt like a flag of the command. Otherwise that is taken for a forgotten value. */
+  holdsFlags?: boolean;
   /** A relative path starts at `folder`, or else at the current one. */
   read(text: string, folder?: string): T;
 }
@@ -29,6 +33,11 @@ export function flag<T>(names: string, reader: Reader<T>, help?: string): Flag<T
   const spellings = words.filter((word) => /^!?-/.test(word));
   const variables = words.filter((word) => !spellings.includes(word)).map((word) => word.replace("$", "LLAMA_ARG_"));
   return { ...reader, name: spellings.find((word) => word.startsWith("--")) ?? names, spellings, variables, help };
+}
+
+/** The same flag, for a command that must not take its value from llama-server's variables. */
+export function withoutVariables<T>(flag: Flag<T>): Flag<T> {
+  return { ...flag, variables: [] };
 }
 
 /** One flag's values as written, and the folder of the file that they were written in. */
@@ -69,5 +78,13 @@ export class Flags {
   over(base: Flags): Flags {
     const inherited = [...base.given].filter(([flag]) => !this.has(flag));
     return new Flags(new Map([...inherited, ...this.given]), this.operands);
+  }
+
+  without(...flags: Flag[]): Flags {
+    return new Flags(new Map([...this.given].filter(([flag]) => !flags.includes(flag))), this.operands);
+  }
+
+  withOperands(operands: string[]): Flags {
+    return new Flags(this.given, operands);
   }
 }

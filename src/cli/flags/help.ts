@@ -6,6 +6,8 @@ export interface Manual {
   summary: string;
   /** What follows the command's name in the usage line. */
   usage: string;
+  /** The help of each word that belongs to no flag. */
+  operands?: Record<string, string>;
   examples?: [command: string, purpose: string][];
   flags: FlagGroups;
   epilogue?: string;
@@ -13,15 +15,18 @@ export interface Manual {
 
 const HELP_COLUMN = 36;
 
-export function helpText({ name, summary, usage, examples = [], flags, epilogue }: Manual, width: number): string {
+export function helpText({ name, summary, usage, operands = {}, examples = [], flags, epilogue }: Manual): string {
+  const width = helpWidth();
   const section = (title: string, rows: string[]) => (rows.length > 0 ? [`${title}:\n${rows.join("\n")}`] : []);
   const exampleRows = examples.map(([command, purpose]) => `  # ${purpose}\n  ${command}`);
+  const operandRows = Object.entries(operands).flatMap(([term, help]) => (help ? [row(term, help, width)] : []));
   const flagRows = (group: Record<string, Flag>) =>
     Object.values(group).flatMap((flag) => (flag.help ? [row(synopsis(flag), flag.help, width)] : []));
   return [
     `${summary}.`,
     `Usage: engine ${name} ${usage}`,
     ...section("Examples", exampleRows),
+    ...section("Arguments", operandRows),
     ...Object.entries(flags).flatMap(([title, group]) => section(title, flagRows(group))),
     ...(epilogue ? [Bun.wrapAnsi(epilogue, width)] : []),
   ].join("\n\n");

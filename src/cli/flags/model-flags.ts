@@ -38,7 +38,8 @@ const metadataOverride: Reader<MetadataOverride> = {
 
 const cacheType = read.choice(CACHE_TYPES, "TYPE");
 
-export const SOURCE = {
+/** The flags that name a model. Every command that takes a model lists them. */
+export const MODEL_SOURCE = {
   path: flag("-m --model $MODEL", read.text("PATH"), "A GGUF file, or a safetensors folder with an optional :QUANT"),
   repository: flag(
     "-hf -hfr --hf-repo $HF_REPO",
@@ -47,6 +48,10 @@ export const SOURCE = {
   ),
   token: flag("-hft --hf-token", read.text("TOKEN"), "The token for a private repository (default: HF_TOKEN)"),
   offline: flag("--offline $OFFLINE", read.toggle, "Use only what is already downloaded"),
+};
+
+export const SOURCE = {
+  ...MODEL_SOURCE,
   aliases: flag("-a --alias $ALIAS", read.list(read.text("NAME")), "The model's name in the API"),
   tags: flag("--tags $TAGS", read.list(read.text("TAG")), "Words that /v1/models lists with it"),
   metadataOverrides: flag("--override-kv", read.list(metadataOverride), "Replaces values of the model's header"),

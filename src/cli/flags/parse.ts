@@ -31,7 +31,7 @@ export function parseFlags(args: string[], known: Flag[], folder?: string): Flag
     if (!flag) throw unknownFlag(name, known);
 
     const value = attached ?? (flag.placeholder ? rest.shift() : "true");
-    if (value === undefined || (attached === undefined && find(value))) {
+    if (value === undefined || (attached === undefined && !flag.holdsFlags && find(value))) {
       throw new UserError(`${name} needs a value: ${name} ${flag.placeholder}`, USAGE);
     }
     const read = check(name, flag, value);
@@ -66,10 +66,7 @@ function check(name: string, flag: Flag, value: string): unknown {
   }
 }
 
-export function unknownFlag(name: string, known: Flag[]): UserError {
-  if (/^(-hfr?|--hf-repo)(=|$)/.test(name)) {
-    return new UserError(`unknown flag ${name}: engine pull OWNER/NAME downloads a model and prints its path`, USAGE);
-  }
+function unknownFlag(name: string, known: Flag[]): UserError {
   // Listed flags come first, so that they win a tie with one that is only tolerated.
   const spellings = known
     .toSorted((a, b) => Number(!a.help) - Number(!b.help))

@@ -45,14 +45,18 @@ function bounded(placeholder: string, form: RegExp, expected: string, least: num
   };
 }
 
+export const seed = bounded("N", /^[+-]?\d+$/, "a whole number", -Infinity, Infinity);
+
 /** A size in MiB, read as bytes. */
 export const mebibytes: Reader<number> = mapped(integer(0, INT32_MAX, "MIB"), (size) => size * MiB);
 
+/** One of some words, in either case. */
 export function choice<const T extends string>(choices: readonly T[], placeholder = choices.join("|")): Reader<T> {
   return {
     placeholder,
+    choices,
     read: (value) =>
-      choices.find((one) => one === value.toLowerCase()) ?? reject(`one of ${choices.join(", ")}`, value),
+      choices.find((one) => one.toLowerCase() === value.toLowerCase()) ?? reject(`one of ${choices.join(", ")}`, value),
   };
 }
 

@@ -5,16 +5,18 @@ import { log } from "../../common/support/log.ts";
 import { formatBytes } from "../../common/support/units.ts";
 import { readFacts } from "../facts.ts";
 import { readGguf } from "../gguf/read.ts";
-import { resolveModel } from "../resolve.ts";
 import { type QuantizeJob, quantizeModel } from "./index.ts";
 
-/** `engine quantize`. The source is whatever `-m` takes, and no file is ever replaced. */
-export async function runQuantizeCommand(job: QuantizeJob): Promise<void> {
+/** `engine quantize`. It never replaces a file. `findSource` may download, so it is called after the checks. */
+export async function runQuantizeCommand(
+  job: Omit<QuantizeJob, "source">,
+  findSource: () => Promise<string>,
+): Promise<void> {
   if (existsSync(job.output)) throw new UserError(`${job.output} already exists: remove it, or name another file`);
   if (job.imatrix && !(await isImportanceMatrix(job.imatrix))) {
     throw new UserError(`${job.imatrix} is not an importance matrix: make one with llama-imatrix`);
   }
-  const source = await readFacts((await resolveModel({ path: job.source }, { takesRepository: false })).path);
+  const source = await readFacts(await findSource());
 
   await quantizeModel({ ...job, source: source.path }).catch((error) => {
     throw error instanceof UserError ? error : new UserError(`cannot write ${job.output}: ${messageOf(error)}`);
