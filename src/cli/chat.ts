@@ -29,13 +29,14 @@ export const run = flagCommand({
     const { source, flags, words } = await modelOf(given);
     const prompt = await onlyPrompt(words);
     const { name, facts, settings } = await findLanguageModel(source, flags);
-    const [{ Metrics }, { loaderOf }, { chatInTerminal }] = await Promise.all([
+    const [{ Metrics }, { openNative }, { chatInTerminal }] = await Promise.all([
       import("../common/inference/metrics.ts"),
-      import("../server/serving/loader.ts"),
+      import("../server/serving/native-model.ts"),
       import("../tools/terminal/session.ts"),
     ]);
-    const loader = loaderOf(settings, chatSettings(flags, facts.sampling), new Metrics());
-    process.exit(await chatInTerminal(loader, { name, prompt }));
+    const chat = chatSettings(flags, facts.sampling);
+    const load = (signal: AbortSignal) => openNative(settings, chat, { metrics: new Metrics(), signal });
+    process.exit(await chatInTerminal(load, { name, prompt }));
   },
 });
 

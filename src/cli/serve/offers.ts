@@ -107,10 +107,11 @@ async function loading(
       const { settings, facts } = await findModel(source, flags, { detectTask });
       if (facts.architecture === WHISPER) {
         const { Transcriber } = await import("../../server/transcription/transcriber.ts");
-        return async (signal) => ({ path: settings.path, speech: await Transcriber.open(settings, signal) });
+        return (options) => Transcriber.open(settings, options);
       }
-      const { loaderOf } = await import("../../server/serving/loader.ts");
-      return loaderOf(settings, chatSettings(flags, facts.sampling), metrics);
+      const { openNative } = await import("../../server/serving/native-model.ts");
+      const chat = chatSettings(flags, facts.sampling);
+      return ({ signal, inTurn }) => openNative(settings, chat, { metrics, signal, inTurn });
     },
   };
 }

@@ -31,10 +31,7 @@ export function outsideLoading(name: string, spec: OutsideSpec, metrics: Metrics
     unsized: !spec.launch?.bytes,
     async prepare() {
       const { openOutside } = await import("../../server/outside/open.ts");
-      return async (signal, ports) => ({
-        path,
-        ...(await openOutside(name, spec, metrics, signal, ports).catch(withoutSecrets)),
-      });
+      return (options) => openOutside({ name, path }, spec, metrics, options).catch(withoutSecrets);
     },
   };
 }

@@ -85,6 +85,10 @@ class ModelChat implements Chat {
     return (await this.planner.prompt((await this.admit(input)).input)).tokens.length;
   }
 
+  reserve(places: number): Disposable {
+    return this.inference.reserve(places);
+  }
+
   stop(): Promise<void> {
     return this.process.stop();
   }

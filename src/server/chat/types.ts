@@ -181,6 +181,8 @@ export interface Replier {
   /** A reply for each of `samplings`, which take the place of the request's own. Resolves once they are queued. */
   replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]>;
   countTokens(input: Input): Promise<number>;
+  /** Holds places in the model's queue until disposed of, and throws if it is full. An outside server has its own queue. */
+  reserve?(places: number): Disposable;
 }
 
 /** The text side of a model that we run ourselves. */

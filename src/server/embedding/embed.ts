@@ -1,6 +1,5 @@
-import type { Inference } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
-import { countTokens, cut, type Truncation, tokenizeText } from "./inputs.ts";
+import { countTokens, cut, type Embedder, type Truncation, tokenizeText } from "./inputs.ts";
 
 /** Text and the model's own token ids in any order. The start and end tokens are added when the first is text. */
 export type Pieces = readonly (string | number)[];
@@ -15,12 +14,12 @@ export interface EmbedOptions {
 
 /** One vector of length 1 for each input, and how many tokens they had. */
 export async function embedTexts(
-  inference: Inference,
+  embedder: Embedder,
   inputs: readonly (string | Pieces)[],
   { dimensions, truncation, raw }: EmbedOptions,
   signal: AbortSignal,
 ): Promise<{ vectors: Float32Array[]; tokens: number }> {
-  const { pooling, embeddingSize } = inference.facts;
+  const { pooling, embeddingSize } = embedder.facts;
   if (!pooling || pooling === "rank") {
     throw new RequestError("invalid", "this model is not loaded to embed: serve an embedding model with --embeddings");
   }
@@ -30,21 +29,21 @@ export async function embedTexts(
   if (dimensions !== undefined && (dimensions < 1 || dimensions > embeddingSize)) {
     throw new RequestError("invalid", `dimensions must be from 1 to ${embeddingSize} for this model`, "dimensions");
   }
-  const sequences = await Promise.all(inputs.map((input) => tokensOf(inference, [input].flat(), truncation)));
-  const tokens = countTokens(inference, sequences, "input");
-  const vectors = await inference.embed(sequences, signal);
+  const sequences = await Promise.all(inputs.map((input) => tokensOf(embedder, [input].flat(), truncation)));
+  const tokens = countTokens(embedder, sequences, "input");
+  const vectors = await embedder.embed(sequences, signal);
   return { vectors: raw ? vectors : vectors.map((vector) => normalized(vector.subarray(0, dimensions))), tokens };
 }
 
-async function tokensOf(inference: Inference, pieces: Pieces, truncation?: Truncation): Promise<number[]> {
+async function tokensOf(embedder: Embedder, pieces: Pieces, truncation?: Truncation): Promise<number[]> {
   const runs = pieces.map((piece, index) =>
-    typeof piece === "number" ? piece : tokenizeText(inference, piece, index === 0),
+    typeof piece === "number" ? piece : tokenizeText(embedder, piece, index === 0),
   );
   const tokens = (await Promise.all(runs)).flat();
-  const most = Math.min(inference.facts.contextSize, truncation?.tokens ?? Infinity);
+  const most = Math.min(embedder.facts.contextSize, truncation?.tokens ?? Infinity);
   if (!truncation || tokens.length <= most) return tokens;
   // The tokens around the text stay, since the model pools on one of them.
-  const { adds } = inference.vocabulary.table;
+  const { adds } = embedder.vocabulary.table;
   const framed = typeof pieces[0] === "string";
   const before = tokens.splice(0, Number(framed && adds.bos));
   const after = framed && (adds.eos || adds.sep) ? tokens.splice(-1) : [];

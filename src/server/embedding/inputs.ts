@@ -1,13 +1,16 @@
 import type { Inference } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
 
+/** What embedding and reranking need of a model. */
+export type Embedder = Pick<Inference, "facts" | "vocabulary" | "tokenize" | "reserve" | "embed">;
+
 /** The tokens of a client's text, in which the spelling of a control token stays text. */
-export async function tokenizeText(inference: Inference, text: string, addSpecial: boolean): Promise<number[]> {
-  return (await inference.tokenize([{ kind: "text", text, special: false }], addSpecial)).tokens;
+export async function tokenizeText(embedder: Embedder, text: string, addSpecial: boolean): Promise<number[]> {
+  return (await embedder.tokenize([{ kind: "text", text, special: false }], addSpecial)).tokens;
 }
 
 /** Adds up the tokens of a request's list `field`, refusing by its index any entry that the model cannot take. */
-export function countTokens({ facts, vocabulary }: Inference, sequences: number[][], field: string): number {
+export function countTokens({ facts, vocabulary }: Embedder, sequences: number[][], field: string): number {
   for (const [index, tokens] of sequences.entries()) {
     const entry = `${field}[${index}]`;
     if (tokens.length === 0) throw new RequestError("invalid", `${entry} is empty`, field);

@@ -1,26 +1,25 @@
 import type { PromptPart } from "../../common/inference/generation.ts";
-import type { Inference } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
-import { countTokens, cut, type Truncation, tokenizeText } from "./inputs.ts";
+import { countTokens, cut, type Embedder, type Truncation, tokenizeText } from "./inputs.ts";
 
 /** The model's score of each document for the query, in the documents' order, and how many tokens that took. */
 export async function rerank(
-  inference: Inference,
+  embedder: Embedder,
   query: string,
   documents: readonly string[],
   signal: AbortSignal,
   truncation?: Truncation,
 ): Promise<{ scores: number[]; tokens: number }> {
-  const { pooling, templates } = inference.facts;
+  const { pooling, templates } = embedder.facts;
   if (pooling !== "rank") {
     throw new RequestError("invalid", "this model is not loaded to rerank: serve a reranker with --reranking");
   }
-  const pair = await (templates.rerank ? templated(inference, templates.rerank, query) : joined(inference, query));
+  const pair = await (templates.rerank ? templated(embedder, templates.rerank, query) : joined(embedder, query));
   const sequences = await Promise.all(
-    documents.map((document) => (truncation ? fitted(inference, pair, document, truncation) : pair(document))),
+    documents.map((document) => (truncation ? fitted(embedder, pair, document, truncation) : pair(document))),
   );
-  const tokens = countTokens(inference, sequences, "documents");
-  const outputs = await inference.embed(sequences, signal);
+  const tokens = countTokens(embedder, sequences, "documents");
+  const outputs = await embedder.embed(sequences, signal);
   return { scores: outputs.map(([score]) => score ?? Number.NaN), tokens };
 }
 
@@ -28,29 +27,29 @@ export async function rerank(
 type Pair = (document: string | number[]) => Promise<number[]>;
 
 /** A pair whose document is cut to `tokens`, and further until the two fit. The query stays whole. */
-async function fitted(inference: Inference, pair: Pair, document: string, { side, tokens = Infinity }: Truncation) {
-  const all = await tokenizeText(inference, document, false);
+async function fitted(embedder: Embedder, pair: Pair, document: string, { side, tokens = Infinity }: Truncation) {
+  const all = await tokenizeText(embedder, document, false);
   for (let most = Math.min(all.length, tokens); ; ) {
     const sequence = await pair(most === all.length ? document : cut(all, most, side));
-    const excess = sequence.length - inference.facts.contextSize;
+    const excess = sequence.length - embedder.facts.contextSize;
     if (excess <= 0 || excess >= most) return sequence;
     most -= excess;
   }
 }
 
 /** A cross-encoder's pair: `[CLS] query [SEP] document [SEP]` for BERT. */
-async function joined(inference: Inference, query: string): Promise<Pair> {
-  const { special, adds } = inference.vocabulary.table;
+async function joined(embedder: Embedder, query: string): Promise<Pair> {
+  const { special, adds } = embedder.vocabulary.table;
   const only = (added: boolean, token: number | undefined) => (added && token !== undefined ? [token] : []);
   const end = only(adds.eos, special.eos ?? special.sep);
   const separator = only(adds.sep, special.sep);
-  const queryTokens = await tokenizeText(inference, query, false);
+  const queryTokens = await tokenizeText(embedder, query, false);
   const opening = [...only(adds.bos, special.bos), ...queryTokens, ...end, ...separator];
   // Older BERT files add no end token, and close a text with the separator.
   const closing = end.length > 0 ? end : separator;
   return async (document) => [
     ...opening,
-    ...(Array.isArray(document) ? document : await tokenizeText(inference, document, false)),
+    ...(Array.isArray(document) ? document : await tokenizeText(embedder, document, false)),
     ...closing,
   ];
 }
@@ -59,9 +58,9 @@ async function joined(inference: Inference, query: string): Promise<Pair> {
  * A language model's prompt. The template is cut at its control tokens first and filled in afterwards, so that the
  * client's text stays text and yet is tokenized together with the words around it, as it was in training.
  */
-async function templated(inference: Inference, template: string, query: string): Promise<Pair> {
-  const { vocabulary } = inference;
-  const { tokens } = await inference.tokenize([{ kind: "text", text: template, special: true }], false);
+async function templated(embedder: Embedder, template: string, query: string): Promise<Pair> {
+  const { vocabulary } = embedder;
+  const { tokens } = await embedder.tokenize([{ kind: "text", text: template, special: true }], false);
   const controls = tokens.filter((token) => vocabulary.isControl(token)).map((token) => vocabulary.text([token]));
   const pieces =
     controls.length > 0 ? template.split(new RegExp(`(${controls.map(RegExp.escape).join("|")})`)) : [template];
@@ -71,6 +70,6 @@ async function templated(inference: Inference, template: string, query: string):
       const text = piece.replace(/\{query\}|\{document\}/g, (slot) => (slot === "{query}" ? query : document));
       return { kind: "text", text, special: controls.includes(piece) };
     });
-    return (await inference.tokenize(parts, false)).tokens;
+    return (await embedder.tokenize(parts, false)).tokens;
   };
 }

@@ -1,12 +1,9 @@
-import type { Inference } from "../../common/inference/inference.ts";
 import type { JsonObject } from "../../common/support/json.ts";
 import type { ModelSource } from "../../models/resolve.ts";
 import type { ModelSummary } from "../../models/summary.ts";
-import type { Chat, Replier } from "../chat/types.ts";
-import type { OutsideServer } from "../outside/server.ts";
 import type { OutsideSpec } from "../outside/spec.ts";
-import type { Transcriber } from "../transcription/transcriber.ts";
 import type { Filters } from "./filters.ts";
+import type { Loader } from "./served-model.ts";
 
 /** How a model is served, whatever runs it. */
 export interface Terms {
@@ -75,36 +72,5 @@ export interface Offer extends Terms {
   /** Reads what is on disk, and rejects if nothing is. */
   summarize?(): Promise<ModelSummary>;
   /** Downloads and checks the model. That takes no memory, so it evicts nothing and holds up no other model. */
-  prepare(): Promise<PoolLoader>;
+  prepare(): Promise<Loader>;
 }
-
-/** Rejects with `DoesNotFit` when there is no room. Once `signal` aborts, it ends what it has started and rejects. */
-export type Loader<Model = LoadedModel> = (signal: AbortSignal) => Promise<Model>;
-
-/** A `Loader` in a pool, whose loads share `claimedPorts` so that two commands that start side by side get two ports. */
-export type PoolLoader = (signal: AbortSignal, claimedPorts: Set<number>) => Promise<LoadedModel>;
-
-export interface NativeModel {
-  path: string;
-  inference: Inference;
-  chat: Chat;
-  outside?: undefined;
-  speech?: undefined;
-}
-
-export interface OutsideModel {
-  path: string;
-  inference?: undefined;
-  chat: Replier;
-  outside: OutsideServer;
-  speech?: undefined;
-}
-
-export interface SpeechModel {
-  path: string;
-  inference?: undefined;
-  outside?: undefined;
-  speech: Transcriber;
-}
-
-export type LoadedModel = NativeModel | OutsideModel | SpeechModel;

@@ -5,9 +5,11 @@ import { DoesNotFit, messageOf, RequestError, UserError } from "../../common/sup
 import { log } from "../../common/support/log.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import type { ModelSummary } from "../../models/summary.ts";
+import { Gate, type Leave } from "./gate.ts";
 import { modelNamed } from "./names.ts";
-import type { Offer, PoolLoader } from "./offer.ts";
-import { ServedModel } from "./served-model.ts";
+import type { Offer } from "./offer.ts";
+import { PoolEntry } from "./pool-entry.ts";
+import type { Loader, ServedModel } from "./served-model.ts";
 import type { Lease, ModelListing, Service } from "./service.ts";
 
 const STOPPING = "the server is stopping";
@@ -22,15 +24,18 @@ const TURN_MS = 5000;
  */
 export class ModelPool implements Service {
   /** Retired ones stay until they have left, since they still take room. */
-  private models: ServedModel[];
+  private models: PoolEntry[];
   private readonly stopping = new AbortController();
   private change = Promise.withResolvers<void>();
-  private readonly loads = new PQueue({ concurrency: 1 });
-  /** The models that wait in `loads`, and the one whose turn it is. */
-  private readonly queued = new Set<ServedModel>();
-  private inTurn?: ServedModel;
+  /** Models arrive one at a time and in order. A turn here includes the wait for other models to drain and leave. */
+  private readonly arrivals = new Gate<PoolEntry>(() => this.announceChange());
+  /**
+   * Every load passes this gate, a loaded model's later ones too, so that no two count the same free memory. It is never
+   * held during a wait for a model to drain, because one of that model's requests may be waiting here for a worker.
+   */
+  private readonly loads = new Gate<PoolEntry>(() => this.announceChange());
   /** For each newcomer, the models that take no new requests so that they can leave for it. */
-  private readonly draining = new Set<ServedModel[]>();
+  private readonly draining = new Set<PoolEntry[]>();
   /** Each header takes the event loop for some milliseconds, so other requests go on between them. */
   private readonly headers = new PQueue({ concurrency: 1 });
   private readonly claimedPorts = new Set<number>();
@@ -42,7 +47,7 @@ export class ModelPool implements Service {
     private readonly maxLoaded = Infinity,
     readonly download?: Service["download"],
   ) {
-    this.models = offers.map((offer) => new ServedModel(offer, () => this.announceChange()));
+    this.models = offers.map((offer) => new PoolEntry(offer, () => this.announceChange()));
   }
 
   /** Loads the pinned models, and gives what went wrong with any. */
@@ -79,7 +84,7 @@ export class ModelPool implements Service {
     const before = this.offered;
     const now = offers.map(
       (offer) =>
-        before.find((model) => isSame(model.offer, offer)) ?? new ServedModel(offer, () => this.announceChange()),
+        before.find((model) => isSame(model.offer, offer)) ?? new PoolEntry(offer, () => this.announceChange()),
     );
     for (const model of before.filter((each) => !now.includes(each))) void this.retire(model);
     this.models = [...now, ...this.models.filter(({ retired }) => retired)];
@@ -113,20 +118,20 @@ export class ModelPool implements Service {
     await Promise.all(this.models.map((model) => model.stop()));
   }
 
-  private get offered(): ServedModel[] {
+  private get offered(): PoolEntry[] {
     return this.models.filter(({ retired }) => !retired);
   }
 
-  private get pinned(): ServedModel[] {
+  private get pinned(): PoolEntry[] {
     return this.offered.filter(({ offer }) => offer.pinned);
   }
 
   /** Those that take room on this machine. */
-  private get resident(): ServedModel[] {
+  private get resident(): PoolEntry[] {
     return this.models.filter(({ takesRoom, offer }) => takesRoom && !offer.remote);
   }
 
-  private async preload(models: ServedModel[]): Promise<void> {
+  private async preload(models: PoolEntry[]): Promise<void> {
     // A failure has been logged already.
     for (const { offer } of models)
       await this.acquire(offer.name, this.stopping.signal).then(
@@ -135,7 +140,7 @@ export class ModelPool implements Service {
       );
   }
 
-  private async retire(model: ServedModel): Promise<void> {
+  private async retire(model: PoolEntry): Promise<void> {
     model.retired = true;
     // Requests that came before the change may still wait for it, and bring it in again.
     while (this.isNeeded(model) || model.takesRoom)
@@ -143,7 +148,7 @@ export class ModelPool implements Service {
     this.models = this.models.filter((each) => each !== model);
   }
 
-  private named(name: string | undefined): ServedModel | undefined {
+  private named(name: string | undefined): PoolEntry | undefined {
     const { offered } = this;
     // Clients of a server that downloads take a 404 as their cue to ask for that.
     if (offered.length === 1 && !(this.download && name)) return offered[0];
@@ -154,7 +159,7 @@ export class ModelPool implements Service {
     return offered.find(({ offer }) => offer === found);
   }
 
-  private find(name: string | undefined): ServedModel {
+  private find(name: string | undefined): PoolEntry {
     const model = this.named(name);
     if (model) return model;
     const names = this.offered.filter(({ offer }) => offer.about?.listed !== "no").map(({ offer }) => offer.name);
@@ -163,7 +168,7 @@ export class ModelPool implements Service {
     throw new RequestError("not_found", `there is no model "${name}": ${suggestion(name, names) ?? served}`, "model");
   }
 
-  private summon(model: ServedModel): Promise<void> {
+  private summon(model: PoolEntry): Promise<void> {
     model.arrival = this.bringIn(model).catch((error) => {
       model.arrival = undefined;
       model.refuse(new RequestError("unavailable", `cannot load ${model.offer.name}: ${messageOf(error)}`));
@@ -173,30 +178,20 @@ export class ModelPool implements Service {
     return model.arrival;
   }
 
-  private async bringIn(model: ServedModel): Promise<void> {
+  private async bringIn(model: PoolEntry): Promise<void> {
     const loader = await model.offer.prepare();
     // A load that was given up and is wanted again goes to the back, or a client that keeps retrying would hold the queue.
     do await model.departure;
-    while (!(await (model.offer.remote ? this.load(model, loader) : this.loadInTurn(model, loader))));
+    while (!(await (model.offer.remote ? this.load(model, loader) : this.arriveInTurn(model, loader))));
   }
 
-  private async loadInTurn(model: ServedModel, loader: PoolLoader): Promise<boolean> {
-    const [begun, over] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
-    this.queued.add(model);
-    this.announceChange();
-    void this.loads.add(async () => {
-      this.queued.delete(model);
-      this.inTurn = model;
-      begun.resolve();
-      await over.promise;
-      this.inTurn = undefined;
-    });
-    await begun.promise;
-    return this.load(model, loader, over.resolve).finally(over.resolve);
+  private async arriveInTurn(model: PoolEntry, loader: Loader): Promise<boolean> {
+    const endTurn = await this.arrivals.enter(model);
+    return this.load(model, loader, endTurn).finally(endTurn);
   }
 
   /** Gives false if it has to be tried again. */
-  private async load(model: ServedModel, loader: PoolLoader, endTurn = () => {}): Promise<boolean> {
+  private async load(model: PoolEntry, loader: Loader, endTurn?: Leave): Promise<boolean> {
     const { offer } = model;
     while (!model.inMemory && !model.departure && this.isNeeded(model)) {
       const rivals = this.resident.filter((other) => displaces(offer, other.offer));
@@ -208,16 +203,13 @@ export class ModelPool implements Service {
         await this.makeRoom(model, new UserError(`pinned models take all of --max-loaded ${this.maxLoaded}`));
         continue;
       }
-      const turn = offer.unsized ? setTimeout(endTurn, TURN_MS) : undefined;
       try {
-        await model.load(loader, this.stopping.signal, this.claimedPorts);
+        await model.load((signal) => this.runLoader(model, loader, signal, endTurn), this.stopping.signal);
         if (!model.inMemory) break;
         if (this.stopping.signal.aborted) await model.stop();
       } catch (error) {
         if (!(error instanceof DoesNotFit) || error.hopeless) throw error;
         await this.makeRoom(model, error);
-      } finally {
-        clearTimeout(turn);
       }
     }
     // No await may come between this check and the end, or a request that arrives then would wait for ever.
@@ -228,8 +220,36 @@ export class ModelPool implements Service {
     return true;
   }
 
+  private async runLoader(
+    model: PoolEntry,
+    loader: Loader,
+    signal: AbortSignal,
+    endTurn?: Leave,
+  ): Promise<ServedModel> {
+    const inTurn = async <T>(load: () => Promise<T>, cancelled: AbortSignal): Promise<T> => {
+      const leave = await this.loads.enter(model, cancelled);
+      try {
+        return await load();
+      } finally {
+        leave();
+      }
+    };
+    const leave = model.offer.remote ? undefined : await this.loads.enter(model, signal);
+    const letOthersPass = () => {
+      leave?.();
+      endTurn?.();
+    };
+    const timer = model.offer.unsized ? setTimeout(letOthersPass, TURN_MS) : undefined;
+    try {
+      return await loader({ signal, claimedPorts: this.claimedPorts, inTurn });
+    } finally {
+      clearTimeout(timer);
+      leave?.();
+    }
+  }
+
   /** Returns once all of `rivals` have left or nobody needs them to. */
-  private async makeWay(newcomer: ServedModel, rivals: ServedModel[]): Promise<void> {
+  private async makeWay(newcomer: PoolEntry, rivals: PoolEntry[]): Promise<void> {
     using _drained = this.drain(rivals);
     while (this.isNeeded(newcomer) && rivals.some(({ takesRoom }) => takesRoom)) {
       for (const rival of rivals) if (!this.isInUse(rival)) void rival.leave(`to make way for ${newcomer.offer.name}`);
@@ -238,7 +258,7 @@ export class ModelPool implements Service {
   }
 
   /** Returns once a model has left or nobody needs the room. Throws `refusal` when no model may leave. */
-  private async makeRoom(newcomer: ServedModel, refusal: Error): Promise<void> {
+  private async makeRoom(newcomer: PoolEntry, refusal: Error): Promise<void> {
     const before = this.resident;
     const mayLeave = before.filter(({ offer, departure }) => departure || (!offer.pinned && !offer.group?.persistent));
     // One that is leaving anyway comes first.
@@ -254,7 +274,7 @@ export class ModelPool implements Service {
   }
 
   /** Holds back the new requests of these models until it is disposed of. */
-  private drain(models: ServedModel[]): Disposable {
+  private drain(models: PoolEntry[]): Disposable {
     this.draining.add(models);
     return {
       [Symbol.dispose]: () => {
@@ -264,28 +284,34 @@ export class ModelPool implements Service {
     };
   }
 
-  private isDraining(model: ServedModel): boolean {
+  private isDraining(model: PoolEntry): boolean {
     return [...this.draining].some((models) => models.includes(model));
   }
 
-  private isInUse(model: ServedModel): boolean {
+  private isInUse(model: PoolEntry): boolean {
     return model.busy || (model.loading && this.isNeeded(model));
   }
 
-  private isNeeded(model: ServedModel): boolean {
+  private isNeeded(model: PoolEntry): boolean {
     return !this.stopping.signal.aborted && (model.wanted || (model.offer.pinned && !this.started));
   }
 
-  private report(model: ServedModel, error: unknown): void {
+  private report(model: PoolEntry, error: unknown): void {
     if (!this.stopping.signal.aborted) log.error(`cannot load ${model.offer.name}: ${messageOf(error)}`);
   }
 
+  /** Stops a load that no request waits for, if it holds up another model's. */
+  private abandonUnwantedLoad(): void {
+    const current = this.arrivals.inside;
+    if (!current?.loading || this.isNeeded(current)) return;
+    const next =
+      this.arrivals.waiting.find((model) => !model.inMemory && this.isNeeded(model)) ??
+      this.loads.waiting.find((model) => model !== current);
+    if (next) void current.leave(`to make way for ${next.offer.name}`);
+  }
+
   private announceChange(): void {
-    const { inTurn } = this;
-    if (inTurn?.loading && !this.isNeeded(inTurn)) {
-      const next = [...this.queued].find((model) => !model.inMemory && this.isNeeded(model));
-      if (next) void inTurn.leave(`to make way for ${next.offer.name}`);
-    }
+    this.abandonUnwantedLoad();
     this.change.resolve();
     this.change = Promise.withResolvers();
   }

@@ -1,7 +1,8 @@
 import type { Health } from "../../common/inference/inference.ts";
 import type { Metrics } from "../../common/inference/metrics.ts";
 import type { ModelSummary } from "../../models/summary.ts";
-import type { LoadedModel, NativeModel, Offer } from "./offer.ts";
+import type { Offer } from "./offer.ts";
+import type { ServedModel } from "./served-model.ts";
 
 /** A model that a request can name. */
 export interface ModelListing
@@ -12,8 +13,8 @@ export interface ModelListing
   state: "unloaded" | "loading" | "loaded";
   /** Where its outside server is, while that runs. */
   url?: string;
-  /** Set while it is loaded as a speech model. */
-  transcribes?: boolean;
+  /** Whether it is loaded in a worker of ours, and so has the `internals` that `/props` and `/slots` show. */
+  hasInternals?: boolean;
   /** The requests that wait for it to load, if any do. */
   waiting?: number;
   /** When it will have been idle for too long, in milliseconds since 1970. */
@@ -21,9 +22,11 @@ export interface ModelListing
 }
 
 /** A loaded model, which stays loaded until `release`. Releasing twice is harmless. */
-export type Lease<Model extends LoadedModel = LoadedModel> = Model & { readonly name: string; release(): void };
-
-export type NativeLease = Lease<NativeModel>;
+export interface Lease {
+  readonly name: string;
+  readonly model: ServedModel;
+  release(): void;
+}
 
 /** The models behind one port: all that the API knows of the rest of the server. Failures are `RequestError`s. */
 export interface Service {

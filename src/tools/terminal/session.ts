@@ -2,7 +2,7 @@ import { constants } from "node:os";
 import { RequestError, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { stopSignals } from "../../common/system/signals.ts";
-import type { Loader, NativeModel } from "../../server/serving/offer.ts";
+import type { NativeModel } from "../../server/serving/native-model.ts";
 import { Dialogue, type Ending } from "./dialogue.ts";
 import { Keyboard } from "./keyboard.ts";
 import { Screen } from "./screen.ts";
@@ -19,10 +19,14 @@ export interface Session {
 }
 
 /** Loads a model, talks to it, stops it and gives the exit code. */
-export async function chatInTerminal(load: Loader<NativeModel>, { name, prompt }: Session): Promise<number> {
+export async function chatInTerminal(
+  load: (signal: AbortSignal) => Promise<NativeModel>,
+  { name, prompt }: Session,
+): Promise<number> {
   const signal = endingSignal();
   try {
-    const { inference, chat } = await load(signal);
+    const model = await load(signal);
+    const { inference, chat } = model.internals;
     try {
       if (!inference.facts.generates)
         throw new UserError(`${name} embeds or reranks, and cannot chat: use engine serve`);
@@ -31,7 +35,7 @@ export async function chatInTerminal(load: Loader<NativeModel>, { name, prompt }
       if (prompt === undefined) await converse(dialogue, screen, signal);
       else if ((await dialogue.say(prompt, signal))?.finish.reason === "length") log.warn(CUT_OFF);
     } finally {
-      await inference.stop().finally(() => chat.stop());
+      await model.stop();
     }
   } catch (error) {
     if (!signal.aborted) throw error instanceof RequestError ? new UserError(error.message) : error;

@@ -7,6 +7,7 @@ import { listen } from "../../../src/server/api/server.ts";
 import type { ApiSettings } from "../../../src/server/api/settings.ts";
 import { AdapterScales } from "../../../src/server/chat/adapter-scales.ts";
 import type { Chat, Finish, ReplyEvent, ReplyRequest, Usage } from "../../../src/server/chat/types.ts";
+import { nativeModel } from "../../../src/server/serving/native-model.ts";
 import type { Lease, ModelListing, Service } from "../../../src/server/serving/service.ts";
 
 export const END = 256;
@@ -83,7 +84,13 @@ export class ServiceDouble implements Service {
   /** What was done to the state that all keys share. */
   readonly changes: string[] = [];
   readonly embedded: number[][] = [];
-  readonly listing: ModelListing = { name: "org/tiny", aliases: ["tiny"], path: "/models/tiny.gguf", state: "loaded" };
+  readonly listing: ModelListing = {
+    name: "org/tiny",
+    aliases: ["tiny"],
+    path: "/models/tiny.gguf",
+    state: "loaded",
+    hasInternals: true,
+  };
   readonly facts: LoadedFacts = {
     device: "CPU",
     contextSize: 4096,
@@ -170,8 +177,8 @@ export class ServiceDouble implements Service {
     this.acquired.push(name);
     await this.loading;
     this.listing.state = "loaded";
-    const { inference, chat } = this;
-    const lease: Lease = { ...this.listing, inference, chat, release: () => void this.leases.delete(lease) };
+    const model = nativeModel(this.listing.path, { inference: this.inference, chat: this.chat });
+    const lease: Lease = { name: this.listing.name, model, release: () => void this.leases.delete(lease) };
     this.leases.add(lease);
     return lease;
   }

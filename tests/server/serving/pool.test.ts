@@ -3,8 +3,9 @@ import fc from "fast-check";
 import { Metrics } from "../../../src/common/inference/metrics.ts";
 import { DoesNotFit, UserError } from "../../../src/common/support/errors.ts";
 import { log } from "../../../src/common/support/log.ts";
-import type { LoadedModel, Offer } from "../../../src/server/serving/offer.ts";
+import type { Offer } from "../../../src/server/serving/offer.ts";
 import { ModelPool } from "../../../src/server/serving/pool.ts";
+import type { LoadOptions, ServedModel } from "../../../src/server/serving/served-model.ts";
 import type { Lease } from "../../../src/server/serving/service.ts";
 
 const NEVER = new AbortController().signal;
@@ -14,17 +15,19 @@ const settle = () => new Promise(setImmediate);
 interface Double extends Partial<Offer> {
   size?: number;
   /** Awaited in the middle of each load. */
-  loading?(signal: AbortSignal): Promise<unknown>;
+  loading?(signal: AbortSignal, inTurn: LoadOptions["inTurn"]): Promise<unknown>;
 }
 
 /** A pool over test doubles of models, in a memory that holds `room` of size 1. */
 function poolOf(room: number, doubles: Record<string, Double>, maxLoaded?: number) {
   const events: string[] = [];
+  const turns: Record<string, LoadOptions["inTurn"]> = {};
   let free = room;
   const offers = Object.entries(doubles).map(([name, { size = 1, loading, ...rest }]): Offer => {
-    async function load(signal: AbortSignal) {
+    async function load({ signal, inTurn }: LoadOptions): Promise<ServedModel> {
+      turns[name] = inTurn;
       if (size > free) throw new DoesNotFit(`${name} needs ${size} and ${free} is free`, size > room);
-      await loading?.(signal);
+      await loading?.(signal, inTurn);
       free -= size;
       events.push(`+${name}`);
       const stop = async () => {
@@ -32,11 +35,7 @@ function poolOf(room: number, doubles: Record<string, Double>, maxLoaded?: numbe
         free += size;
         events.push(`-${name}`);
       };
-      return {
-        path: name,
-        inference: { health: () => ({ status: "ok" }), stop },
-        chat: { async stop() {} },
-      } as LoadedModel;
+      return { describe: () => ({ path: name }), health: () => ({ status: "ok" }), stop };
     }
     return { name, path: name, aliases: [], pinned: false, prepare: async () => load, ...rest };
   });
@@ -51,7 +50,13 @@ function poolOf(room: number, doubles: Record<string, Double>, maxLoaded?: numbe
     await isPending(acquire(name, client.signal).catch(() => {}));
     return () => client.abort();
   }
-  return { pool, events, acquire, use, ask };
+  /** Loads a second worker of a loaded model, which takes until `loading` settles. */
+  const second = (name: string, loading?: Promise<unknown>, signal = NEVER) =>
+    turns[name](async () => {
+      await loading;
+      events.push(`+${name}2`);
+    }, signal);
+  return { pool, events, acquire, use, ask, second };
 }
 
 /** A load that goes on until it is aborted. */
@@ -285,6 +290,101 @@ describe("a load that nobody waits for", () => {
     expect(await isPending(third)).toBe(true);
     leave();
     expect([await isPending(third), events]).toEqual([false, ["+b", "+c"]]);
+  });
+});
+
+describe("a later load of a loaded model", () => {
+  test("waits for another model's load, and holds up the next", async () => {
+    const [b, a2] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+    const { events, use, ask, second } = poolOf(9, { a: {}, b: { loading: () => b.promise }, c: {} });
+    await use("a");
+    await ask("b");
+    const worker = second("a", a2.promise);
+    const other = second("a");
+    const last = use("c");
+    expect([await isPending(other), events]).toEqual([true, ["+a"]]);
+    b.resolve();
+    expect([await isPending(last), events]).toEqual([true, ["+a", "+b"]]);
+    a2.resolve();
+    await Promise.all([worker, last]);
+    expect(events).toEqual(["+a", "+b", "+a2", "+a2", "+c"]);
+  });
+
+  test.each<[string, number, Double, number?]>([
+    ["memory", 1, {}, undefined],
+    ["--max-loaded", 9, {}, 1],
+    ["a group", 9, { group: SWAP }, undefined],
+  ])("goes ahead of a model that waits for its own to drain, because of %s", async (_, room, terms, maxLoaded) => {
+    const { events, acquire, second } = poolOf(room, { a: terms, b: terms }, maxLoaded);
+    const request = await acquire("a");
+    const newcomer = acquire("b");
+    expect(await isPending(newcomer)).toBe(true);
+    expect(await isPending(second("a"))).toBe(false);
+    request.release();
+    await newcomer;
+    expect(events).toEqual(["+a", "+a2", "-a", "+b"]);
+  });
+
+  test("that is asked for during its model's own load comes next, even if that load's client has left", async () => {
+    const loaded = Promise.withResolvers<void>();
+    const loading: Double["loading"] = (signal, inTurn) => {
+      void inTurn(async () => events.push("+a2"), NEVER);
+      return Promise.race([loaded.promise, hang(signal)]);
+    };
+    const { events, use, ask } = poolOf(9, { a: { loading }, b: {} });
+    (await ask("a"))();
+    await ask("a");
+    const other = use("b");
+    expect([await isPending(other), events]).toEqual([true, []]);
+    loaded.resolve();
+    await other;
+    expect(events).toEqual(["+a", "+a2", "+b"]);
+  });
+
+  test("can be called off by its model's own load, when that fails", async () => {
+    const later = mock(async () => {});
+    const loading: Double["loading"] = async (_, inTurn) => {
+      const stopped = new AbortController();
+      const asked = inTurn(later, stopped.signal);
+      stopped.abort();
+      await asked.catch(() => {});
+      throw new UserError("its template is broken");
+    };
+    const { acquire, use } = poolOf(9, { a: { loading }, b: {} });
+    await expect(acquire("a")).rejects.toThrow("its template is broken");
+    await use("b");
+    expect(later).not.toHaveBeenCalled();
+  });
+
+  test("keeps its turn after it is cancelled, until it has ended or failed", async () => {
+    const [ending, client] = [Promise.withResolvers<void>(), new AbortController()];
+    const { use, second } = poolOf(9, { a: {}, b: {} });
+    await use("a");
+    const worker = second("a", ending.promise, client.signal).catch(String);
+    await isPending(worker);
+    client.abort();
+    const other = use("b");
+    expect(await isPending(other)).toBe(true);
+    ending.reject(new Error("it was stopped"));
+    expect([await worker, await isPending(other)]).toEqual(["Error: it was stopped", false]);
+  });
+
+  test("stops a load that nobody waits for", async () => {
+    const { use, ask, second } = poolOf(9, { a: {}, stuck: { loading: hang } });
+    await use("a");
+    (await ask("stuck"))();
+    expect(await isPending(second("a"))).toBe(false);
+  });
+
+  test("passes a command that states no memory and is slow to start", async () => {
+    const { use, ask, second } = poolOf(9, { a: {}, stuck: { loading: hang, unsized: true } });
+    await use("a");
+    jest.useFakeTimers();
+    await ask("stuck");
+    const worker = second("a");
+    expect(await isPending(worker)).toBe(true);
+    jest.advanceTimersByTime(5000);
+    expect(await isPending(worker)).toBe(false);
   });
 });
 

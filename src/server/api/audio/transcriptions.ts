@@ -2,8 +2,9 @@ import { Type } from "@sinclair/typebox";
 import { RequestError } from "../../../common/support/errors.ts";
 import type { Service } from "../../serving/service.ts";
 import { readForm } from "../http/body.ts";
-import { type Endpoint, type Exchange, withAnyModel } from "../http/endpoint.ts";
+import type { Endpoint, Exchange } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { withModel } from "../http/leases.ts";
 import { oneOf, options, validator } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { forwardForm } from "../outside/routes.ts";
@@ -49,10 +50,10 @@ async function transcribe(exchange: Exchange, translate: boolean): Promise<Respo
     timesWords,
     mostMinutes: LIMITS.audioMinutes,
   };
-  return withAnyModel(exchange, await speechModel(exchange.service, named), async ({ name, speech }) => {
-    if (!speech)
+  return withModel(exchange, await speechModel(exchange.service, named), async ({ name, model }) => {
+    if (!model.transcribe)
       throw new RequestError("invalid", `${name} is no speech model: serve one such as openai/whisper-base`, "model");
-    return transcriptionResponse(await speech.transcribe(job, exchange.signal), fields.response_format ?? "json", job);
+    return transcriptionResponse(await model.transcribe(job, exchange.signal), fields.response_format ?? "json", job);
   });
 }
 

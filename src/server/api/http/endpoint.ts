@@ -1,7 +1,5 @@
 import type { Static, TSchema } from "@sinclair/typebox";
-import { RequestError } from "../../../common/support/errors.ts";
-import type { Replier } from "../../chat/types.ts";
-import type { Lease, NativeLease, Service } from "../../serving/service.ts";
+import type { Service } from "../../serving/service.ts";
 import type { LoggedRequest, RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
 import type { ErrorShape } from "./errors.ts";
@@ -65,53 +63,6 @@ export function post<Schema extends TSchema>(
 ): Endpoint {
   const validate = validator(body);
   return { method: "POST", paths, summary, body, handle: (exchange, json) => handle(exchange, validate(json)) };
-}
-
-/** Runs `use` with a model of ours, which stays loaded meanwhile. */
-export async function withModel<Result>(
-  exchange: Pick<Exchange, "service" | "signal" | "logged" | "keepSeconds">,
-  name: string | null | undefined,
-  use: (lease: NativeLease) => Result | Promise<Result>,
-): Promise<Result> {
-  const listing = exchange.service.lookUp(name || undefined);
-  if (listing?.outside) throw notNative(listing.name);
-  return withAnyModel(exchange, name, (lease) => use(native(lease)));
-}
-
-/** For what only a model of ours can do. */
-export function native(lease: Lease): NativeLease {
-  if (lease.outside) throw notNative(lease.name);
-  if (lease.speech) throw onlyTranscribes(lease.name);
-  return lease;
-}
-
-/** For what every model but a speech model can do. */
-export function replierOf(lease: Lease): Replier {
-  if (lease.speech) throw onlyTranscribes(lease.name);
-  return lease.chat;
-}
-
-function onlyTranscribes(name: string): RequestError {
-  return new RequestError("invalid", `${name} turns speech into text: ask /v1/audio/transcriptions`, "model");
-}
-
-function notNative(name: string): RequestError {
-  return new RequestError("invalid", `${name} is an outside server: ask it for this under /upstream/${name}/`, "model");
-}
-
-/** Runs `use` with a model of ours or an outside server, which stays loaded meanwhile. */
-export async function withAnyModel<Result>(
-  { service, signal, logged, keepSeconds }: Pick<Exchange, "service" | "signal" | "logged" | "keepSeconds">,
-  name: string | null | undefined,
-  use: (lease: Lease) => Result | Promise<Result>,
-): Promise<Result> {
-  const lease = await service.acquire(name || undefined, signal, keepSeconds);
-  try {
-    logged.use(lease.name);
-    return await use(lease);
-  } finally {
-    lease.release();
-  }
 }
 
 /** Settles as `work` does, or rejects with the signal's reason the moment it aborts. */

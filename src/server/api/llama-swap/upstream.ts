@@ -5,7 +5,8 @@ import { modelNamed } from "../../serving/names.ts";
 import type { ModelListing } from "../../serving/service.ts";
 import { readJson } from "../http/body.ts";
 import { bodyBytes } from "../http/body-bytes.ts";
-import { type Endpoint, type Exchange, type Route, withAnyModel } from "../http/endpoint.ts";
+import type { Endpoint, Exchange, Route } from "../http/endpoint.ts";
+import { withModel } from "../http/leases.ts";
 import { forward } from "../outside/forward.ts";
 
 /** A page that is left open asks for these, and must not swap models. */
@@ -66,7 +67,7 @@ async function handleOurs(ours: Route[], exchange: Exchange, model: string, path
   if (!endpoint) throw new RequestError("not_found", `${model} has no route ${path.slice(0, 200)}`);
   if (endpoint.needs === "admin") exchange.requireAdmin(`${endpoint.method} ${path}`);
   const given = endpoint.body && (await readJson(exchange.request));
-  await withAnyModel(exchange, model, () => {});
+  await withModel(exchange, model, () => {});
   exchange.query.set("model", model);
   return endpoint.handle(
     { ...exchange, path: endpoint.paths[0] ?? path },

@@ -2,8 +2,9 @@ import { type Static, Type } from "@sinclair/typebox";
 import type { Sampled } from "../../../common/inference/generation.ts";
 import { isObject } from "../../../common/support/json.ts";
 import type { Input, Usage } from "../../chat/types.ts";
-import { type Exchange, native, post } from "../http/endpoint.ts";
+import { type Exchange, post } from "../http/endpoint.ts";
 import { COMMENT_FRAME, dataFrame } from "../http/event-stream.ts";
+import { abilityOf } from "../http/leases.ts";
 import { optional, options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { openaiError } from "../openai/errors.ts";
@@ -121,7 +122,7 @@ function streamWriter(body: Shared): StreamWriter {
 }
 
 function piece(index: number, content: string, tokens: Sampled[], body: Shared, { lease }: Accepted) {
-  const { vocabulary } = native(lease).inference;
+  const { vocabulary } = abilityOf(lease, "internals").inference;
   const entries = body.n_probs ? tokens.map((token) => tokenLogprobs(token, vocabulary)) : undefined;
   return {
     index,
@@ -148,7 +149,7 @@ function chosenFields(result: object, { response_fields: paths }: Shared): objec
 const STOP_TYPES = { end: "eos", tool_calls: "eos", length: "limit", stop_string: "word" };
 
 function ending({ finish, usage }: Outcome, index: number, text: string, { lease, replies }: Accepted) {
-  const { facts, vocabulary } = native(lease).inference;
+  const { facts, vocabulary } = abilityOf(lease, "internals").inference;
   const reply = replies[index];
   const held = usage.promptTokens + usage.generatedTokens;
   return {

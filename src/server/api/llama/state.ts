@@ -4,33 +4,35 @@ import type { EraseScope } from "../../../common/inference/inference.ts";
 import { samplingFields } from "../../../common/inference/sampling-fields.ts";
 import { MEDIA_MARKER } from "../../chat/types.ts";
 import { modelNamed } from "../../serving/names.ts";
-import type { ModelListing, NativeLease } from "../../serving/service.ts";
-import { type Exchange, get, post, withModel } from "../http/endpoint.ts";
+import type { Internals } from "../../serving/served-model.ts";
+import type { Lease, ModelListing } from "../../serving/service.ts";
+import { type Exchange, get, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { withAbility } from "../http/leases.ts";
 
-function isQueriable({ state, outside, transcribes }: ModelListing): boolean {
-  return state === "loaded" && !outside && !transcribes;
+function isQueriable({ state, hasInternals }: ModelListing): boolean {
+  return state === "loaded" && hasInternals === true;
 }
 
 /** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
 export function withQueriedModel<Result>(
   exchange: Exchange,
-  use: (lease: NativeLease) => Result | Promise<Result>,
+  use: (internals: Internals, lease: Lease) => Result | Promise<Result>,
   name?: string,
 ) {
   const loaded = exchange.service.list().find(isQueriable);
-  return withModel(exchange, name ?? exchange.query.get("model") ?? loaded?.name, use);
+  return withAbility(exchange, name ?? exchange.query.get("model") ?? loaded?.name, "internals", use);
 }
 
 export const props = get(["/props"], "A model's settings and abilities", (exchange) =>
-  withQueriedModel(exchange, ({ name, path, inference: { facts, vocabulary }, chat: { sampling, template } }) => {
+  withQueriedModel(exchange, ({ inference: { facts, vocabulary }, chat: { sampling, template } }, { name, model }) => {
     const spell = (token?: number) => vocabulary.text(token === undefined ? [] : [token]);
     const params = { ...samplingFields(sampling), seed: sampling.seed ?? -1 };
     return {
       default_generation_settings: { n_ctx: facts.contextSize, params },
       total_slots: facts.parallel,
       model_alias: name,
-      model_path: path,
+      model_path: model.describe().path,
       device: facts.device,
       modalities: { vision: facts.seesImages, audio: facts.hearsAudio ?? false },
       media_marker: MEDIA_MARKER,
@@ -76,7 +78,7 @@ export const slotAction = post(
     }
     const id = /^\d+$/.test(exchange.params.id ?? "") ? Number(exchange.params.id) : Infinity;
     const scope = eraseScope(exchange);
-    const erase = async ({ inference }: NativeLease) => {
+    const erase = async ({ inference }: Internals) => {
       if (id >= inference.facts.parallel)
         throw invalid("id", `must be a slot from 0 to ${inference.facts.parallel - 1}`);
       return { id_slot: id, n_erased: await inference.eraseCache(scope) };

@@ -1,7 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { Type } from "@sinclair/typebox";
-import { post, withModel } from "../http/endpoint.ts";
+import { post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { withAbility } from "../http/leases.ts";
 import { optional } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { ChatBody, chatConversation } from "../openai/chat-request.ts";
@@ -18,7 +19,7 @@ const TokenizeBody = Type.Object({
 });
 
 export const tokenize = post(["/tokenize"], "Turn text into tokens", TokenizeBody, (exchange, body) =>
-  withModel(exchange, body.model, async ({ inference }) => {
+  withAbility(exchange, body.model, "internals", async ({ inference }) => {
     const part = { kind: "text", text: body.content, special: body.parse_special ?? true } as const;
     const { tokens } = await inference.tokenize([part], body.add_special ?? false);
     if (!body.with_pieces) return { tokens };
@@ -33,7 +34,7 @@ export const tokenize = post(["/tokenize"], "Turn text into tokens", TokenizeBod
 const DetokenizeBody = Type.Object({ tokens: Type.Array(TokenId), model: Type.Optional(Type.String()) });
 
 export const detokenize = post(["/detokenize"], "Turn tokens into text", DetokenizeBody, (exchange, body) =>
-  withModel(exchange, body.model, ({ inference: { vocabulary } }) => {
+  withAbility(exchange, body.model, "internals", ({ inference: { vocabulary } }) => {
     const at = body.tokens.findIndex((token) => token >= vocabulary.size);
     if (at >= 0) throw invalid(`tokens[${at}]`, `is not a token of this model, whose last is ${vocabulary.size - 1}`);
     return { content: vocabulary.text(body.tokens) };
@@ -46,6 +47,8 @@ export const applyTemplate = post(
   ChatBody,
   (exchange, body) => {
     const conversation = chatConversation(body);
-    return withModel(exchange, body.model, async ({ chat }) => ({ prompt: await chat.render(conversation) }));
+    return withAbility(exchange, body.model, "internals", async ({ chat }) => ({
+      prompt: await chat.render(conversation),
+    }));
   },
 );

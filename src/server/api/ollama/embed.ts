@@ -1,5 +1,6 @@
 import { Type } from "@sinclair/typebox";
-import { post, withModel } from "../http/endpoint.ts";
+import { post } from "../http/endpoint.ts";
+import { withAbility } from "../http/leases.ts";
 import { options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { embedInputs, jsonText, spell } from "../vectors/embeddings.ts";
@@ -15,9 +16,9 @@ const EmbedBody = options({
 export const embed = post(["/api/embed"], "Embed texts, in Ollama's dialect", EmbedBody, (exchange, body) => {
   keepAlive(exchange, body);
   const inputs = [body.input || []].flat().map((text) => [text]);
-  return withModel(exchange, body.model, async (lease) => {
+  return withAbility(exchange, body.model, "embed", async (embedder, lease) => {
     const truncation = body.truncate === false ? undefined : ({ side: "end" } as const);
-    const { vectors, tokens } = await embedInputs(exchange, lease, inputs, {
+    const { vectors, tokens } = await embedInputs(exchange, embedder, inputs, {
       dimensions: body.dimensions || undefined,
       truncation,
     });
@@ -34,9 +35,9 @@ export const embeddings = post(
   EmbeddingsBody,
   (exchange, body) => {
     keepAlive(exchange, body);
-    return withModel(exchange, body.model, async (lease) => {
-      const raw = lease.inference.facts.pooling !== "none";
-      const { vectors } = await embedInputs(exchange, lease, body.prompt ? [[body.prompt]] : [], { raw });
+    return withAbility(exchange, body.model, "embed", async (embedder) => {
+      const raw = embedder.facts.pooling !== "none";
+      const { vectors } = await embedInputs(exchange, embedder, body.prompt ? [[body.prompt]] : [], { raw });
       return { embedding: [...(vectors[0] ?? [])] };
     });
   },

@@ -1,6 +1,7 @@
 import type { Sampled } from "../../../common/inference/generation.ts";
 import type { Input } from "../../chat/types.ts";
-import { type Exchange, native, post, withAnyModel } from "../http/endpoint.ts";
+import { type Exchange, post } from "../http/endpoint.ts";
+import { abilityOf, withModel } from "../http/leases.ts";
 import { answer } from "../replies/answer.ts";
 import type { Accepted, Choice, StreamWriter } from "../replies/job.ts";
 import { textLogprobs } from "../replies/logprobs.ts";
@@ -45,7 +46,7 @@ export const generate = post(
       piece: ({ content = "", thinking }) => ({ response: content, thinking: thinking || undefined }),
       last({ tokens }, { lease, replies: [first] }) {
         // An image's cells are no tokens, and an outside server gives none.
-        if (body.raw || lease.outside || first?.prompt.images.length !== 0) return {};
+        if (body.raw || !lease.model.internals || first?.prompt.images.length !== 0) return {};
         return { context: first.prompt.tokens.concat(tokens.map(({ token }) => token)) };
       },
     }),
@@ -63,7 +64,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
     ...wording.piece(piece),
     logprobs:
       body.logprobs && accepted && piece.tokens?.length
-        ? textLogprobs(piece.tokens, native(accepted.lease).inference.vocabulary)
+        ? textLogprobs(piece.tokens, abilityOf(accepted.lease, "internals").inference.vocabulary)
         : undefined,
     done: false,
   });
@@ -71,7 +72,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
   const seconds = keepAlive(exchange, body);
   if (!request) {
     if (seconds === 0) exchange.requireAdmin("unloading a model");
-    await (seconds === 0 ? exchange.service.unload(body.model ?? "") : withAnyModel(exchange, body.model, () => {}));
+    await (seconds === 0 ? exchange.service.unload(body.model ?? "") : withModel(exchange, body.model, () => {}));
     return new Response(line({ ...frame({}), done: true, done_reason: seconds === 0 ? "unload" : "load" }), {
       headers: { "content-type": "application/json" },
     });

@@ -1,6 +1,7 @@
 import type { Sampled } from "../../../common/inference/generation.ts";
 import type { ReplyEvent } from "../../chat/types.ts";
-import { native, post } from "../http/endpoint.ts";
+import { post } from "../http/endpoint.ts";
+import { abilityOf } from "../http/leases.ts";
 import { answer } from "../replies/answer.ts";
 import { countInput } from "../replies/count.ts";
 import type { Accepted } from "../replies/job.ts";
@@ -42,7 +43,7 @@ export const chatInputTokens = post(
 );
 
 function verbose({ lease, replies: [reply] }: Accepted) {
-  return reply && provenance(reply, native(lease).inference.vocabulary);
+  return reply && provenance(reply, abilityOf(lease, "internals").inference.vocabulary);
 }
 
 function messageOf(transcript: Transcript) {
@@ -60,7 +61,7 @@ function messageOf(transcript: Transcript) {
 }
 
 function logprobsOf(tokens: Sampled[], { lease }: Accepted) {
-  return { content: textLogprobs(tokens, native(lease).inference.vocabulary) };
+  return { content: textLogprobs(tokens, abilityOf(lease, "internals").inference.vocabulary) };
 }
 
 /** Tokens' log-probabilities go with the next delta after them. */

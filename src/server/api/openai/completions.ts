@@ -1,8 +1,9 @@
 import { Type } from "@sinclair/typebox";
 import type { Sampled } from "../../../common/inference/generation.ts";
 import type { Finish, Infill, PlainPrompt } from "../../chat/types.ts";
-import { native, post } from "../http/endpoint.ts";
+import { post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { abilityOf } from "../http/leases.ts";
 import { optional } from "../http/schema.ts";
 import { answer } from "../replies/answer.ts";
 import type { Accepted } from "../replies/job.ts";
@@ -59,7 +60,7 @@ function infillOf({ pieces }: PlainPrompt, suffix: string): Infill {
 
 /** Words the successive pieces of one choice; a whole reply is a single piece. */
 function choiceBuilder(index: number, { lease, replies }: Accepted, withLogprobs: boolean, echoed?: PlainPrompt) {
-  const { vocabulary } = native(lease).inference;
+  const { vocabulary } = abilityOf(lease, "internals").inference;
   // Token ids are spelt as bytes, because a character can span several.
   const pieces = echoed?.pieces.map((piece) =>
     typeof piece === "string" ? Buffer.from(piece) : vocabulary.bytes(piece),

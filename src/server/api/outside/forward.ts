@@ -41,7 +41,7 @@ export async function forward(
   try {
     const lease = await service.acquire(model, signal);
     exchange.extend(done.promise.then(lease.release));
-    const server = lease.outside;
+    const server = lease.model.proxy;
     if (!server) throw new RequestError("invalid", `${lease.name} does not offer ${exchange.path}`, "model");
     logged.use(lease.name);
     logged.route(OUTSIDE_ROUTE);

@@ -1,10 +1,10 @@
 import { RequestError } from "../../../common/support/errors.ts";
 import { contentKey } from "../../../common/support/hash.ts";
-import type { Reply, ReplyEvent } from "../../chat/types.ts";
-import type { Lease } from "../../serving/service.ts";
-import { type Exchange, replierOf, unlessAborted, withAnyModel } from "../http/endpoint.ts";
+import type { Replier, Reply, ReplyEvent } from "../../chat/types.ts";
+import { type Exchange, unlessAborted } from "../http/endpoint.ts";
 import { asRequestError } from "../http/errors.ts";
 import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
+import { abilityOf, withModel } from "../http/leases.ts";
 import { LIMITS } from "../limits.ts";
 import { checkRequest } from "./checks.ts";
 import { withHeaders } from "./headers.ts";
@@ -79,11 +79,12 @@ async function run<Result>(
   logged.list();
   const ended = new AbortController();
   const { signal } = ended;
-  const work = withAnyModel({ ...exchange, signal }, job.model, async (lease) => {
+  const work = withModel({ ...exchange, signal }, job.model, async (lease) => {
     signal.throwIfAborted();
     const choices = choicesOf(job);
-    using _places = lease.inference?.reserve(choices);
-    const accepted = { lease, replies: await submit(job, lease, { ...exchange, signal }) };
+    const chat = abilityOf(lease, "chat");
+    using _places = chat.reserve?.(choices);
+    const accepted = { lease, replies: await submit(job, chat, { ...exchange, signal }) };
     logged.accept(accepted);
     return await use(accepted, logged);
   });
@@ -104,8 +105,7 @@ function choicesOf({ requests, copies = 1 }: Job): number {
   throw new RequestError("invalid", `n times the number of prompts is over the limit of ${LIMITS.choices}`, "n");
 }
 
-async function submit({ requests, copies = 1 }: Job, lease: Lease, exchange: Exchange): Promise<Reply[]> {
-  const chat = replierOf(lease);
+async function submit({ requests, copies = 1 }: Job, chat: Replier, exchange: Exchange): Promise<Reply[]> {
   const { arrivedAt, signal } = exchange;
   const replies = requests.map((request) => {
     const seed = request.sampling.seed ?? chat.sampling.seed;

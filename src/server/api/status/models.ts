@@ -5,7 +5,8 @@ import { RequestError } from "../../../common/support/errors.ts";
 import { abilitiesOf } from "../../../models/summary.ts";
 import { modelNamed } from "../../serving/names.ts";
 import type { ModelListing, Service } from "../../serving/service.ts";
-import { get, post, withAnyModel } from "../http/endpoint.ts";
+import { get, post } from "../http/endpoint.ts";
+import { withModel } from "../http/leases.ts";
 
 export const listModels = get(["/v1/models", "/models"], "List the models", async ({ service }) => ({
   object: "list",
@@ -20,7 +21,7 @@ export const showModel = get(["/v1/models/*"], "Describe one model", ({ service,
 const Named = Type.Object({ model: Type.String({ minLength: 1 }) });
 
 export const loadModel = post(["/models/load"], "Load a model, and wait until it is ready", Named, (exchange, body) =>
-  withAnyModel(exchange, body.model, () => ({ success: true })),
+  withModel(exchange, body.model, () => ({ success: true })),
 );
 
 export const unloadModel = post(

@@ -1,9 +1,10 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Static, Type } from "@sinclair/typebox";
 import { type EmbedOptions, embedTexts, type Pieces } from "../../embedding/embed.ts";
-import type { NativeLease } from "../../serving/service.ts";
-import { type Exchange, post, withModel } from "../http/endpoint.ts";
+import type { Embedder } from "../../embedding/inputs.ts";
+import { type Exchange, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { withAbility } from "../http/leases.ts";
 import { oneOf, optional, options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { checkCharacters } from "../replies/checks.ts";
@@ -31,8 +32,8 @@ export const embeddings = post(["/v1/embeddings"], "Embed texts", EmbeddingsBody
   const hasTokens = inputs.some((pieces) => pieces.some((piece) => typeof piece === "number"));
   if (exchange.settings.embeddingTokenIds === "refuse" && hasTokens) throw invalid("input", WHOSE_TOKENS);
   const asked = { dimensions: body.dimensions, truncation: truncationOf(body) };
-  return withModel(exchange, body.model, async (lease) => {
-    const { vectors, tokens } = await embedInputs(exchange, lease, inputs, asked);
+  return withAbility(exchange, body.model, "embed", async (embedder, lease) => {
+    const { vectors, tokens } = await embedInputs(exchange, embedder, inputs, asked);
     const head = JSON.stringify({
       object: "list",
       model: lease.name,
@@ -63,10 +64,10 @@ export const llamaEmbeddings = post(
     const given = body.input ?? body.content;
     if (given === undefined) throw invalid("content", "is required");
     const [inputs, truncation] = [inputsOf(given), truncationOf(body)];
-    return withModel(exchange, body.model, async (lease) => {
-      const { pooling, embeddingSize: width } = lease.inference.facts;
+    return withAbility(exchange, body.model, "embed", async (embedder) => {
+      const { pooling, embeddingSize: width } = embedder.facts;
       const raw = pooling === "none" || body.embd_normalize === -1;
-      const { vectors } = await embedInputs(exchange, lease, inputs, { truncation, raw });
+      const { vectors } = await embedInputs(exchange, embedder, inputs, { truncation, raw });
       const rowsOf = (vector: Float32Array) =>
         Array.from({ length: vector.length / width }, (_, row) => [...vector.subarray(row * width, (row + 1) * width)]);
       return jsonText(await spell(vectors, (vector, index) => ({ index, embedding: rowsOf(vector) })));
@@ -83,14 +84,9 @@ function inputsOf(given: Static<typeof Prompts>): Pieces[] {
 }
 
 /** Holds a place in the queue, and refuses what is far too long before it is tokenized. */
-export async function embedInputs(
-  exchange: Exchange,
-  { inference }: NativeLease,
-  given: Pieces[],
-  asked: EmbedOptions,
-) {
-  using _place = inference.reserve(1);
-  const { contextSize } = inference.facts;
+export async function embedInputs(exchange: Exchange, embedder: Embedder, given: Pieces[], asked: EmbedOptions) {
+  using _place = embedder.reserve(1);
+  const { contextSize } = embedder.facts;
   const inputs = given.map((pieces, index) => {
     const kept = pieces.map((piece) =>
       typeof piece === "string" ? shortened(piece, contextSize, asked.truncation) : piece,
@@ -99,7 +95,7 @@ export async function embedInputs(
     checkCharacters(`input[${index}]`, length, contextSize);
     return kept;
   });
-  const result = await embedTexts(inference, inputs, asked, exchange.signal);
+  const result = await embedTexts(embedder, inputs, asked, exchange.signal);
   exchange.logged.count(result.tokens);
   return result;
 }

@@ -1,8 +1,9 @@
 import { type Static, Type } from "@sinclair/typebox";
 import type { Truncation } from "../../embedding/inputs.ts";
 import { rerank } from "../../embedding/rerank.ts";
-import { type Exchange, post, withModel } from "../http/endpoint.ts";
+import { type Exchange, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { withAbility } from "../http/leases.ts";
 import { optional } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { checkCharacters } from "../replies/checks.ts";
@@ -74,14 +75,14 @@ function rank(exchange: Exchange, body: RerankBody, truncation?: Truncation) {
   if (body.query.length * texts.length > LIMITS.textCharacters) {
     throw invalid("query", `repeated for each document is over the limit of ${LIMITS.textCharacters} characters`);
   }
-  return withModel(exchange, body.model, async ({ name, inference }) => {
-    using _place = inference.reserve(1);
-    const { contextSize, templates } = inference.facts;
+  return withAbility(exchange, body.model, "embed", async (embedder, { name }) => {
+    using _place = embedder.reserve(1);
+    const { contextSize, templates } = embedder.facts;
     const kept = texts.map((text) => shortened(text, contextSize, truncation));
     for (const [index, { length }] of kept.entries()) {
       checkCharacters(`documents[${index}]`, body.query.length + length, contextSize);
     }
-    const { scores, tokens } = await rerank(inference, body.query, kept, exchange.signal, truncation);
+    const { scores, tokens } = await rerank(embedder, body.query, kept, exchange.signal, truncation);
     exchange.logged.count(tokens);
     const ranked = scores
       .map((score, index) => ({ index, score, text: texts[index] }))
