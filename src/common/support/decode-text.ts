@@ -1,15 +1,19 @@
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 import { UserError } from "./errors.ts";
 
-/** Text as people's editors save it: UTF-8 or UTF-16, with or without a BOM, and any line ends. */
+/** Decodes text as editors save it: UTF-8, or UTF-16 with a byte-order mark, and with any line endings. */
 export function decodeUserText(bytes: Uint8Array, name: string): string {
-  // UTF-16 with no BOM, which earlier releases read, shows in the zero byte of its first character.
-  const encoding = getBOMEncoding(bytes) ?? ["utf-16be", "utf-16le"][bytes.indexOf(0)] ?? "utf-8";
+  const encoding = getBOMEncoding(bytes) ?? "utf-8";
+  // UTF-16 with no mark is often valid UTF-8, with a zero byte beside each ASCII character. No real text has one.
+  if (encoding === "utf-8" && bytes.includes(0)) {
+    throw new UserError(`${name} has zero bytes, so it is binary or UTF-16 with no byte-order mark: save it as UTF-8`);
+  }
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
   } catch {
-    // Guessing a code page would misread an accented name in silence.
+    // Guessing a code page could silently misread an accented name, so the user is asked to convert the file.
     const before = new TextDecoder(encoding).decode(bytes).split("\ufffd")[0] ?? "";
-    throw new UserError(`${name}, line ${before.split("\n").length}: not UTF-8 or UTF-16 text: save it as UTF-8`);
+    const line = before.split("\n").length;
+    throw new UserError(`${name}, line ${line}: not UTF-8, nor UTF-16 with a byte-order mark: save it as UTF-8`);
   }
 }

@@ -18,8 +18,8 @@ interface Files {
 const PRIVATE = "D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)";
 const ACCESS_LIST = 4;
 
-/** A virus scanner holds each new file for a moment. */
-const RETRY = { times: 20, milliseconds: 50 };
+/** A virus scanner holds each new file open for a moment, so a move is retried for about a second. */
+const RETRY = { retries: 19, minTimeout: 50, factor: 1 };
 
 export const { replace, alias, makePrivateFolder, streamPath } = bySystem<Files>({
   linux: {
@@ -48,28 +48,36 @@ export const { replace, alias, makePrivateFolder, streamPath } = bySystem<Files>
   },
 });
 
-/** Windows lets an open file be moved, but not replaced. So it moves aside, and for an instant `path` is missing. */
+/**
+ * Windows lets an open file be moved, but not replaced. So the old file is moved aside first, and `path` is missing for
+ * an instant.
+ */
 async function replaceOpenFile(from: string, path: string): Promise<void> {
+  const { default: pRetry } = await import("p-retry");
   const aside = `${from}.old`;
   let moved = false;
-  for (let attempt = 1; ; attempt++) {
+  const isHeld = async (error: unknown) =>
+    error instanceof Error &&
+    "code" in error &&
+    ["EPERM", "EACCES", "EBUSY"].includes(`${error.code}`) &&
+    !(await stat(path).catch(() => undefined))?.isDirectory();
+
+  async function attempt(): Promise<void> {
     try {
       await rename(from, path);
-      break;
     } catch (error) {
-      const there = await stat(path).catch(() => undefined);
-      const isHeld =
-        error instanceof Error && "code" in error && ["EPERM", "EACCES", "EBUSY"].includes(`${error.code}`);
-      if (!isHeld || there?.isDirectory() || attempt === RETRY.times) {
-        if (moved) await rename(aside, path);
-        throw error;
-      }
-      moved ||= await rename(path, aside).then(
-        () => true,
-        () => false,
-      );
-      if (attempt > 1) await Bun.sleep(RETRY.milliseconds);
+      if (moved || !(await isHeld(error))) throw error;
+      await rename(path, aside).catch(() => Promise.reject(error));
+      moved = true;
+      await rename(from, path);
     }
+  }
+
+  try {
+    await pRetry(attempt, { ...RETRY, shouldRetry: ({ error }) => isHeld(error) });
+  } catch (error) {
+    if (moved) await rename(aside, path);
+    throw error;
   }
   if (moved) await rm(aside).catch(() => {});
 }

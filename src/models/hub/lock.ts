@@ -1,9 +1,11 @@
 import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
+import type { LockOptions } from "proper-lockfile";
 import { UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
+import { lockFile } from "../../common/system/file-lock.ts";
 
-/** Runs `work`, which writes to `path`, while no other process does. A killed process's lock lapses in 20 s. */
+/** Runs `work`, which writes to `path`, while no other process does. A killed process's lock expires after 20 s. */
 export async function writingAlone<T>(path: string, what: string, work: () => Promise<T>): Promise<T> {
   try {
     await using _ = await acquire(path, what);
@@ -24,19 +26,31 @@ const STORAGE_FAULTS: ReadonlyMap<unknown, string> = new Map([
   ["ENOTDIR", `it is not a folder, so ${MOVE}`],
 ]);
 
+const LOCK: LockOptions = {
+  realpath: false,
+  stale: 20_000,
+  // A lock expires while a laptop is suspended. Every write is verified or atomic, so it is safe to carry on without it.
+  onCompromised() {},
+};
+
 async function acquire(path: string, what: string): Promise<AsyncDisposable> {
-  // Loaded late: it hooks the process's signals, which a model that is already there should not pay for.
+  // The library installs signal handlers when it is imported, so it is loaded only when something has to be written.
   const { lock } = await import("proper-lockfile");
   await mkdir(dirname(path), { recursive: true });
-  for (let attempt = 0; ; attempt++) {
-    try {
-      // A suspended laptop outsleeps its lock. What is written is checked or atomic, so carrying on is safe.
-      const release = await lock(path, { realpath: false, stale: 20_000, onCompromised() {} });
-      return { [Symbol.asyncDispose]: () => release().catch(() => {}) };
-    } catch (error) {
-      if (!(error instanceof Error && "code" in error && error.code === "ELOCKED")) throw error;
-      if (attempt === 0) log.info(`Waiting for another process that is saving ${what}`);
-      await Bun.sleep(200);
-    }
-  }
+  // The first try has no retries, because the library would also retry errors such as a read-only folder for ever.
+  const release = await lock(path, LOCK).catch((error) => {
+    if (error.code !== "ELOCKED") throw error;
+    log.info(`Waiting for another process that is saving ${what}`);
+    return lock(path, { ...LOCK, retries: { forever: true, factor: 1, minTimeout: 200 } });
+  });
+  return { [Symbol.asyncDispose]: () => release().catch(() => {}) };
+}
+
+/**
+ * Takes the lock that `huggingface_hub` and llama.cpp take on a blob, since some versions append to the same partial
+ * file as we do. On a file system with no locks the download goes ahead, and its checksum shows any clash.
+ */
+export async function lockBlob(path: string, what: string): Promise<AsyncDisposable> {
+  await mkdir(dirname(path), { recursive: true });
+  return lockFile(path, () => log.info(`Waiting for another program that is downloading ${what}`));
 }

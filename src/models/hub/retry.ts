@@ -1,15 +1,13 @@
+import pRetry from "p-retry";
 import { UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 
-/** The hub counts requests in windows of five minutes, so it has no reason to ask for more. */
+/** The hub counts requests in windows of five minutes, so a longer wait than this is not its rate limit. */
 const LONGEST_WAIT_SECONDS = 330;
 const WAITS = 3;
 
-/** A failure that another try may not meet. */
-export class HubUnreachable extends UserError {}
-
-/** The hub has asked to be left alone for a while. */
-export class HubBusy extends HubUnreachable {
+/** The hub has asked for a pause before the next request. */
+export class HubBusy extends UserError {
   constructor(
     said: string,
     readonly seconds: number,
@@ -25,15 +23,17 @@ export function secondsAskedFor(headers: Headers): number | undefined {
   return Number.isNaN(seconds) ? undefined : Math.max(0, Math.ceil(seconds));
 }
 
-/** Runs `attempt` again after each wait that the hub asks for, within reason. */
-export async function patiently<T>(attempt: () => Promise<T>): Promise<T> {
-  for (let waits = 0; ; waits++) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (!(error instanceof HubBusy) || error.seconds > LONGEST_WAIT_SECONDS || waits === WAITS) throw error;
+/** Runs `attempt` again after each wait that the hub asks for, unless the waits are too long or too many. */
+export function retryWhenBusy<T>(attempt: () => Promise<T>): Promise<T> {
+  return pRetry(attempt, {
+    retries: WAITS,
+    // The hub chooses the delay, which p-retry's own back-off cannot express.
+    minTimeout: 0,
+    async shouldRetry({ error }) {
+      if (!(error instanceof HubBusy) || error.seconds > LONGEST_WAIT_SECONDS) return false;
       log.info(`The hub is busy: waiting ${error.seconds} s, as it asks`);
       await Bun.sleep(1000 * error.seconds);
-    }
-  }
+      return true;
+    },
+  });
 }

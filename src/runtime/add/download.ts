@@ -1,9 +1,7 @@
-import { open } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { isSystemError, messageOf, UserError } from "../../common/support/errors.ts";
-import { startProgress } from "../../common/support/progress.ts";
-
-const STALL_MS = 60_000;
+import { downloadResuming, TransientError } from "../../common/support/download.ts";
+import { messageOf, UserError } from "../../common/support/errors.ts";
+import { type Progress, startProgress } from "../../common/support/progress.ts";
 
 export function isUrl(source: string): boolean {
   return /^https?:\/\//i.test(source);
@@ -13,22 +11,24 @@ export function isUrl(source: string): boolean {
 export async function download(url: string, folder: string): Promise<string> {
   const name = basename(URL.parse(url)?.pathname ?? "");
   const path = join(folder, /\.zip$/i.test(name) ? "download.zip" : "download");
-  const stalled = new AbortController();
-  using timer = setTimeout(() => stalled.abort(new Error("it stalled")), STALL_MS);
-  await using file = await open(path, "w");
-  try {
-    const response = await fetch(url, { signal: stalled.signal });
-    if (!response.ok) throw new Error(`the server answered ${response.status}`);
-    using progress = startProgress(`Downloading ${name}`, Number(response.headers.get("content-length")));
-    for await (const chunk of response.body ?? []) {
-      await file.writeFile(chunk);
-      progress.advance(chunk.length);
-      timer.refresh();
-    }
-  } catch (error) {
-    throw isSystemError(error) && error.code === "ENOSPC"
-      ? error
-      : new UserError(`cannot download ${url}: ${messageOf(error)}`);
-  }
+  let progress: Progress | undefined;
+  await downloadResuming({
+    name,
+    path,
+    request: (headers, signal) => request(url, headers, signal),
+    onProgress(done, total) {
+      progress ??= startProgress(`Downloading ${name}`, total);
+      progress.update(done);
+    },
+  }).finally(() => progress?.stop());
   return path;
+}
+
+async function request(url: string, headers: Headers, signal: AbortSignal): Promise<Response> {
+  const response = await fetch(url, { headers, signal }).catch((error) => {
+    throw new TransientError(`cannot download ${url}: ${messageOf(error)}`);
+  });
+  if (response.ok) return response;
+  const Refusal = response.status >= 500 ? TransientError : UserError;
+  throw new Refusal(`cannot download ${url}: the server answered ${response.status}`);
 }

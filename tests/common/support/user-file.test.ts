@@ -25,7 +25,6 @@ test.each([
   ["a BOM", `\ufeff${CLEAN}`],
   ["UTF-16", Buffer.from(`\ufeff${CLEAN}`, "utf16le")],
   ["big-endian UTF-16", Buffer.from(`\ufeff${CLEAN}`, "utf16le").swap16()],
-  ["UTF-16 with no BOM", Buffer.from(CLEAN, "utf16le")],
   ["CRLF", CLEAN.replaceAll("\n", "\r\n")],
   ["comments", `// mine\r${CLEAN.replace("[", "/* MiB */ [")}`],
   ["a null field", CLEAN.replace("]", '], "mode": null')],
@@ -45,6 +44,10 @@ test.each([
   ['{"sizes": []}', "name is missing"],
   ["[]", "the file: expected object"],
   [" // nothing\n", "is empty"],
+  [Buffer.from(CLEAN, "utf16le"), "UTF-16 with no byte-order mark: save it as UTF-8"],
+  [Buffer.from("{}", "utf16le").swap16(), "UTF-16 with no byte-order mark: save it as UTF-8"],
+  [Buffer.from("語言", "utf16le"), "UTF-16 with no byte-order mark: save it as UTF-8"],
+  [Buffer.from("語語", "utf16le"), "nor UTF-16 with a byte-order mark"],
   [Buffer.from(CLEAN, "latin1"), "line 2: not UTF-8"],
 ])("a fault is named with its place (%#)", (content, message) => {
   expect(() => read(content)).toThrow(message);

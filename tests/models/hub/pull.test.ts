@@ -2,11 +2,11 @@ import { expect, spyOn, test } from "bun:test";
 import { existsSync, readdirSync, realpathSync } from "node:fs";
 import { basename, join } from "node:path";
 import { withDefaultModel } from "../../../scripts/default-model.ts";
-import { lockBlob } from "../../../src/models/hub/blob-lock.ts";
 import { findModel } from "../../../src/models/hub/find.ts";
+import { lockBlob } from "../../../src/models/hub/lock.ts";
 import { secondsAskedFor } from "../../../src/models/hub/retry.ts";
 import { hubSettings } from "../../../src/models/hub/settings.ts";
-import { scratchFolder, until } from "../../support/engine.ts";
+import { follow, scratchFolder, spawnEngine, until } from "../../support/engine.ts";
 import { mockHub } from "./mock-hub.ts";
 
 const WEIGHTS = "0123456789".repeat(100);
@@ -98,6 +98,25 @@ test("other tools find a blob locked while it is held, and free after", async ()
   expect(isFree()).toBe(false);
   await lock[Symbol.asyncDispose]();
   expect(isFree()).toBe(true);
+});
+
+test("a blob is locked on a system that has no flock program", async () => {
+  await using mock = hubWith();
+  const lock = join(mock.hub.cache, ".locks/models--owner--model", `${Bun.SHA256.hash(WEIGHTS, "hex")}.lock`);
+  const held = await lockBlob(lock, "a");
+  const pull = spawnEngine(["pull", "owner/model"], { env: { ...mock.env, PATH: scratchFolder() } });
+  const said = follow(pull.stderr);
+  await until(() => said().includes("Waiting for another program") || pull.exitCode !== null);
+  expect([pull.exitCode, mock.downloads]).toEqual([null, []]);
+  await held[Symbol.asyncDispose]();
+  expect([await pull.exited, mock.downloads.length]).toEqual([0, 1]);
+});
+
+test("a hub that stays busy is asked four times, and then the user is told how long to wait", async () => {
+  await using mock = hubWith();
+  mock.refusals.push(...Array(5).fill({ "retry-after": "0" }));
+  await expect(findModel(mock.hub, MODEL)).rejects.toThrow("try again in 0 s");
+  expect(mock.refusals).toHaveLength(1);
 });
 
 test("a wait that the hub asks for is kept, for a listing and for a file, unless it is too long", async () => {
