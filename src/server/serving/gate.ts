@@ -7,7 +7,7 @@ export class Gate<Owner> {
   private readonly places: { owner: Owner; admit(): void }[] = [];
 
   /** `onWait` is called whenever someone starts to wait. */
-  constructor(private readonly onWait: () => void) {}
+  constructor(private readonly onWait?: () => void) {}
 
   get inside(): Owner | undefined {
     return this.places[0]?.owner;
@@ -17,9 +17,19 @@ export class Gate<Owner> {
     return this.places.slice(1).map(({ owner }) => owner);
   }
 
+  /** Runs `work` in the owner's turn. */
+  async pass<T>(owner: Owner, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const leave = await this.enter(owner, signal);
+    try {
+      return await work();
+    } finally {
+      leave();
+    }
+  }
+
   /**
-   * Waits for the owner's turn, or rejects when `signal` aborts. An abort after that does not end the turn, because a
-   * cancelled load holds its memory until it has stopped.
+   * Waits for the owner's turn, or rejects when `signal` aborts. An abort after that does not end the turn, because
+   * cancelled work holds its memory until it has stopped.
    */
   async enter(owner: Owner, signal?: AbortSignal): Promise<Leave> {
     signal?.throwIfAborted();
@@ -33,7 +43,7 @@ export class Gate<Owner> {
     const giveUp = () => reject(signal?.reason);
     signal?.addEventListener("abort", giveUp);
     if (this.places.push(place) === 1) resolve();
-    else this.onWait();
+    else this.onWait?.();
     try {
       await promise;
       return leave;

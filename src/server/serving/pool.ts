@@ -9,7 +9,7 @@ import { Gate, type Leave } from "./gate.ts";
 import { modelNamed } from "./names.ts";
 import type { Offer } from "./offer.ts";
 import { PoolEntry } from "./pool-entry.ts";
-import type { Loader, ServedModel } from "./served-model.ts";
+import type { Loader, LoadOptions, ServedModel } from "./served-model.ts";
 import type { Lease, ModelListing, Service } from "./service.ts";
 
 const STOPPING = "the server is stopping";
@@ -226,14 +226,7 @@ export class ModelPool implements Service {
     signal: AbortSignal,
     endTurn?: Leave,
   ): Promise<ServedModel> {
-    const inTurn = async <T>(load: () => Promise<T>, cancelled: AbortSignal): Promise<T> => {
-      const leave = await this.loads.enter(model, cancelled);
-      try {
-        return await load();
-      } finally {
-        leave();
-      }
-    };
+    const inTurn: LoadOptions["inTurn"] = (load, cancelled) => this.loads.pass(model, load, cancelled);
     const leave = model.offer.remote ? undefined : await this.loads.enter(model, signal);
     const letOthersPass = () => {
       leave?.();

@@ -2,33 +2,35 @@ import { statSync } from "node:fs";
 import { basename } from "node:path";
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import type { SpeechJob, Transcription } from "../../common/inference/speech.ts";
-import type { Caller } from "../../common/ipc/calls.ts";
 import { Child } from "../../common/ipc/child.ts";
-import { COMPILE_ALLOWANCE, Watchdog } from "../../common/ipc/watchdog.ts";
+import { within } from "../../common/ipc/restartable.ts";
+import { COMPILE_ALLOWANCE } from "../../common/ipc/watchdog.ts";
 import type { SpeechCalls } from "../../common/protocol/speech.ts";
 import type { Target } from "../../common/protocol/worker.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { activityOf } from "../../common/system/activity.ts";
 import { requireRoom } from "../../models/room.ts";
 
-/** The process of a speech model. A native call cannot be interrupted, so one that hangs or is given up ends it. */
-export class SpeechProcess {
-  /** Its ggml name. */
+/** The process of a speech model. A native call cannot be interrupted, so one that hangs or is cancelled ends it. */
+export class SpeechProcess extends Child {
+  /** The ggml name of its device. */
   device = "";
-  readonly child: Child;
-  private readonly calls: Caller<SpeechCalls>;
-  private steps = 0;
+  private readonly calls = this.connect<SpeechCalls>();
+  /** The child writes to its standard output at each step of a transcription. */
+  private readonly progress: { steps: number };
 
-  static async start(target: Target, settings: ModelSettings, signal: AbortSignal): Promise<SpeechProcess> {
-    signal.throwIfAborted();
-    // whisper.cpp copies the weights into memory of its own.
+  /** Rejects with `DoesNotFit` if the free memory cannot hold the model. */
+  static async start(target: Target, settings: ModelSettings, signal?: AbortSignal): Promise<SpeechProcess> {
+    signal?.throwIfAborted();
+    // whisper.cpp does not map the file: it copies all the weights into memory of its own.
     requireRoom(basename(settings.path), statSync(settings.path).size);
-    const process = new SpeechProcess(target, settings);
-    const { child, calls } = process;
+    // One step may compile kernels, or be a large encoder's whole pass on a slow processor.
+    const seconds = COMPILE_ALLOWANCE * settings.watchdogSeconds;
+    const child = new SpeechProcess(target, seconds);
     try {
-      const loaded = calls.call("load", { target, settings });
-      process.device = await process.watch(loaded, () => activityOf(child.pid), signal);
-      return process;
+      const deadline = { seconds, activity: () => activityOf(child.pid), signal };
+      child.device = await within(child, deadline, child.calls.call("load", { target, settings }));
+      return child;
     } catch (error) {
       await child.kill();
       throw error;
@@ -37,35 +39,19 @@ export class SpeechProcess {
 
   private constructor(
     readonly target: Target,
-    private readonly settings: ModelSettings,
+    private readonly stallSeconds: number,
   ) {
-    this.child = new Child(selfCommand("__speech"), {
+    const progress = { steps: 0 };
+    super(selfCommand("__speech"), {
       environment: target.environment,
-      readOutput: (output) => output.on("data", () => this.steps++),
+      readOutput: (output) => output.on("data", () => progress.steps++),
     });
-    this.calls = this.child.connect<SpeechCalls>();
+    this.progress = progress;
   }
 
   transcribe(job: SpeechJob, signal: AbortSignal): Promise<Transcription> {
     signal.throwIfAborted();
-    return this.watch(this.calls.call("transcribe", job), () => `${this.steps}`, signal);
-  }
-
-  private async watch<Result>(answer: Promise<Result>, activity: () => string, signal: AbortSignal): Promise<Result> {
-    const cancel = () => void this.child.kill();
-    signal.addEventListener("abort", cancel);
-    const watchdog = new Watchdog(this.settings.watchdogSeconds, {
-      busy: () => true,
-      // A step may compile kernels, or be a large encoder's whole pass on a slow processor.
-      allowance: () => COMPILE_ALLOWANCE,
-      activity,
-      onStall: (seconds) => this.child.kill(`it made no progress for ${seconds} s`),
-    });
-    try {
-      return await answer;
-    } finally {
-      watchdog.stop();
-      signal.removeEventListener("abort", cancel);
-    }
+    const deadline = { seconds: this.stallSeconds, activity: () => `${this.progress.steps}`, signal };
+    return within(this, deadline, this.calls.call("transcribe", job));
   }
 }
