@@ -1,19 +1,22 @@
-/** Remembers the latest results of slow work. A failure is not remembered. */
-export class Memo<Value> {
-  private readonly results = new Map<string, Promise<Value>>();
+import { LRUCache } from "lru-cache";
 
-  constructor(private readonly capacity: number) {}
+/**
+ * Remembers the latest results of slow work, but no failure. It caches promises because `LRUCache.fetch` cannot keep a
+ * result of `undefined`, and fails the callers of an entry that is evicted while it is being computed.
+ */
+export class Memo<Value> {
+  private readonly results: LRUCache<string, Promise<Value>>;
+
+  constructor(capacity: number) {
+    this.results = new LRUCache({ max: capacity });
+  }
 
   get(key: string, compute: () => Promise<Value>): Promise<Value> {
-    let result = this.results.get(key);
-    if (!result) {
-      result = compute();
-      result.catch(() => this.results.delete(key));
-    }
-    this.results.delete(key);
+    const known = this.results.get(key);
+    if (known) return known;
+    const result = compute();
     this.results.set(key, result);
-    const [oldest] = this.results.keys();
-    if (this.results.size > this.capacity && oldest !== undefined) this.results.delete(oldest);
+    result.catch(() => this.results.delete(key));
     return result;
   }
 }

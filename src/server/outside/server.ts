@@ -1,3 +1,4 @@
+import pRetry, { AbortError } from "p-retry";
 import { messageOf, RequestError, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { isLoopback } from "../../common/support/loopback.ts";
@@ -184,14 +185,14 @@ export class OutsideServer {
 
   private async untilReady(signal: AbortSignal): Promise<void> {
     const { check, startSeconds } = this.spec;
-    const deadline = performance.now() + 1000 * startSeconds;
-    while (!(await this.isReady(signal))) {
+    const ask = async () => {
+      if (await this.isReady(signal)) return;
       signal.throwIfAborted();
-      const late = performance.now() > deadline && `${this.url}${check ?? ""} was not ready within ${startSeconds} s`;
-      const cause = this.fault ?? late;
+      const cause = this.fault ?? `${this.url}${check ?? ""} was not ready within ${startSeconds} s`;
       const said = this.process?.lastLine;
-      if (cause) throw new UserError(said ? `${cause}; its last line was: ${said}` : cause);
-      await Bun.sleep(POLL_MS);
-    }
+      const error = new UserError(said ? `${cause}; its last line was: ${said}` : cause);
+      throw this.fault ? new AbortError(error) : error;
+    };
+    await pRetry(ask, { retries: Infinity, factor: 1, minTimeout: POLL_MS, maxRetryTime: 1000 * startSeconds, signal });
   }
 }

@@ -1,6 +1,8 @@
+import { LRUCache } from "lru-cache";
 import PQueue from "p-queue";
 import { ChildLost } from "../../../common/ipc/calls.ts";
 import { Child } from "../../../common/ipc/child.ts";
+import { within } from "../../../common/ipc/restartable.ts";
 import type { ConvertCalls } from "../../../common/protocol/convert.ts";
 import { messageOf } from "../../../common/support/errors.ts";
 import { contentKey } from "../../../common/support/hash.ts";
@@ -16,7 +18,7 @@ const REMEMBERED = { files: 1024, bytes: 256 * MiB };
 
 /**
  * A file may run out of time or memory only because the machine was busy, so it is tried again. If that fails too, it
- * is refused for this long without a try, since each one holds up the other files.
+ * is refused for this long, since each attempt holds up all other files.
  */
 const RETRY_AFTER_MS = 300_000;
 
@@ -31,8 +33,12 @@ interface Outcome {
 
 /** Converts files one at a time, each in a process of its own, so that a bad one harms no other request. */
 export class Converter {
-  private readonly results = new Map<string, Outcome>();
-  private rememberedBytes = 0;
+  private readonly results = new LRUCache<string, Outcome>({
+    max: REMEMBERED.files,
+    maxSize: REMEMBERED.bytes,
+    // The cache refuses a size of 0.
+    sizeCalculation: ({ result }) => ("bytes" in result && result.bytes.length) || 1,
+  });
   private readonly queue = new PQueue({ concurrency: 1 });
 
   constructor(private readonly limits = CHILD) {}
@@ -44,14 +50,15 @@ export class Converter {
 
   private recall(key: string): Conversion | undefined {
     const known = this.results.get(key);
-    return known && Date.now() < known.expires ? this.remember(key, known) : undefined;
+    return known && Date.now() < known.expires ? known.result : undefined;
   }
 
   private async attempt(key: string, file: Pick<Convertible, "format" | "bytes">): Promise<Conversion> {
     const result = await this.run(file);
-    if (result) return this.remember(key, { result, expires: Infinity });
-    const expires = this.results.has(key) ? Date.now() + RETRY_AFTER_MS : 0;
-    return this.remember(key, { result: this.tooCostly, expires });
+    const retryAt = this.results.has(key) ? Date.now() + RETRY_AFTER_MS : 0;
+    const outcome = result ? { result, expires: Infinity } : { result: this.tooCostly, expires: retryAt };
+    this.results.set(key, outcome);
+    return outcome.result;
   }
 
   private get tooCostly(): Conversion {
@@ -65,30 +72,12 @@ export class Converter {
       logs: false,
       limits: { memoryBytes, seconds: Math.ceil(4 * seconds) },
     });
-    const timer = setTimeout(() => child.kill(), 1000 * seconds);
     try {
-      const bytes = await child.connect<ConvertCalls>().call("convert", { format, file, mostBytes: outputBytes });
+      const answer = child.connect<ConvertCalls>().call("convert", { format, file, mostBytes: outputBytes });
+      const bytes = await within(child, { seconds }, answer);
       return bytes ? { bytes } : this.tooCostly;
     } catch (error) {
       return error instanceof ChildLost ? undefined : { failure: messageOf(error).slice(0, 200) };
-    } finally {
-      clearTimeout(timer);
     }
   }
-
-  private remember(key: string, outcome: Outcome): Conversion {
-    this.rememberedBytes += sizeOf(outcome) - sizeOf(this.results.get(key));
-    this.results.delete(key);
-    this.results.set(key, outcome);
-    for (const [oldest, dropped] of this.results) {
-      if (this.results.size <= REMEMBERED.files && this.rememberedBytes <= REMEMBERED.bytes) break;
-      this.results.delete(oldest);
-      this.rememberedBytes -= sizeOf(dropped);
-    }
-    return outcome.result;
-  }
-}
-
-function sizeOf(outcome: Outcome | undefined): number {
-  return outcome && "bytes" in outcome.result ? outcome.result.bytes.length : 0;
 }
