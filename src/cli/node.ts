@@ -2,7 +2,8 @@ import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import * as read from "./flags/readers.ts";
 
-// No variable stands in for these: a LLAMA_ARG_HOST that was meant for a server with keys must not open a node.
+// These flags read no variables, because a LLAMA_ARG_HOST meant for a server with keys would expose a node, which has
+// none.
 const OPTIONS = {
   host: flag("-H --host", read.text("HOST"), "The IPv4 address to listen on (default: 127.0.0.1)"),
   port: flag("-p --port", read.integer(0, 65_535, "PORT"), "0 takes a free one (default: 50052)"),

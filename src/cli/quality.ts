@@ -54,7 +54,7 @@ export const quality = flagCommand({
     const { describeVerdict, judge } = await import("../tools/quality/judge.ts");
     const verdict = await judge({
       model,
-      // A node holds one model at a time.
+      // The base runs on this machine, because a node holds only one model at a time.
       base: {
         ...base,
         rpc: [],

@@ -4,7 +4,7 @@ import type { Selection } from "../runtime/kernels/selection.ts";
 
 type CacheTypes = Pick<ModelSettings, "cacheTypeK" | "cacheTypeV">;
 
-/** Our kernels' scratch grows by a quarter more than they need, so that it seldom has to. */
+/** Our kernels allocate a quarter more scratch memory than they need, so that they seldom have to reallocate it. */
 const SLACK = 1.25;
 
 /** Whether K and V are both quantized. Vulkan then expands them once for each attention call of 64 tokens or more. */
@@ -23,7 +23,8 @@ export function attentionScratch(
     ...shapes.map(({ kvHeads, keySize, valueSize }) => 2 * kvHeads * (keySize + valueSize)),
   );
   if (!kernels?.attention) return quantizesKv(context) ? context.cells * layerBytes : 0;
-  // A prompt attends over an f16 copy of its sequence's cells in one layer, and upstream's shader needs a mask too.
+  // Attention over a prompt works on an f16 copy of one layer of the sequence's cells, unless our kernel can read the
+  // cache in place. llama.cpp's own shader also needs a mask.
   const inPlace = kernels.promptAttention && context.cacheTypeK === "f16" && context.cacheTypeV === "f16";
   const maskBytes = kernels.promptAttention ? 0 : 2 * context.batchSize;
   return inPlace ? 0 : Math.ceil(SLACK * Math.min(context.cells, context.longest) * (layerBytes + maskBytes));

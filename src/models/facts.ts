@@ -16,7 +16,9 @@ export interface ModelFacts {
   architecture: string;
   /** 0 when the file states none. */
   trainedContext: number;
-  /** In a longer context than this, a LongRoPE model rotates every position by other factors. */
+  /**
+   * A LongRoPE model switches to its long-context factors, for every position, when its context is larger than this.
+   */
   longRopeAbove?: number;
   layers: number;
   parameters: number;
@@ -42,7 +44,7 @@ const SAMPLING_KEYS = [
   ["repeatLastN", "penalty_last_n"],
 ] as const;
 
-/** Reads a model's facts. A file that is no model is a `UserError` that says what it is. */
+/** Reads a model's facts. If the file is not a model, it throws a `UserError` that says what the file is. */
 export async function readFacts(path: string): Promise<ModelFacts> {
   return factsOf(await readGguf(path, { vocabulary: false }));
 }
@@ -90,7 +92,7 @@ function samplingDefaults(metadata: Metadata): Partial<Sampling> {
   const sampling: Partial<Sampling> = {};
   for (const [field, key] of SAMPLING_KEYS) {
     const value = metadata.number(`general.sampling.${key}`);
-    // Stored as float32, 0.6 would read as 0.6000000238.
+    // The value is stored as a float32, so without rounding 0.6 would come back as 0.6000000238.
     if (value !== undefined) sampling[field] = Number(value.toPrecision(7));
   }
   return sampling;

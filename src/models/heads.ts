@@ -1,7 +1,7 @@
 import type { Heads } from "../runtime/kernels/operations.ts";
 import type { Metadata } from "./gguf/metadata.ts";
 
-/** The shapes of a model's attention: its full layers', and its sliding layers' if they differ. */
+/** The head counts and sizes of a model's full-attention layers, and of its sliding-window layers if those differ. */
 export function attentionHeads(metadata: Metadata): Heads[] {
   const architecture = metadata.string("general.architecture");
   // Some models give a value for each layer.

@@ -1,6 +1,6 @@
 import type { Gguf } from "./gguf/read.ts";
 
-/** The architectures whose table of embeddings for each layer llama.cpp can leave in the file. */
+/** The architectures whose per-layer embedding table llama.cpp can read from disk on demand. */
 const ARCHITECTURES = ["qwen4exp", "deepseek41", "gemma4"];
 
 /** The weights that `--lazy-mode on` keeps out of memory. Only the rows of a request's tokens are read. */

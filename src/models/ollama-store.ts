@@ -31,7 +31,9 @@ export function ollamaFolders(): string[] {
   return given ? [userPath(given)] : [userPath("~/.ollama/models"), "/usr/share/ollama/.ollama/models"];
 }
 
-/** Those that are one GGUF file. Ollama's cloud models have no weights here, and its MLX ones have others. */
+/**
+ * Ollama's models that are a single GGUF file. Its cloud models have no local weights, and its MLX models are not GGUF.
+ */
 export async function ollamaModels(): Promise<OllamaModel[]> {
   const models: OllamaModel[] = [];
   const skip = (error: unknown) => log.warn(`skipping some of Ollama's models: ${messageOf(error)}`);

@@ -1,5 +1,6 @@
 import { type BigIntStats, closeSync, constants, fstatSync, openSync, statSync } from "node:fs";
 import { companionPaths, type ModelSettings } from "../common/inference/settings.ts";
+import { attempt } from "../common/support/attempt.ts";
 import { shardPaths } from "./gguf/shards.ts";
 
 interface Opened {
@@ -11,20 +12,21 @@ interface Opened {
 }
 
 /**
- * The files of a loaded model. Mapped weights follow a write to their file, and a new worker loads whatever the path
- * names by then. Either way the weights would no longer be those of the vocabulary, template and cached prompts.
+ * Detects changes to the files of a loaded model. Writing to a mapped file changes the weights in memory, and a
+ * restarted worker loads whatever file the path names by then. In both cases the weights would no longer match the
+ * vocabulary, the template and the cached prompts.
  */
 export class OpenedFiles {
-  /** Why the model has to be loaded anew, once a check has found that. */
+  /** Why the model must be reloaded. It is set once a check has found a change. */
   outdated?: string;
   private written = false;
   private files: Opened[];
 
-  /** Make it before the files are read. One that cannot be opened is left for the load to report. */
+  /** Construct it before the files are read. A file that cannot be opened is skipped, since the load will report it. */
   constructor(paths: string[] = []) {
     this.files = paths.flatMap((path) => {
       try {
-        // Without the second flag, a named pipe would block.
+        // Without `O_NONBLOCK`, opening a named pipe would block.
         const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
         return { path, descriptor, seen: fstatSync(descriptor, { bigint: true }), inPlace: true };
       } catch {
@@ -37,7 +39,10 @@ export class OpenedFiles {
     return new OpenedFiles([...shardPaths(settings.path), ...companionPaths(settings).flatMap((path) => path ?? [])]);
   }
 
-  /** A write sets a file's times before its bytes, so what was computed before a `false` here is sound. */
+  /**
+   * Whether a file has been written to. A write updates the file's times before its bytes, so anything that was
+   * computed before this returns false used the original weights.
+   */
   overwritten(): boolean {
     const file = this.written ? undefined : this.files.find(wasWritten);
     if (file) {
@@ -47,7 +52,7 @@ export class OpenedFiles {
     return this.written;
   }
 
-  /** Whether a new worker would load other weights. A file that is only missing may come back. */
+  /** Whether a restarted worker would load different weights. A missing file does not count, since it may come back. */
   replaced(): boolean {
     const file = this.files.find(({ path, seen }) => isSameFile(path, seen) === false);
     if (file) this.outdated ??= `${file.path} was replaced`;
@@ -62,26 +67,19 @@ export class OpenedFiles {
 function wasWritten(file: Opened): boolean {
   const { seen, inPlace } = file;
   const now = attempt(() => fstatSync(file.descriptor, { bigint: true }));
-  // A network file system forgets a file that another machine has replaced.
+  // On a network file system, `fstat` fails for a file that another machine has replaced.
   if (!now || now.size !== seen.size || now.mtimeNs !== seen.mtimeNs) return true;
   if (now.ctimeNs === seen.ctimeNs) return false;
 
-  // `cp -p` can set the time of modification back, but not this one, which a rename, a link or `chmod` moves too.
+  // Only the ctime has changed. That is either a write whose mtime was set back, as by `cp -p`, or a rename, a new
+  // link, `chmod` or `chown`. It counts as a write unless one of those explains it.
   file.seen = now;
   file.inPlace = isSameFile(file.path, now) === true;
   return file.inPlace === inPlace && (["nlink", "mode", "uid", "gid"] as const).every((key) => now[key] === seen[key]);
 }
 
-/** Nothing if `path` names no file. */
+/** Whether `path` still names the same file, or undefined if it names none. */
 function isSameFile(path: string, { dev, ino }: BigIntStats): boolean | undefined {
   const found = attempt(() => statSync(path, { bigint: true }));
   return found && found.dev === dev && found.ino === ino;
-}
-
-function attempt(stat: () => BigIntStats): BigIntStats | undefined {
-  try {
-    return stat();
-  } catch {
-    return undefined;
-  }
 }

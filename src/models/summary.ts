@@ -24,13 +24,16 @@ export interface ModelSummary {
   infills?: boolean;
   sees?: boolean;
   hears?: boolean;
-  /** What one request may hold. Until the model is loaded, it may still shrink to fit the memory. */
+  /** The most tokens that one request may hold. Loading the model may lower it to fit the memory. */
   contextSize?: number;
   /** Set while it is loaded. */
   device?: string;
 }
 
-/** In Ollama's words, where it has one. Any model that writes can call tools, in a generic format if need be. */
+/**
+ * A model's capabilities, under Ollama's names where it has them. Every model that generates text can call tools, if
+ * need be in a generic format.
+ */
 export function abilitiesOf({ task, template = "", infills, sees, hears }: ModelSummary): string[] {
   if (task !== "generate") return [{ embed: "embedding", rerank: "reranking", transcribe: "transcription" }[task]];
   const thinks = /<think>|\[THINK\]|enable_thinking|reasoning_effort/.test(template);
@@ -64,7 +67,7 @@ async function summarizeGguf(path: string, projector?: string): Promise<ModelSum
   };
 }
 
-// Norms are many and always F32, so that type counts only where there is no other.
+// The most common tensor type. F32 counts only if there is no other, since the many small norms are always F32.
 function commonest({ F32: _norms, ...types }: ModelFacts["tensorTypes"]): string {
   return Object.entries(types).sort(([, a = 0], [, b = 0]) => b - a)[0]?.[0] ?? "F32";
 }

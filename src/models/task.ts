@@ -1,7 +1,7 @@
 import type { ModelSettings } from "../common/inference/settings.ts";
 import type { Gguf } from "./gguf/read.ts";
 
-/** llama.cpp's numbers for `pooling_type`. Those between these two are the kinds of embedding. */
+/** llama.cpp's numbers for `pooling_type`. The numbers between these two are the ways of pooling an embedding. */
 const POOLING = { none: 0, rank: 4 };
 
 /** The architecture of a speech model, in GGUF and in a checkpoint alike. It runs on whisper.cpp. */

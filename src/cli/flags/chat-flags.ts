@@ -20,7 +20,10 @@ const jsonObject: Reader<JsonObject> = {
   },
 };
 
-/** Text with no tag would be the whole of every prompt. chatml is the one built-in name that llama.cpp has Jinja for. */
+/**
+ * A template must have a Jinja tag, or its text would replace every prompt. The exception is `chatml`, the only
+ * built-in name for which llama.cpp has a Jinja template.
+ */
 const JINJA = /\{[{%]|^chatml$/;
 
 const jinja: Reader<string> = {
@@ -88,7 +91,10 @@ export const CHAT_FLAGS: FlagGroups = {
   "Template and reasoning": TEMPLATE,
 };
 
-/** The flags, over the model's own sampling defaults, over llama-server's. */
+/**
+ * The settings for replies. A sampling value comes from its flag, else from the model's file, else from llama-server's
+ * default.
+ */
 export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}): ChatSettings {
   const file = flags.lastOf(TEMPLATE.source, TEMPLATE.file) === TEMPLATE.file && flags.get(TEMPLATE.file);
   const reasoning = flags.get(TEMPLATE.reasoning) ?? "auto";

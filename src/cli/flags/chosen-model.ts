@@ -64,7 +64,7 @@ export async function findLanguageModel(source: ModelSource, flags: Flags): Prom
 }
 
 interface FindOptions extends ResolveOptions {
-  /** Unless a flag gives the task, an embedder or a reranker is loaded as one. */
+  /** Loads an embedder or a reranker as such, going by its header, when no flag gives the task. */
   detectTask?: boolean;
 }
 
@@ -97,7 +97,7 @@ export async function findModel(source: ModelSource, flags: Flags, options: Find
   };
 }
 
-/** A mistyped path should show at once, not after a download and a load. */
+/** Checks that the files which flags name exist, so that a mistyped path is reported before any download or load. */
 function requireFiles(flags: Flags, adapters: ModelSettings["adapters"]): void {
   const single = [SOURCE.projector, DRAFT.mtp, DRAFT.dflash, DRAFT.model, DEVICE.routePolicy, DEVICE.layaModel];
   const files = [

@@ -23,7 +23,7 @@ interface Definition extends Omit<Manual, "operands">, Pick<Command, "alias"> {
    * remaining words, and `true` allows any words. The model is not listed here: see `flagCommand`.
    */
   operands?: Manual["operands"] | true;
-  /** Gets every operand that is not optional. */
+  /** Runs the command. The number of operands has been checked. */
   run(flags: Flags, ...operands: string[]): Promise<void>;
 }
 
@@ -64,7 +64,10 @@ export function flagCommand(definition: Definition): Command {
   const most = operandNames.some((operand) => operand.includes("...")) ? Infinity : operandNames.length;
   const misuse = (cause: string) => new UserError(`${cause}: engine ${name} ${usage}`, USAGE);
 
-  /** Where only a variable names a model, the first operand replaces it if that operand can mean nothing else. */
+  /**
+   * The first operand is the model unless `-m` or `-hf` was typed. If a variable names a model, the operand overrides
+   * it only when there are more operands than the command has another use for.
+   */
   function startsWithModel(typed: Flags, variables: Flags): boolean {
     return takesModel && !namesModel(typed) && typed.operands.length > (namesModel(variables) ? most : 0);
   }

@@ -58,7 +58,7 @@ export class Flags {
     return this.given.has(flag);
   }
 
-  /** The last value, since launchers put the user's arguments after their own. */
+  /** The last value given. The last one wins because launchers put the user's arguments after their own. */
   get<T>(flag: Flag<T>): T | undefined {
     return this.all(flag).at(-1);
   }

@@ -2,14 +2,18 @@ import { log } from "../../common/support/log.ts";
 import { type Flag, type Flags, flag, type Reader } from "./flag.ts";
 import { toggle } from "./readers.ts";
 
-// The flags of llama-server that have no setting here. Each string holds flags apart by commas.
+// The flags of llama-server that have no setting here. In each string, commas separate flags and spaces separate a
+// flag's spellings.
 
-/** They ask for what the engine always does. */
+/** These flags ask for what the engine always does, so they are accepted in silence. */
 const ALWAYS_ON = `--jinja, --metrics, --slots, -cb --cont-batching, --cache-idle-slots, --perf,
   --prefill-assistant, --no-skip-chat-parsing, --models-autoload, -kvo --kv-offload, --repack,
   --op-offload, --spec-default, -no-ag --no-agent, --no-ui-mcp-proxy --no-webui-mcp-proxy, -e --escape, --no-escape`;
 
-/** They cannot change a reply. The first of each pair take no value. */
+/**
+ * These flags cannot change a reply, so they are ignored. The first string has switches, and the second flags with a
+ * value.
+ */
 const HARMLESS = [
   `--swa-full, --no-cache-idle-slots, --no-jinja, --no-perf, -bs --backend-sampling, -nkvo --no-kv-offload,
   -nr --no-repack, --no-host, -nocb --no-cont-batching, --check-tensors, --no-op-offload, --reuse-port, --props,
@@ -42,7 +46,9 @@ const HARMLESS = [
   --spec-ngram-size-n, --spec-ngram-size-m, --spec-ngram-min-hits`,
 ] as const;
 
-/** They would change replies or who may ask for them, so each is refused with the way out. */
+/**
+ * These flags would change replies or who may ask for them, so they are refused. Each key is the advice that is given.
+ */
 const REFUSED: Record<string, string> = {
   "download the model and give -m, or give -hf REPO:QUANT": `-mu --model-url $MODEL_URL, -hff --hf-file $HF_FILE,
     -dr --docker-repo $DOCKER_REPO, --embd-gemma-default, --fim-qwen-1.5b-default, --fim-qwen-3b-default,
@@ -65,7 +71,7 @@ const REFUSED: Record<string, string> = {
     --mcp-servers-json $MCP_SERVERS_JSON, --ui-mcp-proxy --webui-mcp-proxy $UI_MCP_PROXY`,
 };
 
-/** Refused, but for the one value that asks for nothing. */
+/** These flags are refused unless they have this value, which changes nothing. */
 const NEUTRAL_VALUES = {
   "--adaptive-target": -1,
   "--embd-normalize": 2,

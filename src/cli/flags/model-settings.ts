@@ -11,7 +11,9 @@ import { USAGE } from "./parse.ts";
 
 const EXPERTS = String.raw`\.ffn_(up|down|gate|gate_up)_(ch|)exps`;
 
-/** What the flags say of any model. It reads no file, so flags that conflict are refused before a download. */
+/**
+ * The settings that follow from the flags alone. No file is read, so conflicting flags are refused before a download.
+ */
 export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projector"> {
   const pooling = flags.get(SOURCE.pooling);
   const reranks = flags.get(SOURCE.rerank) || pooling === "rank";
@@ -65,7 +67,7 @@ function ropeSettings(flags: Flags): RopeSettings {
   const scale = flags.get(ROPE.scale);
   return {
     scaling: flags.get(ROPE.scaling),
-    // In llama-server, 0 leaves these three to the model.
+    // As in llama-server, 0 for any of these three means the model's own value.
     frequencyBase: flags.get(ROPE.frequencyBase) || undefined,
     frequencyScale: flags.get(ROPE.frequencyScale) || (scale && 1 / scale),
     yarnOriginalContext: flags.get(ROPE.yarnOriginalContext) || undefined,

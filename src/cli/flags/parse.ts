@@ -67,7 +67,7 @@ function check(name: string, flag: Flag, value: string): unknown {
 }
 
 function unknownFlag(name: string, known: Flag[]): UserError {
-  // Listed flags come first, so that they win a tie with one that is only tolerated.
+  // The flags that --help lists come first, so that they win a tie with a flag that is only accepted and ignored.
   const spellings = known
     .toSorted((a, b) => Number(!a.help) - Number(!b.help))
     .flatMap((flag) => flag.spellings.map((spelling) => spelling.replace("!", "")));

@@ -80,7 +80,7 @@ export const onOffAuto: Reader<"on" | "off" | "auto"> = {
   },
 };
 
-/** Values apart by commas. As in llama-server, double quotes keep a comma inside one. */
+/** Values separated by commas. As in llama-server, a value in double quotes may contain a comma. */
 export function list<T>(item: Reader<T>): Reader<T[]> {
   return {
     placeholder: `${item.placeholder},...`,
@@ -112,7 +112,7 @@ export function matching(placeholder: string, form: RegExp): Reader<string> {
   return { placeholder, read: (value) => (form.test(value) ? value : reject(placeholder, value)) };
 }
 
-/** Proportions, apart by commas or slashes. */
+/** Proportions, separated by commas or slashes. */
 export const shares: Reader<number[]> = {
   placeholder: "N,N...",
   read: (value) =>

@@ -58,7 +58,7 @@ export const SAMPLING = {
   minKeep: flag("--min-keep", read.integer(0), "The fewest tokens that a filter may leave"),
 };
 
-/** The flags, over `base`. */
+/** The sampling values that the flags give, with those of `base` for the rest. */
 export function samplingSettings(flags: Flags, base: Sampling): Sampling {
   const sampling = { ...base };
   for (const [key] of NUMERIC_SAMPLING) sampling[key] = flags.get(SAMPLING[key]) ?? base[key];

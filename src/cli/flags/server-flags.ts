@@ -92,7 +92,10 @@ export const MANY = {
   ),
 };
 
-/** In llama-swap's place the server takes its port, and listens on every address as it does only if there are keys. */
+/**
+ * The API's settings. When it stands in for llama-swap, the server defaults to llama-swap's port. It also listens on
+ * every address as llama-swap does, but only if it has keys.
+ */
 export function apiSettings(flags: Flags, keys: Keys, asLlamaSwap = false): ApiSettings {
   const tls = tlsSettings(flags);
   const usual = {
@@ -117,7 +120,10 @@ export function apiSettings(flags: Flags, keys: Keys, asLlamaSwap = false): ApiS
   };
 }
 
-/** A unit or a compose file that passes on a variable which is not set gives an empty one. */
+/**
+ * A systemd unit or a compose file that passes on an unset variable makes it empty. The user then meant to set a key,
+ * so the server must not start open to the network.
+ */
 function refuseEmptyKeyVariable(host: string): void {
   const empty = [...SERVER.apiKeys.variables, ...SERVER.adminKeys.variables].find((name) => process.env[name] === "");
   if (!empty) return;

@@ -39,7 +39,7 @@ function typesBySize({ tensors }: Gguf): Inspection["types"] {
 async function place(gguf: Gguf, settings: ModelSettings, { name: device, ...route }: RouteStatus): Promise<Placement> {
   if (route.devices.length === 0) return { device, runs: false, reason: route.absent ?? "there is no such device" };
   try {
-    // It throws for a stamp that no runtime could honour, which an added runtime would not notice.
+    // This call throws for a stamp that no runtime could support. An added runtime would not notice such a stamp.
     isHadamardRotated(gguf);
     const { contextSize, needs } = await planMemory({ ...settings, device });
     return { device, runs: true, contextSize, memory: needs };

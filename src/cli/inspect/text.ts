@@ -4,7 +4,7 @@ import type { Inspection, Placement } from "./report.ts";
 
 type Row = [label: string, value: string];
 
-/** An inspection for people. */
+/** The text that `engine inspect` prints. */
 export function describeInspection(report: Inspection): string {
   const { architecture, layers, experts, parameters, weightBytes, files, trainedContext, hadamardStamp } = report;
   const count = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format(parameters);
@@ -24,7 +24,8 @@ export function describeInspection(report: Inspection): string {
     ["Stamp", hadamardStamp === null ? "none" : `Hadamard-rotated (${HADAMARD_STAMP} = ${hadamardStamp})`],
     ...report.devices.map((placement): Row => [`On ${placement.device}`, describePlacement(placement)]),
   ];
-  // The file chooses some of this text, and must not forge a line or drive the terminal.
+  // Some of this text comes from the file, so control characters are removed: they could fake a line or control the
+  // terminal.
   return rows.map(([label, value]) => label.padEnd(14) + value.replace(/\p{Cc}+/gu, " ")).join("\n");
 }
 

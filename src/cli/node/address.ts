@@ -7,7 +7,10 @@ export interface Address {
   port: number;
 }
 
-/** Tries an address out, since ggml takes only a numeric one and does not say why it cannot listen. */
+/**
+ * Resolves the host and checks that the port is free. ggml takes only a numeric address, and gives no reason when it
+ * cannot listen.
+ */
 export async function availableAddress(host: string, port: number): Promise<Address> {
   if (isIPv6(host)) throw new UserError(`--host ${host} is an IPv6 address, and nodes speak only IPv4`, 2);
   try {

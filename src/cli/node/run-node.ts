@@ -20,7 +20,10 @@ export interface NodeSettings {
   cache: boolean;
 }
 
-/** Offers devices until a signal comes. ggml's server never yields, so it runs in a child, which dies with this. */
+/**
+ * Offers devices until a signal stops it. ggml's RPC server blocks its process, so it runs in a child that dies with
+ * this one.
+ */
 export async function runNode(settings: NodeSettings): Promise<never> {
   for (const signal of stopSignals()) process.on(signal, () => process.exit(0));
   const address = await availableAddress(settings.host, settings.port);
@@ -34,7 +37,7 @@ export async function runNode(settings: NodeSettings): Promise<never> {
   };
 
   log.warn(exposureOf(address));
-  // Ctrl-C must not reach it first, and look like a crash.
+  // The child is detached so that Ctrl-C does not kill it first, which would be reported as a crash.
   await using child = new Child(selfCommand("__node"), { environment: target.environment, logs: true, detached: true });
   const failure = child.connect<NodeCalls>().call("serve", job).catch(messageOf);
   void failure.then(() => child.kill());

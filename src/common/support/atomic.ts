@@ -5,7 +5,7 @@ import { replace } from "../system/files.ts";
 
 /** Lets `write` fill a temporary file, then moves it to `path`. Readers never see a partial file. */
 export async function writeAtomically(path: string, write: (temporary: string) => Promise<unknown>): Promise<void> {
-  // In ASCII, for the sake of `streamPath`.
+  // The temporary name is ASCII, because `streamPath` cannot handle other file names on Windows.
   const temporary = join(
     dirname(path),
     `${basename(path).replace(/[^ -~]/g, "_")}.${crypto.randomUUID().slice(0, 8)}.partial`,

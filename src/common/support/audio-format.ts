@@ -6,6 +6,7 @@ export function audioFormat(file: Uint8Array): AudioFormat | undefined {
   const start = Buffer.from(file.subarray(0, 12)).toString("latin1");
   if (/^RIFF.{4}WAVE/s.test(start)) return "wav";
   if (start.startsWith("fLaC")) return "flac";
-  // AAC frames begin with the same ones, but name no layer.
+  // An MP3 frame starts with 11 set bits. AAC frames do too, so the bits for the layer, which AAC leaves 0, are
+  // checked.
   return /^(ID3|\xff[\xe2\xe3\xf2\xf3\xfa\xfb])/.test(start) ? "mp3" : undefined;
 }

@@ -1,4 +1,4 @@
-/** What the C++ library's exceptions give as their whole message, and what each means. */
+/** The cryptic messages of the C++ standard library's exceptions, and what each means. */
 const MEANINGS: [name: RegExp, meaning: string][] = [
   [/std::bad_alloc/g, "out of memory"],
   [
@@ -11,7 +11,7 @@ const MEANINGS: [name: RegExp, meaning: string][] = [
   [/std::(?:exception|bad_\w+)/g, "llama.cpp gave no cause"],
 ];
 
-/** A message from native code, with a cause wherever it held only the name of a C++ exception or function. */
+/** Rewrites a message from native code, replacing the bare name of a C++ exception or function with its cause. */
 export function inPlainWords(message: string): string {
   return MEANINGS.reduce((text, [name, meaning]) => text.replace(name, meaning), message);
 }

@@ -45,7 +45,7 @@ export class Overflow extends RequestError {
   }
 }
 
-/** Whether the system refused a call, as for a full disk. That is no fault of the program, so it needs no stack trace. */
+/** Whether a system call failed, as on a full disk. That is not a bug in the program, so it needs no stack trace. */
 export function isSystemError(error: unknown): error is Error & { code: string } {
   return error instanceof Error && "errno" in error && "code" in error && typeof error.code === "string";
 }

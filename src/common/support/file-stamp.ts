@@ -6,7 +6,7 @@ export function stampOf(path: string): string {
   return found ? `${found.ino} ${found.size} ${found.mtimeNs} ${found.ctimeNs}` : "absent";
 }
 
-/** The same for all the names of one file, whether they are symbolic or hard links. */
+/** Identifies a file, so that all its symbolic and hard links give the same value. */
 export function identityOf(path: string): string {
   const found = statSync(path, { bigint: true, throwIfNoEntry: false });
   return found ? `${found.dev} ${found.ino}` : path;

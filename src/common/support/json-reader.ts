@@ -1,6 +1,6 @@
 import { type JsonObject, withKeyOrder } from "./json.ts";
 
-/** Far more digits than any program writes. */
+/** The limit on a number's length, which is far more than any program writes. */
 const LONGEST_NUMBER = 4096;
 const WORD = /[\w+.-]*/y;
 
@@ -135,7 +135,7 @@ function isEscaped(text: string, at: number): boolean {
   return (at - start) % 2 === 1;
 }
 
-/** Where an escape that the end of `text` cuts short begins, or else that end. */
+/** The index of an escape sequence that the end of `text` cuts short, or the text's length if there is none. */
 function lastEscapeStart(text: string, from: number): number {
   const tail = Math.max(from, text.length - 5);
   const found = text.slice(tail).search(/\\(u\w{0,3})?$/);

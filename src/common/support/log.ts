@@ -1,7 +1,7 @@
 import { channel } from "node:diagnostics_channel";
 import { stripVTControlCharacters } from "node:util";
 
-/** A line of ours, or some of the output of the outside server of `model`. */
+/** A line of our own log or, if `model` is set, some output of that model's outside server. */
 export interface LogEntry {
   text: string;
   model?: string;
@@ -20,7 +20,8 @@ export const log = {
   },
 };
 
-// Messages quote file names and request fields, which must not forge a line or drive the terminal.
+// Control characters are removed because messages quote file names and request fields, which could otherwise fake a log
+// line or control the terminal.
 function write(message: string): void {
   const text = `${stripVTControlCharacters(message).replace(/\p{Cc}+/gu, " ")}\n`;
   process.stderr.write(text);

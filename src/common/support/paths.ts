@@ -7,12 +7,17 @@ export function userPath(path: string): string {
   return resolve(path.replace(/^~(?=$|[/\\])/, homedir()));
 }
 
-/** A path under the folder of everything that can be made again: `ENGINE_CACHE_DIR`, else the system's. */
+/**
+ * A path in the cache folder, whose files can all be made again: `ENGINE_CACHE_DIR`, or else the system's usual one.
+ */
 export function cachePath(...parts: string[]): string {
   return join(userPath(process.env.ENGINE_CACHE_DIR || usualFolder("cache")), ...parts);
 }
 
-/** A path under the folder of what the user installed or recorded: `ENGINE_DATA_DIR`, else the system's. */
+/**
+ * A path in the data folder, for what the user installed or recorded: `ENGINE_DATA_DIR`, or else the system's usual
+ * one.
+ */
 export function dataPath(...parts: string[]): string {
   return join(userPath(process.env.ENGINE_DATA_DIR || usualFolder("data")), ...parts);
 }

@@ -13,7 +13,10 @@ const INSIDE = [
   /\b(?:Bearer|Basic) +([^\s"']+)/g,
 ];
 
-/** A shorter secret is hidden only as a whole word, since it is part of too many others. */
+/**
+ * A secret shorter than this is hidden only where it is a whole word, since it would also match parts of ordinary
+ * words.
+ */
 const DISTINCT_LENGTH = 6;
 
 /** The secrets among the words of a command. Give a variable as `NAME=VALUE`. */
@@ -31,7 +34,7 @@ export function secretsIn(command: string[]): Secrets {
   return Object.fromEntries(found.map((secret) => [secret, STARS]));
 }
 
-/** Whether a variable's value is treated as one. A short number is not, unless the variable's name says so. */
+/** Whether a variable's value is treated as a secret. A short value is not, unless the variable's name suggests one. */
 export function mayBeSecret(name: string, value: string): boolean {
   return value.length >= DISTINCT_LENGTH || SECRET_NAME.test(name);
 }
@@ -46,7 +49,10 @@ export function hideSecrets(text: string, secrets: Secrets = {}): string {
   return forms.length === 0 ? text : text.replace(new RegExp(forms.join("|"), "g"), (found) => secrets[found] ?? STARS);
 }
 
-/** Hides secrets in text that comes in pieces. An end that may be the start of one waits for the next piece. */
+/**
+ * Hides secrets in text that arrives in pieces. If a piece ends in what may be the start of a secret, that end is held
+ * back until the next piece.
+ */
 export class SecretFilter {
   private held = "";
 
@@ -57,7 +63,7 @@ export class SecretFilter {
     const text = this.held + piece;
     const secrets = Object.keys(this.secrets);
     let cut = text.length;
-    // A cut that is moved before one secret may then fall inside another.
+    // The scan continues after the cut moves, because the new cut may fall inside another secret.
     for (let at = cut - 1; at >= 0 && secrets.some(({ length }) => at + length > cut); at--) {
       const spansCut = (secret: string) =>
         at + secret.length > cut && secret.startsWith(text.slice(at, at + secret.length));

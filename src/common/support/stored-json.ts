@@ -1,24 +1,21 @@
 import { readFile } from "node:fs/promises";
 import { writeAtomically } from "./atomic.ts";
+import { attempt } from "./attempt.ts";
 import { messageOf, UserError } from "./errors.ts";
 
 /**
- * The JSON of a file that the engine wrote, or nothing if it is missing or is not JSON. A file that cannot be read
- * throws, since a caller that took it for damaged would delete it, or advise the user to.
+ * Reads a JSON file that the engine wrote, or gives undefined if it is missing or is not JSON. An unreadable file
+ * throws, because a caller that took it for damaged would delete it or tell the user to.
  */
 export async function readStoredJson(path: string): Promise<unknown> {
   const text = await readFile(path, "utf8").catch((error) => {
     if (["ENOENT", "ENOTDIR", "EISDIR"].includes(error.code)) return "";
     throw new UserError(`cannot read ${path}: ${messageOf(error)}`);
   });
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(text));
 }
 
-/** Stores what could be found out again, so a cache folder that cannot be written is no error. */
+/** Saves a value that could be worked out again. Errors are ignored, so that a read-only cache folder is harmless. */
 export function rememberJson(path: string, value: unknown): Promise<void> {
   return writeAtomically(path, (file) => Bun.write(file, JSON.stringify(value))).catch(() => {});
 }

@@ -51,13 +51,14 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
   throw fault(nearestNode(tree, steps).offset, cause);
 }
 
-/** The fault of a value that best explains why it fails a schema, and the keys that lead to it. */
+/** Picks the error that best explains why a value fails a schema, and gives the keys that lead to it. */
 export function schemaFault(
   schema: TSchema,
   value: unknown,
   { quotes = true } = {},
 ): { steps: string[]; cause: string } {
-  // A newer format explains every other fault, and a misspelt field explains a missing one.
+  // An unknown version is reported first, since it would explain every other error. An unknown field comes next, since
+  // a misspelling would explain a missing field.
   const all = [...Value.Errors(schema, value)];
   const error =
     all.find(({ path }) => path === "/version") ??
@@ -86,7 +87,7 @@ function repeatedKey(node: Node): Node | undefined {
   return undefined;
 }
 
-/** A field set to null is one left out. */
+/** Drops the fields that are null, since null means the same as leaving a field out. */
 function withoutNulls(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutNulls);
   if (typeof value !== "object" || value === null) return value;

@@ -1,10 +1,14 @@
 import { readFileSync } from "node:fs";
+import { attempt } from "../support/attempt.ts";
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
 const QUERY_AND_READ = 0x410;
 
-/** A text that changes while a process reads files or touches new memory, as one does that is loading a model. */
+/**
+ * A value that changes while a process reads files or touches new memory, which shows that a model's load is
+ * progressing.
+ */
 export const activityOf = bySystem({ linux: onLinux, windows: onWindows });
 
 function onLinux(pid?: number): string {
@@ -16,11 +20,7 @@ function onLinux(pid?: number): string {
 }
 
 function procFile(path: string): string {
-  try {
-    return readFileSync(path, "utf8");
-  } catch {
-    return "";
-  }
+  return attempt(() => readFileSync(path, "utf8")) ?? "";
 }
 
 function onWindows(pid = 0): string {
@@ -30,6 +30,6 @@ function onWindows(pid = 0): string {
   system.K32GetProcessMemoryInfo(child, memory, memory.byteLength);
   system.GetProcessIoCounters(child, io);
   system.CloseHandle(child);
-  // Page faults, and bytes read.
+  // These two fields are the number of page faults and the bytes read.
   return `${memory[1]},${io[3]}`;
 }

@@ -15,13 +15,13 @@ export interface AmdGpus {
   driven: boolean;
   /** The device files, and whether this user may open each. One that is missing is not listed. */
   files: { path: string; open: boolean }[];
-  /** Absent without RADV. */
+  /** Mesa's version. It is absent if the RADV driver is not installed. */
   mesa?: string;
   /** The module's parameter, in milliseconds for each queue. Empty for the kernel's default. */
   lockupTimeout: string;
 }
 
-/** Windows has one driver package for all of this, and nothing to read. */
+/** Gives nothing on Windows, where one driver package provides all of this and there are no such files to read. */
 export const amdGpus = bySystem<(root?: string) => AmdGpus | undefined>({ linux: onLinux, windows: () => undefined });
 
 function onLinux(root = "/"): AmdGpus {

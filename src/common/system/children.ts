@@ -1,7 +1,7 @@
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
-/** A child and what it starts. */
+/** A child process and all the processes that it starts. */
 export interface Family {
   /** Asks them to stop. Windows has no way to ask a program without a window, so there this ends them. */
   stop(): void;
@@ -11,16 +11,19 @@ export interface Family {
 /** What one child may use. */
 export interface ChildLimits {
   memoryBytes: number;
-  /** Of processor time, which ends a child whose parent was killed. */
+  /** The limit on processor time. It also ends a child that keeps running after its parent was killed. */
   seconds: number;
 }
 
 interface Children {
-  /** The command line that starts a child under limits. `familyOf` must be given the same. */
+  /**
+   * Wraps a command line so that the child runs under limits. Pass the same limits to `familyOf`, which applies them on
+   * Windows.
+   */
   limited(command: readonly string[], limits: ChildLimits): readonly string[];
   /**
-   * On Linux it is the group of a detached child, and a child of ours asks the kernel to end it with us. On Windows
-   * it is a job object, which also ends them all when this process ends.
+   * On Linux a family is the process group of a detached child, and our own children ask the kernel to kill them when
+   * this process ends. On Windows it is a job object, which kills all its processes when this process ends.
    */
   familyOf(pid: number, limits?: ChildLimits): Family;
 }
@@ -66,7 +69,7 @@ export const { limited, familyOf } = bySystem<Children>({
   },
 });
 
-/** Ties a child that is not detached to this process. Returns what to call once it has ended. */
+/** Makes sure that a child which is not detached ends with this process. Call the result once the child has ended. */
 export const tie = bySystem<(pid: number, limits?: ChildLimits) => () => void>({
   linux: () => () => {},
   windows: (pid, limits) => familyOf(pid, limits).kill,

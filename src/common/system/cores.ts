@@ -3,7 +3,9 @@ import { availableParallelism } from "node:os";
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
-/** The two threads of a core share its vector units, so a second one only adds waiting. */
+/**
+ * Counts physical cores. The two hardware threads of a core share its vector units, so using both only adds waiting.
+ */
 export function physicalCores(): number {
   return Math.min(bySystem({ linux: onLinux, windows: onWindows })() || Infinity, availableParallelism());
 }
@@ -20,7 +22,7 @@ function onLinux(): number {
   }
 }
 
-// There is a record for each core, which gives its own length after its kind.
+// Windows returns one record for each core. A record starts with its kind, followed by its length.
 function onWindows(): number {
   const records = Buffer.alloc(2 ** 16);
   const length = Uint32Array.of(records.length);

@@ -10,11 +10,16 @@ interface Files {
   alias(file: string, path: string): Promise<void>;
   /** Makes a folder whose content only this user can read. */
   makePrivateFolder(path: string): Promise<unknown>;
-  /** A spelling of a path with an ASCII file name that C++ streams can open. It may change the current folder. */
+  /**
+   * Gives a form of `path` that C++ file streams can open. The file's own name must be ASCII. It may change the current
+   * folder.
+   */
   streamPath(path: string): string;
 }
 
-/** All access for the owner and the system, passed down to what is inside, and none taken over from above. */
+/**
+ * An access list that gives the owner and the system full access to a folder and its contents, and inherits nothing.
+ */
 const PRIVATE = "D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)";
 const ACCESS_LIST = 4;
 
@@ -30,17 +35,18 @@ export const { replace, alias, makePrivateFolder, streamPath } = bySystem<Files>
   },
   windows: {
     replace: replaceOpenFile,
-    // A symbolic link takes an administrator, or Developer Mode.
+    // A hard link is used because a symbolic link needs administrator rights or Developer Mode.
     alias: link,
     async makePrivateFolder(path) {
       await mkdir(path, { recursive: true });
       const [security, descriptor] = [advapi32(), new BigUint64Array(1)];
       security.ConvertStringSecurityDescriptorToSecurityDescriptorW(wide(PRIVATE), 1, descriptor, null);
-      // It fails on a file system that has no owners, as a mode does on Linux.
+      // A failure is ignored. It happens on a file system that has no owners, where a mode has no effect on Linux
+      // either.
       security.SetFileSecurityW(wide(path), ACCESS_LIST, descriptor[0] ?? 0n);
       kernel32().LocalFree(descriptor[0] ?? 0n);
     },
-    // They read a name in the system's old code page.
+    // C++ streams read a path in the system's legacy code page, so they are given only the ASCII file name.
     streamPath(path) {
       process.chdir(dirname(path));
       return basename(path);

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { bySystem } from "./platform.ts";
 
-/** Where a user's programs keep what can be made again, and what cannot. A path may begin with `~`. */
+/** The system's usual folder for a user's cache or data. The path may begin with `~`. */
 export const usualFolder = bySystem<(kind: "cache" | "data") => string>({
   linux(kind) {
     const { XDG_CACHE_HOME, XDG_DATA_HOME } = process.env;

@@ -4,11 +4,13 @@ import { bySystem } from "./platform.ts";
 import { kernel32, wide } from "./win32.ts";
 
 interface Libraries {
-  /** The file of a library here. The code and the device profiles spell each as Linux does, `libNAME.so`. */
+  /**
+   * A library's file name on this system. The code and the device profiles always write it as on Linux, `libNAME.so`.
+   */
   fileOf(library: string): string;
-  /** Gets a library's neighbours ready to be found, and gives what to pass to `dlopen`. */
+  /** Makes the libraries in the same folder findable, and returns the name to pass to `dlopen`. */
   prepareLoad(path: string): string;
-  /** The variable by which a child finds libraries in `folders` first. */
+  /** The environment variable that makes a child look for libraries in `folders` first. */
   searchPath(folders: string[]): Record<string, string>;
   /** The paths of the libraries that this process holds. */
   loadedLibraries(): string[];
@@ -28,7 +30,7 @@ export const { fileOf, prepareLoad, searchPath, loadedLibraries } = bySystem<Lib
     fileOf: (library) => library.replace(/^lib(.*)\.so$/, "$1.dll"),
     prepareLoad(path) {
       const system = kernel32();
-      // For those that a backend loads later, by name.
+      // This folder is also searched for the libraries that a backend loads later by name.
       system.SetDllDirectoryW(wide(dirname(path)));
       if (system.LoadLibraryExW(wide(path), 0, ALTERED_SEARCH_PATH) !== 0n) return basename(path);
       throw new Error(
@@ -41,7 +43,7 @@ export const { fileOf, prepareLoad, searchPath, loadedLibraries } = bySystem<Lib
       const modules = new BigUint64Array(1024);
       system.K32EnumProcessModules(system.GetCurrentProcess(), modules, modules.byteLength, new Uint32Array(1));
       const name = Buffer.alloc(2 ** 16);
-      // The first is the executable.
+      // The first module is the executable itself.
       return [...modules.subarray(1).filter(Boolean)].map((module) =>
         name.toString("utf16le", 0, 2 * system.GetModuleFileNameW(module, name, name.length / 2)),
       );
@@ -49,7 +51,10 @@ export const { fileOf, prepareLoad, searchPath, loadedLibraries } = bySystem<Lib
   },
 });
 
-/** The NAME of `libNAME.so`, with or without a version after it, or of `NAME.dll`. A build describes either system's. */
+/**
+ * The NAME in `libNAME.so`, `libNAME.so.1` or `NAME.dll`. Both forms are read, since a build may be for the other
+ * system.
+ */
 export function libraryName(file: string): string | undefined {
   const [, linux, windows] = /^(?:lib(.+?)\.so(?:\.\d+)*|(.+)\.dll)$/.exec(file) ?? [];
   return linux ?? windows;

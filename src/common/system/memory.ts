@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { freemem, totalmem } from "node:os";
 import { dirname, join } from "node:path";
+import { attempt } from "../support/attempt.ts";
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
@@ -14,7 +15,8 @@ export interface HostMemory {
 
 export const hostMemory = bySystem<(root?: string) => HostMemory>({ linux: onLinux, windows: onWindows });
 
-// What is installed and Windows does not have is the integrated GPU's. Vulkan says how much of its memory is free.
+// Installed memory that Windows cannot use is taken to be reserved for the integrated GPU. How much of that is free is
+// found out through Vulkan.
 function onWindows(): HostMemory {
   const kibibytes = new BigUint64Array(1);
   kernel32().GetPhysicallyInstalledSystemMemory(kibibytes);
@@ -41,7 +43,10 @@ const CGROUP_VERSIONS = [
   },
 ];
 
-/** The room under each limit from this process's cgroup up. Cached files count as room, since they can be dropped. */
+/**
+ * The free memory under the limit of this process's cgroup and of each ancestor. Cached files count as free, since the
+ * kernel can drop them.
+ */
 function cgroupHeadrooms(root: string): number[] {
   return CGROUP_VERSIONS.flatMap(({ line, mount, limit, usage, prefix }) =>
     ancestors(read(root, "proc/self/cgroup").match(line)?.[1] ?? "/").map((group) => {
@@ -57,9 +62,11 @@ function ancestors(path: string): string[] {
   return path === dirname(path) ? [path] : [path, ...ancestors(dirname(path))];
 }
 
-// Of several cards, the integrated one has the least VRAM for its GTT; with one card the question does not arise.
+// With several cards, the one with the least free VRAM is taken to be the integrated one.
 function amdHeaps(root: string): HostMemory["amd"] {
-  const cards = attempt(() => readdirSync(join(root, "sys/class/drm")), []).filter((name) => /^card\d+$/.test(name));
+  const cards = (attempt(() => readdirSync(join(root, "sys/class/drm"))) ?? []).filter((name) =>
+    /^card\d+$/.test(name),
+  );
   const heaps = cards.flatMap((card) => {
     const value = (name: string) => Number(read(root, "sys/class/drm", card, "device", `mem_info_${name}`));
     const heap = { vramFree: value("vram_total") - value("vram_used"), gttTotal: value("gtt_total") };
@@ -69,13 +76,5 @@ function amdHeaps(root: string): HostMemory["amd"] {
 }
 
 function read(...path: string[]): string {
-  return attempt(() => readFileSync(join(...path), "utf8"), "");
-}
-
-function attempt<T>(get: () => T, fallback: T): T {
-  try {
-    return get();
-  } catch {
-    return fallback;
-  }
+  return attempt(() => readFileSync(join(...path), "utf8")) ?? "";
 }

@@ -1,4 +1,4 @@
-/** One of two ways to do a thing, by the system that this runs on. Only this folder asks. */
+/** Picks the implementation for the operating system that this runs on. Only modules in this folder call it. */
 export function bySystem<Way>(ways: { linux: Way; windows: Way }): Way {
   return process.platform === "win32" ? ways.windows : ways.linux;
 }

@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { bySystem } from "./platform.ts";
 
 /**
- * What asks a program to stop. SIGHUP is the closing of its terminal, unless `nohup` has told it to ignore that. On
- * Windows they are Ctrl-C, Ctrl-Break and the closing of its console.
+ * The signals that ask a program to stop. SIGHUP means that its terminal closed, and is left out under `nohup`. On
+ * Windows they are Ctrl-C, Ctrl-Break and the closing of the console.
  */
 export const stopSignals = bySystem<() => NodeJS.Signals[]>({
   linux: () => (ignoresHangUp() ? ["SIGTERM", "SIGINT"] : ["SIGTERM", "SIGINT", "SIGHUP"]),
@@ -11,8 +11,8 @@ export const stopSignals = bySystem<() => NodeJS.Signals[]>({
 });
 
 /**
- * For a child that its parent ends. A terminal or a service manager signals both at once, and the parent still needs
- * the child while it ends its streams and saves the prompt cache.
+ * Makes a child ignore the stop signals, so that only its parent ends it. A terminal or a service manager signals both
+ * at once, but the parent still needs the child while it ends its streams and saves the prompt cache.
  */
 export function leaveStoppingToParent(): void {
   for (const signal of stopSignals()) process.on(signal, () => {});

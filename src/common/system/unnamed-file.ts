@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { bySystem } from "./platform.ts";
 
 /**
- * How ffmpeg names a standard input that it can seek in. Its `fd` protocol came with version 6, and Linux has a way
- * that the older ones of its distributions know too.
+ * How to tell ffmpeg to read a standard input that it can seek in. Its `fd` protocol needs version 6, so Linux uses
+ * `/dev/stdin`, which also works with the older versions that distributions ship.
  */
 export const SEEKABLE_INPUT = bySystem({
   linux: { protocol: "file", url: "/dev/stdin" },
@@ -13,8 +13,8 @@ export const SEEKABLE_INPUT = bySystem({
 });
 
 /**
- * A temporary file that loses its name before it gets its bytes, and is open at its start. The system frees it with
- * its last handle, so nothing of it stays however this process ends.
+ * Writes bytes to a temporary file that is already unlinked, and returns it open at its start. The system frees the
+ * file when its last handle closes, so nothing is left behind however this process ends.
  */
 export async function unnamedFile(bytes: Uint8Array): Promise<FileHandle> {
   const path = join(tmpdir(), `engine-${crypto.randomUUID()}`);

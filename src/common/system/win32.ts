@@ -1,6 +1,7 @@
 import { dlopen } from "bun:ffi";
 
-// The functions of Windows that Bun has no call for. A handle is a `u64`, and a `buffer` for a name holds `wide` text.
+// The Windows functions that Bun does not expose. A handle is a `u64`, and a name is passed as a `buffer` made by
+// `wide`.
 
 export function kernel32() {
   return dlopen("kernel32.dll", {

@@ -3,7 +3,7 @@ import { UserError } from "../../common/support/errors.ts";
 import { MiB } from "../../common/support/units.ts";
 import { FIXED_TYPES, type GgufValue, type Scalar, type ScalarType, VALUE_TYPES } from "./metadata.ts";
 
-/** Several times what any model has. In a file of many GiB, nothing else stops a damaged length from filling memory. */
+/** These limits are several times what any model needs. They keep a damaged length field from filling the memory. */
 const MOST_HEADER_BYTES = 192 * MiB;
 const MOST_ITEMS = 2 ** 24;
 
@@ -23,7 +23,7 @@ export class Cursor {
 
   constructor(private readonly file: { path: string; descriptor: number; size: number }) {}
 
-  /** Passes `length` bytes without reading them. */
+  /** Skips `length` bytes without reading them. */
   skip(length: number): void {
     this.position += length;
     if (this.position > this.file.size) throw this.truncated();
@@ -51,7 +51,7 @@ export class Cursor {
     return type === "array" ? this.array() : { type, value: this.scalar(type) };
   }
 
-  /** Like `value`, but an array is passed over and takes no memory. */
+  /** Like `value`, but it skips an array without loading it. */
   scalarValue(): GgufValue | undefined {
     const type = this.type();
     if (type !== "array") return { type, value: this.scalar(type) };
@@ -95,10 +95,11 @@ export class Cursor {
     return { of, length, start };
   }
 
-  // Decoding a vocabulary takes ten times as long as passing over it, and few readers want it.
+  // An array is decoded on first use, since few callers need the vocabulary and decoding is ten times slower than
+  // skipping.
   private array(): GgufValue {
     const { of, length, start } = this.skipArray();
-    // By then the file is closed, so the array gets a cursor of its own, whose window is all its bytes.
+    // The file is closed before the array is decoded, so the array's bytes are loaded now into a cursor of its own.
     const own = new Cursor({ ...this.file, size: this.position });
     own.load(start, this.position);
     own.position = start;
@@ -114,7 +115,7 @@ export class Cursor {
     };
   }
 
-  /** Passes `length` bytes, and returns where they are in the window. */
+  /** Loads the next `length` bytes, moves past them, and returns their offset in the window. */
   private take(length: number): number {
     const from = this.position;
     this.skip(length);

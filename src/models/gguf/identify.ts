@@ -1,7 +1,7 @@
 import { open } from "node:fs/promises";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 
-/** Opens a GGUF file, or says what the path is instead. The caller closes the handle. */
+/** Opens a GGUF file. For anything else it throws an error that says what the path is. The caller closes the handle. */
 export async function openGguf(path: string) {
   const handle = await open(path).catch((error: NodeJS.ErrnoException) => {
     if (error.code === "ENOENT") throw new UserError(`${path} does not exist: check the model's path`);

@@ -1,4 +1,4 @@
-/** GGUF's value types, at the index of their number in a file. */
+/** GGUF's value types. A type's index here is its number in a file. */
 // biome-ignore format: one row reads better than thirteen.
 export const VALUE_TYPES = ["u8", "i8", "u16", "i16", "u32", "i32", "f32", "bool", "string", "array", "u64", "i64", "f64"] as const;
 

@@ -1,6 +1,6 @@
 const SHARD = /-(\d{5})-of-(\d{5})\.gguf$/;
 
-/** The names of all shards of the model that `path` belongs to. A whole file is its own only shard. */
+/** The paths of all shards of the model that `path` belongs to. For a model in one file, that is `path` alone. */
 export function shardPaths(path: string): [string, ...string[]] {
   const count = SHARD.exec(path)?.[2] ?? "1";
   const shard = (number: number) => path.replace(SHARD, `-${`${number}`.padStart(5, "0")}-of-${count}.gguf`);

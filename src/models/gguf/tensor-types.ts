@@ -67,7 +67,7 @@ const ROCMFPX_TYPES: Record<number, string> = {
   108: "Q4_0_ROCMI4",
 };
 
-/** A type that upstream lacks, for people. */
+/** Names, for a message, a tensor type that upstream llama.cpp does not have. */
 export function forkTypeName(id: number): string {
   return id in ROCMFPX_TYPES ? `${id} (${ROCMFPX_TYPES[id]}, of the ROCmFPX fork)` : `${id}`;
 }

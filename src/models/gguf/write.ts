@@ -17,7 +17,7 @@ export interface TensorSource {
   type: KnownTensorType;
   /** In ggml's order: the length of a row comes first. */
   shape: readonly number[];
-  /** Called when the tensor's turn comes. Each chunk is written before the next is asked for. */
+  /** Gives the tensor's data when it is due to be written. Each chunk is written before the next is requested. */
   chunks(): Iterable<NodeJS.TypedArray> | AsyncIterable<NodeJS.TypedArray>;
 }
 
@@ -50,7 +50,7 @@ export async function writeGguf(
   });
 }
 
-/** Writes a file of the same header and length, whose tensors are a hole that takes no disk. */
+/** Writes the header alone, as a sparse file of the full length whose tensor data takes no disk space. */
 export async function writeGgufHeader(path: string, entries: Entries, tensors: readonly TensorSource[]): Promise<void> {
   const metadata = new Metadata(entries);
   const header = encodeHeader(metadata, tensors);

@@ -3,10 +3,13 @@ import type { Gguf, GgufTensor } from "../gguf/read.ts";
 import { isKnownTensorType, type KnownTensorType, TENSOR_TYPES } from "../gguf/tensor-types.ts";
 import { ROTATED_KINDS, weightKind } from "./stamp.ts";
 
-/** Rotating cannot win back what an earlier quantization lost. */
+/** The source must be nearly lossless, because rotation cannot recover what an earlier quantization lost. */
 const SOURCE_TYPES: ReadonlySet<string> = new Set(["F32", "F16", "BF16", "Q8_0", "I32"]);
 
-/** Large weights that are not rotated, and so must stay off Q4_0. The small ones keep their type. */
+/**
+ * The types of the large weights that are not rotated. They must not be Q4_0, which would mark them as rotated. Small
+ * weights keep their type.
+ */
 const OTHER_WEIGHTS: ReadonlyMap<string, KnownTensorType> = new Map([
   ["token_embd", "Q4_K"],
   ["output", "Q6_K"],
@@ -21,10 +24,10 @@ const OTHER_WEIGHTS: ReadonlyMap<string, KnownTensorType> = new Map([
   ["nextn.shared_head_head", "Q6_K"],
 ]);
 
-/** The type of each tensor in a rotated copy of `source`. Exactly those to rotate are Q4_0. */
+/** The type of each tensor in a rotated copy of `source`. A tensor gets Q4_0 if and only if it is to be rotated. */
 export function hadamardRecipe(source: Pick<Gguf, "tensors">): KnownTensorType[] {
   const tied = !source.tensors.some(({ name }) => name === "output.weight");
-  // ZAYA's `ffn_gate` is a layer of its router, where a small error picks another expert.
+  // In ZAYA, `ffn_gate` belongs to the router, where a small error would select a different expert.
   const routes = source.tensors.some(({ name }) => weightKind(name) === "zaya_router_mlp2");
   const types = source.tensors.map((tensor) =>
     targetType(tensor, tied, routes && weightKind(tensor.name) === "ffn_gate"),

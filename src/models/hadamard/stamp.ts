@@ -15,7 +15,7 @@ export const ROTATED_KINDS: ReadonlySet<string> = new Set([
   "ssm_beta",
 ]);
 
-/** What other writers may rotate as well. */
+/** The kinds that we do not rotate, but accept as rotated in files that other tools wrote. */
 const ALSO_ACCEPTED: ReadonlySet<string> = new Set(["ssm_out", "ssm_ba", "output"]);
 
 /** A weight's name without its layer and suffix: `attn_q`, `output`. Anything else keeps its whole name. */
@@ -23,14 +23,15 @@ export function weightKind(name: string): string {
   return name.match(/^(?:blk\.\d+\.)?(.+)\.weight$/)?.[1] ?? name;
 }
 
-/** The tensors that a stamp on this file declares rotated. */
+/** The tensors that count as rotated if this file has the stamp. */
 export function rotatedTensors({ tensors }: Pick<Gguf, "tensors">): GgufTensor[] {
   return tensors.filter(({ name, type }) => type === "Q4_0" && name !== "token_embd.weight");
 }
 
 /**
- * Whether a file is stamped, and so is garbage on a runtime that does not rotate. A stamp that no runtime could honour
- * is a `UserError`. Whether an architecture's graph rotates every weight is known only to the runtime that loads it.
+ * Whether a file has the stamp. Such a file gives garbage on a runtime that does not rotate. A stamp that no runtime
+ * could support throws a `UserError`. Only the runtime that loads the file knows whether the architecture's graph
+ * rotates every weight.
  */
 export function isHadamardRotated(gguf: Gguf): boolean {
   const stamp = gguf.metadata.get(HADAMARD_STAMP);

@@ -57,7 +57,7 @@ export function namesIn(folder: string): string[] {
   return existsSync(folder) && statSync(folder).isDirectory() ? readdirSync(folder).sort() : [];
 }
 
-// A link whose blob is gone is no file.
+// A link whose blob has been deleted is left out.
 function filesUnder(folder: string): string[] {
   return readdirSync(folder, { recursive: true, encoding: "utf8" })
     .filter((path) => statSync(join(folder, path), { throwIfNoEntry: false })?.isFile())

@@ -18,7 +18,7 @@ export interface StoredModel {
   bytes: number;
 }
 
-/** What `-hf` or `-m` takes to serve it, and `engine rm` to remove it. */
+/** The name that `-hf` or `-m` takes to serve the model, and that `engine rm` takes to remove it. */
 export function storedName({ origin, quantization }: StoredModel): string {
   return quantization ? `${origin}:${quantization}` : origin;
 }
@@ -37,7 +37,7 @@ export async function storedModels(hub: Hub): Promise<StoredModel[]> {
   return [...downloaded, ...converted].sort((a, b) => storedName(a).localeCompare(storedName(b)));
 }
 
-/** A repository's models in every snapshot. One that several snapshots share has the files of them all. */
+/** A repository's models across all its snapshots. A model that is in several is listed once, with all its files. */
 function downloadsOf(hub: Hub, origin: string): StoredModel[] {
   const byContent = new Map<string, StoredModel>();
   const add = (model: Omit<StoredModel, "bytes">, weights: string[]) => {

@@ -20,11 +20,11 @@ export interface Downloaded {
 }
 
 export interface PullOptions {
-  /** Judges a checkpoint by its `config.json`, before its weights are downloaded. It throws to refuse. */
+  /** Checks a checkpoint's `config.json` before its weights are downloaded, and throws if it cannot be imported. */
   vet?(config: string): Promise<unknown>;
   /** False leaves the repository's projector out. */
   projector?: boolean;
-  /** Is told of the bytes that have been downloaded. */
+  /** Called with the number of bytes downloaded so far. */
   onProgress?(done: number, total: number): void;
 }
 
@@ -58,7 +58,7 @@ export async function pullModel(
 
     const mark = skippedProjectorMark(hub, reference.repository);
     if (selection !== whole) await Bun.write(mark, "");
-    // Links come last, so that a model which is found in the cache is whole.
+    // The links are made last, so that a model appears in the cache only when all its files are there.
     for (const file of wanted) await link(blobOf(file), join(folder, file.path));
     await writeAtomically(join(root, "refs/main"), (temporary) => Bun.write(temporary, commit));
     if (selection === whole) await rm(mark, { force: true });

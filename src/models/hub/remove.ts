@@ -14,8 +14,8 @@ import { ggufProjectors } from "./select.ts";
 import { eachCache, type Hub } from "./settings.ts";
 
 /**
- * Removes one quantization, or with no `:QUANT` all that is stored of a repository or folder, and returns what went.
- * It deletes only inside the caches: a folder that was converted keeps its files.
+ * Removes one quantization or, with no `:QUANT`, everything stored for a repository or folder, and returns the removed
+ * models. It deletes only inside the caches, so a folder that was converted keeps its own files.
  */
 export async function removeModel(hub: Hub, name: string): Promise<StoredModel[]> {
   const stored = await storedModels(hub);
@@ -56,7 +56,7 @@ async function removeDownloads(hub: Hub, repository: string, models: StoredModel
   await writingAlone(lockOf(hub, repository), repository, async () => {
     if (models.some(({ quantization }) => !quantization)) return rm(root, { recursive: true });
     const doomed = models.flatMap(({ kind, files }) => (kind === "gguf" ? files : []));
-    // The projector goes with the last model that could use it.
+    // The projector is removed together with the last model that could use it.
     if (!kept.some(({ kind }) => kind === "gguf")) doomed.push(...links(ggufProjectors));
     const freed = doomed.map(identityOf);
     for (const file of doomed) await rm(file);

@@ -7,14 +7,14 @@ export type Selection =
 
 const PREFERRED = ["Q4_K_M", "Q8_0", "Q4_0"];
 const PREFERRED_PROJECTORS = ["F16", "BF16", "Q8_0"];
-/** The ROCmFPX fork adds its own after the name of a usual one, as in `Q4_0_ROCMFP4_FAST`. */
+/** Matches a quantization in a file name. The ROCmFPX fork appends its own suffixes, as in `Q4_0_ROCMFP4_FAST`. */
 const QUANTIZATION =
   /(?<=^|[-_./])(?:UD-)?(?:[IT]?Q\d(?:_(?:\d|K|NL|X{0,2}[SML]))*(?:_ROCM(?:FP4|FPX|I4)(?:_(?:FAST|LEAN|COHERENT|STRIX))*)?|(?:MX|NV)FP4(?:_MOE)?|B?FP?16|FP?32)(?=[-_./]|$)/g;
 /** Files that hold no language model. macOS keeps a file's attributes in a `._NAME` beside it. */
 const NO_MODEL = /mmproj|^(\.|imatrix)|[-.]imatrix\.gguf$/i;
 const DRAFTER = /^mtp[-_.]|(^|[-_.])(dflash\d?|dspark|eagle-?3)[-_.]/i;
 const DRAFTER_FOLDER = /(^|\/)(mtp|dflash\d?|dspark|eagle-?3|draft(er)?s?)\//i;
-/** A whole model may have these words in its name too, so they only put a file last. */
+/** A main model can have these words in its name too, so such a file is not excluded, only chosen last. */
 const PERHAPS_DRAFTER = /(^|[-_./])(mtp|draft(er)?)[-_./]/i;
 const WEIGHTS = /^model(-\d+-of-(\d+))?\.safetensors$/;
 const SETTINGS =
@@ -25,7 +25,7 @@ export function quantizationOf(path: string): string {
   return modelStem(path).toUpperCase().match(QUANTIZATION)?.at(-1) ?? modelStem(basename(path)).toUpperCase();
 }
 
-/** The first shard of each GGUF model or drafter that is whole among `paths`. */
+/** The first shard of each GGUF model or drafter whose shards are all in `paths`. */
 export function ggufModels(paths: string[]): string[] {
   return paths
     .filter((path) => path.endsWith(".gguf") && !NO_MODEL.test(basename(path)) && shardPaths(path)[0] === path)
@@ -33,7 +33,7 @@ export function ggufModels(paths: string[]): string[] {
     .sort((a, b) => a.length - b.length || a.localeCompare(b));
 }
 
-/** Whether a GGUF file's name says that it stands beside a model without being one. */
+/** Whether a GGUF file's name marks it as a projector, an importance matrix or a drafter, and not a model. */
 export function isCompanion(name: string): boolean {
   return NO_MODEL.test(name) || DRAFTER.test(name);
 }
@@ -55,7 +55,9 @@ export function selectFiles(paths: string[], quantization?: string): Selection |
   return { format: "gguf", model, projector, files: [...shardPaths(model), ...(projector ? [projector] : [])] };
 }
 
-/** The model of that quantization or file name, or else the preferred one. Only its file's name selects a drafter. */
+/**
+ * The model with that quantization or file name, or else the preferred one. A drafter is chosen only by its file name.
+ */
 export function chooseModel(paths: string[], wanted?: string): string | undefined {
   const models = mainModels(paths);
   const certain = models.filter((path) => !PERHAPS_DRAFTER.test(path));
@@ -64,7 +66,7 @@ export function chooseModel(paths: string[], wanted?: string): string | undefine
   return findQuantization(certain, wanted) ?? findQuantization(models, wanted) ?? ggufModels(paths).find(named);
 }
 
-/** From the model's folder or the nearest one above it. Failing that, from a folder that no other model is in. */
+/** Finds a model's projector in its folder or the nearest one above, or else in a folder that holds no other model. */
 function projectorOf(model: string, paths: string[]): string | undefined {
   const projectors = ggufProjectors(paths);
   for (let folder = dirname(model); ; folder = dirname(folder)) {
@@ -77,7 +79,7 @@ function projectorOf(model: string, paths: string[]): string | undefined {
   return preferred(unclaimed, PREFERRED_PROJECTORS);
 }
 
-/** `wanted` may leave out a `UD-` in front. */
+/** Finds the file with that quantization. `Q4_K_XL` also finds `UD-Q4_K_XL`. */
 function findQuantization(paths: string[], wanted: string): string | undefined {
   return (
     paths.find((path) => quantizationOf(path) === wanted) ??
@@ -85,7 +87,7 @@ function findQuantization(paths: string[], wanted: string): string | undefined {
   );
 }
 
-/** The files of a safetensors checkpoint, if it is whole among `paths`. */
+/** The files of a safetensors checkpoint, if `paths` has all that it needs. */
 export function selectCheckpoint(paths: string[]): Selection | undefined {
   const weights = paths.filter((path) => WEIGHTS.test(path));
   const shards = Number(WEIGHTS.exec(weights[0] ?? "")?.[2] ?? 1);

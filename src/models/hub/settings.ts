@@ -7,7 +7,7 @@ export interface Hub {
   endpoint: string;
   /** Where downloads go: the folder that llama.cpp uses, which without `LLAMA_CACHE` is Hugging Face's. */
   cache: string;
-  /** Hugging Face's folder, where that is another. Its models are used too. */
+  /** Hugging Face's cache folder, if `LLAMA_CACHE` sends downloads elsewhere. The models in it are still used. */
   otherCache?: string;
   offline: boolean;
   token(): string | undefined;
@@ -28,7 +28,7 @@ export function hubSettings(env: Record<string, string | undefined> = process.en
   };
 }
 
-/** The hub once for each folder that may hold its models. */
+/** A copy of the settings for each cache folder that may hold models. */
 export function eachCache(hub: Hub): Hub[] {
   return hub.otherCache ? [hub, { ...hub, cache: hub.otherCache }] : [hub];
 }

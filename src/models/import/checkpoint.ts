@@ -6,10 +6,10 @@ import { isSystemError, messageOf, UserError } from "../../common/support/errors
 /** A setting that may be absent or null, which mean the same in these files. */
 export const Maybe = <T extends TSchema>(schema: T) => Type.Optional(Type.Union([schema, Type.Null()]));
 
-/** GGUF keeps these in 32 bits. */
+/** A positive count. GGUF stores counts in 32 bits. */
 export const Count = Type.Integer({ minimum: 1, maximum: 2 ** 31 - 1 });
 
-/** A width or a number of heads, of which tables are built before any weight is read. */
+/** A width or a number of heads. The limit is low because tables of this size are built before any weight is read. */
 export const Size = Type.Integer({ minimum: 1, maximum: 2 ** 21 });
 
 export const Layers = Type.Integer({ minimum: 1, maximum: 4096 });
@@ -42,7 +42,7 @@ export class Checkpoint {
     return this.check(name, schema, value);
   }
 
-  /** Passes a value that has the form we know, and refuses the model otherwise. */
+  /** Returns `value` if it matches the schema, and otherwise refuses to import the model. */
   check<T extends TSchema>(name: string, schema: T, value: unknown): Static<T> {
     if (Value.Check(schema, value)) return value;
     const fault = Value.Errors(schema, value).First();
@@ -52,7 +52,7 @@ export class Checkpoint {
     throw this.unknown(`${found} ${field || "the content"} in ${name}`);
   }
 
-  /** The refusal of something that would have to be guessed. */
+  /** The error for a checkpoint that has something which the importer would have to guess at. */
   unknown(what: string): UserError {
     return new UserError(
       `${this.name} cannot be imported, because of ${what.slice(0, 400)}: use a GGUF file of it, or make one with llama.cpp's convert_hf_to_gguf.py`,

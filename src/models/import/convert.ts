@@ -3,14 +3,12 @@ import { startProgress } from "../../common/support/progress.ts";
 import { type Entries, typed } from "../gguf/metadata.ts";
 import { tensorBytes } from "../gguf/tensor-types.ts";
 import { writeGguf, writeGgufHeader } from "../gguf/write.ts";
+import { FILE_TYPES } from "../quantize/types.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { readFamily } from "./families/index.ts";
 import type { FloatType } from "./floats.ts";
 import { readTensors } from "./safetensors.ts";
 import type { Converted } from "./tensors.ts";
-
-/** llama.cpp's `general.file_type` of each. */
-const FILE_TYPES = { F32: 0, F16: 1, BF16: 32 };
 
 /** A checkpoint that is ready to be written as GGUF. */
 export interface Conversion {

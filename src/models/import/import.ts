@@ -17,7 +17,9 @@ export interface ImportRequest {
   quantization?: string;
   /** Where conversions are kept, if not in the user's cache. */
   root?: string;
-  /** For a caller that reads only headers: unless a quantization is asked for, files without weights go here. */
+  /**
+   * For a caller that reads only headers. Files with no weights are written here, unless a quantization is asked for.
+   */
   outlineFolder?: string;
 }
 
@@ -48,7 +50,8 @@ export async function importCheckpoint(request: ImportRequest): Promise<Imported
   const conversion = await prepareConversion(new Checkpoint(folder, origin));
   const type = wanted ?? conversion.ownType;
   return writingAlone(store.folder, `the conversion of ${origin}`, async () => {
-    // Files of an older state of the checkpoint go, and so does whatever a killed conversion left.
+    // Delete what was converted from an older version of the checkpoint, and what an interrupted conversion left
+    // behind.
     const stale = (await store.manifest())?.stamp !== stamp;
     const leftovers = namesIn(store.folder).filter((name) => stale || name.includes(".partial"));
     for (const name of leftovers) await rm(join(store.folder, name), { recursive: true });

@@ -32,14 +32,16 @@ export const FEED_FORWARD_NAMES = { "mlp.gate_proj": "ffn_gate", "mlp.up_proj": 
 const TEXT_PREFIX = /^(model\.(language_model\.|text_model\.)?|language_model\.(model\.)?)/;
 const NOT_TEXT = /^(visual|(vision|audio)_tower|multi_modal_projector|embed_(vision|audio))\.|rotary_emb\.inv_freq$/;
 
-/** A checkpoint without the parts that see and hear. */
+/** A checkpoint without its vision and audio tensors. */
 export function textPart(source: Source): Source {
   return { ...source, tensors: relevant(source.tensors, TEXT_PREFIX, NOT_TEXT) };
 }
 
 const Nested = Type.Object({ text_config: Maybe(Type.Object({})), tie_word_embeddings: Maybe(Type.Boolean()) });
 
-/** The text model's settings, over the `defaults` that `transformers` gives those that a file leaves out. */
+/**
+ * The text model's settings. `defaults` holds the values that `transformers` uses for those that a config leaves out.
+ */
 export function textSettings(checkpoint: Checkpoint, settings: unknown, defaults: object = {}): object {
   const { text_config, ...outer } = checkpoint.check("config.json", Nested, settings);
   const tied = outer.tie_word_embeddings;
@@ -55,7 +57,7 @@ export function headsOf(config: LanguageConfig) {
   };
 }
 
-/** Every key of a language model. Those in `own` are under the architecture's name, and win over the usual ones. */
+/** All the GGUF keys of a language model. Those in `own` get the architecture's prefix, and override the usual ones. */
 export async function languageKeys(
   architecture: string,
   checkpoint: Checkpoint,
@@ -76,12 +78,15 @@ export async function languageKeys(
   ];
 }
 
-/** For an architecture whose window llama.cpp ignores: it is right only as far as the window reaches. */
+/**
+ * Caps the context at the sliding window, for an architecture whose window llama.cpp ignores. Beyond the window, its
+ * output would be wrong.
+ */
 export function contextWithin(config: LanguageConfig, window: number | null | undefined): Entries {
   return window && window < config.max_position_embeddings ? [["context_length", typed.u32(window)]] : [];
 }
 
-/** Whether each layer is of one kind: from the list in a config, else as `byDefault` says. */
+/** For each layer, whether it is of this kind. It follows the config's `layer_types`, or else `byDefault`. */
 export function layersOfKind(
   checkpoint: Checkpoint,
   config: { num_hidden_layers: number; layer_types?: string[] | null },

@@ -7,8 +7,9 @@ import { unstacked } from "./weights.ts";
 const { elements: BLOCK, bytes: BLOCK_BYTES } = TENSOR_TYPES.MXFP4;
 
 /**
- * A stack of MXFP4 matrices with `rows` rows each, of which row i is the stored row `from(i)`. No value changes. A
- * checkpoint keeps scales apart and neighbours in one byte, while ggml's block is a scale, then value i with i + 16.
+ * Repacks a stack of MXFP4 matrices for ggml, with no change to any value. Each matrix gets `rows` rows, and row i is
+ * the stored row `from(i)`. A checkpoint stores the scales separately and packs neighbouring values into a byte. ggml's
+ * block starts with its scale, and packs value i with value i + 16.
  */
 export function mxfp4Rows(
   blocks: StoredTensor,

@@ -7,7 +7,7 @@ const Modules = Type.Array(Type.Object({ type: Type.String(), path: Type.String(
 /** llama.cpp's number for each of the names that `sentence-transformers` has used. */
 const POOLING_TYPES: Record<string, number> = { mean: 1, mean_tokens: 1, cls: 2, cls_token: 2, lasttoken: 3 };
 
-/** The pooling key of a `sentence-transformers` model, without its architecture. Other models have none. */
+/** The pooling key of a `sentence-transformers` model, without the architecture's prefix. Other models have none. */
 export async function convertPooling(checkpoint: Checkpoint): Promise<Entries> {
   const modules = (await checkpoint.optionalJson("modules.json", Modules)) ?? [];
   const extra = modules.find(({ type }) => !/(Transformer|Pooling|Normalize)$/.test(type));

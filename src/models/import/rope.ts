@@ -28,7 +28,8 @@ const Scaling = Type.Union([
     original_max_position_embeddings: Count,
     beta_fast: Maybe(factor),
     beta_slow: Maybe(factor),
-    // llama.cpp always rounds the ends of the blended range, which moves a few frequencies slightly.
+    // llama.cpp always rounds the ends of YaRN's blended range. For a model that does not, a few frequencies differ
+    // slightly.
     truncate: Maybe(Type.Boolean()),
   }),
   scaling("llama3", {
@@ -53,7 +54,7 @@ export function ropeFields(checkpoint: Checkpoint, config: Static<typeof Partial
   return { ...common, scaling };
 }
 
-/** The keys, without their architecture, and the tensors that describe a rotary embedding over whole heads. */
+/** The GGUF keys (without the architecture's prefix) and tensors for a rotary embedding that covers whole heads. */
 export function convertRope(checkpoint: Checkpoint, config: Static<typeof RopeConfig>, headSize: number): Converted {
   const { base, rotatedShare = 1, scaling } = ropeFields(checkpoint, config);
   if (rotatedShare !== 1) throw checkpoint.unknown(`${rotatedShare} as partial_rotary_factor in config.json`);

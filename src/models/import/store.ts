@@ -8,14 +8,14 @@ import { cachePath } from "../../common/support/paths.ts";
 import { readStoredJson } from "../../common/support/stored-json.ts";
 import { namesIn } from "../hub/cache.ts";
 
-/** Raised whenever the same checkpoint would convert differently, so that it is converted again. */
+/** Raise this whenever a change makes the same checkpoint convert differently, so that old conversions are redone. */
 const VERSION = 1;
 
 const Manifest = Type.Object({
   version: Type.Integer(),
   /** The repository, or the absolute path of the folder, that was converted. */
   origin: Type.String(),
-  /** The state that its files were in. */
+  /** The `checkpointStamp` of its files when they were converted. */
   stamp: Type.String(),
   ownType: Type.String(),
 });

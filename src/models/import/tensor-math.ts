@@ -7,7 +7,7 @@ export interface Tensor {
   chunks(type: FloatType): AsyncIterable<NodeJS.TypedArray>;
 }
 
-/** A tensor that is in memory whole while it is written, so never a model's largest. */
+/** A tensor that is held in memory whole while it is written. Do not use it for a model's largest tensors. */
 export function computed(shape: number[], values: () => Promise<Float32Array<ArrayBuffer>>): Tensor {
   return {
     shape,
@@ -29,7 +29,7 @@ export function reshaped(tensor: Tensor, ...shape: number[]): Tensor {
   return { ...tensor, shape };
 }
 
-/** Tensors of one shape, along a new first axis. */
+/** Stacks tensors of the same shape along a new first axis. */
 export function stacked(parts: Tensor[]): Tensor {
   return {
     shape: [parts.length, ...(parts[0]?.shape ?? [])],
@@ -39,7 +39,7 @@ export function stacked(parts: Tensor[]): Tensor {
   };
 }
 
-/** The tensor with `length` entries along `axis`, of which entry i is its entry `from(i)`. */
+/** Selects or reorders entries along `axis`. The result has `length` of them, and entry i is the input's `from(i)`. */
 export function selected(tensor: Tensor, axis: number, from: (index: number) => number, length?: number): Tensor {
   const size = tensor.shape[axis] ?? 0;
   const shape = tensor.shape.with(axis, length ?? size);
@@ -79,7 +79,10 @@ export function withAdapter(base: Tensor, up: Tensor, down: Tensor): Tensor {
   });
 }
 
-/** `transformers` rotates row i of a head with row i + half. llama.cpp's Llama rotates neighbouring rows. */
+/**
+ * Reorders each head's rows for RoPE. `transformers` pairs row i with row i + half, and llama.cpp's Llama pairs
+ * neighbouring rows.
+ */
 export function interleaved(tensor: Tensor, heads: number): Tensor {
   const size = (tensor.shape[0] ?? 0) / heads;
   return selected(tensor, 0, (row) => row - (row % size) + ((row % 2) * size) / 2 + ((row % size) >> 1));

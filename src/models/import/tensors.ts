@@ -21,7 +21,7 @@ export interface Naming {
   heads?: Record<string, number>;
 }
 
-/** Renames and converts tensors. One that the naming lacks, or that the checkpoint lacks, refuses the model. */
+/** Renames and converts tensors. It refuses the model if a tensor has no name here, or if a required one is missing. */
 export function mapTensors({ checkpoint, tensors, type }: Source, naming: Naming): TensorSource[] {
   const mapped = tensors.map((tensor): TensorSource => {
     const [, stem = "", suffix] = /^(.*)\.(weight|bias)$/.exec(tensor.name) ?? [];
@@ -43,7 +43,7 @@ export function mapTensors({ checkpoint, tensors, type }: Source, naming: Naming
   return mapped.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
 }
 
-/** The tensors with `prefix` taken off the names that have it, less those that `unused` matches. */
+/** Strips `prefix` from the tensors' names, and drops the tensors that `unused` matches. */
 export function relevant(tensors: StoredTensor[], prefix: RegExp, unused: RegExp): StoredTensor[] {
   return tensors
     .map((tensor) => ({ ...tensor, name: tensor.name.replace(prefix, "") }))

@@ -12,7 +12,7 @@ export const TransformerConfig = Type.Object({
   num_attention_heads: Count,
 });
 
-/** The keys of a text model: those that all have, and `own`, each under the architecture's name. */
+/** The GGUF keys that every text model has, and those in `own`, all with the architecture's prefix. */
 export function transformerKeys(architecture: string, config: Static<typeof TransformerConfig>, own: Entries): Entries {
   const keys: Entries = [
     ["block_count", typed.u32(config.num_hidden_layers)],

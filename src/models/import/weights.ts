@@ -16,12 +16,15 @@ export interface Source {
 
 const CHUNK_BYTES = 8 * MiB;
 
-/** Matrices that are small and touchy, or that llama.cpp reads only as F32. */
+/**
+ * Matrices that stay F32, because they are small and sensitive to rounding or because llama.cpp reads only that type.
+ */
 const KEPT_WIDE = /ffn_gate_inp|ssm_conv1d|ssm_norm|zaya_router|cca_conv_grp/;
 
 /**
- * For a family whose layers differ from one another: it takes each of a checkpoint's tensors by name, and puts what
- * llama.cpp wants. One that is missing, or that is never taken, refuses the model.
+ * Converts the tensors of a family whose layers differ from one another. The family takes each of the checkpoint's
+ * tensors by name, and puts the tensors that llama.cpp expects. The model is refused if a tensor is missing, or is
+ * never taken.
  */
 export class Weights {
   constructor(
@@ -45,7 +48,10 @@ export class Weights {
     return this.left.has(this.prefixes.from + name);
   }
 
-  /** llama.cpp checks every shape as it loads, so `shape` is for a tensor that is to be rearranged. */
+  /**
+   * Takes a tensor as it is stored. Give `shape` only for one that will be rearranged: llama.cpp checks the rest on
+   * load.
+   */
   takeStored(name: string, shape?: number[]): StoredTensor {
     const { checkpoint } = this.source;
     const full = this.prefixes.from + name;
@@ -67,7 +73,7 @@ export class Weights {
     return unstacked(this.takeStored(name, shape)).map((each) => readable(this.source.checkpoint, each));
   }
 
-  /** Passes over the tensors that start with `prefix`. */
+  /** Drops the tensors whose names start with `prefix`, so that they do not count as never taken. */
   skip(prefix: string): void {
     for (const name of this.left.keys()) if (name.startsWith(this.prefixes.from + prefix)) this.left.delete(name);
   }
@@ -81,23 +87,23 @@ export class Weights {
     this.made.push({ ...tensor, name: this.prefixes.to + tensor.name });
   }
 
-  /** Takes and puts whole names. */
+  /** Copies tensors, given a map from their names in the checkpoint to their names in GGUF. */
   copy(names: Record<string, string>, change = (tensor: Tensor) => tensor): void {
     for (const [from, to] of Object.entries(names)) this.put(to, change(this.take(from)));
   }
 
-  /** The same for names that end in `.weight` on both sides, given without it. */
+  /** Like `copy`, but it adds `.weight` to both names. */
   copyWeights(names: Record<string, string>, change?: (tensor: Tensor) => Tensor): void {
     for (const [from, to] of Object.entries(names)) this.copy({ [`${from}.weight`]: `${to}.weight` }, change);
   }
 
-  /** And for those that also have a `.bias`. */
+  /** Like `copyWeights`, but it also copies each `.bias`. */
   copyLinears(names: Record<string, string>): void {
     this.copyWeights(names);
     for (const [from, to] of Object.entries(names)) this.copy({ [`${from}.bias`]: `${to}.bias` });
   }
 
-  /** The embedding and the head. llama.cpp takes the embedding for a missing head, as is right for tied ones. */
+  /** Copies the embedding and the output head. A tied head may be missing, and llama.cpp then uses the embedding. */
   copyEnds(tied: boolean | null | undefined): void {
     this.copyWeights({ embed_tokens: "token_embd" });
     if (!tied || this.has("lm_head.weight")) this.copyWeights({ lm_head: "output" });

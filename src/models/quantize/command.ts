@@ -25,7 +25,7 @@ export async function runQuantizeCommand(
   log.info(`Wrote ${job.output}: ${formatBytes(size)}, from ${formatBytes(source.weightBytes)}`);
 }
 
-// llama.cpp's reader would take gigabytes of memory to find out that a model or a text is not one.
+// This is checked here because llama.cpp's reader can allocate gigabytes before it rejects a model or a text file.
 async function isImportanceMatrix(path: string): Promise<boolean> {
   const start = await Bun.file(path)
     .slice(0, 12)

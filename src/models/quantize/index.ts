@@ -24,11 +24,16 @@ export interface QuantizeJob {
 }
 
 export interface QuantizeCalls {
-  /** Writes `output` directly. Meanwhile llama.cpp's side prints the tensors done and their total, a pair a line. */
+  /**
+   * Writes `output` in place. While it runs, the native code prints lines with the number of tensors done and their
+   * total.
+   */
   quantize(job: QuantizeJob): void;
 }
 
-/** Writes a quantized copy of a model, whole or not at all. The native work runs in a child process. */
+/**
+ * Writes a quantized copy of a model, and leaves no partial file on failure. The native work runs in a child process.
+ */
 export async function quantizeModel(job: QuantizeJob): Promise<void> {
   if (job.hadamard && job.type !== "Q4_0") throw new UserError(`--hadamard needs --type q4_0, not ${job.type}`, 2);
   if (needsImportance(job.type) && !job.imatrix) {

@@ -1,4 +1,14 @@
-import { type Blueprint, constant, layerNorm, layers, linear, matrix, table, type Weight } from "./blueprint.ts";
+import {
+  type Blueprint,
+  constant,
+  encoderLayer,
+  layerNorm,
+  layers,
+  linear,
+  matrix,
+  table,
+  type Weight,
+} from "./blueprint.ts";
 import type { Size } from "./transformer.ts";
 
 const WIDTH = 128;
@@ -9,13 +19,10 @@ const POSITIONS = 1500;
 
 /** Qwen2-Audio's projector: 750 tokens for each 30 s. */
 export function qwen2AudioProjector({ width }: Size): Blueprint {
-  const layer = [
-    ...layerNorm("ln1", WIDTH),
+  // Whisper's keys have no bias.
+  const attention = [
     matrix("attn_k", [WIDTH, WIDTH]),
-    ...["attn_q", "attn_v", "attn_out"].flatMap((name) => linear(name, WIDTH, WIDTH)),
-    ...layerNorm("ln2", WIDTH),
-    ...linear("ffn_up", WIDTH, 2 * WIDTH),
-    ...linear("ffn_down", 2 * WIDTH, WIDTH),
+    ...["attn_q", "attn_v"].flatMap((name) => linear(name, WIDTH, WIDTH)),
   ];
   return {
     architecture: "clip",
@@ -34,7 +41,7 @@ export function qwen2AudioProjector({ width }: Size): Blueprint {
       ...convolution("a.conv1d.1", MELS),
       ...convolution("a.conv1d.2", WIDTH),
       table("a.position_embd", WIDTH, POSITIONS, "F32"),
-      ...layers(1, () => layer, "a.blk"),
+      ...layers(1, () => encoderLayer(WIDTH, attention), "a.blk"),
       ...layerNorm("a.post_ln", WIDTH),
       ...linear("mm.a.fc", WIDTH, width),
     ],

@@ -9,7 +9,7 @@ export type Weight =
 /** A whole number is written as an integer, unless it comes with its type. */
 export type Setting = string | boolean | number | number[] | GgufValue;
 
-/** A model before its numbers are drawn. */
+/** A generated model's settings and tensor shapes, before any random weights are drawn. */
 export interface Blueprint {
   architecture: string;
   /** Metadata under the architecture's name. */
@@ -19,7 +19,7 @@ export interface Blueprint {
   weights: Weight[];
 }
 
-/** A matrix, or a stack of them, that keeps the size of its input times `gain`. */
+/** A random matrix, or a stack of them, whose output is `gain` times the magnitude of its input. */
 export function matrix(name: string, shape: [number, ...number[]], gain = 1, type?: WeightType): Weight {
   return { kind: "random", name: `${name}.weight`, shape, deviation: gain / Math.sqrt(shape[0]), type };
 }
@@ -29,7 +29,7 @@ export function table(name: string, width: number, rows: number, type?: WeightTy
   return { kind: "random", name: `${name}.weight`, shape: [width, rows], deviation, type };
 }
 
-/** A random vector, or a stack of them, which no file quantizes. */
+/** A random vector, or a stack of them. It is always F32, as in real files. */
 export function vector(name: string, shape: number[], deviation: number): Weight {
   return { kind: "random", name, shape, deviation, type: "F32" };
 }
@@ -62,4 +62,16 @@ export function linear(name: string, inputs: number, outputs: number, type?: Wei
 /** A norm with a bias. */
 export function layerNorm(name: string, width: number): Weight[] {
   return [norm(name, width), constant(`${name}.bias`, [width], 0)];
+}
+
+/** One layer of an image or audio encoder, around the weights that make its queries, keys and values. */
+export function encoderLayer(width: number, attention: Weight[]): Weight[] {
+  return [
+    ...layerNorm("ln1", width),
+    ...attention,
+    ...linear("attn_out", width, width),
+    ...layerNorm("ln2", width),
+    ...linear("ffn_up", width, 2 * width),
+    ...linear("ffn_down", 2 * width, width),
+  ];
 }

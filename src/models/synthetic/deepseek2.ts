@@ -10,12 +10,12 @@ export interface LatentSize extends Size {
   queryRank: number;
 }
 
-/** What the cache holds of a token: its compressed keys and values, and the rotated part of its key. */
+/** The KV cache holds two things for each token: its compressed keys and values, and the rotated part of its key. */
 const KV_RANK = 512;
 const ROTARY = 64;
 const SIGMOID_GATING = 2;
 const EXPERT_SCALE = 1.8;
-/** llama.cpp takes a model of this depth for DeepSeek-V2-Lite, whose queries are not compressed. */
+/** llama.cpp treats a model with this many layers as DeepSeek-V2-Lite, whose queries are not compressed. */
 const LITE_LAYERS = [26, 27];
 
 /** DeepSeek-V2's architecture as GLM-4.7-Flash has it: latent attention, one dense layer, and one shared expert. */
@@ -39,7 +39,8 @@ export function deepseek2(size: LatentSize, tokens: number): Blueprint {
   ];
   const dense = gatedMatrices(width, size.denseFeedForward);
   const mixture = [
-    // The chosen experts weigh about the same, so a choice that rounding tips changes much. Their gain undoes the scale.
+    // The chosen experts get similar weights, so the output changes a lot when rounding flips a choice. The gain
+    // cancels `EXPERT_SCALE`, which would amplify that change.
     ...feedForward(size, 1 / EXPERT_SCALE),
     vector("exp_probs_b.bias", [experts.count], 0.01),
     ...gatedMatrices(width, size.feedForward, "_shexp"),

@@ -13,10 +13,12 @@ export interface Gemma4Size extends Size {
   experts?: { count: number; used: number; feedForward: number };
 }
 
-/** Gemma norms the output of each part of a layer. This is about the size that it has in other architectures. */
+/**
+ * Gemma normalizes the output of each part of a layer. This is about the magnitude of those outputs in other models.
+ */
 const OUTPUT_SIZE = 0.6;
 
-/** Gemma 4 in its large sizes, which have no embeddings for each layer and share no KV cache between layers. */
+/** Gemma 4 in its large sizes, which have no per-layer embeddings and share no KV cache between layers. */
 export function gemma4(size: Gemma4Size, tokens: number): Blueprint {
   const { width, headSize, global, experts, embeddingSize = 1 } = size;
   if (size.layers < 2) throw new UserError("llama.cpp loads no Gemma 4 of one layer: raise --layers", 2);
@@ -26,7 +28,8 @@ export function gemma4(size: Gemma4Size, tokens: number): Blueprint {
     ...(sliding[index]
       ? unscaledAttention(size)
       : unscaledAttention({ ...size, ...global }).filter(({ name }) => name !== "attn_v.weight")),
-    // The embedding may be the head too, and so keeps its size. These two norms make the layers' outputs small instead.
+    // The embedding cannot be scaled up by `embeddingSize`, since it may also be the output head. These two norms scale
+    // the layers' outputs down instead.
     norm("post_attention_norm", width, OUTPUT_SIZE / embeddingSize),
     norm("post_ffw_norm", width, OUTPUT_SIZE / embeddingSize),
     norm("ffn_norm", width),
@@ -76,7 +79,10 @@ function expertWeights(width: number, { count, feedForward }: NonNullable<Gemma4
   ];
 }
 
-/** The signs alternate. Otherwise a tied head finds the last token's embedding in the state, and repeats that token. */
+/**
+ * The last norm, with alternating signs. Without them a tied head would find the last token's embedding in the hidden
+ * state, and the model would repeat that token.
+ */
 function lastNorm({ width, confidence }: Size): Weight {
   return computed("output_norm.weight", [width], (index) => (index % 2 === 0 ? confidence : -confidence));
 }

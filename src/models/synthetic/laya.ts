@@ -3,7 +3,7 @@ import { type Blueprint, layerNorm, layers, linear, matrix, norm, table } from "
 import type { Size } from "./transformer.ts";
 import { MARKERS } from "./vocabulary.ts";
 
-/** Choice, score and yes-or-no. */
+/** Laya has three types of question: a choice, a score, and yes or no. */
 const QUESTION_TYPES = 3;
 
 /** A question, a marker before each option, and the text that is asked about. */

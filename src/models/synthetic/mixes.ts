@@ -1,4 +1,4 @@
-// Which type each matrix of a generated model has, after the files that people download.
+// The quantization type of each matrix of a generated model. The mixes imitate the files that people download.
 import { Random } from "../../common/support/random.ts";
 import { TENSOR_TYPES } from "../gguf/tensor-types.ts";
 import type { QuantizationType } from "../quantize/types.ts";
@@ -21,7 +21,7 @@ export function uniform(type: WeightType): Mix {
   return { label, head: type, embedding: type, typeOf: () => type };
 }
 
-/** A mixture whose experts alone have few bits. Everything else is Q8_0. */
+/** A mixture of experts in which only the experts have low-bit types. Everything else is Q8_0. */
 export function smallExperts(label: QuantizationType, gateAndUp: WeightType, down: WeightType): Mix {
   function typeOf(kind: string): WeightType {
     if (kind === "ffn_down_exps") return down;
@@ -42,7 +42,7 @@ export const Q4_K_M: Mix = {
   },
 };
 
-/** The types of a hundred weights in the layers of Qwen3.8-27B's UD-Q4_K_XL. */
+/** How many of every hundred weights have each type, in the layers of Qwen3.8-27B's UD-Q4_K_XL. */
 const DYNAMIC_TYPES = (
   [
     ["Q5_K", 49],
@@ -55,7 +55,7 @@ const DYNAMIC_TYPES = (
   ] as const
 ).flatMap(([type, count]) => Array<WeightType>(count).fill(type));
 
-/** Multiples of the golden ratio fall evenly between whole numbers, so any run of layers has about the right shares. */
+/** The fractional parts of the golden ratio's multiples spread evenly, so any run of layers has about the right mix. */
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 /** Unsloth's UD-Q4_K_XL of a dense model, in which a matrix's type varies from layer to layer. */
@@ -63,14 +63,15 @@ export const DYNAMIC_Q4_K_XL: Mix = {
   ...Q4_K_M,
   typeOf(kind, layer) {
     if (["ssm_alpha", "ssm_beta", "nextn.eh_proj"].includes(kind)) return "Q8_0";
-    // Kernels can fuse gate and up only where they share a type, so the model has layers of both sorts.
+    // Kernels can fuse the gate and up matrices only if they have the same type. Three layers in four are made to
+    // match, so that both paths run.
     const sequence = kind === "ffn_up" && layer % 4 !== 3 ? "ffn_gate" : kind;
     const place = (new Random(sequence).fraction() + layer * GOLDEN_RATIO) % 1;
     return DYNAMIC_TYPES[Math.floor(place * DYNAMIC_TYPES.length)] ?? "Q5_K";
   },
 };
 
-/** What llama.cpp's quantizer takes for rows that are no multiple of 256. */
+/** The type that llama.cpp's quantizer falls back to when a row's length is not a multiple of 256. */
 const SHORTER_BLOCKS: Partial<Record<WeightType, WeightType>> = {
   Q6_K: "Q8_0",
   Q5_K: "Q5_1",
@@ -80,7 +81,7 @@ const SHORTER_BLOCKS: Partial<Record<WeightType, WeightType>> = {
   IQ3_S: "IQ4_NL",
 };
 
-/** `type`, or its stand-in if rows of this length cannot be cut into its blocks. */
+/** `type`, or its fallback if a row of this length is not a whole number of its blocks. */
 export function fitted(type: WeightType, rowLength: number): WeightType {
   return rowLength % TENSOR_TYPES[type].elements === 0 ? type : fitted(SHORTER_BLOCKS[type] ?? "F16", rowLength);
 }

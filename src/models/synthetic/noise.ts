@@ -49,7 +49,9 @@ function withMinimums(levels: number): Format {
   };
 }
 
-/** MXFP4's scale is a power of two, so its blocks draw between the two powers around the scale that is wanted. */
+/**
+ * MXFP4's scale must be a power of two, so each block picks at random one of the two powers around the wanted scale.
+ */
 const MXFP4: Format = {
   finish(pool, offset, deviation, random) {
     const scale = deviation / 5.852;
@@ -61,7 +63,7 @@ const MXFP4: Format = {
 
 /** The root mean square of the 16 values of IQ4_NL and IQ4_XS. */
 const IQ4_VALUES = 67.44;
-/** That of the scales within a block, which run from -32 to 31 or, in IQ3_S, over the odd numbers to 31. */
+/** The root mean square of the scales within a block: -32 to 31 or, in IQ3_S, the odd numbers up to 31. */
 const INNER_SCALES = 18.47;
 
 const FORMATS: Record<WeightType, Format> = {
@@ -89,14 +91,17 @@ const FORMATS: Record<WeightType, Format> = {
 export const WEIGHT_TYPES = ["F32", "F16", "Q8_0", "Q6_K", "Q5_K", "Q5_1", "Q5_0", "Q4_K", "Q4_0", "IQ4_NL", "IQ4_XS", "MXFP4", "Q3_K", "IQ3_S"] as const;
 export type WeightType = (typeof WEIGHT_TYPES)[number];
 
-/** A pool is two slices long, which for blocks of 256 weights is up to 220 MB. */
+/** The most blocks in a slice. A pool of random bytes holds two slices, which is up to 220 MB for 256-weight blocks. */
 const SLICE_BLOCKS = 2 ** 19;
 /** The most weights in a slice of a small pool. */
 const SHORT_SLICE = 2 ** 23;
-/** Odd, so that successive slices start at different places within a row and no row of a tensor repeats. */
+/**
+ * How far each slice starts from the one before. It is odd, so that slices start at different places within a row and
+ * no row of a tensor repeats.
+ */
 const STRIDE_BLOCKS = 40_507;
 
-/** Random weights as slices of a few pools, which lets a model of any size be written as fast as the disk takes it. */
+/** Random weights, cut from a few pools of random bytes, so that a model of any size is written at the disk's speed. */
 export class Noise {
   readonly #pools = new Map<string, Uint8Array>();
 

@@ -4,7 +4,7 @@ import type { Gemma4Size } from "./gemma4.ts";
 import type { Qwen35Size } from "./qwen35.ts";
 import type { Size } from "./transformer.ts";
 
-/** Peaked enough for a faulty kernel to show in the predictions. */
+/** These make attention and the logits peaked enough that a faulty kernel changes the predictions. */
 const ODDS = { focus: 2, confidence: 2 };
 
 const QWEN35 = { ...ODDS, headSize: 256, period: 4, rotary: 64, context: 262_144, ropeBase: 1e7 };

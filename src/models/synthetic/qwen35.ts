@@ -9,7 +9,10 @@ export interface Qwen35Size extends Size {
   deltaNet?: { keyHeads: number; valueHeads: number; headSize: number };
   /** How many dimensions of a head are rotated. By default all. */
   rotary?: number;
-  /** Makes the MTP layer's input matrix random, so that it can have a real file's type. Drafts then all but never hit. */
+  /**
+   * Makes the MTP layer's input matrix random, so that it can have a real file's type. Drafts are then almost never
+   * accepted.
+   */
   randomPredictor?: boolean;
 }
 
@@ -66,7 +69,10 @@ export function qwen35(size: Qwen35Size, tokens: number, mtp: Mtp = "none"): Blu
   };
 }
 
-/** Passes the token's embedding on with a little of the hidden state, so that some of the drafts are accepted. */
+/**
+ * An MTP input matrix that passes on the token's embedding with a little of the hidden state, so that some drafts are
+ * accepted.
+ */
 function mostlyEmbedding(width: number): Weight {
   const at = (index: number) => {
     const [row, column] = [Math.floor(index / (2 * width)), index % (2 * width)];

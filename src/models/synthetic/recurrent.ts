@@ -3,7 +3,9 @@ import { type Blueprint, constant, layers, matrix, norm, type Weight } from "./b
 import { ends, type Size } from "./transformer.ts";
 
 export const CONVOLUTION = 4;
-/** A state loses about this share of itself at each token, so it remembers thousands of them. */
+/**
+ * The fraction of a recurrent state that decays at each token. At this rate the state remembers thousands of tokens.
+ */
 export const FORGETTING = 0.0005;
 
 /** Refuses a hybrid that ends before its first attention layer, the `period`th, since llama.cpp aborts on it. */
@@ -24,7 +26,7 @@ export function mambaLayer(width: number, state: number, headSize: number, gain 
     norm("attn_norm", width),
     matrix("ssm_in", [width, inner + channels + heads]),
     matrix("ssm_conv1d", [CONVOLUTION, channels], 1, "F32"),
-    // This centres what follows the SiLU. Otherwise its mean piles up in the state and drowns the tokens.
+    // This bias centres the SiLU's output on zero. Otherwise its mean accumulates in the state and swamps the tokens.
     constant("ssm_conv1d.bias", [channels], -0.6),
     constant("ssm_dt.bias", [heads], 0),
     constant("ssm_a", [1, heads], -FORGETTING),

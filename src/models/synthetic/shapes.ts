@@ -36,11 +36,11 @@ export interface Shape {
   type?: WeightType | Mix;
   /** Tokens that the architecture needs, under GGUF's names (and spelling) for their roles. */
   roles?: Record<string, string>;
-  /** Only a real shape reads `layers`, which by default is all of them. */
+  /** Only a real model's shape uses `layers`, whose default is that model's own depth. */
   blueprint(tokens: number, layers?: number): Blueprint;
 }
 
-/** The least that every quantization and flash attention accept, with outputs that hang on the context. */
+/** The smallest sizes that every quantization and flash attention accept, with outputs that depend on the context. */
 const TINY = {
   layers: 2,
   width: 256,
@@ -63,7 +63,10 @@ const TINY_LATENT: LatentSize = {
   queryRank: 256,
 };
 
-/** The least that a quantized matrix can be, for shapes that have a real model's state and next to none of its work. */
+/**
+ * The narrowest matrices that can be quantized. They are for shapes with a real model's state but almost no
+ * computation.
+ */
 const THIN = {
   width: 32,
   feedForward: 32,
@@ -95,7 +98,8 @@ function published<Own extends Size>(
   return {
     real: { layers: size.layers, tokens },
     type: mix,
-    // The layers' outputs add up as a random walk does, so at any depth they come to the same share of the state.
+    // The layers' outputs add up like a random walk. Scaling the embedding by √layers keeps its share of the hidden
+    // state the same at any depth.
     blueprint: (count, layers = size.layers) =>
       blueprint({ ...size, layers, embeddingSize: 1.5 * Math.sqrt(layers) }, count),
   };
@@ -142,7 +146,7 @@ export const SHAPES = {
     ...real({ ...QWEN3_8B, layers: 5 }, (size) => dflash(size, [1, 9, 17, 25, 33], 16)),
     roles: { mask: "<|endoftext|>" },
   },
-  // No such model exists. It is Qwen3.5 in Qwen3-8B's sizes, to show what a head costs.
+  // No such model exists. It is Qwen3.5 in Qwen3-8B's sizes, to measure what an MTP head costs.
   "hybrid-8b-mtp": real(QWEN3_8B, (size, tokens) => qwen35(size, tokens, "inside")),
   "qwen3-30b-a3b": real({
     layers: 48,

@@ -100,7 +100,7 @@ export function qwen3(size: Size, tokens: number): Blueprint {
   };
 }
 
-/** Gemma 3, whose layers attend to a window and to everything by turns. */
+/** Gemma 3, whose layers alternate between sliding-window and full attention. */
 export function gemma3(size: Size, tokens: number, window: number): Blueprint {
   const layer = [
     ...attention(size),
@@ -115,7 +115,9 @@ export function gemma3(size: Size, tokens: number, window: number): Blueprint {
   };
 }
 
-/** A DFlash drafter of `size` that reads some layers of a model as wide, and borrows its embedding and head. */
+/**
+ * A DFlash drafter that reads the layers `read` of a model of the same width, and uses that model's embedding and head.
+ */
 export function dflash(size: Size, read: number[], block: number): Blueprint {
   return {
     architecture: "dflash",

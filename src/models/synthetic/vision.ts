@@ -1,6 +1,7 @@
 import {
   type Blueprint,
   constant,
+  encoderLayer,
   layerNorm,
   layers,
   linear,
@@ -48,14 +49,6 @@ export function gemma3Projector({ width }: Size): Blueprint {
 }
 
 function projector(settings: Record<string, Setting>, attention: Weight[], rest: Weight[]): Blueprint {
-  const layer = [
-    ...layerNorm("ln1", WIDTH),
-    ...attention,
-    ...linear("attn_out", WIDTH, WIDTH),
-    ...layerNorm("ln2", WIDTH),
-    ...linear("ffn_up", WIDTH, 2 * WIDTH),
-    ...linear("ffn_down", 2 * WIDTH, WIDTH),
-  ];
   return {
     architecture: "clip",
     settings: {
@@ -76,7 +69,7 @@ function projector(settings: Record<string, Setting>, attention: Weight[], rest:
       patches("v.patch_embd.weight"),
       constant("v.patch_embd.bias", [WIDTH], 0),
       table("v.position_embd", WIDTH, (IMAGE / PATCH) ** 2, "F32"),
-      ...layers(1, () => layer, "v.blk"),
+      ...layers(1, () => encoderLayer(WIDTH, attention), "v.blk"),
       ...layerNorm("v.post_ln", WIDTH),
       ...rest,
     ],

@@ -77,8 +77,8 @@ export class Vocabulary {
   }
 
   /**
-   * Appends ordinary tokens until there are `size`. Each spells a few of the vocabulary's words, as a rule two, so that
-   * a reply which is sent back as text does not grow to many times its tokens.
+   * Appends ordinary tokens until there are `size`. Each spells a few of the vocabulary's words, usually two, so that a
+   * reply which is sent back as text does not tokenize to many times its length.
    */
   padTo(size: number): void {
     const known = new Set(this.#list(TOKENS).map(String));

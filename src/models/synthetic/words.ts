@@ -1,6 +1,8 @@
 import type { Random } from "../../common/support/random.ts";
 
-/** After a space each of these is one token in common vocabularies, so a prompt's words count its tokens. */
+/**
+ * Each of these words, with a space before it, is one token in common vocabularies. So counting words counts tokens.
+ */
 export const WORDS =
   "river stone market engine paper window garden signal copper winter ladder orange silver forest".split(" ");
 

@@ -17,18 +17,20 @@ export interface SyntheticOptions {
   template?: string;
   /** Tokens to add. A tiny model also gets each `<|name|>` of its template. */
   controlTokens?: string[];
-  /** Makes a real shape shorter. An MTP layer does not count, and stays. */
+  /** Gives a real model's shape fewer layers. An MTP layer is not counted, and is kept. */
   layers?: number;
   /** One type for all matrices. By default they have the shape's own types. */
   type?: WeightType;
   /** The type of the output matrix, or of a tied embedding. */
   headType?: WeightType;
-  /** Stamps Q4_0 weights as Hadamard-rotated. Noise is as much noise when rotated. */
+  /** Stamps Q4_0 weights as Hadamard-rotated. They need no actual rotation, since rotated noise is still noise. */
   hadamard?: boolean;
   seed?: number;
 }
 
-/** Above this many tokens, a tiny model in floats would be hundreds of megabytes of embedding. */
+/**
+ * Above this many tokens, a tiny model is quantized, since its embedding would take hundreds of megabytes in floats.
+ */
 const LARGE_VOCABULARY = 10_000;
 
 /** Writes a model with seeded random weights. The same options give the same bytes. */
@@ -59,13 +61,14 @@ export async function syntheticContents(name: ShapeName, options: SyntheticOptio
   const tensors = weights.map((weight) => {
     if (weight.name === head) {
       const source = sourceOf(weight, headType, noise);
-      // A tiny model then writes printable text and does not stop, unless a grammar or a bias makes it.
+      // With these rows zeroed, a tiny model writes only printable text, and stops only if a grammar or a bias makes
+      // it.
       return shape.real || tied ? source : withoutRows(source, vocabulary.unprintable());
     }
     if (weight.name === "token_embd.weight") return sourceOf(weight, tableType(mix.embedding), noise);
     const layer = Number(weight.name.split(".")[1]);
     const layerType = mix.typeOf(weightKind(weight.name), layer, Number(settings.block_count));
-    // A mix needs a pool for each type and row length, and large ones would come to gigabytes.
+    // A mix of types uses small pools: it needs one for each type and row length, and large ones would total gigabytes.
     return sourceOf(weight, layerType, noise, mix === type);
   });
 

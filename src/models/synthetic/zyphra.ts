@@ -67,7 +67,8 @@ export function zamba2(size: Size, tokens: number, period: number): Blueprint {
     matrix("ssm_mix", [width, width]),
   ];
   const hybrid = Array.from({ length: size.layers }, (_, index) => (index + 1) % period === 0);
-  // Many random layers of full strength amplify rounding, until no two kernels agree and `engine check` cannot judge.
+  // Later layers are weakened, because many random layers at full strength amplify rounding errors until no two kernels
+  // agree and `engine check` cannot judge them.
   const laterGain = Math.min(1, 6 / size.layers);
   const layer = (index: number) => [
     ...mambaLayer(width, ZAMBA.state, ZAMBA.headSize, index === 0 ? 1 : laterGain),

@@ -105,7 +105,7 @@ export class Client {
       if (event.usage && Value.Check(Summary, event)) summary = event;
       if (!Value.Check(Choice, choice)) return;
       const piece = choice.text || choice.delta?.content || choice.delta?.reasoning_content || "";
-      // An event that only names the role, or keeps the connection alive, is no token.
+      // An event that only names the role, or only keeps the connection alive, does not count as a piece of the reply.
       if (!piece && !choice.finish_reason) return;
       text += piece;
       arrivals.push(time);

@@ -10,7 +10,10 @@ export async function treeMemory(root: number): Promise<number> {
   return 1024 * sum(await Promise.all(tree.map((pid) => procField(pid, "smaps_rollup", "Pss", "smaps"))));
 }
 
-/** The sum of a field over one of a process's files, or over `fallback` on a kernel without it. 0 once it has ended. */
+/**
+ * Sums a field of a file in `/proc/PID`, or of `fallback` if the kernel lacks that file. It is 0 for a process that has
+ * ended.
+ */
 async function procField(pid: number, file: string, field: string, fallback = file): Promise<number> {
   const read = (name: string) => readFile(`/proc/${pid}/${name}`, "utf8");
   const text = await read(file)

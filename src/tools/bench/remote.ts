@@ -6,7 +6,9 @@ import type { Server } from "./server.ts";
 
 const Models = Type.Object({ data: Type.Array(Type.Object({ id: Type.String() })) });
 
-/** A server that someone else runs. Without a model's name, the first one that it lists is asked. */
+/**
+ * A server that the benchmark does not start. If no model is named, requests go to the first one that the server lists.
+ */
 export function remoteServer(given: Endpoint, signal: AbortSignal): Server {
   const endpoint = { ...given };
   const notOurs = () =>

@@ -17,7 +17,7 @@ export interface Failure {
   message: string;
 }
 
-/** Collects results, and tells `progress` of each as it comes so that a run that is cut off loses little. */
+/** Collects results, and passes each to `progress` as it arrives, so that an interrupted run loses little. */
 export class Report {
   readonly results: Result[] = [];
   readonly failures: Failure[] = [];
@@ -57,7 +57,7 @@ export class Report {
     );
   }
 
-  /** How many times better the first contender is than `result`, whichever way its unit points. */
+  /** How many times better the first contender is than `result`. Above 1 is better, for times and for rates alike. */
   advantage(result: Result): number | undefined {
     const subject = this.counterpart(result, this.contenders[0]);
     if (!subject || subject === result || BETTER[result.unit] === "neither") return undefined;

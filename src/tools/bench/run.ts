@@ -88,7 +88,8 @@ async function runSession(name: string, server: Server, session: Session, benchm
 async function measure(workload: NamedWorkload, server: Server, benchmark: Benchmark): Promise<Figure[][]> {
   const { seed, timeoutSeconds } = benchmark;
   const [untimed, timed] = workload.once ? [0, 1] : [Number(benchmark.warmUp), benchmark.repetitions];
-  // Never seeded: a prompt cache on disk would remember the text from another contender or an earlier run.
+  // The text does not follow from the seed, because a prompt cache on disk would then have it from another contender or
+  // an earlier run.
   const salt = crypto.randomUUID();
   const text = new Random(salt);
   const repetitions: Figure[][] = [];
@@ -110,7 +111,8 @@ async function measure(workload: NamedWorkload, server: Server, benchmark: Bench
       else await (workload.warmUp ?? workload.run)(trial);
     } finally {
       clearTimeout(timer);
-      // When one request fails, the others must not run on into the next workload.
+      // If one request failed, this cancels the others, which would otherwise still be running during the next
+      // workload.
       over.abort();
     }
   }

@@ -15,7 +15,7 @@ export interface Server extends AsyncDisposable {
 }
 
 export interface Launch {
-  /** Without `--port`. */
+  /** The command line, without `--port`. */
   command: string[];
   env: Record<string, string>;
   logFile: string;
@@ -42,7 +42,7 @@ export class StartedServer implements Server {
   async restart(): Promise<number> {
     await this[Symbol.asyncDispose]();
     const { command, env, logFile, signal, timeoutSeconds } = this.launch;
-    // Straight to a file, so that reading a busy log takes nothing from the client.
+    // The log goes straight to a file, so that the process which times the requests spends no time reading it.
     const log = openSync(logFile, "a");
     const start = now();
     try {

@@ -1,6 +1,6 @@
 import type { NamedWorkload } from "./workloads/catalog.ts";
 
-/** Workloads that share one start of a server, and the room that they need in it. */
+/** Workloads that share one start of a server, and the slots and context that they need. */
 export interface Session {
   workloads: NamedWorkload[];
   parallel: number;
@@ -10,11 +10,12 @@ export interface Session {
 const SLOT_TOKENS = 6144;
 
 /**
- * llama-server divides its context evenly among its slots. So short requests, long ones that come alone, and long ones
- * that come together each get a start. A server whose `flags` set both its slots and its context starts once.
+ * Groups workloads into starts of a server. llama-server divides its context evenly among its slots, so short requests,
+ * single long requests and concurrent long requests each need a start with different sizes. A server whose `flags` set
+ * both its slots and its context is started once.
  */
 export function planSessions(workloads: NamedWorkload[], flags: string[] = []): Session[] {
-  // A tokenizer may add a few tokens to what the words count.
+  // The margin is there because a prompt may have a few more tokens than words.
   const room = ({ tokens = 0 }: NamedWorkload) => Math.max(SLOT_TOKENS, Math.ceil((tokens + 64) / 256) * 256);
   const turn = ({ once }: NamedWorkload) => (once === "untouched" ? 0 : 1);
   const ordered = workloads.toSorted((a, b) => turn(a) - turn(b));
@@ -33,7 +34,9 @@ export function planSessions(workloads: NamedWorkload[], flags: string[] = []): 
     });
 }
 
-/** The model and the session's room as flags that both servers take, then `flags`, which may set them instead. */
+/**
+ * A server's arguments: the model, and the session's slots and context unless `flags` set those, followed by `flags`.
+ */
 export function serverFlags(model: string, { parallel, contextSize }: Session, flags: string[]): string[] {
   const unless = (short: string, long: string, value: string | number) =>
     sets(flags, short, long) ? [] : [short, `${value}`];

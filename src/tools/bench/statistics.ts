@@ -1,4 +1,4 @@
-/** The value that `share` of `values` lie under, between neighbours where it falls between two. */
+/** The value below which `share` of the values lie, interpolated between the two nearest. */
 export function quantile(values: number[], share: number): number {
   const sorted = values.toSorted((a, b) => a - b);
   const place = (sorted.length - 1) * share;

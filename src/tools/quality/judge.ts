@@ -33,7 +33,7 @@ export async function judge(trial: Trial): Promise<Verdict> {
   return { ...quality, device: model.device, baseDevice: base.device };
 }
 
-/** A verdict for people. */
+/** The text that `engine quality` prints. */
 export function describeVerdict(verdict: Verdict): string {
   const change = 100 * (verdict.perplexity / verdict.basePerplexity - 1);
   const relative = `${change < 0 ? "" : "+"}${change.toFixed(2)}%`;

@@ -8,14 +8,20 @@ export interface LogitsSource {
   /** The tokens that the model expects at the start of a text. */
   readonly start: readonly number[];
   tokenize(text: string): Promise<number[]>;
-  /** Computes `tokens` from `position` on, 0 starting afresh, and gives the logits after the last `rows` of them. */
+  /**
+   * Computes `tokens` from `position` on, and gives the logits of the last `rows` of them. Position 0 starts a new
+   * text.
+   */
   logits(tokens: number[], position: number, rows: number): Promise<Float32Array>;
 }
 
 /** The most tokens in one call of `logits`, which bounds memory whatever the length of a chunk. */
 export const LOGITS_BATCH = 128;
 
-/** Cuts a text as llama-perplexity does: into whole chunks, each beginning as a text would. The rest is dropped. */
+/**
+ * Cuts a text into chunks as llama-perplexity does. Each chunk begins with the start tokens, and a last partial chunk
+ * is dropped.
+ */
 export async function chunksOf(text: string, model: LogitsSource, length: number): Promise<number[][]> {
   const tokens = [...model.start, ...(await model.tokenize(text))];
   if (tokens.length < length) {
@@ -46,7 +52,7 @@ export async function measureQuality(
       const end = Math.min(position + LOGITS_BATCH, chunk.length - 1);
       const rows = Math.max(0, end - Math.max(position, firstScored));
       const compute = (source: LogitsSource) => source.logits(chunk.slice(position, end), position, rows);
-      // In turn, since on the CPU each takes every core.
+      // The models run one after the other, because on the CPU each uses every core.
       const [logits, baseLogits] = [await compute(model), await compute(base)];
       if (rows > 0) comparison.add(logits, baseLogits, chunk.slice(end - rows + 1, end + 1));
     }

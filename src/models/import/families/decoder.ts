@@ -57,7 +57,7 @@ export async function convertDecoder(
   const tensors = mapTensors(textPart(source), {
     names: architecture === "qwen3" ? QWEN3_NAMES : NAMES,
     layers: config.num_hidden_layers,
-    // llama.cpp takes the embedding for a missing head, which is right only where the two are tied.
+    // llama.cpp uses the embedding when the output head is missing, which is correct only if the two are tied.
     optional: config.tie_word_embeddings || pooling.length > 0 ? ["output"] : [],
     heads: qwen ? {} : { "blk.#.attn_q": heads, "blk.#.attn_k": keyHeads },
   });

@@ -36,7 +36,7 @@ export const GEMMA_NORMS = {
   post_feedforward_layernorm: "post_ffw_norm",
 };
 
-/** Which layers attend to a window, and the keys for those and for the cap on logits. */
+/** Which layers use a sliding window, and the GGUF keys for the window and for the soft cap on logits. */
 export function windowsOf(checkpoint: Checkpoint, config: Static<typeof GemmaConfig>, ropeBase: number) {
   const period = config.sliding_window_pattern ?? 6;
   const sliding = layersOfKind(checkpoint, config, "sliding_attention", (index) => (index + 1) % period > 0);

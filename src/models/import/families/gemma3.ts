@@ -44,7 +44,8 @@ export async function convertGemma3(source: Source, given: unknown): Promise<Con
   );
   const localBase = config.rope_parameters?.sliding_attention.rope_theta ?? config.rope_local_base_freq ?? 10_000;
 
-  // GGUF has no key for the scale of attention, which llama.cpp infers from the number of layers.
+  // GGUF has no key for the attention scale. llama.cpp infers it from the number of layers, so any difference from the
+  // model's own scale has to be corrected in the weights.
   const inferred = config.num_hidden_layers === 62 ? Math.floor(config.hidden_size / heads) : headSize;
   const correction = Math.sqrt(inferred / config.query_pre_attn_scalar);
 

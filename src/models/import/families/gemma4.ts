@@ -71,14 +71,15 @@ export async function convertGemma4(source: Source, given: unknown): Promise<Con
   const { sliding, keys } = windowsOf(checkpoint, config, localRope.rope_theta);
   const [local, full] = [headsOf(config), fullHeads(checkpoint, config)];
   const owners = config.num_hidden_layers - config.num_kv_shared_layers;
-  // llama.cpp gives the last layers the keys and values of the two before them.
+  // llama.cpp assumes that the layers which share a KV cache use those of the two layers before them: a sliding-window
+  // layer and then a full-attention one.
   if (owners < sliding.length && !(sliding[owners - 2] && sliding[owners - 1] === false)) {
     throw checkpoint.unknown("the layers that its last ones share their keys with");
   }
 
   const weights = new Weights(textPart(source));
   copyTensors(weights, config, sliding, owners);
-  // Only the fastest frequencies turn. Dividing the others by a huge number stops them.
+  // Only the highest frequencies rotate. The others are held still by dividing them by a huge number.
   const turning = Math.floor((full.headSize * rope.partial_rotary_factor) / 2);
   const divisors = Float32Array.from({ length: full.headSize / 2 }, (_, pair) => (pair < turning ? 1 : 1e30));
   weights.put(
@@ -123,7 +124,7 @@ export async function convertGemma4(source: Source, given: unknown): Promise<Con
   return { metadata: await languageKeys("gemma4", checkpoint, config, own), tensors: weights.finish() };
 }
 
-/** The heads of the layers that attend to everything. Newer files list them for each layer. */
+/** The head counts and size of the full-attention layers. Newer configs list them for each layer. */
 function fullHeads(checkpoint: Checkpoint, config: Config) {
   const [listed, ...others] = Object.values(config.per_layer_config ?? {});
   if (others.some((other) => !Bun.deepEquals(other, listed))) throw checkpoint.unknown("its per_layer_config");
@@ -151,7 +152,7 @@ function copyTensors(weights: Weights, config: Config, sliding: boolean[], owner
     layer.copy({ layer_scalar: "layer_output_scale.weight" });
     if (index < owners) layer.copyWeights({ "self_attn.k_proj": "attn_k", "self_attn.k_norm": "attn_k_norm" });
     if (index < owners && (slides || !config.attention_k_eq_v)) layer.copyWeights({ "self_attn.v_proj": "attn_v" });
-    // Some checkpoints keep these for layers that never use them.
+    // Some checkpoints store key and value weights for layers that share another layer's cache and never use them.
     for (const unused of ["self_attn.k_", "self_attn.v_"]) layer.skip(unused);
     if (config.hidden_size_per_layer_input) layer.copyWeights(PER_LAYER_INPUT);
     if (config.enable_moe_block) layer.copy(EXPERTS);

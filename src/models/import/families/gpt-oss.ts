@@ -25,7 +25,7 @@ const Config = Type.Composite([
     num_experts_per_tok: Count,
     sliding_window: Count,
     layer_types: LayerTypes("sliding_attention", "full_attention"),
-    // llama.cpp has these built in.
+    // llama.cpp hard-codes these values, so a model with others cannot be imported.
     swiglu_limit: Maybe(Type.Literal(7)),
     swiglu_alpha: Maybe(Type.Literal(1.702)),
     tie_word_embeddings: Maybe(Type.Literal(false)),
@@ -65,7 +65,7 @@ export async function convertGptOss(source: Source, settings: unknown): Promise<
   };
 }
 
-/** One stored projection has the rows of its `parts` by turns. */
+/** Splits a stored projection, in which the rows of its `parts` alternate, into one tensor for each part. */
 function copyProjection(
   experts: Weights,
   name: string,

@@ -20,17 +20,17 @@ type Converter = (source: Source, config: unknown) => Promise<Converted>;
 export interface Family {
   model: Converter;
   projector?: Converter;
-  /** A method of quantization whose weights it takes as they are. */
+  /** The one quantization method, if any, whose weights this family can import unchanged. */
   quantization?: string;
 }
 
-/** A family whose checkpoints may also see or hear. Only the text model is imported. */
+/** A family whose checkpoints may also have vision or audio parts. Only the text model is imported. */
 const textOf = (name: string, model: Converter): [string, Family][] => [
   [`${name}ForCausalLM`, { model }],
   [`${name}ForConditionalGeneration`, { model }],
 ];
 
-/** By the name under `architectures` in `config.json`. */
+/** The families, keyed by the name under `architectures` in `config.json`. */
 const FAMILIES: ReadonlyMap<string, Family> = new Map<string, Family>([
   ["LlamaForCausalLM", { model: (source, config) => convertDecoder("llama", source, config) }],
   ["Qwen2ForCausalLM", { model: (source, config) => convertDecoder("qwen2", source, config) }],

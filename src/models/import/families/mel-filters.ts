@@ -1,4 +1,4 @@
-/** Whisper hears at 16 kHz through windows of 400 samples, which give this many frequencies. */
+/** Whisper takes 16 kHz audio in windows of 400 samples, whose Fourier transform has this many frequencies. */
 export const FREQUENCIES = 201;
 
 const HIGHEST_HERTZ = 8000;
@@ -7,7 +7,7 @@ const HIGHEST_HERTZ = 8000;
 const KNEE = { hertz: 1000, mel: 15 };
 const LOG_STEP = Math.log(6.4) / 27;
 
-/** Whisper's triangular filters, each of area one, as a row of `FREQUENCIES` for each. */
+/** Whisper's triangular mel filters, each with an area of one. Each filter is a row of `FREQUENCIES` numbers. */
 export function melFilters(count: number): Float32Array {
   const highest = KNEE.mel + Math.log(HIGHEST_HERTZ / KNEE.hertz) / LOG_STEP;
   const edge = (index: number) => {

@@ -15,7 +15,7 @@ const Config = Type.Composite([
   }),
 ]);
 
-/** Ministral 3 scales queries by their position, and has YaRN leave attention's own scale alone. */
+/** Ministral 3 scales queries by their position, and sets YaRN so that it does not also scale attention. */
 const Ministral = Type.Object({
   rope_parameters: Type.Object({
     llama_4_scaling_beta: Type.Number(),

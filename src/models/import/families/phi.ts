@@ -18,7 +18,7 @@ const Config = Type.Composite([
 const Factors = Type.Array(Type.Number({ exclusiveMinimum: 0 }));
 const Rope = Type.Object(
   {
-    // Early checkpoints have the other two names for LongRoPE.
+    // Early checkpoints call LongRoPE "su" or "yarn".
     kind: Type.Union(["default", "longrope", "su", "yarn"].map((kind) => Type.Literal(kind))),
     long_factor: Maybe(Factors),
     short_factor: Maybe(Factors),

@@ -44,7 +44,9 @@ const Mixture = Type.Object({
 });
 type Mixture = Static<typeof Mixture>;
 
-/** Images have three positions, each on a share of the frequencies. In text the three are equal. */
+/**
+ * How M-RoPE divides the frequencies among an image token's three positions. For text the three positions are equal.
+ */
 const Sections = Type.Array(Type.Integer({ minimum: 0 }), { minItems: 3, maxItems: 3 });
 
 /** Converts the text model of Qwen3.5 and its successors, with its MTP head if the checkpoint has kept one. */
@@ -129,7 +131,8 @@ function copyPredictor(head: Weights, config: Config, mixture?: Mixture): void {
 function copyDeltaNet(net: Weights, config: Config): void {
   const { linear_key_head_dim: size, linear_num_key_heads: keyHeads, linear_num_value_heads: heads } = config;
   const [width, values, keys] = [config.hidden_size, heads * size, 2 * keyHeads * size];
-  // A checkpoint keeps the value heads of one key head together. ggml repeats the key heads in turn.
+  // A checkpoint stores the value heads of each key head together. ggml cycles through the key heads instead, so the
+  // value heads are reordered to match.
   const byTurns = (tensor: Tensor, headSize: number, { axis = 0, first = 0 } = {}) =>
     selected(tensor, axis, (index) => {
       if (index < first) return index;
@@ -149,7 +152,9 @@ function copyDeltaNet(net: Weights, config: Config): void {
   net.copyWeights({ norm: "ssm_norm" });
 }
 
-/** The experts are stored as two stacks, or each by itself. */
+/**
+ * Copies the experts, which a checkpoint stores either as two stacked tensors or as separate tensors for each expert.
+ */
 function copyExperts(
   block: Weights,
   width: number,

@@ -73,7 +73,7 @@ function half(source: Source, side: string, layers: number, own: Record<string, 
     "layers.#.final_layer_norm": "blocks.#.mlp_ln",
   };
   const ofSide = source.tensors.filter(({ name }) => name.startsWith(`model.${side}.`));
-  // As matrices, the convolutions get the type of the other weights.
+  // The convolutions are flattened to matrices, so that they are converted to the same type as the other weights.
   const tensors = relevant(ofSide, /^model\.\w+\./, /^$/);
   const flat = tensors.map((tensor) => ({
     ...tensor,
@@ -89,7 +89,10 @@ function half(source: Source, side: string, layers: number, own: Record<string, 
   });
 }
 
-/** A count, and then each token's length and bytes. whisper.cpp names the special tokens itself. */
+/**
+ * The vocabulary as whisper.cpp reads it: a count, then each token's length and bytes. It adds the special tokens
+ * itself.
+ */
 async function vocabularyOf({ checkpoint }: Source): Promise<Uint8Array> {
   const { model } = await checkpoint.json("tokenizer.json", TokenizerFile);
   // Byte-level BPE spells the bytes that are not printable as the characters from 256 on.

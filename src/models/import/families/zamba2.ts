@@ -46,7 +46,7 @@ export async function convertZamba2(source: Source, settings: unknown): Promise<
     ...given,
     layer_types: given.layers_block_type,
     intermediate_size: given.intermediate_size ?? 4 * given.hidden_size,
-    // Attention reads the hidden state and the embedding side by side.
+    // Attention's input is the hidden state concatenated with the embedding, so it is twice as wide as the model.
     head_dim: Math.floor((2 * given.hidden_size) / given.num_attention_heads),
   };
   const hybrid = layersOfKind(checkpoint, config, "hybrid", () => false);
@@ -100,7 +100,10 @@ function copyMamba(layer: Weights, config: Config): void {
   layer.put("ssm_norm.weight", reshaped(layer.take("mamba.norm.weight", [inner]), groups, inner / groups));
 }
 
-/** The `takers` use the blocks by turns. A block is stored at its first layer, with the adapters of all its layers. */
+/**
+ * Copies the shared attention blocks, which the layers in `takers` use in rotation. A checkpoint stores each block
+ * under the first layer that uses it, together with the adapters of all the layers that do.
+ */
 function copyBlocks(weights: Weights, takers: number[], config: Config): void {
   const { num_mem_blocks: count, adapter_rank: rank } = config;
   const width = 2 * config.hidden_size;
@@ -118,7 +121,8 @@ function copyBlocks(weights: Weights, takers: number[], config: Config): void {
         block.copyWeights({ [`self_attn.${part}_proj`]: `attn_${part}` });
         continue;
       }
-      // The format has no place for these adapters, so each layer gets a merged copy.
+      // GGUF has no tensors for these adapters, so each layer gets its own copy of the matrix with the adapter merged
+      // in.
       const shared = block.take(`self_attn.${part}_proj.weight`, [width, width]);
       for (const [turn, index] of turns) {
         const adapter = block.within(`self_attn.linear_${part}_adapter_list.${turn}.`);
@@ -129,7 +133,7 @@ function copyBlocks(weights: Weights, takers: number[], config: Config): void {
   }
   for (const index of takers) {
     weights.layer(index).copyWeights({ linear: "ssm_mix" });
-    // Some tools save the tied copies too.
+    // Some tools also save a copy of the shared block under each later layer that uses it.
     if (takers.indexOf(index) >= count) weights.layer(index).skip("shared_transformer.");
   }
 }

@@ -35,7 +35,7 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
   else throw checkpoint.unknown(file ? "its kind of tokenizer" : "a missing tokenizer.json");
 
   for (const token of await addedTokens(checkpoint, file, config)) {
-    // The Gemma 3 models that cannot see have this token in their tokenizer, and no row for it.
+    // Text-only Gemma 3 models have this token in their tokenizer, but no embedding for it.
     if (token.id >= size && token.content === "<image_soft_token>") continue;
     kind.tokens.set(token.id, { ...(kind.added ?? addedToken)(token), score: -1000 });
   }
@@ -109,7 +109,7 @@ function gemmaPairs(checkpoint: Checkpoint, file: TokenizerFile): Kind {
     },
     added(token) {
       if (GEMMA_MARKERS.test(token.content)) return { text: token.content, type: TokenType.userDefined };
-      // Merges make the runs of spaces, and must find them as the vocabulary spells them.
+      // Runs of spaces are produced by merges, so these tokens must keep the vocabulary's spelling with ▁.
       return token.content.includes("▁") ? { text: token.content, type: TokenType.normal } : addedToken(token);
     },
   };

@@ -7,7 +7,7 @@ import { type Token, TokenType } from "./tokens.ts";
 export function piecePairStyle(file: TokenizerFile): "gemma" | "llama" | undefined {
   if (!file.model.byte_fallback) return undefined;
   const stages = [...normalizers(file), ...preTokenizers(file)]
-    // Gemma splits at spaces when none is left.
+    // Gemma's split at spaces has no effect, because every space has already been replaced.
     .filter(({ type, pattern }) => type !== "Split" || pattern?.String !== " ")
     .filter(({ type, split }) => type !== "Metaspace" || !split);
   if (stages.some(({ type, pattern }) => type === "Replace" && pattern?.String !== " ")) return undefined;
@@ -16,7 +16,10 @@ export function piecePairStyle(file: TokenizerFile): "gemma" | "llama" | undefin
   return types === "Prepend,Replace" || types === "Metaspace" ? "llama" : undefined;
 }
 
-/** The pieces, scored so that llama.cpp, which joins the pair that makes the best piece, keeps the merges' order. */
+/**
+ * Scores the pieces by the rank of their merges. llama.cpp always joins the pair that makes the highest-scoring piece,
+ * so it then merges in the original order.
+ */
 export function scoredPieces(checkpoint: Checkpoint, file: TokenizerFile): Map<number, Token> {
   const merges = mergesOf(file);
   if (merges.length === 0) throw checkpoint.unknown("a tokenizer without merges");

@@ -2,7 +2,7 @@ import { type Entries, typed } from "../../gguf/metadata.ts";
 import type { TokenizerConfig, TokenizerFile } from "./files.ts";
 import type { Token } from "./tokens.ts";
 
-/** Each role's name in GGUF, misspelling included. */
+/** Each special token's name in `transformers` and in GGUF. The misspelling is GGUF's. */
 const ROLES = [
   ["bos", "bos"],
   ["eos", "eos"],
@@ -12,7 +12,7 @@ const ROLES = [
   ["mask", "mask"],
 ] as const;
 
-/** The keys that say which tokens start, end and part texts, and which of them the tokenizer adds by itself. */
+/** The keys that say which tokens start, end and separate texts, and which of them the tokenizer adds automatically. */
 export function roleKeys(tokens: Token[], file: TokenizerFile | undefined, config: TokenizerConfig, model: unknown) {
   const named = (role: (typeof ROLES)[number][0] | "cls") => {
     const token = config[`${role}_token`];
@@ -36,11 +36,12 @@ export function roleKeys(tokens: Token[], file: TokenizerFile | undefined, confi
       .find((id) => tokens[id]);
     if (typeof id === "number") entries.push([`tokenizer.ggml.${key}_token_id`, typed.u32(id)]);
   }
-  // The token that the tokenizer appends takes the place of the end token, which must still end a reply.
+  // If the tokenizer appends another token than the model's end token, GGUF's `eos` is the appended one. The model's
+  // own is then stored as `eot`, so that it still ends a reply.
   const displaced = last && last !== named("eos") ? idOf(named("eos")) : -1;
   if (displaced >= 0) entries.push(["tokenizer.ggml.eot_token_id", typed.u32(displaced)]);
 
-  // Where `tokenizer.json` has processors, they decide, whatever the settings say.
+  // The post-processors in `tokenizer.json`, if there are any, override `add_bos_token` and `add_eos_token`.
   const adds = {
     bos: processors.length > 0 ? first !== undefined : (config.add_bos_token ?? (file && false)),
     eos: processors.length > 0 ? last !== undefined : config.add_eos_token,

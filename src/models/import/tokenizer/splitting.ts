@@ -6,7 +6,7 @@ const words = (digits: string) =>
 
 const MARKED_WORDS = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
 
-/** Words that also end where small letters give way to capitals. */
+/** A pattern for words that also splits where a lower-case letter is followed by a capital. */
 function casedWords(ending: string, digits: string): string {
   const [before, upper, lower] = [
     String.raw`[^\r\n\p{L}\p{N}]?`,
@@ -19,8 +19,8 @@ function casedWords(ending: string, digits: string): string {
 const GPT_4O = casedWords("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", String.raw`\p{N}{1,3}`);
 
 /**
- * llama.cpp has each way of splitting text built in, under a name. Its converter recognises one by the tokens of a
- * sample. Matching the rules themselves also recognises a fine-tune that changed the vocabulary.
+ * llama.cpp has a fixed set of named pre-tokenizers. Its converter recognises one by tokenizing a sample text. We match
+ * the splitting rules instead, which also recognises a fine-tune that changed the vocabulary.
  */
 const BYTE_LEVEL = [
   { name: "gpt-2", stages: ["bytes and words"], wholeWords: false },
@@ -30,7 +30,7 @@ const BYTE_LEVEL = [
   { name: "dbrx", stages: [words(String.raw`\p{N}{1,3}`), "bytes"], wholeWords: false },
   { name: "qwen35", stages: [MARKED_WORDS, "bytes"], wholeWords: false },
   { name: "tekken", stages: [casedWords("", String.raw`\p{N}`), "bytes"], wholeWords: true },
-  // Phi-4-mini and gpt-oss differ here, and llama.cpp has one name for both.
+  // Phi-4-mini and gpt-oss differ in `wholeWords`, but llama.cpp uses one name for both.
   { name: "gpt-4o", stages: [GPT_4O, "bytes"], wholeWords: false },
   { name: "gpt-4o", stages: [GPT_4O, "bytes"], wholeWords: true },
 ];

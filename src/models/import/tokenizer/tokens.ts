@@ -9,7 +9,7 @@ export interface Token {
   score?: number;
 }
 
-/** Some models leave their control tokens unmarked. */
+/** Matches control tokens by their spelling, since some models do not mark them as special. */
 const LOOKS_SPECIAL = /^(<pad>|<mask>|<\|.*\|>|<｜.*｜>|<unused.*>)$/s;
 
 /** A token that was added to a trained vocabulary, and that the tokenizer matches whole. */

@@ -23,7 +23,7 @@ interface Turn {
 
 const WARM_UP = { context: 2048, turns: 2 };
 
-/** All agents begin a turn together, so that turns can be timed apart. */
+/** All agents begin each turn together, so that each turn can be timed separately. */
 async function takeTurns({ client, fresh }: Trial, agents: number, conversation: Conversation): Promise<Turn[]> {
   let prompts = Array.from({ length: agents }, () => fresh(conversation.firstPrompt));
   const turns: Turn[] = [];
@@ -42,7 +42,9 @@ function totalTime(turns: Turn[]): number {
   return sum(turns.map((turn) => turn.seconds));
 }
 
-/** The most that one turn of one agent computed again. There is no figure if the server does not report its cache. */
+/**
+ * The most tokens that any agent's turn recomputed. There is no figure if the server does not report its cached tokens.
+ */
 function mostRecomputed(turns: Turn[]): Figure[] {
   const counts = turns.flatMap(({ replies }, index) =>
     replies.flatMap((reply, agent) => {
@@ -57,7 +59,7 @@ function mostRecomputed(turns: Turn[]): Figure[] {
 function conversations(agents: number, conversation: Conversation, ownFigure: (turns: Turn[]) => Figure): Workload {
   const { firstPrompt, added, reply, turns, dropReplies } = conversation;
   const shortPrompt = Math.min(firstPrompt, WARM_UP.context + added);
-  // A reply that is sent back as text can come to more tokens than it had.
+  // A reply that is sent back as text can tokenize to more tokens than were generated, so it gets twice the room.
   const replies = dropReplies ? reply : turns * 2 * reply;
   return {
     streams: agents,
@@ -70,7 +72,7 @@ function conversations(agents: number, conversation: Conversation, ownFigure: (t
   };
 }
 
-/** Agents that work at once, each on `length` tokens of its own. Every turn adds to them, the first one too. */
+/** Concurrent agents, each with its own context of `length` tokens. Every turn adds to it, including the first. */
 export function team(agents: number, length = 12_000, { turns = 4, dropReplies = false }: TeamOptions = {}): Workload {
   const added = 600;
   const conversation = { firstPrompt: length + added, added, reply: 128, turns, dropReplies };

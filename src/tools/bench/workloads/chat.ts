@@ -44,7 +44,7 @@ if __name__ == "__main__":
 export async function editReply({ client, random }: ChatTrial): Promise<{ file: string; reply: Reply }> {
   const file = sourceFile(random);
   const content = `\`\`\`python\n${file}\`\`\`\n\nRewrite the code above exactly as it is, but with LIMIT = 50.`;
-  // About the length of the file, after which a model goes on to explain itself.
+  // The limit is about the length of the file, because a model goes on to explain its change after that.
   return { file, reply: await client.chat([{ role: "user", content }], 208, 0) };
 }
 
@@ -54,7 +54,10 @@ export function proseReply({ client, random }: ChatTrial): Promise<Reply> {
   return client.chat([{ role: "user", content }], 256);
 }
 
-/** A small change to a file, which the model writes out again. A weak model may not, so the share copied is shown. */
+/**
+ * Asks for a small change to a file, which the model writes out again. A weak model may not, so the share of the file
+ * that it copied is reported too.
+ */
 export const edit: Workload = {
   streams: 1,
   async run(trial) {
@@ -65,7 +68,7 @@ export const edit: Workload = {
   },
 };
 
-/** New text, in which drafts from the context seldom pay. */
+/** Asks for new text, where drafts from the context are seldom accepted. */
 export const prose: Workload = {
   streams: 1,
   run: async (trial) => [decodeRate(await proseReply(trial))],

@@ -11,7 +11,8 @@ export const copy: Workload = {
   streams: 1,
   async run({ client }) {
     const prompt = WORD.repeat(PROMPT);
-    // An id is safer than the text, which some servers refuse and some tokenizers split into a space and the word.
+    // The bias names the token by its id where possible. Some servers refuse text, and some tokenizers split it into a
+    // space and the word.
     const token = (await client.tokenize(prompt))?.at(-1) ?? WORD;
     const reply = await client.complete(prompt, REPLY, { logitBias: { [token]: FORCING } });
     if (reply.text.trim() !== WORD.repeat(REPLY).trim()) {

@@ -3,7 +3,10 @@ import type { Message, Reply } from "../client.ts";
 import { editReply, pick, proseReply } from "./chat.ts";
 import { type ChatTrial, rate, type Workload } from "./workload.ts";
 
-/** Agents send no seed, and a request that has one gets no drafts from earlier requests. */
+/**
+ * These requests have no seed, as an agent's have none. A request with a seed would get no drafts from earlier
+ * requests.
+ */
 const UNSEEDED = { seed: undefined };
 
 const CALL = {
@@ -48,7 +51,7 @@ async function callReplies({ client, random }: ChatTrial): Promise<Reply[]> {
   return replies;
 }
 
-/** An agent gets a task that it has had in another conversation. Only the second time counts. */
+/** Gives an agent the same task in two conversations, and measures the second reply. */
 async function repeatedReply({ client, random }: ChatTrial): Promise<Reply> {
   const task = `Write a Python program that ${pick(TASKS, random)}. Name its main function ${pick(WORDS, random)}_task.`;
   const ask = () => {

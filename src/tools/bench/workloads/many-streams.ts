@@ -54,7 +54,10 @@ export function unrelated(streams: number): Workload {
   };
 }
 
-/** 400 tokens have at least twice this many characters. Pieces are no measure, since one may hold many tokens. */
+/**
+ * When the stream has this many characters it is well under way but not over, since its 400 tokens have at least twice
+ * as many. Pieces are not counted, because one may hold many tokens.
+ */
 const UNDER_WAY = 500;
 
 /** A long prompt that arrives while another request is streaming. */
@@ -64,7 +67,8 @@ export const stall: Workload = {
     const [begun, underWay] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
     const onPiece = (text: string) => (text.length < UNDER_WAY ? begun : underWay).resolve();
     const stream = client.complete(fresh(32), 400, { onPiece });
-    // After 0.2 s, but not before a slow stream has begun, and not when a fast one is over.
+    // The long prompt is sent after 0.2 s. It waits longer for a slow stream to begin, and goes sooner if a fast stream
+    // is already well under way.
     await Promise.race([Promise.all([Bun.sleep(200), begun.promise]), underWay.promise, stream]);
     const [streamed, long] = await Promise.all([stream, client.complete(fresh(6000), 1)]);
     if (streamed.last < long.sent) throw new Error("the stream was over before the long prompt was sent");

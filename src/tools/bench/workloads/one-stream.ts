@@ -5,7 +5,7 @@ export const first: Workload = {
   streams: 1,
   once: "untouched",
   async run({ client, fresh, readySeconds }) {
-    // A server could hide its compiling in its start, so that is shown too.
+    // A server could compile its kernels while it starts, so the start-up time is reported too.
     const start = readySeconds === undefined ? [] : [milliseconds("start to ready", readySeconds)];
     return [firstToken(await client.complete(fresh(5400), 8)), ...start];
   },
@@ -22,7 +22,7 @@ export const single: Workload = {
 const REPLY = 128;
 const ADDED = 512;
 
-/** What a user waits for with a prompt of `length` tokens. */
+/** Measures the wait for a reply to a prompt of `length` tokens. */
 export function prompt(length: number): Workload {
   return {
     streams: 1,

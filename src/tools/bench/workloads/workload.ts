@@ -28,7 +28,7 @@ export interface Trial {
   random: Random;
   /** Stops and starts the server, and gives the seconds from its start until it was ready. */
   restart(): Promise<number>;
-  /** Those seconds for the latest start, if the benchmark made it. */
+  /** The seconds that the latest start took, if the benchmark started the server. */
   readySeconds?: number;
   /** The proportional set size of all the server's processes, in bytes. */
   memory(): Promise<number>;
@@ -42,9 +42,12 @@ export interface Workload {
   streams: number;
   /** The most tokens that one request holds, if that can be more than a slot of the usual size. */
   tokens?: number;
-  /** Set if it is measured once, with no untimed pass: before anything has warmed the server, or in its turn. */
+  /**
+   * Set for a workload that is measured once, with no untimed run. `untouched` also runs it before any other workload
+   * has warmed the server.
+   */
   once?: "untouched" | "in turn";
-  /** A shorter pass that meets the same kernels, to take the place of the untimed run. */
+  /** A shorter run that uses the same kernels, and replaces the untimed run. */
   warmUp?(trial: Trial): Promise<unknown>;
   run(trial: Trial): Promise<Figure[]>;
 }
