@@ -3,11 +3,17 @@ import type { ProbeCalls } from "../common/protocol/kernels.ts";
 import { Kernels } from "../runtime/kernels/kernels.ts";
 import { openDevices } from "../runtime/open-devices.ts";
 import { compare } from "../runtime/probes/kernels/compare.ts";
+import { siteOf } from "../runtime/probes/site.ts";
 
-/** The process that tries our kernels, where one that crashes or hangs takes no worker with it. */
+/** The prober. It is a process of its own, so that a kernel or a driver that crashes or hangs ends no worker. */
 export function runProbeChild(): Promise<void> {
   let kernels: Kernels | undefined;
   return answerParent<ProbeCalls>({
+    site({ target, split }) {
+      const { main, offload, driver } = openDevices(target, [], split);
+      const description = [...new Set([main, ...offload].map((device) => device.description))].join(", ");
+      return siteOf(target, driver, { name: main.name, description });
+    },
     compare({ target, device, probe }) {
       kernels ??= new Kernels(openDevices(target, []).core.folder);
       return compare(kernels, device, probe);

@@ -1,5 +1,5 @@
-import { circumstanceOf } from "../server/probes/agreement.ts";
 import type { CheckReport } from "../tools/check/check.ts";
+import { circumstanceOf } from "../tools/check/comparison.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { chosenModel } from "./flags/chosen-model.ts";

@@ -1,33 +1,49 @@
-import type { CommandModule } from "yargs";
+import { log } from "../common/support/log.ts";
+import { PROBE_NAMES } from "../runtime/probes/names.ts";
 import { describeRoutes } from "./devices/columns.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { choice, toggle } from "./flags/readers.ts";
 
-export const devices: CommandModule<object, { json: boolean }> = {
-  command: "devices",
-  describe: "Show each device, and why a route is absent",
-  builder: { json: { type: "boolean", default: false, describe: "Print JSON" } },
-  async handler({ json }) {
-    const [{ surveyRoutes }, { allRuntimes }, { readRegistry }, { kernelsInUse }] = await Promise.all([
-      import("../server/placement/survey.ts"),
-      import("../runtime/installed.ts"),
-      import("../server/routing/registry.ts"),
-      import("./devices/kernels.ts"),
-    ]);
-    const runtimes = await allRuntimes();
-    const routes = await surveyRoutes(runtimes);
-    const kernels = await kernelsInUse(runtimes, routes);
-    const { checks, gates } = await readRegistry();
-    if (json) return console.log(JSON.stringify({ routes, checks, gates, kernels: kernels.records }, null, 2));
+const CLEARABLE = ["probes", ...PROBE_NAMES, "checks", "gates", "all"] as const;
 
-    const evidence = [
-      ...kernels.lines,
-      ...checks.map(
-        ({ architecture, result, device, runtime, date }) =>
-          `${date.slice(0, 10)}  ${architecture} on ${device} (runtime ${runtime}): ${result}`,
-      ),
-      ...gates.map(({ candidate, baseline, passed, date }) => {
-        return `${date.slice(0, 10)}  gates of ${candidate.device} against ${baseline.device}: ${passed ? "passed" : "not passed"}`;
-      }),
-    ];
-    console.log([describeRoutes(routes), ...(evidence.length > 0 ? ["", ...evidence] : [])].join("\n"));
-  },
+const OPTIONS = {
+  clear: flag(
+    "--clear",
+    choice(CLEARABLE, "WHAT"),
+    `Forget verdicts: those of all probes, of one (${PROBE_NAMES.join(", ")}), checks, gates, or all`,
+  ),
+  json: flag("--json", toggle, "Print JSON"),
 };
+
+export const devices = flagCommand({
+  name: "devices",
+  summary: "Show each device and the verdicts on it, and why a route is absent",
+  usage: "[--clear WHAT] [flags]",
+  flags: { Options: OPTIONS },
+  async run(flags) {
+    const [what, json] = [flags.get(OPTIONS.clear), flags.get(OPTIONS.json)];
+    if (!what) return list(json);
+    const cleared = await clear(what);
+    if (json) console.log(JSON.stringify({ cleared }, null, 2));
+    else log.info(`cleared ${cleared} ${cleared === 1 ? "verdict" : "verdicts"}`);
+  },
+});
+
+async function list(json?: boolean): Promise<void> {
+  const { describeVerdicts, surveyVerdicts } = await import("./devices/verdicts.ts");
+  const { runtimes: _, ...survey } = await surveyVerdicts();
+  if (json) return console.log(JSON.stringify(survey, null, 2));
+  console.log([describeRoutes(survey.routes), describeVerdicts(survey)].filter(Boolean).join("\n\n"));
+}
+
+/** Returns how many verdicts there were. */
+async function clear(what: (typeof CLEARABLE)[number]): Promise<number> {
+  const [{ clearVerdicts }, { clearRecords, clearRegistry }] = await Promise.all([
+    import("../runtime/probes/store.ts"),
+    import("../server/routing/registry.ts"),
+  ]);
+  if (what === "checks" || what === "gates") return clearRecords(what);
+  if (what === "all") return (await clearVerdicts(PROBE_NAMES)) + (await clearRegistry());
+  return clearVerdicts(what === "probes" ? PROBE_NAMES : [what]);
+}

@@ -1,15 +1,20 @@
 import { cpus, homedir, release, type } from "node:os";
-import type { CommandModule } from "yargs";
 import { version } from "../../package.json";
 import { formatBytes } from "../common/support/units.ts";
 import type { Finding } from "../tools/doctor/doctor.ts";
 import { columns } from "./devices/columns.ts";
+import { flagCommand } from "./flags/command.ts";
+import { flag } from "./flags/flag.ts";
+import { toggle } from "./flags/readers.ts";
 
-export const doctor: CommandModule<object, { json: boolean }> = {
-  command: "doctor",
-  describe: "Look for what keeps the GPU from working, and print a report to share",
-  builder: { json: { type: "boolean", default: false, describe: "Print JSON" } },
-  async handler({ json }) {
+const OPTIONS = { json: flag("--json", toggle, "Print JSON") };
+
+export const doctor = flagCommand({
+  name: "doctor",
+  summary: "Look for what keeps the GPU from working, and print a report to share",
+  usage: "[flags]",
+  flags: { Options: OPTIONS },
+  async run(flags) {
     // A report is meant to be pasted in public, so it names no user.
     const home = homedir();
     const anonymous = (text: string) => (home.length > 1 ? text.replaceAll(home, "~") : text);
@@ -20,42 +25,33 @@ export const doctor: CommandModule<object, { json: boolean }> = {
     }));
     const problems = findings.filter(({ wayOut }) => wayOut);
     process.exitCode = problems.length > 0 ? 1 : 0;
-    if (json) return console.log(JSON.stringify({ findings }, null, 2));
+    if (flags.get(OPTIONS.json)) return console.log(JSON.stringify({ findings }, null, 2));
     console.log(columns(findings.map(({ subject, found, wayOut }) => [wayOut ? "!" : "", subject, found])));
     const advice = problems.map(({ subject, wayOut }) => `${subject.trim()}: ${wayOut}`);
     console.log(`\n${advice.join("\n") || "Nothing is in the way."}`);
   },
-};
+});
 
 async function examine(): Promise<Finding[]> {
-  const [
-    { driverFindings, runtimeFindings },
-    { surveyRoutes },
-    { allRuntimes },
-    { readRegistry },
-    { amdGpus },
-    { hostMemory },
-  ] = await Promise.all([
-    import("../tools/doctor/doctor.ts"),
-    import("../server/placement/survey.ts"),
-    import("../runtime/installed.ts"),
-    import("../server/routing/registry.ts"),
-    import("../common/system/amdgpu.ts"),
-    import("../common/system/memory.ts"),
-  ]);
-  const [host, gpus, runtimes, { checks, gates }] = [
-    hostMemory(),
-    amdGpus(),
-    await allRuntimes(),
-    await readRegistry(),
-  ];
+  const [{ driverFindings, runtimeFindings }, { describeVerdict, surveyVerdicts }, { amdGpus }, { hostMemory }] =
+    await Promise.all([
+      import("../tools/doctor/doctor.ts"),
+      import("./devices/verdicts.ts"),
+      import("../common/system/amdgpu.ts"),
+      import("../common/system/memory.ts"),
+    ]);
+  const [host, gpus] = [hostMemory(), amdGpus()];
+  const { runtimes, routes, probes, checks, gates } = await surveyVerdicts();
   return [
     { subject: "engine", found: version },
     { subject: "system", found: `${type()} ${release()}` },
     { subject: "processor", found: cpus()[0]?.model.trim() ?? "unknown" },
     { subject: "RAM", found: `${formatBytes(host.available)} free of ${formatBytes(host.total)}` },
     ...(gpus ? driverFindings(gpus, host) : []),
-    ...runtimeFindings(runtimes, await surveyRoutes(runtimes)),
+    ...runtimeFindings(runtimes, routes),
+    ...probes
+      .filter(({ result }) => result !== "pass")
+      .map((each) => ({ subject: "probe", found: describeVerdict(each) })),
     ...checks.map(({ architecture, device, result }) => ({
       subject: "check",
       found: `${architecture} on ${device}: ${result}`,

@@ -4,7 +4,7 @@ import type { DeviceProfile } from "../common/inference/profile.ts";
 import { cachePath } from "../common/support/paths.ts";
 import { loadedLibraries } from "../common/system/libraries.ts";
 
-/** In each driver cache of ours. It is new once the folder has been emptied, however full that is again. */
+/** A file with a random id in each of our driver caches. A new id shows that the folder was emptied in between. */
 const MARKER = "engine-marker";
 
 /** Points each of a profile's drivers at a folder in our cache, unless the user has chosen one. */
@@ -19,7 +19,7 @@ export class DriverCaches {
   readonly generation: string;
   private readonly folders: string[];
 
-  /** Makes the folders that are missing, which not every driver does. Call it before loading the backend. */
+  /** Creates any missing folders, because some drivers do not. Call it before loading the backend. */
   constructor({ shapes }: DeviceProfile) {
     this.folders = Object.keys(shapes?.caches ?? {}).flatMap((variable) => process.env[variable] || []);
     this.generation = this.folders
@@ -42,7 +42,7 @@ export function driverFingerprint(runtimeFolder: string): string {
   const drivers = loadedLibraries()
     .filter((path) => !path.startsWith(runtimeFolder))
     .sort();
-  // Sizes and not times, so that a manifest made while building an image holds in its containers.
+  // File times are left out, so that what was stored while an image was built still holds in its containers.
   return drivers.map((path) => `${path} ${statSync(path, { throwIfNoEntry: false })?.size}`).join("\n");
 }
 

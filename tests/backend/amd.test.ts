@@ -29,6 +29,14 @@ describe("the first trial", () => {
     ]);
   });
 
+  test("runs again under another driver", async () => {
+    const machine = await machineWith("hrx");
+    await (await machine.serve(onHrx)).stop();
+    // A driver is known by the libraries that a process maps, and nothing else maps this one.
+    await using server = await machine.serve(onHrx, { LD_PRELOAD: "libBrokenLocale.so.1" });
+    expect(server.log()).toContain("for the first time");
+  });
+
   test("has a device that mixes sequences hold one at a time, and its replies are then the CPU's", async () => {
     const machine = await machineWith("hrx");
     await using server = await machine.serve(onHrx, { DOUBLE_FAULT: "bleed" });
@@ -125,6 +133,10 @@ test("a device that long chunks lose gets shorter ones, the request finishes, an
     expect(await server.metric("engine_worker_restarts_total")).toBe(restarts);
     expect(server.log()).toContain("prompts go in chunks of 128 tokens");
   }
+  expect((await machine.run(["devices"])).stdout).toContain("fail, since the device was lost again");
+  await machine.run(["devices", "--clear", "chunks"]);
+  await using server = await start();
+  expect(server.log()).not.toContain("prompts go in chunks");
 });
 
 test("a device that is lost once in a prompt has its usual chunks at the next start", async () => {

@@ -1,8 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import cpu from "../../config/devices/cpu.json";
 import vulkan from "../../config/devices/vulkan.json";
-import { agreement } from "../../src/server/probes/agreement.ts";
-import { oneByOne, predict } from "../../src/server/probes/predictions.ts";
+import { agreement, oneByOne, predict } from "../../src/server/probes/predictions.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { canRunKernels } from "../support/vulkan.ts";
 import { open, prompt } from "./trials.ts";

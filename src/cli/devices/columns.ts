@@ -1,7 +1,7 @@
 import { formatBytes } from "../../common/support/units.ts";
 import type { RouteStatus } from "../../server/placement/survey.ts";
 
-/** Plain columns, so that a name can be cut out and passed on. A row's last cell takes what room it needs. */
+/** Aligns rows with spaces and no borders, so that scripts can cut them. A row's last cell does not widen its column. */
 export function columns(rows: string[][]): string {
   const width = (column: number) =>
     Math.max(...rows.map((row) => (column < row.length - 1 ? (row[column]?.length ?? 0) : 0)));

@@ -4,7 +4,7 @@ const { path, repository, token, offline } = SOURCE;
 const { runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, kernels, watchdog } = DEVICE;
 const { microBatchSize, flashAttention, cacheTypeK, cacheTypeV } = MEMORY;
 
-/** The flags of `serve` that `check` and `gates` take too. The others they choose themselves. */
+/** The flags of `serve` that `check` and `gates` take too. They choose the other settings themselves. */
 export const TRIAL_FLAGS = {
   Model: { path, repository, token, offline },
   "As for serve": {

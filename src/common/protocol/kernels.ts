@@ -1,9 +1,14 @@
 import type { NativeDevice } from "../../runtime/core/core.ts";
+import type { Finding } from "../../runtime/probes/kernels/measurements.ts";
 import type { Probe } from "../../runtime/probes/kernels/probes.ts";
-import type { Finding } from "../../runtime/probes/kernels/verdicts.ts";
+import type { Site } from "../../runtime/probes/verdict.ts";
+import type { ModelSettings } from "../inference/settings.ts";
 import type { Target } from "./worker.ts";
 
-/** The call to the process that tries our kernels. */
+/** The calls to the prober, a process that opens a device and loads no model. */
 export interface ProbeCalls {
+  /** Identifies the target's driver and devices. */
+  site(job: { target: Target; split: ModelSettings["split"] }): Site;
+  /** Compares one of our kernels with llama.cpp's. */
   compare(job: { target: Target; device: NativeDevice; probe: Probe }): Finding | undefined;
 }

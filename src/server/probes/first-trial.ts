@@ -1,41 +1,29 @@
 // An added runtime's backend is one that we have never run, so it is tried before its first request.
-import { Type } from "@sinclair/typebox";
-import { Value } from "@sinclair/typebox/value";
+import { type Static, Type } from "@sinclair/typebox";
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { shareOf } from "../../common/inference/share.ts";
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
 import type { LoadSpec } from "../../common/protocol/worker.ts";
 import { messageOf, UserError } from "../../common/support/errors.ts";
-import { contentKey } from "../../common/support/hash.ts";
 import { log } from "../../common/support/log.ts";
-import { cachePath } from "../../common/support/paths.ts";
-import { readStoredJson, rememberJson } from "../../common/support/stored-json.ts";
 import { GiB } from "../../common/support/units.ts";
-import { driverSwitches } from "../../runtime/driver-cache.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
+import { verdictOn } from "../../runtime/probes/store.ts";
+import type { Site, Verdict } from "../../runtime/probes/verdict.ts";
 import { chooseTargets } from "../routing/targets.ts";
 import { nameOf } from "../supervisor/process.ts";
 import { Trial } from "../supervisor/trial.ts";
-import { agreement } from "./agreement.ts";
-import { COMPARED_TOKENS, oneByOne, predict } from "./predictions.ts";
+import { findSite } from "./find-site.ts";
+import { agreement, COMPARED_TOKENS, oneByOne, predict } from "./predictions.ts";
 
-const Verdict = Type.Object({
-  format: Type.Literal(2),
-  /** `mixes`: right for one sequence, and wrong for two. `wrong`: not the CPU's result even for one. */
-  result: Type.Union([Type.Literal("sound"), Type.Literal("mixes"), Type.Literal("wrong")]),
-});
-type Result = (typeof Verdict.static)["result"];
-
-interface Finding {
-  result: Result;
-  /** What failed, if the trial was not whole. Such a fault may pass, so the result holds for this start only. */
-  doubt?: string;
-}
+/** `mixes` means right for one sequence and wrong for two at once. `wrong` means wrong even for one. */
+const Behaviour = Type.Union([Type.Literal("sound"), Type.Literal("mixes"), Type.Literal("wrong")]);
+type TrialVerdict = Verdict<Static<typeof Behaviour>>;
 
 /** The CPU computes the trial's hundred tokens in seconds on a model up to this size. */
 const CHEAP_ON_CPU = 4 * GiB;
 
-/** Unlike each other, so that a sequence that sees the other's cells predicts something else. */
+/** The texts are unlike each other, so that a sequence that reads the other's cells gets different predictions. */
 const TEXTS = [
   "The lighthouse keeper counted the ships that passed before dawn, and wrote each name in a green book. ",
   "for (let index = 0; index < rows.length; index++) { total += rows[index].price * 42; }\n",
@@ -65,59 +53,48 @@ export async function trialLimits(spec: LoadSpec, mayDivide: boolean): Promise<T
   const added = target.runtime.manifest.name !== BUILT_IN && target.profile.library !== undefined;
   if (!added || settings.trial === false || settings.task !== "generate") return {};
 
-  const finding = await findingOn(spec);
-  const result = finding?.result;
+  const site = await findSite(spec);
+  const verdict = await trialVerdict(spec, site);
   const subject = `${model.architecture} on ${nameOf(target)}`;
-  if (result === "wrong") {
+  if (verdict?.evidence === "wrong") {
     throw new DeviceAbsent(`${subject} disagrees with the CPU: use another device or build, and see engine check`);
   }
-  if (result === "mixes") {
-    const fault = finding?.doubt ? "has not been shown to keep apart" : "mixes up";
+  if (verdict?.evidence === "mixes") {
+    const fault = verdict.result === "inconclusive" ? "has not been shown to keep apart" : "mixes up";
     log.warn(`${subject} ${fault} sequences that share its memory, so it will hold one request at a time`);
     return { oneSequence: true };
   }
   if (!mayDivide) return {};
 
   // Attention takes other kernels with a pool for each slot than with one pool.
-  const divided = await findingOn({ ...spec, settings: { ...settings, unifiedKv: false } }).catch(() => undefined);
-  if (divided?.result === "sound") return {};
+  const divided = await trialVerdict({ ...spec, settings: { ...settings, unifiedKv: false } }, site).catch(
+    () => undefined,
+  );
+  if (divided?.evidence === "sound") return {};
   log.warn(`${subject} fails with a KV pool for each slot, so all will share one`);
   return { onePool: true };
 }
 
-async function findingOn(spec: LoadSpec): Promise<Finding | undefined> {
+/** There is no verdict if the model cannot be loaded with these settings. */
+async function trialVerdict(spec: LoadSpec, site: Site): Promise<TrialVerdict | undefined> {
   const { target, settings, model } = spec;
   const cheap = model.weightBytes <= CHEAP_ON_CPU;
   // A backend has a kernel for each type of weight and of cache, and any one of them may be the faulty one.
-  const kind = [model.architecture, Object.keys(model.tensorTypes).sort(), model.hadamardStamp, cheap];
+  const weights = [model.architecture, Object.keys(model.tensorTypes).sort(), model.hadamardStamp, cheap];
   const attention = [settings.flashAttention, settings.cacheTypeK, settings.cacheTypeV, settings.unifiedKv];
-  const place = [target.profile.name, target.deviceNames, target.runtime.manifest.hash, driverSwitches()];
-  const path = cachePath("probes", `trial-${contentKey(JSON.stringify([kind, attention, place]))}.json`);
-  const stored = await readStoredJson(path).catch(() => undefined);
-  if (Value.Check(Verdict, stored)) return { result: stored.result };
-
+  const kind = [target.profile.name, weights, attention];
   try {
-    const finding = await run(spec, cheap);
-    if (finding.doubt) {
-      log.warn(`the trial on ${nameOf(target)} will run again at the next start, since ${finding.doubt}`);
-      return finding;
-    }
-    const about = {
-      device: target.profile.name,
-      runtime: target.runtime.manifest.name,
-      architecture: model.architecture,
-    };
-    await rememberJson(path, { format: 2, ...about, result: finding.result });
-    return finding;
+    const key = { probe: "trial", site, kind, model: model.architecture, evidence: Behaviour } as const;
+    return await verdictOn(key, () => run(spec, cheap), log.warn);
   } catch (error) {
     if (error instanceof DeviceAbsent) throw error;
-    // The real load meets these too, and words them for the user's own settings.
+    // The real load will meet the same error, and reports it in terms of the user's own settings.
     if (error instanceof UserError) return undefined;
     throw new DeviceAbsent(`${nameOf(target)} fails on a short prompt: ${messageOf(error)}`);
   }
 }
 
-async function run(spec: LoadSpec, withCpu: boolean): Promise<Finding> {
+async function run(spec: LoadSpec, withCpu: boolean): Promise<TrialVerdict> {
   const small = { contextSize: 512, parallel: 2, draft: { kind: "none" }, projector: undefined } as const;
   const settings: ModelSettings = { ...spec.settings, ...small };
   await using trial = await Trial.open({ ...spec, settings }, 2 * COMPARED_TOKENS);
@@ -129,26 +106,32 @@ async function run(spec: LoadSpec, withCpu: boolean): Promise<Finding> {
   );
   const alone = await oneByOne(trial, sequences);
   const reference = withCpu ? await onCpu(spec, settings, sequences) : alone;
-  const doubt = reference ? undefined : "the CPU gave no result to compare with";
-  // Against itself, this still fails for numbers that are not finite.
-  if (!agreement(alone, reference ?? alone).passed) return { result: "wrong" };
-  try {
-    return agreement(await predict(trial, sequences), alone).passed ? { result: "sound", doubt } : { result: "mixes" };
-  } catch (error) {
-    return { result: "mixes", doubt: `two sequences at once failed: ${messageOf(error)}` };
+  // Without a reference the logits are compared with themselves, which still fails if they are not finite.
+  if (!agreement(alone, reference ?? alone).passed) {
+    return { result: "fail", why: "it disagrees with the CPU", evidence: "wrong" };
   }
+  try {
+    if (!agreement(await predict(trial, sequences), alone).passed) {
+      return { result: "fail", why: "it mixes up sequences", evidence: "mixes" };
+    }
+  } catch (error) {
+    return { result: "inconclusive", why: `two sequences at once failed: ${messageOf(error)}`, evidence: "mixes" };
+  }
+  if (!reference) return { result: "inconclusive", why: "the CPU gave no result to compare with", evidence: "sound" };
+  return { result: "pass", evidence: "sound" };
 }
 
-/** On the built-in runtime or, for a file that only the added one can read, on that one's CPU. */
+/** The reference logits, from the built-in runtime's CPU or, if that cannot read the file, from the added runtime's. */
 async function onCpu({ target, model }: LoadSpec, given: ModelSettings, sequences: number[][]) {
-  for (const runtime of [BUILT_IN, ...(model.hadamardStamp === undefined ? [target.runtime.manifest.name] : [])]) {
+  const addedWillDo = model.hadamardStamp === undefined || target.runtime.traits.readsStamp;
+  for (const runtime of addedWillDo ? [BUILT_IN, target.runtime.manifest.name] : [BUILT_IN]) {
     const settings = { ...given, device: "cpu", runtime, rpc: [] };
     try {
       const [cpu] = await chooseTargets(settings);
       if (!cpu) continue;
       await using trial = await Trial.open({ target: cpu, settings, model }, 2 * COMPARED_TOKENS);
       const rows = await oneByOne(trial, sequences);
-      // Numbers that are not finite would be held against the device.
+      // A reference that is not finite would make a sound device fail.
       if (agreement(rows, rows).passed) return rows;
     } catch (error) {
       log.debug(`the CPU of ${runtime} gives no reference: ${messageOf(error)}`);

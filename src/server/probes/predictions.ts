@@ -1,7 +1,8 @@
 import type { TrialChunk, TrialFacts } from "../../common/protocol/worker.ts";
+import { compareLogits } from "../../runtime/probes/agreement.ts";
 import type { Trial } from "../supervisor/trial.ts";
 
-/** A sequence's last tokens are compared: these as the end of a prompt, and then these one at a time, as in a reply. */
+/** The last tokens of a sequence are compared. Some are computed as the end of a prompt, and the rest one at a time. */
 const COMPARED = { prompt: 16, decoded: 16 };
 export const COMPARED_TOKENS = COMPARED.prompt + COMPARED.decoded;
 
@@ -25,7 +26,12 @@ export async function oneByOne(trial: Trial, sequences: number[][], slot = 0): P
   return rows;
 }
 
-/** Each sequence has its own slot. They end together, so that their decodes share batches. */
+/** Judges the logits that `predict` or `oneByOne` gave against a reference's. */
+export function agreement(logits: Float32Array[], reference: Float32Array[]) {
+  return compareLogits(logits, reference, COMPARED_TOKENS);
+}
+
+/** Cuts sequences into batches. Each has its own slot, and all end together, so that their decodes share batches. */
 export function batchesOf(sequences: number[][], facts: TrialFacts): TrialChunk[][] {
   const longest = sequences.length > 1 ? Math.ceil(facts.batchSize / 2) : facts.batchSize;
   const queues = sequences.map((tokens, slot) => chunksOf(tokens, slot, longest, facts.ladder));

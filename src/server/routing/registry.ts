@@ -1,3 +1,5 @@
+// The results of `engine check` and `engine gates`. The user ran these, and they decide what `auto` chooses. So they are
+// kept in the data folder, apart from the verdicts of probes, which are a cache.
 import { existsSync, readFileSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { hostname } from "node:os";
@@ -12,7 +14,7 @@ import { readStoredJson } from "../../common/support/stored-json.ts";
 
 const Place = Type.Object({ device: Type.String(), runtime: Type.String(), runtimeHash: Type.String() });
 
-/** The latest `engine check` of one architecture on one device and runtime. All but `unmapped` ones are mapped. */
+/** The latest `engine check` of one architecture on one device and runtime. `unmapped` means that the runtime lacks it. */
 const CheckRecord = Type.Object({
   ...Place.properties,
   architecture: Type.String(),
@@ -39,7 +41,6 @@ const Registry = Type.Object({
 export type Place = Static<typeof Place>;
 export type CheckRecord = Static<typeof CheckRecord>;
 export type GatesRecord = Static<typeof GatesRecord>;
-/** The evidence that has been gathered on devices. */
 export type Registry = Static<typeof Registry>;
 
 export const EMPTY_REGISTRY: Registry = { format: 1, checks: [], gates: [] };
@@ -67,6 +68,23 @@ export function recordGates(gates: Omit<GatesRecord, "date" | "machine">): Promi
   return update((old) => ({ ...old, gates: [...old.gates.filter((each) => pair(each) !== pair(record)), record] }));
 }
 
+/** Deletes all checks or all gates, and returns how many there were. */
+export async function clearRecords(list: "checks" | "gates"): Promise<number> {
+  let count = 0;
+  await update((old) => {
+    count = old[list].length;
+    return { ...old, [list]: [] };
+  });
+  return count;
+}
+
+/** Deletes both lists, even from a file that is damaged, and returns how many records could be read. */
+export async function clearRegistry(): Promise<number> {
+  const { checks, gates } = await readWhole().catch(() => EMPTY_REGISTRY);
+  await write(async () => EMPTY_REGISTRY);
+  return checks.length + gates.length;
+}
+
 function registryPath(): string {
   return dataPath("registry.json");
 }
@@ -76,15 +94,21 @@ async function readWhole(): Promise<Registry> {
   if (!existsSync(path)) return EMPTY_REGISTRY;
   const registry = await readStoredJson(path);
   if (Value.Check(Registry, registry)) return registry;
-  throw new UserError(`${path} is damaged or from a newer engine: delete it, and run engine check and gates again`);
+  const way = "run engine devices --clear all, and then engine check and gates again";
+  throw new UserError(`${path} is damaged or from a newer engine: ${way}`);
 }
 
-async function update(change: (registry: Registry) => Registry): Promise<void> {
+function update(change: (registry: Registry) => Registry): Promise<void> {
+  return write(async () => change(await readWhole()));
+}
+
+/** `next` runs under a lock, so that two commands that end together both keep their records. */
+async function write(next: () => Promise<Registry>): Promise<void> {
   const { lock } = await import("proper-lockfile");
   await mkdir(dataPath(), { recursive: true });
   const release = await lock(registryPath(), { realpath: false, retries: 10 });
   try {
-    const text = `${JSON.stringify(change(await readWhole()), null, 2)}\n`;
+    const text = `${JSON.stringify(await next(), null, 2)}\n`;
     await writeAtomically(registryPath(), (temporary) => Bun.write(temporary, text));
   } finally {
     await release();

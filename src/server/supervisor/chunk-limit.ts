@@ -1,54 +1,53 @@
-// amdgpu resets a GPU whose submission outlasts its lockup timeout, which a long prompt's chunk can do at depth.
-import { readFileSync } from "node:fs";
+// amdgpu resets a GPU when one job outlasts its lockup timeout, as a chunk deep in a long prompt can.
+import { basename } from "node:path";
+import { Type } from "@sinclair/typebox";
 import type { LoadSpec } from "../../common/protocol/worker.ts";
-import { contentKey } from "../../common/support/hash.ts";
-import { cachePath } from "../../common/support/paths.ts";
-import { rememberJson } from "../../common/support/stored-json.ts";
-
-const FORMAT = 2;
+import { unopenedSite } from "../../runtime/probes/site.ts";
+import { pathOf, recall, remember } from "../../runtime/probes/store.ts";
+import type { Key } from "../../runtime/probes/verdict.ts";
 
 /** A device that is lost even with chunks of this size has another problem. */
 export const SHORTEST_CHUNK = 64;
 
-/** One loss may be another program's doing or a suspend's, so a later start heeds a limit only after this many. */
-const LOSSES_TO_KEEP = 2;
+/** The tokens of a chunk after the latest loss of the device. */
+const Evidence = Type.Integer({ minimum: SHORTEST_CHUNK });
 
 export function isDeviceLoss(cause: string): boolean {
   return /device ?lost|GPU Hang/i.test(cause);
 }
 
-/** The longest prompt chunk that a model has not lost a device with. */
+/** The longest prompt chunk with which a model has not lost its device. Serving is the probe here. */
 export class ChunkLimit {
   readonly path: string;
-  private limit = Infinity;
-  private losses = 0;
+  private readonly key: Key<typeof Evidence>;
+  private limit: number;
+  private lostBefore: boolean;
 
   constructor(private readonly spec: LoadSpec) {
     const { target, model } = spec;
-    const key = contentKey(JSON.stringify([target.profile.name, target.deviceNames, model.geometryKey]));
-    this.path = cachePath("limits", `${key}.json`);
-    try {
-      const { format, tokens, losses } = JSON.parse(readFileSync(this.path, "utf8"));
-      if (format !== FORMAT || !Number.isInteger(tokens) || !Number.isInteger(losses)) return;
-      this.losses = losses;
-      if (losses >= LOSSES_TO_KEEP && tokens >= SHORTEST_CHUNK) this.limit = tokens;
-    } catch {
-      // The device has never been lost.
-    }
+    const site = unopenedSite(target);
+    this.key = { probe: "chunks", site, kind: model.geometryKey, model: basename(model.path), evidence: Evidence };
+    this.path = pathOf(this.key);
+    const earlier = recall(this.key);
+    this.lostBefore = earlier !== undefined;
+    this.limit = earlier?.result === "fail" ? earlier.evidence : Infinity;
   }
 
-  /** The tokens of a chunk, if the limit is what sets them. */
+  /** The tokens of a chunk, if the limit makes it shorter than usual. */
   get tokens(): number | undefined {
     return this.limit < this.usual ? this.limit : undefined;
   }
 
-  /** Halves the limit, and returns whether there was room to. */
+  /** Halves the chunk after a loss of the device. Returns false if it is too short for that. */
   lower(): boolean {
     const half = Math.floor((this.tokens ?? this.usual) / 2);
     if (!(half >= SHORTEST_CHUNK)) return false;
+    // Another program or a suspend can cause a single loss, so later starts keep the limit only after a second one.
+    const result = this.lostBefore ? "fail" : "inconclusive";
+    const why = `the device was lost ${this.lostBefore ? "again" : "once"}, and chunks were cut to ${half} tokens`;
+    void remember(this.key, { result, why, evidence: half });
     this.limit = half;
-    this.losses++;
-    void rememberJson(this.path, { format: FORMAT, model: this.spec.model.path, tokens: half, losses: this.losses });
+    this.lostBefore = true;
     return true;
   }
 

@@ -4,11 +4,11 @@ import { messageOf } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
 import { onFirstPresent } from "../../server/placement/first-present.ts";
-import { type Agreement, agreement } from "../../server/probes/agreement.ts";
-import { COMPARED_TOKENS, oneByOne, predict } from "../../server/probes/predictions.ts";
+import { agreement, COMPARED_TOKENS, oneByOne, predict } from "../../server/probes/predictions.ts";
 import { type CheckRecord, placeOf, recordCheck } from "../../server/routing/registry.ts";
 import { UnknownArchitecture } from "../../server/supervisor/process.ts";
 import { Trial } from "../../server/supervisor/trial.ts";
+import type { PromptComparison } from "./comparison.ts";
 import { passage } from "./passage.ts";
 import { presentTarget } from "./present.ts";
 import { type StepResult, serveTest } from "./serve-test.ts";
@@ -21,7 +21,7 @@ export interface CheckReport extends Omit<CheckRecord, "date"> {
   passed: boolean;
   /** What kept the device from computing at all. */
   fault?: string;
-  comparisons: Agreement[];
+  comparisons: PromptComparison[];
   serve: StepResult[];
 }
 
@@ -103,7 +103,7 @@ async function computeOnDevice(spec: LoadSpec) {
   }
 }
 
-/** On the built-in runtime's CPU or, for an architecture that it lacks, on that of a runtime that has it. */
+/** The reference logits, from the built-in runtime's CPU or, if it lacks the architecture, from another runtime's. */
 function computeReference(settings: ModelSettings, sequences: number[][]): Promise<Float32Array[]> {
   const plain = { flashAttention: "auto", cacheTypeK: "f16", cacheTypeV: "f16" } as const;
   const cpu = { device: "cpu", runtime: undefined, tensorOverrides: [], microBatchSize: undefined };

@@ -5,7 +5,7 @@ import { firstPresent } from "../../server/placement/first-present.ts";
 import { chooseTargets } from "../../server/routing/targets.ts";
 import { askWorker } from "../../server/supervisor/process.ts";
 
-/** The first target whose device is there, whatever it makes of the model, and that device's ggml name. */
+/** The first target whose device is present, even if it cannot run the model, and that device's ggml name. */
 export async function presentTarget(settings: ModelSettings): Promise<{ target: Target; deviceName: string }> {
   return firstPresent(await chooseTargets(settings), async (target) => {
     const wanted = target.deviceNames?.[0] ?? target.profile.registry;

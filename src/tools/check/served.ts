@@ -7,6 +7,7 @@ import { Value } from "@sinclair/typebox/value";
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { stopSignals } from "../../common/system/signals.ts";
+import { firstDisagreement } from "../../runtime/probes/agreement.ts";
 import { StartedServer } from "../bench/server.ts";
 
 /** Room for a prompt of over 5,000 tokens and a few short ones. */
@@ -24,7 +25,7 @@ const Completion = Type.Object({
 });
 export type Completion = Static<typeof Completion>;
 
-/** For each token of a greedy reply, the two likeliest. */
+/** The two likeliest tokens at each position of a greedy reply. */
 export type Steps = Static<typeof Step>[];
 export const Steps = Type.Array(Step);
 
@@ -37,7 +38,7 @@ export class Served implements AsyncDisposable {
     for (const signal of stopSignals()) process.on(signal, this.interrupted);
   }
 
-  // Otherwise the server would outlive the command, and keep the device's memory.
+  // The server is stopped on a signal, or it would outlive the command and keep the device's memory.
   private readonly interrupted = (signal: NodeJS.Signals) => {
     // The stop is not awaited: the requests that it cuts off would be recorded as the device's failure.
     void this.server[Symbol.asyncDispose]();
@@ -45,7 +46,7 @@ export class Served implements AsyncDisposable {
     process.exit(128 + constants.signals[signal]);
   };
 
-  /** `args` are all of the command line but the address. */
+  /** `args` is the whole command line, except for the host and the port. */
   static async start(args: string[], env: Record<string, string> = {}): Promise<Served> {
     const folder = await mkdtemp(join(tmpdir(), "engine-check-"));
     const server = new StartedServer({
@@ -111,7 +112,7 @@ export class Served implements AsyncDisposable {
   }
 }
 
-/** The flags that serve a model as `settings` place it, with nothing that would outlive or blur a measurement. */
+/** The flags that serve a model as `settings` say. The disk cache and warm-up are off, since they would skew timings. */
 export function modelArguments(settings: ModelSettings): string[] {
   const valued = {
     "-m": settings.path,
@@ -135,18 +136,11 @@ export function modelArguments(settings: ModelSettings): string[] {
   return settings.projector ? given : [...given, "--no-mmproj"];
 }
 
-/** Between two sound devices a quantized model's log-probabilities move by tenths, and a wrong kernel's by units. */
-const TOLERANCE = 0.5;
-
-/** Throws unless two greedy replies are alike in their numbers, and part only where the reference is nearly tied. */
+/** Throws unless two greedy replies agree. `between` names the two for the message. */
 export function requireAgreement(steps: Steps, reference: Steps, between: string): void {
   if (reference.length === 0 || steps.length === 0) throw new Error("a reply is empty");
-  for (const [index, { top_logprobs }] of reference.entries()) {
-    const [best, second] = top_logprobs;
-    const [chosen] = steps[index]?.top_logprobs ?? [];
-    const close = best && chosen && Math.abs(chosen.logprob - best.logprob) <= TOLERANCE;
-    if (close && chosen.id === best.id) continue;
-    if (close && second && best.logprob - second.logprob <= TOLERANCE) return;
-    throw new Error(`${between} disagree at token ${index + 1}`);
-  }
+  const topTokens = (reply: Steps) =>
+    reply.map(({ top_logprobs }) => top_logprobs.map(({ id, logprob }) => ({ token: id, logprob })));
+  const index = firstDisagreement(topTokens(steps), topTokens(reference));
+  if (index !== undefined) throw new Error(`${between} disagree at token ${index + 1}`);
 }

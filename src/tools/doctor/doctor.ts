@@ -1,4 +1,4 @@
-// What stands between a machine and its GPU, and the way out of each thing.
+// Finds what keeps a machine's GPU from working, and says how to fix each problem.
 
 import { formatBytes } from "../../common/support/units.ts";
 import type { AmdGpus } from "../../common/system/amdgpu.ts";
@@ -11,14 +11,14 @@ import { PROFILES } from "../../server/routing/profiles.ts";
 export interface Finding {
   subject: string;
   found: string;
-  /** Set where something is wrong. */
+  /** How to fix it, if something is wrong. */
   wayOut?: string;
 }
 
 /** The first Mesa whose RADV knows Strix Halo's gfx1151. */
 const LEAST_MESA = "24.1.0";
 
-/** Linux lets the GPU have half of the RAM by default. This is what we advise instead. */
+/** The share of RAM that we advise giving to the GPU as its GTT. Linux's default is half. */
 const GTT_SHARE = 0.9;
 const PAGE_BYTES = 4096;
 
@@ -64,7 +64,7 @@ function gttFindings({ total, amd }: HostMemory): Finding[] {
   const pages = Math.floor((GTT_SHARE * total) / PAGE_BYTES);
   const way = `for a model larger than both, boot with the kernel parameter ttm.pages_limit=${pages}`;
   const found = `${formatBytes(amd.gttTotal)} of ${formatBytes(total)} RAM, beside ${formatBytes(amd.vramFree)} of free VRAM`;
-  // A discrete card's VRAM is no part of the RAM, but then its GTT matters little either way.
+  // The advice is only for a GPU with little VRAM. One with plenty, such as a discrete card, hardly needs its GTT.
   return [finding("GTT", found, amd.gttTotal < 0.6 * total && amd.vramFree < amd.gttTotal / 4 && way)];
 }
 
@@ -86,7 +86,7 @@ export function runtimeFindings(runtimes: Runtime[], routes: RouteStatus[]): Fin
   });
 }
 
-/** The libraries that a backend opens by itself, which is HSA for HRX. */
+/** Looks for the libraries that a backend opens by itself. The only one is HSA, for HRX. */
 function locationFindings(runtime: Runtime): Finding[] {
   return PROFILES.filter(({ library }) => library && libraryIn(runtime, library)).flatMap((profile) =>
     Object.keys(profile.locations ?? {}).map((variable) => {

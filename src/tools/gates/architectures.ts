@@ -1,7 +1,7 @@
 import { messageOf } from "../../common/support/errors.ts";
-import { circumstanceOf } from "../../server/probes/agreement.ts";
 import { type Place, readRegistry } from "../../server/routing/registry.ts";
 import { type CheckReport, checkDevice } from "../check/check.ts";
+import { circumstanceOf } from "../check/comparison.ts";
 import type { Finding, Subject } from "./finding.ts";
 
 /** The second gate: each architecture that is checked on the baseline, or given now, is checked on the candidate. */
@@ -44,7 +44,7 @@ async function given({ check, baseline }: Subject): Promise<Omit<Finding, "subje
       detail: `checked, with a KL divergence of at most ${klDivergence.toFixed(4)}`,
       figures: { klDivergence },
     };
-  // Only a model that passes on the baseline can be held against the candidate.
+  // A failure counts against the candidate only if the model passes on the baseline.
   const excuse = await checkDevice(baseline).then(failureOf, messageOf);
   if (excuse) return { result: "not measured", detail: `it passes on neither device: ${excuse}` };
   return { result: "fail", detail: failureOf(check) ?? "" };

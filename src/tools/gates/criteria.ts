@@ -15,7 +15,7 @@ const CriteriaFile = Type.Partial(
 /** The models that the first gate needs, how much slower it lets a candidate be, and the fourth gate's limit. */
 export type Criteria = Required<Omit<Static<typeof CriteriaFile>, "version">>;
 
-/** Those of `config/gates.json`, but for what the user's file sets. */
+/** The criteria of `config/gates.json`, with any field that the user's file sets replaced. */
 export function readCriteria(path?: string): Criteria {
   const { showcase, decodeTolerance, compileSeconds } = { ...shipped, ...(path && readUserFile(path, CriteriaFile)) };
   return { showcase, decodeTolerance, compileSeconds };

@@ -45,7 +45,7 @@ async function decodeSpeed(settings: ModelSettings): Promise<number> {
   return best;
 }
 
-/** By the name in its header or its file's, whatever their case and punctuation. */
+/** Looks for `name` in the model's own name and its file's name, ignoring case and punctuation. */
 function isModel({ facts }: Subject, name: string): boolean {
   const plain = (text: string) => text.toLowerCase().replace(/[^a-z0-9.]/g, "");
   return [facts.name, basename(facts.path)].some((each) => plain(each).includes(plain(name)));

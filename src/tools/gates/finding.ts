@@ -3,12 +3,12 @@ import { DoesNotFit, messageOf } from "../../common/support/errors.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import type { CheckReport } from "../check/check.ts";
 
-export type Verdict = "pass" | "fail" | "not measured";
+export type GateResult = "pass" | "fail" | "not measured";
 
 /** One thing that a gate looked at. */
 export interface Finding {
   subject: string;
-  result: Verdict;
+  result: GateResult;
   detail: string;
   figures?: Record<string, number>;
 }
@@ -24,7 +24,7 @@ export interface Subject {
 }
 
 /** A gate fails on any failure, and passes only if nothing in it is left unmeasured. */
-export function verdictOf(findings: Pick<Finding, "result">[]): Verdict {
+export function resultOf(findings: Pick<Finding, "result">[]): GateResult {
   if (findings.some(({ result }) => result === "fail")) return "fail";
   return findings.length > 0 && findings.every(({ result }) => result === "pass") ? "pass" : "not measured";
 }

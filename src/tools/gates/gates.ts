@@ -9,7 +9,7 @@ import { architecturesGate } from "./architectures.ts";
 import type { Criteria } from "./criteria.ts";
 import { decodeGate } from "./decode.ts";
 import { COMPANIONS, type Companions, featuresGate } from "./features.ts";
-import { type Finding, type Subject, type Verdict, verdictOf } from "./finding.ts";
+import { type Finding, type GateResult, resultOf, type Subject } from "./finding.ts";
 import { firstPromptGate } from "./first-prompt.ts";
 import { launchesGate } from "./launches.ts";
 
@@ -35,10 +35,10 @@ export interface GatesReport {
   baseline: Place;
   passed: boolean;
   criteria: Criteria;
-  gates: { gate: number; name: string; result: Verdict; findings: Finding[] }[];
+  gates: { gate: number; name: string; result: GateResult; findings: Finding[] }[];
 }
 
-/** Measures the five gates, and records the result for `auto` unless it is open. */
+/** Measures the five gates, and records the result for `auto` if it is a pass or a failure. */
 export async function runGates(request: GatesRequest): Promise<GatesReport> {
   const { models, criteria } = request;
   const { settings } = models[0];
@@ -68,13 +68,13 @@ export async function runGates(request: GatesRequest): Promise<GatesReport> {
   for (const [name, measure] of Object.entries(measurements)) {
     log.info(`gate ${gates.length + 1}: ${name}`);
     const findings = await measure();
-    gates.push({ gate: gates.length + 1, name, result: verdictOf(findings), findings });
+    gates.push({ gate: gates.length + 1, name, result: resultOf(findings), findings });
   }
 
-  const verdict = verdictOf(gates);
-  // A run with fewer models must not undo a complete one.
-  if (verdict !== "not measured") await recordGates({ candidate, baseline, passed: verdict === "pass" });
-  return { candidate, baseline, passed: verdict === "pass", criteria, gates };
+  const result = resultOf(gates);
+  // A run that left something unmeasured must not replace the record of a complete one.
+  if (result !== "not measured") await recordGates({ candidate, baseline, passed: result === "pass" });
+  return { candidate, baseline, passed: result === "pass", criteria, gates };
 }
 
 async function subjectOf(

@@ -10,7 +10,7 @@ import { type Finding, judged, measure, onBaseline, type Subject } from "./findi
 /** Leaves the Vulkan loader no driver, even in a runtime that has Vulkan linked in. */
 const WITHOUT_VULKAN = { VK_DRIVER_FILES: "/dev/null", VK_ICD_FILENAMES: "/dev/null", VK_ADD_DRIVER_FILES: "" };
 
-/** How Lemonade's `onebit` recipe is told to run `serve` itself. */
+/** The exit code of `--print-backend` that tells Lemonade's `onebit` recipe to run `serve` itself. */
 const RUN_SERVE_ITSELF = 5;
 
 const LemonadeReply = Type.Object({

@@ -1,9 +1,14 @@
+import { Type } from "@sinclair/typebox";
 import type { ModelSettings } from "../../common/inference/settings.ts";
+import { log } from "../../common/support/log.ts";
 import type { Kernels } from "../../runtime/kernels/kernels.ts";
-import { ALLOWED_ERROR, causalChunk, type Operation, relativeError } from "../../runtime/kernels/operations.ts";
+import { causalChunk, type Operation } from "../../runtime/kernels/operations.ts";
 import { ALL_KERNELS, CPU_PRODUCT_TYPES, NO_KERNELS } from "../../runtime/kernels/selection.ts";
+import { compareOutputs } from "../../runtime/probes/agreement.ts";
+import { verdictOn } from "../../runtime/probes/store.ts";
+import type { Site, Verdict } from "../../runtime/probes/verdict.ts";
 
-/** A compiler can get them wrong, as a driver can. These take a few milliseconds, so no verdict is stored. */
+/** The probes of our products and attention, which need AVX-512. A compiler can get a kernel wrong, as a driver can. */
 const PROBES: Operation[] = [
   ...CPU_PRODUCT_TYPES.map(
     (type) => ({ kind: "dense", type, width: 256, rows: 16, tokens: 7, repacked: type.startsWith("q4") }) as const,
@@ -15,7 +20,7 @@ const PROBES: Operation[] = [
   },
 ];
 
-/** The probe of our delta-net kernel, which runs on every processor. Those above need AVX-512. */
+/** The probe of our delta-net kernel, which runs on every processor. */
 const DELTA_NET: Operation = {
   kind: "deltaNet",
   headSize: 64,
@@ -31,20 +36,29 @@ const DELTA_NET: Operation = {
  * Has the CPU use our kernels, if they give llama.cpp's results. Returns whether it uses our products and attention,
  * which only some processors have.
  */
-export function selectCpuKernels(
+export async function selectCpuKernels(
   kernels: Pick<Kernels, "select" | "run">,
   mode: ModelSettings["kernels"],
+  site: Site,
   warn: (message: string) => void,
-): boolean {
+): Promise<boolean> {
   const hasProducts = kernels.select("CPU", NO_KERNELS);
   if (mode === "off") return false;
-  const agrees = (probe: Operation) => {
-    const [ours, upstream] = kernels.run("CPU", [ALL_KERNELS, NO_KERNELS], { ...probe, threads: 1 });
-    return ours && upstream && relativeError(ours.values, upstream.values) <= ALLOWED_ERROR;
-  };
-  const sound = mode === "on" || [DELTA_NET, ...(hasProducts ? PROBES : [])].every(agrees);
-  if (!sound)
-    warn("the CPU uses llama.cpp's kernels in place of engine's, since those give other results in this build");
+  const probes = [DELTA_NET, ...(hasProducts ? PROBES : [])];
+  const key = { probe: "cpu-kernels", site, kind: probes, evidence: Type.Null() } as const;
+  // The probes take a few milliseconds, so a verdict that cannot be stored is not worth a warning.
+  const verdict = mode === "auto" ? await verdictOn(key, async () => run(kernels, probes), log.debug) : undefined;
+  const sound = verdict?.result !== "fail";
+  if (!sound) warn(`the CPU uses llama.cpp's kernels in place of engine's, since ${verdict.why}`);
   kernels.select("CPU", sound ? ALL_KERNELS : NO_KERNELS);
   return sound && hasProducts;
+}
+
+function run(kernels: Pick<Kernels, "run">, probes: Operation[]): Verdict<null> {
+  const agree = probes.every((probe) => {
+    const [ours, upstream] = kernels.run("CPU", [ALL_KERNELS, NO_KERNELS], { ...probe, threads: 1 });
+    return ours && upstream && compareOutputs(ours.values, upstream.values, "operation").passed;
+  });
+  if (agree) return { result: "pass", evidence: null };
+  return { result: "fail", why: "those give other results in this build", evidence: null };
 }

@@ -1,25 +1,19 @@
 import { basename } from "node:path";
-import { Child } from "../../common/ipc/child.ts";
 import { sendToParent } from "../../common/ipc/parent.ts";
-import type { ProbeCalls } from "../../common/protocol/kernels.ts";
 import type { FromWorker, LoadSpec, Target } from "../../common/protocol/worker.ts";
-import { messageOf } from "../../common/support/errors.ts";
-import { contentKey } from "../../common/support/hash.ts";
-import { selfCommand } from "../../common/support/self.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
-import { driverSwitches } from "../../runtime/driver-cache.ts";
 import { Kernels } from "../../runtime/kernels/kernels.ts";
 import { ALL_KERNELS, NO_KERNELS, type Selection } from "../../runtime/kernels/selection.ts";
 import { type OpenDevices, openDevices } from "../../runtime/open-devices.ts";
+import { KERNEL_NAMES, KernelEvidence, selectionOf } from "../../runtime/probes/kernels/measurements.ts";
 import { probesFor } from "../../runtime/probes/kernels/probes.ts";
-import { readKernelRecord, writeKernelRecord } from "../../runtime/probes/kernels/records.ts";
 import { type Prober, runProbes } from "../../runtime/probes/kernels/run-probes.ts";
-import { KERNEL_NAMES, selectionOf, type Verdict } from "../../runtime/probes/kernels/verdicts.ts";
+import { PROBER_SECONDS, startProber } from "../../runtime/probes/prober.ts";
+import { siteOf } from "../../runtime/probes/site.ts";
+import { recall, verdictOn } from "../../runtime/probes/store.ts";
+import type { Key } from "../../runtime/probes/verdict.ts";
 import { selectCpuKernels } from "./cpu-kernels.ts";
-
-/** A probe takes a few seconds, most of them the driver's compiler's. */
-const PROBE_SECONDS = 120;
 
 export interface SelectedDevices extends OpenDevices {
   /** For each device that can run our kernels, those that it uses. One that has not been probed has `undefined`. */
@@ -27,7 +21,10 @@ export interface SelectedDevices extends OpenDevices {
   cpuKernels: boolean;
 }
 
-/** Opens a spec's devices, and has each use the kernels that suit it. With `stored`, it probes none to find those. */
+/**
+ * Opens a spec's devices, and has each use those of our kernels that suit it. With `stored`, a GPU's kernels are not
+ * probed, which can take minutes: only a verdict from an earlier start is used.
+ */
 export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed"): Promise<SelectedDevices> {
   const { target, settings } = spec;
   const devices = openDevices(target, settings.rpc, settings.split);
@@ -35,11 +32,12 @@ export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed
   if (!target.runtime.manifest.capabilities.includes("kernels")) return selected;
 
   const kernels = new Kernels(devices.core.folder);
-  selected.cpuKernels = selectCpuKernels(kernels, settings.kernels, warn);
+  const cpu = devices.core.devices().find(({ kind }) => kind === "cpu") ?? devices.main;
+  selected.cpuKernels = await selectCpuKernels(kernels, settings.kernels, siteOf(target, "", cpu), warn);
   for (const device of devices.offload.filter(({ name }) => kernels.select(name, NO_KERNELS))) {
     const selection =
       settings.kernels === "auto"
-        ? await earnedSelection(spec, device, devices.driver, source)
+        ? await provenKernels(spec, device, devices.driver, source)
         : { on: ALL_KERNELS, off: NO_KERNELS }[settings.kernels];
     kernels.select(device.name, selection ?? NO_KERNELS);
     selected.kernels.push(selection);
@@ -47,7 +45,7 @@ export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed
   return selected;
 }
 
-async function earnedSelection(
+async function provenKernels(
   { target, settings, model }: LoadSpec,
   device: NativeDevice,
   driver: string,
@@ -55,40 +53,30 @@ async function earnedSelection(
 ): Promise<Selection | undefined> {
   const drafters = "path" in settings.draft && settings.draft.path ? [await readGguf(settings.draft.path)] : [];
   const probes = probesFor(await readGguf(settings.path), drafters, settings);
-  const runtime = target.runtime.manifest.hash;
-  const { name, description } = device;
-  const key = contentKey(runtime, driver, description, JSON.stringify([driverSwitches(), probes]));
-
-  const stored = await readKernelRecord(key);
-  let verdicts = stored?.tentative && source === "probed" ? undefined : stored?.verdicts;
-  if (!verdicts) {
-    if (source === "stored") return undefined;
-    const probed = await runProbes(probes, () => startProber(target, device), PROBE_SECONDS);
-    verdicts = probed.verdicts;
-    const about = { device: name, description, model: basename(model.path), runtime, date: new Date().toISOString() };
-    if (probed.lasting) {
-      const tentative = (probed.lost && !stored) || undefined;
-      await writeKernelRecord(key, { format: 1, ...about, verdicts, tentative }).catch((error) =>
-        warn(`the kernels will be tried again at the next start, since the result cannot be kept: ${messageOf(error)}`),
-      );
-    } else {
-      warn(`${name} was busy or failed while its kernels were tried, so they will be tried again at the next start`);
-    }
+  const key: Key<typeof KernelEvidence> = {
+    probe: "kernels",
+    site: siteOf(target, driver, device),
+    kind: probes,
+    model: basename(model.path),
+    evidence: KernelEvidence,
+  };
+  if (source === "stored") {
+    const stored = recall(key);
+    return stored && stored.result !== "inconclusive" ? selectionOf(stored.evidence.measurements) : undefined;
   }
-  if (source === "probed") warnOfFaults(name, verdicts);
-  return selectionOf(verdicts);
+
+  const start = () => proberOn(target, device);
+  const verdict = await verdictOn(key, (earlier) => runProbes(probes, start, PROBER_SECONDS, earlier?.evidence), warn);
+  for (const { kernel, fault } of verdict.evidence.measurements) {
+    if (!fault) continue;
+    warn(`${device.name} uses llama.cpp's kernel in place of engine's ${KERNEL_NAMES[kernel]}, since ${fault}`);
+  }
+  return selectionOf(verdict.evidence.measurements);
 }
 
-function startProber(target: Target, device: NativeDevice): Prober {
-  const child = new Child(selfCommand("__probe"));
-  const calls = child.connect<ProbeCalls>();
-  return { compare: (probe) => calls.call("compare", { target, device, probe }), kill: (cause) => child.kill(cause) };
-}
-
-function warnOfFaults(device: string, verdicts: Verdict[]): void {
-  for (const { kernel, fault } of verdicts) {
-    if (fault) warn(`${device} uses llama.cpp's kernel in place of engine's ${KERNEL_NAMES[kernel]}, since ${fault}`);
-  }
+function proberOn(target: Target, device: NativeDevice): Prober {
+  const { calls, kill } = startProber(target);
+  return { compare: (probe) => calls.call("compare", { target, device, probe }), kill };
 }
 
 function warn(message: string): void {

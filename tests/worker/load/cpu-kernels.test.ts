@@ -1,6 +1,11 @@
 import { expect, test } from "bun:test";
 import { ALL_KERNELS, NO_KERNELS, type Selection } from "../../../src/runtime/kernels/selection.ts";
 import { selectCpuKernels } from "../../../src/worker/load/cpu-kernels.ts";
+import { useScratchCache } from "../../runtime/probes/scratch-cache.ts";
+
+useScratchCache();
+
+const site = { runtime: { name: "built-in", hash: "0" }, driver: "", device: { name: "CPU", description: "a CPU" } };
 
 test.each([
   { mode: "auto", ours: 1, used: true, warnings: 0 },
@@ -10,13 +15,13 @@ test.each([
   { mode: "off", ours: 1, used: false, warnings: 0 },
 ] as const)(
   "with --kernels $mode, kernels that give $ours in place of 1 are used: $used",
-  ({ mode, ours, ...want }) => {
+  async ({ mode, ours, ...want }) => {
     const [selections, warnings]: [Selection[], string[]] = [[], []];
     const double = {
       select: (_device: string, selection: Selection) => selections.push(selection) > 0,
       run: () => [ours, 1].map((value) => ({ values: Float32Array.of(value), seconds: 1, spread: 1 })),
     };
-    const used = selectCpuKernels(double, mode, (message) => warnings.push(message));
+    const used = await selectCpuKernels(double, mode, site, (message) => warnings.push(message));
     expect({ used, warnings: warnings.length }).toEqual(want);
     expect(selections.at(-1)).toBe(used ? ALL_KERNELS : NO_KERNELS);
   },

@@ -1,16 +1,13 @@
 import type { Computed, Kernels } from "../../kernels/kernels.ts";
-import { ALLOWED_ERROR, relativeError } from "../../kernels/operations.ts";
 import { NO_KERNELS } from "../../kernels/selection.ts";
+import { compareOutputs } from "../agreement.ts";
+import type { Finding } from "./measurements.ts";
 import type { Probe } from "./probes.ts";
-import type { Finding } from "./verdicts.ts";
 
 const TIMED_RUNS = 20;
 
-/** Times that spread further than this tell of other work on the device, and not of the kernels. */
+/** If the times of one kernel vary by more than this factor, other work is running on the device. */
 const STEADY_SPREAD = 1.5;
-
-/** The CPU rounds its inputs to 8 bits, which alone makes half of the usual bound. An overflow is far beyond either. */
-const OUTLIER_ERROR = 10 * ALLOWED_ERROR;
 
 /** Mesa's software device would take minutes over operations of a model's size, so it is timed on the checks. */
 const SOFTWARE_DEVICE = /llvmpipe/;
@@ -24,7 +21,7 @@ export function compare(
   for (const operation of probe.outliers ?? []) {
     const [ours] = kernels.run(device.name, [probe.ours], operation);
     const [reference] = kernels.run("CPU", [NO_KERNELS], operation);
-    const fault = ours && reference && faultOf(ours, reference, OUTLIER_ERROR, "the CPU's on large activations");
+    const fault = ours && reference && faultOf(ours, reference, "outliers");
     if (fault) return { fault };
   }
   const software = SOFTWARE_DEVICE.test(device.description);
@@ -35,7 +32,7 @@ export function compare(
     const timedRuns = software ? 1 : probe.timed.includes(operation) ? TIMED_RUNS : 0;
     const [ours, theirs] = kernels.run(device.name, [probe.ours, probe.theirs], { ...operation, timedRuns });
     if (!ours || !theirs) return undefined;
-    const fault = faultOf(ours, theirs, ALLOWED_ERROR, "llama.cpp's");
+    const fault = faultOf(ours, theirs, "operation");
     if (fault) return { fault };
     if (timedRuns === 0) continue;
     spread = Math.max(spread, ours.spread, theirs.spread);
@@ -43,13 +40,14 @@ export function compare(
     seconds.theirs += theirs.seconds;
   }
   const speedUp = Number((seconds.theirs / seconds.ours).toPrecision(3));
-  // Tiny operations are unsteady on an idle device too, which does not matter where one kernel wins by more.
+  // The times of tiny operations vary on an idle device too. That is harmless if one kernel wins by a larger factor.
   const busy = spread > Math.max(STEADY_SPREAD, speedUp, 1 / speedUp) || undefined;
   return { speedUp, busy };
 }
 
-function faultOf(ours: Computed, reference: Computed, allowed: number, referenceName: string): string | undefined {
-  const error = relativeError(ours.values, reference.values);
-  if (error <= allowed) return undefined;
-  return `its result differs from ${referenceName}, with a relative error of ${error.toPrecision(2)}`;
+function faultOf(ours: Computed, reference: Computed, tolerance: "operation" | "outliers"): string | undefined {
+  const { error, passed } = compareOutputs(ours.values, reference.values, tolerance);
+  if (passed) return undefined;
+  const other = tolerance === "outliers" ? "the CPU's on large activations" : "llama.cpp's";
+  return `its result differs from ${other}, with a relative error of ${error.toPrecision(2)}`;
 }

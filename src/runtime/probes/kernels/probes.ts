@@ -12,7 +12,7 @@ import {
 } from "../../kernels/operations.ts";
 import { countsBetween, NO_KERNELS, PRODUCT_TYPES, type Selection } from "../../kernels/selection.ts";
 import { deltaHeads } from "./delta-net.ts";
-import type { Candidate } from "./verdicts.ts";
+import type { Candidate } from "./measurements.ts";
 import { zayaSteps } from "./zaya-steps.ts";
 
 /** A comparison of one of our kernels with what would run in its place. */
@@ -29,7 +29,10 @@ export interface Probe extends Candidate {
 
 type CacheTypes = Pick<ModelSettings, "cacheTypeK" | "cacheTypeV">;
 
-/** Each is timed where ours does worst. Up to 32 tokens upstream's cost rises faster than ours, and then hardly at all. */
+/**
+ * Each range is timed at the token count where our kernel compares worst. Up to 32 tokens that is the lowest, since
+ * llama.cpp's cost rises faster than ours. Beyond that it is the highest, since llama.cpp's cost hardly rises.
+ */
 const TOKEN_RANGES: { tokens: [number, number]; timed: number }[] = [
   { tokens: [1, 1], timed: 1 },
   { tokens: [2, 2], timed: 2 },
@@ -43,17 +46,17 @@ const TOKEN_RANGES: { tokens: [number, number]; timed: number }[] = [
   { tokens: [97, 128], timed: 128 },
 ];
 
-/** Timed operands take this much in all, which is more than a GPU's caches hold. */
+/** The operands of a timed operation are repeated up to this size, so that they do not fit in a GPU's caches. */
 const TIMED_BYTES = 192 * MiB;
 const MOST_COPIES = 32;
 
-/** A norm's weights times this give a feed-forward network inner activations of some 100,000, as Gemma has. */
+/** With its norm's weights multiplied by this, a feed-forward network's activations reach 100,000, as Gemma's do. */
 const OUTLIER_GAIN = 200;
 
-/** A row of any type of weights can have a multiple of this many. */
+/** The block size of every type of weights divides this number. */
 const LARGEST_BLOCK = 256;
 
-/** The probes for a model. Those that run beside it, such as a drafter, add to the checks. */
+/** The probes for a model. The shapes of `others` that run beside it, such as a drafter, are checked too. */
 export function probesFor(model: Gguf, others: Gguf[], cache: CacheTypes): Probe[] {
   const all = [model, ...others];
   const heads = all.flatMap(({ metadata }) => attentionHeads(metadata));
@@ -115,8 +118,8 @@ function attentionProbes(shapes: Heads[], { cacheTypeK, cacheTypeV }: CacheTypes
 }
 
 /**
- * With `choices`, the tensors hold experts. Each type is checked. The time is that of a whole feed-forward network of
- * the model's largest matrix, since our products and llama.cpp's each fuse other operations into theirs.
+ * Each type of weights is checked. What is timed is a whole feed-forward network with the model's largest matrix,
+ * because our products and llama.cpp's fuse different operations. For experts, `choices` is how many a token uses.
  */
 function productProbes(own: GgufTensor[], all: GgufTensor[], choices?: number): Probe[] {
   const [largest] = own.filter(({ name }) => name.startsWith("blk.")).sort((a, b) => b.bytes - a.bytes);

@@ -1,7 +1,9 @@
 import { ChildLost } from "../../../common/ipc/calls.ts";
+import { within } from "../../../common/ipc/restartable.ts";
 import { messageOf } from "../../../common/support/errors.ts";
+import type { Verdict } from "../verdict.ts";
+import { type Finding, isFaulty, KERNEL_NAMES, type KernelEvidence, type Measurement } from "./measurements.ts";
 import type { Probe } from "./probes.ts";
-import { type Finding, isFaulty, type Verdict } from "./verdicts.ts";
 
 /** A process that compares kernels. Once it has been killed or has crashed, a call fails with `ChildLost`. */
 export interface Prober {
@@ -9,37 +11,42 @@ export interface Prober {
   kill(cause?: string): Promise<unknown>;
 }
 
-export interface Probed {
-  verdicts: Verdict[];
-  /** False after an error that may pass, such as a lack of memory, or if the device was busy. */
-  lasting: boolean;
-  /** Whether a prober crashed or hung. That may be the kernel's doing, or that of a machine which was short of something. */
-  lost: boolean;
-}
-
-/** Runs each probe for at most `seconds`. A kernel that fails is not tried again, and the rest get a new process. */
-export async function runProbes(probes: Probe[], start: () => Prober, seconds: number): Promise<Probed> {
-  const probed: Probed = { verdicts: [], lasting: true, lost: false };
+/**
+ * Runs each probe for at most `seconds`. A kernel that fails is not tried again, and the rest get a new process.
+ * A crash or a hang may be due to the machine, so it is conclusive only if the `earlier` run had one too.
+ */
+export async function runProbes(
+  probes: Probe[],
+  start: () => Prober,
+  seconds: number,
+  earlier?: KernelEvidence,
+): Promise<Verdict<KernelEvidence>> {
+  const measurements: Measurement[] = [];
+  let lost = false;
+  let doubt: string | undefined;
   let prober: Prober | undefined;
   for (const probe of probes) {
     const { kernel, tokens } = probe;
-    if (isFaulty(kernel, probed.verdicts)) continue;
+    if (isFaulty(kernel, measurements)) continue;
     prober ??= start();
-    const timer = setTimeout(() => prober?.kill(`it took more than ${seconds} s`), 1000 * seconds);
     try {
-      const finding = await prober.compare(probe);
-      if (finding) probed.verdicts.push({ kernel, tokens, ...finding });
-      if (finding?.busy) probed.lasting = false;
+      const finding = await within(prober, { seconds }, prober.compare(probe));
+      if (finding) measurements.push({ kernel, tokens, ...finding });
+      if (finding?.busy) doubt ??= "the device was busy";
     } catch (error) {
-      probed.verdicts.push({ kernel, tokens, fault: `its trial failed: ${messageOf(error)}` });
-      if (error instanceof ChildLost) probed.lost = true;
-      else probed.lasting = false;
+      measurements.push({ kernel, tokens, fault: `its trial failed: ${messageOf(error)}` });
+      lost ||= error instanceof ChildLost;
+      const repeated = error instanceof ChildLost && earlier?.lost;
+      if (!repeated) doubt ??= `${KERNEL_NAMES[kernel]} failed in a way that may pass`;
       await prober.kill();
       prober = undefined;
-    } finally {
-      clearTimeout(timer);
     }
   }
   await prober?.kill();
-  return probed;
+
+  const evidence = { measurements, lost };
+  if (doubt) return { result: "inconclusive", why: doubt, evidence };
+  const faulty = measurements.filter(({ fault }) => fault).map(({ kernel }) => KERNEL_NAMES[kernel]);
+  if (faulty.length === 0) return { result: "pass", evidence };
+  return { result: "fail", why: `${faulty.join(" and ")} cannot be used`, evidence };
 }

@@ -21,23 +21,33 @@ function startDouble(error?: Error): Prober {
 }
 
 test("a kernel that hangs is ruled out with what builds on it, and the others get a new process", async () => {
-  expect(await runProbes(PROBES, () => startDouble(), 0.01)).toEqual({
-    verdicts: [
-      { kernel: "attention", fault: "its trial failed: it took more than 0.01 s" },
+  expect((await runProbes(PROBES, () => startDouble(), 0.01)).evidence).toEqual({
+    measurements: [
+      { kernel: "attention", fault: "its trial failed: it made no progress for 0.01 s" },
       { kernel: "hadamard", speedUp: 2 },
     ],
-    lasting: true,
     lost: true,
   });
 });
 
-test("an error that may pass gives verdicts for this start only", async () => {
-  const probed = await runProbes(PROBES, () => startDouble(new Error("Vulkan0 is out of memory")), 60);
-  expect(probed.lasting).toBe(false);
-  expect(probed.verdicts[0].fault).toContain("out of memory");
+test("a hang is conclusive only the second time", async () => {
+  const first = await runProbes(PROBES, () => startDouble(), 0.01);
+  const second = await runProbes(PROBES, () => startDouble(), 0.01, first.evidence);
+  expect([first.result, second.result]).toEqual(["inconclusive", "fail"]);
 });
 
-test("so does a busy device", async () => {
-  const busy: Prober = { compare: async () => ({ speedUp: 0.5, busy: true }), kill: async () => {} };
-  expect((await runProbes(PROBES, () => busy, 60)).lasting).toBe(false);
+test("an error that may pass is inconclusive however often it happens", async () => {
+  const start = () => startDouble(new Error("Vulkan0 is out of memory"));
+  const verdict = await runProbes(PROBES, start, 60, { measurements: [], lost: true });
+  expect(verdict.result).toBe("inconclusive");
+  expect(verdict.evidence.measurements[0].fault).toContain("out of memory");
+});
+
+test.each([
+  [{ speedUp: 0.5, busy: true }, "inconclusive"],
+  [{ speedUp: 0.5 }, "pass"],
+  [{ fault: "its result differs" }, "fail"],
+])("the finding %j gives the result %s", async (finding, result) => {
+  const prober: Prober = { compare: async () => finding, kill: async () => {} };
+  expect((await runProbes(PROBES, () => prober, 60)).result).toBe(result);
 });

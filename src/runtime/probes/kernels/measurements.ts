@@ -27,31 +27,36 @@ const Candidate = Type.Object({
 export type Candidate = Static<typeof Candidate>;
 
 const Finding = Type.Object({
-  /** Upstream's time over ours, if ours was right. */
+  /** The time of llama.cpp's kernel divided by that of ours. It is set only if ours was right. */
   speedUp: Type.Optional(Type.Number()),
-  /** Set if the times were too unsteady to keep. */
+  /** Set if the times were too unsteady to rely on. */
   busy: Type.Optional(Type.Literal(true)),
   fault: Type.Optional(Type.String()),
 });
 export type Finding = Static<typeof Finding>;
 
-export const Verdict = Type.Composite([Candidate, Finding]);
-export type Verdict = Static<typeof Verdict>;
+/** How one kernel did in its probe. */
+const Measurement = Type.Composite([Candidate, Finding]);
+export type Measurement = Static<typeof Measurement>;
 
-function pays({ speedUp = 0 }: Verdict): boolean {
+/** The evidence of a verdict on a device's kernels. `lost` says that a prober crashed or hung. */
+export const KernelEvidence = Type.Object({ measurements: Type.Array(Measurement), lost: Type.Boolean() });
+export type KernelEvidence = Static<typeof KernelEvidence>;
+
+function pays({ speedUp = 0 }: Measurement): boolean {
   return speedUp >= 1;
 }
 
 /** Whether a kernel, or the one that it builds on, has failed at any size. */
-export function isFaulty(kernel: Kernel, verdicts: Verdict[]): boolean {
-  const faulty = verdicts.some((verdict) => verdict.kernel === kernel && verdict.fault !== undefined);
-  return faulty || (kernel === "promptAttention" && isFaulty("attention", verdicts));
+export function isFaulty(kernel: Kernel, measurements: Measurement[]): boolean {
+  const faulty = measurements.some((each) => each.kernel === kernel && each.fault !== undefined);
+  return faulty || (kernel === "promptAttention" && isFaulty("attention", measurements));
 }
 
-/** Our kernels, where they were right and no slower. */
-export function selectionOf(verdicts: Verdict[]): Selection {
+/** Those of our kernels that were right, and no slower than llama.cpp's. */
+export function selectionOf(measurements: Measurement[]): Selection {
   const kept = (kernel: Kernel) =>
-    isFaulty(kernel, verdicts) ? [] : verdicts.filter((each) => each.kernel === kernel && pays(each));
+    isFaulty(kernel, measurements) ? [] : measurements.filter((each) => each.kernel === kernel && pays(each));
   const counts = (kernel: Kernel) => kept(kernel).flatMap(({ tokens }) => (tokens ? countsBetween(...tokens) : []));
   const attention = kept("attention").length > 0;
   return {

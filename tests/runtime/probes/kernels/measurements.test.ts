@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { NO_KERNELS } from "../../../../src/runtime/kernels/selection.ts";
-import { describeSelection, selectionOf } from "../../../../src/runtime/probes/kernels/verdicts.ts";
+import { describeSelection, selectionOf } from "../../../../src/runtime/probes/kernels/measurements.ts";
 
 test("a product is kept for the token counts at which it is no slower", () => {
   const selection = selectionOf([
