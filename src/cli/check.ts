@@ -3,12 +3,10 @@ import { circumstanceOf } from "../tools/check/comparison.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
-import { flagCommand } from "./flags/command.ts";
-import { flag } from "./flags/flag.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 import { DEVICE } from "./flags/model-flags.ts";
-import { toggle } from "./flags/readers.ts";
 
-const OPTIONS = { device: DEVICE.device, json: flag("--json", toggle, "Print JSON") };
+const OPTIONS = { device: DEVICE.device, JSON_OUTPUT };
 
 export const check = flagCommand({
   name: "check",
@@ -18,7 +16,7 @@ export const check = flagCommand({
   async run(flags) {
     const { settings } = await chosenModel(flags);
     const report = await (await import("../tools/check/check.ts")).checkDevice(settings);
-    console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describe(report));
+    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(report, null, 2) : describe(report));
     process.exitCode = report.passed ? 0 : 1;
   },
 });

@@ -1,9 +1,9 @@
 import { log } from "../common/support/log.ts";
 import { PROBE_NAMES } from "../runtime/probes/names.ts";
 import { describeRoutes } from "./devices/columns.ts";
-import { flagCommand } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
-import { choice, toggle } from "./flags/readers.ts";
+import { choice } from "./flags/readers.ts";
 
 const CLEARABLE = ["probes", ...PROBE_NAMES, "checks", "gates", "all"] as const;
 
@@ -13,7 +13,7 @@ const OPTIONS = {
     choice(CLEARABLE, "WHAT"),
     `Forget verdicts: those of all probes, of one (${PROBE_NAMES.join(", ")}), checks, gates, or all`,
   ),
-  json: flag("--json", toggle, "Print JSON"),
+  JSON_OUTPUT,
 };
 
 export const devices = flagCommand({
@@ -22,7 +22,7 @@ export const devices = flagCommand({
   usage: "[--clear WHAT] [flags]",
   flags: { Options: OPTIONS },
   async run(flags) {
-    const [what, json] = [flags.get(OPTIONS.clear), flags.get(OPTIONS.json)];
+    const [what, json] = [flags.get(OPTIONS.clear), flags.get(JSON_OUTPUT)];
     if (!what) return list(json);
     const cleared = await clear(what);
     if (json) console.log(JSON.stringify({ cleared }, null, 2));

@@ -3,17 +3,13 @@ import { version } from "../../package.json";
 import { formatBytes } from "../common/support/units.ts";
 import type { Finding } from "../tools/doctor/doctor.ts";
 import { columns } from "./devices/columns.ts";
-import { flagCommand } from "./flags/command.ts";
-import { flag } from "./flags/flag.ts";
-import { toggle } from "./flags/readers.ts";
-
-const OPTIONS = { json: flag("--json", toggle, "Print JSON") };
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 
 export const doctor = flagCommand({
   name: "doctor",
   summary: "Look for what keeps the GPU from working, and print a report to share",
   usage: "[flags]",
-  flags: { Options: OPTIONS },
+  flags: { Options: { JSON_OUTPUT } },
   async run(flags) {
     // A report is meant to be pasted in public, so it names no user.
     const home = homedir();
@@ -25,7 +21,7 @@ export const doctor = flagCommand({
     }));
     const problems = findings.filter(({ wayOut }) => wayOut);
     process.exitCode = problems.length > 0 ? 1 : 0;
-    if (flags.get(OPTIONS.json)) return console.log(JSON.stringify({ findings }, null, 2));
+    if (flags.get(JSON_OUTPUT)) return console.log(JSON.stringify({ findings }, null, 2));
     console.log(columns(findings.map(({ subject, found, wayOut }) => [wayOut ? "!" : "", subject, found])));
     const advice = problems.map(({ subject, wayOut }) => `${subject.trim()}: ${wayOut}`);
     console.log(`\n${advice.join("\n") || "Nothing is in the way."}`);

@@ -5,7 +5,7 @@ import type { GatesReport, GatesRequest } from "../tools/gates/gates.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { type ChosenModel, chosenModels, findModel } from "./flags/chosen-model.ts";
-import { flagCommand } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
 import { type Flag, type Flags, flag } from "./flags/flag.ts";
 import { USAGE } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
@@ -19,7 +19,7 @@ const OPTIONS = {
   dflash: flag("--dflash", companion, "A DFlash drafter, likewise"),
   mmproj: flag("--mmproj", companion, "A projector, likewise"),
   criteria: flag("--criteria", read.path(), "Other showcase models or limits than the shipped ones"),
-  json: flag("--json", read.toggle, "Print JSON"),
+  JSON_OUTPUT,
 };
 
 export const gates = flagCommand({
@@ -27,15 +27,15 @@ export const gates = flagCommand({
   summary: "Measure whether one device may replace another",
   usage: "--candidate hrx --baseline vulkan -m MODEL... [flags]",
   flags: { Options: OPTIONS, ...TRIAL_FLAGS },
-  operands: true,
-  async run(flags) {
+  operands: { "[MODEL...]": "The paths of more models" },
+  async run(flags, ...paths) {
     const [{ runGates }, { readCriteria }] = await Promise.all([
       import("../tools/gates/gates.ts"),
       import("../tools/gates/criteria.ts"),
     ]);
     const criteria = readCriteria(flags.get(OPTIONS.criteria));
     const models = await chosenModels(flags);
-    for (const path of flags.operands) models.push(await findModel({ path }, flags));
+    for (const path of paths) models.push(await findModel({ path }, flags));
     const [first, ...more] = models;
     if (!first) throw new UserError("name a model with -m", USAGE);
     const companionOf = (option: Flag<string>) => findCompanion(flags, option, models);
@@ -50,7 +50,7 @@ export const gates = flagCommand({
       },
       criteria,
     });
-    console.log(flags.get(OPTIONS.json) ? JSON.stringify(report, null, 2) : describe(report));
+    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(report, null, 2) : describe(report));
     process.exitCode = report.passed ? 0 : 1;
   },
 });
