@@ -1,8 +1,8 @@
 import { isSystemError, messageOf, UserError } from "../common/support/errors.ts";
+import { isLemonadeCpuLaunch } from "../common/support/lemonade.ts";
 import { log } from "../common/support/log.ts";
 import { commandNamed } from "./flags/command.ts";
 import { USAGE } from "./flags/parse.ts";
-import { lemonadeFlags } from "./lemonade.ts";
 import { serve } from "./serve.ts";
 
 /** The first words that concern all the commands. The last is how the completion script asks for candidates. */
@@ -25,7 +25,9 @@ async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
   if (first === "--version" || first === "-version") return dispatch(["version", ...rest]);
   // Serving loads neither yargs nor the other commands, since its start-up time counts.
   if (first === "serve") return serve.start(rest);
-  if (first.startsWith("-") && !OVERVIEW.includes(first)) return serve.start([...lemonadeFlags(), first, ...rest]);
+  if (first.startsWith("-") && !OVERVIEW.includes(first)) {
+    return serve.start([...(isLemonadeCpuLaunch() ? ["--device", "cpu"] : []), first, ...rest]);
+  }
   if (/\.gguf$/i.test(first)) {
     throw new UserError(`unknown command "${first}": to serve it, run engine serve -m ${first}`, USAGE);
   }

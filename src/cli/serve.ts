@@ -2,7 +2,6 @@ import { CHAT_FLAGS } from "./flags/chat-flags.ts";
 import { flagCommand } from "./flags/command.ts";
 import { MODEL_FLAGS, SOURCE } from "./flags/model-flags.ts";
 import { MANY, SERVER } from "./flags/server-flags.ts";
-import { printBackend } from "./lemonade.ts";
 
 export const SERVE_FLAGS = { Model: SOURCE, Server: SERVER, "Many models": MANY, ...MODEL_FLAGS, ...CHAT_FLAGS };
 
@@ -21,7 +20,7 @@ export const serve = flagCommand({
     "Flags are spelt as llama-server spells them, and its LLAMA_ARG_* variables work. Of its other flags, those " +
     "that cannot change a reply are ignored with a warning, and the rest are refused.",
   async run(flags) {
-    if (flags.get(SERVER.printBackend)) await printBackend(flags);
+    if (flags.get(SERVER.printBackend)) await (await import("./serve/print-backend.ts")).printBackend(flags);
     else await (await import("./serve/run-server.ts")).runServer(flags);
   },
 });
