@@ -37,8 +37,11 @@ int32_t engine_backend_load(const char* path) {
     return guarded([&] {
         capture_log();
         clear_logged_errors();
-        // ggml does not always say which library is missing.
-        if (open_library(path) == nullptr) throw std::runtime_error(library_error());
+        // The library is opened here first, since ggml does not always say which of its dependencies is missing.
+        void* library = open_library(path);
+        if (library == nullptr) throw std::runtime_error(library_error());
+        // A backend that is linked into ggml has no entry point, and has registered its devices already.
+        if (find_symbol(library, "ggml_backend_init") == nullptr) return;
         if (ggml_backend_load(name_for_ggml(path).c_str()) == nullptr) throw failure("the backend found no driver");
     });
 }

@@ -13,9 +13,6 @@ using namespace engine;
 
 namespace {
 
-// Raised when the core learns an option that an earlier one would ignore. An added runtime keeps the core it was given.
-constexpr int kRevision = 3;
-
 ggml_backend_buffer_type_t buffer_type_named(const std::string& name) {
     std::string known;
     for (size_t index = 0; index < ggml_backend_dev_count(); ++index) {
@@ -152,7 +149,6 @@ int32_t engine_model_facts(Model* model) {
                                    .text("toolUse", llama_model_chat_template(llama, "tool_use"))
                                    .text("rerank", llama_model_chat_template(llama, "rerank"));
         reply(JsonObject()
-                  .number("revision", kRevision)
                   .number("vocabularySize", llama_vocab_n_tokens(model->vocab()))
                   .number("trainedContext", llama_model_n_ctx_train(llama))
                   .number("embeddingSize", llama_model_n_embd_out(llama))

@@ -36,7 +36,8 @@ export async function buildBridge(llama: string, platform = LINUX): Promise<stri
   if (missing.length === 0) return libraries;
 
   requireToolchain();
-  // At one lasting path, so that a new build of llama.cpp recompiles only what includes a changed header.
+  // The headers are mirrored to a fixed path, so that a new build of llama.cpp recompiles only what includes a changed
+  // header.
   const LLAMA_SOURCE = projectPath("build/llama-headers");
   await mirror(await readFiles(join(llama, "source")), LLAMA_SOURCE);
   const folders = {

@@ -5,13 +5,13 @@ import { buildCachePath, exclusively } from "./layout.ts";
 import { requireToolchain } from "./toolchain.ts";
 
 interface Keys {
-  /** What a build starts afresh for, such as the pin and the options. */
+  /** A key of the inputs whose change needs a build from scratch, such as the pin and the options. */
   setUp: string;
-  /** What it can follow by compiling a few files again. */
+  /** A key of the inputs whose change needs only an incremental build. */
   sources: string;
 }
 
-/** A folder that `build` fills once for each pair of keys. Its `work` folder lasts as long as the set-up does. */
+/** A folder that `build` fills once for each pair of keys. Builds with the same `setUp` share a `work` folder. */
 export async function cachedBuild(
   name: string,
   { setUp, sources }: Keys,

@@ -2,6 +2,8 @@ import { copyFile, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { writeAtomically } from "../../src/common/support/atomic.ts";
 import { UserError } from "../../src/common/support/errors.ts";
+import { openRuntime } from "../../src/runtime/installed.ts";
+import { readRuntime } from "../../src/runtime/manifest.ts";
 import bunForWindows from "../../third_party/bun-windows.json";
 import { projectPath } from "./layout.ts";
 import { MINGW_COMPILER, WINDOWS } from "./platform.ts";
@@ -20,13 +22,17 @@ export const DEFAULT_BUILD: BuildOptions = { vulkan: true, runtimes: [], outfile
 
 /** Builds everything and returns the executable's path. */
 export async function buildExecutable(options = DEFAULT_BUILD): Promise<string> {
-  const runtimes = await stageRuntimes([await buildRuntime(options), ...options.runtimes]);
-  return compile([...runtimes, await stageBridgeSources()], options.outfile);
+  const builtIn = await readRuntime(await buildRuntime(options));
+  // A further runtime may need this build's bridge, which a migration takes from the staged files.
+  const [, sources] = await Promise.all([stageRuntimes([builtIn.folder]), stageBridgeSources()]);
+  const further = await Promise.all(options.runtimes.map((folder) => openRuntime(folder, builtIn)));
+  const archives = await stageRuntimes([builtIn, ...further].map(({ folder }) => folder));
+  return compile([...archives, sources], options.outfile);
 }
 
 export const WINDOWS_EXECUTABLE = projectPath("dist/engine.exe");
 
-/** The same for Windows, with MinGW. */
+/** Builds everything for Windows with MinGW, and returns the executable's path. */
 export async function buildWindowsExecutable(): Promise<string> {
   if (!MINGW_COMPILER) throw new UserError("a build for Windows needs MinGW: install g++-mingw-w64-x86-64-posix");
   if (!bunForWindows.package.endsWith(`@${Bun.version}`)) {

@@ -11,12 +11,15 @@ import { LINUX } from "./platform.ts";
 const LIBRARIES = /^(lib)?(ggml|ggml-base|ggml-rpc|llama|llama-common|mtmd)\.(so|dll)$/;
 const HEADERS = "{include,ggml/include,common,tools/mtmd,vendor,src}/**/*.{h,hpp}";
 
-/** The changes that count for these libraries. The Vulkan backend and our CPU variant have builds of their own. */
+/** The changes that affect these libraries. The Vulkan backend and our CPU variant have builds of their own. */
 export function llamaChanges(changes: Change[]): Change[] {
   return changes.filter(({ file }) => !file.startsWith(VULKAN_SOURCE) && !file.startsWith(CPU_SOURCE));
 }
 
-/** llama.cpp with our patches and own files: `lib/` with all but those two backends, and `source/` with headers. */
+/**
+ * Builds llama.cpp with our patches and kernels. The result has the headers in `source/`, and in `lib/` every library
+ * except the Vulkan backend and our CPU variant.
+ */
 export async function buildLlama(platform = LINUX): Promise<string> {
   const patches = await readPatches();
   const changes = llamaChanges(patches.flatMap((patch) => patch.changes));

@@ -10,7 +10,10 @@ import { COMMON_OPTIONS, compileLlama, readAdditions } from "./llama-cmake.ts";
 import { prebuiltFolder } from "./llama-source.ts";
 import { buildRuntime } from "./runtime.ts";
 
-/** The libraries that compute. The tools keep their own llama-common and mtmd, whose headers they were compiled with. */
+/**
+ * The libraries to take from the built-in runtime. The tools keep their own llama-common and mtmd, whose headers they
+ * were compiled with.
+ */
 export const COMPUTING_LIBRARIES = /^lib(ggml|llama\.)/;
 
 /** A folder with llama-server and llama.cpp's other tools, on the prebuilt libraries and with none of our patches. */

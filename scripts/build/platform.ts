@@ -4,7 +4,7 @@ import { run } from "./shell.ts";
 /** A system to build for, from Linux. */
 export interface Platform {
   name: "linux" | "windows";
-  /** Over a build's own CMake options. */
+  /** CMake options, which override those of each build. */
   options: Record<string, string>;
   /** The file of the library that CMake calls `target`. */
   library(target: string): string;
@@ -14,7 +14,7 @@ export interface Platform {
 
 export const LINUX: Platform = { name: "linux", options: {}, library: (target) => `lib${target}.so` };
 
-/** Debian's name for the MinGW whose threads C++ can use, and then everyone else's. */
+/** The MinGW compiler. Debian calls the one that supports C++ threads `g++-posix`, and other systems call it `g++`. */
 export const MINGW_COMPILER = ["g++-posix", "g++"].map((name) => Bun.which(`x86_64-w64-mingw32-${name}`)).find(Boolean);
 
 // GCC cannot align the stack for AVX on Windows, and some of our objects have more sections than the plain format allows.

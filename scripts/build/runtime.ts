@@ -4,12 +4,14 @@ import { ensureFolder, writeAtomically } from "../../src/common/support/atomic.t
 import { UserError } from "../../src/common/support/errors.ts";
 import { contentKey } from "../../src/common/support/hash.ts";
 import { NEEDS_FILE, needsOf } from "../../src/runtime/abi/needs.ts";
+import { keepHeaders } from "../../src/runtime/add/headers.ts";
 import { describeRuntime } from "../../src/runtime/describe.ts";
 import { BRIDGE_SOURCES, BUILT_IN } from "../../src/runtime/embedded.ts";
-import { BRIDGE_ABI, readRuntime } from "../../src/runtime/manifest.ts";
+import { MIGRATED, readRuntime } from "../../src/runtime/manifest.ts";
 import pins from "../../third_party/llama.cpp.json";
 import { buildBridge } from "./bridge.ts";
 import { buildCpu } from "./cpu.ts";
+import { filesKey, readFiles } from "./files.ts";
 import { buildCachePath, projectPath } from "./layout.ts";
 import { buildLlama } from "./llama.ts";
 import { readPatches } from "./llama-source.ts";
@@ -17,7 +19,9 @@ import { LINUX, type Platform } from "./platform.ts";
 import { run } from "./shell.ts";
 import { buildVulkan } from "./vulkan.ts";
 
-/** The built-in runtime's folder. */
+const DESCRIBER = "{describe.ts,manifest.ts,add/find-traits.ts}";
+
+/** Builds the built-in runtime, unless it is cached, and returns its folder. */
 export async function buildRuntime({
   vulkan,
   platform = LINUX,
@@ -31,30 +35,39 @@ export async function buildRuntime({
   const patches = (await readPatches()).map(({ name, sha256 }) => ({ name, sha256 }));
   const headers = ["include", "ggml/include"].map((folder) => join(llama, "source", folder));
   const needs = JSON.stringify(needsOf(projectPath("ffi"), headers));
-  const key = contentKey(llama, ...libraries, needs, JSON.stringify({ patches, BRIDGE_ABI }));
+  const bridge = filesKey(await readFiles(projectPath("ffi")));
+  // The code that writes the manifest counts too, so that a new trait or format makes a new runtime.
+  const describer = filesKey(await readFiles(projectPath("src/runtime"), DESCRIBER));
+  const key = contentKey(llama, ...libraries, needs, bridge, describer, JSON.stringify(patches));
   return ensureFolder(buildCachePath(`runtime-${key}`), async (staging) => {
     await cp(join(llama, "lib"), staging, { recursive: true });
     for (const library of libraries) await cp(library, join(staging, basename(library)));
     await Bun.write(join(staging, NEEDS_FILE), needs);
+    await keepHeaders({ core: headers, optional: [] }, staging);
     await platform.addCompilersLibraries?.(staging);
-    await describeRuntime(staging, { name: BUILT_IN, llamaVersion: pins.version, patches });
+    await describeRuntime(staging, { name: BUILT_IN, llamaVersion: pins.version, patches, bridge });
   });
 }
 
-/** Leaves exactly these runtimes in `place` as archives, and returns their paths. The source finds them in `build/`. */
+/**
+ * Archives these runtimes in `place`, deletes any other runtime's archive there, and returns the paths. When engine
+ * runs from its source, it reads the archives in `build/`.
+ */
 export async function stageRuntimes(folders: string[], place = "build"): Promise<string[]> {
   const staged: string[] = [];
   const names = new Set<string>();
   for (const folder of folders) {
     const { manifest } = await readRuntime(folder);
-    if (manifest.bridgeAbi !== BRIDGE_ABI)
-      throw new UserError(`${folder} has another bridge ABI: add that runtime again`);
     if (names.has(manifest.name))
       throw new UserError(`two runtimes are named ${manifest.name}: add one under another name`);
     names.add(manifest.name);
-    const archive = projectPath(place, `runtime.${manifest.name}.${manifest.hash}.tar`);
+    // This differs from the manifest's hash once a migration has replaced the bridge.
+    const hash = contentKey(JSON.stringify(manifest.libraries));
+    const archive = projectPath(place, `runtime.${manifest.name}.${hash}.tar`);
     if (!(await Bun.file(archive).exists())) {
-      await writeAtomically(archive, (temporary) => run(["tar", "-chf", temporary, "-C", folder, "."]));
+      await writeAtomically(archive, (temporary) =>
+        run(["tar", "-chf", temporary, `--exclude=./${MIGRATED}*`, "-C", folder, "."]),
+      );
     }
     staged.push(archive);
   }

@@ -21,10 +21,12 @@ const CONDA_PACKAGES = [
 
 const EXTENSIONS = ["GL_KHR_cooperative_matrix", "GL_NV_cooperative_matrix2", "GL_EXT_integer_dot_product"];
 
-/** The newest extension that the prebuilt backend uses. Headers without it would drop it from ours without a word. */
+/** The newest extension that the prebuilt backend uses. With headers that lack it, ours would silently go without. */
 const NEWEST_EXTENSION = "VK_EXT_shader_64bit_indexing";
 
-/** The system's if it is recent, else conda-forge's. With neither, a `UserError` says in one line what is missing. */
+/**
+ * The system's shader compiler if it is recent, else conda-forge's. With neither, a `UserError` says what is missing.
+ */
 export async function findShaderCompiler(path = process.env.PATH): Promise<ShaderCompiler> {
   const [glslc, micromamba] = [Bun.which("glslc", { PATH: path }), Bun.which("micromamba", { PATH: path })];
   const system = glslc && dirname(dirname(glslc));

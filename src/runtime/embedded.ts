@@ -14,17 +14,20 @@ export const BUILT_IN = "built-in";
 /** The build leaves each runtime here as `runtime.NAME.HASH.tar`, and embeds it under that name. */
 const ARCHIVES = COMPILED ? import.meta.dir : resolve(import.meta.dir, "../../build");
 
-/** The bridge's sources, which the build leaves and embeds beside them. */
+/** The archive of the bridge's sources. The build leaves it beside the runtimes, and embeds it too. */
 export const BRIDGE_SOURCES = "bridge.tar";
 
 export function unpackBridgeSources(folder: string): Promise<void> {
   return untar(join(ARCHIVES, BRIDGE_SOURCES), folder);
 }
 
-// File by file, since the archive's own `extract` fails under Wine.
-async function untar(path: string, folder: string): Promise<void> {
+/** Unpacks a tar file's plain files one by one, since the archive's own `extract` fails under Wine. */
+export async function untar(path: string, folder: string): Promise<void> {
   const files = await new Bun.Archive(await Bun.file(path).bytes()).files();
-  for (const [name, file] of files) await Bun.write(join(folder, name), file);
+  for (const [name, file] of files) {
+    if (name.split(/[/\\]/).includes("..")) throw new UserError(`${path} would write outside its folder, to ${name}`);
+    await Bun.write(join(folder, name), file);
+  }
 }
 
 /** The names of the runtimes inside the executable. */

@@ -34,8 +34,6 @@ export function openDevices(
     if (profile.library && registered().length === 0)
       core.loadBackend(libraryIn(runtime, profile.library) ?? profile.library);
   } catch (error) {
-    // A backend that is linked in has no entry point, and has looked for its devices already.
-    if (messageOf(error).includes("ggml_backend_init")) throw absent(`${profile.registry} finds no device`);
     throw absent(`${profile.library} does not load (${messageOf(error).replace(`${runtime.folder}/`, "")})`);
   }
 
@@ -86,7 +84,7 @@ function connect(core: Core, nodes: string[]): NativeDevice[] {
       throw new UserError(`cannot use the node ${node} (${messageOf(error)}): start engine node there`);
     }
   }
-  // Asking a lost node for its memory ends this worker, so that /health tells of it before a request does.
+  // Asking a lost node for its memory aborts this worker, so /health shows the loss before a request meets it.
   setInterval(() => core.devices(), NODE_CHECK_MS).unref();
   return core.devices().filter(({ name }) => name.startsWith("RPC"));
 }

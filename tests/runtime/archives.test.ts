@@ -1,7 +1,7 @@
 // Archives laid out as AMD's and Lemonade's are. They hold the built-in libraries and a double of the backend.
 import { afterAll, expect, test } from "bun:test";
 import { copyFileSync, cpSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { fileSha256 } from "../../src/common/support/hash.ts";
@@ -9,8 +9,7 @@ import { type Double, doubleRuntime, type Machine, machineWith } from "../backen
 import { greedy } from "../backend/traffic.ts";
 import { scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-
-const NO_COMPILER = { CXX: "no-such-c++" };
+import { folderOf, listed, makeEarlier, NO_COMPILER } from "./earlier.ts";
 
 async function copyLibraries(double: Double, folder: string): Promise<void> {
   const runtime = await doubleRuntime(double);
@@ -54,6 +53,20 @@ test("AMD's archive is added from its URL with no compiler, and its own HSA is u
   const { findings } = await machine.json(["doctor"]);
   const hsa = findings.find(({ subject }: { subject: string }) => subject.trim() === "HSA");
   expect(hsa).toEqual({ subject: "  HSA", found: expect.stringMatching(/runtimes\/hrx\/archive\/.*so\.1$/) });
+});
+
+test("a runtime that an earlier release added from that archive keeps its HSA, also when it is added again", async () => {
+  const machine = await machineWith();
+  await machine.run(["runtime", "add", "hrx", archive], NO_COMPILER);
+  await makeEarlier(folderOf(machine, "hrx"));
+  const hsaIn = async (folder: string) => {
+    const [path] = (await Bun.file(join(folder, "runtime.json")).json()).libraryPath;
+    return Bun.file(resolve(folder, path, "libhsa-runtime64.so.1")).text();
+  };
+  expect(await hsaIn((await listed(machine)).folder)).toBe("never loaded by the double");
+  await expectServing(machine, "hrx");
+  expect((await machine.run(["runtime", "add", "hrx", folderOf(machine, "hrx")], NO_COMPILER)).code).toBe(0);
+  expect(await hsaIn(folderOf(machine, "hrx"))).toBe("never loaded by the double");
 });
 
 test.each([

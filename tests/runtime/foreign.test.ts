@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, mkdirSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { machineWith } from "../backend/double.ts";
+import { type Machine, machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
 import { scratchFolder, TEST_CACHE, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
@@ -9,6 +9,7 @@ import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { mappedLibraries, workerOf } from "../support/workers.ts";
 import { begin, resume } from "../worker/cache/conversation.ts";
+import { folderOf, listed, makeEarlier, NO_COMPILER } from "./earlier.ts";
 
 /** A real llama.cpp whose structs are laid out differently from ours. */
 const PACKAGE = "llama.cpp=9222=cpu*";
@@ -31,14 +32,54 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
   const machine = await machineWith();
   const dense = ["-m", await syntheticModel("dense"), "-c", "2048"];
 
-  test("gets a bridge compiled for it from a source tree", async () => {
+  /** Its replies under settings that it has in other places than the built-in llama.cpp, or under other names. */
+  async function stepsOn(on: Machine, runtime: string) {
+    const flags = [...dense, "--no-mmap", "--rope-freq-base", "500", "-ctk", "f32", "-ctv", "f32", "-fa", "off"];
+    await using server = await on.serve([...flags, "--runtime", runtime], NO_COMPILER);
+    expect(mappedLibraries(workerOf(server))).not.toContain(".gguf");
+    return stepsOf((await greedy(server, "a b a b", 24, DRY)).completion_probabilities);
+  }
+
+  /** Makes the runtime an earlier release's, whose manifest does not lead to the install. */
+  async function makeEarlierElsewhere(folder: string, options?: { keepsBridge: boolean }) {
+    await makeEarlier(folder, options);
+    const lib = join(scratchFolder(), "lib");
+    symlinkSync(join(PREFIX, "lib"), lib);
+    const file = Bun.file(join(folder, "runtime.json"));
+    await file.write(JSON.stringify({ ...(await file.json()), libraryPath: [lib] }));
+  }
+
+  test("gets a bridge compiled for it from a source tree, from which a later release learns its layout", async () => {
     const tree = scratchFolder();
     mkdirSync(join(tree, "common"));
     for (const folder of ["include", "lib"]) symlinkSync(join(PREFIX, folder), join(tree, folder));
     const other = await machineWith();
     expect((await other.run(["runtime", "add", "conda", tree])).stderr).toContain("compiling the bridge");
-    await using server = await other.serve([...dense, "--runtime", "conda"]);
-    expect((await greedy(server, "a b a b", 4, DRY)).tokens).toHaveLength(4);
+    const compiled = await stepsOn(other, "conda");
+    expect(compiled).toHaveLength(24);
+
+    await makeEarlierElsewhere(folderOf(other, "conda"), { keepsBridge: true });
+    const { folder, stderr } = await listed(other);
+    expect(folder, stderr).toContain("bridge-");
+    expect(existsSync(join(folder, "headers.tar.gz"))).toBe(false);
+    expect(await stepsOn(other, "conda")).toEqual(compiled);
+  });
+
+  test("is migrated with no compiler, through its install's headers or else its stored adaptation", async () => {
+    const other = await machineWith();
+    await other.run(["runtime", "add", "conda", PREFIX], NO_COMPILER);
+    const [fresh, expected] = [await listed(other), await stepsOn(other, "conda")];
+    for (const [age, findsHeaders] of [
+      [makeEarlier, true],
+      [makeEarlierElsewhere, false],
+    ] as const) {
+      await age(folderOf(other, "conda"));
+      const { folder, traits, capabilities } = await listed(other);
+      expect([traits, capabilities]).toEqual([fresh.traits, fresh.capabilities]);
+      expect(existsSync(join(folder, "headers.tar.gz"))).toBe(findsHeaders);
+      expect(await stepsOn(other, "conda")).toEqual(expected);
+      rmSync(folder, { recursive: true });
+    }
   });
 
   test("is refused without its headers, since its layout is not ours", async () => {
@@ -52,11 +93,12 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
   });
 
   test("is added with no compiler, with the parts of the bridge that its headers allow", async () => {
-    const { stdout, stderr, code } = await machine.run(["runtime", "add", "conda", PREFIX], { CXX: "no-such-c++" });
+    const { stdout, stderr, code } = await machine.run(["runtime", "add", "conda", PREFIX], NO_COMPILER);
     expect(code, stderr).toBe(0);
     expect(stdout).toMatch(/cpu +CPU +conda/);
     const [, added] = JSON.parse((await machine.run(["runtime", "list", "--json"])).stdout);
     expect(added).toMatchObject({ capabilities: ["adapters", "core", "forced", "node", "outputs"] });
+    expect(added.traits).toMatchObject({ attention: "pool", lazyTensors: false, readsStamp: false, asksNodes: false });
   });
 
   test("serves a real model", async () => {
@@ -73,14 +115,7 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
   });
 
   test("takes the settings that it has in other places, or under other names", async () => {
-    const flags = [...dense, "--no-mmap", "--rope-freq-base", "500", "-ctk", "f32", "-ctv", "f32", "-fa", "off"];
-    const steps = [];
-    for (const runtime of ["conda", "built-in"]) {
-      await using server = await machine.serve([...flags, "--runtime", runtime]);
-      expect(mappedLibraries(workerOf(server))).not.toContain(".gguf");
-      steps.push(stepsOf((await greedy(server, "a b a b", 24, DRY)).completion_probabilities));
-    }
-    expectAgreement(steps[0], steps[1]);
+    expectAgreement(await stepsOn(machine, "conda"), await stepsOn(machine, "built-in"));
   });
 
   test("gives a request the same numbers with --no-kv-unified, whatever else is cached", async () => {

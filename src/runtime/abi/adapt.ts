@@ -8,9 +8,12 @@ const LONGEST_STRUCTURE = 1024;
 
 const DRY = "llama_sampler_init_dry";
 
-/** How the built-in bridge can call a llama.cpp that declares `theirs`, and its parts that can. Throws if it cannot. */
+/**
+ * Works out how the built-in bridge can call a llama.cpp that declares `theirs`, and which of its parts can. Throws if
+ * the core cannot.
+ */
 export function adapt(needs: Needs, theirs: Declarations): { adaptation: Adaptation; parts: string[] } {
-  // Older versions take the trained context after the vocabulary.
+  // In older versions, the DRY sampler takes the trained context's size after the vocabulary.
   const olderDry = needs.parts.core?.[DRY]?.replace(",", ", int32_t,");
   const dryTakesContext = theirs.texts.get(DRY) === olderDry;
   const difference = (part: string) =>

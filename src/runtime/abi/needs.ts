@@ -23,6 +23,10 @@ export interface Needs {
   fields: Record<keyof typeof STRUCTURES, (Field & { required: boolean })[]>;
 }
 
+export function readNeeds(builtInFolder: string): Needs {
+  return JSON.parse(readFileSync(join(builtInFolder, NEEDS_FILE), "utf8"));
+}
+
 /** `sources` is the folder of the bridge's parts, and `headers` are the folders that they are compiled against. */
 export function needsOf(sources: string, headers: string[]): Needs {
   const declared = readDeclarations(headers);
@@ -47,7 +51,10 @@ export function needsOf(sources: string, headers: string[]): Needs {
   };
 }
 
-/** The names in some code, and those in their declarations. What is only ever passed by pointer has no layout. */
+/**
+ * llama.cpp's names in some code, and those that their declarations use in turn. Types that the bridge only passes by
+ * pointer are not followed, since their layout does not matter to it.
+ */
 function reachable(code: string, { texts }: Declarations): string[] {
   const byValue = (text: string) => namesIn(text.replace(/\b(llama_sampler|ggml_tensor)\b/g, ""));
   const names = new Set(byValue(code));

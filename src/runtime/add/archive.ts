@@ -1,14 +1,16 @@
-import { constants, createWriteStream, openAsBlob } from "node:fs";
+import { constants, createWriteStream, existsSync, openAsBlob } from "node:fs";
 import { mkdir, symlink } from "node:fs/promises";
 import { dirname, join, resolve, sep } from "node:path";
 import { Writable } from "node:stream";
 import { writeAtomically } from "../../common/support/atomic.ts";
 import { isSystemError, messageOf, UserError } from "../../common/support/errors.ts";
-import type { Runtime } from "../manifest.ts";
+import { MANIFEST_FILE, type Runtime } from "../manifest.ts";
+import { HEADERS_FILE } from "./headers.ts";
 
 /** Writes a runtime as a gzipped tar file, which needs no compiler to install. */
 export async function packRuntime({ folder, manifest }: Runtime, path: string): Promise<void> {
-  const names = ["runtime.json", ...manifest.libraries.map(({ name }) => name)];
+  const headers = existsSync(join(folder, HEADERS_FILE)) ? [HEADERS_FILE] : [];
+  const names = [MANIFEST_FILE, ...headers, ...manifest.libraries.map(({ name }) => name)];
   const files = await Promise.all(names.map(async (name) => [name, await Bun.file(join(folder, name)).bytes()]));
   const archive = new Bun.Archive(Object.fromEntries(files), { compress: "gzip" });
   await writeAtomically(path, async (temporary) => Bun.write(temporary, await archive.bytes()));
@@ -20,9 +22,9 @@ export async function unpack(path: string, folder: string): Promise<void> {
   if (/\.zip$/i.test(path)) return unzip(path, folder);
   const archive = new Bun.Archive(await Bun.file(path).bytes());
   try {
-    if ((await archive.files(["runtime.json", "./runtime.json"])).size === 0)
+    if ((await archive.files([MANIFEST_FILE, `./${MANIFEST_FILE}`])).size === 0)
       return void (await archive.extract(folder));
-    // File by file, since `extract` fails under Wine. A packed runtime has no folders.
+    // A packed runtime has no folders. It is written file by file, since `extract` fails under Wine.
     for (const [entry, file] of await archive.files()) {
       const name = entry.match(/^(?:\.\/)?(\w[\w.+-]*)$/)?.[1];
       if (name) await Bun.write(join(folder, name), file);

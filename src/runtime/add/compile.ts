@@ -4,11 +4,12 @@ import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
+import { fileOf } from "../../common/system/libraries.ts";
 import { unpackBridgeSources } from "../embedded.ts";
-import type { ForeignBuild } from "./survey.ts";
+import type { Headers } from "./headers.ts";
 
-/** The parts that a worker loads, but for the core, and what each gives. */
-const OPTIONAL_PARTS = {
+/** The parts besides the core that can be compiled for an added runtime, and the feature that each gives. */
+export const OPTIONAL_PARTS = {
   outputs: "engine check",
   memory: "its own memory estimate",
   draft: "drafting with a model",
@@ -21,16 +22,18 @@ const OPTIONAL_PARTS = {
 const FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-pthread"];
 
 export function findCompiler(): string | undefined {
+  // The flags below make Linux libraries.
+  if (!fileOf("libllama.so").endsWith(".so")) return undefined;
   return (process.env.CXX ? [process.env.CXX] : ["c++", "g++", "clang++"]).find((name) => Bun.which(name));
 }
 
 /** Compiles the bridge into `folder`, which holds the build's libraries. Only the core must succeed. */
-export async function compileBridge(compiler: string, build: ForeignBuild, folder: string): Promise<void> {
+export async function compileBridge(compiler: string, { core, optional }: Headers, folder: string): Promise<void> {
   const sources = await mkdtemp(join(tmpdir(), "engine-bridge-"));
   try {
     await unpackBridgeSources(sources);
     const compile = (part: string, headers: string[]) => compileObjects(compiler, sources, part, headers);
-    const libraries = [...build.libraries.keys()].filter((name) => /^lib(llama|mtmd|ggml\.|ggml-base)/.test(name));
+    const libraries = readdirSync(folder).filter((name) => /^lib(llama|mtmd|ggml\.|ggml-base)/.test(name));
     const link = (part: string, objects: string[]) =>
       run([
         ...[compiler, "-shared", "-pthread", ...objects, "-o", join(folder, `libengine-${part}.so`)],
@@ -46,14 +49,14 @@ export async function compileBridge(compiler: string, build: ForeignBuild, folde
     log.info(`compiling the bridge with ${compiler}`);
     const shared = await compile("shared", []);
     try {
-      await link("core", [...shared, ...(await compile("core", build.headers.core))]);
+      await link("core", [...shared, ...(await compile("core", core))]);
     } catch (error) {
       throw new UserError(
         `the bridge does not compile against this llama.cpp (${messageOf(error)}): use a build from 2026 or later`,
       );
     }
     for (const [part, gives] of Object.entries(OPTIONAL_PARTS)) {
-      await compile(part, [...build.headers.core, ...build.headers.optional])
+      await compile(part, [...core, ...optional])
         .then((objects) => link(part, [...shared, ...objects]))
         .catch((error) => {
           log.info(`this runtime goes without ${gives}, since its headers do not allow it`);
@@ -84,7 +87,7 @@ async function compileObjects(compiler: string, sources: string, part: string, h
   return files.map((file) => `${file}.o`);
 }
 
-/** A failure is the compiler's first complaint. */
+/** Runs the compiler. If it fails, the error holds the first of its complaints. */
 async function run(command: string[]): Promise<void> {
   const child = Bun.spawn(command, { stdout: "ignore", stderr: "pipe", env: { ...process.env, LC_ALL: "C" } });
   const [output, code] = await Promise.all([child.stderr.text(), child.exited]);

@@ -1,9 +1,14 @@
 import { copyFile, cp, readdir, realpath, rm } from "node:fs/promises";
 import { basename, dirname, join, relative, sep } from "node:path";
 import { UserError } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
 import { fileOf, searchPath } from "../../common/system/libraries.ts";
 import type { Origin } from "../describe.ts";
-import { addBridge } from "./bridge.ts";
+import { embeddedRuntime } from "../embedded.ts";
+import { bridgeFromHeaders, bridgeWithoutHeaders } from "./bridge.ts";
+import { BuiltInBridge } from "./built-in-bridge.ts";
+import { findPatches, hasPatch } from "./find-traits.ts";
+import { keepHeaders } from "./headers.ts";
 import { type ForeignBuild, surveyBuild } from "./survey.ts";
 
 /** The loader looks in these by itself. */
@@ -28,27 +33,39 @@ export async function fillFromBuild(folder: string, source: BuildSource): Promis
   const libraryPath = build.forWindows
     ? await copyWhole(build, folder)
     : await copyOwn(build, folder, source.libraryPath);
-  const adaptation = await addBridge(build, folder, libraryPath);
+  const bridge = new BuiltInBridge(await embeddedRuntime(), folder, libraryPath);
+  const hasHeaders = build.headers.core.length > 0;
+  const adaptation = await (hasHeaders ? bridgeFromHeaders(bridge, build.headers) : bridgeWithoutHeaders(bridge));
+  if (hasHeaders) await keepHeaders(build.headers, folder);
+  if (adaptation) {
+    log.info("this runtime goes without vision and drafting with a model, which need its source tree and a compiler");
+  }
+  const patches = await findPatches(folder, build.source, bridge.builtIn);
+  // A build with our attention has our kernels, which stay off unless this part selects them.
+  if (hasPatch(patches, "paged-attention")) await bridge.copyMissingParts(["kernels"]);
 
   const inside = (path: string) => path.startsWith(folder + sep);
-  // Of an archive, only other makers' libraries are still needed.
+  // llama.cpp's libraries have been copied, so an unpacked archive is kept only for its third-party libraries.
   if (inside(build.home) && build.forWindows) await rm(source.folder, { recursive: true });
   else for (const path of build.libraries.values()) if (inside(path)) await rm(await realpath(path));
   return {
     llamaVersion: build.version,
-    patches: [],
+    patches,
     libraryPath: libraryPath.map((path) => (inside(path) ? relative(folder, path) : path)),
     adaptation,
   };
 }
 
-/** Windows looks for a library beside the one that needs it, and ROCm's read their kernels from folders there. */
+/** Copies the whole folder. Windows looks for a DLL beside the one that needs it, and ROCm keeps its kernels there. */
 async function copyWhole({ home }: ForeignBuild, folder: string): Promise<string[]> {
   await cp(home, folder, { recursive: true, filter: (path) => !/\.exe$|^engine-/.test(basename(path)) });
   return [];
 }
 
-/** Other makers' libraries stay where they are, since they load further files from there. Returns their folders. */
+/**
+ * Copies llama.cpp's own libraries, and returns the folders of the third-party ones that they need. Those stay where
+ * they are, since they load further files from there.
+ */
 async function copyOwn({ home, libraries }: ForeignBuild, folder: string, elsewhere: string[] = []): Promise<string[]> {
   const needed = await dependenciesOf([...libraries.values()], [home, ...elsewhere]);
   // HRX's own libraries are built in folders of their own.
@@ -56,7 +73,7 @@ async function copyOwn({ home, libraries }: ForeignBuild, folder: string, elsewh
   for (const [name, path] of libraries) await copyFile(await realpath(path), join(folder, name));
 
   const folders = needed.filter((path) => !libraries.has(basename(path))).map((path) => dirname(path));
-  // HRX opens HSA by itself, so no listing names it or what it needs.
+  // HRX opens the HSA runtime at run time, so ldd lists neither it nor what it needs.
   const hsa = (await readdir(home))
     .filter((name) => name.startsWith("libhsa-runtime64.so"))
     .map((name) => join(home, name));

@@ -1,18 +1,21 @@
 import { existsSync } from "node:fs";
 import { copyFile, mkdir, mkdtemp, readdir, rename, rm, stat } from "node:fs/promises";
-import { basename, join, resolve } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { fileSha256 } from "../../common/support/hash.ts";
 import { log } from "../../common/support/log.ts";
 import { userPath } from "../../common/support/paths.ts";
 import { describeRuntime, type Origin } from "../describe.ts";
-import { BUILT_IN, embeddedRuntimeNames } from "../embedded.ts";
+import { BUILT_IN, embeddedRuntime, embeddedRuntimeNames } from "../embedded.ts";
 import { installedNames, installedPath, RUNTIME_NAME } from "../installed.ts";
-import { BRIDGE_ABI, type Runtime, readRuntime } from "../manifest.ts";
+import { MANIFEST_FILE, partOf, type Runtime, readRuntime, readStoredRuntime, sharesBridge } from "../manifest.ts";
 import { unpack } from "./archive.ts";
 import { download, isUrl } from "./download.ts";
 import { fillFromBuild } from "./from-build.ts";
+import { HEADERS_FILE, keepHeaders } from "./headers.ts";
 import { lemonadeBuild } from "./lemonade.ts";
+import { linkFiles, replaceBridge } from "./migrate.ts";
+import { surveyBuild } from "./survey.ts";
 
 export interface Addition {
   name: string;
@@ -29,7 +32,7 @@ export async function addRuntime<T>(addition: Addition, probe: (runtime: Runtime
     throw new UserError(`a runtime cannot be named "${name}": use letters, digits, - and _, as in hrx`, 2);
   }
   await mkdir(installedPath(), { recursive: true });
-  // An add that was interrupted has left its folder.
+  // An earlier add that was interrupted may have left its working folder behind.
   for (const left of await readdir(installedPath())) {
     if (left.startsWith(`${name}.partial-`)) await rm(installedPath(left), { recursive: true, force: true });
   }
@@ -79,29 +82,34 @@ async function fill(folder: string, { name, source, sha256, ...given }: Addition
     path = join(folder, "archive");
   } else if (sha256) throw new UserError(`--sha256 is for an archive, and ${path} is a folder`, 2);
 
-  if (!existsSync(join(path, "runtime.json"))) {
+  if (!existsSync(join(path, MANIFEST_FILE))) {
     return fillFromBuild(folder, { folder: path, headers }).catch((error) => {
       throw error instanceof UserError ? new UserError(error.message.replaceAll(path, source)) : error;
     });
   }
-  const origin = await copyRuntime(folder, path, source);
-  await rm(join(folder, "archive"), { recursive: true, force: true });
-  return origin;
+  if (path !== join(folder, "archive")) return fillFromRuntime(folder, path, source, headers);
+  await rename(path, join(work, "packed"));
+  return fillFromRuntime(folder, join(work, "packed"), source, headers);
 }
 
-async function copyRuntime(folder: string, from: string, source: string): Promise<Origin> {
-  const { manifest } = await readRuntime(from).catch(() => {
+/** Copies the runtime in `from`, and gives it today's bridge unless it has that already. */
+async function fillFromRuntime(folder: string, from: string, source: string, headers?: string): Promise<Origin> {
+  const stored = await readStoredRuntime(from).catch(() => {
     throw new UserError(`${source} holds no runtime: make the archive with engine runtime pack`);
   });
-  if (manifest.bridgeAbi !== BRIDGE_ABI)
-    throw new UserError(`${source} is for another version of engine: pack it again with this one`);
-  for (const { name, sha256 } of manifest.libraries) {
+  const keepsBridge = !headers && sharesBridge(stored, await embeddedRuntime());
+  for (const { name, sha256 } of stored.manifest.libraries) {
     const path = join(from, basename(name));
     if ((await fileSha256(path).catch(messageOf)) !== sha256)
       throw new UserError(`${source} is damaged at ${name}: copy it again`);
-    await copyFile(path, join(folder, basename(name)));
+    if (keepsBridge || !partOf(basename(name))) await copyFile(path, join(folder, basename(name)));
   }
-  const { llamaVersion, patches, adaptation } = manifest;
-  const libraryPath = manifest.libraryPath?.map((path) => resolve(from, path));
-  return { llamaVersion, patches, libraryPath, adaptation };
+  if (headers) await keepHeaders(surveyBuild(from, headers).headers, folder);
+  else if (existsSync(join(from, HEADERS_FILE))) await copyFile(join(from, HEADERS_FILE), join(folder, HEADERS_FILE));
+
+  const { llamaVersion, hash, patches, adaptation, libraryPath = [] } = stored.manifest;
+  // Third-party libraries inside the other runtime come along, since adding it under its own name deletes it.
+  const holdsLibraries = libraryPath.some((path) => !isAbsolute(path)) && existsSync(join(from, "archive"));
+  if (holdsLibraries) await linkFiles(join(from, "archive"), join(folder, "archive"));
+  return keepsBridge ? { llamaVersion, hash, patches, libraryPath, adaptation } : replaceBridge(folder, stored);
 }

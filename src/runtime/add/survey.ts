@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { UserError } from "../../common/support/errors.ts";
+import type { Headers } from "./headers.ts";
 
 /** What a llama.cpp build or install holds. */
 export interface ForeignBuild {
@@ -9,15 +10,16 @@ export interface ForeignBuild {
   forWindows: boolean;
   /** Each library's file, by the name under which the others ask for it. */
   libraries: Map<string, string>;
-  /** The folders of the public headers, and of those that only a source tree has. It may have neither. */
-  headers: { core: string[]; optional: string[] };
+  headers: Headers;
+  /** The source tree or install that its own headers are in, if it has any. */
+  source?: string;
   version: string;
 }
 
 /** llama.cpp's libraries, and the two that HRX's backend is built with. */
 const LIBRARY = /^(lib(?:llama|llama-common|mtmd|ggml|ggml-[\w.-]+?|hrx|loomc)\.so)(\.\d+)?$/;
 
-/** Finds the libraries and the headers of the llama.cpp in `folder`. The headers may be given apart. */
+/** Finds the libraries and the headers of the llama.cpp in `folder`. `headers` is a separate folder to take the headers from. */
 export function surveyBuild(folder: string, headers?: string): ForeignBuild {
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw new UserError(`${folder} is not a folder`);
   const [home, ...others] = libraryFolders(folder);
@@ -34,20 +36,24 @@ export function surveyBuild(folder: string, headers?: string): ForeignBuild {
   const root = roots.find((each) => existsSync(join(each, "include/llama.h")));
   if (headers && !root)
     throw new UserError(`${headers} has no include/llama.h: give --headers llama.cpp's source tree`);
-  const present = (names: string[]) => (root ? names.map((name) => join(root, name)).filter(existsSync) : []);
+  const { core = [], optional = [] } = root ? headersIn(root) : {};
   // Debian keeps the backends in a folder of their own.
   const backends = [...new Bun.Glob("ggml/backends*").scanSync({ cwd: home, absolute: true, onlyFiles: false })];
   return {
     home,
     forWindows: existsSync(join(home, "llama.dll")),
     libraries: new Map([home, ...backends].flatMap((each) => [...librariesIn(each)])),
-    headers: {
-      core: present(["include", "ggml/include"]),
-      // Headers given apart may be of a neighbouring version, which is near enough for the C functions alone.
-      optional: headers ? [] : present(["common", "tools/mtmd", "vendor", "src"]),
-    },
+    // Separate headers may be of a nearby version. That is close enough for the C functions, but not for the C++.
+    headers: { core, optional: headers ? [] : optional },
+    source: headers ? undefined : root,
     version: versionOf(home),
   };
+}
+
+/** The folders of headers in a source tree or an install. */
+export function headersIn(root: string): Headers {
+  const present = (names: string[]) => names.map((name) => join(root, name)).filter(existsSync);
+  return { core: present(["include", "ggml/include"]), optional: present(["common", "tools/mtmd", "vendor", "src"]) };
 }
 
 function libraryFolders(folder: string): string[] {
@@ -60,7 +66,7 @@ function libraryFolders(folder: string): string[] {
   const own = [".", "lib", "lib64", "lib/x86_64-linux-gnu", "bin"].map((name) => join(folder, name)).find(holdsLlama);
   const builds = inside.filter((path) => basename(path).startsWith("build")).map((path) => join(path, "bin"));
   const found = own ? [own] : builds.filter(holdsLlama);
-  // An archive has all of it in one folder.
+  // An archive often wraps its whole content in one folder.
   const [only, second] = inside;
   return found.length === 0 && only && !second ? libraryFolders(only) : found;
 }

@@ -24,12 +24,10 @@ export interface ModelOptions
 }
 
 export interface NativeModelFacts extends Pick<VocabularyTable, "special" | "adds">, Pick<LoadedFacts, "templates"> {
-  /** Of the core. Absent in the first. */
-  revision?: number;
   vocabularySize: number;
   trainedContext: number;
   embeddingSize: number;
-  /** 0 without one. */
+  /** 0 if the model has no sliding window. */
   slidingWindow: number;
   /** Whether some or all layers keep a recurrent state. */
   recurrent: boolean;

@@ -42,7 +42,7 @@ export class Sampler {
     return this.read(new Cursor(core.bytes(core.call.engine_sampler_sample(this.pointer, logits))));
   }
 
-  /** Reads this sampler's part of a reply, in the layout of `Sampler::sample`. */
+  /** Reads this sampler's part of a reply, which `Sampler::sample` in `ffi/core/sampler.h` describes. */
   read(reply: Cursor): Picked {
     const count = reply.integer();
     if (count < 0) return count === -1 ? "broken" : count === -2 ? "stuck" : "ambiguous";

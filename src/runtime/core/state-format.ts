@@ -10,17 +10,17 @@ export interface Cells {
 }
 
 interface Column {
-  /** What stands before its cells, in every state of one context. */
+  /** The bytes that come before the column's cells. They are the same in every state of one context. */
   heading: Buffer;
   cellBytes: number;
 }
 
 const WORD = 4;
 
-/** A tensor's type, and the size of its rows as 64 bits. */
+/** The size of a tensor's heading, which holds its type and then the size of its rows as 64 bits. */
 const TENSOR_HEADING = 3 * WORD;
 
-/** The sizes to try for a cell's record, and for the words that stand before the first tensor's heading. */
+/** The sizes to try for a cell's record, and for the header between the records and the first tensor. */
 const SIZES = Array.from({ length: 16 }, (_, index) => (index + 1) * WORD);
 
 /** Takes the states of one context apart and puts others together, for any number of pools. */
@@ -28,11 +28,14 @@ export class StateFormat {
   private constructor(
     private readonly prefix: Buffer,
     private readonly columns: Column[],
-    /** The end of a state that has no recurrent part. */
+    /** The bytes that follow the pools in a state that has no recurrent part. */
     private readonly plainEnd: Buffer,
   ) {}
 
-  /** From the first of `pools` slots, empty and then with a few tokens' cells. Nothing if those are laid out otherwise. */
+  /**
+   * Learns the format from two states of the first slot of a context with this many `pools`: one `empty`, and a
+   * `sample` with a few tokens. Returns nothing if they are not laid out as described above.
+   */
   static of(pools: number, empty: Uint8Array, sample: Uint8Array): StateFormat | undefined {
     const [blank, filled] = [bufferOf(empty), bufferOf(sample)];
     const at = blank.indexOf(wordsOf([pools, ...Array(pools).fill(0)]));
@@ -78,12 +81,12 @@ export class StateFormat {
     return { ...cells, rest: state.subarray(at) };
   }
 
-  /** The recurrent part of a whole state, as llama.cpp saves that alone. */
+  /** The recurrent part of a whole state, in the form in which llama.cpp saves a partial state. */
   checkpointIn(state: Uint8Array): Buffer {
     return Buffer.concat([this.prefix, this.read(state).rest]);
   }
 
-  /** Those of `cells` at the positions from `start` up to `end`. */
+  /** The runs of `cells` whose positions lie from `start` up to `end`. */
   between(cells: Cells, start: number, end: number): Cells[] {
     const records = bufferOf(cells.columns[0] ?? new Uint8Array());
     const isWanted = (cell: number) => {

@@ -31,29 +31,25 @@ export interface Tip {
   tokens?: readonly number[];
 }
 
-const { engine_draft_next, ...FIRST_SIGNATURES } = DRAFT_SIGNATURES;
-
 /** A context and its drafter's, which each call changes together. The slot methods are those of `Context`. */
 export class DraftedContext {
   readonly pointer: Pointer;
-  /** Whether it can follow a draft that is not its own, which the first release's bridge cannot. */
-  readonly takesOtherDrafts: boolean;
-  private readonly library: BridgeLibrary<typeof FIRST_SIGNATURES>;
-  private readonly stepwise?: BridgeLibrary<{ engine_draft_next: typeof engine_draft_next }>;
-  /** For each slot that was sampled from and has not been replaced since, the position of that token. */
+  private readonly library: BridgeLibrary<typeof DRAFT_SIGNATURES>;
+  /**
+   * The position of the token that was last sampled in each slot. It is forgotten when the slot's content is replaced.
+   */
   private readonly sampledAt = new Map<number, number>();
 
-  /** `model` is the target's own for a head inside it. Throws a `NativeError` that says why the two do not pair. */
+  /**
+   * For a head inside the target's file, `model` is the target's model. Throws a `NativeError` that says why the two do
+   * not pair.
+   */
   constructor(
     readonly target: Context,
     model: Model,
     readonly options: DrafterOptions,
   ) {
-    this.library = new BridgeLibrary(model.core.folder, "draft", FIRST_SIGNATURES);
-    this.takesOtherDrafts = model.facts.revision !== undefined;
-    if (this.takesOtherDrafts && options.type === "draft-simple") {
-      this.stepwise = new BridgeLibrary(model.core.folder, "draft", { engine_draft_next });
-    }
+    this.library = new BridgeLibrary(model.core.folder, "draft", DRAFT_SIGNATURES);
     const records = encodeOptions({
       type: options.type,
       n_max: options.maxTokens,
@@ -66,7 +62,7 @@ export class DraftedContext {
 
   /** Whether it drafts through `next`, and not `propose`. */
   get isStepwise(): boolean {
-    return this.stepwise !== undefined;
+    return this.options.type === "draft-simple";
   }
 
   /** Also drops the rejected end of each draft, since the next draft is made before the next plan runs. */
@@ -103,10 +99,10 @@ export class DraftedContext {
 
   /** The likeliest token after each tip, or -1. A tip that follows the slot's last goes deeper into that draft. */
   next(tips: readonly Omit<Tip, "most">[]): { token: number; confidence: number }[] {
-    if (!this.stepwise) throw new Error(`${this.options.type} drafts several tokens at once`);
+    if (!this.isStepwise) throw new Error(`${this.options.type} drafts several tokens at once`);
     const fields = Int32Array.from(tips.flatMap(({ slot, position, token }) => [slot, position, token]));
     const reply = new Cursor(
-      this.library.bytes(this.stepwise.call.engine_draft_next(this.pointer, fields, tips.length)),
+      this.library.bytes(this.library.call.engine_draft_next(this.pointer, fields, tips.length)),
     );
     return tips.map(() => ({ token: reply.integer(), confidence: reply.float() }));
   }

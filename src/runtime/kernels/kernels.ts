@@ -5,9 +5,9 @@ import { KERNELS_SIGNATURES } from "./signatures.ts";
 
 export interface Computed {
   values: Float32Array;
-  /** Of one copy in the median run. */
+  /** The time of one copy of the operation, in the median run. */
   seconds: number;
-  /** The upper quartile of the runs' times over the lower. */
+  /** The upper quartile of the runs' times, divided by the lower quartile. */
   spread: number;
 }
 

@@ -107,10 +107,10 @@ export interface Attention extends Heads {
 /** One operation of a model's graph, on random operands that follow from `seed`. */
 export type Operation = (DenseProduct | ExpertProduct | FeedForward | DeltaLayer | Rotation | ZayaStep | Attention) & {
   seed?: number;
-  /** How many times it is built, each with operands of its own, and how often all those are then timed. */
+  /** The graph holds `copies` of the operation, each with its own operands, and is timed `timedRuns` times. */
   copies?: number;
   timedRuns?: number;
-  /** On the CPU. */
+  /** The number of threads, where the device is the CPU. */
   threads?: number;
 };
 
@@ -121,7 +121,7 @@ export function causalChunk(extents: AttentionChunk["extents"], tokens: number, 
   return { extents, windows: ends.map((end) => [Math.max(0, end - window), end]) };
 }
 
-/** The squared difference over the squared expectation. It is `NaN` if a value is. */
+/** The sum of the squared differences, divided by that of the squared expected values. It is `NaN` if a value is. */
 export function relativeError(actual: Float32Array, expected: Float32Array): number {
   let [difference, size] = [0, 0];
   for (const [index, value] of expected.entries()) {
@@ -131,5 +131,7 @@ export function relativeError(actual: Float32Array, expected: Float32Array): num
   return difference / size;
 }
 
-/** What llama.cpp's own tests allow a quantized product or attention, whose backends round in different places. */
+/**
+ * The error that llama.cpp's own tests allow in a quantized product or in attention, since backends round differently.
+ */
 export const ALLOWED_ERROR = 5e-4;

@@ -33,7 +33,7 @@ export class Quantizer {
   /** Writes a stamped file with a ggml type for each tensor of `shards`, rotating those that become Q4_0. */
   writeRotated(shards: string[], types: number[]): void {
     const { output, imatrix = "", threads } = this.options;
-    // It only checks the graph, so the variant that every CPU can load will do.
+    // The backend is used only to check the graph, so the variant that every CPU can load will do.
     const cpu = join(this.runtime.folder, fileOf("libggml-cpu-x64.so"));
     this.library.bytes(
       this.library.call.engine_quantize_rotated(

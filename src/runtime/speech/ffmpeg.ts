@@ -3,7 +3,9 @@
 import { SEEKABLE_INPUT, unnamedFile } from "../../common/system/unnamed-file.ts";
 import { badFile, SAMPLES_PER_SECOND } from "./recording.ts";
 
-/** ffmpeg's names. Its playlists are left out, since those name other files and addresses. */
+/**
+ * The containers that ffmpeg may read, by its names. Playlists are left out, since they name other files and addresses.
+ */
 const CONTAINERS = "ogg,matroska,mov,aac,aiff,caf,mpeg,mp3,amr,asf";
 
 /**

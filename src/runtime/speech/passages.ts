@@ -4,16 +4,19 @@ import { badFile, checkLength, SAMPLES_PER_SECOND, type Samples } from "./record
 /** whisper.cpp holds its input several times over, so it is given a recording in passages of this length. */
 export const PASSAGE_SECONDS = 300;
 
-/** It hears 30 s at a time. In a passage that is not the last, no such window may reach the end and so cut a word. */
+/**
+ * Whisper hears a window of 30 s at a time. Except in the last passage, it stops before a window would reach the
+ * passage's end, where it might cut a word.
+ */
 const STOP_PERCENT = Math.floor((100 * (PASSAGE_SECONDS - 31)) / PASSAGE_SECONDS);
 
 const SAMPLES_PER_MS = SAMPLES_PER_SECOND / 1000;
 
 export interface Passage {
   samples: Float32Array;
-  /** It has the language of the passage before, and that one's text as its prompt. */
+  /** Whether it keeps the language of the passage before, and takes that passage's text as its prompt. */
   continues: boolean;
-  /** No window starts this far into it, or later. */
+  /** Whisper starts no window at or after this percentage of the passage. */
   stopPercent?: number;
 }
 

@@ -21,7 +21,7 @@ export class Whisper extends BridgeLibrary<typeof SPEECH_SIGNATURES> {
     private readonly threads: number,
   ) {
     super(core.folder, "speech", SPEECH_SIGNATURES);
-    // whisper.cpp numbers the GPUs alone.
+    // whisper.cpp selects a device by its index among the GPUs.
     const gpus = core.devices().filter(({ kind }) => kind === "gpu" || kind === "integrated");
     const gpu = gpus.findIndex(({ name }) => name === device);
     this.context = this.pointer(

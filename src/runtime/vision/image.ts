@@ -3,7 +3,7 @@ import type { Context } from "../core/context.ts";
 import type { DraftedContext } from "../draft/drafted-context.ts";
 import type { Projector } from "./projector.ts";
 
-/** Where tiles go. A drafter sees them too. */
+/** The context that an image's tiles are computed into, and the drafter that must see them too. */
 export interface Canvas {
   context: Context;
   drafted?: DraftedContext;

@@ -5,30 +5,20 @@ import rocm from "../../../config/devices/rocm.json";
 import vulkan from "../../../config/devices/vulkan.json";
 import type { DeviceProfile } from "../../common/inference/profile.ts";
 import { UserError } from "../../common/support/errors.ts";
-import { libraryName } from "../../common/system/libraries.ts";
-import type { Runtime } from "../../runtime/manifest.ts";
+import { backendsOf, type Runtime } from "../../runtime/manifest.ts";
 
 export const PROFILES: DeviceProfile[] = [vulkan, hrx, rocm, npu, cpu];
 
 /** What `auto` tries, in this order, after the devices that it has a reason to prefer. */
 export const FALLBACKS = [vulkan.name, hrx.name, rocm.name, cpu.name];
 
-/** ggml's libraries that bring no device to run a model on. */
-const NO_DEVICE = ["base", "blas", "cpu", "rpc"];
+/** The backends that get no profile of their own: the CPU has one above, and the others cannot run a model alone. */
+const NO_DEVICE = ["blas", "cpu", "rpc"];
 
 /** The profiles of `config/devices/`, and a plain one for each other backend that a runtime brings, such as CUDA. */
 export function profilesOf(runtimes: readonly Runtime[]): DeviceProfile[] {
   const { batchSize, busyBatchSize, stepCosts } = rocm;
-  const libraries = runtimes.flatMap(({ manifest }) => manifest.libraries);
-  const backends = new Set(
-    libraries.flatMap(
-      ({ name }) =>
-        libraryName(name)
-          ?.match(/^ggml-([a-z]+)$/)
-          ?.slice(1) ?? [],
-    ),
-  );
-  const others = [...backends]
+  const others = [...new Set(runtimes.flatMap(backendsOf))]
     .map((name) => ({ name, registry: name, library: `libggml-${name}.so` }))
     .filter(({ name, library }) => !NO_DEVICE.includes(name) && !PROFILES.some((each) => each.library === library))
     .map((backend) => ({ ...backend, environment: {}, batchSize, busyBatchSize, stepCosts }));

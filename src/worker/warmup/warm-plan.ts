@@ -11,23 +11,25 @@ import {
   shapeSet,
   within,
 } from "../../common/inference/shapes.ts";
-import type { LoadSpec, Target } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/worker.ts";
 import { contentKey } from "../../common/support/hash.ts";
 import { MiB } from "../../common/support/units.ts";
 import { hostMemory } from "../../common/system/memory.ts";
 import { readFacts } from "../../models/facts.ts";
 import type { ContextOptions } from "../../runtime/core/context.ts";
 import { driverSwitches } from "../../runtime/driver-cache.ts";
-import { mentions } from "../../runtime/mentions.ts";
 import type { SelectedDevices } from "../load/select-kernels.ts";
 import { sequencesPerBatch } from "../load/sizing.ts";
 import { Manifest } from "./manifest.ts";
 import { costedShapes, STEP_COSTS } from "./step-costs.ts";
 
-/** Kernels that stay in memory may be warmed into this share of the free RAM. Requests need the rest for theirs. */
+/**
+ * Where compiled kernels stay in memory, a warm-up may fill this fraction of the free RAM. The rest is for the kernels
+ * that requests compile later.
+ */
 const RAM_SHARE = 0.5;
 
-/** What there is to warm for a spec, and the record of how much of it is. */
+/** What there is to warm for a spec, and the record of what is warm already. */
 export interface WarmPlan {
   profile: ShapeProfile;
   reach: Reach;
@@ -41,7 +43,7 @@ export interface WarmPlan {
   inMemoryOnly: boolean;
 }
 
-/** Needs no weights. There is no plan for a device that compiles nothing. */
+/** Plans a warm-up without loading any weights. There is no plan for a device that compiles nothing. */
 export async function planWarmUp(
   spec: LoadSpec,
   devices: SelectedDevices,
@@ -53,7 +55,7 @@ export async function planWarmUp(
 
   const generates = settings.task === "generate";
   const batchSize = generates ? options.batchSize : Math.min(options.batchSize, target.profile.batchSize);
-  // Depth comes from a filler in another slot, which only a unified pool can share.
+  // A deep shape is warmed by sharing the cells of a filler prompt in another slot, which only a unified pool allows.
   const cells =
     generates && options.unifiedKv
       ? padded(options.cells)
@@ -64,8 +66,8 @@ export async function planWarmUp(
 
   const about = { model: settings.path, device: devices.main.description };
   const manifest = await Manifest.open(await keyOf(spec, devices, options), about, () => devices.caches.bytes());
-  const inMemoryOnly = await keepsNoKernels(target, profile);
-  // Whatever a manifest says, a folder that the backend has not written to holds none.
+  const inMemoryOnly = profile.uncachedMebibytes !== undefined && !target.runtime.traits.keepsKernels;
+  // If the backend's cache folder is empty, no kernel is compiled, whatever the manifest says.
   if (inMemoryOnly || (profile.uncachedMebibytes && devices.caches.bytes() === 0)) manifest.warm.clear();
   const most = inMemoryOnly
     ? Math.floor((RAM_SHARE * hostMemory().available) / MiB / (profile.uncachedMebibytes ?? 1))
@@ -74,7 +76,7 @@ export async function planWarmUp(
   const bound = { ...reach, cells: Math.min(cells, padded(warmUp.maxPrompt ?? Infinity)) };
   const distinct = new Map(wanted.filter((shape) => within(shape, bound)).map((shape) => [shapeId(shape), shape]));
   const shapes = [...distinct.values()];
-  // With room for few, the shallow ones come first, since every prompt passes through them.
+  // If memory has room for only some shapes, the shallow ones are kept, since every prompt passes through them.
   if (shapes.length > most) shapes.sort((a, b) => a.depth - b.depth).splice(most);
   const parts = [
     ...(settings.projector?.offload ? (["projector"] as const) : []),
@@ -82,14 +84,6 @@ export async function planWarmUp(
   ];
   const costed = drafts && !warmUp.shapes ? costedShapes(shapes) : [];
   return { profile, reach, shapes, parts: warmUp.shapes ? [] : parts, costed, manifest, inMemoryOnly };
-}
-
-async function keepsNoKernels(
-  { runtime, profile }: Target,
-  { caches, uncachedMebibytes }: ShapeProfile,
-): Promise<boolean> {
-  const [variable = ""] = Object.keys(caches);
-  return uncachedMebibytes !== undefined && !(await mentions(runtime, profile.library, variable));
 }
 
 /** How much of a plan is warm. */
