@@ -2,6 +2,7 @@ import { expect, test } from "bun:test";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { machineWith } from "../backend/double.ts";
+import { until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 const dense = ["-m", await syntheticModel("dense"), "-c", "1024", "--warm", "off"];
@@ -21,6 +22,20 @@ test("engine devices lists a probe's verdict, and the probe runs again once that
   expect(await machine.json(["devices", "--clear", "trial"])).toEqual({ cleared: 1, code: 0 });
   await using server = await machine.serve([...dense, "--device", "hrx"]);
   expect(server.log()).toContain("for the first time");
+});
+
+test("the split route's latest verdict is listed, and is inconclusive if the flags kept it from a result", async () => {
+  const machine = await machineWith("hrx");
+  const split = [...dense, "--device", "cpu", "--prefill-device", "hrx", "--no-trial"];
+  for (const [flags, result] of [
+    [["--cache-ram", "0", "--cache-disk", "0"], "inconclusive"],
+    [[], "pass"],
+  ]) {
+    await using server = await machine.serve([...split, ...flags]);
+    await until(() => /long prompts go to|is not used/.test(server.log()));
+    const { probes } = await machine.json(["devices"]);
+    expect(probes.filter(({ probe }) => probe === "split")).toMatchObject([{ device: "HRX0 and CPU", result }]);
+  }
 });
 
 test("checks and gates on record outlive the cache, and are cleared only by name", async () => {
