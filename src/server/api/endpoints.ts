@@ -1,6 +1,6 @@
 import { anthropicEndpoints } from "./anthropic/messages.ts";
 import { transcriptions, translations } from "./audio/transcriptions.ts";
-import type { Endpoint, Route } from "./http/endpoint.ts";
+import type { Endpoint, Matcher, Route } from "./http/endpoint.ts";
 import { listAdapters, scaleAdapters } from "./llama/adapters.ts";
 import { completion, infill } from "./llama/completion.ts";
 import { props, slotAction, slots } from "./llama/state.ts";
@@ -17,7 +17,6 @@ import { responsesEndpoints } from "./responses/responses.ts";
 import { activity } from "./status/activity.ts";
 import { health, metrics } from "./status/health.ts";
 import { listModels, loadModel, showModel, unloadModel } from "./status/models.ts";
-import { openapiEndpoint } from "./status/openapi.ts";
 import { pageEndpoints } from "./status/page.ts";
 import { embeddings, llamaEmbeddings } from "./vectors/embeddings.ts";
 import { cohereReranking, reranking } from "./vectors/rerank.ts";
@@ -28,7 +27,7 @@ const PASSED_THROUGH = [
   ...[completion, infill, tokenize, detokenize, applyTemplate],
 ].map(passedThrough);
 
-const looking = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
+export const looking = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
   endpoints.map((endpoint) => ({ ...endpoint, needs, onlyLooks: true }));
 
 const acting = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
@@ -38,7 +37,7 @@ const acting = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
  * Every route of a server that runs until `stopped`, and who may call it. What shows or changes the state of other
  * keys needs an administrator.
  */
-export function allRoutes(stopped: AbortSignal, withPage: boolean): Route[] {
+export function allRoutes(stopped: AbortSignal, withPage: boolean, match: Matcher): Route[] {
   const warn = warnOnce();
   const responses = responsesEndpoints(warn);
   const ours = [
@@ -49,7 +48,7 @@ export function allRoutes(stopped: AbortSignal, withPage: boolean): Route[] {
     ...looking("admin", [metrics]),
     ...looking("nothing", [health]),
   ];
-  const api = [
+  return [
     ...ours,
     ...acting("key", [...OLLAMA_ENDPOINTS.work, ...outsideOnly]),
     ...looking("key", OLLAMA_ENDPOINTS.lists),
@@ -58,9 +57,9 @@ export function allRoutes(stopped: AbortSignal, withPage: boolean): Route[] {
     // These ask for an administrator themselves, by the route that follows the model's name.
     ...acting(
       "key",
-      upstreamEndpoints(ours, [...PASSED_THROUGH, ...outsideOnly, transcriptions, translations, health]),
+      upstreamEndpoints(match, ours, [...PASSED_THROUGH, ...outsideOnly, transcriptions, translations, health]),
     ),
+    // The page is where a user types a key, so its files need none.
+    ...looking("nothing", withPage ? pageEndpoints() : []),
   ];
-  // The page is where a user types a key, so its files need none.
-  return [...api, ...looking("key", [openapiEndpoint(api)]), ...looking("nothing", withPage ? pageEndpoints() : [])];
 }

@@ -10,7 +10,7 @@ type Api = Awaited<ReturnType<typeof startApi>>;
 
 const KEYS = { apiKeys: ["admin", "ann", "bob"] };
 const stopped = new AbortController();
-const TABLE = allRoutes(stopped.signal, false);
+const TABLE = allRoutes(stopped.signal, false, async () => undefined);
 stopped.abort();
 
 /** Every spelling of every route, both by itself and under `/upstream`. */

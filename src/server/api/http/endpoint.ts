@@ -38,6 +38,8 @@ export interface Endpoint {
   /** The first is the documented one; the rest are llama-server's other spellings. */
   paths: string[];
   summary: string;
+  /** Leaves it out of the OpenAPI document. */
+  undocumented?: boolean;
   body?: TSchema;
   /** OpenAI's, unless given. */
   errorShape?: ErrorShape;
@@ -50,6 +52,15 @@ export interface Route extends Endpoint {
   /** Whether it changes nothing, and neither loads a model nor keeps one loaded. Only then may any page link to it. */
   onlyLooks: boolean;
 }
+
+/** The route that takes a path, and the values of its parameters. */
+export interface Match {
+  route: Route;
+  params?: Exchange["params"];
+}
+
+/** Asks the app which route would take a request. */
+export type Matcher = (method: string, path: string) => Promise<Match | undefined>;
 
 export function get(paths: string[], summary: string, handle: Endpoint["handle"]): Endpoint {
   return { method: "GET", paths, summary, handle };

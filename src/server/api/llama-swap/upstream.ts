@@ -5,7 +5,7 @@ import { modelNamed } from "../../serving/names.ts";
 import type { ModelListing } from "../../serving/service.ts";
 import { readJson } from "../http/body.ts";
 import { bodyBytes } from "../http/body-bytes.ts";
-import type { Endpoint, Exchange, Route } from "../http/endpoint.ts";
+import type { Endpoint, Exchange, Match, Matcher, Route } from "../http/endpoint.ts";
 import { withModel } from "../http/leases.ts";
 import { forward } from "../outside/forward.ts";
 
@@ -19,7 +19,7 @@ const PASSED_ON = /^(accept|accept-language|content-type|range|if-.*|anthropic-.
  * `/upstream/MODEL/PATH` is PATH of that model's own server. For a model of ours, that is one of `ours`.
  * An outside server cannot tell keys apart, so all its routes but `forEveryKey` need an administrator.
  */
-export function upstreamEndpoints(ours: Route[], forEveryKey: Endpoint[]): Endpoint[] {
+export function upstreamEndpoints(match: Matcher, ours: Route[], forEveryKey: Endpoint[]): Endpoint[] {
   async function handle(exchange: Exchange): Promise<object> {
     const { request, service, signal } = exchange;
     const { pathname, search } = new URL(request.url);
@@ -28,8 +28,15 @@ export function upstreamEndpoints(ours: Route[], forEveryKey: Endpoint[]): Endpo
     if (model.state === "unloaded" && STATIC_FILE.test(path)) {
       throw new RequestError("not_found", `${model.name} is not loaded, and a request for a file does not load it`);
     }
-    if (!model.outside) return handleOurs(ours, exchange, model.name, path);
-    if (!routeAt(forEveryKey, request, path)) exchange.requireAdmin("this route of an outside server");
+    if (!model.outside) {
+      if (path === "/") return Response.redirect("/", 307);
+      const found = await match(request.method, path);
+      if (found && ours.includes(found.route)) return handleOurs(found, exchange, model.name);
+      throw new RequestError("not_found", `${model.name} has no route ${path.slice(0, 200)}`);
+    }
+    // The spelling must be exact, because the other server may read a path differently than Elysia does.
+    const isForEveryKey = forEveryKey.some(({ method, paths }) => method === request.method && paths.includes(path));
+    if (!isForEveryKey) exchange.requireAdmin("this route of an outside server");
     const body = request.body
       ? new Blob((await Array.fromAsync(bodyBytes(request))).map((bytes) => Buffer.from(bytes)))
       : undefined;
@@ -57,20 +64,11 @@ function split(models: ModelListing[], rest: string): { model: ModelListing; pat
   throw new RequestError("not_found", `/upstream/${rest.slice(0, 200)} begins with no model: /v1/models lists them`);
 }
 
-function routeAt<Found extends Endpoint>(routes: Found[], request: Request, path: string): Found | undefined {
-  return routes.find(({ method, paths }) => method === request.method && paths.includes(path));
-}
-
-async function handleOurs(ours: Route[], exchange: Exchange, model: string, path: string): Promise<object> {
-  if (path === "/") return Response.redirect("/", 307);
-  const endpoint = routeAt(ours, exchange.request, path);
-  if (!endpoint) throw new RequestError("not_found", `${model} has no route ${path.slice(0, 200)}`);
-  if (endpoint.needs === "admin") exchange.requireAdmin(`${endpoint.method} ${path}`);
-  const given = endpoint.body && (await readJson(exchange.request));
+async function handleOurs({ route, params = {} }: Match, exchange: Exchange, model: string): Promise<object> {
+  const [path = ""] = route.paths;
+  if (route.needs === "admin") exchange.requireAdmin(`${route.method} ${path}`);
+  const given = route.body && (await readJson(exchange.request));
   await withModel(exchange, model, () => {});
   exchange.query.set("model", model);
-  return endpoint.handle(
-    { ...exchange, path: endpoint.paths[0] ?? path },
-    isObject(given) ? { ...given, model } : given,
-  );
+  return route.handle({ ...exchange, path, params }, isObject(given) ? { ...given, model } : given);
 }

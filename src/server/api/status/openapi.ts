@@ -1,37 +1,49 @@
-import { Elysia } from "elysia";
+import type { AnyElysia, DocumentDecoration } from "elysia";
 import { version } from "../../../../package.json";
 import { type Endpoint, get, type Route } from "../http/endpoint.ts";
 
-const PATH = "/openapi.json";
+const OPENAPI = "3.1.0";
 
 const RESPONSES = { 200: { description: "Success" }, default: { description: "An error in the route's dialect" } };
 
-/** The OpenAPI document of some endpoints, whose request schemas are the ones that check requests. */
-export function openapiEndpoint(endpoints: Route[]): Endpoint {
-  return get([PATH], "This document", async () =>
-    (await describing(endpoints)).handle(new Request(`http://engine${PATH}`)),
-  );
+/** OpenAPI has no wildcards, so the document calls the rest of such a path `id`. */
+const WILDCARD = { name: "id", in: "path", required: true, schema: { type: "string" } } as const;
+
+/** The entry of a route in the document. Its request schema is the one that checks requests. */
+export function detailOf({ paths: [path = ""], summary, body, needs, undocumented }: Route): DocumentDecoration {
+  return {
+    hide: undocumented,
+    summary,
+    description: needs === "admin" ? "Needs an administrator's key." : undefined,
+    security: needs === "nothing" ? [] : [{ key: [] }, {}],
+    parameters: path.endsWith("*") ? [WILDCARD] : undefined,
+    requestBody: body && { content: { "application/json": { schema: body } } },
+    responses: RESPONSES,
+  };
 }
 
-/** An app of its own, which never listens: on the server's, the plugin's route would go round the access checks. */
-async function describing(endpoints: Route[]) {
-  const { openapi } = await import("@elysiajs/openapi");
-  const app = new Elysia();
-  for (const { method, paths, summary, body, needs } of endpoints) {
-    app.route(method, (paths[0] ?? "").replace(/\*$/, ":id"), "", {
-      detail: {
-        summary,
-        description: needs === "admin" ? "Needs an administrator's key." : undefined,
-        security: needs === "nothing" ? [] : [{ key: [] }, {}],
-        requestBody: body && { content: { "application/json": { schema: body } } },
-        responses: RESPONSES,
-      },
-    });
-  }
-  const documentation = {
+/** Serves the document of an app. The plugin's own route is not used: it would need no key, and load at start-up. */
+export function openapiEndpoint(app: AnyElysia): Endpoint {
+  return { ...get(["/openapi.json"], "This document", () => documentOf(app)), undocumented: true };
+}
+
+async function documentOf(app: AnyElysia): Promise<object> {
+  const { toOpenAPISchema } = await import("@elysiajs/openapi/openapi");
+  const { paths, components } = toOpenAPISchema(app, undefined, undefined, undefined, OPENAPI);
+  const operations = Object.values(paths).flatMap((item = {}) => [
+    item.get,
+    item.post,
+    item.put,
+    item.patch,
+    item.delete,
+  ]);
+  for (const operation of operations)
+    if (operation) operation.operationId = operation.operationId?.replace("*", "ById");
+  return {
+    openapi: OPENAPI,
     jsonSchemaDialect: "http://json-schema.org/draft-07/schema#",
     info: { title: "engine", description: "A local LLM server", version },
-    components: { securitySchemes: { key: { type: "http", scheme: "bearer" } } },
-  } as const;
-  return app.use(openapi({ provider: null, specPath: PATH, openapiVersion: "3.1.0", documentation }));
+    paths: Object.fromEntries(Object.entries(paths).map(([path, item]) => [path.replace("*", "{id}"), item])),
+    components: { ...components, securitySchemes: { key: { type: "http", scheme: "bearer" } } },
+  };
 }

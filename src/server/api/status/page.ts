@@ -18,6 +18,6 @@ export function pageEndpoints(): Endpoint[] {
       page ??= readPage();
       return new Response((await page)[path], { headers });
     };
-    return get([path], "A file of the page", send);
+    return { ...get([path], "A file of the page", send), undocumented: true };
   });
 }
