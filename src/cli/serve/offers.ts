@@ -94,7 +94,7 @@ async function loading(
   metrics: Metrics,
   detectTask = false,
 ): Promise<Loading> {
-  // Both throw on bad flags.
+  // These are called now only to report bad flags at start-up.
   flagSettings(flags);
   chatSettings(flags);
   const engine = await chosenEngine(flags);

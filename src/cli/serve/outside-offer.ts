@@ -66,7 +66,7 @@ export function engineLoading(
     }
     log.warn(exposure);
   }
-  // A tag was read as a path, and so has a folder before it.
+  // The flag parser took the tag for a path and put a folder before it, which is removed again here.
   const model = engine.takes === "tag" ? basename(source.path) : source.path;
   return outsideLoading(name, specOn(engine, model, flags.get(MEMORY.contextSize)), metrics);
 }

@@ -21,7 +21,7 @@ import { pageEndpoints } from "./status/page.ts";
 import { embeddings, llamaEmbeddings } from "./vectors/embeddings.ts";
 import { cohereReranking, reranking } from "./vectors/rerank.ts";
 
-/** Those that an outside server answers by itself. */
+/** The endpoints whose requests go unchanged to a model that is an outside server. */
 const PASSED_THROUGH = [
   ...[chatCompletions, completions, embeddings, llamaEmbeddings, reranking, cohereReranking],
   ...[completion, infill, tokenize, detokenize, applyTemplate],
@@ -34,8 +34,8 @@ const acting = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
   endpoints.map((endpoint) => ({ ...endpoint, needs, onlyLooks: false }));
 
 /**
- * Every route of a server that runs until `stopped`, and who may call it. What shows or changes the state of other
- * keys needs an administrator.
+ * Every route of a server that runs until `stopped`, and who may call it. A route that shows or changes what
+ * belongs to other keys needs an administrator.
  */
 export function allRoutes(stopped: AbortSignal, withPage: boolean, match: Matcher): Route[] {
   const warn = warnOnce();
@@ -54,7 +54,7 @@ export function allRoutes(stopped: AbortSignal, withPage: boolean, match: Matche
     ...looking("key", OLLAMA_ENDPOINTS.lists),
     ...acting("admin", [OLLAMA_ENDPOINTS.pull, unloadByGet, unloadAll, unloadNamed]),
     ...looking("admin", [running, ...logEndpoints(stopped)]),
-    // These ask for an administrator themselves, by the route that follows the model's name.
+    // Whether these need an administrator depends on the route after the model's name, so their handler checks that.
     ...acting(
       "key",
       upstreamEndpoints(match, ours, [...PASSED_THROUGH, ...outsideOnly, transcriptions, translations, health]),

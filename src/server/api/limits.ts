@@ -5,7 +5,10 @@ export const LIMITS = {
   bodyBytes: 64 * MiB,
   nesting: 128,
   jsonValues: 1_100_000,
-  /** Times the context size. Checked before tokenizing, which takes seconds on a huge prompt. */
+  /**
+   * A prompt may have this many characters for each token of context. That is checked before tokenizing, which takes
+   * seconds on a huge prompt.
+   */
   charactersPerContextToken: 32,
   /** Text to tokenize, count or render, which need not fit the context. */
   textCharacters: 4_000_000,
@@ -20,7 +23,7 @@ export const LIMITS = {
   grammarCharacters: 1_000_000,
   schemaCharacters: 1_000_000,
   imagePixels: 64_000_000,
-  /** Of a recording to transcribe. */
+  /** The length of a recording to transcribe. */
   audioMinutes: 240,
   embeddingInputs: 2048,
   /** What a stream's client may leave unread before it is dropped. */

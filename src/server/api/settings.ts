@@ -1,7 +1,7 @@
-/** Any one of these opens the API. With none it is open. */
+/** Any one of these keys opens the API. With no keys, it is open to all. */
 export interface Keys {
   apiKeys: string[];
-  /** Those that are marked as an administrator's. Without any, the first of `apiKeys` is. */
+  /** The keys that are marked as an administrator's. If there are none, the first of `apiKeys` is one. */
   adminKeys?: string[];
 }
 
@@ -26,7 +26,7 @@ export interface ApiSettings extends Keys {
   embeddingTokenIds: "refuse" | "model";
   /** Whether each request leaves a line in the log. */
   logRequests?: boolean;
-  /** Whether chat completions hold their prompt and settings unasked, as llama-server's do under `--verbose`. */
+  /** Whether every chat completion includes its prompt and settings, as llama-server's do under `--verbose`. */
   verbose?: boolean;
   /** Whether `/` serves the page. */
   page: boolean;

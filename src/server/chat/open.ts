@@ -163,7 +163,7 @@ class ModelChat implements Chat {
     };
   }
 
-  /** The server's grammar would leave no way to call a tool. */
+  /** The server's default format does not apply to a request with tools, since it would leave no way to call one. */
   private defaultFormat(input: Input): OutputFormat | undefined {
     return input.kind === "chat" && input.tools?.length ? undefined : this.settings.format;
   }

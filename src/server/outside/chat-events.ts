@@ -51,7 +51,7 @@ export async function* chatEvents(
     for (const call of delta?.tool_calls ?? []) yield* calls.read(call);
   }
   if (end.fault) throw server.garbled(end.fault);
-  // Our own events have no such reason, and any other would pass the reply off as whole.
+  // Our events have no finish reason for this, and any other reason would present the reply as complete.
   if (reason === "content_filter") throw server.garbled("a reply that its content filter has cut off");
   const finish: Finish = { reason: reason === "length" ? reason : calls.count > 0 ? "tool_calls" : "end" };
   yield { type: "finish", finish, usage: meter.end() };

@@ -23,7 +23,7 @@ export class OutsideChat implements Replier {
     return Promise.all(samplings.map((sampling) => this.reply({ ...request, sampling }, signal)));
   }
 
-  /** Chat completions have no way to count but to begin a reply. */
+  /** Chat completions have no route that counts tokens, so this asks for a reply of one token and reads its usage. */
   async countTokens(input: Input, signal = new AbortController().signal): Promise<number> {
     for await (const event of await this.reply({ input, sampling: {}, maxTokens: 1 }, signal)) {
       if (event.type === "finish" && event.usage.promptTokens > 0) return event.usage.promptTokens;

@@ -10,7 +10,7 @@ import { type OutsideSpec, withMacro } from "./spec.ts";
 const POLL_MS = 25;
 const CHECK_MS = 5000;
 
-/** A broken connection may show a moment before the end of the process that explains it. */
+/** After a broken connection, we wait this long for the process to end, since its exit explains the failure better. */
 const EXPLANATION_MS = 300;
 
 /** An answer whose body is read with a limit on silence. A fault of the server is thrown as a `RequestError`. */
@@ -98,7 +98,7 @@ export class OutsideServer {
   async send(path: string, sent: Sent): Promise<Upstream> {
     const cut = new AbortController();
     const headers = { ...sent.headers, ...this.credentials, "accept-encoding": "identity" };
-    // A kept connection that the server has closed would fail a request that is not safe to send twice.
+    // Connections are not reused. One that the server had closed would fail a request, which is not safe to send twice.
     const init = { ...sent, ...this.way, headers, redirect: "manual", keepalive: false, timeout: false } as const;
     const wait = <Result>(work: Promise<Result>) => this.unlessSilent(work, cut, sent.signal);
     const response = await wait(

@@ -8,7 +8,9 @@ import { isFloatType } from "../../models/import/floats.ts";
 import { type OllamaModel, ollamaFolders, ollamaModels } from "../../models/ollama-store.ts";
 import type { CatalogEntry } from "./offer.ts";
 
-/** A Modelfile's parameters that have a flag of the same name. Its context is left out, since Ollama's is a short one. */
+/**
+ * The Modelfile parameters that have a flag of the same name. The context size is left out, since Ollama's is short.
+ */
 const SAMPLING = [
   "temperature",
   "top_k",
@@ -37,7 +39,9 @@ export async function downloadedModels(): Promise<CatalogEntry[]> {
   return entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
 }
 
-/** The repository's name gives what `-hf` would, and each other quantization has a name of its own. */
+/**
+ * The repository's name stands for the file that `-hf` would choose. Each other quantization gets a name of its own.
+ */
 async function repositoryEntries(origin: string, stored: StoredModel[]): Promise<CatalogEntry[]> {
   const entry = (name: string, repository = name) =>
     served({ name, source: { repository }, args: [], aliases: name === repository ? [] : [repository] });
@@ -55,7 +59,7 @@ async function repositoryEntries(origin: string, stored: StoredModel[]): Promise
   return importable ? [origin, ...quantized.map(storedName)].map((name) => entry(name)) : [];
 }
 
-/** A first shard's name as that of a whole file, since the inventory has already found the others. */
+/** Renames a first shard as if it were the only one. The inventory has already found the other shards. */
 function asFirstOfOne(path: string): string {
   return basename(path).replace(/-\d{5}-of-\d{5}\.gguf$/, ".gguf");
 }

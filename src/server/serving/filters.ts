@@ -4,7 +4,7 @@ import { isObject, type JsonObject } from "../../common/support/json.ts";
 export interface Filters {
   strip: string[];
   set: JsonObject;
-  /** More to set, by the name that the request used. */
+  /** Further fields to set, which depend on the name or alias that the request used. */
   setByName: Record<string, JsonObject>;
 }
 

@@ -47,7 +47,7 @@ function scan(folder: string, depth: number): Found[] {
   if (depth > 0 && models.length === 0 && paths.some((path) => path.endsWith(".safetensors")))
     return [{ path: folder }];
 
-  // Only a subfolder with one model says whose projector it is.
+  // A projector is paired with a model only in a subfolder that holds a single model.
   const projector = depth > 0 && models.length === 1 ? projectors[0] : undefined;
   const deeper = depth < MAX_DEPTH ? paths.filter(isFolder).flatMap((path) => scan(path, depth + 1)) : [];
   return [...models.map((path) => ({ path, projector })), ...deeper];

@@ -1,6 +1,9 @@
 import type { Terms } from "./offer.ts";
 
-/** The model of that name or alias. Failing that, letter case and what Ollama's clients add to a name do not count. */
+/**
+ * The model with that name or alias. If there is none, it looks again, ignoring letter case, a leading `hf.co/` and a
+ * trailing `:latest`.
+ */
 export function modelNamed<Model extends Pick<Terms, "name" | "aliases">>(
   models: Model[],
   id: string,

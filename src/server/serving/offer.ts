@@ -48,7 +48,10 @@ export interface CatalogEntry extends Terms {
   args: string[];
   /** Where relative paths in the flags start. */
   folder: string;
-  /** Whether the model's header says what it is loaded for, since nobody wrote its flags. */
+  /**
+   * Set for a model that was found in a folder or among the downloads. Its header then decides whether it generates,
+   * embeds or reranks.
+   */
   detectTask?: boolean;
 }
 
@@ -65,7 +68,10 @@ export interface Offer extends Terms {
   outside?: boolean;
   /** It runs by itself elsewhere, so it takes no room here. */
   remote?: boolean;
-  /** It is a command that states no memory, so no room has to be kept for it while it starts. */
+  /**
+   * Set for a command whose config gives no size. No memory is counted for it, so other loads need not wait while it
+   * starts.
+   */
   unsized?: boolean;
   /** Offers with the same name and identity are the same, so a change to the config leaves the model running. */
   identity?: string;

@@ -28,7 +28,7 @@ export class PoolEntry {
   private leases = 0;
   private idleTimer?: Timer;
   private unloadsAt?: number;
-  /** The idle time that the latest request to state one asked for, in place of the offer's. */
+  /** The idle time that a request last asked for with `keep_alive`. It replaces the offer's. */
   private keptSeconds?: number;
   private summarized?: Promise<ModelSummary | undefined>;
   private summarizedStamp?: string;
@@ -84,7 +84,10 @@ export class PoolEntry {
     };
   }
 
-  /** Reads its files in its turn in `queue`, the first time and when an unloaded model's file has changed. */
+  /**
+   * What the model's files say of it. They are read through `queue`, the first time and after an unloaded model's file
+   * has changed.
+   */
   async summary(queue: PQueue): Promise<ModelSummary | undefined> {
     const { summarize, path } = this.offer;
     if (summarize && !this.loaded) {
@@ -98,7 +101,8 @@ export class PoolEntry {
   }
 
   health(): Health | undefined {
-    // A load balancer sends no request to a server that has failed, and only a request loads the model again.
+    // A failed model is unloaded here. Otherwise it would stay failed, since only a request reloads it and a load
+    // balancer sends none to a failed server.
     if (this.loaded?.health().status === "failed") this.leaveIfOutdated();
     if (this.loaded) return this.departure ? undefined : this.loaded.health();
     return this.arrival && { status: "loading", detail: `loading ${this.offer.name}` };
@@ -122,7 +126,9 @@ export class PoolEntry {
     return waiter.promise.finally(() => signal.removeEventListener("abort", giveUp));
   }
 
-  /** Gives every waiter its lease in one go, so that the model cannot leave again before they have used it. */
+  /**
+   * Gives all the waiting requests their leases at once, so that the model cannot be unloaded before they have used it.
+   */
   admit(): void {
     if (!this.loaded) return;
     for (const { resolve, keepSeconds } of this.waiters) {
@@ -137,7 +143,7 @@ export class PoolEntry {
     this.waiters.clear();
   }
 
-  /** Admits those who wait. If `leave` gives the load up, it returns without an error. */
+  /** Loads the model and admits the waiting requests. If `leave` cancels the load, it returns without an error. */
   async load(loader: (signal: AbortSignal) => Promise<ServedModel>, stopping: AbortSignal): Promise<void> {
     const abandoned = new AbortController();
     const over = Promise.withResolvers<void>();
@@ -165,13 +171,13 @@ export class PoolEntry {
     return this.departure;
   }
 
-  /** The next request then loads the files as they are now, or starts its outside server again. */
+  /** Unloads a model whose files have changed or whose process has ended, so that the next request loads it again. */
   leaveIfOutdated(): void {
     const why = this.loaded?.outdated?.();
     if (why && !this.departure) void this.leave(`because ${why}`);
   }
 
-  /** Ends open requests too. */
+  /** Stops the model at once, which also ends its open requests. */
   async stop(): Promise<void> {
     this.stopIdleTimer();
     try {
@@ -216,7 +222,7 @@ export class PoolEntry {
 
   private startIdleTimer(): void {
     const seconds = this.keptSeconds ?? (this.offer.idleSeconds || Infinity);
-    // A timer holds 31 bits of milliseconds.
+    // A longer delay would overflow the timer, so it counts as no limit.
     if (seconds * 1000 >= 2 ** 31) return;
     this.unloadsAt = Date.now() + seconds * 1000;
     this.idleTimer = setTimeout(() => this.leave(`after ${seconds} s idle`), seconds * 1000).unref();

@@ -14,16 +14,17 @@ import type { Lease, ModelListing, Service } from "./service.ts";
 
 const STOPPING = "the server is stopping";
 
-/** How long a command that states no memory has the queue to itself. After that it goes on starting beside other loads. */
+/** How long other loads wait for a command whose config gives no size. After that, it goes on starting beside them. */
 const TURN_MS = 5000;
 
 /**
  * Loads models on demand, one at a time and in the order asked for. When there is no room, the least recently used
- * idle model leaves. If all are busy, one takes no new requests until it has drained: so no request is cut, and a
- * busy model cannot keep another out for ever. A load that nobody waits for goes on only until it is in another's way.
+ * idle model is unloaded. If all are busy, one of them drains: it takes no new requests, and is unloaded when its last
+ * one ends. So no request is cut short, and a busy model cannot keep another out for ever. A load whose clients have
+ * all left goes on until it holds up another load.
  */
 export class ModelPool implements Service {
-  /** Retired ones stay until they have left, since they still take room. */
+  /** Models that the config no longer offers stay here until they are unloaded, since they still take memory. */
   private models: PoolEntry[];
   private readonly stopping = new AbortController();
   private change = Promise.withResolvers<void>();
@@ -36,7 +37,10 @@ export class ModelPool implements Service {
   private readonly loads = new Gate<PoolEntry>(() => this.announceChange());
   /** For each newcomer, the models that take no new requests so that they can leave for it. */
   private readonly draining = new Set<PoolEntry[]>();
-  /** Each header takes the event loop for some milliseconds, so other requests go on between them. */
+  /**
+   * Reading a model's header blocks for some milliseconds. Headers are read one at a time, so that other requests run
+   * in between.
+   */
   private readonly headers = new PQueue({ concurrency: 1 });
   private readonly claimedPorts = new Set<number>();
   private started = false;
@@ -59,7 +63,10 @@ export class ModelPool implements Service {
     return results.flatMap((result) => (result.status === "rejected" ? [result.reason] : []));
   }
 
-  /** Models that come and go do not count, nor does waking from sleep: a launcher would kill the server for it. */
+  /**
+   * Only pinned models count, and not while they reload after being idle: a launcher would kill a server that reported
+   * that.
+   */
   health(): Health {
     if (this.stopping.signal.aborted) return { status: "stopping", detail: STOPPING };
     const reports = this.pinned.filter((model) => model.inMemory || !this.started).map((model) => model.health());
@@ -98,7 +105,8 @@ export class ModelPool implements Service {
     const lease = model.wait(signal, keepSeconds);
     if (model.inMemory && !model.departure && !this.isDraining(model)) model.admit();
     else if (!model.arrival) this.summon(model).catch((error) => this.report(model, error));
-    // It may stand in the queue already, for a client that has left.
+    // The model is already queued, perhaps for a client that has left. It is wanted again, so a load ahead of it may
+    // have to give way.
     else this.announceChange();
     return lease;
   }
@@ -126,7 +134,7 @@ export class ModelPool implements Service {
     return this.offered.filter(({ offer }) => offer.pinned);
   }
 
-  /** Those that take room on this machine. */
+  /** The models that are loaded or loading on this machine. */
   private get resident(): PoolEntry[] {
     return this.models.filter(({ takesRoom, offer }) => takesRoom && !offer.remote);
   }
@@ -150,7 +158,8 @@ export class ModelPool implements Service {
 
   private named(name: string | undefined): PoolEntry | undefined {
     const { offered } = this;
-    // Clients of a server that downloads take a 404 as their cue to ask for that.
+    // A lone model answers to any name, unless the server can download: its clients take a 404 as the cue to pull the
+    // model.
     if (offered.length === 1 && !(this.download && name)) return offered[0];
     const found = modelNamed(
       offered.map(({ offer }) => offer),
@@ -180,7 +189,8 @@ export class ModelPool implements Service {
 
   private async bringIn(model: PoolEntry): Promise<void> {
     const loader = await model.offer.prepare();
-    // A load that was given up and is wanted again goes to the back, or a client that keeps retrying would hold the queue.
+    // A load that was stopped and is wanted again goes to the back of the queue. Otherwise a client that keeps retrying
+    // would block it.
     do await model.departure;
     while (!(await (model.offer.remote ? this.load(model, loader) : this.arriveInTurn(model, loader))));
   }
@@ -190,7 +200,7 @@ export class ModelPool implements Service {
     return this.load(model, loader, endTurn).finally(endTurn);
   }
 
-  /** Gives false if it has to be tried again. */
+  /** Makes room for a model and loads it. Returns false if the model is still wanted and has to queue again. */
   private async load(model: PoolEntry, loader: Loader, endTurn?: Leave): Promise<boolean> {
     const { offer } = model;
     while (!model.inMemory && !model.departure && this.isNeeded(model)) {
@@ -220,6 +230,7 @@ export class ModelPool implements Service {
     return true;
   }
 
+  /** Runs a model's loader inside the gate, and gives it the means to pass the gate again later. */
   private async runLoader(
     model: PoolEntry,
     loader: Loader,
@@ -254,7 +265,7 @@ export class ModelPool implements Service {
   private async makeRoom(newcomer: PoolEntry, refusal: Error): Promise<void> {
     const before = this.resident;
     const mayLeave = before.filter(({ offer, departure }) => departure || (!offer.pinned && !offer.group?.persistent));
-    // One that is leaving anyway comes first.
+    // A model that is already being unloaded comes first, and then the least recently used.
     mayLeave.sort((a, b) => Number(!a.departure) - Number(!b.departure) || a.lastUsed - b.lastUsed);
     if (mayLeave.length === 0) throw refusal;
     const idle = () => mayLeave.find((model) => !this.isInUse(model));
@@ -310,7 +321,10 @@ export class ModelPool implements Service {
   }
 }
 
-/** Whether a model has to leave before another is loaded, whatever the memory. An earlier version of it may hold its port. */
+/**
+ * Whether `other` must be unloaded first, even if memory would hold both. An outside server's earlier version may hold
+ * its port.
+ */
 function displaces({ name, group, outside }: Offer, other: Offer): boolean {
   if (name === other.name) return outside === true;
   if (!group || !other.group) return false;

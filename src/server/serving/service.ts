@@ -36,8 +36,8 @@ export interface Service {
   /** The model that `acquire` would give, if there is one. */
   lookUp(name: string | undefined): ModelListing | undefined;
   /**
-   * Loads the model if need be. A server with one model gives it for any name. `keepSeconds` is how long the model may
-   * stay idle from when this request gets it until it next leaves, though a pinned one keeps its own terms.
+   * Loads the model if need be. A server with one model gives it for any name. `keepSeconds` sets how long the model may
+   * stay idle, from this request until it is next unloaded. A pinned model ignores it.
    */
   acquire(name: string | undefined, signal: AbortSignal, keepSeconds?: number): Promise<Lease>;
   /** Nothing for an outside server, or a model that is not on disk. */

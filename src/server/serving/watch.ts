@@ -3,10 +3,13 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MAX_DEPTH } from "./models-folder.ts";
 
-/** Polling also sees a network folder, a link that is pointed elsewhere, and an editor's save by renaming. */
+/**
+ * Polling, unlike the system's notifications, also works for network folders, changed links and editors that save by
+ * renaming.
+ */
 const POLL_MS = 1000;
 
-/** Files and folders as they are now. Make it before reading them, so that no edit falls between the two. */
+/** Takes a snapshot of files and folders. Call it before reading them, so that an edit made in between is noticed. */
 export async function watchPaths(paths: string[]) {
   const look = async () => (await Promise.all(paths.map((path) => stampOf(path, 0)))).join();
   let seen = await look();
@@ -23,7 +26,10 @@ export async function watchPaths(paths: string[]) {
   };
 }
 
-/** A folder's own time changes when a name in it does, so only the folders under one are looked at. */
+/**
+ * A text that changes when the path does. A folder's time changes when a file is added or removed, so only subfolders
+ * and YAML files are looked into.
+ */
 async function stampOf(path: string, depth: number): Promise<string> {
   const stats = await stat(path).catch(() => undefined);
   if (!stats?.isDirectory())

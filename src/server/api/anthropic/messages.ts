@@ -57,7 +57,7 @@ function stopOf({ finish }: Outcome) {
   };
 }
 
-/** Here `input_tokens` leaves out what was cached. */
+/** In this dialect, `input_tokens` does not count the cached tokens. */
 function costs({ usage }: Outcome) {
   return {
     usage: {

@@ -6,7 +6,7 @@ import { templateOptions } from "../replies/thinking.ts";
 import { loadedTool, NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
 import type { Block, Content, MessagesBody } from "./schema.ts";
 
-/** What a reference to each deferred tool becomes. */
+/** For each deferred tool's name, the content that replaces a reference to it. */
 type Loaded = ReadonlyMap<string, ContentPart>;
 
 export function messagesRequest(body: MessagesBody, warn: Warn): ReplyRequest {
@@ -38,7 +38,10 @@ export function messagesConversation(body: MessagesBody, warn: Warn): Conversati
   };
 }
 
-/** A deferred tool stays out of the list at the prompt's start, which would otherwise change with each one loaded. */
+/**
+ * Deferred tools are kept out of the list that opens the prompt. Otherwise loading one would change the prompt's start,
+ * and the cached prompt would be lost.
+ */
 function toolsOf({ tools: given }: MessagesBody, warn: Warn): Pick<Conversation, "tools" | "deferredTools"> {
   if (!given) return {};
   const tools: Tool[] = [];
@@ -48,7 +51,8 @@ function toolsOf({ tools: given }: MessagesBody, warn: Warn): Pick<Conversation,
     else if (!name) throw invalid(`tools[${index}].name`, "is required");
     else (defer_loading ? deferredTools : tools).push({ name, description, parameters: input_schema ?? NO_PARAMETERS });
   }
-  // Anthropic's own search is skipped, so without one of the client's the model could never load a tool.
+  // Anthropic's hosted tool search does not run here. If the request relies on it, or has no other tool to search
+  // with, the model could never load a deferred tool, so none is deferred.
   const loadable = tools.length > 0 && !given.some(({ type }) => type?.startsWith("tool_search_tool"));
   return loadable && deferredTools.length > 0 ? { tools, deferredTools } : { tools: [...tools, ...deferredTools] };
 }

@@ -57,7 +57,7 @@ async function transcribe(exchange: Exchange, translate: boolean): Promise<Respo
   });
 }
 
-/** Many clients send OpenAI's own name and have no setting for it, so that stands for the first speech model here. */
+/** Many clients always send `whisper-1`, so that name, or none, stands for the server's first speech model. */
 async function speechModel(service: Service, name?: string): Promise<string | undefined> {
   if (service.lookUp(name) || (name && name !== "whisper-1")) return name;
   for (const model of service.list()) if ((await service.summary(model.name))?.task === "transcribe") return model.name;

@@ -8,7 +8,10 @@ import { HttpError } from "./errors.ts";
 /** How much of a body is read in one turn of the event loop. */
 const SLICE_BYTES = 2 ** 18;
 
-/** In every dialect, an object under one of these keys is a schema, a call's arguments or a template's variables. */
+/**
+ * In every dialect, an object under one of these keys is the client's own data: a schema, a call's arguments or a
+ * template's variables. The reader keeps those exactly as they were written.
+ */
 const CLIENTS_OWN = new Set([
   ...["parameters", "input_schema", "schema", "json_schema"],
   ...["arguments", "input", "chat_template_kwargs"],

@@ -20,7 +20,7 @@ export interface Exchange {
   caller?: Caller;
   /** Throws unless the caller is an administrator. `what` is the subject of the refusal. */
   requireAdmin(what: string): void;
-  /** Its body is unread only for an endpoint that has no `body`. */
+  /** Its body has been read already, unless the endpoint has no `body` schema. */
   request: Request;
   query: URLSearchParams;
   params: Record<string, string | undefined>;
@@ -46,10 +46,13 @@ export interface Endpoint {
   handle(exchange: Exchange, body: unknown): object | Promise<object>;
 }
 
-/** An endpoint, and who may call it. The server takes nothing else, so none is served before that is decided. */
+/** An endpoint, and who may call it. The app takes only these, so no endpoint is served without that decision. */
 export interface Route extends Endpoint {
   needs: "nothing" | "key" | "admin";
-  /** Whether it changes nothing, and neither loads a model nor keeps one loaded. Only then may any page link to it. */
+  /**
+   * Set if it changes nothing, and neither loads a model nor keeps one loaded. Only such a route answers a GET from any
+   * web page.
+   */
   onlyLooks: boolean;
 }
 

@@ -7,7 +7,7 @@ import { HttpError } from "./errors.ts";
  * goes when the key is revoked.
  */
 export interface Caller {
-  /** Stands for the key, on a server that has keys. */
+  /** The hash of the key. A server without keys has none. */
   readonly digest?: string;
   admin: boolean;
 }
@@ -41,7 +41,7 @@ export class KeyRing {
     this.hasHadKeys ||= this.holders.length > 0;
   }
 
-  /** Nothing if the server has keys and the request has none of them. */
+  /** The sender of a request. It is undefined if the server has keys and the request has none of them. */
   identify(headers: Headers): Caller | undefined {
     if (this.isOpen) return this.onlyUser;
     // Digests have one length, so the comparison gives away neither a key's content nor its size.

@@ -84,7 +84,10 @@ function explain(error: ValueError): RequestError {
   return invalid(`${field}.${tag}`, `must be ${choices(alike.flatMap((variant) => variant.properties[tag] ?? []))}`);
 }
 
-/** A value of the right type that breaks a rule is a likelier cause than a wrong type, and then a deeper one is. */
+/**
+ * Ranks the errors of a union's variants. A value of the right type that breaks a rule ranks above a wrong type, and
+ * then the deeper error wins.
+ */
 function likelihood({ schema, value, path }: ValueError): number {
   const rightType = alternatives(schema).some((one) => isOfType(one, value));
   return (rightType ? LIMITS.nesting : 0) + path.split("/").length;
@@ -98,7 +101,7 @@ function isOfType(schema: TSchema, value: unknown): boolean {
   );
 }
 
-/** The tag, `type` or `role`, by which a value is not of this variant. */
+/** The name of the tag, `type` or `role`, whose value rules this variant out. */
 function wrongTag(variant: TSchema, value: unknown): string | undefined {
   if (!KindGuard.IsObject(variant) || !isObject(value)) return undefined;
   return ["type", "role"].find((tag) => {

@@ -4,7 +4,10 @@ import { isLoopback } from "../../../common/support/loopback.ts";
 import type { ApiSettings } from "../settings.ts";
 import { HttpError } from "./errors.ts";
 
-/** Every browser names its engine, and no page can change that. PowerShell says Mozilla too, but names none. */
+/**
+ * Every browser names its engine in `User-Agent`, which no page can change. PowerShell also says Mozilla, but names no
+ * engine.
+ */
 const BROWSER = /AppleWebKit\/|Gecko\/|Trident\//;
 
 /** Names that public DNS does not hold, so that the owner of a page cannot point one at this machine. */
@@ -22,12 +25,16 @@ export class Sites {
     this.checksEveryHost = isLoopback(host) || allowedHosts.length > 0;
   }
 
-  /** The refusal of a rebound DNS name, or of a cross-site call. `keyless` is whether the server has no keys. */
+  /**
+   * Refuses a cross-site call, or a host name that may come from DNS rebinding. `keyless` is whether the server has no
+   * keys.
+   */
   refusal(headers: Headers, keyless: boolean): HttpError | undefined {
     const host = hostOf(headers);
     const name = hostName(host);
     const origin = headers.get("origin")?.toLowerCase();
-    // Beyond loopback programs come by any name, and a key is enough to keep a page out.
+    // On a network, programs may use any host name. Only browsers are checked there, and only if no key keeps foreign
+    // pages out.
     const mayBeRebound = keyless && isBrowser(headers) && !PRIVATE_NAME.test(name);
     if ((this.checksEveryHost || mayBeRebound) && !this.isOurs(name)) {
       return new HttpError(403, `the host name ${name} is not allowed: start the server with --allow-host ${name}`);
@@ -46,14 +53,18 @@ export class Sites {
   mayBeForeign(headers: Headers): boolean {
     if (headers.has("origin") || this.origins.includes("*")) return false;
     const site = headers.get("sec-fetch-site");
-    // "none" is an extension's call or a typed address, but also where a typed address redirects to, or a prefetch.
+    // "none" marks a browser extension's call, which is trusted. It also marks a navigation or a prefetch, which
+    // another site may have redirected here.
     if (site === "none") return headers.get("sec-fetch-mode") === "navigate" || headers.has("sec-purpose");
     if (site) return site !== "same-origin";
     const page = URL.parse(headers.get("referer") ?? "");
     return isBrowser(headers) && !(page && (page.host === hostOf(headers) || this.origins.includes(page.origin)));
   }
 
-  /** Only a name can be rebound, and only by its owner. A proxy such as llama-swap passes on its client's `Host`. */
+  /**
+   * Any address is accepted, since DNS rebinding needs a name. A proxy such as llama-swap passes on its client's
+   * `Host`.
+   */
   private isOurs(name: string): boolean {
     const isAddress = isIP(name.replace(/^\[|\]$/g, "")) !== 0;
     return isAddress || isLoopback(name) || this.hosts.includes(name) || this.hosts.includes("*");
@@ -61,8 +72,8 @@ export class Sites {
 }
 
 /**
- * The answer to a GET that may be a foreign page's. Someone who typed the address looks the same, and gets a link: a
- * click on that comes from here, and no other page can frame it.
+ * Refuses a GET that a foreign page may have caused. A user who typed the address looks the same, so a browser gets a
+ * page with a link to it. A click on that link is a same-origin request, and no other page can frame it.
  */
 export function refuseForeignGet({ headers }: Request): Response {
   if (!headers.get("accept")?.startsWith("text/html")) {

@@ -21,7 +21,7 @@ export function logEndpoints(stopped: AbortSignal): Endpoint[] {
 
   function follow(exchange: Exchange): Response {
     const wanted = filterOf(exchange);
-    // The router would read the body to its end, to learn its length.
+    // For HEAD, Elysia would read the endless body to learn its length.
     if (exchange.request.method === "HEAD") return new Response(null, { headers: PLAIN });
     const stream = new EventStream();
     if (!exchange.query.has("no-history")) stream.write(textOf(history.filter(wanted)));

@@ -9,10 +9,13 @@ import type { Endpoint, Exchange, Match, Matcher, Route } from "../http/endpoint
 import { withModel } from "../http/leases.ts";
 import { forward } from "../outside/forward.ts";
 
-/** A page that is left open asks for these, and must not swap models. */
+/** A page that is left open keeps asking for such files, and that must not load its model again. */
 const STATIC_FILE = /\.(js|json|css|png|gif|jpe?g|ico|txt)$/;
 
-/** The rest stay here: they describe the connection, or hold our own key and cookies. */
+/**
+ * The request headers that go to an outside server. The others describe our connection, or hold our own key and
+ * cookies.
+ */
 const PASSED_ON = /^(accept|accept-language|content-type|range|if-.*|anthropic-.*|x-(?!api-key).*)$/;
 
 /**

@@ -14,7 +14,7 @@ function isQueriable({ state, hasInternals }: ModelListing): boolean {
   return state === "loaded" && hasInternals === true;
 }
 
-/** The model that `?model=` names, else a loaded one: looking at the server should not swap models. */
+/** Runs `use` with the model that `?model=` names, or else with one that is loaded, so that a query swaps no models. */
 export function withQueriedModel<Result>(
   exchange: Exchange,
   use: (internals: Internals, lease: Lease) => Result | Promise<Result>,

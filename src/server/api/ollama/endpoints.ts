@@ -6,7 +6,7 @@ import { pull } from "./pull.ts";
 import { chat, generate } from "./replies.ts";
 import { ollamaError } from "./route.ts";
 
-/** Clients turn features on by Ollama's version. This one has all the fields that we take. */
+/** Clients turn features on by Ollama's version number, so we report one that has all the fields that we accept. */
 const API_VERSION = "0.13.0";
 
 const versions = get(["/api/version"], "The version of Ollama's API", () => ({

@@ -5,7 +5,7 @@ import { get, post } from "../http/endpoint.ts";
 import { options } from "../http/schema.ts";
 import { listedModels, modelOrRefusal } from "../status/models.ts";
 
-/** What Ollama gives, more or less, for a model that is kept for ever. */
+/** The expiry of a model that is kept for ever. Ollama also reports a date some centuries ahead. */
 const NEVER = "2300-01-01T00:00:00Z";
 
 export const tags = get(["/api/tags"], "List the models, in Ollama's dialect", async ({ service }) => ({
@@ -26,7 +26,7 @@ export const ps = get(["/api/ps"], "The models in memory, in Ollama's dialect", 
   return { models: await Promise.all(entries) };
 });
 
-/** Older clients say `name`. */
+/** Older clients send `name` in place of `model`. */
 export const NAME_FIELDS = options({ model: Type.String(), name: Type.String() }).properties;
 
 export const show = post(
@@ -64,7 +64,7 @@ async function describe(service: Service, { name, path }: ModelListing) {
     model: name,
     modified_at: new Date(modifiedAt).toISOString(),
     size: bytes,
-    // It tells models and versions apart, without reading their weights.
+    // This digest tells models and their versions apart without reading the weights.
     digest: Bun.SHA256.hash(`${path} ${bytes} ${modifiedAt}`, "hex"),
     details: detailsOf(summary),
     capabilities: summary ? abilitiesOf(summary) : ["completion", "tools"],

@@ -37,7 +37,7 @@ export const pull = post(["/api/pull"], "Download a model from Hugging Face", Pu
   return stream.response;
 });
 
-/** Throws at once for a name that cannot be had. A download goes on if its client leaves. */
+/** Throws at once if the name cannot be downloaded. A download goes on after its client has left. */
 function download(service: Service, name: string, onProgress: (done: number, total: number) => void): Promise<void> {
   const offered = modelNamed(service.list(), name);
   const isRepository = offered

@@ -18,7 +18,7 @@ interface Piece {
   tokens?: Sampled[];
 }
 
-/** How one of the two routes words a piece, and what it adds to the last. */
+/** How `/api/chat` or `/api/generate` formats a piece of a reply, and what it adds to the last piece. */
 interface Wording {
   piece(piece: Piece): object;
   last?(transcript: Transcript, accepted: Accepted): object;
@@ -45,7 +45,7 @@ export const generate = post(
     reply(exchange, body, body.prompt ? generateInput(body) : undefined, {
       piece: ({ content = "", thinking }) => ({ response: content, thinking: thinking || undefined }),
       last({ tokens }, { lease, replies: [first] }) {
-        // An image's cells are no tokens, and an outside server gives none.
+        // `context` is a list of token ids. An image has none, and an outside server does not report its own.
         if (body.raw || !lease.model.internals || first?.prompt.images.length !== 0) return {};
         return { context: first.prompt.tokens.concat(tokens.map(({ token }) => token)) };
       },
@@ -90,7 +90,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
   });
   const writer: StreamWriter = {
     contentType: NDJSON,
-    // Clients parse every line, so an empty piece stands in for a comment.
+    // This format has no comment lines, so the heartbeat is a piece with no text.
     heartbeat: () => line(frame({})),
     fail: (error) => line(ollamaError(error)),
     begin(accepted) {
@@ -131,7 +131,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
   });
 }
 
-/** Arguments are objects here, so a call that the limit cut off would pass for one that has none. */
+/** Leaves out a call that the token limit cut off. Its arguments would become `{}`, and look like a complete call. */
 function wholeCalls({ transcript, finish }: Choice): CallPart[] {
   return transcript.calls.filter((call) => finish.reason !== "length" || call !== transcript.parts.at(-1));
 }

@@ -14,7 +14,8 @@ const Shared = options({
   ...TARGET_FIELDS,
   stream: Type.Boolean(),
   format: Type.Union([...oneOf("", "json").anyOf, AnyObject]),
-  // Ollama's samplers have llama-server's names. The options that size a model are the server's to set here.
+  // Ollama's samplers have llama-server's names. Options that size a model, such as `num_ctx`, are ignored: the
+  // server's flags decide those.
   options: options({ ...COMMON_FIELDS, num_predict: Type.Integer(), num_keep: COMMON_FIELDS.n_keep }),
   think: Type.Union([Type.Boolean(), Type.String()]),
   logprobs: Type.Boolean(),
@@ -94,7 +95,8 @@ function thinking({ think }: Shared): Pick<Conversation, "reasoning" | "template
 }
 
 function messagesOf({ messages = [] }: ChatBody): Message[] {
-  // Calls need no ids in this dialect, and some templates need them. A result answers the first open call of its name.
+  // Calls may lack ids in this dialect, but some templates need them. A result is matched to the first unanswered call
+  // of the same name.
   let open: { id: string; name: string }[] = [];
   return messages.map((message, index): Message => {
     const role = message.role.toLowerCase();
@@ -117,7 +119,7 @@ function messagesOf({ messages = [] }: ChatBody): Message[] {
   });
 }
 
-/** Ollama puts the files before the text, and takes recordings among them. */
+/** Ollama puts the files before the text. Its `images` field may hold recordings too. */
 function partsOf(text = "", files: string[] = [], field = ""): ContentPart[] {
   const parts = files.map((data, index) => {
     const audio = audioFrom(data, field);

@@ -21,12 +21,15 @@ export type Target = Static<typeof Target>;
 /** The fields that name a model and say how long it stays. */
 export const TARGET_FIELDS = Target.properties;
 
-/** Notes a request's `keep_alive` for when it gets its model, and returns it in seconds. A negative one is for ever. */
+/**
+ * Records a request's `keep_alive`, which applies once it gets its model, and returns it in seconds. A negative value
+ * means for ever.
+ */
 export function keepAlive(exchange: Exchange, { keep_alive: given }: Target): number | undefined {
   if (given === undefined) return undefined;
   const seconds = Number.isFinite(Number(given)) && given !== "" ? Number(given) : parseDuration(`${given}`, "s");
   if (seconds === null) throw invalid("keep_alive", 'must be seconds, or a duration such as "5m"');
-  // Clients send it with every request, so from other keys it is ignored and not refused.
+  // Only an administrator may set it. Clients send it with every request, so it is ignored for other keys, not refused.
   if (exchange.caller?.admin) exchange.keepSeconds = seconds < 0 ? Infinity : seconds;
   return seconds;
 }

@@ -64,7 +64,7 @@ function logprobsOf(tokens: Sampled[], { lease }: Accepted) {
   return { content: textLogprobs(tokens, abilityOf(lease, "internals").inference.vocabulary) };
 }
 
-/** Tokens' log-probabilities go with the next delta after them. */
+/** Writes one choice's deltas. The log-probabilities of tokens are held back, and sent with the next delta. */
 function deltaWriter(body: ChatBody, index: number, accepted: Accepted): ChoiceWriter {
   const unsent: Sampled[] = [];
   let first = true;

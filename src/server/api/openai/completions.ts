@@ -58,10 +58,10 @@ function infillOf({ pieces }: PlainPrompt, suffix: string): Infill {
   return { kind: "infill", prefix: pieces.join(""), suffix };
 }
 
-/** Words the successive pieces of one choice; a whole reply is a single piece. */
+/** Formats the successive pieces of one choice. A reply that is not streamed is a single piece. */
 function choiceBuilder(index: number, { lease, replies }: Accepted, withLogprobs: boolean, echoed?: PlainPrompt) {
   const { vocabulary } = abilityOf(lease, "internals").inference;
-  // Token ids are spelt as bytes, because a character can span several.
+  // Token ids are turned into bytes and not into text, because one character can span several tokens.
   const pieces = echoed?.pieces.map((piece) =>
     typeof piece === "string" ? Buffer.from(piece) : vocabulary.bytes(piece),
   );
@@ -69,12 +69,13 @@ function choiceBuilder(index: number, { lease, replies }: Accepted, withLogprobs
   let offset = 0;
 
   const { prompt, promptLogprobs } = replies[index] ?? {};
-  // Nothing predicts a prompt's first token.
+  // A prompt's first token has no log-probability, since nothing comes before it.
   const scored: Sampled[] = promptLogprobs ? [{ token: prompt?.tokens[0] ?? 0 }, ...promptLogprobs] : [];
 
   function logprobsOf(tokens: Sampled[]) {
     const unscored = scored.length > 0 ? 0 : -1;
-    // Evaluation tools drop the last entry as the generated one, so beside a prompt's an end token keeps its place.
+    // Evaluation tools assume that the last entry is the generated token, and drop it. So when the prompt is scored, an
+    // end token keeps its entry.
     const entries = promptLogprobs
       ? [...scored.splice(0), ...tokens].map((token) => tokenLogprobs(token, vocabulary))
       : textLogprobs(tokens, vocabulary);
@@ -84,7 +85,8 @@ function choiceBuilder(index: number, { lease, replies }: Accepted, withLogprobs
       token_logprobs: entries.map(({ logprob }, at) => (at === unscored ? null : logprob)),
       top_logprobs: entries.map(({ top_logprobs: top }, at) => {
         if (at === unscored) return null;
-        // Parts of characters all spell alike, and the likeliest of them keeps the key.
+        // Tokens that are part of a character all decode to the same text. That text is the key, so only the likeliest
+        // is kept.
         const distinct = top.filter(({ token }, rank) => top.findIndex((other) => other.token === token) === rank);
         return Object.fromEntries(distinct.map(({ token, logprob }) => [token, logprob]));
       }),

@@ -59,12 +59,12 @@ export function costs(outcomes: Outcome[], body: Shared & { prediction?: unknown
   return { usage, timings: timingsOf(total) };
 }
 
-/** Words one choice's events. `send` takes an entry of `choices`, which gets a chunk of its own. */
+/** Formats one choice's events. `send` takes an entry of `choices`, and sends it as a chunk of its own. */
 export type ChoiceWriter = (event: ReplyEvent, send: (choice: object) => void) => void;
 
 const DONE = "data: [DONE]\n\n";
 
-/** The stream that a body asks for, if it does. */
+/** The writer of a stream, or nothing if the request does not ask for one. */
 export function chunkWriter(
   object: Kind,
   body: Shared,
@@ -76,7 +76,7 @@ export function chunkWriter(
     fail: (error) => dataFrame(openaiError(error)) + DONE,
     begin(accepted) {
       const fields = envelope(object, accepted);
-      // All but the choice is the same in every chunk, so it is spelt once.
+      // Everything but the choice is the same in every chunk, so it is serialized once.
       const head = `data: ${JSON.stringify(fields).slice(0, -1)},"choices":[`;
       const writers = accepted.replies.map((_, index) => choiceWriter(index, accepted));
       const usages: (Usage | undefined)[] = [];

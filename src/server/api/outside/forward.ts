@@ -11,7 +11,7 @@ import { dataFrame, namedFrame } from "../http/event-stream.ts";
 import { openaiError } from "../openai/errors.ts";
 import { ReadAhead } from "./read-ahead.ts";
 
-/** They describe one connection, or are ours to decide. */
+/** These headers describe the connection to the outside server, or are set by us. */
 const NOT_PASSED_ON =
   /^(connection|keep-alive|transfer-encoding|content-(length|encoding)|date|vary|access-control-.*)$/;
 
@@ -108,7 +108,10 @@ async function* eventsOf(server: OutsideServer, body: Upstream["body"], meter: U
   }
 }
 
-/** The blank line ends an event that the server has left open. */
+/**
+ * The frames that end a failed stream. They open with a blank line, in case the server stopped in the middle of an
+ * event.
+ */
 function errorFrames(error: RequestError, route?: string): string {
   const shaped = openaiError(error);
   if (route !== "messages" && route !== "responses") return `\n\n${dataFrame(shaped)}data: [DONE]\n\n`;

@@ -1,12 +1,12 @@
 import { RequestError } from "../../../common/support/errors.ts";
 import { LIMITS } from "../limits.ts";
 
-/** How long a client that is behind by the whole limit may go without reading. */
+/** How long a client may go without reading once its unread bytes have reached the limit. */
 const STALL_MS = 10_000;
 
 /**
- * A response's body that takes bytes ahead of its reader, so that a slow client holds no model. Past the limit on what
- * is unread the writer waits, since a file may be larger than that and its client only slower than its server.
+ * A response's body that buffers what its client has not read yet, so that a slow client does not keep a model busy.
+ * When the buffer is full, the writer waits and does not fail, since a file may be larger than the buffer.
  */
 export class ReadAhead {
   readonly body: ReadableStream<Uint8Array>;

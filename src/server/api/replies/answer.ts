@@ -118,13 +118,18 @@ async function submit({ requests, copies = 1 }: Job, chat: Replier, exchange: Ex
   return (await Promise.all(replies)).flat();
 }
 
-/** What keeps a request's cached state from others: its API key and its own salt. */
+/**
+ * The salt that keeps a request's cached prompts from other requests. It is made of its API key and its own
+ * `cache_salt`.
+ */
 function saltOf({ caller, settings }: Exchange, given?: string): string | undefined {
   const key = settings.shareCache ? undefined : caller?.digest;
   return key === undefined && given === undefined ? undefined : contentKey(JSON.stringify([key, given]));
 }
 
-/** Any key may let others go first. Only an administrator may pass them, which can take their cells. */
+/**
+ * Any key may lower its own priority. Only an administrator may raise it, since that can preempt other keys' requests.
+ */
 function priorityOf({ caller }: Exchange, given?: number): number | undefined {
   return given === undefined || caller?.admin ? given : Math.max(given, 0);
 }

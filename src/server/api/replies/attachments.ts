@@ -35,7 +35,10 @@ export function imageFromBase64(base64: string, field: string): ContentPart {
   return imageOrPdf(Buffer.from(base64, "base64"), field);
 }
 
-/** A PDF, an image or a text, as base64 or a data URL. Its bytes say which, since clients guess the media type. */
+/**
+ * A PDF, an image or a text, as base64 or a data URL. Its bytes decide which, since clients often give a wrong media
+ * type.
+ */
 export function fileFrom(data: string | undefined, field: string, name?: string): ContentPart[] {
   if (data === undefined || /^\w+:\/\//.test(data.slice(0, 20))) return [notInline(field)];
   const bytes = Buffer.from(dataOf(data) ?? data, "base64");
@@ -46,7 +49,10 @@ export function fileFrom(data: string | undefined, field: string, name?: string)
   return name ? [{ kind: "text", text: `[File: ${name}]` }, part] : [part];
 }
 
-/** Whether this fails the request depends on where it stands in the conversation. */
+/**
+ * An attachment that cannot be used. It fails the request if it is in the last user message, and becomes a note
+ * elsewhere.
+ */
 function unusable(field: string, problem: string): ContentPart {
   return { kind: "unusable", field, problem };
 }

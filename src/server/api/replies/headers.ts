@@ -1,6 +1,6 @@
 import type { Accepted } from "./job.ts";
 
-/** Says where a job runs, and which of its constraints are not enforced. */
+/** Adds the headers that say which device runs a job, and which of its constraints are not enforced. */
 export function withHeaders(response: Response, { replies: [reply] }: Accepted): Response {
   if (!reply) return response;
   const { requestClass, device, reason } = reply.route;

@@ -5,7 +5,7 @@ import type { Outcome, Transcript } from "./transcript.ts";
 
 export type OneOrMore<Item> = [Item, ...Item[]];
 
-/** What a dialect asks for, and how it words the answer. */
+/** What a dialect asks for, and how it formats the answer. */
 export interface Job {
   model?: string;
   requests: ReplyRequest[];
@@ -27,7 +27,7 @@ export interface Choice extends Outcome {
   transcript: Transcript;
 }
 
-/** Words a stream. Each function returns the frames to send, which may be none. */
+/** Formats a stream. Each function returns the frames to send, which may be none. */
 export interface StreamWriter {
   /** By default that of server-sent events. */
   contentType?: string;

@@ -15,7 +15,7 @@ export function tokenLogprobs(sampled: Sampled, vocabulary: Vocabulary) {
   return { ...spell(sampled), top_logprobs: (sampled.alternatives ?? []).map(spell) };
 }
 
-/** The same for each token of a reply's text, which the end-of-generation token is not part of. */
+/** The log-probabilities of a reply's tokens, without the end-of-generation token. */
 export function textLogprobs(tokens: Sampled[], vocabulary: Vocabulary) {
   return tokens.filter(({ token }) => !vocabulary.isEnd(token)).map((token) => tokenLogprobs(token, vocabulary));
 }

@@ -17,7 +17,10 @@ export class RequestList {
   private readonly entries: Entry[] = [];
   private count = 0;
 
-  /** Newest first. Each list has its own numbers, whose gaps would otherwise count the requests of others. */
+  /**
+   * Newest first. Each list numbers its own entries, because gaps in shared numbers would reveal how many requests
+   * other keys made.
+   */
   get recent(): RecentRequest[] {
     return this.entries.map((entry, index) => ({ id: this.count - index, ...entry }));
   }
@@ -74,7 +77,7 @@ export class LoggedRequest {
     this.entry.route = route && { device: route.device, reason: route.reason, class: route.requestClass };
   }
 
-  /** For a request that only reads. */
+  /** Records the size of a request that generates nothing, such as an embedding. */
   count(promptTokens: number): void {
     this.entry.prompt_tokens = promptTokens;
   }

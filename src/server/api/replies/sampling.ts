@@ -14,13 +14,13 @@ const Probability = Type.Number({ minimum: 0, maximum: 1 });
 const Penalty = Type.Number({ minimum: -100, maximum: 100 });
 const Strength = Type.Number({ minimum: 0, maximum: 100 });
 const Count = Type.Integer({ minimum: 0, maximum: INT32_MAX });
-/** -1 is all. */
+/** A number of tokens, where -1 means all of them. */
 const Span = Type.Integer({ minimum: -1, maximum: INT32_MAX });
 const Bias = Type.Union([Type.Number(), Type.Literal(false)]);
 const StopString = Type.String({ maxLength: LIMITS.stopCharacters });
 
 export const TokenId = Type.Integer({ minimum: 0, maximum: INT32_MAX });
-/** -1 is no limit. */
+/** A limit on tokens, where -1 means none. */
 export const TokenLimit = Type.Integer({ minimum: -1 });
 export const StopStrings = Type.Array(StopString, { maxItems: LIMITS.stopStrings });
 export const Alternatives = Type.Integer({ minimum: 0, maximum: LIMITS.topLogprobs });
@@ -74,7 +74,7 @@ const Common = options({
   n_discard: Count,
   cache_prompt: Type.Boolean(),
   cache_salt: Type.String(),
-  // Other servers give this field words, which say nothing of an order.
+  // Other servers take words in this field. Those are accepted and ignored.
   priority: Type.Union([Type.Number(), Type.String()]),
   lora: AdapterChoice,
   grammar: Type.String({ maxLength: LIMITS.grammarCharacters }),
@@ -119,7 +119,7 @@ function samplingOf(body: Common, logitBias?: Sampling["logitBias"]): Partial<Sa
   });
 }
 
-/** An undefined field would hide the server's default when spread over it. */
+/** Drops the undefined fields, which would overwrite the server's defaults when spread over them. */
 function defined<Fields extends object>(fields: Fields): Partial<Fields> {
   const kept: Partial<Fields> = {};
   for (const key in fields) if (fields[key] !== undefined) kept[key] = fields[key];
@@ -138,7 +138,7 @@ function biasesOf(biases: Common["logit_bias"] = []) {
   const [tokens, texts]: [[number, number][], [string, number][]] = [[], []];
   for (const [key, given] of Array.isArray(biases) ? biases : Object.entries(biases)) {
     const bias = given === false ? -Infinity : Math.max(-1e9, Math.min(given, 1e9));
-    // An object's keys are all text, so there a number's spelling is a token.
+    // An object's keys are always strings, so in an object a key made of digits is taken as a token id.
     if (typeof key === "number" || (!Array.isArray(biases) && /^-?\d+$/.test(key))) tokens.push([Number(key), bias]);
     else texts.push([key, bias]);
   }

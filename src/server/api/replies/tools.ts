@@ -16,7 +16,7 @@ export function argumentsOf(text: string): JsonObject {
   }
 }
 
-/** What stands in a conversation where a deferred tool was loaded. */
+/** The content that describes a deferred tool, at the place in the conversation where it was loaded. */
 export function loadedTool(tool: Tool): ContentPart {
   return { kind: "text", text: `You can now call this tool: ${JSON.stringify(tool)}` };
 }

@@ -5,7 +5,7 @@ const equals =
   (value: unknown) =>
     neutral.some((one) => Bun.deepEquals(one, value));
 
-/** Fields of other servers that would change the output, each with a test for the values at which it does not. */
+/** Other servers' fields that we do not implement, each with a test for the values that leave the output unchanged. */
 const NEUTRAL: Record<string, (value: unknown) => boolean> = {
   adaptive_target: (value) => typeof value === "number" && value < 0,
   tfs_z: equals(1),

@@ -5,7 +5,7 @@ import { REPORT_FIELDS } from "../replies/reports.ts";
 import { COMMON_FIELDS, TokenLimit } from "../replies/sampling.ts";
 import { TEMPLATE_FIELDS } from "../replies/thinking.ts";
 
-// One loose shape for every type of tool, because hosted ones of any type must pass in order to be skipped.
+// All types of tool share one loose schema, so that a hosted tool of any type is accepted and can then be skipped.
 const TOOL_FIELDS = {
   type: Type.String(),
   ...optional({

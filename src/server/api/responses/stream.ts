@@ -16,7 +16,7 @@ const TEXTS = {
 /** A response as numbered events. */
 export class ResponseStream implements StreamWriter, PartWriter {
   private sequence = 0;
-  /** Under `timings_per_token`. */
+  /** Set if the request asks for `timings_per_token`. */
   private timings?: object;
   private readonly transcript = new Transcript();
 
@@ -40,7 +40,10 @@ export class ResponseStream implements StreamWriter, PartWriter {
     };
   }
 
-  /** Codex takes no comment as a sign of life. The SDK replaces its snapshot with this one, so it holds all so far. */
+  /**
+   * Codex times out on a stream that has only comments, so the heartbeat is an event. OpenAI's SDK replaces its copy of
+   * the response with the event's, so that has to hold all the output so far.
+   */
   heartbeat(more?: object): string {
     const { parts } = this.transcript;
     const output = parts.map((part, index) =>

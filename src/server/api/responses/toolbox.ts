@@ -28,7 +28,8 @@ export function toolbox(tools: ResponsesTool[], items: Item[], warn: Warn): Tool
     (fromStart ? declared : loaded).push(...item.tools);
   }
   const first = offers(declared, warn);
-  // OpenAI's own search is skipped, so without one of the client's the model could never load a tool.
+  // OpenAI's hosted tool search does not run here. Tools are deferred only if the client has a search of its own, since
+  // the model could not load them otherwise.
   const searches = first.some(({ type }) => type === TOOL_SEARCH);
   const box: Toolbox = new Map();
   const add = (one: Offered, deferred: boolean) => {

@@ -33,7 +33,10 @@ async function wholeLoad(service: Service, { recent }: RequestList): Promise<Loa
   };
 }
 
-/** The cells in use would give away the lengths of other keys' prompts. */
+/**
+ * The load as a key that is no administrator's sees it. The cells in use are left out, since they would reveal the
+ * lengths of other keys' prompts.
+ */
 function ownLoad({ recent, totals }: RequestList): Load {
   const count = (wanted: RecentRequest["state"]) => recent.filter(({ state }) => state === wanted).length;
   const cells = { kv_cells: 0, kv_cells_used: 0 };

@@ -40,7 +40,7 @@ export const reranking = post(
   async (exchange, body) => {
     const tokens = body.max_tokens_per_doc;
     const { name, ranked, usage } = await rank(exchange, body, tokens ? { side: "end", tokens } : truncationOf(body));
-    // `texts` is TEI's word, and gets its reply.
+    // A request with `texts` comes from a client of Text Embeddings Inference (TEI), and gets that server's reply.
     if (!body.documents) return ranked.map(({ text, ...entry }) => (body.return_text ? { ...entry, text } : entry));
     const results = ranked.map(({ index, score, text }) => ({
       index,

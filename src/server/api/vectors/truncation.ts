@@ -26,7 +26,9 @@ export function truncationOf(body: Static<typeof Fields>): Truncation | undefine
   return { side: word === "start" || word === "left" ? "start" : "end", tokens: tokens > 0 ? tokens : undefined };
 }
 
-/** A text less what is far beyond the context and will be cut anyway, so that it is never tokenized. */
+/**
+ * Cuts a text that is far longer than the context before it is tokenized, since truncation would drop that part anyway.
+ */
 export function shortened(text: string, contextSize: number, truncation?: Truncation): string {
   const most = (contextSize * LIMITS.charactersPerContextToken) / 2;
   if (!truncation || text.length <= most) return text;

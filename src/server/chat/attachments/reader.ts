@@ -37,7 +37,7 @@ export class AttachmentReader {
         signal?.throwIfAborted();
         const part = await this.readPart(original, `messages[${index}].content`, index === current);
         if (part.kind === "text") characters += part.text.length;
-        // Here, so that a request with many long PDFs is not read to its end first.
+        // This is checked after each part, so that a request with many long PDFs is refused before all are converted.
         requireRoom(characters, this.inference.facts, "messages");
         if (part.kind !== "unusable") content.push(part);
         else if (index === current) throw refusal(part);

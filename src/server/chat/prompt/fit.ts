@@ -21,7 +21,7 @@ export function skeletonOf(turns: Turn[]): Skeleton {
   const shaped = withoutRepeats(turns).map((turn) => ({
     role: turn.role,
     text: turn.text && witness(),
-    // Templates drop old reasoning on purpose, so it needs no witness.
+    // Templates drop old reasoning on purpose, so it is not checked for in the rendered prompt.
     reasoning: turn.reasoning && "thought",
     calls: turn.calls.map(({ id }) => ({ id: numbered(id), name: SAMPLE_NAME, arguments: `{"input":"${witness()}"}` })),
     answers: turn.answers && {

@@ -124,7 +124,7 @@ function peerEntries(
   }));
 }
 
-/** Only those of one model, which would otherwise count as changed whenever another's do. */
+/** The variables that one model uses. With all of them, a change to any would reload every model. */
 function usedIn(texts: (string | undefined)[], variables: Secrets): Secrets {
   return Object.fromEntries(Object.entries(variables).filter(([value]) => texts.some((text) => text?.includes(value))));
 }

@@ -4,10 +4,10 @@ import { FieldFault, isMapping } from "./yaml.ts";
 
 const MACRO = /\$\{([\w.-]+)\}/g;
 
-/** These get their values when a command runs. */
+/** These macros are filled in later, when a command runs. */
 const LATER = ["PORT", "PID"];
 
-/** Macros hold macros, so a few lines could otherwise grow without end. */
+/** The limit on an expanded text. Macros can hold macros, so a few lines could otherwise fill the memory. */
 const LONGEST = 1_000_000;
 
 /** Fills in the macros of one file. */

@@ -21,7 +21,10 @@ export interface SwapFile {
   variables: Secrets;
 }
 
-/** Reads llama-swap's `config.yaml` for `use`. A `FieldFault` of that gets the file's name and the line. */
+/**
+ * Reads llama-swap's `config.yaml` and passes it to `use`. A `FieldFault` that `use` throws is given the file's name
+ * and line.
+ */
 export function readSwapFile<Result>(file: string, use: (read: SwapFile) => Result): Result {
   const text = readUserText(file);
   let yaml: YamlFile | undefined;
@@ -41,7 +44,7 @@ function settingsOf(written: unknown): SwapFile {
   const unknown = unknownFields(SwapConfig, config);
   for (const steps of unknown) refuseStrayKeys(steps);
   if (!Value.Check(SwapConfig, config)) {
-    // Any value here may be a key, or hold one.
+    // The message quotes no value, since any of them may hold an API key.
     const { steps, cause } = schemaFault(SwapConfig, config, { quotes: false });
     throw new FieldFault(steps, cause);
   }
@@ -63,7 +66,7 @@ function withMacros({ macros: shared, models, ...rest }: JsonObject, macros: Mac
   };
 }
 
-/** A list among the macros is a field that was indented too far, and that could be `apiKeys`. */
+/** Refuses a list or a mapping among the macros. It is a field that was indented too far, which may be `apiKeys`. */
 function definitions(macros: unknown, steps: string[]): JsonObject {
   if (!isMapping(macros)) return {};
   const [name] = Object.entries(macros).find(([, value]) => Array.isArray(value) || isMapping(value)) ?? [];
@@ -80,7 +83,10 @@ function unknownFields(schema: TSchema, value: unknown, steps: string[] = []): s
   });
 }
 
-/** Other unknown fields only get a warning. To ignore this one would leave the server open. */
+/**
+ * Refuses a misplaced field of API keys. Other unknown fields only get a warning, but ignoring this one would leave the
+ * server open.
+ */
 function refuseStrayKeys(steps: string[]): void {
   const bare = (name: string) => name.toLowerCase().replace(/[^a-z]/g, "");
   const written = bare(steps.at(-1) ?? "");

@@ -60,7 +60,7 @@ export const SwapConfig = fields({
   peers: Type.Record(Type.String(), Peer),
   macros: Macros,
   apiKeys: Keys,
-  // llama-swap does not have this one, and ignores it.
+  // This field is our own. llama-swap ignores it.
   adminKeys: Keys,
   healthCheckTimeout: Seconds,
   startPort: Type.Integer({ minimum: 1, maximum: 65_535 }),

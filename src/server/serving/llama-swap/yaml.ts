@@ -4,17 +4,26 @@ import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, vi
 import { UserError } from "../../../common/support/errors.ts";
 import { isObject } from "../../../common/support/json.ts";
 
-/** Each model of a long file may refer to one anchor. Anchors that hold anchors multiply, and soon pass this. */
+/**
+ * The limit on YAML aliases. It lets every model of a long file refer to an anchor, and stops nested anchors that
+ * multiply.
+ */
 const MOST_ALIASES = 10_000;
 
-/** A word that YAML takes for a number or a truth value, such as `3.10`. Its field decides whether it is one. */
+/**
+ * A word such as `3.10`, which YAML reads as a number or a boolean. The schema of its field decides whether it stays
+ * text.
+ */
 export class Ambiguous {
   constructor(
     private readonly text: string,
     private readonly parsed: number | boolean,
   ) {}
 
-  /** Where any type will do. Digits that a number would lose, as those of `0012345` or `123e4567`, stay text. */
+  /**
+   * Its value in a field that takes any type. A word that would lose digits as a number, such as `0012345` or
+   * `123e4567`, stays text.
+   */
   get value(): string | number | boolean {
     const { text, parsed } = this;
     const isLossy = typeof parsed === "number" && (/^[-+]?0\d/.test(text) || !(Math.abs(parsed) < 2 ** 53));
@@ -51,7 +60,8 @@ export class YamlFile {
     private readonly path: string,
     text: string,
   ) {
-    // A pretty error quotes its lines, and a plain one may end in a word of them. Either could be a key.
+    // A pretty error quotes lines of the file, and a plain one may end with a word from them. Either could reveal an
+    // API key.
     const options = { lineCounter: this.lines, merge: true, stringKeys: true, prettyErrors: false };
     this.document = parseDocument(text, options);
     const [error] = this.document.errors;
@@ -72,7 +82,10 @@ export class YamlFile {
     this.value = this.document.toJS({ maxAliasCount: MOST_ALIASES, reviver });
   }
 
-  /** An error with the line of a field or, where that is missing or comes from an anchor, of the nearest above it. */
+  /**
+   * An error that gives a field's line. If the field is missing or comes from an anchor, it gives the line of the
+   * nearest parent.
+   */
   faultOf({ steps, message }: FieldFault): UserError {
     let node: unknown = this.document.contents;
     let offset = 0;
@@ -90,7 +103,7 @@ export class YamlFile {
   }
 }
 
-/** A value with the types that a schema asks for, as far as it can have them. One item stands for a list of it. */
+/** Converts a value to the types that a schema asks for, where it can. A single item is accepted in place of a list. */
 export function typed(schema: TSchema | undefined, value: unknown): unknown {
   if (Array.isArray(value)) return Array.from(value, (item) => typed(schema?.items, item));
   if (isMapping(value)) {
