@@ -1,4 +1,3 @@
-import type { CommandModule } from "yargs";
 import { bench } from "./bench.ts";
 import { cache } from "./cache.ts";
 import { run } from "./chat.ts";
@@ -24,8 +23,7 @@ import { version } from "./version.ts";
 import { warm } from "./warm.ts";
 
 /** Every command, in the order of `--help`. */
-// biome-ignore lint/suspicious/noExplicitAny: yargs has no type for a list of commands with different options.
-export const COMMANDS: (Command | CommandModule<object, any>)[] = [
+export const COMMANDS: Command[] = [
   serve,
   run,
   ps,

@@ -8,11 +8,11 @@ import { USAGE } from "./flags/parse.ts";
  * Answers what concerns all the commands, through yargs: `engine --help`, `engine completion`, and the questions of the
  * completion script. yargs runs no command, since it would misread llama-server's spellings (see `parseFlags`).
  */
-export async function printOverview(args: string[], commands: (Command | CommandModule)[]): Promise<void> {
+export async function printOverview(args: string[], commands: Command[]): Promise<void> {
   await yargs(args)
     .scriptName("engine")
     .usage("A local LLM server in one executable.\n\nUsage: $0 <command> [flags]")
-    .command(commands.map((command) => ("start" in command ? describedForYargs(command) : command)))
+    .command(commands.map(describedForYargs))
     .completion("completion", "Print a script that completes commands in bash or zsh")
     .epilogue("Flags with no command mean `serve`. `engine <command> --help` describes a command.")
     .detectLocale(false)

@@ -33,12 +33,6 @@ async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
   }
 
   const { COMMANDS } = await import("./commands.ts");
-  const readByYargs = COMMANDS.some((command) => "command" in command && `${command.command}`.split(" ")[0] === first);
-  if (OVERVIEW.includes(first) || readByYargs) {
-    return (await import("./overview.ts")).printOverview([first, ...rest], COMMANDS);
-  }
-  return commandNamed(
-    first,
-    COMMANDS.filter((command) => "start" in command),
-  ).start(rest);
+  if (OVERVIEW.includes(first)) return (await import("./overview.ts")).printOverview([first, ...rest], COMMANDS);
+  return commandNamed(first, COMMANDS).start(rest);
 }

@@ -8,7 +8,7 @@ import { mockHub } from "../models/hub/mock-hub.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
-const ALL = COMMANDS.filter((command) => "start" in command).flatMap((command) => [command, ...command.subcommands]);
+const ALL = COMMANDS.flatMap((command) => [command, ...command.subcommands]);
 
 describe.each(ALL.map((command) => [command.name, command] as const))("engine %s", (_, command) => {
   test("it suggests the flag that was meant, and takes a switch's value as llama-server does", async () => {
