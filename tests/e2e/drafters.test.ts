@@ -4,11 +4,12 @@ import { Random } from "../../src/common/support/random.ts";
 import type { ShapeName } from "../../src/models/synthetic/shapes.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
 import { planMemory } from "../../src/server/placement/plan-memory.ts";
-import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
-import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { runEngine, type Server, startServer, until } from "../support/engine.ts";
+import { expectAgreement, type Steps, stepsOf } from "../support/greedy.ts";
 import { mappedLibraries, workerOf } from "../support/processes.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 const words = (count: number, seed: string) => randomWords(count, new Random(seed));
 const SHARED = words(150, "shared");
@@ -20,9 +21,19 @@ async function complete(server: Server, prompt: string, tokens = 40) {
   return { steps: stepsOf(reply.completion_probabilities), text: reply.content, cached, drafted, accepted };
 }
 
-async function undrafted(target: string, prompts: string[], tokens?: number) {
+async function computeUndrafted(target: string, prompts: string[], tokens?: number) {
   await using server = await startServer(["-m", target, "-c", "2048", "-np", "1", "--spec-type", "none"]);
   return await Promise.all(prompts.map(async (prompt) => (await complete(server, prompt, tokens)).steps));
+}
+
+const references = new Map<string, Steps[]>();
+
+/** A model's replies with no drafter. They are computed once for all the drafters that it is paired with. */
+async function undrafted(...args: Parameters<typeof computeUndrafted>): Promise<Steps[]> {
+  const key = JSON.stringify(args);
+  const replies = references.get(key) ?? (await computeUndrafted(...args));
+  references.set(key, replies);
+  return replies;
 }
 
 async function pair(target: ShapeName, flag: string, drafter?: ShapeName): Promise<[string, string[]]> {
@@ -98,7 +109,7 @@ test("a hybrid takes its drafts back while prompts come and go in the slots arou
 test.each(["dense", "sliding", "hybrid"] as const)("%s drafts for itself from a restored prompt", async (shape) => {
   const [, flags] = await pair(shape, "--model-draft", shape);
   const start = () => startServer([...flags, "-c", "2048", "--cache-disk", "256"], { env });
-  const env = { ENGINE_CACHE_DIR: scratchFolder() };
+  const { env } = cacheFolder();
   const prompt = words(700, "long");
   await using first = await start();
   const computed = await complete(first, prompt);

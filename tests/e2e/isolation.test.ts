@@ -8,6 +8,7 @@ import { runEngine, type Server, scratchFolder, startServer } from "../support/e
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 const MODEL = await syntheticModel("dense");
 const FLAGS = ["-m", MODEL, "-c", "4096", "--spec-type", "none"];
@@ -25,7 +26,7 @@ async function complete(server: Server, fields: object = {}, key?: string) {
 const isCached = async (...request: Parameters<typeof complete>) => (await complete(...request)).cached > 0;
 
 test("a prompt is shared only under the same salt and key, in the pool and on disk", async () => {
-  const launch = { env: { ENGINE_CACHE_DIR: scratchFolder() } };
+  const launch = { env: cacheFolder().env };
   const flags = [...WITH_DISK, "--api-key", "ann,bob"];
   const asked: [object, string][] = [
     [{}, "ann"],
@@ -49,7 +50,7 @@ test("with --share-cache every key finds what the others sent", async () => {
 });
 
 test("cache_prompt false leaves nothing in the pool or on disk", async () => {
-  const launch = { env: { ENGINE_CACHE_DIR: scratchFolder() } };
+  const launch = { env: cacheFolder().env };
   {
     await using server = await startServer(WITH_DISK, launch);
     await complete(server, { cache_prompt: false });

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 const folder = scratchFolder();
 symlinkSync(await syntheticModel("dense"), join(folder, "dense.gguf"));
@@ -70,7 +71,7 @@ test("a swapped-out conversation resumes from the disk cache", async () => {
   symlinkSync((await realModel("chat", "Q8_0")).path, join(models, "chat.gguf"));
   symlinkSync(await syntheticModel("dense"), join(models, "other.gguf"));
   const args = ["--models", models, "--max-loaded", "1", "-c", "2048", "--cache-disk", "256"];
-  await using server = await startServer(args, { env: { ENGINE_CACHE_DIR: scratchFolder() } });
+  await using server = await startServer(args, { env: cacheFolder().env });
   const prompt = Array.from({ length: 100 }, (_, index) => `Line ${index}.`).join("\n");
 
   const before = await complete(server, "chat", 4, prompt);

@@ -20,7 +20,8 @@ test.each([
 ])("each of %s's %i agents resumes from its last prompt %j", async (shape, agents, flags) => {
   const model = await syntheticModel(shape);
   const caches = ["--cache-ram", "0", "--cache-disk", "0"];
-  await using server = await startServer(["-m", model, "-c", "2048", "-np", `${agents}`, ...caches, ...flags]);
+  const args = ["-m", model, "-c", "2048", "-np", `${agents}`, "--warm", "off", ...caches, ...flags];
+  await using server = await startServer(args);
   const turn = (length: number) =>
     Promise.all(
       Array.from({ length: agents }, async (_, agent) => {
@@ -28,8 +29,9 @@ test.each([
         return (await server.json("/completion", { prompt, n_predict: 2 })).timings.prompt_n;
       }),
     );
-  await turn(80);
-  for (const length of [110, 140]) expect(Math.max(...(await turn(length)))).toBeLessThanOrEqual(30 + 32);
+  // A turn adds 18 tokens, and its checkpoint lies 16 before its end. Going back any further would pass the limit.
+  await turn(40);
+  for (const length of [58, 76]) expect(Math.max(...(await turn(length)))).toBeLessThanOrEqual(18 + 32);
 });
 
 test("checkpoints that are copied to RAM count in the fit, one for each conversation at its real size", async () => {

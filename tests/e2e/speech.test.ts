@@ -21,7 +21,7 @@ test("the mel filters are those that Whisper was published with", async () => {
 describe.skipIf(NO_VOICE)("Whisper, through OpenAI's client", () => {
   let server: Server;
   beforeAll(async () => {
-    server = await startServer(["-m", (await realModel("speech")).path, "-t", "2"]);
+    server = await startServer(["-m", (await realModel("speech")).path]);
   });
   afterAll(() => server.stop());
   const transcribe = (file: File, more = {}, options = {}) =>

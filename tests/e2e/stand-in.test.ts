@@ -4,6 +4,7 @@ import { eventsOf } from "../server/api/double.ts";
 import { scratchFolder, startServer, until } from "../support/engine.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 const ask = (content: string) => ({ messages: [{ role: "user", content }] });
 
@@ -49,7 +50,7 @@ test.each(["dense", "hybrid"])(
 
 test("--override-kv changes the model, and its cached prompts are not another's", async () => {
   const model = await syntheticModel("dense");
-  const env = { ENGINE_CACHE_DIR: scratchFolder() };
+  const { env } = cacheFolder();
   const replies = [];
   for (const flags of [[], ["--override-kv", "qwen3.rope.freq_base=float:50,qwen3.context_length=int:2000"]]) {
     await using server = await startServer(["-m", model, "--cache-disk", "64", "-c", "2048", ...flags], { env });

@@ -1,20 +1,17 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { Random } from "../../src/common/support/random.ts";
-import { typed } from "../../src/models/gguf/metadata.ts";
-import { readGguf } from "../../src/models/gguf/read.ts";
-import { isKnownTensorType } from "../../src/models/gguf/tensor-types.ts";
-import { writeGguf } from "../../src/models/gguf/write.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
-import { dataUrl, png } from "../server/api/images.ts";
-import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
+import { dataUrl, png, swatch } from "../server/api/images.ts";
+import { quantizedProjector, tilingProjector } from "../support/edited-models.ts";
+import { runEngine, type Server, startServer, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { PEER_KERNELS, startPeer } from "../support/peer.ts";
 import { disc } from "../support/pictures.ts";
 import { workerOf } from "../support/processes.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 type Part = string | Buffer;
 
@@ -36,8 +33,8 @@ describe("SmolVLM", () => {
   const QUESTION = "What color is the circle?";
   let server: Server;
   beforeAll(async () => {
-    const { path, projector = "" } = await realModel("vision");
-    server = await startServer(["-m", path, "--mmproj", projector, "-c", "2048"]);
+    const { path, projector = "" } = await realModel("vision", "Q8_0");
+    server = await startServer(["-m", path, "--mmproj", await quantizedProjector(projector), "-c", "2048"]);
   });
   afterAll(() => server.stop());
 
@@ -69,7 +66,26 @@ describe("SmolVLM", () => {
     expect(usage.cache_read_input_tokens).toBeGreaterThan(64);
   });
 
-  test("another picture of the same size, through Responses, is not", async () => {
+  test("it is seen in every dialect, and computed once", async () => {
+    const [red, greedy] = [disc("red"), { temperature: 0, max_tokens: 8 }];
+    const turn = (...content: object[]) => [{ role: "user", content }];
+    const input = turn({ type: "input_image", image_url: dataUrl(red) }, { type: "input_text", text: QUESTION });
+    const source = { type: "base64", data: red.toString("base64") };
+    const messages = turn({ type: "image", source }, { type: "text", text: QUESTION });
+    const { text } = await ask(server, chat([red, QUESTION]), greedy);
+    const response = await server.json("/v1/responses", { ...greedy, input });
+    const message = await server.json("/v1/messages", { ...greedy, messages });
+    const answers = [text, response.output[0].content[0].text, message.content[0].text];
+    expect(answers).toEqual(Array(3).fill(expect.stringMatching(/\bred\b/i)));
+    expect([response.timings.prompt_n, message.timings.prompt_n]).toEqual([1, 1]);
+  });
+
+  test("an image that ends after its header is a 400", async () => {
+    const response = await server.post("/v1/chat/completions", { messages: chat([png(2, 2), QUESTION]) });
+    expect([response.status, await response.text()]).toEqual([400, expect.stringMatching(/decode/)]);
+  });
+
+  test("another picture of the same size, through Responses, is no cache hit", async () => {
     const image = { type: "input_image", image_url: dataUrl(disc("blue")), detail: "auto" } as const;
     const { output_text, usage } = await server.openai.responses.create({
       max_output_tokens: 16,
@@ -80,22 +96,6 @@ describe("SmolVLM", () => {
     expect(usage?.input_tokens_details.cached_tokens).toBeLessThan(64);
   });
 });
-
-/** SmolVLM's projector cut down to one layer, so that it is quick, and set to cut an image into tiles. */
-async function tilingProjector(original: string): Promise<string> {
-  const { metadata, tensors } = await readGguf(original);
-  metadata.set("clip.vision.block_count", typed.u32(1)).set("clip.vision.preproc_image_size", typed.u32(1024));
-  const kept = tensors.flatMap(({ name, type, shape, file, offset, bytes }) => {
-    const chunks = () =>
-      Bun.file(file)
-        .slice(offset, offset + bytes)
-        .stream();
-    return /^v\.blk\.[1-9]/.test(name) || !isKnownTensorType(type) ? [] : { name, type, shape, chunks };
-  });
-  const path = join(scratchFolder(), "mmproj.gguf");
-  await writeGguf(path, metadata, kept);
-  return path;
-}
 
 test("an image of several tiles agrees with llama-server, beside another", async () => {
   const { path, projector = "" } = await realModel("vision");
@@ -159,7 +159,7 @@ describe.each(["mrope", "sliding"] as const)("a generated %s model", async (shap
   });
 
   test("restores a prompt with images from the disk", async () => {
-    const env = { ENGINE_CACHE_DIR: scratchFolder() };
+    const { env } = cacheFolder();
     const messages = chat([...OPENING, words(200, "middle"), TALL, words(500, "long")]);
     await using first = await startServer([...flags, "--cache-disk", "256"], { env });
     const computed = await ask(first, messages);
@@ -189,7 +189,7 @@ describe.each(["mrope", "sliding"] as const)("a generated %s model", async (shap
       expect(response.status).toBe(400);
       expect(await response.text()).toMatch(/image 1 cannot be decoded|is not a PNG/);
     }
-    for (const file of [disc("red", 4, 1), disc("red", 4, 3000), disc("red", 1600, 1200)]) {
+    for (const file of [swatch(255, 0, 0), disc("red", 4, 1), disc("red", 4, 3000), disc("red", 1600, 1200)]) {
       expect((await ask(server, chat([file, "Well?"]), { max_tokens: 1 })).predicted_n).toBe(1);
     }
     expect(await server.metric("engine_worker_restarts_total")).toBe(0);

@@ -18,7 +18,7 @@ const kernels = new Kernels(core.folder);
 const pairs: [Computation, Computation][] = await Bun.stdin.json();
 for (const pair of pairs) {
   const [actual, expected] = pair.flatMap(({ device, selection, operation }) =>
-    kernels.run(device, [selection], operation),
+    kernels.run(device, [selection], { threads: 1, ...operation }),
   );
   console.log(actual && expected ? String(relativeError(actual.values, expected.values)) : "unsupported");
 }

@@ -13,22 +13,19 @@ const DEVICES = [
 
 for (const { name, profile, present, shapes } of DEVICES) {
   describe.skipIf(!present)(`on ${name}`, () => {
-    test.each(shapes)("sequences in one pool predict as they do in pools of their own: %s", async (shape) => {
+    test.each(shapes)("what else the pool holds, and where, does not change a sequence's logits: %s", async (shape) => {
       const path = await syntheticModel(shape);
       await using shared = await open(profile, { path });
       await using separate = await open(cpu, { path, unifiedKv: false });
-      await predict(shared, [prompt(500)]);
-      const { klDivergence } = agreement(await predict(shared, MIXED, 1), await predict(separate, MIXED));
-      expect(klDivergence).toBeLessThan(0.002);
-    });
+      const inEmptyPool = await predict(shared, [prompt(300)]);
 
-    test.each(shapes)("where a sequence's cells lie changes no bit of its logits: %s", async (shape) => {
-      await using trial = await open(profile, { path: await syntheticModel(shape) });
-      const inEmptyPool = await predict(trial, [prompt(300)]);
-      // Decoding together interleaves the sequences' cells, and starting one of them again leaves holes.
-      await predict(trial, MIXED);
-      await predict(trial, [prompt(33)], 2);
-      expect(await predict(trial, [prompt(300)])).toEqual(inEmptyPool);
+      const { klDivergence } = agreement(await predict(shared, MIXED, 1), await predict(separate, MIXED));
+      expect(klDivergence, "sequences in one pool, against each in a pool of its own").toBeLessThan(0.002);
+
+      // Decoding together has interleaved the sequences' cells, and starting one of them again leaves holes.
+      await predict(shared, [prompt(33)], 3);
+      const inScatteredCells = await predict(shared, [prompt(300)], 1);
+      expect(inScatteredCells).toEqual(inEmptyPool);
     });
   });
 }

@@ -12,6 +12,13 @@ export { until } from "./until.ts";
 /** The executable that `npm test` has just built. */
 export const ENGINE = process.env.ENGINE_UNDER_TEST ?? resolve(import.meta.dir, "../../dist/engine");
 
+const TEST_VARIABLES = {
+  ENGINE_CACHE_DIR: TEST_CACHE,
+  ENGINE_DATA_DIR: join(SCRATCH, "data"),
+  // llama.cpp's threads spin while they wait for each other, which is very slow when other tests have the cores.
+  LLAMA_ARG_THREADS: "1",
+};
+
 export interface Launch {
   env?: Record<string, string | undefined>;
   cwd?: string;
@@ -26,7 +33,7 @@ export function spawnEngine(args: string[], { env, cwd, detached, executable = E
   return Bun.spawn([...wrapper, executable, ...args], {
     cwd,
     detached,
-    env: { ...process.env, ENGINE_CACHE_DIR: TEST_CACHE, ENGINE_DATA_DIR: join(SCRATCH, "data"), ...env },
+    env: { ...process.env, ...TEST_VARIABLES, ...env },
     stdin: "ignore",
     stdout: "pipe",
     stderr: "pipe",

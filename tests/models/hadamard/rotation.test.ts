@@ -1,11 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import { typed } from "../../../src/models/gguf/metadata.ts";
 import { readGguf } from "../../../src/models/gguf/read.ts";
-import { runEngine } from "../../support/engine.ts";
 import { runPeerPerplexity } from "../../support/peer-perplexity.ts";
 import { realModel } from "../../support/real-models.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
-import { judged } from "../../tools/quality/judged.ts";
+import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../../support/vulkan.ts";
+import { judged, judgedWith } from "../../tools/quality/judged.ts";
 import { latentAttentionModel, sharedExpertModel } from "./architectures.ts";
 import { quantized, restamped } from "./variants.ts";
 
@@ -51,17 +51,16 @@ test("so is Zamba2, whose random weights lose ten times as much in any Q4_0", as
   expect(await divergence(await restamped(h32, undefined), base)).toBeGreaterThan(Math.max(1, 2 * limit));
 });
 
-// Without a GPU, GGML_VK_VISIBLE_DEVICES=0 runs these on a software device, in a few minutes.
-const probe = await runEngine(["inspect", await syntheticModel("dense"), "--json"]);
-const hasVulkan = JSON.parse(probe.stdout).devices.some(
-  ({ device, runs }: { device: string; runs: boolean }) => device === "vulkan" && runs,
-);
+const { ON_GPU } = process.env;
 
 // A few tokens and many are rotated by different kernels.
-describe.skipIf(!hasVulkan).each(["8", "128"])("in batches of %s tokens", (tokens) => {
+describe.skipIf(!ON_GPU && !SOFTWARE_DRIVER).each(["8", "128"])("in batches of %s tokens", (tokens) => {
   test.each(["shared-expert", "delta-net"] as const)("Vulkan agrees with the CPU on a %s model", async (name) => {
     const h32 = await rotated(await MODELS[name]());
-    const verdict = await judged(h32, h32, "--device", "vulkan", "--base-device", "cpu", "-c", tokens, "--chunks", "3");
+    // Left to choose, engine would first time each of its kernels, which takes minutes on a software device.
+    const devices = ["--device", "vulkan", "--kernels", "on", "--base-device", "cpu"];
+    const flags = [...devices, "-c", tokens, "--chunks", "3"];
+    const verdict = await judgedWith(ON_GPU ? {} : ON_SOFTWARE_DEVICE, h32, h32, ...flags);
     expect(verdict).toMatchObject({ device: "Vulkan0", baseDevice: "CPU" });
     expect(verdict.klDivergence).toBeLessThan(0.02);
   });

@@ -5,6 +5,7 @@ import { pristineSource } from "../../../scripts/build/llama-source.ts";
 import { readGguf } from "../../../src/models/gguf/read.ts";
 import { TokenType } from "../../../src/models/import/tokenizer/tokens.ts";
 import { startServer } from "../../support/engine.ts";
+import { cacheFolder } from "../../worker/cache/folder.ts";
 import { readReference, writeCheckpoint } from "../reference/checkpoint.ts";
 
 const spaces = { type: "Replace", pattern: { String: " " }, content: "▁" };
@@ -62,7 +63,8 @@ test.each(Object.entries(STAGES))("%s", async (name, stages) => {
   };
   await Bun.write(join(folder, "tokenizer.json"), JSON.stringify(tokenizer));
 
-  await using server = await startServer(["-m", folder, "--device", "cpu", "-c", "256"]);
+  // The conversion of a scratch folder would stay for ever in the cache that test runs share.
+  await using server = await startServer(["-m", folder, "--device", "cpu", "-c", "256"], { env: cacheFolder().env });
   const samples = (await Bun.file(`${original}.inp`).text()).split("\n__ggml_vocab_test__\n").slice(0, -1);
   const expected = (await Bun.file(`${original}.out`).text()).split("\n");
   for (const [index, content] of samples.entries()) {

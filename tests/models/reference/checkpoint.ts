@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { importCheckpoint } from "../../../src/models/import/import.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 import { packSafetensors, seededValues, tokenizerFiles } from "../import/checkpoints.ts";
 
 /** What record.py wrote for one model. */

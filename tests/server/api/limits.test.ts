@@ -13,13 +13,37 @@ const withImage = (url: string) => ({
   messages: [{ role: "user", content: [{ type: "image_url", image_url: { url } }] }],
 });
 
+/** How each limit's row in docs/limits.md begins. */
+const ROWS: Record<keyof typeof LIMITS, string> = {
+  bodyBytes: "Request body",
+  nesting: "Nesting",
+  jsonValues: "Values in the body",
+  charactersPerContextToken: "A prompt or a text to embed",
+  textCharacters: "Text for `/tokenize`",
+  choices: "`n` times",
+  topLogprobs: "`top_logprobs`",
+  stopStrings: "Stop strings",
+  stopCharacters: "One stop string",
+  biasedTexts: "Texts in `logit_bias`",
+  tools: "Tools",
+  grammarCharacters: "Grammar",
+  schemaCharacters: "A JSON schema",
+  imagePixels: "One image",
+  audioMinutes: "A recording",
+  embeddingInputs: "Inputs to embed",
+  unreadBytes: "Stream left unread",
+  storedIds: "Stored responses",
+  storedBytes: "Size of that store",
+};
+
 describe("limits", () => {
-  test("the manual states every limit, in the table's order", async () => {
+  test("the manual states every limit, and no other", async () => {
     const manual = await Bun.file(`${import.meta.dir}/../../../docs/limits.md`).text();
-    const stated = [...manual.matchAll(/^\|[^|]+\| ([\d,]+)( MiB)?/gm)].map(
-      ([, digits = "", unit]) => Number(digits.replaceAll(",", "")) * (unit ? MiB : 1),
-    );
-    expect(stated).toEqual(Object.values(LIMITS));
+    const stated = [...manual.matchAll(/^\| ([^|]+)\| ([\d,]+)( MiB)?/gm)].map(([, what, digits, unit]) => [
+      Object.entries(ROWS).find(([, start]) => what.startsWith(start))?.[0] ?? what,
+      Number(digits.replaceAll(",", "")) * (unit ? MiB : 1),
+    ]);
+    expect(stated.toSorted()).toEqual(Object.entries(LIMITS).toSorted());
   });
 
   test.each([

@@ -11,7 +11,11 @@ const MODEL = await syntheticModel("dense");
 
 /** `@{NAME}` stands for a macro, whose own spelling a template would take. */
 const yaml = (text: string) => `macros:\n  double: ${DOUBLE.join(" ")} --port @{PORT}\n${text}`.replaceAll("@{", "${");
-const serveYaml = (text: string, ...flags: string[]) => serveConfig("config.yaml", yaml(text), ...flags);
+
+/** A config that starts commands has ports of its own, since other test files would count from the same default. */
+const START_PORT = freePort();
+const servedYaml = (text: string) => `${yaml(text)}\nstartPort: ${START_PORT}\n`;
+const serveYaml = (text: string, ...flags: string[]) => serveConfig("config.yaml", servedYaml(text), ...flags);
 
 function fileOf(text: string | Uint8Array): string {
   const file = join(scratchFolder(), "config.yaml");
@@ -22,7 +26,7 @@ function fileOf(text: string | Uint8Array): string {
 test("llama-swap's command line starts it, with its keys, macros, filters and names", async () => {
   const port = freePort();
   const file = fileOf(
-    yaml(`  warmth: 0.5
+    servedYaml(`  warmth: 0.5
 apiKeys: ["@{env.KEY}"]
 logLevel: debug
 models:
@@ -146,7 +150,7 @@ test("an edit takes effect and cuts no request, and a broken one changes nothing
   await using server = await serveYaml(config("old"));
   const { pids } = await server.stateOf("same");
   const running = await server.post("/v1/chat/completions", saying("changed", "slow", { stream: true }));
-  server.rewrite(yaml(config("new", '  added: { cmd: "@{double}" }')));
+  server.rewrite(servedYaml(config("new", '  added: { cmd: "@{double}" }')));
   await until(() => server.log().includes("there are 3"));
   expect((await reportOf(server, "changed")).MARK).toBe("new");
   expect(await running.text()).toMatch(/old.*\[DONE\]/s);
@@ -275,7 +279,7 @@ test("hundreds of models may share an anchor, and anchors that multiply are refu
 test("no secret of a command is shown by a route, an error or the log, even if the command prints it", async () => {
   const secrets = ["from-the-environment", "in-a-flag", "in-a-variable", "in-a-url", "no-flag-owns-it"];
   const file = fileOf(
-    yaml(`models:
+    servedYaml(`models:
   up:
     cmd: "@{double} --anything @{env.TOKEN} --api-key in-a-flag --mirror=https://me:in-a-url@a.test -c @{env.SIZE}"
   loud:

@@ -1,10 +1,12 @@
 import { describe, expect, test } from "bun:test";
 import { batchesOf } from "../../../src/server/probes/predictions.ts";
 import { machineWith } from "../../backend/double.ts";
+import { withTrainedContext } from "../../support/edited-models.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 
 const dense = ["-m", await syntheticModel("dense"), "-t", "1"];
 const check = ["check", ...dense, "--device", "hrx"];
+const shortCheck = ["check", "-m", await withTrainedContext(await syntheticModel("dense"), 512), "--device", "hrx"];
 
 describe("engine check", () => {
   test("wrong numbers at depth fail the long prompt alone, and auto shuns the device until it passes", async () => {
@@ -30,7 +32,7 @@ describe("engine check", () => {
   });
 
   test("numbers that are not finite fail the comparison and the serve test", async () => {
-    const report = await (await machineWith("hrx")).json(check, { DOUBLE_FAULT: "nan" });
+    const report = await (await machineWith("hrx")).json(shortCheck, { DOUBLE_FAULT: "nan" });
     expect(report.comparisons.filter(({ passed }: { passed: boolean }) => passed)).toEqual([]);
     expect(report.serve.at(-1)).toMatchObject({
       name: "start",

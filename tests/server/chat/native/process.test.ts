@@ -45,7 +45,7 @@ function rendering(source: string, content: string): RenderRequest {
 }
 
 test.each(["crash", "hang"])("a %s costs only the call that caused it", async (fault) => {
-  await using child = open(FAULTY, fault === "hang" ? 1500 : undefined);
+  await using child = open(FAULTY, fault === "hang" ? 3000 : undefined);
   const ask = (title: string) => child.call("grammar", { schema: { title } });
   const outcomes = await Promise.allSettled([ask("before"), ask(fault), ask("after")]);
   expect(outcomes).toMatchObject([{ value: "before" }, { reason: { failure: "internal" } }, { value: "after" }]);
