@@ -52,6 +52,9 @@ ENGINE_API int32_t engine_embed(engine::Context* context, const int32_t* lengths
 // Positions run from `start` up to `end`; -1 is no bound.
 ENGINE_API int32_t engine_slot_copy(engine::Context* context, int32_t from, int32_t to, int32_t start, int32_t end);
 ENGINE_API int32_t engine_slot_trim(engine::Context* context, int32_t slot, int32_t start);
+// The position after the slot's last, or 0 if it is empty. For a model with a sliding window or a recurrent state,
+// llama.cpp looks at that state, so a slot that has cells without it gives 0 too.
+ENGINE_API int32_t engine_slot_end(engine::Context* context, int32_t slot);
 // With `partial`, only what cannot be trimmed: recurrent state and the sliding window.
 ENGINE_API int64_t engine_state_size(engine::Context* context, int32_t slot, int32_t partial);
 ENGINE_API int32_t engine_state_save(engine::Context* context, int32_t slot, int32_t partial, uint8_t* out,

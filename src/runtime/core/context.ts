@@ -129,6 +129,13 @@ export class Context {
     this.core.bytes(this.core.call.engine_slot_trim(this.pointer, slot, position));
   }
 
+  /**
+   * The position after a slot's last, as llama.cpp has it. It is 0 if the slot's window or recurrent state is empty.
+   */
+  end(slot: number): number {
+    return this.core.call.engine_slot_end(this.pointer, slot);
+  }
+
   stateSize(slot: number, scope: StateScope): number {
     return Number(this.core.call.engine_state_size(this.pointer, slot, Number(scope === "partial")));
   }

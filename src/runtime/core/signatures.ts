@@ -22,6 +22,7 @@ export const CORE_SIGNATURES = {
 
   engine_slot_copy: { args: ["ptr", "i32", "i32", "i32", "i32"], returns: "i32" },
   engine_slot_trim: { args: ["ptr", "i32", "i32"], returns: "i32" },
+  engine_slot_end: { args: ["ptr", "i32"], returns: "i32" },
   engine_state_size: { args: ["ptr", "i32", "i32"], returns: "i64" },
   engine_state_save: { args: ["ptr", "i32", "i32", "buffer", "i64"], returns: "i32" },
   engine_state_load: { args: ["ptr", "i32", "i32", "buffer", "i64"], returns: "i32" },
