@@ -3,7 +3,7 @@ export type StepCosts = readonly (readonly number[])[];
 
 export interface Costs {
   steps: StepCosts;
-  /** A drafting model's pass over some tokens, as a share of the model's own step over as many. */
+  /** The time of a drafting model's pass, as a fraction of the main model's step over as many tokens. */
   drafterShare: number;
 }
 
@@ -17,8 +17,8 @@ export function stepCost(costs: StepCosts, tokens: number): number {
 }
 
 /**
- * What a step costs its replies, against the tokens of their drafts. A prompt in the batch would be computed anyway, so
- * they pay only for what they add to it.
+ * The cost of a step to its replies, as a function of their draft tokens. A prompt in the batch would be computed
+ * anyway, so its cost is left out.
  */
 export function replyCost(costs: StepCosts, replies: number, promptTokens: number): (drafted: number) => number {
   const undrafted = replies + promptTokens;

@@ -5,7 +5,7 @@ export class Guess {
   readonly tokens: number[] = [];
   readonly chances: number[] = [];
 
-  /** The chance of all of it. */
+  /** The chance that the whole guess comes true. */
   get chance(): number {
     return this.chances.at(-1) ?? 1;
   }
@@ -23,12 +23,15 @@ export class Guess {
   }
 }
 
-/** The one that is worth most, and of equals the first. */
+/** The guess with the most expected tokens, or the first of several equally good ones. */
 export function bestGuess(guesses: (Guess | undefined)[]): Guess {
   return guesses.reduce<Guess>((best, guess) => (guess && guess.worth > best.worth ? guess : best), new Guess());
 }
 
-/** Holds guessed tokens against those that come, whether or not the guess was verified, so learning costs no step. */
+/**
+ * Compares guesses with the tokens that the reply then gets. A guess need not be used as a draft, so learning costs no
+ * step.
+ */
 export class Scorer {
   private expected: { at: number; token: number; tallies: Tally[] }[] = [];
 

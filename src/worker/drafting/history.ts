@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { Request } from "../scheduler/types.ts";
 import { Tally } from "./tally.ts";
 import { hashOf, LONGEST_RUN, type Match, TokenIndex } from "./token-index.ts";
@@ -20,7 +21,7 @@ interface Segment {
 
 /** What a request may know of earlier ones. */
 export interface Hindsight {
-  /** How much it sees of each segment. */
+  /** For the id of each segment that the request may draft from, how many of its tokens the request sees. */
   lengths: Map<number, number>;
   drafterRate: number;
 }
@@ -30,11 +31,12 @@ export class History {
   readonly drafter = new Tally(DRAFTER_PRIOR, 200);
   private segments: Segment[] = [];
   private made = 0;
-  private readonly greedy = new Map<string, Hindsight>();
+  /** What each greedy prompt could see when it first came. */
+  private readonly greedy = new LRUCache<string, Hindsight>({ max: MOST.greedyPrompts });
 
   /**
-   * Drafts change a batch's rounding, and so at times its text. A request with a seed therefore knows nothing, and a
-   * greedy one that comes again knows what it knew the first time.
+   * Drafts change how a batch rounds its numbers, and so at times the reply. To repeat exactly, a request with a seed
+   * therefore sees no earlier text, and a greedy request that comes again sees what it saw the first time.
    */
   hindsightOf({ tokens, salt, reuse, repeats }: Request): Hindsight {
     if (!reuse || repeats === "seeded") return { lengths: new Map(), drafterRate: DRAFTER_PRIOR };
@@ -43,12 +45,10 @@ export class History {
     if (!repeats) return now;
     const key = JSON.stringify([salt, tokens.length, hashOf(tokens, 0, tokens.length)]);
     if (!this.greedy.has(key)) this.greedy.set(key, now);
-    const [oldest = ""] = this.greedy.keys();
-    if (this.greedy.size > MOST.greedyPrompts) this.greedy.delete(oldest);
     return this.greedy.get(key) ?? now;
   }
 
-  /** The best match for the first `length` of `tokens`, and of equals the latest. */
+  /** The best match for the first `length` of `tokens`, or the latest of several equally good ones. */
   find({ lengths }: Hindsight, tokens: readonly number[], length: number): Match | undefined {
     return this.segments.reduce<Match | undefined>((best, { id, index }) => {
       const end = lengths.get(id);
@@ -57,7 +57,7 @@ export class History {
     }, undefined);
   }
 
-  /** Keeps a request's tokens, but for the first `cached`, which an earlier request has left here already. */
+  /** Keeps a request's tokens, except for the first `cached`, which an earlier request has left here already. */
   add({ salt, reuse }: Request, tokens: readonly number[], cached: number): void {
     if (!reuse) return;
     const added = tokens.slice(Math.max(0, cached - LONGEST_RUN, tokens.length - MOST.segmentTokens));

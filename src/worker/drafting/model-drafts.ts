@@ -4,7 +4,7 @@ import { Guess } from "./guess.ts";
 import type { DraftingModel, DraftStart, ModelSource } from "./model-source.ts";
 import type { Sizes } from "./sizes.ts";
 
-/** The depths that are weighed. */
+/** The lengths of draft that are considered. */
 const DEPTHS = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32];
 
 /** A sequence in a step, with its best guess so far. */
@@ -14,21 +14,25 @@ export interface Candidate {
   source: ModelSource;
 }
 
-/** The sizes of drafts with these chances, in a step that has cost `spent` already. */
+/** Chooses the lengths of drafts that have these chances, in a step where drafting has already cost `spent`. */
 export type Sizing = (chances: number[][], spent: number) => Sizes;
 
 interface Asked extends Candidate {
   most: number;
 }
 
-/** Runs the drafting model for those it is expected to help, if that pays. Gives each one's draft, and the cost. */
+/**
+ * Runs the drafting model for the sequences that it is expected to help, if that pays. Returns their drafts and the
+ * cost.
+ */
 export function draftWithModel(model: DraftingModel, all: Candidate[], costs: Costs, sizing: Sizing) {
   const drafts = new Map<Tip, Guess>();
   const chosen = chooseDepth(model, all, costs, sizing);
   if (!chosen) return { drafts, spent: 0 };
   const { asked, depth, speed } = chosen;
   if (model.works === "stepwise") {
-    // A token costs a pass of the drafter and its place in the model's batch, and must bring what that time would.
+    // One more draft token costs a pass of the drafter and a place in the batch. It pays only if its chance exceeds the
+    // number of tokens that the same time would otherwise yield.
     const each = (stepCost(costs.steps, all.length + DEEP) - stepCost(costs.steps, all.length)) / DEEP;
     const pass = passCost(costs, asked.length);
     const passes = draftStepwise(model, asked, drafts, speed * (each + pass / asked.length));
@@ -45,7 +49,7 @@ export function draftWithModel(model: DraftingModel, all: Candidate[], costs: Co
   return { drafts, spent: draftingCost(model, costs, asked.length, depth) };
 }
 
-/** The cost of a draft token is averaged over this many, since tables have steps in them. */
+/** The cost of a draft token is averaged over this many, since the measured costs rise in jumps. */
 const DEEP = 7;
 
 function chooseDepth(model: DraftingModel, all: Candidate[], costs: Costs, sizing: Sizing) {

@@ -11,7 +11,7 @@ export interface DraftStart {
 
 export interface DraftRequest extends DraftStart {
   most: number;
-  /** The sequence so far, from which a model may tell that a part of its vocabulary will do. */
+  /** The sequence so far. An MTP head uses it to decide whether a part of its vocabulary is enough. */
   tokens?: readonly number[];
 }
 
@@ -21,13 +21,13 @@ export type DraftingModel = {
   canDraft(slot: number, position: number): boolean;
 } & (
   | {
-      /** A pass for each token, after each of which it can stop. */
+      /** It makes a pass for each token, and the caller can stop it after any pass. */
       works: "stepwise";
       minConfidence: number;
       next(starts: DraftStart[]): { token: number; confidence: number }[];
     }
   | {
-      /** A pass for each token, or one for the whole block. */
+      /** It makes a whole draft in one call: with a pass for each token if `chained`, and otherwise in one pass. */
       works: "chained" | "block";
       propose(starts: DraftRequest[]): number[][];
     }
@@ -45,7 +45,10 @@ const CONFIDENCES = [
   { least: 0, chance: 0.25 },
 ];
 
-/** A step without a draft undoes this share of an observation, so a drafter that was dropped is tried again in time. */
+/**
+ * Each step fades the tallies by this fraction of an observation, so that a drafter that was paused is tried again in
+ * time.
+ */
 const FADING = 0.2;
 
 /** How well the drafting model does on one request. */

@@ -13,12 +13,12 @@ export interface PolicyOptions {
   maxTokens: number;
   /** Whether the drafts of a step must have one length. */
   equalLengths?: boolean;
-  /** What the device's profile says, which never changes. */
+  /** The costs in the device's profile, which never change. */
   typicalCosts: Costs;
-  /** What warm-up has timed here, once it has. */
+  /** The costs that warm-up has measured on this device, or nothing until it has. */
   measuredCosts?(): Costs | undefined;
   model?: DraftingModel;
-  /** Whether the model's drafts are all verified, and no others. */
+  /** Whether to verify all of the drafting model's drafts, whatever they cost, and use no other source. */
   fixed?: boolean;
   /** The tokens that a request's grammar leaves no choice about. */
   forced?(id: number): number[];

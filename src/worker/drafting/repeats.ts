@@ -15,10 +15,10 @@ const PRIORS = [
 /** An edit breaks off a copy of at least `run` tokens, writes up to `written` others, and skips up to `skipped`. */
 const EDIT = { run: 9, written: 12, skipped: 12, chance: 0.8 };
 
-/** No step is cheap enough to verify a token that is less likely. */
+/** A guess stops at this chance, since a less likely token is never worth verifying. */
 const LEAST_CHANCE = 0.05;
 
-/** Guesses that a sequence goes on as a text does where its latest tokens stand. */
+/** Finds a sequence's latest tokens in some text, and guesses that the sequence will continue as that text does. */
 export class Repeats {
   private readonly fresh = PRIORS.map(({ run, chance }) => ({ run, tally: new Tally(chance) }));
   private readonly resumed = PRIORS.map(({ run, chance }) => ({
@@ -31,7 +31,9 @@ export class Repeats {
   private broken?: Match & { length: number };
   private isResumed = false;
 
-  /** `find` gives the best match for so many of the sequence's `tokens`. Without a `start`, it begins with that. */
+  /**
+   * `find` gives the best match for the first `length` of `tokens`. It also gives the first match, unless `start` does.
+   */
   constructor(
     private readonly tokens: readonly number[],
     private readonly find: (length: number) => Match | undefined,
@@ -67,13 +69,13 @@ export class Repeats {
     if (!hit) this.isResumed = this.match !== undefined;
     const run = this.match?.run ?? 0;
     const found = run < LONGEST_RUN ? this.find(this.seen) : undefined;
-    // Where a copy goes on is better evidence than a few tokens that match elsewhere.
+    // A copy that has resumed after an edit is better evidence than a few tokens that match elsewhere.
     if (!found || found.run <= run + (this.isResumed ? EDIT.run : 0)) return;
     this.match = found;
     this.isResumed = false;
   }
 
-  /** The place soon after a broken copy that follows the sequence's latest token. */
+  /** Finds where a copy resumes after an edit, by looking for the sequence's latest token just after the break. */
   private resume(): Match | undefined {
     if (!this.broken || this.seen - this.broken.length > EDIT.written) return undefined;
     const { text, at } = this.broken;

@@ -22,7 +22,7 @@ export class Tally {
     this.hits += Number(hit);
   }
 
-  /** Forgets as much as so many observations would make it. */
+  /** Lowers the weight of the past by as much as so many new observations would. */
   fade(observations: number): void {
     const kept = (1 - 1 / this.memory) ** observations;
     this.hits *= kept;

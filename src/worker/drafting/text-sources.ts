@@ -8,7 +8,7 @@ import { TokenIndex } from "./token-index.ts";
 /** A prediction starts with as much trust as a repeat of this many tokens. */
 const PREDICTED_RUN = 16;
 
-/** A grammar forces characters, and the model may split them into other tokens. */
+/** A forced token is not certain: a grammar forces only characters, and the model may split them into other tokens. */
 const FORCED_PRIOR = 0.9;
 
 /** One request's guesses that take no pass of any model. */

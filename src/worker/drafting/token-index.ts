@@ -25,7 +25,10 @@ export class TokenIndex {
 
   constructor(readonly text: readonly number[]) {}
 
-  /** The place before `end` that has the most of the first `length` of `tokens` before it. */
+  /**
+   * Takes the first `length` of `tokens`, and finds the place before `end` where the text matches most of their last
+   * ones.
+   */
   find(tokens: readonly number[], length: number, end = this.text.length): Match | undefined {
     const { text } = this;
     this.extend(end);

@@ -5,18 +5,18 @@ import { cachePath } from "../../common/support/paths.ts";
 /** A manifest of any other format counts as empty. */
 const FORMAT = 1;
 
-/** A driver trims its cache a little now and then. Below this share of its recorded size, kernels have been lost. */
+/** A driver trims its cache a little now and then. Below this fraction of its recorded size, kernels have been lost. */
 const LEAST_CACHE_LEFT = 0.9;
 
 /** Which shapes have been compiled under one key: a runtime, a driver, a model's geometry and the settings. */
 export class Manifest {
   /** Shapes that warm-up has run. */
   readonly warm = new Set<string>();
-  /** Shapes that a request met cold. The next warm-up runs them too. */
+  /** Shapes that a request needed before warm-up had run them. The next warm-up runs them too. */
   readonly met = new Set<string>();
   /** `[tokens, milliseconds]` of a step, once that has been timed. */
   stepCosts?: number[][];
-  /** The same of one pass of the drafting model. */
+  /** `[tokens, milliseconds]` of one pass of the drafting model. */
   drafterPass?: number[];
   private readonly saves = new PQueue({ concurrency: 1 });
   private changed = false;
@@ -50,7 +50,7 @@ export class Manifest {
     if (this[list].has(id)) return;
     this[list].add(id);
     this.changed = true;
-    // A failure is reported by `saved`. In service it costs only the record.
+    // A failure is reported by `saved`. While serving, it only means that the shape is warmed again later.
     this.saved().catch(() => {});
   }
 

@@ -46,7 +46,6 @@ export class ShapeRunner {
     this.filled = 0;
   }
 
-  // Varied tokens, so that a mixture of experts spreads them as it would a text.
   private continueFiller(slot: number): void {
     const { context, fillerSlot } = this;
     context.copy(fillerSlot, slot, -1, -1);
@@ -54,6 +53,7 @@ export class ShapeRunner {
     if (context.model.facts.slidingWindow > 0) context.load(slot, "partial", context.save(fillerSlot, "partial"));
   }
 
+  /** The tokens vary, so that a mixture of experts spreads them over its experts as it would a text. */
   private tokens(count: number, salt: number): number[] {
     const range = Math.min(this.context.model.facts.vocabularySize, 20_000);
     return Array.from({ length: count }, (_, index) => ((salt + index) * 7919) % range);

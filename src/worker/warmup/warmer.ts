@@ -8,8 +8,8 @@ export interface WarmTask {
 }
 
 /**
- * A new process must load even cached kernels, some milliseconds each. Running warm shapes again for this long takes
- * that off the requests where it would show: on a device so fast that the time covers them.
+ * A new process must load even cached kernels, which takes some milliseconds each. So warm shapes are run again, for at
+ * most this long. That covers them all on a fast device, which is where a request would notice the delay.
  */
 const REPLAY_MS = 4000;
 
