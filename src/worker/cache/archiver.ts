@@ -1,19 +1,25 @@
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import type { EraseScope } from "../../common/inference/inference.ts";
 import type { Executor } from "../loop/executor.ts";
+import type { StepObserver, StepRecord } from "../loop/step-record.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
 import type { Copier } from "./block-copier.ts";
 import type { PromptStore } from "./store.ts";
 
-/** The time that saving takes, as a share of the steps' own: for a slot that is due, and for one that is awaited. */
-const SHARES = { due: 0.05, awaited: 0.5 };
+/**
+ * The time given to saving, as a fraction of the steps' time: when a slot will be wanted, and when a request waits for
+ * it.
+ */
+const TIME_FRACTIONS = { due: 0.05, awaited: 0.5 };
 
-/** With no request running, a waiting one gets this much saving before new requests are let in. */
+/** While no request is running, saving goes on for this long at a time, and then pauses to let new requests in. */
 const ALONE_MS = 50;
 
 /** Decides when to save cached prompts that are still in the pool. A step itself saves the cells that it evicts. */
-export class Archiver {
-  /** Below zero while an earlier block is being paid for. */
+export class Archiver implements StepObserver {
+  /**
+   * The time that saving may still take. It is negative after a save has overrun, until later steps make up for that.
+   */
   private creditMs = 0;
 
   constructor(
@@ -33,14 +39,17 @@ export class Archiver {
     return this.store.congested;
   }
 
-  /** Saves for a share of the time that a step took, if a slot has to be freed. Otherwise steps lose nothing. */
-  afterStep(milliseconds: number): void {
+  /**
+   * If a slot has to be freed, saves blocks for a fraction of the step's time. Otherwise nothing is saved between
+   * steps.
+   */
+  afterStep({ milliseconds }: Pick<StepRecord, "milliseconds">): void {
     const { scheduler, store } = this;
     const { saving } = scheduler;
     if (!saving) return;
     const alone = scheduler.load.running === 0;
-    this.creditMs = alone ? ALONE_MS : Math.min(this.creditMs, 0) + SHARES[saving] * milliseconds;
-    // A disk that has yet to open would keep a request waiting for minutes.
+    this.creditMs = alone ? ALONE_MS : Math.min(this.creditMs, 0) + TIME_FRACTIONS[saving] * milliseconds;
+    // The disk tier writes nothing until the weights are hashed, which can take minutes. No request waits for that.
     const held = () => store.congested && !(saving === "awaited" && store.opening);
     while (this.creditMs > 0 && !held()) {
       const began = performance.now();
@@ -55,7 +64,7 @@ export class Archiver {
     await this.store.settled();
   }
 
-  /** Takes no longer than the time. A disk that is slow, or has yet to open, writes what it was given afterwards. */
+  /** Saves blocks for at most so long. A disk that is slow, or has yet to open, finishes writing them afterwards. */
   async saveForDisk(milliseconds: number): Promise<void> {
     const { store } = this;
     const deadline = performance.now() + milliseconds;

@@ -30,11 +30,16 @@ export interface Copier {
   strip(slot: number, position: number): void;
   /** Adds blocks to a slot's end. Throws a `NativeError` if a state is not one that the model takes. */
   append(slot: number, blocks: readonly SavedBlock[]): void;
-  /** Drops what it has kept of a slot that is about to get other cells, or of any slot. */
+  /**
+   * Drops any copy that it has kept of a slot, whose cells are about to change. Without a slot, it drops every copy.
+   */
   release?(slot?: number): void;
 }
 
-/** For one KV pool. llama.cpp moves whole slots only, so blocks go by way of the scratch one, which shares their cells. */
+/**
+ * Moves blocks where all slots are in one pool. llama.cpp saves and loads only whole slots, so a block passes through
+ * the scratch slot, which shares just that block's cells.
+ */
 export class BlockCopier implements Copier {
   readonly movesWholeSlots = false;
   private noState?: Uint8Array;
@@ -74,10 +79,13 @@ export class BlockCopier implements Copier {
     }
   }
 
-  /** Loading an empty window leaves the old one in place, so the least that replaces it is the cell before `end`. */
+  /**
+   * The smallest state that can replace a slot's recurrent and window state. llama.cpp keeps the old window if it is
+   * given an empty one, so this state has one window cell, the one before `end`.
+   */
   private leastState(slot: number, end: number): Uint8Array | undefined {
     const { recurrent, window, scratch } = this.layout;
-    // Not before it is needed: a context whose slots share nothing has no scratch slot.
+    // This cannot be read in the constructor, because a divided context has no scratch slot.
     if (recurrent) this.noState ??= this.context.save(scratch, "partial");
     if (!window) return this.noState;
     return this.inScratch(() => {

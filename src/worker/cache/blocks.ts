@@ -2,7 +2,7 @@ import { contentKey } from "../../common/support/hash.ts";
 import { outsideSpans } from "../scheduler/spans.ts";
 import type { Block, Content } from "../scheduler/types.ts";
 
-/** Short enough that moving one does not stall other streams, and that little is lost at a prompt's end. */
+/** A block is short, so that moving one does not stall other streams, and the unsaved rest of a prompt is small. */
 export const BLOCK_CELLS = 128;
 
 /**

@@ -10,7 +10,7 @@ import { HEADER_BYTES, headerFor, stateIn } from "./block-file.ts";
 import { ABOUT_FILE, type About, BLOCK_SUFFIX, eraseModel, sweep } from "./folder.ts";
 import type { Tier } from "./tier.ts";
 
-/** A sweep reads the whole cache, so it leaves this share of the limit free for the writes until the next. */
+/** A sweep reads the whole cache, so it frees this fraction of the limit, to last until the next sweep. */
 const SWEEP_SLACK = 0.05;
 
 /** After a failed write the disk is left alone for this long. It may only be full for now. */
@@ -21,9 +21,11 @@ const MOST_UNWRITTEN = GiB;
 
 export interface DiskOptions {
   root: string;
-  /** Until it is known, reads miss and writes wait. */
+  /** The name of the model's folder. Until it is known, reads miss and writes wait. */
   namespace: Promise<string>;
-  /** A file whose presence says that the namespace is to be emptied. Its path does not wait for the weights' hash. */
+  /**
+   * A file whose presence says that the namespace is to be emptied. Its path is known before the weights are hashed.
+   */
   erasureMark?: string;
   /** Throws if new state no longer belongs in the namespace. */
   requireCurrent(): void;
@@ -41,7 +43,7 @@ export class DiskTier implements Tier {
   private namespace = "";
   private readonly known = new Set<string>();
   private readonly unwritten = new Map<string, { state: Uint8Array; usedAt: number }>();
-  /** The times of use that files have yet to be given. */
+  /** Times of use that have yet to be written, as the modification times of the blocks' files. */
   private readonly touched = new Map<string, number>();
   /** Blocks that are being read ahead, with their state once it has come. */
   private ahead = new Map<string, { done: boolean; state?: Uint8Array }>();
@@ -110,7 +112,7 @@ export class DiskTier implements Tier {
   delete(name: string): void {
     this.unwritten.delete(name);
     this.ahead.delete(name);
-    // It may have been written again by its turn.
+    // The block may be written again before the queue gets to this, and then its file must stay.
     if (this.known.delete(name)) this.queue(async () => this.known.has(name) || rm(this.pathOf(name), { force: true }));
   }
 
@@ -135,8 +137,9 @@ export class DiskTier implements Tier {
   }
 
   /**
-   * A copy of the model may have written this namespace. Until the weights are hashed those files cannot be found, but
-   * nor can they be read. So they go when it opens, in this process or the next, and an erasure does not wait for that.
+   * Puts off the erasure until the namespace opens, in this process or the next. A copy of the model at another path
+   * may have saved blocks there, which cannot be found until the weights are hashed. Nothing can read them before that
+   * either.
    */
   private eraseOnOpening(): void {
     this.erasesOnOpening = true;
@@ -161,7 +164,9 @@ export class DiskTier implements Tier {
     } else for (const name of names) this.known.add(name);
   }
 
-  /** This is also how a block is found to be gone: another instance has swept, or the user has cleared the cache. */
+  /**
+   * Writes the times of use. This also notices blocks that another server's sweep or `engine cache clear` has deleted.
+   */
   private async setTimes(): Promise<void> {
     const changes = [...this.touched].map(([name, usedAt]) =>
       utimes(this.pathOf(name), new Date(usedAt), new Date(usedAt)).catch(({ code }) => {
@@ -214,11 +219,11 @@ export class DiskTier implements Tier {
 
   private async makeRoom(bytes: number): Promise<void> {
     const { root, limit, about } = this.options;
-    // Not `this.namespace`: if the weights could not be read, this throws and the user is told.
+    // Unlike `this.namespace`, the promise throws if the weights could not be read, so that the user is told.
     const namespace = await this.options.namespace;
     this.options.requireCurrent();
     if (bytes > this.roomUntilSweep || !existsSync(this.folder)) {
-      // The state of a prompt gives the prompt away.
+      // The folder is private because a prompt can be worked out from its state.
       await makePrivateFolder(this.folder);
       this.roomUntilSweep = Math.max(SWEEP_SLACK * limit, bytes);
       for (const file of await sweep(root, limit - this.roomUntilSweep)) {
@@ -231,7 +236,7 @@ export class DiskTier implements Tier {
     this.roomUntilSweep -= bytes;
   }
 
-  /** As `writeAtomically` does, with half the awaits and no copy of the state. */
+  /** Writes as `writeAtomically` does, but with half the awaits and without copying the state. */
   private async writeFile(name: string, block: { state: Uint8Array; usedAt: number }): Promise<void> {
     const { state } = block;
     const temporary = `${this.pathOf(name)}.${crypto.randomUUID().slice(0, 8)}.partial`;

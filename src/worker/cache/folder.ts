@@ -3,7 +3,7 @@ import { join, sep } from "node:path";
 import { cachePath } from "../../common/support/paths.ts";
 import { byValue, type Use } from "./tier.ts";
 
-/** Beside a namespace's blocks: which model they are of. */
+/** The file in each namespace that says which model its blocks belong to. */
 export const ABOUT_FILE = "about.json";
 
 export interface About {
@@ -33,7 +33,10 @@ export function aboutOf(root: string, namespace: string): Promise<Partial<About>
     .catch(() => undefined);
 }
 
-/** Deletes what a model's file has in all namespaces but one, which other settings, devices and releases wrote. */
+/**
+ * Deletes every namespace of a model's file except one. The others were written under other settings, devices or
+ * releases.
+ */
 export async function eraseModel(root: string, model: string, except: string): Promise<void> {
   for (const namespace of await readdir(root).catch(() => [])) {
     if (namespace === except || (await aboutOf(root, namespace))?.model !== model) continue;
@@ -41,7 +44,10 @@ export async function eraseModel(root: string, model: string, except: string): P
   }
 }
 
-/** Every block in the disk cache, and any that a killed process left half written. Others may be deleting them. */
+/**
+ * Every block in the disk cache, and any that a killed process left half written. Other processes may delete them
+ * meanwhile.
+ */
 export async function storedFiles(root: string): Promise<StoredFile[]> {
   const entries = await readdir(root, { recursive: true }).catch(() => []);
   const files = entries

@@ -14,6 +14,7 @@ export class Handover {
     private readonly archive: SlotArchive,
   ) {}
 
+  /** How much of a prefix this worker has cached, and the blocks that it needs for the rest. */
   lack(prefix: Prefix): Lack {
     const { store } = this.archive;
     const content = contentOf(prefix);
@@ -24,7 +25,7 @@ export class Handover {
     return { known, blocks, capacity: store.capacity };
   }
 
-  /** Nothing if the prompt has left the pool. */
+  /** The state of one block of a prefix, or nothing if the prompt has left the pool. */
   give(prefix: Prefix, block: Block): Uint8Array | undefined {
     const { copier } = this.archive;
     const holders = this.cachedPrompts(contentOf(prefix)).filter(({ common }) => common >= block.end);

@@ -5,7 +5,7 @@ import type { Runtime } from "../../runtime/manifest.ts";
 import { promptCachePath } from "./folder.ts";
 import type { WeightFile } from "./weight-file.ts";
 
-/** What decides the state that some tokens leave. */
+/** Everything apart from a prompt's tokens that affects the state computed for it. */
 export interface StateOrigin {
   settings: ModelSettings;
   model: ModelFacts;
@@ -27,7 +27,7 @@ export function erasureMarkOf(origin: StateOrigin): string {
   return promptCachePath(`${namespaceOf(origin, paths)}.erase`);
 }
 
-/** A key of all that decides what state some tokens leave. The state itself has no version. */
+/** Saved state does not say what computed it, so the namespace is a key of everything that affects the state. */
 function namespaceOf({ settings, model, target, contextSize }: StateOrigin, digests: string[]) {
   const { adapters, draft, rope, cacheTypeK, cacheTypeV, flashAttention, prefill } = settings;
   const drafter = draft.kind === "none" || draft.kind === "ngram" ? undefined : draft;

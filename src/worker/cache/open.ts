@@ -9,8 +9,8 @@ import { RamTier } from "./ram.ts";
 import { PromptStore } from "./store.ts";
 import { WeightFile } from "./weight-file.ts";
 
-/** Without `--cache-disk`: this much, or this share of the disk's free space if that is less. */
-const DEFAULT_DISK = { most: 16 * GiB, share: 0.25 };
+/** The default of `--cache-disk` is `most`, or this fraction of the disk's free space if that is less. */
+const DEFAULT_DISK = { most: 16 * GiB, fraction: 0.25 };
 
 /** A start waits while this much of new weights is hashed. With more, the disk tier opens in the background. */
 const QUICKLY_READ = 128 * MiB;
@@ -51,7 +51,7 @@ export async function openPromptStore(options: StoreOptions): Promise<PromptStor
 function defaultDiskLimit(): number {
   try {
     const { bavail, bsize } = statfsSync(cachePath());
-    return Math.min(DEFAULT_DISK.most, DEFAULT_DISK.share * bavail * bsize);
+    return Math.min(DEFAULT_DISK.most, DEFAULT_DISK.fraction * bavail * bsize);
   } catch {
     return 0;
   }

@@ -8,19 +8,24 @@ import type { PromptStore } from "./store.ts";
 /** About how fast state moves between a file and a device. */
 const COPY_BYTES_PER_MS = 1e6;
 
-/** Saving what a prompt evicts may add this share to its time. */
+/** A prompt waits for the cells that it evicts to be saved only if that adds at most this fraction to its time. */
 const MOST_DELAY = 0.25;
 
-/** Prompts may fill this much of the store, which needs the rest to work in. */
-const USABLE_SHARE = 0.9;
+/**
+ * Prompts may fill this fraction of the store. The rest is left free, since the disk tier evicts ahead of its writes.
+ */
+const USABLE_FRACTION = 0.9;
 
-/** A restore adds this share to the time of a step that serves others. Alone, it lets new requests in this often. */
-const RESTORE = { share: 0.5, aloneMs: 50, mostCells: 64 * BLOCK_CELLS };
+/**
+ * In a step that also serves other requests, a restore may add `fraction` to the step's time. In a step of its own it
+ * may take `aloneMs`, after which new requests are let in.
+ */
+const RESTORE = { fraction: 0.5, aloneMs: 50, mostCells: 64 * BLOCK_CELLS };
 
 /** The prompt store as the scheduler sees it, and the saves and restores that it plans. */
 export class SlotArchive implements Archive {
   readonly divide = divide;
-  /** Each is known once a whole block has been moved. */
+  /** This and `restoreMsPerCell` are measured whenever a whole block is moved. */
   private bytesPerCell: number;
   private restoreMsPerCell = Infinity;
   private computeMs = 0;
@@ -35,14 +40,14 @@ export class SlotArchive implements Archive {
 
   get room(): number {
     if (this.copyCost > 1) return 0;
-    return (USABLE_SHARE * this.store.capacity) / Math.max(this.bytesPerCell, 1);
+    return (USABLE_FRACTION * this.store.capacity) / Math.max(this.bytesPerCell, 1);
   }
 
   get worthWaitingFor(): boolean {
     return this.copyCost <= MOST_DELAY;
   }
 
-  /** The time to move a cell, where that to compute it is 1. */
+  /** The time to move a cell, as a fraction of the time to compute it. */
   private get copyCost(): number {
     return this.bytesPerCell / COPY_BYTES_PER_MS / this.speed.msPerToken;
   }
@@ -54,7 +59,7 @@ export class SlotArchive implements Archive {
 
   cellsPerStep(alone: boolean): number {
     if (this.copier.movesWholeSlots) return Infinity;
-    const milliseconds = alone ? RESTORE.aloneMs : RESTORE.share * this.computeMs;
+    const milliseconds = alone ? RESTORE.aloneMs : RESTORE.fraction * this.computeMs;
     return Math.min(milliseconds / this.restoreMsPerCell, RESTORE.mostCells);
   }
 
@@ -66,7 +71,7 @@ export class SlotArchive implements Archive {
     return this.store.blocksOf(...query);
   }
 
-  /** `checkpoint` is the state of the one that the operation names. */
+  /** If the operation names a checkpoint, `checkpoint` is its state. */
   save({ slot, block, start, end }: Save, checkpoint?: Uint8Array): void {
     const { copier } = this;
     const state = block.kind === "cells" ? copier.cells(slot, start, end) : (checkpoint ?? copier.checkpoint(slot));

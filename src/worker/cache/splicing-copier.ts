@@ -22,7 +22,10 @@ export class SplicingCopier implements Copier {
     private readonly noState?: Uint8Array,
   ) {}
 
-  /** For an empty context, if cutting and joining a few cells there gives llama.cpp's own states, byte for byte. */
+  /**
+   * Tries cutting and joining a few cells in the context, which must be empty. Returns a copier only if the results
+   * equal llama.cpp's own states, byte for byte.
+   */
   static open(context: Context, pools: number): SplicingCopier | undefined {
     const empty = context.save(0, "whole");
     const noState = context.model.facts.recurrent ? context.save(0, "partial") : undefined;
@@ -68,10 +71,10 @@ export class SplicingCopier implements Copier {
 
   append(slot: number, blocks: readonly SavedBlock[]): void {
     const added = blocks.flatMap((saved) => (saved.block.kind === "checkpoint" ? [] : this.cellsOf(saved)));
-    if (added.length > 0) this.extend(slot, added);
     const last = blocks.at(-1);
-    if (last?.block.kind === "checkpoint") this.context.load(slot, "partial", last.state);
-    if (last?.block.kind === "snapshot") this.context.load(slot, "partial", this.format.checkpointIn(last.state));
+    const checkpoint = last?.block.kind === "checkpoint" ? last.state : undefined;
+    if (added.length > 0) this.extend(slot, added, checkpoint);
+    else if (checkpoint) this.context.load(slot, "partial", checkpoint);
   }
 
   release(slot?: number): void {
@@ -84,14 +87,15 @@ export class SplicingCopier implements Copier {
     return cells;
   }
 
-  private extend(slot: number, added: Cells[]): void {
+  private extend(slot: number, added: Cells[], checkpoint?: Uint8Array): void {
     const { context, format } = this;
     const held = context.save(slot, "whole");
     this.release(slot);
     try {
       context.load(slot, "whole", format.write([format.read(held), ...added], this.pools));
+      if (checkpoint) context.load(slot, "partial", checkpoint);
     } catch (error) {
-      // A load that fails empties the slot, whose cells the scheduler still counts on.
+      // After a failure, the scheduler counts on the slot holding just what it held before.
       context.load(slot, "whole", held);
       throw error;
     }

@@ -6,11 +6,13 @@ import type { DiskTier } from "./disk.ts";
 import type { RamTier } from "./ram.ts";
 import { endOf, type Tier } from "./tier.ts";
 
-/** Saving that can wait does so while the disk is this far behind. */
+/** While the disk has this many bytes still to write, saves that are not urgent are put off. */
 const CONGESTED_BYTES = 128 * MiB;
 
-/** More of one prompt than this share of the disk's limit would be swept away again. */
-const REFILL_SHARE = 0.9;
+/**
+ * At most this fraction of the disk's limit is rewritten for one prompt, since the next sweep would delete any more.
+ */
+const REFILL_FRACTION = 0.9;
 
 /** The prompt cache beyond the pool: RAM, then disk. A `checkpointed` model resumes only where one was saved. */
 export class PromptStore {
@@ -70,6 +72,7 @@ export class PromptStore {
 
   /** Returns whether any tier took the block. */
   write(block: Block, state: Uint8Array): boolean {
+    // Consecutive blocks get one time of use, so that a tier drops the end of their prompt before its start.
     const usedAt = block.start === this.lastWrite.end ? this.lastWrite.usedAt : Date.now();
     this.lastWrite = { end: block.end, usedAt };
     for (const tier of this.tiers) tier.write(this.nameOf(block), state, usedAt);
@@ -89,11 +92,14 @@ export class PromptStore {
     await this.disk?.settled();
   }
 
-  /** Also gives the disk what it has lost or could not take at the time, since a gap makes all later blocks useless. */
+  /**
+   * Marks blocks as just used. Those that RAM has and the disk lacks are written to disk again, because one missing
+   * block makes all later ones useless.
+   */
   private markUsed(blocks: Block[]): void {
     const { ram, disk } = this;
     const now = Date.now();
-    let room = REFILL_SHARE * (disk?.capacity ?? 0);
+    let room = REFILL_FRACTION * (disk?.capacity ?? 0);
     for (const name of blocks.map((block) => this.nameOf(block))) {
       for (const tier of this.tiers) tier.touch(name, now);
       const state = ram.read(name);
@@ -102,16 +108,14 @@ export class PromptStore {
     }
   }
 
-  /** The blocks up to the furthest checkpoint or snapshot of `content` that can be reached. */
+  /** The blocks up to the furthest saved checkpoint of `content` for which no cells are missing. */
   private toCheckpoint(content: Content, from: number, held: number, limit: number): Block[] {
     if (limit < BLOCK_CELLS) return [];
-    const names = this.tiers.flatMap((tier) => [...tier.names()].filter((name) => !name.endsWith("-cells")));
+    const names = this.tiers.flatMap((tier) => [...tier.names()].filter((name) => name.endsWith("-checkpoint")));
     const ends = [...new Set(names.map(endOf))].filter((end) => end <= limit).sort((a, b) => a - b);
     for (const { end, key } of keysAt(content, ends).reverse()) {
-      const snapshot: Block = { kind: "snapshot", key, start: 0, end };
-      const inBlocks = this.has({ kind: "checkpoint", key, start: end, end });
-      if (!inBlocks && !this.has(snapshot)) continue;
-      const blocks = inBlocks ? divide(content, end, [end]) : [snapshot];
+      if (!this.has({ kind: "checkpoint", key, start: end, end })) continue;
+      const blocks = divide(content, end, [end]);
       this.markUsed(blocks);
       if (end <= from) break;
       const needed = blocks.filter((block) => block.end > held || block.kind !== "cells");
@@ -120,8 +124,8 @@ export class PromptStore {
     return [];
   }
 
-  /** For a model with checkpoints, the bare name is a snapshot's. */
+  /** A checkpoint has the same end and key as the cells before it, so the kind tells them apart. */
   private nameOf({ kind, end, key }: Block): string {
-    return this.checkpointed && kind !== "snapshot" ? `${end}-${key}-${kind}` : `${end}-${key}`;
+    return this.checkpointed ? `${end}-${key}-${kind}` : `${end}-${key}`;
   }
 }

@@ -17,7 +17,10 @@ export interface Use {
   usedAt: number;
 }
 
-/** The latest used first. A block is of no use without those before it, so a prompt's start comes before its end. */
+/**
+ * Sorts the most recently used blocks first. A block is of no use without those before it, so within a prompt the start
+ * comes before the end. A plain LRU cache would drop the start first, since that is written first.
+ */
 export function byValue(a: Use, b: Use): number {
   return b.usedAt - a.usedAt || endOf(a.name) - endOf(b.name);
 }

@@ -42,7 +42,10 @@ export class WeightFile {
     return digest;
   }
 
-  /** Mapped weights follow their file, so state that is computed after a write belongs to no digest. */
+  /**
+   * Memory-mapped weights change when their file does, so state that is computed after a write no longer matches the
+   * digest.
+   */
   requireUnchanged(): void {
     if (stampOf(this.path) !== this.stamp) throw new Error(`${this.path} has changed since it was loaded`);
   }

@@ -15,22 +15,25 @@ import { openPromptStore } from "../cache/open.ts";
 import { SlotArchive } from "../cache/slot-archive.ts";
 import type { WeightFile } from "../cache/weight-file.ts";
 import { openDraftPolicy } from "../drafters/open-policy.ts";
+import { checkCells } from "../loop/cell-check.ts";
 import { openCheckpoints } from "../loop/checkpoints.ts";
 import { crowdingCheck } from "../loop/crowding.ts";
 import { Executor } from "../loop/executor.ts";
 import { GenerationLoop } from "../loop/generation-loop.ts";
+import { IdleWork } from "../loop/idle.ts";
 import type { Outbox } from "../loop/outbox.ts";
 import { PromptSpeed } from "../loop/prompt-speed.ts";
 import { ReplyPace } from "../loop/reply-pace.ts";
 import { Requests } from "../loop/requests.ts";
 import { SplitSlots } from "../loop/split-slots.ts";
 import { chooseSplit, splitForAttention } from "../loop/splits.ts";
+import type { StepObserver } from "../loop/step-record.ts";
 import { Scheduler } from "../scheduler/scheduler.ts";
 import type { WarmUp } from "../warmup/warm-up.ts";
 import { copiedCheckpoints } from "./checkpoint-room.ts";
 import { schedulerLimits } from "./limits.ts";
 import type { Pools } from "./pools.ts";
-import { conversationSlots, spareRam } from "./sizing.ts";
+import { conversationSlots, needsCheckpoints, spareRam } from "./sizing.ts";
 
 interface Setting extends Pools {
   weightFiles: WeightFile[];
@@ -59,7 +62,7 @@ export async function assembleGenerationLoop(setting: Setting) {
       ...spec,
       weightFiles,
       ram: settings.cacheRam ?? spare,
-      checkpointed: limits.checkpoints !== undefined,
+      checkpointed: needsCheckpoints(context.model.facts),
       contextSize: context.facts.cellsPerSlot,
       warn,
     });
@@ -90,15 +93,21 @@ export async function assembleGenerationLoop(setting: Setting) {
     adaptersOf(spec, context),
   );
   const archiver = store && new Archiver(scheduler, executor, store, copier);
+  const idle = new IdleWork({ scheduler, archiver, warmUp, outbox, checkCells: () => checkCells(scheduler, context) });
+  const pace = !limits.shares || split === splitForAttention ? new ReplyPace(limits.batchSize) : undefined;
+  const checkCrowding = await crowdingCheck(spec, context, warn);
+  const crowding: StepObserver | undefined = checkCrowding && {
+    afterStep: ({ plan, load }) => checkCrowding(plan.chunks, load.usedCells),
+  };
   const loop = new GenerationLoop({
     scheduler,
     executor,
     drafter,
     requests,
     vocabulary,
-    speed,
-    pace: !limits.shares || split === splitForAttention ? new ReplyPace(limits.batchSize) : undefined,
-    checkCrowding: await crowdingCheck(spec, context, warn),
+    observers: [idle, warmUp, speed, pace, crowding, archiver].filter((observer) => observer !== undefined),
+    idle,
+    pace,
     archiver,
     warmUp,
     parallel: settings.parallel,

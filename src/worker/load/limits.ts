@@ -12,10 +12,13 @@ import {
   wantedBatchSize,
 } from "./sizing.ts";
 
-/** With less than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
+/** With fewer tokens than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
 const DEQUANTIZE_ONCE_TOKENS = 64;
 
-/** A copy of a slot moves every cell that it could hold. A device copies more than this many while it computes a token. */
+/**
+ * In a divided context, copying a slot moves all its cells, used or not. A device copies at least `cellsPerToken` in
+ * the time that it computes one token, which gives the length of prefix from which a copy is quicker than computing.
+ */
 const COPY = { cellsPerToken: 256, leastTokens: 32 };
 
 /** The scheduler's view of a context. `checkpoints` is how many fit in memory. */

@@ -3,9 +3,9 @@ import type { Slots } from "../cache/block-copier.ts";
 
 /** Keeps the recurrent or window state that a slot had at some position. The scheduler gives each one an `id`. */
 export interface Checkpoints {
-  /** `position` is the slot's end. */
+  /** Keeps the state at the slot's end, which lies at `position`. */
   take(id: number, slot: number, position: number): void;
-  /** The slot has the checkpoint's cells up to `position` already. */
+  /** Gives a slot the checkpoint's state. The slot must already hold the cells up to `position`. */
   restore(id: number, slot: number, position: number): void;
   forget(id: number): void;
   /** The checkpoint as the RAM and disk tiers store it. */
@@ -88,7 +88,7 @@ class SharedCheckpoints implements Checkpoints {
     return this.context.save(known(this.holders, id), "partial");
   }
 
-  /** A recurrent state goes with a copy of any range, so a model with no window copies an empty one. */
+  /** llama.cpp copies a recurrent state whatever the range, so for a model with no window the range is empty. */
   private windowStart(position: number): number {
     return Math.max(0, position - this.slots.window);
   }

@@ -1,7 +1,7 @@
 import type { SlotStatus } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
 import type { Context } from "../../runtime/core/context.ts";
-import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
+import { BrokenLogits, Loop, type LoopParts, runWarmUpStep } from "./loop.ts";
 
 /** Attention is computed between all the tokens of a batch and then masked, so a fuller batch is a slower one. */
 const PACKED_TOKENS = 256;
@@ -19,7 +19,7 @@ export class EmbeddingLoop extends Loop {
   constructor(
     private readonly context: Context,
     private readonly inputsPerBatch: number,
-    parts: LoopParts,
+    private readonly parts: LoopParts,
   ) {
     super(parts);
   }
@@ -27,7 +27,7 @@ export class EmbeddingLoop extends Loop {
   async run(): Promise<never> {
     for (;;) {
       if (this.pending.size > 0) this.step();
-      else if (!this.warm()) await this.sleep();
+      else if (!runWarmUpStep(this.parts)) await this.sleep();
       await this.yieldToMessages();
     }
   }

@@ -56,7 +56,10 @@ export class Executor {
     return batch.map((chunk) => picked[all.indexOf(chunk)] ?? []);
   }
 
-  /** llama.cpp puts off a copy between pools until the next batch. A save or a load before that would not see it. */
+  /**
+   * llama.cpp puts off a copy between pools until the next batch, so a save or a load before then would not see it. If
+   * one may come first, the slot is copied through RAM instead.
+   */
   private copy({ from, slot, position }: Extract<Operation, { kind: "copy" }>, batchIsNext: boolean): void {
     const { context } = this;
     this.copier.release?.(slot);

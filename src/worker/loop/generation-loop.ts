@@ -2,27 +2,20 @@ import type { Generation, Sampled } from "../../common/inference/generation.ts";
 import type { EraseScope, SlotStatus } from "../../common/inference/inference.ts";
 import type { Vocabulary } from "../../common/inference/vocabulary.ts";
 import { faultOf } from "../../common/ipc/calls.ts";
-import type { StepReport } from "../../common/protocol/worker.ts";
 import { RequestError } from "../../common/support/errors.ts";
 import type { Picked } from "../../runtime/core/sampler.ts";
 import type { Archiver } from "../cache/archiver.ts";
 import type { DraftPolicy } from "../drafting/policy.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
-import { cellsRestored } from "../scheduler/transfers.ts";
-import type { StepPlan } from "../scheduler/types.ts";
-import type { CrowdingCheck } from "./crowding.ts";
+import type { StepPlan, StepResult } from "../scheduler/types.ts";
 import type { Executor } from "./executor.ts";
+import type { IdleWork } from "./idle.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
-import type { PromptSpeed } from "./prompt-speed.ts";
 import type { ReplyPace } from "./reply-pace.ts";
 import type { Requests } from "./requests.ts";
+import { reportOf, type StepObserver, type StepRecord } from "./step-record.ts";
 
-/** Idle work waits for a pause this long, since one request often follows close on another. */
-const PAUSE_MS = 250;
-
-/** Slow saves wait for a longer pause, and so does warm-up, for which cached prompts have to leave the pool. */
-const LONG_PAUSE_MS = 5000;
-
+/** How often a request that waits for a save looks whether the disk has caught up. */
 const DISK_POLL_MS = 2;
 
 const SAVE_BEFORE_ERASE_MS = 2000;
@@ -33,16 +26,15 @@ export interface GenerationParts extends LoopParts {
   drafter?: DraftPolicy;
   requests: Requests;
   vocabulary: Vocabulary;
-  speed: PromptSpeed;
-  pace?: ReplyPace;
-  checkCrowding?: CrowdingCheck;
+  observers: StepObserver[];
+  idle: Pick<IdleWork, "advance">;
+  pace?: Pick<ReplyPace, "canWait">;
   archiver?: Archiver;
   parallel: number;
 }
 
 /** The step loop: plan, run, commit, report. */
 export class GenerationLoop extends Loop {
-  private workedAt = -Infinity;
   private announced = "";
 
   constructor(private readonly parts: GenerationParts) {
@@ -50,99 +42,81 @@ export class GenerationLoop extends Loop {
   }
 
   async run(): Promise<void> {
-    const { scheduler, outbox, pace } = this.parts;
+    const { scheduler, observers, idle, outbox, pace } = this.parts;
     for (;;) {
       const plan = scheduler.plan(pace?.canWait);
-      if (plan) this.announceRunning();
-      if (plan && onlyDecodes(plan)) outbox.sendSoon(this.step(plan));
-      else {
-        // No token waits through work that may take long.
-        outbox.release();
-        if (plan) outbox.send(this.step(plan));
-        else await this.idle();
+      const isQuick = plan !== undefined && onlyDecodes(plan);
+      // Tokens that have been held back must not wait through work that may take long.
+      if (!isQuick) outbox.release();
+      if (plan) {
+        const step = this.step(plan);
+        for (const observer of observers) observer.afterStep(step);
+        if (isQuick) outbox.sendSoon(reportOf(step));
+        else outbox.send(reportOf(step));
       }
-      if (this.waitsForDisk()) await this.sleep(DISK_POLL_MS);
-      else if (!outbox.holding) await this.yieldToMessages();
+      const pause = plan ? this.pauseForDisk() : idle.advance();
+      if (pause > 0) await this.sleep(pause);
+      if (!outbox.holding) await this.yieldToMessages();
     }
   }
 
-  /** Whether all that there is to do is to save a prompt, and the disk is too far behind for that. */
-  private waitsForDisk(): boolean {
-    const { scheduler, archiver } = this.parts;
-    return scheduler.load.running === 0 && scheduler.saving === "awaited" && archiver?.congested === true;
+  private step(planned: StepPlan): StepRecord {
+    const { scheduler, executor, drafter, requests, warmUp } = this.parts;
+    this.announceRunning();
+    warmUp?.giveWay();
+    const began = performance.now();
+    const { draftRoom } = planned;
+    const plan = drafter && draftRoom ? scheduler.withDrafts(planned, drafter.propose(draftRoom)) : planned;
+
+    const { picked, transferred, restored } = executor.run(plan, requests);
+    const sampled = this.requireSound(plan, picked);
+    const result = { transferred, restored, picks: this.picksOf(plan, sampled) };
+
+    const prompts = onlyDecodes(plan) ? undefined : this.promptProgress(plan);
+    const advances = scheduler.commit(plan, result);
+    for (const { id, finished } of advances) if (finished) requests.remove(id);
+
+    const { load } = scheduler;
+    const milliseconds = plan.chunks.length > 0 || plan.transfer ? performance.now() - began : 0;
+    const coldShape = warmUp?.coldShapeOf(plan.chunks, load.usedCells);
+    return { plan, result, sampled, advances, milliseconds, prompts, load, coldShape };
   }
 
-  /** Comes before the step, since a step that ends the worker reports nothing. */
+  /**
+   * The loop would spin while its only work is to save a prompt and the disk is too far behind for that, so it pauses.
+   */
+  private pauseForDisk(): number {
+    const { scheduler, archiver } = this.parts;
+    return scheduler.load.running === 0 && scheduler.saving === "awaited" && archiver?.congested ? DISK_POLL_MS : 0;
+  }
+
+  /** The front is told before the step, so that it knows which requests to suspect if the step kills the worker. */
   private announceRunning(): void {
     const ids = this.parts.scheduler.runningIds;
     if (ids.join() !== this.announced) this.parts.outbox.send({ type: "running", ids });
     this.announced = ids.join();
   }
 
-  private step(planned: StepPlan): StepReport {
-    const { scheduler, executor, drafter, requests, vocabulary, speed, pace, archiver, warmUp } = this.parts;
-    warmUp?.giveWay();
-    const began = performance.now();
-    const { draftRoom } = planned;
-    const plan = drafter && draftRoom ? scheduler.withDrafts(planned, drafter.propose(draftRoom)) : planned;
-    const { picked, ...moved } = executor.run(plan, requests);
-    const sampled = this.requireSound(plan, picked);
-    const picks = plan.chunks.map(({ id }, index) => {
+  /**
+   * A generation ends at an end token, unless its reply is dictated. It also ends when it is refused and gets no token.
+   */
+  private picksOf({ chunks }: StepPlan, sampled: Sampled[][]): StepResult["picks"] {
+    const { requests, vocabulary } = this.parts;
+    return chunks.map(({ id }, index) => {
       const tokens = (sampled[index] ?? []).map(({ token }) => token);
       const ends = tokens.some((token) => vocabulary.isEnd(token)) && !requests.generationOf(id).forced;
       return { tokens, ended: tokens.length === 0 || ends };
     });
-    const prompts = onlyDecodes(planned) ? undefined : this.promptProgress(plan);
-    const outputs = scheduler.commit(plan, { ...moved, picks }).flatMap(({ id, chunk, finished, cachedTokens }) => {
-      if (finished) requests.remove(id);
-      const tokens = sampled[chunk] ?? [];
-      const { draftCount: draftedTokens = 0, predicted } = plan.chunks[chunk] ?? {};
-      return tokens.length > 0 ? { id, tokens, finished, cachedTokens, draftedTokens, predicted } : [];
-    });
-
-    const { admitted, preempted, transfer, chunks } = plan;
-    const computed = chunks.length > 0 || transfer !== undefined;
-    if (computed) this.workedAt = performance.now();
-    const milliseconds = computed ? this.workedAt - began : 0;
-    const coldShape = warmUp?.meet(chunks, scheduler.load.usedCells) ?? false;
-    speed.record(plan, milliseconds);
-    pace?.record(planned.chunks, milliseconds);
-    this.parts.checkCrowding?.(chunks, scheduler.load.usedCells);
-    archiver?.afterStep(milliseconds);
-    return {
-      type: "step",
-      milliseconds,
-      admitted,
-      preempted,
-      outputs,
-      prompts,
-      restoredTokens: cellsRestored(transfer, moved.restored),
-      coldShape,
-      tile: transfer?.kind === "span" ? { id: transfer.id, placed: moved.transferred } : undefined,
-      load: scheduler.load,
-    };
   }
 
-  /** Comes before the plan is committed. */
-  private promptProgress({ chunks }: StepPlan): StepReport["prompts"] {
+  /** Call this before the plan is committed, since the scheduler then forgets the requests that have finished. */
+  private promptProgress({ chunks }: StepPlan): StepRecord["prompts"] {
     const { scheduler, requests } = this.parts;
     return chunks.flatMap(({ id, tokens, draftCount }) => {
       if (!requests.generationOf(id).reportsProgress) return [];
       const { computed, cachedTokens } = scheduler.progressOf(id);
       return { id, cachedTokens, processedTokens: computed + tokens.length - draftCount };
     });
-  }
-
-  /** Does one small piece of idle work, or sleeps until there may be some. */
-  private async idle(): Promise<unknown> {
-    const { scheduler, archiver, warmUp } = this.parts;
-    const paused = performance.now() - this.workedAt;
-    if (paused < PAUSE_MS || archiver?.congested) return this.sleep(PAUSE_MS);
-    if (archiver?.savesAreSlow && paused < LONG_PAUSE_MS) return this.sleep(LONG_PAUSE_MS - paused);
-    if (archiver?.saveNext()) return;
-    if (!warmUp?.pending) return this.sleep();
-    if (scheduler.load.usedCells === 0) return this.warm();
-    return paused < LONG_PAUSE_MS ? this.sleep(LONG_PAUSE_MS - paused) : scheduler.eraseCache();
   }
 
   /** Each chunk's tokens. A request for which no token can be picked is refused here, and gets none. */

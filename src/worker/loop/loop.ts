@@ -41,24 +41,15 @@ export abstract class Loop {
     this.common.outbox.send({ type: "step", ...nothing, milliseconds, load });
   }
 
-  /** Runs a step of warm-up, and returns whether there was one. */
-  protected warm(): boolean {
-    const { warmUp, outbox } = this.common;
-    if (!warmUp?.pending) return false;
-    warmUp.step();
-    outbox.send({ type: "warm", progress: warmUp.progress });
-    return true;
-  }
-
   /** Lets messages in and out between steps. */
   protected yieldToMessages(): Promise<void> {
     return new Promise((resolve) => setImmediate(resolve));
   }
 
   /** Waits for `wake`, or at most for a time. */
-  protected sleep(milliseconds?: number): Promise<void> {
+  protected sleep(milliseconds = Infinity): Promise<void> {
     return new Promise((resolve) => {
-      const timer = milliseconds === undefined ? undefined : setTimeout(resolve, milliseconds);
+      const timer = milliseconds === Infinity ? undefined : setTimeout(resolve, milliseconds);
       this.wakeUp = () => {
         clearTimeout(timer);
         resolve();
@@ -69,6 +60,14 @@ export abstract class Loop {
   protected wake(): void {
     this.wakeUp();
   }
+}
+
+/** Runs a step of warm-up, tells the front of the progress, and returns whether there was a step to run. */
+export function runWarmUpStep({ warmUp, outbox }: LoopParts): boolean {
+  if (!warmUp?.pending) return false;
+  warmUp.step();
+  outbox.send({ type: "warm", progress: warmUp.progress });
+  return true;
 }
 
 /** The device gave NaN or infinite numbers for these requests. Nothing that it holds can be trusted any more. */

@@ -1,11 +1,11 @@
 import type { FromWorker, StepReport } from "../../common/protocol/worker.ts";
 
-/** The reports of this much computing may travel together. A screen shows nothing sooner. */
+/** Reports are held back for at most this much computing time, which is less than a screen takes to refresh. */
 const HOLD_MS = 8;
 
 /**
  * A worker's messages to the front, in order. Each parcel wakes the front and then a client, which costs a fast device
- * a good part of a step, so the reports of quick steps share one.
+ * a good part of a step, so the reports of quick steps are sent in one parcel.
  */
 export class Outbox {
   private readonly held: FromWorker[] = [];

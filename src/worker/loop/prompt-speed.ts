@@ -1,4 +1,4 @@
-import type { StepPlan } from "../scheduler/types.ts";
+import type { StepObserver, StepRecord } from "./step-record.ts";
 
 /** Smaller steps say little about a prompt's speed. */
 const LEAST_TOKENS = 128;
@@ -6,11 +6,11 @@ const LEAST_TOKENS = 128;
 const STEPS_KEPT = 15;
 
 /** How fast this worker has lately computed prompts, which decides what is worth caching and where. */
-export class PromptSpeed {
+export class PromptSpeed implements StepObserver {
   private readonly samples: number[] = [];
 
-  record({ chunks }: StepPlan, milliseconds: number): void {
-    const tokens = chunks.reduce((sum, chunk) => sum + chunk.tokens.length, 0);
+  afterStep({ plan, milliseconds }: StepRecord): void {
+    const tokens = plan.chunks.reduce((sum, chunk) => sum + chunk.tokens.length, 0);
     if (tokens >= LEAST_TOKENS && this.samples.push(milliseconds / tokens) > STEPS_KEPT) this.samples.shift();
   }
 

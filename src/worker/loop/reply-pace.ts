@@ -1,15 +1,19 @@
-import type { Chunk } from "../scheduler/types.ts";
+import type { StepObserver, StepRecord } from "./step-record.ts";
 
 /** Replies get a token at least this often, unless one step takes longer, and at least in every so many steps. */
 const GAP = { milliseconds: 250, steps: 4 };
 
 /**
- * Where the replies in a step need a pass over the weights of their own, that pass slows a fast GPU's prompts by a
- * fifth. So there they join only some of a long prompt's steps.
+ * Decides which of a long prompt's steps the running replies take part in. In some contexts, replies beside a prompt
+ * need a separate pass over the weights, which slows a fast GPU's prompts by a fifth. There the replies skip some
+ * steps.
  */
-export class ReplyPace {
+export class ReplyPace implements StepObserver {
   private stepsToWait = 0;
-  /** Since the replies' last step. A step that samples nothing returns early, so only the sum tells the speed. */
+  /**
+   * The steps since the replies last got a token. A step that samples nothing returns before the GPU has finished, so
+   * only the sum of their times tells the speed.
+   */
   private since = { steps: 0, milliseconds: 0 };
 
   constructor(private readonly batchSize: number) {}
@@ -18,9 +22,8 @@ export class ReplyPace {
     return this.stepsToWait > 0;
   }
 
-  /** Notes a step, by its chunks before any drafts. */
-  record(chunks: readonly Pick<Chunk, "tokens">[], milliseconds: number): void {
-    const lengths = chunks.map(({ tokens }) => tokens.length);
+  afterStep({ plan, milliseconds }: Pick<StepRecord, "plan" | "milliseconds">): void {
+    const lengths = plan.chunks.map(({ tokens, draftCount }) => tokens.length - draftCount);
     const isFull = 2 * lengths.reduce((sum, length) => sum + length, 0) > this.batchSize;
     this.since = { steps: this.since.steps + 1, milliseconds: this.since.milliseconds + milliseconds };
     this.stepsToWait--;

@@ -15,7 +15,7 @@ interface Entry {
   images?: ImageFeed;
 }
 
-/** The native side of each generation. It is made when first needed, so a long queue holds none. */
+/** The native side of each generation. It is made when first needed, so that waiting requests take no native memory. */
 export class Requests implements RequestState {
   private readonly entries = new Map<number, Entry>();
   private readonly endBans: [number, number][] = [];

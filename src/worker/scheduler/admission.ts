@@ -1,4 +1,3 @@
-import { checkpointMarks } from "./marks.ts";
 import type { Pool } from "./pool.ts";
 import type { Reach } from "./prefix-tree.ts";
 import type { Retention } from "./retention.ts";
@@ -6,14 +5,14 @@ import { byRank, type Sequence } from "./sequence.ts";
 import { commonLength, outsideSpans } from "./spans.ts";
 import type { Archive, Limits } from "./types.ts";
 
-/** A shorter common prefix is computed again sooner than it is waited for. */
+/** A request waits for another to compute their common prefix only if that saves it this many tokens. */
 const WORTH_WAITING_FOR = 32;
 
 /** Why a request cannot start. */
 export type Obstacle =
   /** Requests before it in rank hold the cells that it needs. */
   | { kind: "cells" }
-  /** Requests after it in rank do. */
+  /** Requests after it in rank hold those cells, and can be preempted. */
   | { kind: "later requests" }
   /** Each idle slot holds a prompt that has yet to be saved. */
   | { kind: "slot" }
@@ -31,14 +30,14 @@ export class Admission {
 
   /** Gives `sequence` a slot, or says what it has to wait for. */
   admit(sequence: Sequence, running: readonly Sequence[]): Obstacle | undefined {
-    const { limits, pool } = this;
+    const { pool } = this;
     const limit = sequence.reusable;
     let match = pool.longestMatch(sequence, limit);
     const from = match?.length ?? 0;
     const obstacle = this.prefixInProgress(sequence, running, from);
     if (obstacle) return obstacle;
 
-    const held = limits.checkpoints === undefined ? from : (pool.longestHeld(sequence, limit)?.length ?? 0);
+    const held = pool.longestHeld(sequence, limit)?.length ?? 0;
     const blocks = this.archive?.blocksOf(sequence, { from, held, limit }) ?? [];
     if (blocks[0]) match = pool.longestHeld(sequence, blocks[0].start);
     if (!this.fits(sequence, running, match)) {
@@ -54,7 +53,7 @@ export class Admission {
     sequence.reuse(match?.length ?? 0);
     sequence.blocks = blocks;
     sequence.restoredFrom = sequence.computed;
-    if (limits.checkpoints && sequence.request.reuse) sequence.marks = checkpointMarks(sequence, held);
+    pool.state.markPrompt(sequence, held);
     return undefined;
   }
 
@@ -68,13 +67,12 @@ export class Admission {
   }
 
   private prefixInProgress(sequence: Sequence, running: readonly Sequence[], cached: number): Obstacle | undefined {
-    if (this.limits.checkpoints === 0) return undefined;
     for (const leader of running) {
       if (leader.gap <= 1 || leader.salt !== sequence.salt || leader.priority > sequence.priority) continue;
       const common = commonLength(sequence.tokens, 0, leader.tokens, sequence.reusable);
       const length = outsideSpans(sequence.spans, common);
       if (length < Math.max(cached + WORTH_WAITING_FOR, leader.computed + 1) || !this.pool.canCopy(length)) continue;
-      if (this.limits.checkpoints) leader.marks.add(length);
+      this.pool.state.markPrefix(leader, length);
       leader.awaited.add(length);
       return { kind: "prefix", leader, length };
     }

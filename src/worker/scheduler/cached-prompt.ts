@@ -1,12 +1,9 @@
 import type { Pool } from "./pool.ts";
 import { endOf, type PrefixNode } from "./prefix-tree.ts";
 import type { Sequence } from "./sequence.ts";
-import type { Archive, Block } from "./types.ts";
+import { type Archive, type Block, EXPENSIVE_CELLS } from "./types.ts";
 
-/** Fewer cells are computed again before anyone notices, and are not saved. */
-export const EXPENSIVE_CELLS = 512;
-
-/** What restoring a cell costs, where computing it costs 1. */
+/** The cost of restoring a cell, as a fraction of the cost of computing it. */
 const RESTORE_COST = 0.1;
 
 /** What a request left in its slot, and how much of that the archive lacks. */
@@ -14,15 +11,15 @@ export class CachedPrompt {
   readonly slot: number;
   /** The blocks that no save has been tried for, in order. Finding them hashes the prompt, so it is done once. */
   private untried?: Set<Block>;
-  /** The checkpoints among those blocks. */
+  /** The lengths of the checkpoints that `untried` was made for. */
   private planned = "";
 
-  /** `clock` is the retention's when the request ended. */
+  /** `clock` is what the clock of `Retention` read when the request ended. */
   constructor(
     readonly content: Sequence,
     readonly clock: number,
     private readonly pool: Pool,
-    private readonly options: { checkpointed: boolean; archive?: Archive },
+    private readonly archive?: Archive,
   ) {
     this.slot = content.slot;
   }
@@ -33,7 +30,7 @@ export class CachedPrompt {
 
   /** Whether the next token could be computed at its end. */
   get canContinue(): boolean {
-    return this.pool.canContinue(this.slot);
+    return this.pool.state.canContinue(this.slot);
   }
 
   /** The last run of its cells that another slot holds too. */
@@ -49,8 +46,7 @@ export class CachedPrompt {
 
   /** What it would take to get its own cells back, in cells computed. */
   get cost(): number {
-    const { length, ownCells } = this;
-    const { archive } = this.options;
+    const { length, ownCells, archive } = this;
     if (!archive || ownCells < EXPENSIVE_CELLS || this.savedLength(archive) === 0) return ownCells;
     const unsaved = this.unsaved(length - ownCells, length).reduce((cells, { start, end }) => cells + end - start, 0);
     return Math.max(RESTORE_COST * ownCells, Math.min(unsaved + length - this.savedLength(archive), ownCells));
@@ -61,7 +57,9 @@ export class CachedPrompt {
     return [...this.eachUnsaved(from, to)];
   }
 
-  /** Saves up to `most` of those blocks, each once whatever comes of it. Returns whether there was one. */
+  /**
+   * Saves up to `most` of the unsaved blocks, and returns whether there was one. A save that fails is not tried again.
+   */
   save(from: number, to: number, most = Infinity): boolean {
     const blocks = this.eachUnsaved(from, to).take(most).toArray();
     const last = blocks.at(-1);
@@ -74,10 +72,10 @@ export class CachedPrompt {
   }
 
   private *eachUnsaved(from: number, to: number): Generator<Block> {
-    const { archive } = this.options;
+    const { archive } = this;
     const limit = archive ? Math.min(to, this.savedLength(archive)) : 0;
     if (!archive || limit <= from) return;
-    const checkpoints = this.checkpointsToSave();
+    const checkpoints = this.pool.state.checkpointsToSave(this.slot);
     // The pool may have forgotten a checkpoint since, and then the state at the end takes its place.
     if (!this.untried || (this.canContinue && checkpoints.join() !== this.planned)) {
       this.untried = new Set(archive.divide(this.content, this.length, checkpoints));
@@ -86,19 +84,8 @@ export class CachedPrompt {
     for (const block of this.untried) if (block.end > from && block.end <= limit && !archive.has(block)) yield block;
   }
 
-  /** How much of it the archive would take. Cells are of no use without the checkpoint after them. */
+  /** How many of its cells the archive would take. */
   private savedLength({ room }: Archive): number {
-    const { length } = this;
-    return this.options.checkpointed && length > room ? 0 : Math.min(length, room);
-  }
-
-  /** The last one, since the next turn often spells the reply differently, and the end too after a long reply. */
-  private checkpointsToSave(): number[] {
-    const { pool, slot, length } = this;
-    if (!this.options.checkpointed) return [];
-    const marked = pool.path(slot).findLast(({ checkpoint }) => checkpoint !== undefined);
-    const last = marked ? endOf(marked) : 0;
-    const end = this.canContinue && length - last >= EXPENSIVE_CELLS ? length : 0;
-    return [last, end].filter((each) => each >= EXPENSIVE_CELLS);
+    return this.pool.state.savableLength(this.length, room);
   }
 }

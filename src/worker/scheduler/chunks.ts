@@ -4,7 +4,10 @@ import type { Chunk, Limits } from "./types.ts";
 /** Prompts are sorted into sizes that differ by this factor. */
 const SIZE_RATIO = 4;
 
-/** Attention's time follows a chunk's tokens times its depth, and Linux resets an AMD GPU that takes 2 s over one job. */
+/**
+ * The limit on a chunk's tokens times the cells before it. Attention's time grows with that product, and Linux resets
+ * an AMD GPU that takes 2 s over one job.
+ */
 const MOST_PAIRS = 2 ** 26;
 
 /** Cuts one batch from sequences whose next cell is a token. Decodes go first, and prompts fill the rest of the budget. */
@@ -37,8 +40,8 @@ function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize }: Limits)
 }
 
 /**
- * A prompt passes those that are several times as long, which lose little by it. The first in rank is not passed twice
- * in a row, so it cannot starve.
+ * Puts a prompt ahead of those that are several times as long, since it delays them little. The first in rank is never
+ * overtaken in two steps in a row, so it cannot starve.
  */
 function shortFirst(prompting: Sequence[]): Sequence[] {
   const [first] = prompting.sort(byRank);
@@ -51,7 +54,7 @@ function shortFirst(prompting: Sequence[]): Sequence[] {
   return prompting.sort((a, b) => a.priority - b.priority || size(a) - size(b));
 }
 
-/** All of them or, if a batch cannot hold so many, those that have waited longest. */
+/** The sequences to serve: all that are ready or, if a batch cannot hold so many, those that have waited longest. */
 function takingTurns(ready: readonly Sequence[], most: number): readonly Sequence[] {
   return ready.length <= most ? ready : ready.toSorted((a, b) => a.servedAt - b.servedAt).slice(0, most);
 }

@@ -2,7 +2,7 @@ import { onLadder } from "./chunks.ts";
 import type { Sequence } from "./sequence.ts";
 import type { Draft, DraftRoom, Limits, StepPlan } from "./types.ts";
 
-/** What drafts may add, within `spareCells`, to a batch of `tokens` that has a token of each of the `decoding`. */
+/** The room for drafts in a batch of so many `tokens`, which include one for each sequence that is `decoding`. */
 export function draftRoom(
   decoding: readonly Sequence[],
   tokens: number,
@@ -10,7 +10,8 @@ export function draftRoom(
   spareCells: number,
 ): DraftRoom | undefined {
   const promptTokens = tokens - decoding.length;
-  // A prompt fills a busy batch, so beside one drafts go on top of that.
+  // A prompt fills the batch up to `busyBatchSize`, which would leave no room. So beside a prompt, drafts may exceed
+  // that.
   const batchSize = promptTokens > 0 ? limits.batchSize : limits.busyBatchSize;
   const budget = Math.min(batchSize - tokens, spareCells, limits.draftTokens);
   if (budget <= 0 || decoding.length === 0) return undefined;
@@ -36,7 +37,9 @@ export function withDrafts({ draftRoom, ...plan }: StepPlan, drafts: readonly Dr
   return { ...plan, chunks };
 }
 
-/** The drafts of requests whose tokens are known beforehand, if any is served. The oldest take what they can. */
+/**
+ * If the step decodes a request whose reply is dictated: drafts from those replies. The oldest get the budget first.
+ */
 export function dictatedDrafts({ tips, budget }: DraftRoom): Draft[] | undefined {
   if (!tips.some(({ request }) => request.dictated)) return undefined;
   let left = budget;

@@ -1,7 +1,10 @@
 import type { Sequence } from "./sequence.ts";
 import { outsideSpans } from "./spans.ts";
 
-/** A long prompt that changes far in loses at most this many tokens more than it must. */
+/**
+ * A long prompt gets a checkpoint this often. After a change in its middle, at most this many tokens are computed
+ * needlessly.
+ */
 export const CHECKPOINT_PERIOD = 4096;
 
 /** The opening of the assistant's turn, which the next prompt often spells differently, is shorter than this. */
@@ -9,7 +12,8 @@ const TAIL = 16;
 
 /**
  * Where to take checkpoints while a prompt is computed: the places at which a later prompt is likely to diverge.
- * `branch` is where this one left what was cached. Each costs a step and the memory for a state, so there are few.
+ * `branch` is where this prompt differs from the cached ones. Each checkpoint costs a step and memory, so there are
+ * few.
  */
 export function checkpointMarks(sequence: Sequence, branch: number): Set<number> {
   const { tokens, turnEnds } = sequence.request;

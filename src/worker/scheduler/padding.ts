@@ -1,7 +1,9 @@
 import type { Pool } from "./pool.ts";
 import type { Limits, Padding, StepPlan } from "./types.ts";
 
-/** In cells that attention could read in the same time: a pass over the weights, and one more token in a pass. */
+/**
+ * The cost of a pass over the weights and of one more token in a pass, as the cells that attention reads in that time.
+ */
 const COST = { pass: 16_384, token: 4096 };
 
 /**
@@ -10,7 +12,7 @@ const COST = { pass: 16_384, token: 4096 };
  */
 export function padded(plan: StepPlan, pool: Pool, { paddedSlotCells, batchSize }: Limits): StepPlan {
   const { chunks, transfer } = plan;
-  // A transfer moves the end of its slot before the batch.
+  // A transfer runs before the batch and moves the end of its slot, so padding there would be at the wrong position.
   if (paddedSlotCells === undefined || transfer || chunks.length < 2) return plan;
   const lengths = chunks.map(({ tokens }) => tokens.length);
   const length = Math.min(...lengths);

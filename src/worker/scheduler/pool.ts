@@ -1,26 +1,28 @@
+import { CheckpointedState } from "./checkpointed-state.ts";
 import { endOf, type PrefixNode, PrefixTree, type Reach } from "./prefix-tree.ts";
 import { outsideSpans, positionAt } from "./spans.ts";
-import type { Block, Content, Limits, Operation } from "./types.ts";
+import { FULL_STATE, type StateManager } from "./state.ts";
+import type { Block, Content, Limits, Operation, SlotEnd } from "./types.ts";
 
-/** Where it cannot be copied, a shorter match than this part of a prompt is not worth another conversation's whole slot. */
+/**
+ * A prefix that cannot be copied can be had only by taking its slot from another conversation. That is done only if the
+ * prefix is at least this fraction of the new prompt.
+ */
 const LEAST_MATCH = 0.1;
-
-/** The next turn of a conversation most likely starts from its last checkpoint, and otherwise from the one before. */
-const LAST_CHECKPOINTS = 2;
 
 /** The slots and the cells behind them. Each change is also queued as an operation for the device. */
 export class Pool {
+  readonly state: StateManager;
   private operations: Operation[] = [];
-  private readonly tree = new PrefixTree((checkpoint) => this.forget(checkpoint));
+  private readonly tree = new PrefixTree((checkpoint) => this.state.forget(checkpoint));
   private readonly busy = new Set<number>();
-  /** Idle slots that have cells, but not the recurrent or window state that goes with their end. */
-  private readonly stripped = new Set<number>();
   private readonly contents = new Map<number, Content>();
-  /** Least recently used first. */
-  private readonly checkpoints = new Map<number, PrefixNode>();
-  private nextCheckpoint = 0;
 
-  constructor(private readonly limits: Limits) {}
+  constructor(private readonly limits: Limits) {
+    const { checkpoints } = limits;
+    const enqueue = (operation: Operation) => this.operations.push(operation);
+    this.state = checkpoints ? new CheckpointedState(checkpoints, this.tree, enqueue) : FULL_STATE;
+  }
 
   get usedCells(): number {
     return this.tree.cells;
@@ -51,16 +53,21 @@ export class Pool {
     return this.tree.pathTo(this.tree.tip(slot));
   }
 
-  /** The lowest, since some models batch consecutive ids only. */
+  /** The empty slot with the lowest id, since llama.cpp batches some models only over consecutive ids. */
   emptySlot(): number | undefined {
     for (let slot = 0; slot < this.limits.slots; slot++)
       if (!this.busy.has(slot) && this.length(slot) === 0) return slot;
     return undefined;
   }
 
-  /** Whether the next token could be computed at an idle slot's end. */
-  canContinue(slot: number): boolean {
-    return !this.stripped.has(slot);
+  /**
+   * Where each slot ends, for those whose end llama.cpp can confirm. It finds the end from a slot's window or recurrent
+   * state, which a stripped slot lacks. It also cannot tell where an image ends, whose cells may all have one position.
+   */
+  slotEnds(): SlotEnd[] {
+    return Array.from({ length: this.limits.slots }, (_, slot) => slot)
+      .filter((slot) => this.length(slot) === 0 || (this.state.canContinue(slot) && !this.endsWithSpan(slot)))
+      .map((slot) => ({ slot, position: this.end(slot) }));
   }
 
   /** Whether a slot can get a prefix of this length from another that keeps it. */
@@ -68,7 +75,7 @@ export class Pool {
     return this.limits.shares || length >= (this.limits.leastCopy ?? Infinity);
   }
 
-  /** Shortest first. */
+  /** The idle slots that hold a node, the shortest first. */
   idleHolders(node: PrefixNode): number[] {
     return [...node.holders].filter((slot) => !this.busy.has(slot)).sort((a, b) => this.length(a) - this.length(b));
   }
@@ -94,19 +101,22 @@ export class Pool {
     return cells;
   }
 
-  /** Gives an idle slot to a request, holding `match` or nothing. With `restores`, it needs the match's cells alone. */
+  /**
+   * Gives an idle slot to a request, and makes it hold `match`, or nothing. If the request `restores` blocks after the
+   * match, it needs only the match's cells, because the state comes from the archive.
+   */
   acquire(slot: number, content: Content, match: Reach | undefined, restores: boolean): void {
     if (match) this.moveTo(slot, match, positionAt(content.spans, match.length), restores);
     else this.trim(slot, 0);
     this.busy.add(slot);
-    this.stripped.delete(slot);
+    this.state.claim(slot);
     this.contents.set(slot, content);
   }
 
   /** Ends a request's use of a slot, whose cells stay. One that was still being restored has no state at its end. */
   release(slot: number, restoring: boolean): void {
     this.busy.delete(slot);
-    if (restoring && this.limits.checkpoints !== undefined) this.stripped.add(slot);
+    if (restoring) this.state.abandonRestore(slot);
   }
 
   /** Records cells that the device has filled. */
@@ -121,32 +131,24 @@ export class Pool {
 
   /** Shortens an idle slot. */
   shorten(slot: number, length: number): void {
-    if (length > 0 && this.limits.checkpoints !== undefined && this.canContinue(slot)) {
-      this.operations.push({ kind: "strip", slot, position: this.positionIn(slot, length) });
-      this.stripped.add(slot);
-    }
+    if (length > 0 && this.state.canContinue(slot)) this.state.strip(slot, this.positionIn(slot, length));
     this.trim(slot, length);
   }
 
-  /** Has the device copy a block of an idle slot to the archive, unless it is a checkpoint that has gone. */
+  /** Has the device copy a block of an idle slot to the archive. A checkpoint that has been forgotten is skipped. */
   save(slot: number, block: Block): void {
     const [start, end] = [this.positionIn(slot, block.start), this.positionIn(slot, block.end)];
     const checkpoint = this.path(slot).find((node) => endOf(node) === block.end)?.checkpoint;
-    const atEnd = block.end === this.length(slot) && this.canContinue(slot);
+    const atEnd = this.continuesAt(slot, block.end);
     if (block.kind === "cells" || checkpoint !== undefined || atEnd)
       this.operations.push({ kind: "save", slot, block, start, end, checkpoint });
   }
 
   checkpoint(slot: number): void {
-    const node = this.tree.tip(slot);
-    if (node.checkpoint !== undefined || !this.limits.checkpoints) return;
-    if (this.checkpoints.size >= this.limits.checkpoints) this.forgetLeastValuable(slot);
-    node.checkpoint = this.nextCheckpoint++;
-    this.checkpoints.set(node.checkpoint, node);
-    this.operations.push({ kind: "checkpoint", slot, checkpoint: node.checkpoint, position: this.end(slot) });
+    this.state.checkpoint(slot, this.end(slot));
   }
 
-  /** Longest first. */
+  /** The prefixes of `content` whose cells the pool holds, the longest first. */
   private reaches(content: Content, limit: number): Reach[] {
     return this.tree
       .reaches(content, limit)
@@ -155,16 +157,15 @@ export class Pool {
       .sort((a, b) => b.length - a.length);
   }
 
-  private canStartFrom({ node, length }: Reach, content: Content): boolean {
+  private canStartFrom(prefix: Reach, content: Content): boolean {
+    const { node, length } = prefix;
     const idle = this.idleHolders(node);
     const available = this.canCopy(length) || (idle.length > 0 && length >= LEAST_MATCH * content.tokens.length);
-    if (!available || this.limits.checkpoints === undefined) return available;
-    if (length !== endOf(node)) return false;
-    return node.checkpoint !== undefined || idle.some((slot) => this.continuesAt(slot, length));
+    return available && this.state.canResume(prefix, idle);
   }
 
   private moveTo(slot: number, { node, length }: Reach, position: number, restores: boolean): void {
-    const { holders, checkpoint } = node;
+    const { holders } = node;
     if (holders.has(slot) && this.continuesAt(slot, length) && !restores) return;
     const [from = slot] = holders.has(slot) ? [] : holders;
     const copiesAll = from !== slot && !this.limits.shares;
@@ -173,16 +174,12 @@ export class Pool {
       this.tree.share(from, slot, length);
       this.operations.push({ kind: "copy", from, slot, position: copiesAll ? -1 : position });
     }
-    // A copy brings the source's latest recurrent state whatever its range, and only those window cells
-    // that the source still has. So both are replaced.
-    if (restores && this.limits.checkpoints !== undefined) {
-      this.operations.push({ kind: "strip", slot, position });
-    } else if (checkpoint !== undefined) {
-      this.checkpoints.delete(checkpoint);
-      this.checkpoints.set(checkpoint, node);
-      this.operations.push({ kind: "rewind", slot, checkpoint, position });
-    }
-    // Only the device has the rest of a whole copy. It goes after the rewind, since recurrent state cannot be trimmed.
+    // Whatever its range, a copy brings the source's latest recurrent state, and only those window cells that the
+    // source still has. So that state is replaced, by the archive's or by a checkpoint.
+    if (restores) this.state.strip(slot, position);
+    else this.state.rewind(slot, node, position);
+    // The tree has only the prefix, but the device has copied the whole slot. The rest is trimmed after the rewind,
+    // since a recurrent state cannot be trimmed.
     if (copiesAll) this.operations.push({ kind: "trim", slot, position });
     else this.trim(slot, length);
   }
@@ -193,35 +190,12 @@ export class Pool {
     this.tree.trim(slot, length);
   }
 
-  /**
-   * Forgets one checkpoint, to make room for a new one of the slot `growing`. First choice is the least recently used of
-   * those that are not among any slot's latest two. Next comes a slot's second latest, and only then a slot's latest; of
-   * those, the one with the shortest prefix goes. The new checkpoint counts as the latest of `growing`.
-   */
-  private forgetLeastValuable(growing: number): void {
-    const ranks = new Map<PrefixNode, number>();
-    for (const slot of this.contents.keys()) {
-      const latestFirst = this.path(slot)
-        .filter(({ checkpoint }) => checkpoint !== undefined)
-        .reverse();
-      const highest = slot === growing ? LAST_CHECKPOINTS - 1 : LAST_CHECKPOINTS;
-      for (const [index, node] of latestFirst.slice(0, highest).entries())
-        ranks.set(node, Math.max(ranks.get(node) ?? 0, highest - index));
-    }
-    const rank = (node: PrefixNode) => ranks.get(node) ?? 0;
-    const [least] = [...this.checkpoints].sort(([, a], [, b]) => rank(a) - rank(b) || (rank(a) && endOf(a) - endOf(b)));
-    if (least) this.forget(least[0]);
-  }
-
-  private forget(checkpoint: number): void {
-    const node = this.checkpoints.get(checkpoint);
-    if (node) node.checkpoint = undefined;
-    this.checkpoints.delete(checkpoint);
-    this.operations.push({ kind: "forget", checkpoint });
+  private endsWithSpan(slot: number): boolean {
+    return this.contents.get(slot)?.spans.some(({ start, cells }) => start + cells === this.length(slot)) ?? false;
   }
 
   private continuesAt(slot: number, length: number): boolean {
-    return this.length(slot) === length && this.canContinue(slot);
+    return this.length(slot) === length && this.state.canContinue(slot);
   }
 
   private positionIn(slot: number, length: number): number {

@@ -36,6 +36,11 @@ export class PrefixTree {
 
   constructor(private readonly onCheckpointLost: (checkpoint: number) => void) {}
 
+  /** The slots that have ever held cells. */
+  slots(): Iterable<number> {
+    return this.tips.keys();
+  }
+
   tip(slot: number): PrefixNode {
     return this.tips.get(slot) ?? this.root;
   }

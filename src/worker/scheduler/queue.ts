@@ -6,7 +6,7 @@ import { insertByRank, type Sequence } from "./sequence.ts";
 export class Queue {
   /** In the order of rank. */
   private readonly waiting: Sequence[] = [];
-  /** Kept so that a step need not look at a prompt again. */
+  /** Why each request could not start. It is remembered so that each step need not look every prompt up again. */
   private readonly obstacles = new Map<Sequence, Obstacle>();
 
   constructor(
@@ -38,8 +38,11 @@ export class Queue {
     for (const [sequence, { kind }] of this.obstacles) if (kind !== "prefix") this.obstacles.delete(sequence);
   }
 
-  /** Admits the first request that can start. `setAside` stops the last of `running` for one that it had passed. */
-  admitNext(running: readonly Sequence[], setAside: () => void): Sequence | undefined {
+  /**
+   * Admits the first request that can start. `preempt` stops the last of `running`, to make room for one that outranks
+   * it.
+   */
+  admitNext(running: readonly Sequence[], preempt: () => void): Sequence | undefined {
     let full = false;
     for (const sequence of this.waiting) {
       let obstacle = this.standing(sequence, running);
@@ -47,7 +50,7 @@ export class Queue {
       if (!obstacle && full && !this.admission.fits(sequence, running)) obstacle = { kind: "cells" };
       obstacle ??= this.admission.admit(sequence, running);
       while (obstacle?.kind === "later requests") {
-        setAside();
+        preempt();
         obstacle = this.admission.admit(sequence, running);
       }
       if (!obstacle) {
@@ -61,6 +64,7 @@ export class Queue {
     return undefined;
   }
 
+  /** The obstacle that a request met before, if that still holds. */
   private standing(sequence: Sequence, running: readonly Sequence[]): Obstacle | undefined {
     const obstacle = this.obstacles.get(sequence);
     if (obstacle?.kind === "slot") return this.retention.pressed ? obstacle : undefined;

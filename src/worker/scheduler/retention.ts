@@ -1,30 +1,37 @@
-import { CachedPrompt, EXPENSIVE_CELLS } from "./cached-prompt.ts";
+import { CachedPrompt } from "./cached-prompt.ts";
 import type { Pool } from "./pool.ts";
 import type { PrefixNode, Reach } from "./prefix-tree.ts";
 import type { Sequence } from "./sequence.ts";
 import { outsideSpans } from "./spans.ts";
-import type { Archive, Limits } from "./types.ts";
+import { type Archive, EXPENSIVE_CELLS, type Limits } from "./types.ts";
 
-/** A new request takes a cached slot over, instead of sharing with it, if it would drop at most this much of it. */
+/**
+ * A request takes over a cached prompt's slot, instead of sharing its cells, if that drops at most this fraction of it.
+ */
 const TAKEOVER_LOSS = 0.1;
 
 /** Cached prompts give up cells from their end, at least this many at a time. */
 const EVICTION_STEP = 128;
 
-/** A step saves this many blocks to free a slot. With more, the request waits while they are saved between steps. */
+/** A step saves at most this many blocks to free a slot. If there are more, the request waits while they are saved. */
 const BLOCKS_AT_ONCE = 2;
 
-/** A prompt keeps its slot while there is one this many times as short to take it from. */
+/** A prompt that is this many times as long as the shortest is among the last to lose its slot. */
 const MUCH_LONGER = 8;
 
 /**
- * Which cached prompts stay in the pool. The least valuable goes first, by GreedyDual: a prompt's value is what it
- * costs to get back, plus the value of the latest to have gone before it came. Expensive cells are saved as they go.
+ * Decides which cached prompts stay in the pool, by the GreedyDual algorithm. A prompt's value is the cost of getting
+ * it back, plus the clock's reading when its request ended. The least valuable is evicted first, and the clock advances
+ * to its value, so even a long prompt is evicted once it is no longer used. Expensive cells are saved as they are
+ * evicted.
  */
 export class Retention {
   /** By slot, least recently used first. */
   private readonly prompts = new Map<number, CachedPrompt>();
-  /** For a slot whose cells lead up to saved ones: the length up to which they must be saved too before they go. */
+  /**
+   * For each slot, the length up to which its cells must be saved before they are evicted. Once the end of a prompt has
+   * been saved, the cells before it must be saved too, or the saved blocks could never be restored.
+   */
   private readonly owed = new Map<number, number>();
   /** The prompt whose slot would have been taken if it had been saved. */
   private due?: CachedPrompt;
@@ -52,11 +59,12 @@ export class Retention {
     const { slot } = sequence;
     pool.release(slot, sequence.blocks.length > 0);
     if (!sequence.request.reuse) pool.shorten(slot, 0);
-    const options = { checkpointed: this.limits.checkpoints !== undefined, archive };
-    if (pool.length(slot) > 0) this.prompts.set(slot, new CachedPrompt(sequence, this.clock, pool, options));
+    if (pool.length(slot) > 0) this.prompts.set(slot, new CachedPrompt(sequence, this.clock, pool, archive));
   }
 
-  /** Frees a slot for a request that starts from `match`. Gives nothing while every one has yet to be saved. */
+  /**
+   * Frees a slot for a request that starts from `match`. Returns nothing if every cached prompt must be saved first.
+   */
   vacate(match: Reach | undefined, restores: boolean): number | undefined {
     const kept = ({ slot }: CachedPrompt) => (match?.node.holders.has(slot) ? match.length : 0);
     const continued = match && this.promptToTakeOver(match, restores);
@@ -70,14 +78,15 @@ export class Retention {
     return prompt.slot;
   }
 
-  /** Gives up the ends of cached prompts until at most `cells` are in use, or no more can be freed. */
+  /** Evicts the ends of cached prompts until at most `cells` are in use, or no more can be freed. */
   shrinkTo(cells: number): void {
     const { pool } = this;
     const tipOf = ({ slot }: CachedPrompt) => pool.path(slot).at(-1) as PrefixNode;
     const unused = (node: PrefixNode) => pool.idleHolders(node).length === node.holders.size;
     while (pool.usedCells > cells) {
       const ranked = this.ranked().filter((each) => unused(tipOf(each)));
-      // A slot that ends inside another's path frees nothing until that one has gone, so it waits its turn.
+      // Trimming a prompt whose cells a longer prompt also holds would free nothing, so the longer one is trimmed
+      // first.
       const prompt = ranked.find(({ ownCells }) => ownCells > 0) ?? ranked[0];
       if (!prompt) return;
       const wanted = prompt.length - Math.max(pool.usedCells - cells, EVICTION_STEP);
@@ -122,19 +131,25 @@ export class Retention {
     return false;
   }
 
-  /** The prompt that a request continues. It may lose a reply that the client has not sent back, but little else. */
+  /**
+   * The cached prompt that a request continues, and whose slot it may therefore take. That may drop a reply which the
+   * client has not sent back, but little else.
+   */
   private promptToTakeOver({ node, length }: Reach, restores: boolean): CachedPrompt | undefined {
     const holders = this.pool.idleHolders(node).flatMap((slot) => this.prompts.get(slot) ?? []);
     const inPlace = holders.find((each) => each.length === length && each.canContinue);
     const prompt = (restores ? undefined : inPlace) ?? holders[0];
     if (!prompt || !this.pool.canCopy(length)) return prompt;
     const promptLost = Math.min(prompt.length, prompt.content.request.tokens.length) - length;
-    // Without sharing there are no spare slots, so keeping an old reply would cost another conversation its own.
+    // A divided context has no spare slots, so keeping an old reply would take the slot of another conversation.
     const losesLittle = !this.limits.shares || length >= (1 - TAKEOVER_LOSS) * prompt.length;
     return losesLittle && promptLost < EXPENSIVE_CELLS ? prompt : undefined;
   }
 
-  /** The least valuable prompt that can go now. Half of the slots are out of the reach of much shorter prompts. */
+  /**
+   * The least valuable prompt that has little enough left to save to be evicted now. Very long prompts, in up to half
+   * of the slots, come last, so that a run of short requests cannot evict them.
+   */
   private promptToDrop(kept: (prompt: CachedPrompt) => number): CachedPrompt | undefined {
     const bySize = this.cached.sort((a, b) => b.ownCells - a.ownCells);
     const shortest = bySize.at(-1)?.ownCells ?? 0;
@@ -165,7 +180,10 @@ export class Retention {
     this.owed.set(prompt.slot, this.owedBy(prompt));
   }
 
-  /** Saves what is owed of the cells beyond `length`. Those that another slot keeps in the pool, that slot owes. */
+  /**
+   * Saves the cells beyond `length` that have to be saved. Cells that another slot also holds are skipped: they are
+   * saved when that slot is evicted.
+   */
   private saveAbove(prompt: CachedPrompt, length: number): void {
     const { owed } = this;
     const owing = owed.get(prompt.slot) ?? 0;

@@ -18,6 +18,7 @@ import type {
   Operation,
   Recorder,
   Request,
+  SlotEnd,
   StepPlan,
   StepResult,
   Transfer,
@@ -57,7 +58,9 @@ export class Scheduler {
     return this.running.map(({ tokens }) => tokens.length);
   }
 
-  /** Whether a cached prompt has to be saved to free its slot, and whether a request is waiting for that. */
+  /**
+   * It is `due` if a cached prompt has to be saved to free its slot, and `awaited` if a request is waiting for that.
+   */
   get saving(): "due" | "awaited" | undefined {
     if (this.queue.needsSlot) return "awaited";
     return this.retention.pressed ? "due" : undefined;
@@ -67,6 +70,11 @@ export class Scheduler {
   progressOf(id: number): { computed: number; cachedTokens: number } {
     const { computed, cachedTokens } = this.sequence(id);
     return { computed, cachedTokens };
+  }
+
+  /** Where the slots should end on the device, once `plan` has returned nothing. */
+  slotEnds(): SlotEnd[] {
+    return this.pool.slotEnds();
   }
 
   add(request: Request): void {
@@ -93,7 +101,7 @@ export class Scheduler {
     const served = this.turns.select(running);
     const chunks = cutBatch(served.filter(takesTokens), limits, repliesCanWait);
     const next = nextTransfer(running, served, this.helpers.archive?.cellsPerStep(chunks.length === 0) ?? 0);
-    // Cached prompts give up only what this step needs, so that it has little to save. They make way for drafts too.
+    // Only the cells that this step and its drafts need are evicted, so that the step has few blocks to save.
     const needed = tokensIn(chunks) + (next?.cells ?? 0);
     if (running.length > 0) this.retention.shrinkTo(limits.cells - needed - limits.draftTokens);
     const operations = pool.takeOperations();
@@ -119,7 +127,7 @@ export class Scheduler {
       const accepted = Math.max(0, tokens.length - 1);
       sequence.tokens.push(...tokens);
       const kept = chunk.tokens.length - chunk.draftCount + accepted;
-      // First, or a checkpoint at the new length would hold the rejected tokens.
+      // The rejected tokens are dropped first, or a checkpoint at the new length would include them.
       if (accepted < chunk.draftCount) this.pool.dropFrom(chunk.slot, chunk.position + kept);
       this.advance(sequence, kept);
       if (!chunk.samples) return [];
@@ -130,7 +138,7 @@ export class Scheduler {
     });
   }
 
-  /** Between steps: the operations that save one more block, of the prompt that is `due` or of `any`. */
+  /** The operations that save one more block between steps: of the prompt whose slot is wanted (`due`), or of `any`. */
   saveNext(which: "due" | "any"): Operation[] | undefined {
     const found = which === "due" ? this.retention.saveDue() : this.retention.saveAny();
     return found ? this.pool.takeOperations() : undefined;
@@ -148,25 +156,25 @@ export class Scheduler {
     return before - this.pool.usedCells;
   }
 
-  /** Starts the requests that can start. If the running ones outgrow the pool, the last in rank are set aside. */
+  /** Starts the requests that can start. If the running ones outgrow the pool, the last in rank are preempted. */
   private chooseRunning(): Pick<StepPlan, "admitted" | "preempted"> {
     const { limits, queue, running } = this;
     const chosen = { admitted: [] as number[], preempted: 0 };
-    const setAside = () => {
+    const preempt = () => {
       const last = running.at(-1) as Sequence;
       this.stop(last);
       queue.add(last, { kind: "cells" });
       chosen.preempted++;
     };
-    // A prompt on its way to the archive is in neither place, so the next request waits for that save.
+    // A prompt whose save is still queued can be found in neither the pool nor the archive, so admission waits a step.
     while (running.length < limits.parallel && !this.pool.willSave) {
-      const next = queue.admitNext(running, setAside);
+      const next = queue.admitNext(running, preempt);
       if (!next) break;
       insertByRank(running, next);
       next.servedAt = this.steps;
       chosen.admitted.push(next.id);
     }
-    while (running.length > 0 && this.outgrown()) setAside();
+    while (running.length > 0 && this.outgrown()) preempt();
     return chosen;
   }
 
@@ -214,7 +222,7 @@ export class Scheduler {
     this.pool.append(sequence.slot, sequence.tokens.slice(sequence.computed, sequence.computed + cells));
     sequence.computed += cells;
     sequence.servedAt = this.steps;
-    // Until its last block, a slot that is being restored has no state to keep.
+    // A slot that is being restored has no state for a checkpoint until its last block has come.
     if (sequence.blocks.length === 0 && sequence.marks.delete(sequence.computed)) this.pool.checkpoint(sequence.slot);
   }
 

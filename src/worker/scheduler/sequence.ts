@@ -9,7 +9,7 @@ export class Sequence implements Content {
   readonly salt?: string;
   readonly priority: number;
   computed = 0;
-  /** Meaningful while it runs. */
+  /** The slot that it holds while it runs. */
   slot = -1;
   /** Saved state still to be restored, in order. */
   blocks: Block[] = [];
@@ -21,7 +21,7 @@ export class Sequence implements Content {
   cachedTokens = 0;
   /** The latest step that it took part in, or that admitted it. */
   servedAt = -1;
-  /** Whether other prompts had most of the latest step. */
+  /** Whether other requests had most of the prompt tokens in the latest step that computed any. */
   passed = false;
 
   /** `arrival` rises with each request. */
@@ -37,6 +37,7 @@ export class Sequence implements Content {
     this.priority = request.priority ?? 0;
   }
 
+  /** How many of its tokens have yet to be computed. It is 1 while the request decodes. */
   get gap(): number {
     return this.tokens.length - this.computed;
   }
@@ -51,7 +52,7 @@ export class Sequence implements Content {
     return this.request.maxLength - this.tokens.length;
   }
 
-  /** The last token is always computed, since its logits are not cached. */
+  /** How many of its tokens may come from a cache. The last is always computed, since logits are not cached. */
   get reusable(): number {
     return this.request.reuse ? this.tokens.length - 1 : 0;
   }
@@ -63,7 +64,7 @@ export class Sequence implements Content {
   }
 }
 
-/** The order in which requests are served. The last gives way when cells run out. */
+/** The order in which requests are served. The last is preempted when cells run out. */
 export function byRank(a: Sequence, b: Sequence): number {
   return a.priority - b.priority || a.arrival - b.arrival;
 }

@@ -7,8 +7,8 @@ export function takesTokens(sequence: Sequence): boolean {
 }
 
 /**
- * A step's one transfer, and the cells that it fills. A tile can take many steps to encode, and a restore must not
- * wait behind it. A span is computed, so it has to be of one of those `served`.
+ * A step's one transfer, and the cells that it fills. Restores go first, because an image can take many steps to
+ * encode. An image is computed with the step's LoRA scales, so it must belong to one of the requests that are `served`.
  */
 export function nextTransfer(
   running: readonly Sequence[],
@@ -37,7 +37,10 @@ function spanAhead({ spans, computed }: Sequence): number {
   return spans.findIndex(({ start }) => start === computed);
 }
 
-/** The cells that became usable when a step restored `count` blocks. Those before a checkpoint do so only with it. */
+/**
+ * The cells that became usable when a step restored `count` blocks. Cells that lead to a checkpoint count once it has
+ * come.
+ */
 export function cellsRestored(transfer: Transfer | undefined, count = 0): number {
   if (transfer?.kind !== "restore") return 0;
   const { blocks, from } = transfer;

@@ -1,3 +1,6 @@
+/** A run of fewer cells than this is quick to compute again, so it is not worth saving. */
+export const EXPENSIVE_CELLS = 512;
+
 /** A run of cells that is computed in one go and never cut: an image. Its positions may be fewer than its cells. */
 export interface Span {
   start: number;
@@ -15,17 +18,17 @@ export interface Content {
 
 export interface Request extends Content {
   id: number;
-  /** It finishes on holding this many tokens. At most `Limits.cells`. */
+  /** The request finishes when its prompt and reply have this many tokens together. At most `Limits.cells`. */
   maxLength: number;
   /** Without it, the request neither starts from cached state nor leaves any. */
   reuse: boolean;
-  /** The lower goes first. By default 0. */
+  /** A request with a lower number is served first. The default is 0. */
   priority?: number;
-  /** Stands for its LoRA scales, of which a batch has one set. */
+  /** A key of its LoRA scales. Only requests with the same key can be in one batch. */
   adapters?: string;
-  /** All the tokens that it will hold, where they are known beforehand. They are then its drafts. */
+  /** The prompt and the reply, if the reply is dictated beforehand. The reply's tokens are then used as its drafts. */
   dictated?: readonly number[];
-  /** What the reply is likely to be, for the most part. */
+  /** The client's prediction of the reply, from which drafts are taken. */
   prediction?: readonly number[];
   /** Why the same request must give the same text again, if it must. */
   repeats?: "seeded" | "greedy";
@@ -40,15 +43,16 @@ export interface Limits {
   /** Sequence ids. Those beyond `parallel` hold cached prompts. */
   slots: number;
   parallel: number;
-  /** Whether slots can hold the same cells. */
+  /** Whether slots can share cells, as they can unless the context is divided. */
   shares: boolean;
-  /** Where they cannot, a slot gets a prefix of at least this length by copying all of another. */
+  /** In a divided context that can copy whole slots: the shortest prefix that is worth such a copy. */
   leastCopy?: number;
-  /** Where a batch is one pass only if its slots are consecutive, and gaps may be padded: the cells of a slot. */
+  /** In a divided context whose batches may be padded: the cells of one slot. See `Padding`. */
   paddedSlotCells?: number;
   /**
-   * Recurrent and sliding-window state cannot drop a suffix. It goes back only to a checkpoint, of which this many are
-   * kept. With as many as there are slots, each conversation keeps its latest.
+   * For a model with a sliding window or a recurrent state: how many checkpoints are kept, which is at least one. With
+   * as many as there are slots, each conversation keeps its latest. Only the pool reads this, to choose its
+   * `StateManager`.
    */
   checkpoints?: number;
   batchSize: number;
@@ -59,13 +63,13 @@ export interface Limits {
   sequencesPerBatch: number;
   /** Prompt chunks are kept at least this long where the prompt allows. */
   minChunk: number;
-  /** Where each token count is compiled: the only lengths that a chunk may have, rising from 1. */
+  /** On a device that compiles kernels for each token count: the only lengths that a chunk may have, rising from 1. */
   ladder?: readonly number[];
 }
 
 /** A change to the slots that computes nothing. Positions are the model's, not cell counts. */
 export type Operation =
-  /** Up to `position`, or all with -1. */
+  /** Gives `slot` the cells of `from` up to `position`, or all of them if that is -1. */
   | { kind: "copy"; from: number; slot: number; position: number }
   | { kind: "trim"; slot: number; position: number }
   | { kind: "checkpoint"; slot: number; checkpoint: number; position: number }
@@ -82,16 +86,13 @@ export interface Save {
   block: Block;
   start: number;
   end: number;
-  /** The one that a block of that kind holds. Without it, the state is the slot's own. */
+  /** For a block of kind `checkpoint`: which one to save. Without it, the state at the slot's end is saved. */
   checkpoint?: number;
 }
 
-/**
- * Saved state: the `cells` from `start` up to `end`, or the `checkpoint` at `end`, which has no cells, or a `snapshot`
- * of both, which is read but not written.
- */
+/** Saved state: the `cells` from `start` up to `end`, or the `checkpoint` at `end`, which has no cells. */
 export interface Block {
-  kind: "cells" | "checkpoint" | "snapshot";
+  kind: "cells" | "checkpoint";
   key: string;
   start: number;
   end: number;
@@ -117,7 +118,9 @@ export interface Archive {
 
 /** Cells that enter a slot by some other way than a batch of tokens. */
 export type Transfer =
-  /** Of all the `blocks` that are still to come, there is room for the first `count`. The restore began at `from`. */
+  /**
+   * `blocks` are all that remain to be restored, and this step takes the first `count`. The restore began at `from`.
+   */
   | { kind: "restore"; id: number; slot: number; from: number; blocks: readonly Block[]; count: number }
   | { kind: "span"; id: number; slot: number; position: number; index: number };
 
@@ -139,6 +142,12 @@ export interface Padding {
   slot: number;
   position: number;
   length: number;
+}
+
+/** The position at which a slot's next cell goes. */
+export interface SlotEnd {
+  slot: number;
+  position: number;
 }
 
 /** A sequence that a step decodes. Its last token goes at `position`, and `most` more may follow as a draft. */
@@ -176,7 +185,7 @@ export interface StepPlan {
   padding?: Padding[];
   /** Drafts join the plan through `Scheduler.withDrafts`. */
   draftRoom?: DraftRoom;
-  /** For the record: the requests that this step starts, and how many it sets aside. */
+  /** For the report: the requests that this step starts, and how many it preempts. */
   admitted: number[];
   preempted: number;
 }
@@ -184,7 +193,7 @@ export interface StepPlan {
 export interface StepResult {
   /** Whether the plan's transfer, if it had one, worked. */
   transferred: boolean;
-  /** How many blocks a restore brought in. It may stop early, and one that fails does. */
+  /** How many blocks a restore brought in. That is fewer than planned if one was still being read, or was damaged. */
   restored?: number;
   /** For each chunk: the accepted part of its draft and one more token, and whether the generation ended there. */
   picks: { tokens: number[]; ended: boolean }[];

@@ -1,5 +1,6 @@
 import { ladderOf, shapeId, shapeOf, type WarmProgress } from "../../common/inference/shapes.ts";
 import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import type { StepObserver, StepRecord } from "../loop/step-record.ts";
 import type { Chunk } from "../scheduler/types.ts";
 import { ShapeRunner } from "./shape-runner.ts";
 import { timeSteps } from "./step-costs.ts";
@@ -15,11 +16,11 @@ export type Rehearsals = Partial<Record<WarmPlan["parts"][number], () => void>> 
 };
 
 /** A worker's warm-up: the shapes that it still has to run, and those that requests meet first. */
-export class WarmUp {
+export class WarmUp implements StepObserver {
   private readonly runner: ShapeRunner;
   private readonly warmer: Warmer;
 
-  /** With `active` false it only keeps count. */
+  /** If `active` is false, it runs no shapes, and only records those that requests meet. */
   constructor(
     private readonly plan: WarmPlan,
     context: Context,
@@ -54,7 +55,7 @@ export class WarmUp {
     return this.warmer.progress;
   }
 
-  /** As timed on this device, once warm-up has got that far. */
+  /** The times of steps and of the drafting model on this device, once warm-up has measured them. */
   get timings(): Pick<WarmPlan["manifest"], "stepCosts" | "drafterPass"> {
     return this.plan.manifest;
   }
@@ -70,14 +71,17 @@ export class WarmUp {
     this.runner.clear();
   }
 
-  /** Notes a batch that was computed in service, and returns whether its shape was cold. */
-  meet(chunks: Chunk[], usedCells: number): boolean {
+  /** The id of a batch's shape, if neither warm-up nor an earlier request has run that shape. */
+  coldShapeOf(chunks: readonly Chunk[], usedCells: number): string | undefined {
     const { profile, reach, manifest } = this.plan;
     const lengths = chunks.map(({ tokens }) => tokens.length);
     const id = shapeId(shapeOf(profile, reach, lengths, Math.min(usedCells, reach.cells)));
-    if (chunks.length === 0 || manifest.warm.has(id) || manifest.met.has(id)) return false;
-    manifest.add("met", id);
-    return true;
+    return chunks.length === 0 || manifest.warm.has(id) || manifest.met.has(id) ? undefined : id;
+  }
+
+  /** Records a cold shape, so that later warm-ups include it. */
+  afterStep({ coldShape }: StepRecord): void {
+    if (coldShape !== undefined) this.plan.manifest.add("met", coldShape);
   }
 
   saved(): Promise<void> {

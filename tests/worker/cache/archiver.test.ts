@@ -34,7 +34,7 @@ function open(saving: "due" | "awaited" | undefined, { running = 1, blocks = 100
     steps: (length: number) =>
       Array.from({ length }, () => {
         const before = saved;
-        archiver.afterStep(20);
+        archiver.afterStep({ milliseconds: 20 });
         return saved - before;
       }),
     saveForDisk: (milliseconds: number) => archiver.saveForDisk(milliseconds).then(() => saved),

@@ -49,13 +49,16 @@ test("a state of another format, or cut short, is refused and leaves the slot as
   expect(rig.next(2, 20)).toEqual(rig.next(1, 20));
 });
 
-test("a hybrid's snapshot, as the first release saved it from one pool, is restored", async () => {
+test("a checkpoint that is refused takes back the cells that came with it", async () => {
   using rig = await open("hybrid");
-  using onePool = await open("hybrid", { unifiedKv: true });
-  const block: Block = { ...cells(0, 20), kind: "snapshot" };
-  rig.copier.append(2, [{ block, state: onePool.context.save(1, "whole") }]);
-  const expected = rig.next(1, 20);
-  expect(Math.max(...rig.next(2, 20).map((logit, token) => Math.abs(logit - expected[token])))).toBeLessThan(0.01);
+  const { context, copier } = rig;
+  const before = context.save(2, "whole");
+  const blocks = [
+    { block: cells(0, 20), state: copier.cells(1, 0, 20) },
+    { block: { ...cells(20, 20), kind: "checkpoint" as const }, state: copier.checkpoint(1).subarray(0, -1) },
+  ];
+  expect(() => copier.append(2, blocks)).toThrow(NativeError);
+  expect(context.stateSize(2, "whole")).toBe(before.length);
 });
 
 test("blocks can follow a prefix that was copied from another slot in the same step", async () => {

@@ -75,7 +75,7 @@ test("what the disk has lost is written again from RAM when the prompt is used",
   expect(await open({ ram: 0, disk: 10 }, root).restore("a")).toBe(4);
 });
 
-describe("the names of release 0.1.0", () => {
+describe("the names of blocks", () => {
   const content = { tokens: Array.from({ length: 300 }, (_, index) => index), spans: [] };
   const nameAt = (end: number) =>
     `${end}-${new Bun.CryptoHasher("sha256")
@@ -83,15 +83,22 @@ describe("the names of release 0.1.0", () => {
       .digest("hex")
       .slice(0, 32)}`;
 
-  test.each([
-    ["blocks", false, [128, 256]],
-    ["a snapshot", true, [284]],
-  ])("still find %s, unless the prompt is salted", (_, checkpointed, ends) => {
+  function found(names: string[], checkpointed: boolean, salt?: string): number[] {
     const ram = new RamTier(100);
-    for (const end of ends) ram.write(nameAt(end), Uint8Array.of(1), 0);
-    const found = (salt?: string) =>
-      new PromptStore(checkpointed, ram).blocksOf({ ...content, salt }, { from: 0, held: 0, limit: 299 });
-    expect(found().map(({ end }) => end)).toEqual(ends);
-    expect(found("salt")).toEqual([]);
+    for (const name of names) ram.write(name, Uint8Array.of(1), 0);
+    const store = new PromptStore(checkpointed, ram);
+    return store.blocksOf({ ...content, salt }, { from: 0, held: 0, limit: 299 }).map(({ end }) => end);
+  }
+
+  test.each([
+    ["cells alone", false, [nameAt(128), nameAt(256)], [128, 256]],
+    ["checkpoints", true, [`${nameAt(128)}-cells`, `${nameAt(128)}-checkpoint`], [128, 128]],
+  ])("are as documented for a model with %s, and a salted prompt has others", (_, checkpointed, names, ends) => {
+    expect(found(names, checkpointed)).toEqual(ends);
+    expect(found(names, checkpointed, "salt")).toEqual([]);
+  });
+
+  test("must say their kind for a model with checkpoints, or they are a miss", () => {
+    expect(found([nameAt(128), nameAt(284)], true)).toEqual([]);
   });
 });

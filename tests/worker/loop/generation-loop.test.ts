@@ -2,7 +2,6 @@ import { afterEach, expect, jest, test } from "bun:test";
 import type { FromWorker } from "../../../src/common/protocol/worker.ts";
 import { GenerationLoop, type GenerationParts } from "../../../src/worker/loop/generation-loop.ts";
 import { Outbox } from "../../../src/worker/loop/outbox.ts";
-import { PromptSpeed } from "../../../src/worker/loop/prompt-speed.ts";
 import { Scheduler } from "../../../src/worker/scheduler/scheduler.ts";
 import type { StepPlan } from "../../../src/worker/scheduler/types.ts";
 import { LIMITS, range, request } from "../scheduler/double.ts";
@@ -38,7 +37,14 @@ async function run(stepMs: number, afterStep: (step: number, scheduler: Schedule
     },
   };
   const doubles = { executor, requests: { remove() {}, generationOf: () => ({}) }, vocabulary: { isEnd: () => false } };
-  const parts = { ...doubles, scheduler, outbox, speed: new PromptSpeed(), parallel: LIMITS.parallel };
+  const parts = {
+    ...doubles,
+    scheduler,
+    outbox,
+    observers: [],
+    idle: { advance: () => Infinity },
+    parallel: LIMITS.parallel,
+  };
   scheduler.add(request(0, range(10), 12));
   await Promise.race([done.promise, new GenerationLoop(parts as unknown as GenerationParts).run()]);
   return { parcels, heldBack, announced };

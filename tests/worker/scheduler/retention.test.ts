@@ -1,8 +1,8 @@
 import { describe, expect, test } from "bun:test";
 import fc from "fast-check";
 import { BLOCK_CELLS } from "../../../src/worker/cache/blocks.ts";
-import { EXPENSIVE_CELLS } from "../../../src/worker/scheduler/cached-prompt.ts";
 import type { Limits, Request } from "../../../src/worker/scheduler/types.ts";
+import { EXPENSIVE_CELLS } from "../../../src/worker/scheduler/types.ts";
 import { ArchiveDouble } from "./archive.ts";
 import { expectedTokens, Rig, range, request, seeded } from "./double.ts";
 

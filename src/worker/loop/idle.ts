@@ -1,0 +1,51 @@
+import type { Archiver } from "../cache/archiver.ts";
+import type { Scheduler } from "../scheduler/scheduler.ts";
+import { type LoopParts, runWarmUpStep } from "./loop.ts";
+import type { StepObserver, StepRecord } from "./step-record.ts";
+
+/** Idle work waits for a pause this long, since one request often follows close on another. */
+const PAUSE_MS = 250;
+
+/** Slow saves wait for a longer pause. So does warm-up, if cached prompts have to leave the pool for it. */
+const LONG_PAUSE_MS = 5000;
+
+export interface IdleParts extends LoopParts {
+  scheduler: Pick<Scheduler, "load" | "eraseCache">;
+  archiver?: Pick<Archiver, "congested" | "savesAreSlow" | "saveNext">;
+  /** Throws if the scheduler and llama.cpp disagree about the slots. */
+  checkCells(): void;
+}
+
+/** What a worker does while it has no step to run: it checks its slots, saves cached prompts, and then warms up. */
+export class IdleWork implements StepObserver {
+  private workedAt = -Infinity;
+  private checked = true;
+
+  constructor(private readonly parts: IdleParts) {}
+
+  afterStep({ milliseconds }: Pick<StepRecord, "milliseconds">): void {
+    this.checked = false;
+    if (milliseconds > 0) this.workedAt = performance.now();
+  }
+
+  /**
+   * Does at most one small piece of work. Returns the milliseconds until there may be more, which can be `Infinity`.
+   */
+  advance(): number {
+    const { scheduler, archiver, warmUp } = this.parts;
+    // The check comes first, because warm-up fills slots without the scheduler's knowledge.
+    if (!this.checked) this.parts.checkCells();
+    this.checked = true;
+
+    const paused = performance.now() - this.workedAt;
+    const untilLongPause = Math.max(0, LONG_PAUSE_MS - paused);
+    if (paused < PAUSE_MS || archiver?.congested) return PAUSE_MS;
+    if (archiver?.savesAreSlow && untilLongPause > 0) return untilLongPause;
+    if (archiver?.saveNext()) return 0;
+    if (!warmUp?.pending) return Infinity;
+    if (scheduler.load.usedCells === 0) runWarmUpStep(this.parts);
+    else if (untilLongPause > 0) return untilLongPause;
+    else scheduler.eraseCache();
+    return 0;
+  }
+}

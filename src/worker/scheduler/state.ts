@@ -1,0 +1,53 @@
+import type { PrefixNode, Reach } from "./prefix-tree.ts";
+import type { Sequence } from "./sequence.ts";
+
+/**
+ * Manages what a model keeps beside its cells, which decides where a slot can be resumed. There is one manager for full
+ * attention and one for the state that needs checkpoints. A sliding window and a recurrent state differ only in how the
+ * device copies them, so the scheduler treats them alike.
+ */
+export interface StateManager {
+  /** Whether the next token could be computed at an idle slot's end. */
+  canContinue(slot: number): boolean;
+  /** Whether a request could start from a prefix whose cells the pool holds. `idle` are the idle slots that hold it. */
+  canResume(prefix: Reach, idle: readonly number[]): boolean;
+  /** Notes that a request has taken a slot. It will compute or restore the state at the slot's end. */
+  claim(slot: number): void;
+  /** Notes that a restore has stopped early, which leaves cells without the state at their end. */
+  abandonRestore(slot: number): void;
+  /** Drops a slot's state, so that its cells can be trimmed to `position`. */
+  strip(slot: number, position: number): void;
+  /** Gives a slot the state at the end of `node`, which lies at `position`. */
+  rewind(slot: number, node: PrefixNode, position: number): void;
+
+  /**
+   * Marks where an admitted request takes checkpoints. Its prompt differs from the cached ones after `branch` cells.
+   */
+  markPrompt(sequence: Sequence, branch: number): void;
+  /** Makes sure that another request will be able to start from the first `length` cells of a running one. */
+  markPrefix(sequence: Sequence, length: number): void;
+  /** Keeps the state at a slot's end, which lies at `position`. */
+  checkpoint(slot: number, position: number): void;
+  forget(checkpoint: number): void;
+
+  /** The lengths at which the archive needs a checkpoint of an idle slot. */
+  checkpointsToSave(slot: number): number[];
+  /** How many cells of a prompt are worth saving to an archive that has `room` for so many. */
+  savableLength(length: number, room: number): number;
+}
+
+/** Full attention keeps nothing but cells. A slot can be trimmed to any length and continued from there. */
+export const FULL_STATE: StateManager = {
+  canContinue: () => true,
+  canResume: () => true,
+  claim() {},
+  abandonRestore() {},
+  strip() {},
+  rewind() {},
+  markPrompt() {},
+  markPrefix() {},
+  checkpoint() {},
+  forget() {},
+  checkpointsToSave: () => [],
+  savableLength: Math.min,
+};
