@@ -14,6 +14,7 @@ import { range, seeded } from "../scheduler/double.ts";
 afterEach(() => jest.restoreAllMocks());
 
 const LONGEST_DRAFT = 3;
+const MOST_STEPS = 2000;
 
 type Layout = Parameters<typeof openRig>[2];
 
@@ -45,8 +46,13 @@ async function open(shape: ShapeName, settings: Partial<ModelSettings> = {}, lay
       return id;
     },
     check(): void {
-      while (rig.step(propose));
-      checkCells(added.mock.contexts.at(-1) as Scheduler, rig.context);
+      const scheduler = added.mock.contexts.at(-1) as Scheduler;
+      for (let steps = 0; rig.step(propose); steps++) {
+        if (steps > MOST_STEPS) throw new Error("the scheduler does not finish");
+        // The rig has no loop to save between steps, so a request that waits for a save would wait for ever.
+        if (scheduler.saving === "awaited") rig.moveCacheToRam();
+      }
+      checkCells(scheduler, rig.context);
     },
   };
 }
