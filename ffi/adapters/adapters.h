@@ -7,5 +7,5 @@ namespace engine {
 struct Context;
 }
 
-// `scales` has one for each adapter, and holds for the batches from now on.
+// `scales` has one value for each adapter. They apply to every later batch.
 ENGINE_API int32_t engine_adapters_scale(engine::Context* context, const float* scales);

@@ -8,7 +8,8 @@ namespace {
 
 constexpr size_t MAX_PARSERS = 512;
 
-// Only free text passes this on unchanged: it would end a JSON string or value, and it begins no marker.
+// Appended to a reply to test where the parser stands. It comes through unchanged only inside free text, since it would
+// end a JSON string or value, and it starts no marker.
 const std::string PROBE = "\x01\"'\\}]\n\x01";
 
 common_chat_msg parse_text(const common_chat_parser_params& parser, const std::string& text, bool partial = true) {
@@ -36,7 +37,8 @@ bool ends_inside(const common_chat_parser_params& parser, const std::string& tex
     return parse_text(parser, text + PROBE).*field == value + PROBE;
 }
 
-// The same for a string argument in a format that does not write it as JSON. The parser escapes it.
+// Whether `text` ends inside a tool call's string argument, in a format that does not write arguments as JSON. The
+// parser turns them into JSON, so the probe comes back escaped.
 bool ends_inside_argument(const common_chat_parser_params& parser, const std::string& text,
                           const common_chat_msg& message) {
     if (message.tool_calls.empty() || text.empty()) return false;
@@ -82,7 +84,7 @@ json Parsers::keep(int64_t id, const common_chat_params& rendering) {
         const std::string sample = " \n" + PROBE;
         if (markers.empty() && parse_text(*parser, sample).content == prefilled.content + sample) return nullptr;
     } catch (const std::runtime_error&) {
-        // A parser that refuses the probe is one that has work to do.
+        // A parser that rejects the probe does not pass every reply on unchanged.
     }
     const std::lock_guard lock(mutex);
     if (by_id.size() >= MAX_PARSERS) by_id.erase(by_id.begin());

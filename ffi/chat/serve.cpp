@@ -29,7 +29,7 @@ class Server {
     }
 
   private:
-    // In one write, which stdio keeps apart from those of other threads.
+    // The frame goes out in one write, which stdio never interleaves with another thread's.
     void send(std::string body) {
         const uint32_t length = body.size();
         body.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
@@ -58,7 +58,7 @@ class Server {
 }  // namespace engine
 
 void engine_chat_serve() {
-    // llama.cpp's warnings quote prompts and replies.
+    // llama.cpp's warnings quote prompts and replies, which do not belong in the log.
     common_log_set_verbosity_thold(-1);
     const auto server = std::make_shared<engine::Server>();
     FILE* const input = engine::open_descriptor(engine::CHANNEL, false);

@@ -121,7 +121,7 @@ std::string lexer_error(const std::string& source, const std::string& message) {
 }  // namespace
 
 std::optional<std::string> syntax_error(std::string source) {
-    // The lexer counts its positions after it has done the same.
+    // The lexer replaces these line ends too, and its positions refer to the text after that.
     jinja::string_replace_all(source, "\r\n", "\n");
     try {
         return parser_error(jinja::lexer().tokenize(source));

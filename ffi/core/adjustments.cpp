@@ -37,7 +37,7 @@ Adjustments::Adjustments(const llama_vocab* vocab, const Options& options)
 }
 
 void Adjustments::accept(llama_token token) {
-    // An image's cells are negative.
+    // A negative token stands for a cell of an image, and is never penalized.
     if (window_size_ == 0 || token < 0) return;
     window_.push_back(token);
     ++counts_[token];

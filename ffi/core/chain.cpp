@@ -12,10 +12,10 @@ constexpr float kLeastTemperature = 1e-5f;
 // The tokens from which the first mirostat estimates its curve, as in its paper.
 constexpr int32_t kMirostatTokens = 100;
 
-// XTC's toss would otherwise be the same number as the draw that follows it.
+// This is mixed into XTC's seed. Otherwise its random number would equal that of the draw that follows it.
 constexpr uint32_t kXtcSeedMask = 0x5BD1E995;
 
-// The function that makes it took the trained context too, in older versions.
+// Makes the DRY sampler. In older versions of llama.cpp, its constructor also takes the trained context's size.
 llama_sampler* dry_sampler(const llama_vocab* vocab, const Options& options) {
     const auto texts = options.all("dry_sequence_breakers");
     std::vector<const char*> breakers;
@@ -81,7 +81,7 @@ void Chain::add(const std::string& name, const llama_vocab* vocab, const Options
 }
 
 void Chain::accept(llama_token token) {
-    // An image's cells are negative.
+    // A negative token stands for a cell of an image, which no sampler should see.
     if (token < 0) return;
     for (const auto& link : links_) {
         if (link.sampler) llama_sampler_accept(link.sampler.get(), token);

@@ -26,7 +26,8 @@ class Chain {
   private:
     void add(const std::string& name, const llama_vocab* vocab, const Options& options);
 
-    // Two kinds have no sampler: the penalties are ours, and XTC is made anew for each draw, with that draw's seed.
+    // Two kinds of stage hold no llama.cpp sampler. We apply the penalties ourselves, and XTC is made anew for each
+    // draw, with that draw's seed.
     struct Link {
         std::string name;
         SamplerHandle sampler;

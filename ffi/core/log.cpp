@@ -8,7 +8,7 @@
 
 namespace {
 
-// Those of a load fit many times over, and later ones are never read.
+// The warnings of a load fit in this many times over, and warnings after the load are never read.
 constexpr size_t kMostWarningBytes = 1 << 18;
 
 std::mutex warnings_mutex;

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int32_t kBlock = 64;
 
-// Written so that it vectorizes, and so that a NaN counts as above.
+// This is written so that the compiler vectorizes it, and so that a NaN counts as above the threshold.
 inline int32_t scan_blocks(const float* logits, int32_t start, int32_t size, float threshold) {
     for (; start + kBlock <= size; start += kBlock) {
         int32_t at_most = 0;
@@ -17,7 +17,8 @@ inline int32_t scan_blocks(const float* logits, int32_t start, int32_t size, flo
     return start;
 }
 
-// Chosen by hand, since the compiler's own choice among clones needs a loader that Windows lacks.
+// The variant for this processor is chosen here, since the compiler's `target_clones` needs support from the loader,
+// which Windows lacks.
 __attribute__((target("avx2"), flatten)) int32_t scan_blocks_avx2(const float* logits, int32_t start, int32_t size,
                                                                   float threshold) {
     return scan_blocks(logits, start, size, threshold);

@@ -8,7 +8,7 @@
 
 namespace engine {
 
-// A NaN or an infinity: the device's fault, not the request's.
+// Thrown for a NaN or an infinity among the logits, which is the device's fault and not the request's.
 struct BrokenLogits : std::runtime_error {
     BrokenLogits() : std::runtime_error("the logits are not finite") {}
 };

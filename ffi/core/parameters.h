@@ -13,11 +13,11 @@ namespace engine {
 template <typename Params>
 class Parameters {
   public:
-    // To be filled in. A field that the library lacks starts at zero, and is never passed on.
+    // The caller fills these in. A field that the library lacks starts at zero, and is never passed on.
     Params ours{};
 
-    // `fields` lists our offset, the library's and the size of each field, and is absent where the layouts are one.
-    // `bytes` lists the offset and value of each flag that only the library has.
+    // The option `fields` lists our offset, the library's offset and the size of each field, and is absent if the
+    // layouts are the same. The option `bytes` lists the offset and value of each flag that only the library has.
     Parameters(Params (*defaults)(), const Options& options)
         : fields_(Options::integers(options.text("fields"))), theirs_(as<Room()>(defaults)()) {
         if (fields_.empty()) fields_ = {0, 0, sizeof(Params)};
@@ -42,7 +42,7 @@ class Parameters {
         uint8_t bytes[1024];
     };
 
-    // Through a volatile, so that the compiler does not reason from the declared type.
+    // The cast goes through a volatile, so that the compiler does not optimize by the declared type.
     template <typename To, typename From>
     static To* as(From* function) {
         void (*volatile opaque)() = reinterpret_cast<void (*)()>(function);

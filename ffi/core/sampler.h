@@ -14,7 +14,7 @@ namespace engine {
 // so it can be rebuilt after a crash, and a draft cannot change what it picks. Only mirostat then starts afresh.
 class Sampler {
   public:
-    // In place of a count of tokens, as in src/runtime/core/sampler.ts.
+    // A result starts with one of these in place of its count of tokens. src/runtime/core/sampler.ts has the same.
     static constexpr int32_t kBrokenLogits = -1;
     static constexpr int32_t kNoTokenAllowed = -2;
     static constexpr int32_t kAmbiguousGrammar = -3;
@@ -29,7 +29,7 @@ class Sampler {
     // as pairs.
     std::vector<int32_t> sample(const std::vector<float*>& rows, const int32_t* draft) noexcept;
 
-    // Null while there is none, or it sleeps.
+    // Null if there is no grammar, or it does not constrain the reply at this point.
     llama_sampler* awake_grammar() const { return grammar_awake() ? grammar_.get() : nullptr; }
 
   private:
@@ -46,7 +46,7 @@ class Sampler {
     uint32_t seed_;
     bool lazy_;
     bool reports_drawn_;
-    // Tokens to give whatever the logits say, for the sake of their log-probabilities.
+    // Tokens to pick whatever the logits say, so that the caller learns their log-probabilities.
     std::vector<llama_token> forced_;
     uint32_t generated_ = 0;
     Adjustments adjustments_;
@@ -54,7 +54,7 @@ class Sampler {
     SamplerHandle grammar_;
     Chain chain_;
     Candidates candidates_;
-    // What the chain left of them for the latest pick. Empty if there was no choice.
+    // The candidates that the chain left for the latest pick. Empty if the token was not drawn.
     llama_token_data_array drawn_{};
 };
 

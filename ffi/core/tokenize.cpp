@@ -13,9 +13,9 @@ using namespace engine;
 
 namespace {
 
-// std::regex takes stack for each character of a match. This is twice the most that was seen.
+// std::regex uses stack for each character of a match. This is twice the most that was measured.
 constexpr size_t kStackPerByte = 2048;
-// What any thread's stack has room for.
+// A text of at most this many bytes can be tokenized on any thread's own stack.
 constexpr int32_t kShortText = 256;
 
 std::vector<size_t> split_linearly(const std::u32string& text, const std::u32string& source,
@@ -28,7 +28,7 @@ std::vector<size_t> split_linearly(const std::u32string& text, const std::u32str
     }
 }
 
-// Only a llama.cpp with our patch has the hook.
+// Installs our linear-time splitter, and returns whether that worked. Only a llama.cpp with our patch has the hook.
 bool splits_linearly() {
     static const auto hook = static_cast<decltype(&split_linearly)*>(find_in_llama("llama_regex_split_hook"));
     static const bool hooked = hook != nullptr && (*hook = split_linearly);

@@ -16,8 +16,8 @@ bool drafts_blocks(common_speculative_type type) {
     return type == COMMON_SPECULATIVE_TYPE_DRAFT_DFLASH || type == COMMON_SPECULATIVE_TYPE_DRAFT_DSPARK;
 }
 
-// Only an assertion in the building of a graph tells that an architecture keeps those inputs to itself. It would end
-// the worker at the first request, so here it ends the load instead.
+// Some architectures do not expose those inputs, and only an assertion while building a graph says so. It would end the
+// worker at the first request, so a graph is built here, where it fails the load instead.
 void require_layer_inputs(llama_context* target) {
     const auto restore =
         [previous = ggml_set_abort_callback([](const char*) {
@@ -43,7 +43,7 @@ Drafter::Drafter(Context& target, const Model& model, const Options& options)
     params.types = {type};
     options.assign("n_max", params.draft.n_max);
     options.assign("p_min", params.draft.p_min);
-    // The device would sample for every slot in each call, the cached ones too.
+    // Sampling on the device would run for every slot in each call, even for those that only hold a cached prompt.
     params.draft.backend_sampling = false;
     recurrent_ = standalone && is_recurrent(model.llama.get());
     create_context(type, params.draft.n_max, options.number("checkpoints") != 0);
@@ -57,7 +57,8 @@ Drafter::Drafter(Context& target, const Model& model, const Options& options)
     if (standalone) lookahead_.emplace(own_, recurrent_);
     create_backlog(type);
     batch_ = common_batch(target.llama.get());
-    // Memory that can always be trimmed saves all of itself whatever the flags.
+    // Memory that can always be trimmed ignores the flag for a partial state, so its two sizes are equal. Any other
+    // memory has a part that checkpoints must keep.
     checkpointed_ =
         recurrent_ || llama_state_seq_get_size_ext(own_.llama.get(), 0, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY) !=
                           llama_state_seq_get_size_ext(own_.llama.get(), 0, 0);
@@ -66,7 +67,7 @@ Drafter::Drafter(Context& target, const Model& model, const Options& options)
 void Drafter::create_context(common_speculative_type type, int32_t most, bool checkpoints) {
     auto& params = own_.params = target_.params;
     const uint32_t draft_cells = params.n_seq_max * (most + 1);
-    // A draft is made in full before it is cut to the room that the target has.
+    // The drafter needs extra cells, since a draft is made in full before it is cut to the target's free room.
     params.n_ctx = llama_n_ctx(target_.llama.get()) + draft_cells;
     params.n_batch = params.n_ubatch = std::max(llama_n_ubatch(target_.llama.get()), draft_cells);
     params.n_outputs_max = drafts_blocks(type) ? draft_cells : params.n_seq_max;
@@ -86,7 +87,7 @@ void Drafter::create_context(common_speculative_type type, int32_t most, bool ch
 }
 
 void Drafter::create_backlog(common_speculative_type type) {
-    // Only the built-in runtime has this.
+    // Only a llama.cpp with our patch has this function.
     const auto ask = reinterpret_cast<ggml_tensor* (*)(llama_context*)>(find_in_llama("llama_get_layer_inp_dev"));
     if (drafts_blocks(type) && ask != nullptr) layer_inputs_ = ask(target_.llama.get());
     // A head that shares the target's cells has nothing to catch up on, and a chain of heads takes a pass for each.

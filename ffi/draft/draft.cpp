@@ -50,7 +50,7 @@ int32_t engine_draft_slot_trim(Drafter* drafter, int32_t slot, int32_t start) {
 }
 
 int64_t engine_draft_state_size(Drafter* drafter, int32_t slot, int32_t partial) {
-    // It may have to compute first. If that fails, so does the save that follows, with the reason.
+    // The drafter may have to compute its backlog first. If that fails, the save that follows reports the reason.
     int64_t size = 0;
     guarded([&] { size = drafter->state_size(slot, partial); });
     return size;

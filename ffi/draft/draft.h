@@ -7,7 +7,8 @@ namespace engine {
 class Drafter;
 }
 
-// Replies with a Drafter. `model` is the target's own for a head inside it. Both must outlive the Drafter.
+// Replies with a Drafter. For a head inside the target's file, `model` is the target's model. Both arguments must
+// outlive the Drafter.
 ENGINE_API int32_t engine_draft_create(engine::Context* target, engine::Model* model, const char* options);
 ENGINE_API void engine_draft_free(engine::Drafter* drafter);
 // Replies with the drafter's own Context, which it keeps.
@@ -23,7 +24,7 @@ ENGINE_API int32_t engine_draft_propose(engine::Drafter* drafter, const int32_t*
 // goes there. Replies with the next token of each, and its probability as a float.
 ENGINE_API int32_t engine_draft_next(engine::Drafter* drafter, const int32_t* starts, int32_t count);
 
-// As their namesakes in the core, for the target and the drafter together.
+// These do what the core's functions of the same names do, for the target and the drafter together.
 ENGINE_API int32_t engine_draft_slot_copy(engine::Drafter* drafter, int32_t from, int32_t to, int32_t start,
                                           int32_t end);
 ENGINE_API int32_t engine_draft_slot_trim(engine::Drafter* drafter, int32_t slot, int32_t start);

@@ -41,7 +41,8 @@ void Drafter::follow_tokens() {
     }
 }
 
-// A prompt is followed at once, or its first draft would hold up every stream.
+// A reply's tokens are only noted, and computed with the next draft. A prompt's are computed at once, since a whole
+// prompt left for its first draft would hold up every stream.
 void Drafter::follow_lazily(const llama_batch& computed) {
     std::set<int32_t> prompting;
     for (int32_t row = 0; row < computed.n_tokens; ++row) {
@@ -140,7 +141,7 @@ std::vector<Lookahead::Next> Drafter::next(std::vector<Lookahead::Start> starts)
 }
 
 void Drafter::line_up(int32_t slot, llama_pos position) {
-    // A shared prefix that ends before its source does has no hidden state kept for it.
+    // Only the hidden state at a slot's end is kept. A slot that was copied from a shorter prefix starts from zeros.
     if (carried_to_[slot] != position) {
         common_speculative_set_state(speculative_.get(), slot, std::vector<uint8_t>(carried(slot).size()));
     }

@@ -62,7 +62,7 @@ class Drafter final : public Follower {
     std::optional<Backlog> backlog_;
     // For DFlash's backlog: a row for each token of the target's latest batch, on the device.
     const ggml_tensor* layer_inputs_ = nullptr;
-    // llama.cpp takes no verdict for a slot that it has never drafted for.
+    // llama.cpp must not be told what was accepted in a slot that it has never drafted for.
     std::vector<bool> has_drafted_;
     // MTP carries the target's latest hidden state from one batch to the next. This is the position that each slot's
     // was meant for.

@@ -25,7 +25,7 @@ class Lookahead {
     bool is_settled(int32_t slot) const { return slots_[slot].owed.empty() && slots_[slot].guessed.empty(); }
     // Notes a token that the target has computed.
     void owe(int32_t slot, llama_pos position, llama_token token);
-    // Forgets those from `position` on. Gives whether the slot's cells are still all before it.
+    // Forgets the noted tokens from `position` on. Returns true if the slot's cells need no trimming as well.
     bool drop_from(int32_t slot, llama_pos position);
     // Makes the slot hold what the target's does.
     void settle(int32_t slot);
@@ -34,12 +34,12 @@ class Lookahead {
 
   private:
     struct Slot {
-        // Where the tokens below begin.
+        // The position of the first token in `owed` and in `guessed`.
         llama_pos position = 0;
         std::vector<llama_token> owed;
-        // Computed for a draft, and not known to be right.
+        // Tokens that were computed for a draft, and that the target has not confirmed yet.
         std::vector<llama_token> guessed;
-        // From before those, if that cannot be had by dropping cells.
+        // The recurrent state from before the guessed tokens, since dropping cells cannot take that back.
         std::vector<uint8_t> state;
     };
 

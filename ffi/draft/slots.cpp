@@ -11,7 +11,7 @@ llama_state_seq_flags flags_for(bool partial) { return partial ? LLAMA_STATE_SEQ
 
 }  // namespace
 
-// A saved state is this, and then its three parts.
+// A saved state is this header, then the target's state, the drafter's state and the carried hidden state.
 struct Drafter::StateHeader {
     uint64_t target_bytes;
     uint64_t own_bytes;

@@ -39,7 +39,8 @@ int32_t engine_forced_tokens(Model* model, Sampler* sampler, const int32_t* char
         auto next = grammar ? only_allowed(grammar, characters, count) : std::nullopt;
         if (!next) return;
 
-        // SentencePiece puts a space before a text, so there the text follows a line end whose tokens are left out.
+        // SentencePiece puts a space before a text. To avoid that, the text follows a line end, whose tokens are
+        // dropped.
         const std::string lead = llama_vocab_type(model->vocab()) == LLAMA_VOCAB_TYPE_SPM ? "\n" : "";
         std::string text = lead;
         const SamplerHandle ahead(llama_sampler_clone(grammar), llama_sampler_free);
@@ -51,7 +52,8 @@ int32_t engine_forced_tokens(Model* model, Sampler* sampler, const int32_t* char
         }
         const auto tokens = tokenize(model->vocab(), text);
         const size_t first = lead.empty() ? 0 : tokenize(model->vocab(), lead).size();
-        // The model may well join the last token with what follows, and the step gives one more than its draft anyway.
+        // The last token is left out. The model may join its text with what follows, and a step samples one token
+        // beyond its draft anyway.
         if (tokens.size() > first + 1) reply(tokens.data() + first, tokens.size() - first - 1);
     });
 }

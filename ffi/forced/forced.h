@@ -1,4 +1,4 @@
-// What a sampler's grammar leaves no choice about, as a draft. It uses llama.cpp's public headers alone.
+// Drafts the text that a sampler's grammar forces to come next. It uses llama.cpp's public headers alone.
 #pragma once
 
 #include "core/core.h"

@@ -53,7 +53,7 @@ struct Layer {
         return delta_net(context(), all, sizes, batch, EPSILON);
     }
 
-    // The tokens of `first` that stay, and then those of `second`.
+    // The accepted tokens of `first`, followed by the tokens of `second`.
     Step joined(const Step& first, const Step& second) const {
         const auto join = [&](ggml_tensor* a, ggml_tensor* b) {
             return ggml_concat(

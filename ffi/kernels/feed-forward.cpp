@@ -10,7 +10,7 @@ struct Network {
     int64_t experts;
     ggml_tensor* ids;
 
-    // The result is about as large as the input.
+    // The random weights are scaled so that the result's values are about as large as the input's.
     ggml_tensor* product(const char* type, ggml_tensor* input, int64_t rows, bool scaled = false) const {
         ggml_context* context = operands.context();
         const ggml_type stored = type_named(operation.value(type, std::string(operation.at("type"))));
@@ -75,7 +75,7 @@ ggml_tensor* mixture(Operands& operands, const Json& operation, ggml_tensor* inp
 ggml_tensor* feed_forward(Operands& operands, const Json& operation) {
     ggml_context* context = operands.context();
     const int64_t width = operation.at("width");
-    // It is small, so that it hides no error of the rest.
+    // The residual's values are small, so that adding them hides no error in the network's result.
     ggml_tensor* residual = operands.input({width, operation.at("tokens"), 1}, 0.3f);
     ggml_tensor* norm = operands.random(GGML_TYPE_F32, {width, 1, 1}, 2 * operation.value("gain", 1.0f));
     ggml_tensor* input = ggml_mul(context, ggml_rms_norm(context, residual, 1e-5f), norm);

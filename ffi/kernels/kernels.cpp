@@ -45,10 +45,10 @@ class Computation {
           graph_(ggml_new_graph(operands_.context())) {
         if (!backend_) throw std::runtime_error(std::string(ggml_backend_dev_name(device)) + " does not start");
         const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
-        // The CPU's other kernels compute ggml's own operations.
+        // On the CPU only the delta net changes the graph. Its other kernels compute ggml's own operations.
         Selection operations = on_cpu ? Selection{} : selection;
         operations.delta_net = selection.delta_net;
-        // Copies with operands of their own are too large for the device's caches, as a model's layers are.
+        // Each copy has its own operands, so that together they overflow the device's caches, as a model's layers do.
         for (int copy = 0; copy < copies_; ++copy) {
             operands_.start_copy();
             results_.push_back(build_operation(operands_, operation, operations));
@@ -81,7 +81,7 @@ class Computation {
             throw std::runtime_error(std::string(ggml_backend_name(backend_.get())) + " is out of memory");
         }
         operands_.upload();
-        // With one place for their results, the copies wait for each other, as layers do.
+        // All copies write to the same memory, which makes each wait for the one before, as a model's layers do.
         const auto owner = [](ggml_tensor* result) { return result->view_src ? result->view_src : result; };
         for (ggml_tensor* result : results_) {
             owner(result)->buffer = result->buffer = results_[0]->buffer;
@@ -98,7 +98,7 @@ class Computation {
         seconds_.push_back(std::chrono::duration<float>(std::chrono::steady_clock::now() - start).count() / copies_);
     }
 
-    // The quartiles of its time, and then the result.
+    // Appends the three quartiles of the runs' times, and then the result.
     void append_to(std::vector<float>& values) {
         std::sort(seconds_.begin(), seconds_.end());
         for (const size_t quarter : {1, 2, 3}) values.push_back(seconds_[(seconds_.size() - 1) * quarter / 4]);
@@ -108,7 +108,7 @@ class Computation {
     }
 
   private:
-    // As llama.cpp does when it loads a model.
+    // Rearranges the weights for the CPU, as llama.cpp does when it loads a model.
     void repack_weights(ggml_backend_dev_t cpu) {
         ggml_backend_buffer_type_t* type =
             function_of<ggml_backend_dev_get_extra_bufts_t>(cpu, "ggml_backend_dev_get_extra_bufts")(cpu);
@@ -160,7 +160,7 @@ int32_t engine_kernels_run(const char* device, const char* description, const ch
                 return;
         }
         for (Computation& computation : computations) computation.allocate();
-        // They take turns, since a GPU's clock can change severalfold from one moment to the next.
+        // The selections take turns, since a GPU's clock can change severalfold from one moment to the next.
         for (int run = 0; run <= operation.value("timedRuns", 0); ++run) {
             for (Computation& computation : computations) computation.run();
         }

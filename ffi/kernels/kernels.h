@@ -1,5 +1,5 @@
-// Chooses which of our kernels a device uses, and tries them on single operations. Only the built-in runtime has the
-// kernels, and so this part.
+// Chooses which of our kernels a device uses, and tries them on single operations. Only a runtime with our patches has
+// the kernels, and so this part.
 #pragma once
 
 #include "shared/reply.h"

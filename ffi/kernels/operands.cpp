@@ -8,7 +8,7 @@
 namespace engine {
 namespace {
 
-// Quantizing is slow, so random rows repeat after this many. A prime is in step with no tile.
+// Quantizing is slow, so random rows repeat after this many. It is a prime, so no kernel's tile lines up with it.
 constexpr int64_t DISTINCT_ROWS = 251;
 
 constexpr size_t TENSORS_A_COPY = 256;
@@ -31,7 +31,7 @@ Operands::Operands(uint32_t seed, int copies)
 ggml_tensor* Operands::add(ggml_type type, Shape shape, const std::function<Bytes()>& contents) {
     if (next_ == contents_.size()) contents_.push_back(contents());
     tensors_.emplace_back(ggml_new_tensor(context(), type, shape.size(), shape.data()), &contents_[next_++]);
-    // The allocator then keeps its contents for the next run.
+    // The allocator never reuses an output's memory, so the operand survives for the next run.
     ggml_set_output(tensors_.back().first);
     return tensors_.back().first;
 }
@@ -61,7 +61,7 @@ ggml_tensor* Operands::computed(ggml_type type, Shape shape, const std::function
 }
 
 ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips) {
-    // As in a model, they are the start of each token's ranking of all experts.
+    // As in a model, the ids are a view of the start of each token's ranking of all experts.
     ggml_tensor* rankings = add(GGML_TYPE_I32, {experts, tokens, 1}, [&] {
         std::vector<int32_t> ids(experts * tokens);
         for (auto ranking = ids.begin(); ranking != ids.end(); ranking += experts) {

@@ -13,7 +13,7 @@ ggml_tensor* floats(Operands& operands, int64_t width, int64_t rows = 1, int64_t
     return operands.random(GGML_TYPE_F32, {width, rows, planes}, 1);
 }
 
-// A product with it is about as large as its input.
+// A random matrix, scaled so that a product's values are about as large as its input's.
 ggml_tensor* matrix(Operands& operands, const Json& operation, int64_t width, int64_t rows) {
     return operands.random(type_named(operation.at("type")), {width, rows, 1}, std::sqrt(3.0f / width));
 }
@@ -56,7 +56,7 @@ Results router(Operands& operands, const StepBuilder& builder, const Json& opera
                                 operands.random(GGML_TYPE_F32, {choices, 1, 1}, 0.02f)};
     ggml_tensor* previous = operation.at("carries") ? floats(operands, size, tokens) : nullptr;
     const Route route = routed(builder, weights, floats(operands, size, tokens), previous);
-    // Unscaled, a wrong share would be lost beside the state.
+    // The expert's weight is scaled up, or an error in it would be too small to notice beside the state.
     return {route.state, ggml_cast(context, route.expert, GGML_TYPE_F32), ggml_scale(context, route.share, size)};
 }
 

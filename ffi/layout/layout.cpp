@@ -10,8 +10,8 @@ namespace {
 
 constexpr uint8_t kUntouched = 0xA5;
 
-// A function returns a large structure through a pointer that it is given first, so this can give it room to spare.
-// Whether the library wrote past our structure, or stopped short of its end, then shows beside the fields' values.
+// A function returns a large structure through a hidden pointer argument, so it can be given a longer buffer. The bytes
+// then show the fields' values, and also whether the library's structure is longer or shorter than ours.
 template <typename Params>
 void reply_defaults(Params (*defaults)()) {
     alignas(Params) uint8_t bytes[sizeof(Params) + 1024];

@@ -35,7 +35,7 @@ engine::Importance engine::read_importance(const std::string& path) {
         }
         const size_t columns = entry.sums.size() / entry.counts.size();
         for (size_t index = 0; index < entry.sums.size(); index++) {
-            // An expert that no token reached has nothing to tell its columns apart.
+            // An expert that no token reached has no statistics, so all its columns count alike.
             const int64_t count = entry.counts[index / columns];
             entry.sums[index] = count > 0 ? entry.sums[index] / count : 1;
         }

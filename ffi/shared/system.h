@@ -13,10 +13,10 @@ std::string library_error();
 std::string name_for_ggml(const char* path);
 void close_library(void* library);
 void* find_symbol(void* library, const char* name);
-// Something of the loaded llama.cpp that only some builds have.
+// A symbol that only some builds of llama.cpp export, or null if the loaded one lacks it.
 void* find_in_llama(const char* name);
 
-// A descriptor that the parent passed down, for bytes.
+// Opens a descriptor that the parent passed down, in binary mode.
 FILE* open_descriptor(int descriptor, bool writing);
 
 // Deletes a file if this process is stopped, or its parent ends.

@@ -18,7 +18,7 @@ void engine::close_library(void* library) { dlclose(library); }
 
 void* engine::find_symbol(void* library, const char* name) { return dlsym(library, name); }
 
-// The default scope takes in what this library was linked to.
+// The default scope includes the libraries that this one was linked to.
 void* engine::find_in_llama(const char* name) { return dlsym(RTLD_DEFAULT, name); }
 
 FILE* engine::open_descriptor(int descriptor, bool writing) { return fdopen(descriptor, writing ? "w" : "r"); }

@@ -43,10 +43,10 @@ FILE* engine::open_descriptor(int descriptor, bool writing) {
     return _fdopen(_open_osfhandle(handle, _O_BINARY | (writing ? _O_WRONLY : _O_RDONLY)), writing ? "wb" : "rb");
 }
 
-// Windows ends a process without a word, so the file stays.
+// Windows ends a process without a signal, so there is no chance to delete the file.
 void engine::discard_when_stopped(const char*) {}
 
-// The parent has put this process in a job object, which sees to it.
+// The parent has put this process in a job object, which ends it with the parent.
 void engine_die_with_parent() {}
 
 #endif

@@ -33,7 +33,7 @@ int32_t engine_speech_measure(const uint8_t* file, int32_t length) {
     return guarded([&] {
         Recording recording(file, length, 0);
         ma_uint64 frames = 0;
-        // A WAV file that was written to a pipe states the greatest length there is, and such a FLAC file none.
+        // A WAV file that was written to a pipe states the greatest possible length, and such a FLAC file states none.
         if (std::memcmp(file, "RIFF", 4) != 0) ma_decoder_get_length_in_pcm_frames(&recording.decoder, &frames);
         if (frames == 0) {
             while (const size_t got = recording.read(1 << 16).size()) frames += got;

@@ -100,9 +100,9 @@ int32_t engine_speech_transcribe(whisper_context* context, const float* samples,
         Progress progress;
         options.assign("stop_percent", progress.stop);
         follow(params, progress);
-        // whisper.cpp logs each stop as an error.
+        // whisper.cpp logs each deliberate stop as an error, so what earlier calls logged is forgotten.
         first_error.clear();
-        // Not the file's fault, so it ends the process rather than failing the call.
+        // A failure here is the device's fault and not the recording's, so it ends the process and not just the call.
         if (whisper_full(context, params, samples, count) != 0) GGML_ABORT("%s", first_error.c_str());
 
         std::vector<JsonObject> segments;

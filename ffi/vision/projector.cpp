@@ -14,9 +14,6 @@ using namespace engine;
 
 namespace {
 
-// A process has one. `engine_image_measure` is not given it, since added runtimes keep that signature.
-const Projector* latest = nullptr;
-
 mtmd_context_params read_params(const Options& options) {
     mtmd_helper_log_set(on_log, nullptr);
     auto params = mtmd_context_params_default();
@@ -88,15 +85,14 @@ int32_t engine_projector_open(Model* model, const char* records) {
         if (!projector->mtmd) throw vision_failure("cannot load " + path);
         projector->width = llama_model_n_embd_inp(model->llama.get());
         projector->on_cpu = !params.use_gpu;
-        latest = projector.get();
         reply_pointer(projector.release());
     });
 }
 
-int32_t engine_image_measure(const uint8_t* file, int32_t length) {
+int32_t engine_image_measure(Projector* projector, const uint8_t* file, int32_t length) {
     return guarded([&] {
         const bool audio = is_audio(file, length);
-        const auto bitmap = audio ? decode_sound(*latest, file, length) : decode_image(file, length);
+        const auto bitmap = audio ? decode_sound(*projector, file, length) : decode_image(file, length);
         reply(std::vector<uint32_t>{mtmd_bitmap_get_nx(bitmap.get()), audio ? 0 : mtmd_bitmap_get_ny(bitmap.get())});
     });
 }

@@ -35,7 +35,7 @@ void Tiles::cut() {
                         : is_audio(file_.data(), file_.size()) ? decode_sound(projector, file_.data(), file_.size())
                                                                : decode_image(file_.data(), file_.size());
     mtmd_bitmap_set_id(bitmap.get(), kOwnId);
-    // Some models number a prompt's images, so the earlier ones stand before it in outline.
+    // Some models number a prompt's images, so a placeholder without pixels stands in for each earlier one.
     const mtmd::bitmap_ptr outline(mtmd_bitmap_init(kBlankSide, kBlankSide, nullptr));
     std::vector<mtmd_input_part> parts(mtmd_bitmap_is_audio(bitmap.get()) ? 0 : earlier_, {nullptr, outline.get()});
     parts.push_back({nullptr, bitmap.get()});

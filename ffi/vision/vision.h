@@ -14,8 +14,8 @@ ENGINE_API int32_t engine_projector_inspect(const char* options);
 // Replies with a Projector, which lasts as long as the process.
 ENGINE_API int32_t engine_projector_open(engine::Model* model, const char* options);
 
-// Decodes an image file, and replies with its width and height. Audio is one row of no height, a sample a pixel.
-ENGINE_API int32_t engine_image_measure(const uint8_t* file, int32_t length);
+// Decodes an image file, and replies with its width and height. For audio, those are its count of samples and 0.
+ENGINE_API int32_t engine_image_measure(engine::Projector* projector, const uint8_t* file, int32_t length);
 // Tokenizes the `part` records: `t` and a text, `s` and a text with control tokens, or `i` and an image's
 // `WIDTH,HEIGHT`. Replies with runs of integers: -1, a count and that many tokens; or for a tile, the index of its
 // part, its cells, its positions and whether it must be computed whole.

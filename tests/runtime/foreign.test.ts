@@ -59,8 +59,12 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
     expect(compiled).toHaveLength(24);
 
     await makeEarlierElsewhere(folderOf(other, "conda"), { keepsBridge: true });
+    const file = Bun.file(join(folderOf(other, "conda"), "runtime.json"));
+    await file.write((await file.text()).replace('"capabilities":[', '$&"vision",'));
     const { folder, stderr } = await listed(other);
     expect(folder, stderr).toContain("bridge-");
+    // The built-in part for vision cannot serve another layout.
+    expect(stderr).toContain("the runtime conda now goes without vision");
     expect(existsSync(join(folder, "headers.tar.gz"))).toBe(false);
     expect(await stepsOn(other, "conda")).toEqual(compiled);
   });

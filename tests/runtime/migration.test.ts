@@ -1,6 +1,7 @@
 import { expect, test } from "bun:test";
 import { copyFileSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { buildPeer } from "../../scripts/build/peer.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { readStoredRuntime } from "../../src/runtime/manifest.ts";
 import { doubleRuntime, type Machine, machineWith } from "../backend/double.ts";
@@ -52,8 +53,14 @@ test("an earlier runtime is migrated once, also by processes that start together
   await expectServing(machine);
 });
 
-test("it still sees images and drafts with a model, with no compiler", async () => {
-  const [machine] = await machineWithEarlier();
+test("one of upstream's unpatched libraries still sees images and drafts with a model, with no compiler", async () => {
+  const [machine, folder] = await machineWithEarlier();
+  const peer = await buildPeer();
+  for (const name of readdirSync(peer).filter((each) => /^lib(ggml(?!-vulkan)|llama\.|llama-common|mtmd)/.test(each))) {
+    // Two of them have longer names, such as libllama.vulkan.v0.9.0.so, by which the others ask for them.
+    for (const copy of [name, name.replace(/\..*/, ".so")]) copyFileSync(join(peer, name), join(folder, copy));
+  }
+  expect((await listed(machine)).traits).toMatchObject({ attention: "rows", readsStamp: false, stopsHead: false });
   const flags = ["-m", await syntheticModel("sliding"), "--mmproj", await syntheticModel("sliding-projector")];
   const drafting = ["--model-draft", await syntheticModel("sliding"), "--draft-fixed", "3"];
   const place = ["--runtime", "old", "--device", "cpu", "-c", "1024"];

@@ -60,7 +60,8 @@ export class Projector {
 
   /** Decodes a whole file, so a broken one throws. */
   measure(file: Uint8Array): ImageSize {
-    const [width = 0, height = 0] = this.library.integers(this.library.call.engine_image_measure(file, file.length));
+    const status = this.library.call.engine_image_measure(this.pointer, file, file.length);
+    const [width = 0, height = 0] = this.library.integers(status);
     return { width, height };
   }
 

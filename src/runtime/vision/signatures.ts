@@ -3,7 +3,7 @@ export const VISION_SIGNATURES = {
   engine_projector_inspect: { args: ["buffer"], returns: "i32" },
   engine_projector_open: { args: ["ptr", "buffer"], returns: "i32" },
 
-  engine_image_measure: { args: ["buffer", "i32"], returns: "i32" },
+  engine_image_measure: { args: ["ptr", "buffer", "i32"], returns: "i32" },
   engine_projector_lay_out: { args: ["ptr", "buffer"], returns: "i32" },
 
   engine_image_open: { args: ["ptr", "buffer", "i32", "i32"], returns: "i32" },
