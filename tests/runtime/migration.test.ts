@@ -1,8 +1,13 @@
 import { expect, test } from "bun:test";
 import { copyFileSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { projectPath } from "../../scripts/build/layout.ts";
+import { pristineSource } from "../../scripts/build/llama-source.ts";
 import { buildPeer } from "../../scripts/build/peer.ts";
 import { run } from "../../scripts/build/shell.ts";
+import { OPTIONAL_PARTS } from "../../src/runtime/add/compile.ts";
+import { keepHeaders, openHeaders } from "../../src/runtime/add/headers.ts";
+import { headersIn } from "../../src/runtime/add/survey.ts";
 import { readStoredRuntime } from "../../src/runtime/manifest.ts";
 import { doubleRuntime, type Machine, machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
@@ -101,6 +106,16 @@ test("a migration that fails changes nothing, says why, and leaves the other run
   expect(stderr).toMatch(/the runtime old is left out: it cannot be given the bridge .*does not load.*is unchanged/);
   expect(code).toBe(0);
   expect(await contentOf(folder)).toEqual(before);
+});
+
+test("the headers that a runtime keeps of its source tree are all that a later bridge includes", async () => {
+  const folder = scratchFolder();
+  await keepHeaders(headersIn(await pristineSource()), folder);
+  await using headers = await openHeaders(folder);
+  const includes = [projectPath("ffi"), ...(headers?.core ?? []), ...(headers?.optional ?? [])];
+  const sources = new Bun.Glob(`{core,${Object.keys(OPTIONAL_PARTS)}}/*.cpp`).scanSync(projectPath("ffi"));
+  const read = await run(["c++", "-std=c++17", "-MM", ...includes.map((each) => `-I${each}`), ...sources], includes[0]);
+  for (const header of ["speculative.h", "llama-ext.h", "mtmd.h", "stb_image.h"]) expect(read).toContain(header);
 });
 
 const canMount = await run(["unshare", "--map-root-user", "--mount", "true"]).then(
