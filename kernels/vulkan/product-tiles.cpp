@@ -22,6 +22,12 @@ constexpr uint32_t GATED_ROWS = 64;
 /** With more columns than this, a thread needs too many registers for the largest workgroups. */
 constexpr uint32_t MAX_WIDE_COLUMNS = 4;
 
+/**
+ * The columns that a dense workgroup computes, where it is given so many. For 7 and 8, NVIDIA's compiler squeezes the
+ * shader into 128 registers, and it then takes up to twice as long as with 9. The further columns are not stored.
+ */
+constexpr uint32_t padded_columns(uint32_t columns) { return columns == 7 || columns == 8 ? 9 : columns; }
+
 /** product.comp's `ROUTING`. */
 enum Routing : uint32_t { DENSE, GROUPED, CHOICE, SUMMED };
 
@@ -51,7 +57,7 @@ ProductTile with_registers(const vk_device& device, const Product& product, cons
     const Routing routing = !product.choices ? DENSE : product.tokens > 1 ? GROUPED : product.summed ? SUMMED : CHOICE;
     const uint32_t columns = product.columns();
     const uint32_t groups = routing == DENSE ? CEIL_DIV(columns, MAX_COLUMNS) : routing == SUMMED ? 1 : columns;
-    const uint32_t group_columns = routing == DENSE     ? CEIL_DIV(columns, groups)
+    const uint32_t group_columns = routing == DENSE     ? padded_columns(CEIL_DIV(columns, groups))
                                    : routing == GROUPED ? Routes::GROUP
                                                         : 1;
     const uint32_t units = operands.weights[0]->ne[0] / 32 * (routing == SUMMED ? columns : 1);
