@@ -1,15 +1,10 @@
-import { existsSync } from "node:fs";
 import { UserError } from "../common/support/errors.ts";
-import { suggestion } from "../common/support/suggest.ts";
-import type { ModelSource } from "../models/resolve.ts";
-import { modelNamed } from "../server/serving/names.ts";
 import { CHAT_FLAGS, chatSettings } from "./flags/chat-flags.ts";
 import { findLanguageModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
-import type { Flags } from "./flags/flag.ts";
 import { warnOfIgnored } from "./flags/foreign.ts";
-import { MODEL_FLAGS, SOURCE } from "./flags/model-flags.ts";
-import { flagsOf, parseFlags, USAGE } from "./flags/parse.ts";
+import { MODEL_FLAGS } from "./flags/model-flags.ts";
+import { USAGE } from "./flags/parse.ts";
 
 export const run = flagCommand({
   name: "run",
@@ -21,12 +16,12 @@ export const run = flagCommand({
     ['git diff | engine run -m model.gguf "Review this"', "Piped input follows the prompt"],
   ],
   flags: { ...MODEL_FLAGS, ...CHAT_FLAGS },
-  operands: true,
-  async run(given) {
+  operands: { "[PROMPT...]": "What to ask. Without one, it chats" },
+  async run(flags, ...words) {
     // Bad flags and a missing prompt should show before a download does.
-    chatSettings(given);
-    warnOfIgnored(given);
-    const { source, flags, words } = await modelOf(given);
+    chatSettings(flags);
+    warnOfIgnored(flags);
+    const source = onlySource(flags);
     const prompt = await onlyPrompt(words);
     const { name, facts, settings } = await findLanguageModel(source, flags);
     const [{ Metrics }, { openNative }, { chatInTerminal }] = await Promise.all([
@@ -39,29 +34,6 @@ export const run = flagCommand({
     process.exit(await chatInTerminal(load, { name, prompt }));
   },
 });
-
-/** Without `-m` or `-hf`, the first operand is a downloaded model's name, a path or a repository. */
-async function modelOf(flags: Flags): Promise<{ source: ModelSource; flags: Flags; words: string[] }> {
-  const [name, ...words] = flags.operands;
-  if (name === undefined || flags.has(SOURCE.path) || flags.has(SOURCE.repository)) {
-    return { source: onlySource(flags), flags, words: flags.operands };
-  }
-  const entries = await (await import("../server/serving/downloaded.ts")).downloadedModels();
-  const ownerless = entries.filter((each) => each.name.toLowerCase().endsWith(`/${name.toLowerCase()}`));
-  const entry = modelNamed(entries, name) ?? (ownerless.length === 1 ? ownerless[0] : undefined);
-  if (entry && !("outside" in entry.source)) {
-    const own = parseFlags(entry.args, flagsOf({ ...MODEL_FLAGS, ...CHAT_FLAGS }));
-    return { source: entry.source, flags: flags.over(own), words };
-  }
-  if (existsSync(name) || /^[.~/]|\\|\.gguf$/i.test(name)) return { source: { path: name }, flags, words };
-  if (name.includes("/")) return { source: { repository: name }, flags, words };
-  const hint =
-    suggestion(
-      name,
-      entries.map((each) => each.name),
-    ) ?? "name a model first, as a path, OWNER/NAME or from engine list";
-  throw new UserError(`there is no model "${name.slice(0, 80)}": ${hint}`, USAGE);
-}
 
 /** The operands and then the piped input. Nothing, where a person is at the keyboard and gave neither. */
 async function onlyPrompt(operands: string[]): Promise<string | undefined> {

@@ -1,3 +1,4 @@
+import { formatBytes } from "../common/support/units.ts";
 import type { Classification } from "../server/routing/classes.ts";
 import { columns } from "./devices/columns.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
@@ -30,11 +31,17 @@ export const route = flagCommand({
     const variables = Object.entries(decision.environment).map(([name, value]) =>
       value === null ? `${name} unset` : `${name}=${value}`,
     );
+    const { contextSize, parallel, layout, microBatchSize, flashAttention, drafter } = decision.settings;
     const rows = [
       ...(request ? [["class", `${request.requestClass} (confidence ${request.confidence.toFixed(2)})`]] : []),
       ["device", decision.device],
       ["runtime", decision.runtime],
       ["reason", decision.reason],
+      ["context", `${contextSize} tokens, ${layout}, for ${parallel} requests at once`],
+      ["micro-batch", `${microBatchSize} tokens`],
+      ["flash attention", flashAttention],
+      ["drafter", drafter],
+      ...decision.memory.map(({ pool, bytes }) => ["memory", `${formatBytes(bytes)} of ${pool}`]),
       ...variables.map((variable) => ["environment", variable]),
       ...decision.passedOver.map(({ device, why }) => ["passed over", `${device}: ${why}`]),
       ...Object.entries(classes).map(([name, { device, reason }]) => [`class ${name}`, `${device}: ${reason}`]),

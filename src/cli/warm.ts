@@ -1,5 +1,5 @@
 import type { WarmProgress } from "../common/inference/shapes.ts";
-import type { LoadSpec } from "../common/protocol/worker.ts";
+import type { LoadSpec } from "../common/protocol/load.ts";
 import { log } from "../common/support/log.ts";
 import type { Progress } from "../common/support/progress.ts";
 import { type ChosenModel, chosenModels } from "./flags/chosen-model.ts";

@@ -17,8 +17,6 @@ export interface MemoryPlan {
   contextSize: number;
   needs: Need[];
   uses: MemoryUse[];
-  /** The micro-batch that it is for, unless that is the device's usual one. */
-  microBatchSize?: number;
 }
 
 export interface FitQuestion {

@@ -1,6 +1,6 @@
 import type { ModelSettings } from "../common/inference/settings.ts";
 import { DeviceAbsent } from "../common/ipc/calls.ts";
-import type { Target } from "../common/protocol/worker.ts";
+import type { Target } from "../common/protocol/load.ts";
 import { messageOf, UserError } from "../common/support/errors.ts";
 import { Core, type NativeDevice } from "./core/core.ts";
 import { DriverCaches, driverFingerprint } from "./driver-cache.ts";

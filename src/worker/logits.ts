@@ -1,12 +1,12 @@
 import { basename } from "node:path";
 import type { Handlers } from "../common/ipc/calls.ts";
-import type { Calls, LoadSpec } from "../common/protocol/worker.ts";
+import type { LoadSpec } from "../common/protocol/load.ts";
+import type { Calls } from "../common/protocol/worker.ts";
 import { UserError } from "../common/support/errors.ts";
 import { contentKey } from "../common/support/hash.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
-import { estimate } from "./load/estimate.ts";
-import { openWithKernels } from "./load/select-kernels.ts";
+import { planLoad } from "./load/plan.ts";
 import { contextOptions, modelOptions } from "./load/sizing.ts";
 
 /** The worker's side of `engine quality`. */
@@ -33,12 +33,10 @@ export function logitsHandlers(): Handlers<Pick<Calls, "openLogits" | "logitsTok
 }
 
 async function load(spec: LoadSpec, cells: number, batchSize: number): Promise<{ context: Context; device: string }> {
-  const devices = await openWithKernels(spec, "probed");
-  // It throws when the model does not fit, which is kinder than running out of memory.
-  await estimate(spec, devices);
-  const model = Model.load(devices.core, modelOptions(spec, devices));
+  const { devices, asSet: plan } = await planLoad(spec, "probed");
+  const model = Model.load(devices.core, modelOptions(plan, devices));
   const sizes = { slots: 1, batchSize, outputs: batchSize };
-  const context = new Context(model, { ...contextOptions(spec, model.facts, cells), ...sizes });
+  const context = new Context(model, { ...contextOptions(plan, model.facts, cells), ...sizes });
   if (!context.facts.remembers || !model.facts.autoregressive) {
     throw new UserError(`${basename(spec.settings.path)} does not predict the next token, so it has no perplexity`);
   }

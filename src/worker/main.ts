@@ -3,8 +3,8 @@ import { listenToParent, sendToParent } from "../common/ipc/parent.ts";
 import type { Calls, ToWorker } from "../common/protocol/worker.ts";
 import { messageOf } from "../common/support/errors.ts";
 import { openDevices } from "../runtime/open-devices.ts";
-import { estimate } from "./load/estimate.ts";
 import { load, type Running } from "./load/load.ts";
+import { planLoad } from "./load/plan.ts";
 import { openWithKernels } from "./load/select-kernels.ts";
 import { logitsHandlers } from "./logits.ts";
 import { BrokenLogits } from "./loop/loop.ts";
@@ -29,12 +29,12 @@ export function runWorker(): Promise<void> {
 
   const handlers: Handlers<Calls> = {
     devices: (target) => openDevices(target, []).core.devices(),
-    estimate: async (spec) => (await estimate(spec, await openWithKernels(spec, "stored"))).memory,
+    plan: async (spec) => (await planLoad(spec, "stored")).plan,
     async warmth(spec) {
-      const devices = await openWithKernels(spec, "stored");
-      if (!spec.target.profile.shapes) return warmthOf(undefined);
-      const estimated = await estimate(spec, devices);
-      return warmthOf(await planWarmUp(estimated.spec, devices, estimated.options));
+      // A device that compiles nothing still has to be there.
+      if (!spec.target.profile.shapes) return openWithKernels(spec, "stored").then(() => warmthOf(undefined));
+      const { plan, devices } = await planLoad(spec, "stored");
+      return warmthOf(await planWarmUp(plan, devices, plan.options));
     },
     async load(spec) {
       running = await load(spec, { outbox, die });

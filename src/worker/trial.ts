@@ -5,8 +5,7 @@ import { UserError } from "../common/support/errors.ts";
 import { Context } from "../runtime/core/context.ts";
 import { Model } from "../runtime/core/model.ts";
 import { Outputs } from "../runtime/outputs/outputs.ts";
-import { estimate } from "./load/estimate.ts";
-import { openWithKernels } from "./load/select-kernels.ts";
+import { planLoad } from "./load/plan.ts";
 import { modelOptions, sequencesPerBatch } from "./load/sizing.ts";
 
 type TrialCalls = Pick<Calls, "openTrial" | "trialTokens" | "trialBatch">;
@@ -22,9 +21,9 @@ export function trialHandlers(): Handlers<TrialCalls> {
     async openTrial({ rows, ...spec }) {
       const { profile } = spec.target;
       const generates = spec.settings.task === "generate";
-      const devices = await openWithKernels(spec, "probed");
-      const { options, companions } = await estimate(spec, devices);
-      const model = Model.load(devices.core, modelOptions(spec, devices, companions));
+      const { devices, asSet: plan } = await planLoad(spec, "probed");
+      const { options, companions } = plan;
+      const model = Model.load(devices.core, modelOptions(plan, devices, companions));
       const outputs = Math.min(options.batchSize, Math.max(rows, options.slots));
       const context = new Context(model, generates ? { ...options, outputs } : { ...options, slots: 1 });
       if (generates && !(context.facts.remembers && model.facts.autoregressive)) {

@@ -42,8 +42,8 @@ test("nor on a device that is wrong over several pools, and the server says so",
   expect(server.log()).not.toContain(DIVIDED);
 });
 
-test("a prompt beyond its share joins the pools, and cached prompts stay", async () => {
-  await using server = await machine.serve([...onRocm, ...SIZED]);
+test("a prompt beyond its share joins the pools, and prompts come back from the disk cache", async () => {
+  await using server = await machine.serve([...onRocm, ...SIZED, "--cache-disk", "256"]);
   const { default_generation_settings } = await (await fetch(`${server.url}/props`)).json();
   expect(default_generation_settings.n_ctx).toBe(2 * SHARE);
   await begin(server, "a");
@@ -58,7 +58,7 @@ test("a prompt beyond its share joins the pools, and cached prompts stay", async
 test.each(["dense", "hybrid"] as const)(
   "a reply of a %s model grows past its share, and it and a stream beside it are as in one pool",
   async (shape) => {
-    const flags = ["-m", await syntheticModel(shape), "--device", "rocm", ...SIZED];
+    const flags = ["-m", await syntheticModel(shape), "--device", "rocm", ...SIZED, "--cache-disk", "256"];
     const prompt = tokensOf("long", SHARE - 8);
     const replies = [];
     for (const layout of [[], ["--kv-unified"]]) {

@@ -37,7 +37,8 @@ describe("input that only the model's own code can judge", async () => {
 
 test("a policy as Notepad saves it, with device names in capitals, reads as the clean one does", async () => {
   const path = join(scratchFolder(), "mes règles.json");
-  const policy = '\ufeff// mine\r\n{"default": "CPU", "classes": {"short": {"device": "Cpu", "why": "my rule"},},}\r\n';
+  const policy =
+    '\ufeff// mine\r\n{"default": "CPU", "classes": {"code": {"device": "HRX"}, "short": {"device": "Cpu", "why": "my rule"},},}\r\n';
   writeFileSync(path, policy, "utf16le");
   await using server = await startServer([...FLAGS, "--route-policy", path]);
   const { headers } = await server.post("/completion", { prompt: "Hi", n_predict: 1 });

@@ -3,6 +3,7 @@ import { DEFAULT_SETTINGS, type ModelSettings } from "../../src/common/inference
 import { Vocabulary } from "../../src/common/inference/vocabulary.ts";
 import { GiB } from "../../src/common/support/units.ts";
 import { readFacts } from "../../src/models/facts.ts";
+import { microBatchOf } from "../../src/models/load-settings.ts";
 import { Context } from "../../src/runtime/core/context.ts";
 import { Core } from "../../src/runtime/core/core.ts";
 import { Model } from "../../src/runtime/core/model.ts";
@@ -10,13 +11,13 @@ import { Kernels } from "../../src/runtime/kernels/kernels.ts";
 import { NO_KERNELS } from "../../src/runtime/kernels/selection.ts";
 import { chooseTargets } from "../../src/server/routing/targets.ts";
 import { Archiver } from "../../src/worker/cache/archiver.ts";
-import { BlockCopier } from "../../src/worker/cache/block-copier.ts";
 import { RamTier } from "../../src/worker/cache/ram.ts";
 import { SlotArchive } from "../../src/worker/cache/slot-archive.ts";
 import { SplicingCopier } from "../../src/worker/cache/splicing-copier.ts";
 import { PromptStore } from "../../src/worker/cache/store.ts";
 import { chooseDrafter } from "../../src/worker/drafters/choice.ts";
 import { Pairing } from "../../src/worker/drafters/pairing.ts";
+import { layoutOf } from "../../src/worker/load/kv-layout.ts";
 import { schedulerLimits } from "../../src/worker/load/limits.ts";
 import { contextOptions } from "../../src/worker/load/sizing.ts";
 import { openCheckpoints } from "../../src/worker/loop/checkpoints.ts";
@@ -24,7 +25,6 @@ import { Executor } from "../../src/worker/loop/executor.ts";
 import { PromptSpeed } from "../../src/worker/loop/prompt-speed.ts";
 import { Requests } from "../../src/worker/loop/requests.ts";
 import { SplitSlots } from "../../src/worker/loop/split-slots.ts";
-import { chooseSplit } from "../../src/worker/loop/splits.ts";
 import { Scheduler } from "../../src/worker/scheduler/scheduler.ts";
 import type { Draft, DraftRoom } from "../../src/worker/scheduler/types.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -60,14 +60,15 @@ export async function openRig(
   const context = stack.use(new Context(model, options));
   kernels.select("CPU", NO_KERNELS);
   const drafted = drafter && stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
-  const limits = schedulerLimits(spec, context, options, checkpointSlots || 8);
+  const splicer = options.unifiedKv || drafted ? undefined : SplicingCopier.open(context, options.slots);
+  const layout = layoutOf(spec, context, options, splicer);
+  const plan = { ...spec, options, settings: { ...spec.settings, microBatchSize: microBatchOf(spec) } };
+  const limits = schedulerLimits({ plan, context, layout }, checkpointSlots || 8);
   const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
-  const { recurrent, slidingWindow } = model.facts;
-  const split = await chooseSplit(spec, context);
-  const slots = split ? new SplitSlots(drafted ?? context, split) : (drafted ?? context);
-  const splicer = limits.shares || drafted ? undefined : SplicingCopier.open(context, options.slots);
-  const copier = splicer ?? new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
-  const archive = limits.shares || splicer ? new SlotArchive(copier, store, new PromptSpeed()) : undefined;
+  const { slidingWindow } = model.facts;
+  const slots = layout.split ? new SplitSlots(drafted ?? context, layout.split) : (drafted ?? context);
+  const copier = layout.copier(slots);
+  const archive = layout.savesBlocks ? new SlotArchive(copier, store, new PromptSpeed()) : undefined;
   const scheduler = new Scheduler(limits, { archive });
   const executor = new Executor(slots, openCheckpoints(slots, options, slidingWindow), copier, archive);
   const requests = new Requests(model, new Vocabulary(model.vocabulary()));
@@ -104,6 +105,7 @@ export async function openRig(
     context,
     drafted,
     archive,
+    scheduler,
     add,
     cancel,
     step,

@@ -19,10 +19,10 @@ export interface Command {
 
 interface Definition extends Omit<Manual, "operands">, Pick<Command, "alias"> {
   /**
-   * The words that belong to no flag, in order, each with its help. `[NAME]` is optional, `NAME...` takes all the
-   * remaining words, and `true` allows any words. The model is not listed here: see `flagCommand`.
+   * The words that belong to no flag, in order, each with its help. `[NAME]` is optional, and `NAME...` takes all the
+   * remaining words. The model is not listed here: see `flagCommand`.
    */
-  operands?: Manual["operands"] | true;
+  operands?: Manual["operands"];
   /** Runs the command. The number of operands has been checked. */
   run(flags: Flags, ...operands: string[]): Promise<void>;
 }
@@ -58,7 +58,7 @@ export function flagCommand(definition: Definition): Command {
   const groups = { ...definition.flags, General: GENERAL };
   const known = flagsOf(groups);
   const takesModel = known.includes(SOURCE.path);
-  const operands = definition.operands === true ? { "[WORD...]": "" } : (definition.operands ?? {});
+  const operands = definition.operands ?? {};
   const operandNames = Object.keys(operands);
   const required = operandNames.filter((operand) => !operand.startsWith("["));
   const most = operandNames.some((operand) => operand.includes("...")) ? Infinity : operandNames.length;

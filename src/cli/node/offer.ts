@@ -1,5 +1,5 @@
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { UserError } from "../../common/support/errors.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { allRuntimes } from "../../runtime/installed.ts";

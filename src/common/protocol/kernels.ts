@@ -3,7 +3,7 @@ import type { Finding } from "../../runtime/probes/kernels/measurements.ts";
 import type { Probe } from "../../runtime/probes/kernels/probes.ts";
 import type { Site } from "../../runtime/probes/verdict.ts";
 import type { ModelSettings } from "../inference/settings.ts";
-import type { Target } from "./worker.ts";
+import type { Target } from "./load.ts";
 
 /** The calls to the prober, a process that opens a device and loads no model. */
 export interface ProbeCalls {

@@ -1,5 +1,5 @@
 import type { NodeOptions } from "../../runtime/node/serve.ts";
-import type { Target } from "./worker.ts";
+import type { Target } from "./load.ts";
 
 export interface NodeJob extends NodeOptions {
   target: Target;

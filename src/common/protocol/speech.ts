@@ -1,6 +1,6 @@
 import type { ModelSettings } from "../inference/settings.ts";
 import type { SpeechJob, Transcription } from "../inference/speech.ts";
-import type { Target } from "./worker.ts";
+import type { Target } from "./load.ts";
 
 /** The calls to the process of a speech model. */
 export interface SpeechCalls {

@@ -1,47 +1,18 @@
-import type { ModelFacts } from "../../models/facts.ts";
-import type { MemoryPlan } from "../../models/fit.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
-import type { Runtime } from "../../runtime/manifest.ts";
 import type { Block } from "../../worker/scheduler/types.ts";
 import type { Generation, Grammar, Prompt, PromptPart, Sampled } from "../inference/generation.ts";
 import type { EraseScope, LoadedFacts, SlotStatus } from "../inference/inference.ts";
-import type { DeviceProfile } from "../inference/profile.ts";
-import type { ModelSettings } from "../inference/settings.ts";
-import type { Shape, WarmProgress } from "../inference/shapes.ts";
+import type { WarmProgress } from "../inference/shapes.ts";
 import type { VocabularyTable } from "../inference/vocabulary.ts";
 import type { Answer, Call, Fault } from "../ipc/calls.ts";
-
-/** Where a worker runs. */
-export interface Target {
-  runtime: Runtime;
-  profile: DeviceProfile;
-  /** ggml names; without them, the registry's first device. */
-  deviceNames?: string[];
-  /** Over the front's own variables. `undefined` removes one. */
-  environment: Record<string, string | undefined>;
-  /** Why this one, for the log and the reply's header. */
-  reason: string;
-}
-
-/** A model to run on a target. */
-export interface LoadSpec {
-  target: Target;
-  settings: ModelSettings;
-  model: ModelFacts;
-  /** The built-in runtime's estimate, for a runtime that cannot make its own. */
-  memory?: MemoryPlan;
-  /** Narrows the shape set to prompts of this length, or replaces it. */
-  warmUp?: { maxPrompt?: number; shapes?: Shape[] };
-}
+import type { LoadPlan, LoadSpec, Target } from "./load.ts";
 
 export interface Loaded {
+  plan: LoadPlan;
   facts: LoadedFacts;
   vocabulary: VocabularyTable;
-  memory: MemoryPlan;
   deviceDescription: string;
   warmth: WarmProgress;
-  /** Where the context was divided among the slots: the most tokens of a request that this worker takes. */
-  share?: number;
 }
 
 /** Consecutive tokens of one slot, with outputs wanted for the last `rows`. */
@@ -91,7 +62,7 @@ export interface Lack {
 /** Calls to the worker's main thread, which answers between steps. */
 export interface Calls {
   devices(target: Target): NativeDevice[];
-  estimate(spec: LoadSpec): MemoryPlan;
+  plan(spec: LoadSpec): LoadPlan;
   warmth(spec: LoadSpec): WarmProgress;
   /** With `selfTest`, the load fails unless the device also computes a few tokens. */
   load(spec: LoadSpec & { selfTest: boolean }): Loaded;

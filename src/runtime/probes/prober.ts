@@ -1,6 +1,6 @@
 import { Child } from "../../common/ipc/child.ts";
 import type { ProbeCalls } from "../../common/protocol/kernels.ts";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { selfCommand } from "../../common/support/self.ts";
 
 /** A call takes a few seconds, most of them in the driver's compiler. */

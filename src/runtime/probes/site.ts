@@ -1,5 +1,5 @@
 import { release } from "node:os";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { contentKey } from "../../common/support/hash.ts";
 import { driverSwitches } from "../driver-cache.ts";
 import type { Site } from "./verdict.ts";

@@ -1,12 +1,12 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadPlan } from "../../common/protocol/load.ts";
 import type { ModelFacts } from "../../models/facts.ts";
-import type { MemoryPlan } from "../../models/fit.ts";
+import type { Need } from "../../models/fit.ts";
 import { type Classification, REQUEST_CLASSES } from "../routing/classes.ts";
 import { decide, type Option, reasonFor, type Situation } from "../routing/decide.ts";
 import { situationOf, targetOf } from "../routing/targets.ts";
-import { memoryOf } from "./plan-memory.ts";
+import { askWorker } from "../supervisor/process.ts";
 import { prepareSpec } from "./prepare.ts";
 
 /** Where a model, or one class of its requests, would run. */
@@ -16,11 +16,13 @@ export interface Explanation {
   reason: string;
   /** What the worker's variables differ in from this process's. Null removes one. */
   environment: Record<string, string | null>;
-  settings: Pick<ModelSettings, "flashAttention" | "microBatchSize" | "contextSize">;
+  settings: Pick<LoadPlan["settings"], "flashAttention" | "microBatchSize" | "contextSize" | "parallel"> &
+    Pick<LoadPlan, "layout"> & { drafter: string };
+  memory: Need[];
   passedOver: { device: string; runtime?: string; why: string }[];
 }
 
-type Finding = { spec: LoadSpec; memory: MemoryPlan } | { why: string };
+type Finding = { plan: LoadPlan } | { why: string };
 
 /** Follows a decision as `serve` would, asking each device whether it is there, but loads no weights. */
 export class Explainer {
@@ -43,9 +45,8 @@ export class Explainer {
       const finding = option.kind === "open" ? await this.find(option) : option;
       if ("why" in finding) passedOver.push({ device, runtime: option.runtime?.manifest.name, why: finding.why });
       else if (option.kind === "open") {
-        const { target, settings } = finding.spec;
-        const { flashAttention } = settings;
-        const { contextSize, microBatchSize = target.profile.batchSize } = finding.memory;
+        const { target, settings, layout, memory } = finding.plan;
+        const { flashAttention, microBatchSize, contextSize, parallel, draft } = settings;
         return {
           device,
           runtime: target.runtime.manifest.name,
@@ -53,7 +54,8 @@ export class Explainer {
           environment: Object.fromEntries(
             Object.entries(target.environment).map(([name, value]) => [name, value ?? null]),
           ),
-          settings: { flashAttention, microBatchSize, contextSize },
+          settings: { flashAttention, microBatchSize, contextSize, parallel, layout, drafter: draft.kind },
+          memory: memory.needs,
           passedOver,
         };
       }
@@ -87,7 +89,7 @@ export class Explainer {
         settings: situation.settings,
         model,
       });
-      return { spec, memory: await memoryOf(spec) };
+      return { plan: await askWorker(spec.target, "plan", spec) };
     } catch (error) {
       if (error instanceof DeviceAbsent) return { why: error.message };
       throw error;

@@ -1,6 +1,6 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { log } from "../../common/support/log.ts";
 import { readFacts } from "../../models/facts.ts";
 import { situationOf, targetsOf } from "../routing/targets.ts";

@@ -1,15 +1,13 @@
-import type { Metrics } from "../../common/inference/metrics.ts";
 import type { DeviceProfile } from "../../common/inference/profile.ts";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { DoesNotFit, messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
-import type { ModelFacts } from "../../models/facts.ts";
 import type { Classification } from "../routing/classes.ts";
-import { decide, reasonFor, type Situation } from "../routing/decide.ts";
+import { decide, dependsOnClass, reasonFor, type Situation } from "../routing/decide.ts";
 import { sameTarget, targetOf } from "../routing/targets.ts";
 import { nameOf } from "../supervisor/process.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
-import { supervise } from "./supervise.ts";
+import type { SuperviseLater } from "./supervise.ts";
 
 /** Memory may have come free after this long. */
 const RETRY_MS = 60_000;
@@ -31,12 +29,16 @@ export class Lanes {
   constructor(
     readonly first: Supervisor,
     private readonly situation: Situation,
-    private readonly model: ModelFacts,
-    private readonly metrics: Metrics,
+    private readonly supervise: SuperviseLater,
   ) {}
 
   get all(): Supervisor[] {
     return [this.first, ...this.started];
+  }
+
+  /** Whether the class of a request can change the device that it gets. */
+  get dependOnClass(): boolean {
+    return dependsOnClass(this.situation);
   }
 
   /** The best worker for a class of request, which is started if this is its first need. */
@@ -68,12 +70,9 @@ export class Lanes {
   }
 
   private async start(target: Target): Promise<Supervisor | undefined> {
-    const { first, model, metrics } = this;
-    // Requests are admitted for the first worker's context, so each other must hold as much.
-    const settings = { ...this.situation.settings, contextSize: first.contextSize };
-    const options = { metrics, files: first.files, signal: this.stopped.signal };
+    const { first, situation, stopped } = this;
     try {
-      const supervisor = await supervise({ settings, model }, [target], options);
+      const supervisor = await this.supervise(situation.settings, [target], { signal: stopped.signal });
       if (supervisor.facts.contextSize < first.facts.contextSize) {
         await supervisor.stop();
         throw new UserError(`it has room for ${supervisor.facts.contextSize} tokens only: lower --ctx-size`);

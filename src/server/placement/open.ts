@@ -6,13 +6,13 @@ import { log } from "../../common/support/log.ts";
 import { readFacts } from "../../models/facts.ts";
 import { OpenedFiles } from "../../models/opened-files.ts";
 import { allRuntimes } from "../../runtime/installed.ts";
-import { decide, type Situation } from "../routing/decide.ts";
+import { decide, dependsOnClass, type Situation } from "../routing/decide.ts";
 import { parseDevice, profilesOf } from "../routing/profiles.ts";
 import { situationOf, targetsOf } from "../routing/targets.ts";
 import { Lanes } from "./lanes.ts";
 import { Router } from "./router.ts";
 import { SplitRoute } from "./split.ts";
-import { supervise } from "./supervise.ts";
+import { type SuperviseLater, supervise } from "./supervise.ts";
 
 export interface OpenOptions {
   metrics: Metrics;
@@ -39,12 +39,20 @@ async function place(settings: ModelSettings, options: OpenOptions & { files: Op
   announceClosed(situation);
   const { layaModel, prefill } = settings.task === "generate" ? settings : { layaModel: undefined, prefill: undefined };
   if (prefill) parseDevice(prefill.device, profilesOf(situation.runtimes), "--prefill-device");
-  // Before the model, whose load is long, so that a wrong file is refused at once.
-  const classifier = layaModel ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
+  const classes = layaModel && dependsOnClass(situation);
+  if (layaModel && !classes) log.info("--laya-model is not used, since every class of request gets the same device");
+  // It is opened before the model, whose load is long, so that a wrong file is refused at once.
+  const classifier = classes ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
   try {
     const first = await supervise({ settings, model }, targets, options);
-    const split = prefill && new SplitRoute({ ...settings, prefill }, model, first, options.metrics);
-    return new Router(new Lanes(first, situation, model, options.metrics), { classifier, split });
+    const { inTurn = (load) => load() } = options;
+    const later: SuperviseLater = (settings, targets, { signal, metrics = options.metrics }) => {
+      // Requests are admitted for the first worker's context, so each other worker must hold as much.
+      const spec = { settings, model, limits: { contextSize: first.plan.settings.contextSize } };
+      return inTurn(() => supervise(spec, targets, { metrics, files: options.files, signal }), signal);
+    };
+    const split = prefill && new SplitRoute({ ...settings, prefill }, first, later, options.metrics);
+    return new Router(new Lanes(first, situation, later), { classifier, split });
   } catch (error) {
     await classifier?.stop();
     throw error;

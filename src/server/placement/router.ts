@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { Generation, Prompt, PromptPart, Run } from "../../common/inference/generation.ts";
 import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
 import type { Vocabulary } from "../../common/inference/vocabulary.ts";
@@ -12,8 +13,8 @@ type Placement = Lane & { requestClass?: RequestClass };
 
 /** A model on one device or several. Each conversation is classed once, and stays where that sent it. */
 export class Router implements Inference {
-  /** By a hash of the opening, least recently used first. */
-  private readonly conversations = new Map<number | bigint, Promise<Placement>>();
+  /** By a hash of the opening. */
+  private readonly conversations = new LRUCache<number | bigint, Promise<Placement>>({ max: REMEMBERED });
 
   constructor(
     private readonly lanes: Lanes,
@@ -47,7 +48,9 @@ export class Router implements Inference {
   }
 
   async generate(generation: Generation, signal: AbortSignal): Promise<Run> {
-    const { supervisor, reason, requestClass } = await this.placementOf(generation.opening ?? "");
+    const { supervisor, reason, requestClass } = await this.placementOf(
+      (this.lanes.dependOnClass && generation.opening) || "",
+    );
     const prefilled = await this.helpers.split?.prefill(supervisor, generation, signal);
     if (!prefilled) return supervisor.generate(generation, signal, { reason, requestClass });
     const run = await supervisor.generate(generation, signal, { reason: `${reason}; ${prefilled.note}`, requestClass });
@@ -82,11 +85,7 @@ export class Router implements Inference {
     const { conversations } = this;
     const key = Bun.hash(opening.slice(0, LONG_DOC_BYTES));
     const known = conversations.get(key) ?? this.place(opening);
-    conversations.delete(key);
     conversations.set(key, known);
-    const [oldest] = conversations.keys();
-    if (conversations.size > REMEMBERED && oldest !== undefined) conversations.delete(oldest);
-
     const placement = await known;
     const { supervisor, target } = placement;
     if (supervisor.target === target && supervisor.health().status !== "failed") return placement;
@@ -97,7 +96,7 @@ export class Router implements Inference {
   }
 
   private async place(opening: string): Promise<Placement> {
-    // A prompt of token ids has no text to go by.
+    // There is no text for a prompt of token ids, or where all classes get the same device.
     const classification = opening ? await classify(opening, this.helpers.classifier) : undefined;
     return { ...(await this.lanes.laneFor(classification)), requestClass: classification?.requestClass };
   }

@@ -4,12 +4,11 @@ import { Metrics } from "../../common/inference/metrics.ts";
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { messageOf, RequestError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
-import type { ModelFacts } from "../../models/facts.ts";
 import { probeSplit } from "../probes/split-probe.ts";
 import { chooseTargets, sameTarget } from "../routing/targets.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
 import { handOver } from "./hand-over.ts";
-import { supervise } from "./supervise.ts";
+import type { SuperviseLater } from "./supervise.ts";
 
 /** What the prompt device did for one request. */
 export interface Prefilled {
@@ -31,11 +30,11 @@ export class SplitRoute {
   /** Starts the second worker and the probe in the background. */
   constructor(
     private readonly settings: ModelSettings & Required<Pick<ModelSettings, "prefill">>,
-    model: ModelFacts,
     first: Supervisor,
+    supervise: SuperviseLater,
     private readonly metrics: Pick<Metrics, "workerRestarts">,
   ) {
-    this.source = this.start(model, first).catch((error) => this.giveUp(error));
+    this.source = this.start(first, supervise).catch((error) => this.giveUp(error));
     void this.agreesWith(first);
   }
 
@@ -55,7 +54,7 @@ export class SplitRoute {
     if (!source || !agrees || (adapterScales && !source.facts.scalesAdapters)) return failed;
 
     // A partial micro-batch would slow the prompt device down, and the last token is always computed again.
-    const batch = this.batchOf(source);
+    const batch = source.plan.settings.microBatchSize;
     const tokens = prompt.tokens.slice(0, batch * Math.floor((length - 1) / batch));
     const prefix = { tokens, cacheSalt, adapterScales };
     const turn = this.queue.add(async () => {
@@ -81,12 +80,12 @@ export class SplitRoute {
     await (await this.source)?.stop();
   }
 
-  private async start(model: ModelFacts, first: Supervisor): Promise<Supervisor> {
+  private async start(first: Supervisor, supervise: SuperviseLater): Promise<Supervisor> {
     const settings: ModelSettings = {
       ...this.settings,
       ...{ device: this.settings.prefill.device, runtime: undefined, rpc: [], projector: undefined },
       // State leaves by way of the prompt cache's blocks, so that cache is on, but keeps nothing.
-      ...{ contextSize: first.contextSize, parallel: 1, cacheRam: 1, cacheDisk: 0 },
+      ...{ parallel: 1, cacheRam: 1, cacheDisk: 0 },
     };
     const elsewhere = (await chooseTargets(settings)).filter(
       (target) => target.deviceNames || !sameTarget(target, first.target),
@@ -94,8 +93,7 @@ export class SplitRoute {
     if (elsewhere.length === 0) throw new Error("it is the device that decodes");
     // Only its faults count with the server's, or each prompt would count twice.
     const metrics = Object.assign(new Metrics(), { workerRestarts: this.metrics.workerRestarts });
-    const options = { metrics, files: first.files, signal: this.stopped.signal };
-    return supervise({ settings, model }, elsewhere, options);
+    return supervise(settings, elsewhere, { metrics, signal: this.stopped.signal });
   }
 
   private agreesWith(decoder: Supervisor): Promise<boolean> {
@@ -109,7 +107,11 @@ export class SplitRoute {
     const source = await this.source;
     if (!source) return false;
     try {
-      const difference = await probeSplit({ source, decoder }, this.batchOf(source), this.stopped.signal);
+      const difference = await probeSplit(
+        { source, decoder },
+        source.plan.settings.microBatchSize,
+        this.stopped.signal,
+      );
       const agreement = `log-probabilities agree within ${difference.toFixed(3)}`;
       log.info(`long prompts go to ${source.facts.device} and then to ${decoder.facts.device}: ${agreement}`);
       return true;
@@ -125,10 +127,6 @@ export class SplitRoute {
     log.warn(
       `--prefill-device ${this.settings.prefill.device} is not used, and prompts stay where they decode: ${messageOf(error)}`,
     );
-  }
-
-  private batchOf({ target }: Supervisor): number {
-    return Math.min(this.settings.microBatchSize ?? target.profile.batchSize, this.settings.batchSize);
   }
 }
 

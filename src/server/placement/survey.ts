@@ -1,5 +1,5 @@
 import type { DeviceProfile } from "../../common/inference/profile.ts";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { messageOf } from "../../common/support/errors.ts";
 import { hostMemory } from "../../common/system/memory.ts";
 import { asItUsesMemory, freeOn } from "../../models/fit.ts";

@@ -1,5 +1,5 @@
 import { within } from "../../common/ipc/restartable.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { PROBER_SECONDS, startProber } from "../../runtime/probes/prober.ts";
 import type { Site } from "../../runtime/probes/verdict.ts";
 import { loadFailure } from "../supervisor/process.ts";

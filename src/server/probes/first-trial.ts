@@ -1,12 +1,12 @@
 // An added runtime's backend is one that we have never run, so it is tried before its first request.
 import { type Static, Type } from "@sinclair/typebox";
 import type { ModelSettings } from "../../common/inference/settings.ts";
-import { shareOf } from "../../common/inference/share.ts";
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadLimits, LoadSpec } from "../../common/protocol/load.ts";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { GiB } from "../../common/support/units.ts";
+import { dividedCells, requiredSettings } from "../../models/load-settings.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
 import { verdictOn } from "../../runtime/probes/store.ts";
 import type { Site, Verdict } from "../../runtime/probes/verdict.ts";
@@ -29,26 +29,11 @@ const TEXTS = [
   "for (let index = 0; index < rows.length; index++) { total += rows[index].price * 42; }\n",
 ];
 
-/** What a device must do without, because the trial found that it computes wrongly with it. */
-export interface TrialLimits {
-  /** The device may hold only one request at a time. */
-  oneSequence?: true;
-  /** All slots must share one KV pool. */
-  onePool?: true;
-}
-
-/** The spec as it may be served. */
-export async function afterFirstTrial(spec: LoadSpec): Promise<LoadSpec> {
-  const { oneSequence, onePool } = await trialLimits(spec, Boolean(shareOf(spec.settings)));
-  if (oneSequence) return { ...spec, settings: { ...spec.settings, parallel: 1, unifiedKv: false } };
-  return onePool ? { ...spec, settings: { ...spec.settings, divideContext: false } } : spec;
-}
-
 /**
- * Throws `DeviceAbsent` if the spec's device computes this kind of model wrongly.
- * `mayDivide` says that the context might be divided among the slots, in which case that layout is tried too.
+ * What a spec's device must do without, because it computes wrongly with it. Throws `DeviceAbsent` if it is wrong even
+ * for one sequence.
  */
-export async function trialLimits(spec: LoadSpec, mayDivide: boolean): Promise<TrialLimits> {
+export async function trialLimits(spec: LoadSpec): Promise<LoadLimits> {
   const { target, settings, model } = spec;
   const added = target.runtime.manifest.name !== BUILT_IN && target.profile.library !== undefined;
   if (!added || settings.trial === false || settings.task !== "generate") return {};
@@ -64,7 +49,7 @@ export async function trialLimits(spec: LoadSpec, mayDivide: boolean): Promise<T
     log.warn(`${subject} ${fault} sequences that share its memory, so it will hold one request at a time`);
     return { oneSequence: true };
   }
-  if (!mayDivide) return {};
+  if (!dividedCells(requiredSettings(spec))) return {};
 
   // Attention takes other kernels with a pool for each slot than with one pool.
   const divided = await trialVerdict({ ...spec, settings: { ...settings, unifiedKv: false } }, site).catch(
@@ -77,7 +62,8 @@ export async function trialLimits(spec: LoadSpec, mayDivide: boolean): Promise<T
 
 /** There is no verdict if the model cannot be loaded with these settings. */
 async function trialVerdict(spec: LoadSpec, site: Site): Promise<TrialVerdict | undefined> {
-  const { target, settings, model } = spec;
+  const { target, model } = spec;
+  const settings = requiredSettings(spec);
   const cheap = model.weightBytes <= CHEAP_ON_CPU;
   // A backend has a kernel for each type of weight and of cache, and any one of them may be the faulty one.
   const weights = [model.architecture, Object.keys(model.tensorTypes).sort(), model.hadamardStamp, cheap];
@@ -96,8 +82,8 @@ async function trialVerdict(spec: LoadSpec, site: Site): Promise<TrialVerdict | 
 
 async function run(spec: LoadSpec, withCpu: boolean): Promise<TrialVerdict> {
   const small = { contextSize: 512, parallel: 2, draft: { kind: "none" }, projector: undefined } as const;
-  const settings: ModelSettings = { ...spec.settings, ...small };
-  await using trial = await Trial.open({ ...spec, settings }, 2 * COMPARED_TOKENS);
+  const settings: ModelSettings = { ...requiredSettings(spec), ...small };
+  await using trial = await Trial.open({ target: spec.target, model: spec.model, settings }, 2 * COMPARED_TOKENS);
   log.info(`trying ${spec.model.architecture} on ${nameOf(spec.target)} for the first time`);
   const sequences = await Promise.all(
     TEXTS.map(async (text) =>

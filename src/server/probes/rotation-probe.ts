@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Type } from "@sinclair/typebox";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../../common/inference/settings.ts";
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { LoadSpec, Target } from "../../common/protocol/worker.ts";
+import type { LoadSpec, Target } from "../../common/protocol/load.ts";
 import { messageOf } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { readFacts } from "../../models/facts.ts";
@@ -15,8 +15,7 @@ import { BUILT_IN } from "../../runtime/embedded.ts";
 import { isNearer } from "../../runtime/probes/agreement.ts";
 import { verdictOn } from "../../runtime/probes/store.ts";
 import type { Verdict } from "../../runtime/probes/verdict.ts";
-import { settingsOn } from "../routing/requirements.ts";
-import { situationOf, targetsOf } from "../routing/targets.ts";
+import { chooseTargets } from "../routing/targets.ts";
 import { nameOf } from "../supervisor/process.ts";
 import { Trial } from "../supervisor/trial.ts";
 import { findSite } from "./find-site.ts";
@@ -71,13 +70,9 @@ async function logitsOf(path: string, given?: Target): Promise<Float32Array[]> {
   const small = { contextSize: 256, parallel: 1, threads: 1, device: "cpu", runtime: BUILT_IN };
   const settings: ModelSettings = { ...DEFAULT_SETTINGS, ...small, path, draft: { kind: "none" } };
   const model = await readFacts(path);
-  const situation = await situationOf(settings, model);
-  const [target] = given ? [given] : targetsOf(situation);
+  const [target] = given ? [given] : await chooseTargets(settings);
   if (!target) throw new Error("the built-in runtime has no CPU");
-  await using trial = await Trial.open(
-    { target, model, settings: settingsOn(target.profile, settings, situation.model) },
-    1,
-  );
+  await using trial = await Trial.open({ target, model, settings }, 1);
   const logits: Float32Array[] = [];
   let position = 0;
   for (const length of BATCHES) {

@@ -66,6 +66,12 @@ export function decide(situation: Situation, classification?: Classification): O
   return options.filter((option) => first(option) === option);
 }
 
+/** Whether any class of request prefers another device than the rest do. If none does, no request need be classed. */
+export function dependsOnClass({ settings, policy }: Pick<Situation, "settings" | "policy">): boolean {
+  const automatic = settings.device.toLowerCase() === "auto";
+  return automatic && Object.values(policy.classes).some(({ device }) => device !== policy.default);
+}
+
 /** Why an option is taken, given those before it that were not. A win in the gates is reason enough. */
 export function reasonFor({ reason }: { reason: string }, missed?: { name: string }): string {
   return missed && !reason.startsWith(WON) ? `${missed.name} is unavailable` : reason;

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import type { DeviceProfile } from "../../common/inference/profile.ts";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { searchPath } from "../../common/system/libraries.ts";
 import { driverCacheEnvironment } from "../../runtime/driver-cache.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";

@@ -5,7 +5,7 @@ import { mkdir } from "node:fs/promises";
 import { hostname } from "node:os";
 import { type Static, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { writeAtomically } from "../../common/support/atomic.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { contentKey } from "../../common/support/hash.ts";

@@ -49,19 +49,3 @@ export function abiObjection({ manifest }: Runtime): string | undefined {
   if (manifest.bridgeAbi === BRIDGE_ABI) return undefined;
   return `the runtime ${manifest.name} was made for another version of engine: make it again with engine runtime add`;
 }
-
-/** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
-const OWN_POOLS = ["minimax-m3"];
-
-/** The settings with what they leave open chosen as the device needs it. */
-export function settingsOn(profile: DeviceProfile, settings: ModelSettings, model: RoutedModel): ModelSettings {
-  const rotatedExperts = model.rotated && model.experts > 0;
-  return {
-    ...settings,
-    flashAttention: profile.requires?.flashAttention ? "on" : settings.flashAttention,
-    unifiedKv:
-      profile.requires?.unifiedKv ||
-      (settings.unifiedKv ?? (OWN_POOLS.includes(model.architecture) ? false : undefined)),
-    microBatchSize: settings.microBatchSize ?? (rotatedExperts ? profile.rotated?.expertBatchSize : undefined),
-  };
-}

@@ -1,6 +1,6 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";
 import { allRuntimes } from "../../runtime/installed.ts";
 import { decide, type Option, type Situation } from "./decide.ts";

@@ -1,9 +1,11 @@
 // amdgpu resets a GPU when one job outlasts its lockup timeout, as a chunk deep in a long prompt can.
+
 import { basename } from "node:path";
 import { Type } from "@sinclair/typebox";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
+import { microBatchOf, requiredSettings } from "../../models/load-settings.ts";
 import { unopenedSite } from "../../runtime/probes/site.ts";
-import { pathOf, recall, remember } from "../../runtime/probes/store.ts";
+import { recall, remember } from "../../runtime/probes/store.ts";
 import type { Key } from "../../runtime/probes/verdict.ts";
 
 /** A device that is lost even with chunks of this size has another problem. */
@@ -18,7 +20,6 @@ export function isDeviceLoss(cause: string): boolean {
 
 /** The longest prompt chunk with which a model has not lost its device. Serving is the probe here. */
 export class ChunkLimit {
-  readonly path: string;
   private readonly key: Key<typeof Evidence>;
   private limit: number;
   private lostBefore: boolean;
@@ -27,7 +28,6 @@ export class ChunkLimit {
     const { target, model } = spec;
     const site = unopenedSite(target);
     this.key = { probe: "chunks", site, kind: model.geometryKey, model: basename(model.path), evidence: Evidence };
-    this.path = pathOf(this.key);
     const earlier = recall(this.key);
     this.lostBefore = earlier !== undefined;
     this.limit = earlier?.result === "fail" ? earlier.evidence : Infinity;
@@ -52,7 +52,6 @@ export class ChunkLimit {
   }
 
   private get usual(): number {
-    const { settings, target } = this.spec;
-    return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
+    return microBatchOf({ ...this.spec, settings: requiredSettings(this.spec) });
   }
 }

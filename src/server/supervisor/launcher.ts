@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { counter, DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { Loaded, LoadSpec, Target } from "../../common/protocol/worker.ts";
+import type { LoadLimits, LoadSpec, Target } from "../../common/protocol/load.ts";
+import type { Loaded } from "../../common/protocol/worker.ts";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { BUILT_IN, embeddedRuntime } from "../../runtime/embedded.ts";
@@ -33,7 +34,7 @@ export class Launcher {
   private firstLoadMs = 0;
   private chunks?: { target: Target; limit: ChunkLimit };
 
-  /** `prepare` fits the spec to its target, and throws `DeviceAbsent` if that must not run it. */
+  /** `prepare` adds what probes have found about a target, and throws `DeviceAbsent` if that must not run it. */
   constructor(
     private spec: Omit<LoadSpec, "target">,
     private targets: Target[],
@@ -41,18 +42,9 @@ export class Launcher {
     private readonly spawn = (target: Target, nextId: () => number) => new WorkerProcess(target, nextId),
   ) {}
 
-  get warm(): LoadSpec["settings"]["warm"] {
-    return this.spec.settings.warm;
-  }
-
-  /** Has later workers compile only what requests meet. */
-  stopWarming(): void {
-    this.spec = { ...this.spec, settings: { ...this.spec.settings, warm: "off" } };
-  }
-
-  /** Has later workers leave their context undivided. */
-  keepOnePool(): void {
-    this.spec = { ...this.spec, settings: { ...this.spec.settings, divideContext: false } };
+  /** Puts further limits on all later workers. */
+  limit(limits: LoadLimits): void {
+    this.spec = { ...this.spec, limits: { ...this.spec.limits, ...limits } };
   }
 
   /** Has later workers compute prompts in shorter chunks, and returns whether those could be any shorter. */
@@ -69,7 +61,7 @@ export class Launcher {
     );
     this.firstLoadMs = performance.now() - began;
     // Requests were accepted for this context, so a replacement must not choose another.
-    this.spec = { ...this.spec, settings: { ...this.spec.settings, contextSize: launched.loaded.memory.contextSize } };
+    this.limit({ contextSize: launched.loaded.plan.settings.contextSize });
     return launched;
   }
 
@@ -118,14 +110,13 @@ export class Launcher {
   }
 
   private withChunkLimit(spec: LoadSpec): LoadSpec {
-    const { target, settings } = spec;
+    const { target } = spec;
     if (this.chunks?.target !== target) this.chunks = { target, limit: new ChunkLimit(spec) };
-    const { tokens, path } = this.chunks.limit;
+    const { tokens } = this.chunks.limit;
     if (!tokens) return spec;
-    log.info(
-      `prompts go in chunks of ${tokens} tokens, since longer ones have lost the device: delete ${path} to undo that`,
-    );
-    return { ...spec, settings: { ...settings, microBatchSize: tokens } };
+    const undo = "run engine devices --clear chunks to undo that";
+    log.info(`prompts go in chunks of ${tokens} tokens, since longer ones have lost the device: ${undo}`);
+    return { ...spec, limits: { ...spec.limits, microBatchSize: tokens } };
   }
 
   private async launch(selfTest: boolean, signal?: AbortSignal): Promise<Launched> {
@@ -141,7 +132,7 @@ export class Launcher {
         spec.settings.watchdogSeconds,
         process.main.call("load", { ...spec, selfTest }),
       );
-      return { process, target, loaded: { ...loaded, memory: spec.memory ?? loaded.memory } };
+      return { process, target, loaded };
     } catch (error) {
       await process.kill();
       throw loadFailure(error, target, `loading ${spec.model.path}`);

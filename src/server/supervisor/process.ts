@@ -2,10 +2,10 @@ import { type Caller, ChildLost, counter, DeviceAbsent } from "../../common/ipc/
 import { Child } from "../../common/ipc/child.ts";
 import { within } from "../../common/ipc/restartable.ts";
 import { COMPILE_ALLOWANCE } from "../../common/ipc/watchdog.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import {
   type Calls,
   type FromWorker,
-  type Target,
   TOKENIZER_DESCRIPTOR,
   type TokenizerCalls,
   type ToWorker,
@@ -88,7 +88,7 @@ export function nameOf({ profile, runtime }: Pick<Target, "profile" | "runtime">
 }
 
 /** Asks one question of a worker started for the purpose. */
-export async function askWorker<Method extends "devices" | "estimate" | "warmth">(
+export async function askWorker<Method extends "devices" | "plan" | "warmth">(
   target: Target,
   method: Method,
   argument: Parameters<Calls[Method]>[0],

@@ -5,7 +5,7 @@ import { contentKey } from "../../common/support/hash.ts";
 import type { ActiveRequest } from "./active-request.ts";
 import { Blame } from "./blame.ts";
 import type { Ending, WorkerEvent, WorkerProcess } from "./process.ts";
-import type { ShareLimit } from "./share-limit.ts";
+import type { SlotLimit } from "./slot-limit.ts";
 
 /** How many prompts that ended workers are remembered, since clients send a failed request again. */
 const POISONS_KEPT = 32;
@@ -23,7 +23,7 @@ export class RequestTable {
   private readonly distrustCache = new WeakSet<ActiveRequest>();
   private poisons: string[] = [];
   private worker?: Pick<WorkerProcess, "send">;
-  private limit?: ShareLimit;
+  private limit?: SlotLimit;
 
   get size(): number {
     return this.requests.size;
@@ -52,7 +52,7 @@ export class RequestTable {
   }
 
   /** Has a new worker take up every generation where it stands. */
-  attach(worker: Pick<WorkerProcess, "send">, limit?: ShareLimit): void {
+  attach(worker: Pick<WorkerProcess, "send">, limit?: SlotLimit): void {
     this.worker = worker;
     this.limit = limit;
     this.submitHeld();

@@ -2,11 +2,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Generation, Prompt, PromptPart, Route, Run } from "../../common/inference/generation.ts";
 import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
 import type { Metrics } from "../../common/inference/metrics.ts";
-import type { ModelSettings } from "../../common/inference/settings.ts";
 import type { WarmProgress } from "../../common/inference/shapes.ts";
 import { Vocabulary } from "../../common/inference/vocabulary.ts";
 import { RetriedCalls } from "../../common/ipc/retried-calls.ts";
-import type { Calls, Target } from "../../common/protocol/worker.ts";
+import type { LoadPlan, Target } from "../../common/protocol/load.ts";
+import type { Calls } from "../../common/protocol/worker.ts";
 import { messageOf, RequestError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { OpenedFiles } from "../../models/opened-files.ts";
@@ -15,7 +15,7 @@ import { isDeviceLoss, SHORTEST_CHUNK } from "./chunk-limit.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
 import { RequestTable } from "./request-table.ts";
-import { ShareLimit } from "./share-limit.ts";
+import { SlotLimit } from "./slot-limit.ts";
 import { StepMetrics } from "./step-metrics.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
 import { WorkerWatch } from "./worker-watch.ts";
@@ -54,7 +54,6 @@ export class Supervisor implements Inference {
   constructor(
     private readonly launcher: Launcher,
     private worker: Launched,
-    private readonly settings: ModelSettings,
     private readonly metrics: Metrics,
     readonly files = new OpenedFiles(),
   ) {
@@ -77,15 +76,14 @@ export class Supervisor implements Inference {
     return this.launcher.passedOver;
   }
 
-  /** The cells of the pool. */
-  get contextSize(): number {
-    return this.worker.loaded.memory.contextSize;
+  get plan(): LoadPlan {
+    return this.worker.loaded.plan;
   }
 
   health(): Health {
     // Nothing is wrong, and a launcher would kill a server that reports otherwise.
     if (this.state === JOINING) return { status: "ok" };
-    if (this.state.status !== "ok" || this.launcher.warm !== "block" || this.warmShare === 1) return this.state;
+    if (this.state.status !== "ok" || this.plan.settings.warm !== "block" || this.warmShare === 1) return this.state;
     return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
   }
 
@@ -94,7 +92,7 @@ export class Supervisor implements Inference {
   }
 
   reserve(places: number): Disposable {
-    const { parallel, maxQueue } = this.settings;
+    const { parallel, maxQueue } = this.plan.settings;
     if (this.reserved >= parallel + maxQueue) {
       this.metrics.rejections.inc();
       throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
@@ -171,7 +169,7 @@ export class Supervisor implements Inference {
   }
 
   private adopt(worker: Launched): void {
-    const { contextSize } = worker.loaded.memory;
+    const { contextSize } = worker.loaded.plan.settings;
     this.worker = worker;
     this.state = { status: "ok" };
     this.stepMetrics.reset(contextSize);
@@ -192,15 +190,17 @@ export class Supervisor implements Inference {
     });
   }
 
-  private limitOn(worker: Launched): ShareLimit | undefined {
-    const { share } = worker.loaded;
-    return share ? new ShareLimit(share, this.vocabulary, () => void this.joinPools(worker)) : undefined;
+  private limitOn(worker: Launched): SlotLimit | undefined {
+    const { joinAbove } = worker.loaded.plan;
+    return joinAbove ? new SlotLimit(joinAbove, this.vocabulary, () => void this.joinPools(worker)) : undefined;
   }
 
   /** Replaces a worker whose context is divided by one with a single pool, which goes on with every generation. */
   private async joinPools({ process, loaded }: Launched): Promise<void> {
-    log.info(`a request needs more than its slot's ${loaded.share} tokens: all requests now share one KV pool`);
-    this.launcher.keepOnePool();
+    log.info(
+      `a request needs more than its slot's ${loaded.plan.joinAbove} tokens: all requests now share one KV pool`,
+    );
+    this.launcher.limit({ onePool: true });
     this.requests.withdraw();
     await saveCache(process, SAVE_MS.outgrown);
     await process.kill(OUTGROWN);
@@ -208,7 +208,7 @@ export class Supervisor implements Inference {
 
   private watchOver({ process, target }: Launched): WorkerWatch {
     return new WorkerWatch(process, {
-      seconds: this.settings.watchdogSeconds,
+      seconds: this.plan.settings.watchdogSeconds,
       compiles: target.profile.shapes !== undefined,
       hasWork: () => this.requests.size > 0 || this.health().status === "warming",
       isOpen: (id) => this.requests.has(id),
@@ -248,10 +248,10 @@ export class Supervisor implements Inference {
   private noteFault(ending: Ending): boolean {
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
     this.metrics.workerRestarts.inc();
-    const warming = this.warmShare < 1 && this.launcher.warm !== "off";
+    const warming = this.warmShare < 1 && this.plan.settings.warm !== "off";
     if (warming && ++this.warmUpFaults === WARM_UP_FAULTS) {
       log.warn("the worker keeps ending before it is warm: going on as with --warm off");
-      this.launcher.stopWarming();
+      this.launcher.limit({ noWarmUp: true });
     }
     // Warm-up computes long chunks too, while there is no request.
     const inLongChunk = this.requests.size > 0 ? this.requests.promptTokens > SHORTEST_CHUNK : warming;

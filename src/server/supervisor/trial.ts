@@ -1,4 +1,5 @@
-import type { LoadSpec, TrialChunk, TrialFacts } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
+import type { TrialChunk, TrialFacts } from "../../common/protocol/worker.ts";
 import { loadFailure, WorkerProcess } from "./process.ts";
 
 /** A worker that computes the batches it is given and returns their whole outputs. It is not replaced if it fails. */

@@ -1,7 +1,7 @@
 import type { WarmProgress } from "../../common/inference/shapes.ts";
 import { ChildLost } from "../../common/ipc/calls.ts";
 import { COMPILE_ALLOWANCE, Watchdog } from "../../common/ipc/watchdog.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { askWorker, WorkerProcess } from "./process.ts";
 

@@ -5,8 +5,8 @@ import type { SpeechJob, Transcription } from "../../common/inference/speech.ts"
 import { Child } from "../../common/ipc/child.ts";
 import { within } from "../../common/ipc/restartable.ts";
 import { COMPILE_ALLOWANCE } from "../../common/ipc/watchdog.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import type { SpeechCalls } from "../../common/protocol/speech.ts";
-import type { Target } from "../../common/protocol/worker.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { activityOf } from "../../common/system/activity.ts";
 import { requireRoom } from "../../models/room.ts";

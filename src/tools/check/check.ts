@@ -1,5 +1,5 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
-import type { LoadSpec, Target } from "../../common/protocol/worker.ts";
+import type { LoadSpec, Target } from "../../common/protocol/load.ts";
 import { messageOf } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { type ModelFacts, readFacts } from "../../models/facts.ts";

@@ -1,6 +1,6 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
-import type { Target } from "../../common/protocol/worker.ts";
+import type { Target } from "../../common/protocol/load.ts";
 import { firstPresent } from "../../server/placement/first-present.ts";
 import { chooseTargets } from "../../server/routing/targets.ts";
 import { askWorker } from "../../server/supervisor/process.ts";

@@ -1,7 +1,8 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { ChildLost } from "../../common/ipc/calls.ts";
 import { COMPILE_ALLOWANCE } from "../../common/ipc/watchdog.ts";
-import type { LoadSpec, LogitsModel } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
+import type { LogitsModel } from "../../common/protocol/worker.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { onFirstPresent } from "../../server/placement/first-present.ts";
 import { WorkerProcess } from "../../server/supervisor/process.ts";

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { type Gguf, readGguf } from "../../models/gguf/read.ts";
 import type { DrafterOptions } from "../../runtime/draft/drafted-context.ts";

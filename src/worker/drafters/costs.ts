@@ -1,4 +1,4 @@
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import type { Gguf, GgufTensor } from "../../models/gguf/read.ts";
 import { CPU_PRODUCT_TYPES } from "../../runtime/kernels/selection.ts";
 import { type Costs, stepCost } from "../drafting/costs.ts";

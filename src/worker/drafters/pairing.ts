@@ -1,4 +1,4 @@
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { UserError } from "../../common/support/errors.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import { Model, type ModelOptions, type NativeModelFacts } from "../../runtime/core/model.ts";

@@ -1,23 +1,19 @@
 import { DEFAULT_CONTEXT } from "../../common/inference/settings.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
-import { DoesNotFit, UserError } from "../../common/support/errors.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { hostMemory } from "../../common/system/memory.ts";
 import { attentionScratch } from "../../models/attention-scratch.ts";
-import { asItUsesMemory, fitContext, isComfortable, type MemoryPlan, planAt } from "../../models/fit.ts";
+import { asItUsesMemory, fitContext, type MemoryPlan, planAt } from "../../models/fit.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import { attentionHeads } from "../../models/heads.ts";
 import { lazyBytes } from "../../models/lazy.ts";
 import { Context, type ContextOptions } from "../../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../../runtime/core/model.ts";
-import { NativeError } from "../../runtime/library.ts";
 import { type MemoryUse, memoryUse } from "../../runtime/memory/memory.ts";
-import { chooseDrafter, withOwnHead } from "../drafters/choice.ts";
-import { withCpuKernels } from "../drafters/costs.ts";
+import { chooseDrafter } from "../drafters/choice.ts";
 import { Pairing } from "../drafters/pairing.ts";
 import { withRollback } from "../drafters/rollback.ts";
 import { chooseProjector } from "../vision/choice.ts";
 import { copiedCheckpointsUse, withCheckpointSlots } from "./checkpoint-room.ts";
-import { withLongChunks } from "./long-chunks.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
 import {
   type Companions,
@@ -34,8 +30,8 @@ import { measureState } from "./state-size.ts";
 const LEAST_CONTEXT = 2048;
 
 export interface Estimate {
-  /** What is to be loaded: the given spec with its step costs, and any drafter or micro-batch that was chosen for it. */
   spec: LoadSpec;
+  modelFacts: NativeModelFacts;
   memory: MemoryPlan;
   options: ContextOptions;
   companions: Companions;
@@ -43,37 +39,8 @@ export interface Estimate {
   checkpointBytes?: number;
 }
 
-/**
- * Chooses the context and says what it will take, from the model's header alone. What only adds speed never
- * costs context. Throws `DoesNotFit`.
- */
-export async function estimate(given: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
-  const spec = devices.cpuKernels ? withCpuKernels(given) : given;
-  const plain = await estimateAsGiven(spec, devices).catch(async (error) => {
-    const lazy = { ...spec, settings: { ...spec.settings, lazy: true } };
-    if (!(error instanceof DoesNotFit) || spec.settings.lazy !== undefined || !(await leftOnDisk(lazy))) throw error;
-    return estimateAsGiven(lazy, devices);
-  });
-  const headed = await ifRoomy(plain, await withOwnHead(plain.spec), devices);
-  return ifRoomy(headed, withLongChunks(headed.spec, devices), devices);
-}
-
-/**
- * The estimate for `faster`, which is the spec of `plain` with an optional speed-up. It gives `plain` instead if the
- * speed-up would shorten the context, leave too little memory free, or move the checkpoints from the device to RAM.
- */
-async function ifRoomy(plain: Estimate, faster: LoadSpec | undefined, devices: SelectedDevices): Promise<Estimate> {
-  try {
-    const other = faster && (await estimateAsGiven(faster, devices));
-    if (!other || (plain.options.checkpointSlots && !other.options.checkpointSlots)) return plain;
-    return isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
-  } catch (error) {
-    if (error instanceof UserError || error instanceof NativeError) return plain;
-    throw error;
-  }
-}
-
-async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+/** Chooses the context for a spec as it is, and says what memory that takes. Throws `DoesNotFit`. */
+export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
   const { settings } = spec;
   const companions = { drafter: await chooseDrafter(spec), projector: await chooseProjector(spec, devices) };
   const sizes = { ...modelOptions(spec, devices, companions), only: "sizes" } as const;
@@ -161,17 +128,11 @@ async function estimateAsGiven(spec: LoadSpec, devices: SelectedDevices): Promis
     ? withCheckpointSlots(drafting, needs, (checkpointSlots) => planWith({ rollback, checkpointSlots }))
     : { memory: drafting, checkpointSlots: undefined };
   const options = optionsAt(cells, { rollback, checkpointSlots });
-  return {
-    spec,
-    memory: { ...memory, microBatchSize: settings.microBatchSize },
-    options,
-    companions,
-    checkpointBytes: state?.bytes,
-  };
+  return { spec, modelFacts: model.facts, memory, options, companions, checkpointBytes: state?.bytes };
 }
 
-/** Another runtime may have no lazy mode, so it is charged for all. */
-async function leftOnDisk({ settings, target }: LoadSpec): Promise<number> {
+/** The bytes of weights that stay in the file. */
+export async function leftOnDisk({ settings, target }: LoadSpec): Promise<number> {
   return settings.lazy && target.runtime.traits.lazyTensors ? lazyBytes(await readGguf(settings.path)) : 0;
 }
 

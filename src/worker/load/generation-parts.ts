@@ -1,15 +1,13 @@
 import type { Vocabulary } from "../../common/inference/vocabulary.ts";
 import { faultOf } from "../../common/ipc/calls.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import type { RequestError } from "../../common/support/errors.ts";
-import type { MemoryPlan } from "../../models/fit.ts";
 import { Adapters } from "../../runtime/adapters/adapters.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import type { DraftedContext } from "../../runtime/draft/drafted-context.ts";
 import { ForcedTokens } from "../../runtime/forced/forced-tokens.ts";
 import type { Projector } from "../../runtime/vision/projector.ts";
 import { Archiver } from "../cache/archiver.ts";
-import { BlockCopier } from "../cache/block-copier.ts";
 import { Handover } from "../cache/handover.ts";
 import { openPromptStore } from "../cache/open.ts";
 import { SlotArchive } from "../cache/slot-archive.ts";
@@ -17,7 +15,7 @@ import type { WeightFile } from "../cache/weight-file.ts";
 import { openDraftPolicy } from "../drafters/open-policy.ts";
 import { checkCells } from "../loop/cell-check.ts";
 import { openCheckpoints } from "../loop/checkpoints.ts";
-import { crowdingCheck } from "../loop/crowding.ts";
+import { crowdingWarning } from "../loop/crowding.ts";
 import { Executor } from "../loop/executor.ts";
 import { GenerationLoop } from "../loop/generation-loop.ts";
 import { IdleWork } from "../loop/idle.ts";
@@ -26,79 +24,68 @@ import { PromptSpeed } from "../loop/prompt-speed.ts";
 import { ReplyPace } from "../loop/reply-pace.ts";
 import { Requests } from "../loop/requests.ts";
 import { SplitSlots } from "../loop/split-slots.ts";
-import { chooseSplit, splitForAttention } from "../loop/splits.ts";
-import type { StepObserver } from "../loop/step-record.ts";
 import { Scheduler } from "../scheduler/scheduler.ts";
 import type { WarmUp } from "../warmup/warm-up.ts";
 import { copiedCheckpoints } from "./checkpoint-room.ts";
 import { schedulerLimits } from "./limits.ts";
-import type { Pools } from "./pools.ts";
-import { conversationSlots, needsCheckpoints, spareRam } from "./sizing.ts";
+import type { OpenContext } from "./open-context.ts";
+import { needsCheckpoints, spareRam } from "./sizing.ts";
 
-interface Setting extends Pools {
+interface Parts {
   weightFiles: WeightFile[];
   drafted?: DraftedContext;
-  drafterShare?: number;
   projector?: Projector;
   vocabulary: Vocabulary;
-  memory: MemoryPlan;
-  checkpointBytes?: number;
   warmUp?: WarmUp;
   outbox: Outbox;
 }
 
 /** Puts together the scheduler, the device and the caches of a model that generates. */
-export async function assembleGenerationLoop(setting: Setting) {
-  const { spec, weightFiles, context, drafted, projector, options, vocabulary, memory, warmUp, outbox } = setting;
-  const { settings } = spec;
-  const spare = spareRam(spec, memory);
-  const needs = { conversations: conversationSlots(options), bytes: setting.checkpointBytes };
-  const limits = schedulerLimits(spec, context, options, options.checkpointSlots ?? copiedCheckpoints(needs, spare));
-
+export async function assembleGenerationLoop(open: OpenContext, parts: Parts) {
+  const { plan, context, layout } = open;
+  const { settings, options, target } = plan;
+  const { weightFiles, drafted, projector, vocabulary, warmUp, outbox } = parts;
+  const spare = spareRam(plan.memory);
+  const needs = { conversations: layout.limits.slots, bytes: plan.checkpointBytes };
+  const limits = schedulerLimits(open, options.checkpointSlots ?? copiedCheckpoints(needs, spare));
   const warn = (message: string) => outbox.send({ type: "warning", message });
 
   const openStore = () =>
     openPromptStore({
-      ...spec,
+      ...plan,
       weightFiles,
       ram: settings.cacheRam ?? spare,
       checkpointed: needsCheckpoints(context.model.facts),
       contextSize: context.facts.cellsPerSlot,
       warn,
     });
-  const store = limits.shares || setting.splicer ? await openStore() : undefined;
+  const store = layout.savesBlocks ? await openStore() : undefined;
   const speed = new PromptSpeed();
-  const { recurrent, slidingWindow } = context.model.facts;
-  const split = await chooseSplit(spec, context);
-  const slots = split ? new SplitSlots(drafted ?? context, split) : (drafted ?? context);
-  const copier =
-    setting.splicer ?? new BlockCopier(slots, { scratch: limits.slots, recurrent, window: slidingWindow > 0 });
+  const slots = layout.split ? new SplitSlots(drafted ?? context, layout.split) : (drafted ?? context);
+  const copier = layout.copier(slots);
   const archive = store && new SlotArchive(copier, store, speed);
   const refuse = (id: number, error: RequestError) => outbox.send({ type: "refused", id, fault: faultOf(error) });
   const vision = projector && { projector, context, drafted, refuse };
-  const readsGrammars = spec.target.runtime.manifest.capabilities.includes("forced");
+  const readsGrammars = target.runtime.manifest.capabilities.includes("forced");
   const requests = new Requests(
     context.model,
     vocabulary,
     vision,
     readsGrammars ? new ForcedTokens(context.model, vocabulary) : undefined,
   );
-  const drafter = openDraftPolicy(spec, { ...setting, requests });
+  const drafter = openDraftPolicy(open, { ...parts, requests });
   const scheduler = new Scheduler(limits, { archive, history: drafter?.history });
   const executor = new Executor(
     slots,
-    openCheckpoints(slots, options, slidingWindow),
+    openCheckpoints(slots, options, context.model.facts.slidingWindow),
     copier,
     archive,
-    adaptersOf(spec, context),
+    adaptersOf(plan, context),
   );
   const archiver = store && new Archiver(scheduler, executor, store, copier);
   const idle = new IdleWork({ scheduler, archiver, warmUp, outbox, checkCells: () => checkCells(scheduler, context) });
-  const pace = !limits.shares || split === splitForAttention ? new ReplyPace(limits.batchSize) : undefined;
-  const checkCrowding = await crowdingCheck(spec, context, warn);
-  const crowding: StepObserver | undefined = checkCrowding && {
-    afterStep: ({ plan, load }) => checkCrowding(plan.chunks, load.usedCells),
-  };
+  const pace = layout.repliesCostAPass ? new ReplyPace(limits.batchSize) : undefined;
+  const crowding = layout.crowds ? crowdingWarning(target.profile.name, warn) : undefined;
   const loop = new GenerationLoop({
     scheduler,
     executor,

@@ -1,12 +1,11 @@
 import type { LoadedFacts } from "../../common/inference/inference.ts";
 import { Vocabulary } from "../../common/inference/vocabulary.ts";
-import type { Loaded, LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
+import type { Loaded } from "../../common/protocol/worker.ts";
 import type { Context } from "../../runtime/core/context.ts";
-import { Model, type ModelOptions } from "../../runtime/core/model.ts";
-import type { Projector } from "../../runtime/vision/projector.ts";
+import { Model } from "../../runtime/core/model.ts";
 import type { Handover } from "../cache/handover.ts";
 import { weightFilesOf } from "../cache/open.ts";
-import type { WeightFile } from "../cache/weight-file.ts";
 import { rehearseDrafter, timeDrafter } from "../drafters/model-drafter.ts";
 import { Pairing } from "../drafters/pairing.ts";
 import { EmbeddingLoop } from "../loop/embedding-loop.ts";
@@ -17,11 +16,10 @@ import { loadProjector } from "../vision/choice.ts";
 import { rehearseProjector } from "../vision/image-feed.ts";
 import { planWarmUp, warmthOf } from "../warmup/warm-plan.ts";
 import { WarmUp } from "../warmup/warm-up.ts";
-import { type Estimate, estimate } from "./estimate.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import { showNativeWarnings } from "./native-warnings.ts";
-import { openPools, type Pools } from "./pools.ts";
-import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
+import { type OpenContext, openContext } from "./open-context.ts";
+import { planLoad } from "./plan.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
 
 /** How a worker reaches the front. */
@@ -37,85 +35,58 @@ export interface Running {
   handover?: Handover;
 }
 
-/** What outlasts a context. */
-interface Weights {
-  model: Model;
-  options: ModelOptions;
-  files: WeightFile[];
-  projector?: Projector;
-  devices: SelectedDevices;
-  estimated: Estimate;
-}
-
 /** Loads a spec's model, for as long as the process lives, and makes the loop that runs it. */
-export async function load(given: LoadSpec & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
-  const devices = await openWithKernels(given, "probed");
-  const estimated = await estimate(given, devices);
-  const { spec, companions } = estimated;
-  const options = modelOptions(spec, devices, companions);
-  const files = weightFilesOf(spec);
-  const model = Model.load(devices.core, options);
+export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die }: Outlet): Promise<Running> {
+  const { devices, ...planned } = await planLoad(spec, "probed");
+  const { companions } = planned.plan;
+  const weights = modelOptions(planned.plan, devices, companions);
+  const weightFiles = weightFilesOf(planned.plan);
+  const model = Model.load(devices.core, weights);
   const projector = companions.projector && loadProjector(companions.projector, model);
-  const { batchSize, cells } = estimated.options;
+  const { batchSize, cells } = planned.asSet.options;
   startTokenizerThread({ model, projector, batchSize: Math.min(batchSize, cells) }, die);
-  const pools = openPools(model, estimated);
-  showNativeWarnings(pools.context);
-  if (given.selfTest) selfTest(pools.context);
-  return runOn(pools, { model, options, files, projector, devices, estimated }, outbox);
-}
+  const open = openContext(model, planned);
+  const { plan, context } = open;
+  showNativeWarnings(context);
+  if (spec.selfTest) selfTest(context);
 
-async function runOn(pools: Pools, weights: Weights, outbox: Outbox): Promise<Running> {
-  const { spec, options, context, share } = pools;
-  const { model, projector, devices, estimated } = weights;
-  const { memory, companions } = estimated;
-  const drafted = companions.drafter && new Pairing(spec, companions.drafter, model, weights.options).attach(context);
+  const drafted = companions.drafter && new Pairing(plan, companions.drafter, model, weights).attach(context);
   const vocabulary = new Vocabulary(model.vocabulary());
-  const facts = factsOf(pools, weights);
-  const plan = await planWarmUp(spec, devices, options);
+  const facts = factsOf(open, devices.main.name);
+  const warmPlan = await planWarmUp(plan, devices, plan.options);
   const rehearsals = {
     drafter: drafted && (() => rehearseDrafter(drafted)),
     timeDrafter: drafted && (() => timeDrafter(drafted)),
     projector: projector && facts.seesImages ? () => rehearseProjector(projector, { context, drafted }) : undefined,
   };
-  const warmUp = plan && new WarmUp(plan, context, options, spec.settings.warm !== "off", rehearsals);
+  const warmUp = warmPlan && new WarmUp(warmPlan, context, plan.options, plan.settings.warm !== "off", rehearsals);
   const deviceDescription = devices.main.description;
-  const loaded = { facts, vocabulary: vocabulary.table, memory, deviceDescription, warmth: warmthOf(plan), share };
-  if (!facts.generates) {
-    const inputs = Math.min(options.slots, sequencesPerBatch(spec.target.profile));
-    return { loaded, loop: new EmbeddingLoop(context, inputs, { warmUp, outbox }) };
+  const loaded = { plan, facts, vocabulary: vocabulary.table, deviceDescription, warmth: warmthOf(warmPlan) };
+  if (facts.generates) {
+    const parts = { weightFiles, drafted, projector, vocabulary, warmUp, outbox };
+    return { loaded, ...(await assembleGenerationLoop(open, parts)) };
   }
-
-  const parts = await assembleGenerationLoop({
-    ...pools,
-    weightFiles: weights.files,
-    drafted,
-    drafterShare: companions.drafter?.share,
-    projector,
-    vocabulary,
-    memory,
-    checkpointBytes: estimated.checkpointBytes,
-    warmUp,
-    outbox,
-  });
-  return { loaded, ...parts };
+  const inputs = Math.min(plan.options.slots, sequencesPerBatch(plan.target.profile));
+  return { loaded, loop: new EmbeddingLoop(context, inputs, { warmUp, outbox }) };
 }
 
-function factsOf({ spec, context, share }: Pools, { model, devices, estimated }: Weights): LoadedFacts {
-  const { memory, companions } = estimated;
-  const generates = spec.settings.task === "generate";
-  const cells = share ? memory.contextSize : Math.min(context.facts.cellsPerSlot, memory.contextSize);
+function factsOf({ plan, context }: OpenContext, device: string): LoadedFacts {
+  const { settings, companions } = plan;
+  const { model } = context;
+  const generates = settings.task === "generate";
+  const cells = Math.min(settings.contextSize, plan.joinAbove ? Infinity : context.facts.cellsPerSlot);
   return {
-    device: devices.main.name,
-    contextSize: Math.min(cells, usableLength(spec, model.facts)),
+    device,
+    contextSize: Math.min(cells, usableLength(plan, model.facts)),
     trainedContextSize: model.facts.trainedContext,
-    parallel: spec.settings.parallel,
+    parallel: settings.parallel,
     generates,
     pooling: generates ? undefined : context.facts.pooling,
     embeddingSize: model.facts.embeddingSize,
     seesImages: companions.projector?.sees ?? false,
     hearsAudio: companions.projector?.hears,
-    adapters: spec.settings.adapters,
-    scalesAdapters: spec.target.runtime.manifest.capabilities.includes("adapters"),
+    adapters: settings.adapters,
+    scalesAdapters: plan.target.runtime.manifest.capabilities.includes("adapters"),
     templates: model.facts.templates,
   };
 }

@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { sendToParent } from "../../common/ipc/parent.ts";
-import type { FromWorker, LoadSpec, Target } from "../../common/protocol/worker.ts";
+import type { LoadSpec, Target } from "../../common/protocol/load.ts";
+import type { FromWorker } from "../../common/protocol/worker.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { Kernels } from "../../runtime/kernels/kernels.ts";

@@ -1,10 +1,11 @@
 import { availableParallelism } from "node:os";
 import type { DeviceProfile } from "../../common/inference/profile.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { GiB } from "../../common/support/units.ts";
 import { physicalCores } from "../../common/system/cores.ts";
 import { type MemoryPlan, type Need, RAM } from "../../models/fit.ts";
+import { microBatchOf } from "../../models/load-settings.ts";
 import type { ContextOptions } from "../../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../../runtime/core/model.ts";
 import type { OpenDevices } from "../../runtime/open-devices.ts";
@@ -88,7 +89,7 @@ export function contextOptions(
   const slots = unifiedKv ? Math.min(parallel + spare + 1, MOST_SLOTS) : parallel;
   const draftTokens = Math.min(drafter?.maxTokens ?? 0, LEAST_DRAFT);
   const batchSize = Math.max(
-    wantedBatchSize(spec),
+    microBatchOf(spec),
     slots,
     projector?.wholeCells ?? 0,
     leastBatchSize(rollback || draftTokens),
@@ -105,8 +106,8 @@ export function copiesBetweenPools({ model }: LoadSpec, facts: NativeModelFacts)
 }
 
 /** What the RAM cache, the checkpoints and a slot on its way to a tier may each take. */
-export function spareRam(spec: LoadSpec, estimated: MemoryPlan): number {
-  const ram = (spec.memory ?? estimated).needs.find(({ pool }) => pool === RAM);
+export function spareRam({ needs }: MemoryPlan): number {
+  const ram = needs.find(({ pool }) => pool === RAM);
   return ram ? spareOf(ram) : 0;
 }
 
@@ -143,10 +144,6 @@ export function usableLength({ settings }: LoadSpec, model: NativeModelFacts): n
 /** llama.cpp aborts unless a batch is longer than the tokens that a recurrent state keeps together for a rollback. */
 export function leastBatchSize(draftTokens: number): number {
   return draftTokens > 0 ? draftTokens + 2 : 1;
-}
-
-export function wantedBatchSize({ settings, target }: LoadSpec): number {
-  return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
 }
 
 function offloadsAll({ settings, target, model }: LoadSpec): boolean {

@@ -1,20 +1,10 @@
-import type { LoadSpec } from "../../common/protocol/worker.ts";
-import type { Context, NativeChunk } from "../../runtime/core/context.ts";
-import type { Split } from "./split-slots.ts";
+import type { NativeChunk } from "../../runtime/core/context.ts";
 
 /**
  * A batch of its own costs one more pass over the weights. That pays for a chunk of so many tokens, if it saves so
  * many pairs of a token and another sequence's cell.
  */
 const WORTH_A_BATCH = { tokens: 64, pairs: 2 ** 20 };
-
-/** How a context's steps have to be split into batches, if at all. */
-export async function chooseSplit(spec: LoadSpec, context: Context): Promise<Split | undefined> {
-  const { unifiedKv = true } = spec.settings;
-  if (context.model.facts.recurrent && !context.facts.replaysDrafts)
-    return (chunks) => splitForRollback(chunks, unifiedKv);
-  return unifiedKv && (await hasUpstreamRows(spec, context)) ? splitForAttention : undefined;
-}
 
 /**
  * The chunks without a draft, and then the others in batches that llama.cpp leaves whole: of one length and, without a
@@ -44,17 +34,4 @@ export function splitForAttention(chunks: readonly NativeChunk[]): NativeChunk[]
   const goesApart = ({ tokens: { length }, position }: NativeChunk) =>
     length >= WORTH_A_BATCH.tokens && length * (cells - position) >= WORTH_A_BATCH.pairs;
   return [...Map.groupBy(chunks, (chunk) => (goesApart(chunk) ? chunk.tokens.length : 0)).values()];
-}
-
-/**
- * Whether a context attends by rows as upstream does. No other gains from a split: the built-in runtime takes chunks of
- * any lengths, and with no attention by rows, as on ROCm, a token reads the whole pool in any batch.
- */
-export async function hasUpstreamRows(
-  { settings, target: { runtime } }: LoadSpec,
-  { facts }: Context,
-): Promise<boolean> {
-  if (runtime.traits.attention !== "rows" || settings.flashAttention === "off") return false;
-  if (process.env.LLAMA_KV_ROWS_DISABLE || /Flash Attention.* not supported/.test(facts.warnings ?? "")) return false;
-  return true;
 }

@@ -11,7 +11,7 @@ import {
   shapeSet,
   within,
 } from "../../common/inference/shapes.ts";
-import type { LoadSpec } from "../../common/protocol/worker.ts";
+import type { LoadSpec } from "../../common/protocol/load.ts";
 import { contentKey } from "../../common/support/hash.ts";
 import { MiB } from "../../common/support/units.ts";
 import { hostMemory } from "../../common/system/memory.ts";

@@ -52,9 +52,15 @@ describe("a policy", () => {
     expect(server.log()).toMatch(/no second worker on hrx.* needs .* of HRX0/);
   });
 
+  test("no request is classed where every class gets the same device", async () => {
+    await using server = await (await machineWith()).serve([...dense, "--laya-model", await syntheticModel("laya")]);
+    expect(await routeOf(server, "Fix my code")).toStartWith('device="CPU"');
+    expect(server.log()).toContain("--laya-model is not used");
+  });
+
   test("a Laya model classes a server's requests", async () => {
     const machine = await machineWith();
-    const laya = ["--laya-model", await syntheticModel("laya")];
+    const laya = ["--laya-model", await syntheticModel("laya"), "--route-policy", machine.file(POLICY)];
     const decision = await machine.json(["route", ...dense, ...laya, "--prompt", "Hi"]);
     await using server = await machine.serve([...dense, ...laya]);
     expect(await routeOf(server, "Hi")).toStartWith(`class="${decision.class}"`);

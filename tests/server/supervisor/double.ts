@@ -1,6 +1,8 @@
 import { DEFAULT_SETTINGS, type ModelSettings } from "../../../src/common/inference/settings.ts";
 import { answer, type Call, Caller, ChildLost } from "../../../src/common/ipc/calls.ts";
-import type { LoadSpec, StepReport, Target, ToWorker } from "../../../src/common/protocol/worker.ts";
+import type { LoadSpec, Target } from "../../../src/common/protocol/load.ts";
+import type { StepReport, ToWorker } from "../../../src/common/protocol/worker.ts";
+import { requiredSettings } from "../../../src/models/load-settings.ts";
 import { Launcher } from "../../../src/server/supervisor/launcher.ts";
 import type { Ending, WorkerEvent, WorkerProcess } from "../../../src/server/supervisor/process.ts";
 
@@ -70,12 +72,14 @@ export class WorkerDouble {
 }
 
 /** What a load answers. */
-export function loadedOn({ target, settings }: LoadSpec) {
-  const contextSize = settings.contextSize ?? 4096;
+export function loadedOn(spec: LoadSpec) {
+  const { target } = spec;
+  const settings = requiredSettings(spec);
+  const { contextSize = 4096 } = settings;
   return {
     facts: { device: target.profile.name, contextSize, trainedContextSize: 8192, generates: true },
     vocabulary: { flags: new Uint8Array(100) },
-    memory: { contextSize },
+    plan: { settings: { ...settings, contextSize } },
     warmth: { shapes: 0, skipped: 0, compiled: 0 },
   };
 }
@@ -83,13 +87,18 @@ export function loadedOn({ target, settings }: LoadSpec) {
 const USUAL: Handlers = { load: loadedOn, slots: () => [], flush() {} };
 
 /** A launcher of doubles on devices of these names, and every worker that it has started. */
-export function launcherOn(devices: string[], handlers: Handlers = {}, given: Partial<ModelSettings> = {}) {
-  const runtime = { manifest: { name: "added" } };
+export function launcherOn(
+  devices: string[],
+  handlers: Handlers = {},
+  given: Partial<ModelSettings> = {},
+  limits?: LoadSpec["limits"],
+) {
+  const runtime = { manifest: { name: "added" }, traits: {} };
   const targets = devices.map((name) => ({ profile: { name }, runtime, environment: {}, reason: "a test" }) as Target);
   const settings = { ...DEFAULT_SETTINGS, path: "model.gguf", ...given };
   const workers: WorkerDouble[] = [];
   const spawn = (target: Target, nextId: () => number) =>
     workers[workers.push(new WorkerDouble(target, nextId, handlers)) - 1] as unknown as WorkerProcess;
-  const spec = { settings, model: { path: settings.path } } as LoadSpec;
-  return { launcher: new Launcher(spec, targets, undefined, spawn), workers, settings };
+  const spec = { settings, limits, model: { path: settings.path } } as LoadSpec;
+  return { launcher: new Launcher(spec, targets, undefined, spawn), workers };
 }

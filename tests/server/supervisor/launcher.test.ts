@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, jest, spyOn, test } from "bun:test";
 import { DeviceAbsent } from "../../../src/common/ipc/calls.ts";
-import type { LoadSpec } from "../../../src/common/protocol/worker.ts";
+import type { LoadSpec } from "../../../src/common/protocol/load.ts";
 import { DoesNotFit } from "../../../src/common/support/errors.ts";
 import { log } from "../../../src/common/support/log.ts";
 import { until } from "../../support/engine.ts";
@@ -52,7 +52,7 @@ test("a replacement keeps the first worker's context, and has to pass a test", a
   const { launcher, workers } = launcherOn(["first"]);
   await launcher.start();
   await launcher.restart(signal, true);
-  expect(workers.map(({ spec }) => [spec?.settings.contextSize, spec?.selfTest])).toEqual([
+  expect(workers.map(({ spec }) => [spec?.limits?.contextSize, spec?.selfTest])).toEqual([
     [undefined, false],
     [4096, true],
   ]);

@@ -2,7 +2,7 @@ import { afterEach, beforeEach, describe, expect, jest, spyOn, test } from "bun:
 import { DEFAULT_SAMPLING } from "../../../src/common/inference/generation.ts";
 import { Metrics } from "../../../src/common/inference/metrics.ts";
 import { TokenFlag } from "../../../src/common/inference/vocabulary.ts";
-import type { LoadSpec } from "../../../src/common/protocol/worker.ts";
+import type { LoadSpec } from "../../../src/common/protocol/load.ts";
 import { log } from "../../../src/common/support/log.ts";
 import { Supervisor } from "../../../src/server/supervisor/supervisor.ts";
 import { until } from "../../support/engine.ts";
@@ -13,9 +13,9 @@ beforeEach(() => {
 });
 afterEach(() => jest.restoreAllMocks());
 
-async function supervise(handlers?: Parameters<typeof launcherOn>[1], given?: Parameters<typeof launcherOn>[2]) {
-  const { launcher, workers, settings } = launcherOn(["cpu"], handlers, given);
-  const supervisor = new Supervisor(launcher, await launcher.start(), settings, new Metrics());
+async function supervise(handlers?, given?, limits?) {
+  const { launcher, workers } = launcherOn(["cpu"], handlers, given, limits);
+  const supervisor = new Supervisor(launcher, await launcher.start(), new Metrics());
 
   /** Resolves once the request is queued. `reply` is its tokens, or the error that ended it. */
   async function ask(signal = new AbortController().signal) {
@@ -47,7 +47,7 @@ describe("in a divided context", () => {
   function load(spec: LoadSpec) {
     const loaded = loadedOn(spec);
     loaded.vocabulary.flags[9] = TokenFlag.end;
-    return { ...loaded, share: spec.settings.divideContext ? 4 : undefined };
+    return { ...loaded, plan: { ...loaded.plan, joinAbove: loaded.plan.settings.divideContext ? 4 : undefined } };
   }
   const divided = (flush = () => {}) => supervise({ load, flush }, { divideContext: true });
 
@@ -91,6 +91,12 @@ describe("in a divided context", () => {
     rig.workers[1].give(7, true);
     expect(await reply).toEqual([5, 6, 7]);
   });
+});
+
+test("the queue counts the slots that the worker has, and not those that were asked for", async () => {
+  await using rig = await supervise(undefined, { parallel: 4, maxQueue: 1 }, { oneSequence: true });
+  rig.supervisor.reserve(2);
+  expect(() => rig.supervisor.reserve(1)).toThrow("already waiting");
 });
 
 test("the queue takes a request of any size while it has room, and none after that", async () => {

@@ -5,7 +5,6 @@ import type { ModelSettings } from "../../../src/common/inference/settings.ts";
 import { Random } from "../../../src/common/support/random.ts";
 import type { ShapeName } from "../../../src/models/synthetic/shapes.ts";
 import { checkCells } from "../../../src/worker/loop/cell-check.ts";
-import { Scheduler } from "../../../src/worker/scheduler/scheduler.ts";
 import type { DraftRoom } from "../../../src/worker/scheduler/types.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 import { openRig } from "../rig.ts";
@@ -21,7 +20,6 @@ type Layout = Parameters<typeof openRig>[2];
 /** A rig on llama.cpp, with `check`, which runs its steps until it is idle and then checks its cells. */
 async function open(shape: ShapeName, settings: Partial<ModelSettings> = {}, layout: Layout = {}) {
   const rig = await openRig(await syntheticModel(shape), { parallel: 4, microBatchSize: 128, ...settings }, layout);
-  const added = jest.spyOn(Scheduler.prototype, "add");
   const texts: number[][] = [];
   const random = new Random(1);
 
@@ -46,7 +44,7 @@ async function open(shape: ShapeName, settings: Partial<ModelSettings> = {}, lay
       return id;
     },
     check(): void {
-      const scheduler = added.mock.contexts.at(-1) as Scheduler;
+      const { scheduler } = rig;
       for (let steps = 0; rig.step(propose); steps++) {
         if (steps > MOST_STEPS) throw new Error("the scheduler does not finish");
         // The rig has no loop to save between steps, so a request that waits for a save would wait for ever.

@@ -4,9 +4,9 @@ import { Context } from "../../../src/runtime/core/context.ts";
 import { Model } from "../../../src/runtime/core/model.ts";
 import { Sampler } from "../../../src/runtime/core/sampler.ts";
 import { SplitSlots } from "../../../src/worker/loop/split-slots.ts";
-import { chooseSplit, splitForAttention, splitForRollback } from "../../../src/worker/loop/splits.ts";
+import { splitForAttention, splitForRollback } from "../../../src/worker/loop/splits.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
-import { core, specFor, target } from "../rig.ts";
+import { core } from "../rig.ts";
 
 const PROMPT_LENGTH = 6;
 const promptOf = (slot: number) => Array.from({ length: PROMPT_LENGTH }, (_, index) => 97 + 5 * slot + index);
@@ -72,18 +72,4 @@ test.each<[string, chunks: [position: number, length: number][], slots: number[]
 ])("for attention, %s", (_, placed, slots) => {
   const chunks = placed.map(([position, length], slot) => ({ slot, position, tokens: Array(length), draftCount: 0 }));
   expect(splitForAttention(chunks).map((batch) => batch.map(({ slot }) => slot))).toEqual(slots);
-});
-
-test("steps are split for attention only on an added runtime that attends by rows", async () => {
-  const path = await syntheticModel("dense");
-  const added = { ...target.runtime, manifest: { ...target.runtime.manifest, name: "added" } };
-  async function splitOn(runtime: typeof added, settings = {}, warnings = "") {
-    const contextDouble = { model: { facts: { recurrent: false } }, facts: { warnings } } as Context;
-    return chooseSplit({ ...(await specFor(path, settings)), target: { ...target, runtime } }, contextDouble);
-  }
-  expect(await splitOn(added)).toBe(splitForAttention);
-  expect(await splitOn(target.runtime)).toBeUndefined();
-  expect(await splitOn(added, { unifiedKv: false })).toBeUndefined();
-  expect(await splitOn(added, { flashAttention: "off" })).toBeUndefined();
-  expect(await splitOn(added, {}, "Flash Attention over K/V rows not supported, set to disabled")).toBeUndefined();
 });

@@ -2,6 +2,7 @@ import { Type } from "@sinclair/typebox";
 import { version } from "../../../../package.json";
 import type { EraseScope } from "../../../common/inference/inference.ts";
 import { samplingFields } from "../../../common/inference/sampling-fields.ts";
+import { isLemonadeRequest } from "../../../common/support/lemonade.ts";
 import { MEDIA_MARKER } from "../../chat/types.ts";
 import { modelNamed } from "../../serving/names.ts";
 import type { Internals } from "../../serving/served-model.ts";
@@ -60,8 +61,7 @@ export const slots = get(["/slots"], "What each slot is doing", (exchange) => {
 });
 
 function eraseScope({ query, request: { headers } }: Exchange): EraseScope {
-  // Lemonade erases the slots of an idle model only to free memory.
-  const scope = query.get("scope") ?? (headers.get("user-agent")?.startsWith("lemon.cpp/") ? "memory" : "all");
+  const scope = query.get("scope") ?? (isLemonadeRequest(headers) ? "memory" : "all");
   if (scope === "memory" || scope === "all") return scope;
   throw invalid("scope", "must be memory or all");
 }

@@ -5,21 +5,21 @@ import type { ActiveRequest } from "./active-request.ts";
 
 type Progress = Pick<ActiveRequest, "generation" | "generated">;
 
-/** Keeps generations within their slot's share of a divided context, and tells when one needs more. */
-export class ShareLimit {
+/** Keeps generations within their slot's pool in a divided context, and tells when one needs more. */
+export class SlotLimit {
   constructor(
-    private readonly share: number,
+    private readonly cells: number,
     private readonly vocabulary: Pick<Vocabulary, "isEnd">,
     readonly onOutgrown: () => void,
   ) {}
 
   /** The generation as the worker may run it, or nothing if there is no room for another token. */
   fit({ generation, generated }: Progress): Generation | undefined {
-    const room = this.share - generation.prompt.tokens.length;
+    const room = this.cells - generation.prompt.tokens.length;
     return room > generated.length ? { ...generation, maxTokens: Math.min(generation.maxTokens, room) } : undefined;
   }
 
-  /** Whether it is only the share that makes this output the last. */
+  /** Whether this output is the last only because the slot's pool is full. */
   cutsShort({ generation, generated }: Progress, { tokens, finished }: Output): boolean {
     const ends = !generation.forced && tokens.some(({ token }) => this.vocabulary.isEnd(token));
     return finished && !ends && generated.length + tokens.length < generation.maxTokens;

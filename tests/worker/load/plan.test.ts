@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import cpu from "../../../config/devices/cpu.json";
 import vulkan from "../../../config/devices/vulkan.json";
-import { withLongChunks } from "../../../src/worker/load/long-chunks.ts";
+import { withLongChunks } from "../../../src/worker/load/plan.ts";
 import { busyBatchSize } from "../../../src/worker/load/sizing.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 import { specFor, target } from "../rig.ts";

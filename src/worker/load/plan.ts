@@ -1,0 +1,85 @@
+import type { LoadPlan, LoadSpec } from "../../common/protocol/load.ts";
+import { DoesNotFit, UserError } from "../../common/support/errors.ts";
+import { isComfortable } from "../../models/fit.ts";
+import { dividedCells, microBatchOf, requiredSettings } from "../../models/load-settings.ts";
+import { NativeError } from "../../runtime/library.ts";
+import type { OpenDevices } from "../../runtime/open-devices.ts";
+import { withOwnHead } from "../drafters/choice.ts";
+import { withCpuKernels } from "../drafters/costs.ts";
+import { type Estimate, estimate, leftOnDisk } from "./estimate.ts";
+import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
+import { contextOptions, copiesBetweenPools } from "./sizing.ts";
+
+/** A plan with the details that only the worker needs. */
+export interface WorkerPlan extends LoadPlan, Pick<Estimate, "options" | "companions" | "checkpointBytes"> {}
+
+export interface Planned {
+  devices: SelectedDevices;
+  plan: WorkerPlan;
+  /** The plan with the layout that the settings give. It differs from `plan` if engine divides the context unasked. */
+  asSet: WorkerPlan;
+}
+
+/**
+ * Opens a spec's devices and makes every choice that its settings leave open, from the model's header alone. With
+ * `stored`, no kernel is probed. Throws `DoesNotFit`.
+ */
+export async function planLoad({ limits, ...given }: LoadSpec, kernels: "stored" | "probed"): Promise<Planned> {
+  const required = { ...given, settings: requiredSettings({ ...given, limits }) };
+  const devices = await openWithKernels(required, kernels);
+  const plain = await fit(devices.cpuKernels ? withCpuKernels(required) : required, devices);
+  const headed = await ifRoomy(plain, await withOwnHead(plain.spec), devices);
+  const { spec, memory, modelFacts, ...details } = await ifRoomy(headed, withLongChunks(headed.spec, devices), devices);
+  const settings = { ...spec.settings, contextSize: memory.contextSize, microBatchSize: microBatchOf(spec) };
+  const layout = details.options.unifiedKv === false ? "divided" : "shared";
+  const asSet: WorkerPlan = { ...spec, ...details, settings, layout, memory: spec.memory ?? memory };
+
+  // Without our paged attention, long conversations in one pool slow each other. So a context that was sized for its
+  // slots is divided among them, as llama-server does. LongRoPE's factors depend on a slot's cells, so there joining the
+  // pools later would change the model.
+  const slotCells = dividedCells(settings);
+  const { companions, options } = details;
+  if (!slotCells || spec.model.longRopeAbove || companions.drafter || !copiesBetweenPools(spec, modelFacts)) {
+    return { devices, plan: asSet, asSet };
+  }
+  const divided = { ...asSet, settings: { ...settings, unifiedKv: false }, layout: "divided" } as const;
+  const cells = slotCells * settings.parallel;
+  const dividedOptions = contextOptions(divided, modelFacts, cells, { ...companions, rollback: options.rollback });
+  return { devices, plan: { ...divided, options: dividedOptions, joinAbove: slotCells }, asSet };
+}
+
+/** Leaves the model's lookup tables on disk if it fits in no other way, unless a flag has decided that. */
+async function fit(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+  return estimate(spec, devices).catch(async (error) => {
+    const lazy = { ...spec, settings: { ...spec.settings, lazy: true } };
+    if (!(error instanceof DoesNotFit) || spec.settings.lazy !== undefined || !(await leftOnDisk(lazy))) throw error;
+    return estimate(lazy, devices);
+  });
+}
+
+/**
+ * The estimate for `faster`, which is the spec of `plain` with an optional speed-up. It gives `plain` instead if the
+ * speed-up would shorten the context, leave too little memory free, or move the checkpoints from the device to RAM.
+ */
+async function ifRoomy(plain: Estimate, faster: LoadSpec | undefined, devices: SelectedDevices): Promise<Estimate> {
+  try {
+    const other = faster && (await estimate(faster, devices));
+    if (!other || (plain.options.checkpointSlots && !other.options.checkpointSlots)) return plain;
+    return isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
+  } catch (error) {
+    if (error instanceof UserError || error instanceof NativeError) return plain;
+    throw error;
+  }
+}
+
+/**
+ * The spec with its device's long micro-batch, if no flag has chosen and that is likely to pay. A mixture reads all its
+ * experts for each chunk, and a graphics card has more compute units than a short chunk can fill.
+ */
+export function withLongChunks(spec: LoadSpec, { main }: OpenDevices): LoadSpec | undefined {
+  const { settings, target, model } = spec;
+  const microBatchSize = target.profile.longBatchSize;
+  if (!microBatchSize || settings.microBatchSize !== undefined || settings.task !== "generate") return undefined;
+  if (settings.prefill || settings.rpc.length > 0 || target.runtime.traits.attention !== "paged") return undefined;
+  return model.experts > 0 || main.kind === "gpu" ? { ...spec, settings: { ...settings, microBatchSize } } : undefined;
+}
