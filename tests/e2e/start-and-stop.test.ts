@@ -40,10 +40,10 @@ describe("start-up ends with one line that names the cause", () => {
   });
 
   test.each([
-    ["serve model.gguf", '"model.gguf" belongs to no flag'],
+    ["serve -m a model.gguf", '"model.gguf" belongs to no flag'],
     ["model.gguf", "engine serve -m model.gguf"],
     ["sevre", "did you mean serve?"],
-    ["bench -m", "following: m"],
+    ["bench -m", "-m needs a value"],
     ["-m a -m b", "use --models or --config"],
     ["-m a --paralel 2", "did you mean --parallel?"],
   ])("engine %s", (line, cause) => expectOneLine(line.split(" "), 2, cause));

@@ -93,12 +93,12 @@ export function launcherOn(
   given: Partial<ModelSettings> = {},
   limits?: LoadSpec["limits"],
 ) {
-  const runtime = { manifest: { name: "added" }, traits: {} };
+  const runtime = { manifest: { name: "added", hash: "a hash" }, traits: {} };
   const targets = devices.map((name) => ({ profile: { name }, runtime, environment: {}, reason: "a test" }) as Target);
   const settings = { ...DEFAULT_SETTINGS, path: "model.gguf", ...given };
   const workers: WorkerDouble[] = [];
   const spawn = (target: Target, nextId: () => number) =>
     workers[workers.push(new WorkerDouble(target, nextId, handlers)) - 1] as unknown as WorkerProcess;
-  const spec = { settings, limits, model: { path: settings.path } } as LoadSpec;
+  const spec = { settings, limits, model: { path: settings.path, geometryKey: "a key" } } as LoadSpec;
   return { launcher: new Launcher(spec, targets, undefined, spawn), workers };
 }
