@@ -120,11 +120,11 @@ export interface Generation {
   maxTokens: number;
   /** Asks for log-probabilities, with this many alternatives a token (0 for none). */
   logprobs?: number;
-  /** Whether those are of what the samplers left, and not the model's own. */
+  /** Whether those log-probabilities are taken after the samplers, in place of the model's own. */
   logprobsAfterSampling?: boolean;
-  /** Tokens to give whatever the model predicts, for the sake of their log-probabilities. */
+  /** Tokens that the reply must consist of, so that the client gets their log-probabilities. */
   forced?: number[];
-  /** What the reply is likely to be, for the most part. It gives drafts. */
+  /** The client's guess at the reply, from which drafts are taken. */
   prediction?: number[];
   /** Whether the seed is the client's own. */
   seeded?: boolean;
@@ -136,7 +136,7 @@ export interface Generation {
   cachePrompt: boolean;
   /** Only generations with the same one share cached state. */
   cacheSalt?: string;
-  /** The lower goes first. By default 0. */
+  /** A request with a lower number goes first. The default is 0. */
   priority?: number;
   /** A scale for each LoRA adapter, if they differ from those that it was loaded with. */
   adapterScales?: number[];
@@ -162,7 +162,7 @@ export interface Progress {
   generationMs: number;
   draftedTokens: number;
   acceptedDraftTokens: number;
-  /** Of the tokens of a `prediction` that were verified. */
+  /** These count the tokens of the client's `prediction` that the model verified. */
   acceptedPredictionTokens?: number;
   rejectedPredictionTokens?: number;
 }

@@ -47,7 +47,7 @@ export interface Inference {
   outdated?(): string | undefined;
   /** Each part is tokenized by itself. `addSpecial` adds the model's start and end tokens around the whole. */
   tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt>;
-  /** Holds places in the queue until disposed of. Throws if it is full; if not, it takes any number. */
+  /** Holds places in the queue until it is disposed of. It throws only if the queue is full already. */
   reserve(places: number): Disposable;
   /** Resolves once the request is queued. Rejects on an overlong prompt, a bad token or grammar. */
   generate(generation: Generation, signal: AbortSignal): Promise<Run>;

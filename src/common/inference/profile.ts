@@ -12,7 +12,7 @@ export interface DeviceProfile {
   advice?: string;
   /** The worker's variables, unless the user has set them. */
   environment: Record<string, string>;
-  /** More of them, each set to the first file that matches one of its patterns. */
+  /** Further variables. Each is set to the first file that matches one of its patterns. */
   locations?: Record<string, string[]>;
   /** The settings without which the backend fails. */
   requires?: { flashAttention?: boolean; f16Kv?: boolean; unifiedKv?: boolean };
@@ -29,11 +29,11 @@ export interface DeviceProfile {
   sequencesPerBatch?: number;
   /** The longest context that the backend takes. */
   mostCells?: number;
-  /** For a backend that calls every device a card: a pattern for the descriptions of those that are. */
+  /** For a backend that calls integrated GPUs cards too: a pattern that matches the descriptions of real cards. */
   cards?: string;
-  /** `[tokens, time]` of a step, which sizes drafts until warm-up has timed it. A mixture of experts reads more weights for each token added. */
+  /** The typical `[tokens, time]` of steps, by which drafts are sized until warm-up has timed the device. */
   stepCosts: Record<"dense" | "experts", number[][]>;
-  /** The CPU's, for a model whose products our kernels compute. */
+  /** The step costs of a dense model on a CPU that uses our kernels. */
   denseCostsWithKernels?: number[][];
   /** Absent for a device that compiles nothing at run time. */
   shapes?: ShapeProfile;
@@ -50,6 +50,6 @@ export interface ShapeProfile {
   depths: number[];
   /** The variable that moves each driver's disk cache, and the name of our folder for it. */
   caches: Record<string, string>;
-  /** For a backend that has such a cache in some builds only: the RAM that each shape holds in the others. */
+  /** The RAM that one compiled shape takes, in a build of the backend that has no disk cache. */
   uncachedMebibytes?: number;
 }

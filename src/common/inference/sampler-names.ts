@@ -24,7 +24,7 @@ const SPELLINGS = new Map<string, SamplerName>([
   ["typicalp", "typ_p"],
 ]);
 
-/** Reads an order of samplers from names or letters. What it throws goes on from the name of a field or a flag. */
+/** Reads an order of samplers from names or letters. The caller puts the field's name before an error's text. */
 export function samplerOrder(words: Iterable<string>): SamplerName[] {
   const order = [...words].map((word) => {
     const name = SPELLINGS.get(word.toLowerCase().replace(/[-_ ]/g, ""));

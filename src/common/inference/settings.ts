@@ -8,7 +8,7 @@ export type Pooling = "none" | "mean" | "cls" | "last" | "rank";
 /** The model that drafts beside n-grams, if any. `maxTokens` bounds every draft. */
 export type DraftSettings =
   | { kind: "none" }
-  /** Unless they are to be `alone`, an MTP head in the model's file joins them where it pays. */
+  /** Drafts from n-grams. Unless `alone` is set, an MTP head in the model's file drafts too, where that pays. */
   | { kind: "ngram"; maxTokens?: number; alone?: true }
   | {
       kind: "model" | "mtp" | "dflash";
@@ -60,7 +60,7 @@ export interface ModelSettings {
   rpc: string[];
   routePolicy?: string;
   layaModel?: string;
-  /** `runtimes` is a key of those that may run that device, known once the model is being opened. */
+  /** The split route. `runtimes` is a hash of the installed runtimes, which is added when the model is opened. */
   prefill?: { device: string; minTokens: number; runtimes?: string };
 
   /** The KV cells that all requests share. */
@@ -77,13 +77,13 @@ export interface ModelSettings {
   cacheTypeK: CacheType;
   cacheTypeV: CacheType;
   unifiedKv?: boolean;
-  /** Whether the context was sized for its slots, so that a runtime which gains by it may give each its share. */
+  /** Whether the user gave both `-c` and `-np`, which allows engine to divide the context among the slots. */
   divideContext: boolean;
   mmap: boolean;
   mlock: boolean;
   /** Whether tables that are only looked up stay in the file. Unless set, they do if the model fits no other way. */
   lazy?: boolean;
-  /** How several devices divide the model: each one's share, or with the mode `none`, which takes all of it. */
+  /** How several devices divide the model: the fraction of each or, in the mode `none`, which one takes it all. */
   split?: { mode?: (typeof SPLIT_MODES)[number]; shares?: number[]; main?: number };
 
   draft: DraftSettings;

@@ -37,7 +37,7 @@ export function parseShape(id: string): Shape[] {
     : [];
 }
 
-/** The token counts that stand for all others or, where the count is compiled, the only ones that a batch may have. */
+/** The token counts that warm-up runs. On a device that compiles for each count, batches are cut to these. */
 export function ladderOf(profile: ShapeProfile, batchSize: number): number[] {
   const rungs = profile.ladder.filter((tokens) => tokens < batchSize);
   return profile.kind === "exact" && !profile.ladder.includes(batchSize) ? rungs : [...rungs, batchSize];
@@ -68,7 +68,7 @@ export function within({ sequences, tokens, depth, draft }: Shape, reach: Reach)
   return sequences <= reach.sequences && total <= reach.batchSize && depth + total <= reach.cells && rowsFit;
 }
 
-/** The member of the set that a batch counts as. `cells` is how many are in use once it is computed. */
+/** The warm-up shape whose kernels a batch uses. `cells` is how many are in use once it is computed. */
 export function shapeOf(profile: ShapeProfile, reach: Reach, chunkLengths: number[], cells: number): Shape {
   const total = chunkLengths.reduce((sum, length) => sum + length, 0);
   const ladder = ladderOf(profile, reach.batchSize);
@@ -99,7 +99,7 @@ export function padded(cells: number): number {
 /** How far warm-up has come. */
 export interface WarmProgress {
   shapes: number;
-  /** Those that were warm already, and those compiled since. */
+  /** `skipped` shapes were warm at the start, and `compiled` ones have been warmed since. */
   skipped: number;
   compiled: number;
   /** Set where the backend keeps no kernel on disk, so that only the serving process can be warmed. */

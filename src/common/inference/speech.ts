@@ -26,6 +26,6 @@ export interface Segment {
   end: number;
   /** The probability that nobody speaks. */
   silence: number;
-  /** `bytes` is hexadecimal. Their times hold only under `timesWords`. */
+  /** The tokens. `bytes` is hexadecimal, and the times are valid only if the job set `timesWords`. */
   tokens: { id: number; bytes: string; start: number; end: number; logprob: number }[];
 }

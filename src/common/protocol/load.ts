@@ -11,9 +11,9 @@ export interface Target {
   profile: DeviceProfile;
   /** ggml names; without them, the registry's first device. */
   deviceNames?: string[];
-  /** Over the front's own variables. `undefined` removes one. */
+  /** Environment variables to set besides the front's own. `undefined` removes one. */
   environment: Record<string, string | undefined>;
-  /** Why this one, for the log and the reply's header. */
+  /** Why this target was chosen, for the log and the reply's header. */
   reason: string;
 }
 

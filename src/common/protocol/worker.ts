@@ -54,7 +54,7 @@ export interface Prefix extends Pick<Generation, "cacheSalt" | "adapterScales"> 
 export interface Lack {
   /** How many of its tokens the worker has the state of. */
   known: number;
-  /** The blocks that would bring it the rest, and how many bytes of them it can keep. */
+  /** The blocks that hold the rest of the prompt. `capacity` is how many bytes of them the worker can keep. */
   blocks: Block[];
   capacity: number;
 }
@@ -99,7 +99,7 @@ export type ToWorker =
   | Call
   /** `generated` is what an earlier worker had produced. `maxTokens` is finite and counts those too. */
   | { type: "submit"; id: number; generation: Generation; generated: number[] }
-  /** Of a generation or a call. */
+  /** Cancels a generation or a call. */
   | { type: "cancel"; id: number };
 
 export interface Output {
@@ -108,7 +108,7 @@ export interface Output {
   finished: boolean;
   cachedTokens: number;
   draftedTokens: number;
-  /** How many of those were the request's prediction. */
+  /** How many of the drafted tokens came from the request's prediction. */
   predicted?: number;
 }
 
@@ -131,7 +131,7 @@ export interface StepReport {
 export type FromWorker =
   | Answer
   | StepReport
-  /** The requests that hold a slot, sent before the first step in which they are these. */
+  /** The requests that hold a slot. It is sent before a step whenever they have changed. */
   | { type: "running"; ids: number[] }
   | { type: "warm"; progress: WarmProgress }
   | { type: "warning"; message: string }

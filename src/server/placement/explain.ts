@@ -14,7 +14,7 @@ export interface Explanation {
   device: string;
   runtime: string;
   reason: string;
-  /** What the worker's variables differ in from this process's. Null removes one. */
+  /** The worker's environment variables that differ from this process's. Null removes one. */
   environment: Record<string, string | null>;
   settings: Pick<LoadPlan["settings"], "flashAttention" | "microBatchSize" | "contextSize" | "parallel"> &
     Pick<LoadPlan, "layout"> & { drafter: string };

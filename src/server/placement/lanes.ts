@@ -9,13 +9,13 @@ import { nameOf } from "../supervisor/process.ts";
 import type { Supervisor } from "../supervisor/supervisor.ts";
 import type { SuperviseLater } from "./supervise.ts";
 
-/** Memory may have come free after this long. */
+/** A worker that did not fit is tried again after this long, since memory may have come free. */
 const RETRY_MS = 60_000;
 
 /** The worker that a request goes to, and why. */
 export interface Lane {
   supervisor: Supervisor;
-  /** Where that worker was when it was chosen. */
+  /** The worker's target when it was chosen. A fault can move the worker to another. */
   target: Target;
   reason: string;
 }

@@ -67,7 +67,7 @@ function announceClosed(situation: Situation): void {
   }
 }
 
-/** The disk cache keeps state that another runtime has had a part in under a namespace of its own. */
+/** State that the split route computed depends on a second runtime, so the disk cache's key must include that. */
 async function withPrefillRuntimes(settings: ModelSettings): Promise<ModelSettings> {
   if (!settings.prefill) return settings;
   const runtimes = contentKey(...(await allRuntimes()).map(({ manifest }) => manifest.hash));

@@ -29,7 +29,7 @@ export async function prepareSpec(spec: LoadSpec): Promise<LoadSpec> {
   return manifest.capabilities.includes("memory") ? spec : { ...spec, memory: await builtInEstimate(spec) };
 }
 
-/** On the same GPU, where the built-in runtime has one too. Nothing if it does not know the model. */
+/** The built-in runtime's estimate, on Vulkan if it can. There is none if it does not know the model. */
 async function builtInEstimate(spec: LoadSpec): Promise<MemoryPlan | undefined> {
   const { target, model } = spec;
   const given = requiredSettings(spec);

@@ -89,7 +89,7 @@ export class Router implements Inference {
     const placement = await known;
     const { supervisor, target } = placement;
     if (supervisor.target === target && supervisor.health().status !== "failed") return placement;
-    // Its device has been given up since.
+    // The conversation's device has failed since, so it is placed again.
     const moved = this.place(opening);
     conversations.set(key, moved);
     return moved;

@@ -38,7 +38,7 @@ export class SplitRoute {
     void this.agreesWith(first);
   }
 
-  /** Nothing for a request that the decoder is to compute by itself. It never fails. */
+  /** Gives nothing if the decoder is to compute the whole prompt itself. It never rejects. */
   async prefill(
     decoder: Supervisor,
     { prompt, cachePrompt, cacheSalt, adapterScales }: Generation,
@@ -46,7 +46,7 @@ export class SplitRoute {
   ): Promise<Prefilled | undefined> {
     const { length } = prompt.tokens;
     const suits = cachePrompt && prompt.images.length === 0 && length < decoder.facts.contextSize;
-    // Beyond that many, requests go on to the queue that has a limit.
+    // This queue has no limit of its own, so further requests skip it and wait in the decoder's.
     const full = this.queue.size + this.queue.pending >= this.settings.parallel;
     if (!suits || length < this.settings.prefill.minTokens || full) return undefined;
     const [source, agrees] = await Promise.all([this.source, this.agreesWith(decoder)]);
@@ -84,14 +84,14 @@ export class SplitRoute {
     const settings: ModelSettings = {
       ...this.settings,
       ...{ device: this.settings.prefill.device, runtime: undefined, rpc: [], projector: undefined },
-      // State leaves by way of the prompt cache's blocks, so that cache is on, but keeps nothing.
+      // State is handed over as blocks of the prompt cache, so that cache is on, but too small to keep any.
       ...{ parallel: 1, cacheRam: 1, cacheDisk: 0 },
     };
     const elsewhere = (await chooseTargets(settings)).filter(
       (target) => target.deviceNames || !sameTarget(target, first.target),
     );
     if (elsewhere.length === 0) throw new Error("it is the device that decodes");
-    // Only its faults count with the server's, or each prompt would count twice.
+    // Only this worker's restarts go into the server's metrics. Otherwise each prompt would be counted twice.
     const metrics = Object.assign(new Metrics(), { workerRestarts: this.metrics.workerRestarts });
     return supervise(settings, elsewhere, { metrics, signal: this.stopped.signal });
   }
@@ -130,7 +130,7 @@ export class SplitRoute {
   }
 }
 
-/** A run whose figures count the handed-over tokens as computed, which its worker takes for cached. */
+/** The decoder reports handed-over tokens as cached. This run counts them and their time as computed. */
 export function counting(run: Run, { tokens, milliseconds }: Prefilled): Run {
   return {
     route: run.route,

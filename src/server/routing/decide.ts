@@ -72,7 +72,7 @@ export function dependsOnClass({ settings, policy }: Pick<Situation, "settings" 
   return automatic && Object.values(policy.classes).some(({ device }) => device !== policy.default);
 }
 
-/** Why an option is taken, given those before it that were not. A win in the gates is reason enough. */
+/** Why an option is taken. `missed` is a better device that was unavailable, which a win in the gates outweighs. */
 export function reasonFor({ reason }: { reason: string }, missed?: { name: string }): string {
   return missed && !reason.startsWith(WON) ? `${missed.name} is unavailable` : reason;
 }
@@ -108,7 +108,7 @@ function preferences(situation: Situation, classification?: Classification): Pre
   return policy.own ? order : order.flatMap((each) => [...winnersOver(each.device, situation), each]);
 }
 
-/** The candidates that passed the gates against a baseline, with the very runtimes that both still have. */
+/** The devices that passed the gates against `device`, provided that neither runtime has changed since. */
 function winnersOver(device: string, { registry, runtimes }: Situation): Preference[] {
   const current = ({ runtimeHash }: Place) => runtimes.some(({ manifest }) => manifest.hash === runtimeHash);
   return registry.gates
@@ -118,7 +118,7 @@ function winnersOver(device: string, { registry, runtimes }: Situation): Prefere
     .map(({ candidate }) => ({ ...candidate, reason: `${WON} ${device}` }));
 }
 
-// A failure outlives an update of the runtime, until a new check passes. The reference itself is the last resort.
+// A failed check holds until a new one passes, even after an update. The built-in CPU is never ruled out.
 function failedCheck({ registry, model }: Situation, { name, library }: DeviceProfile, { manifest }: Runtime) {
   const failed = registry.checks.some(
     ({ device, runtime, architecture, result }) =>

@@ -37,7 +37,7 @@ export class ActiveRequest implements Run {
     { cachedTokens, processedTokens }: { cachedTokens: number; processedTokens: number },
     now: number,
   ): void {
-    // A prompt is computed again after a fault, and its reader has seen that part.
+    // After a fault the prompt is computed again, and the client must not see its progress go back.
     if (this.firstTokenAt !== undefined || processedTokens <= (this.progress.processedTokens ?? 0)) return;
     Object.assign(this.progress, { cachedTokens, processedTokens, promptMs: now - (this.startedAt ?? now) });
     this.promptAdvanced = true;

@@ -47,12 +47,12 @@ export class Launcher {
     this.spec = { ...this.spec, limits: { ...this.spec.limits, ...limits } };
   }
 
-  /** Has later workers compute prompts in shorter chunks, and returns whether those could be any shorter. */
+  /** Shortens the prompt chunks of later workers. Returns false if they are as short as they can be. */
   shortenChunks(): boolean {
     return this.chunks?.limit.lower() ?? false;
   }
 
-  /** Passes over a device that is absent. Any other failure is the user's to hear. */
+  /** Starts the first worker. It passes over a device that is absent, and throws any other failure. */
   async start(signal?: AbortSignal): Promise<Launched> {
     const began = performance.now();
     const launched = await this.firstThatWorks(

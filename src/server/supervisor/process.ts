@@ -82,7 +82,7 @@ export class WorkerProcess {
   }
 }
 
-/** A target for people: its device and, unless that is the built-in one, its runtime. */
+/** A target's name in messages: its device and, unless that is the built-in one, its runtime. */
 export function nameOf({ profile, runtime }: Pick<Target, "profile" | "runtime">): string {
   return runtime.manifest.name === BUILT_IN ? profile.name : `${profile.name} (runtime ${runtime.manifest.name})`;
 }
@@ -103,7 +103,7 @@ export async function askWorker<Method extends "devices" | "plan" | "warmth">(
   }
 }
 
-/** Words a failure to open a device or a model. One that another runtime may not share counts as the device's absence. */
+/** Explains a failure to load. If another runtime might succeed, the error is `DeviceAbsent`, so that one is tried. */
 export function loadFailure(error: unknown, { profile, runtime }: Target, doing: string): unknown {
   const { name } = runtime.manifest;
   const architecture = messageOf(error).match(/unknown model architecture: '(.*)'/)?.[1];

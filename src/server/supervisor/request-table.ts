@@ -14,12 +14,12 @@ const POISONS_KEPT = 32;
 export class RequestTable {
   private readonly requests = new Map<number, ActiveRequest>();
   private readonly submitted = new Set<number>();
-  /** Those that the worker last said it runs. */
+  /** The requests that the worker last reported as running. */
   private running: readonly number[] = [];
-  /** Those whose prompt the present worker has computed. */
+  /** The requests whose prompts the present worker has computed. */
   private readonly decoding = new Set<number>();
   private readonly blame = new Blame();
-  /** Those that met a NaN, which may have come from a cached prompt. */
+  /** The requests that met a NaN. It may have come from a cached prompt, so they no longer use the cache. */
   private readonly distrustCache = new WeakSet<ActiveRequest>();
   private poisons: string[] = [];
   private worker?: Pick<WorkerProcess, "send">;
@@ -65,9 +65,9 @@ export class RequestTable {
     this.worker = undefined;
   }
 
-  /** Notes the end of the worker, and returns whether a request is known to be the cause. One that is fails. */
+  /** Notes that the worker has ended. Fails the request that is proven to cause that, and returns whether one does. */
   detach({ cause, culprits = [] }: Ending, blameless = false): boolean {
-    // `culprits` would be too few: a NaN spreads through the pool, and shows in whoever samples first.
+    // Every running request is suspected, since a NaN spreads through the pool and shows in whichever samples first.
     const running = this.inWorker();
     this.running = [];
     this.worker = undefined;
@@ -96,13 +96,13 @@ export class RequestTable {
 
   private noteRunning(ids: readonly number[]): void {
     this.running = ids;
-    // One that has been set aside may have to compute its tokens again.
+    // A request that was preempted may have to compute its prompt again.
     for (const id of this.decoding) if (!ids.includes(id)) this.decoding.delete(id);
   }
 
   private inWorker(): ActiveRequest[] {
     const announced = this.running.filter((id) => this.submitted.has(id));
-    // With none running, the worker may have ended as it took one in.
+    // If none was running, the worker may have crashed while it admitted one, so all that it had are suspected.
     return (announced.length > 0 ? announced : [...this.submitted]).flatMap((id) => this.requests.get(id) ?? []);
   }
 

@@ -1,7 +1,7 @@
 import type { Metrics } from "../../common/inference/metrics.ts";
 import type { StepReport } from "../../common/protocol/worker.ts";
 
-/** One worker's share of the server's metrics. The gauges are sums over all workers, so each adds its changes. */
+/** One worker's part of the server's metrics. The gauges are sums over all workers, so each adds its changes. */
 export class StepMetrics {
   private share = { running: 0, queued: 0, usedCells: 0, totalCells: 0 };
 

@@ -23,7 +23,7 @@ import { WorkerWatch } from "./worker-watch.ts";
 /** The time that a worker gets to save its prompts to disk before it is ended. What it has not saved is computed again. */
 const SAVE_MS = { stop: 2000, outgrown: 10_000, grace: 800 };
 
-/** Why a sound worker is replaced. */
+/** The cause that is given when a worker is replaced only to join its pools. */
 const OUTGROWN = "a request has outgrown its slot's KV pool";
 
 const JOINING = replacing(OUTGROWN);
@@ -183,7 +183,7 @@ export class Supervisor implements Inference {
       if (event.type === "step") this.stepMetrics.record(event, contextSize);
     };
     void worker.process.ended.then((ending) => this.recover(ending));
-    // Calls that the fault caught go first, so that one which ends this worker too harms no generation.
+    // Calls that the fault caught are retried first. If one of them crashes this worker too, no generation is hit.
     void this.calls.settled().then(() => {
       if (this.worker === worker && this.state.status === "ok")
         this.requests.attach(worker.process, this.limitOn(worker));
@@ -244,7 +244,7 @@ export class Supervisor implements Inference {
     }
   }
 
-  /** Guards against the fault's cause coming again, and returns whether nothing but the device can be that cause. */
+  /** Makes later workers avoid what may have caused a fault. Returns true if only the device can be to blame. */
   private noteFault(ending: Ending): boolean {
     log.warn(`replacing the ${this.worker.target.profile.name} worker: ${ending.cause}`);
     this.metrics.workerRestarts.inc();
@@ -280,7 +280,7 @@ export class Supervisor implements Inference {
     }
   }
 
-  /** Gives up for good, since no worker can go on with these requests on other weights. Returns what they are told. */
+  /** Stops for good, because the model's files have changed. Returns the error that its requests get. */
   private retire(): RequestError {
     const detail = `${this.files.outdated} while it was loaded`;
     const error = new RequestError("unavailable", detail);

@@ -3,7 +3,7 @@ import type { LoadedFacts } from "../../common/inference/inference.ts";
 import type { Vocabulary } from "../../common/inference/vocabulary.ts";
 import { Overflow, RequestError } from "../../common/support/errors.ts";
 
-/** A generation as a worker takes it: checked, since a bad token id would end the worker, and with nothing left open. */
+/** Checks a generation, since a bad token id would crash the worker, and fills in what it leaves open. */
 export function settle(generation: Generation, facts: LoadedFacts, vocabulary: Vocabulary): Generation {
   const { prompt, sampling } = generation;
   if (!facts.generates) throw new RequestError("invalid", "this model was loaded to embed or rerank, not to generate");

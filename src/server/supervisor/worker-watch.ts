@@ -36,7 +36,7 @@ export class WorkerWatch {
       new Watchdog(seconds, { busy, allowance: () => (compiles ? COMPILE_ALLOWANCE : 1), onStall, ...more });
     this.steps = watch(() => hasWork() || main.busy);
     this.tokenizer = watch(() => tokenizer.busy);
-    // An encoding cannot be interrupted, so one that hangs outlives each client that gives up on it.
+    // An image's encoding goes on after its client has left, so its time is added up over all who wait for it.
     this.encoder = watch(() => this.encoding !== undefined && isOpen(this.encoding), {
       allowance: () => ENCODER_ALLOWANCE,
       cumulative: true,

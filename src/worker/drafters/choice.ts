@@ -8,7 +8,7 @@ import { drafterShare, headPays, headTensors, typicalCosts } from "./costs.ts";
 /** The model that drafts for a spec. Without a path, it is a head inside the spec's own. */
 export interface DrafterChoice extends Pick<DrafterOptions, "type" | "maxTokens" | "minProbability"> {
   path?: string;
-  /** Its pass as a share of the model's step, as far as their sizes tell. */
+  /** The time of its pass as a fraction of the model's step, estimated from their sizes. */
   share: number;
 }
 
@@ -16,7 +16,7 @@ type Kind = "model" | "mtp" | "dflash";
 
 const NOUNS = { model: "a language model", mtp: "an MTP head", dflash: "a DFlash drafter", projector: "a projector" };
 
-/** Upper bounds. A runtime without our patch makes all of a head's passes each time, so there it gets fewer. */
+/** The longest drafts. Upstream always runs an MTP head to the full length, so there a head gets a lower limit. */
 const MOST_TOKENS = { model: 16, mtp: 6, unpatched: 3 };
 const DEFAULT_DFLASH_BLOCK = 16;
 
@@ -57,7 +57,7 @@ export async function withOwnHead(spec: LoadSpec): Promise<LoadSpec | undefined>
   const { settings } = spec;
   const { draft, task } = settings;
   if (task !== "generate" || draft.kind !== "ngram" || draft.alone) return undefined;
-  // Another device would have to hand over the head's state too, and heads have run on no other runtime.
+  // The split route and nodes would have to carry the head's state too, and an unpatched head costs too much.
   if (settings.prefill || settings.rpc.length > 0 || !spec.target.runtime.traits.stopsHead) return undefined;
   const file = await readGguf(settings.path);
   if (headTensors(file).length === 0 || !headPays(typicalCosts(spec, drafterShare(file, file)))) return undefined;

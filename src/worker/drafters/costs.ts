@@ -6,7 +6,7 @@ import { type Costs, stepCost } from "../drafting/costs.ts";
 /** A small model's pass is slower for its size than a large one's. */
 const SMALL_MODEL_FACTOR = 1.2;
 
-/** A head is used unasked if a token of this chance would make a step this much faster. */
+/** An MTP head is used by default if it would give this gain when each of its tokens has this chance. */
 const HEAD = { chance: 0.75, gain: 1.1 };
 
 /** The costs that hold until the device is timed, from its profile. */

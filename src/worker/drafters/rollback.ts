@@ -3,7 +3,7 @@ import { isComfortable, type MemoryPlan, totalOf } from "../../models/fit.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
 import { DRAFT_ROWS } from "../load/sizing.ts";
 
-/** What takes drafts back may use this share of the weights' size, or `least` for a small model. */
+/** The memory for taking drafts back may be this fraction of the weights' size, or `least` for a small model. */
 const BUDGET = { share: 0.25, least: 256 * MiB };
 
 /** A copy of the state for each token also costs time in every step, which a log of the tokens' inputs does not. */

@@ -4,10 +4,10 @@ import type { MemoryUse } from "../../runtime/memory/memory.ts";
 import { CHECKPOINT_PERIOD } from "../scheduler/marks.ts";
 import { MOST_SLOTS, spareOf } from "./sizing.ts";
 
-/** More would gain little, unless there are more conversations. */
+/** More checkpoints than this gain little. The limit is passed only to give each conversation one. */
 const MOST_CHECKPOINTS = 64;
 
-/** A conversation's first turn and its last two, which is where a later prompt most likely parts from it. */
+/** Checkpoints for a conversation's first turn and its last two, where a later prompt most likely departs from it. */
 const FOR_EACH_CONVERSATION = 3;
 
 export interface CheckpointNeeds {

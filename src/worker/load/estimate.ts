@@ -146,7 +146,7 @@ function sizeOf(files: ({ path?: string } | undefined)[]): number {
   return files.reduce((bytes, file) => bytes + (file?.path ? Bun.file(file.path).size : 0), 0);
 }
 
-/** A context that the model can use is taken as given. Launchers also ask for absurd ones, which mean "plenty". */
+/** A context that the model can use is taken as given. A longer one may shrink, since launchers mean "plenty" by it. */
 function contextRange(spec: LoadSpec, model: NativeModelFacts): { wanted: number; least: number } {
   const { task, parallel } = spec.settings;
   const { mostCells = Infinity } = spec.target.profile;

@@ -16,7 +16,7 @@ const COPY = { cellsPerToken: 256, leastTokens: 32 };
 /** All that follows from whether a context's slots share one KV pool. */
 export interface KvLayout {
   limits: Pick<Limits, "cells" | "slots" | "shares" | "leastCopy" | "paddedSlotCells">;
-  /** Makes what copies a slot's state. */
+  /** Makes the copier of the slots' state. */
   copier(slots: Slots): Copier;
   /** Whether that copier can move blocks to the RAM and disk caches. */
   savesBlocks: boolean;

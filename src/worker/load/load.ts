@@ -91,7 +91,7 @@ function factsOf({ plan, context }: OpenContext, device: string): LoadedFacts {
   };
 }
 
-/** Tells a device that has stopped working from a request that upset it. */
+/** Computes a few tokens, so that a device that has stopped working fails its load and not the next request. */
 function selfTest(context: Context): void {
   const tokens = [1, 2, 3, 4].slice(0, context.facts.batchSize);
   const embeds = context.facts.pooling !== undefined;

@@ -12,13 +12,13 @@ import type { OpenDevices } from "../../runtime/open-devices.ts";
 import type { DrafterChoice } from "../drafters/choice.ts";
 import type { ProjectorChoice } from "../vision/choice.ts";
 
-/** llama.cpp's limit on sequence ids. One of ours is scratch. */
+/** llama.cpp's limit on sequence ids. One slot is kept free for copying. */
 export const MOST_SLOTS = 256;
 
 /** Slots beyond `--parallel`, for cached prompts. They are nearly free unless each has a recurrent state or a window. */
 const SPARE_SLOTS = { plain: 8, checkpointed: 1 };
 
-/** Far beyond any model. Even a dry run of a longer context takes minutes. */
+/** The context limit of a model that states none. Even a dry run of a longer context takes minutes. */
 const LONGEST_CONTEXT = 2 ** 22;
 
 /** The most inputs in one batch of an embedding model. */
@@ -39,7 +39,7 @@ export const LEAST_DRAFT = 3;
  */
 const COPYABLE_HYBRIDS = ["qwen3next", "qwen35", "qwen35moe"];
 
-/** A share of the memory that the model leaves, up to this much, which is also the most that one buffer holds. */
+/** An optional use may take this fraction of the free memory, and at most what one buffer can hold. */
 const SPARE = { share: 0.25, most: 4 * GiB };
 
 /** What runs beside a spec's own model. */
@@ -105,7 +105,7 @@ export function copiesBetweenPools({ model }: LoadSpec, facts: NativeModelFacts)
   return !needsCheckpoints(facts) || COPYABLE_HYBRIDS.includes(model.architecture);
 }
 
-/** What the RAM cache, the checkpoints and a slot on its way to a tier may each take. */
+/** The RAM that the RAM cache may take. The checkpoints, and a slot that is being saved, may each take as much. */
 export function spareRam({ needs }: MemoryPlan): number {
   const ram = needs.find(({ pool }) => pool === RAM);
   return ram ? spareOf(ram) : 0;
@@ -151,7 +151,7 @@ function offloadsAll({ settings, target, model }: LoadSpec): boolean {
   return target.profile.shapes !== undefined && gpuLayers > model.layers && tensorOverrides.length === 0;
 }
 
-/** Whether a slot cannot drop just any suffix. */
+/** Whether a slot can go back to an earlier position only by way of a checkpoint. */
 export function needsCheckpoints(model: NativeModelFacts): boolean {
   return model.recurrent || model.slidingWindow > 0;
 }

@@ -16,7 +16,7 @@ export interface VisionModel extends Canvas {
 
 /** Puts one request's tiles into its slot, as the scheduler asks for those that no cache covers. */
 export class ImageFeed {
-  /** The image in hand, and how many stand before it. */
+  /** The image that is being encoded, and how many images come before it in the prompt. */
   private open?: { image: Image; earlier: number };
   private failed = false;
 
