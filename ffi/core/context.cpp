@@ -64,7 +64,7 @@ uint32_t rollback_of(const llama_context* llama) {
     return ask == nullptr ? 0 : ask(llama);
 }
 
-// Only the built-in runtime has the functions of kernels/llama/memory-traits.cpp.
+// Only a llama.cpp with our kernels has the functions of kernels/llama/memory-traits.cpp.
 bool has_trait(const llama_context* llama, const char* name) {
     const auto ask = reinterpret_cast<bool (*)(const llama_context*)>(find_in_llama(name));
     return ask != nullptr && ask(llama);

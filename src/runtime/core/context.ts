@@ -8,7 +8,7 @@ export interface ContextOptions
   extends Partial<Pick<ModelSettings, "flashAttention" | "cacheTypeK" | "cacheTypeV" | "rope" | "unifiedKv">> {
   cells: number;
   slots: number;
-  /** Further slots, after those, that only hold checkpoints. */
+  /** Extra slots that only hold checkpoints. They are numbered after the ordinary ones. */
   checkpointSlots?: number;
   /** The most tokens in one call, which is also the micro-batch. */
   batchSize: number;
@@ -18,7 +18,10 @@ export interface ContextOptions
   rollback?: number;
   threads: number;
   samplingThreads?: number;
-  /** False where the CPU only looks up embeddings: a standing pool would be woken at every step for nothing. */
+  /**
+   * Whether the CPU keeps a pool of threads. Where it only looks up embeddings, a pool would be woken at every step for
+   * nothing.
+   */
   threadPool?: boolean;
   /** Makes a context that embeds instead of generating. `model` is the model's own pooling. */
   pooling?: Pooling | "model";
@@ -36,7 +39,7 @@ export interface ContextFacts {
   pooling?: Pooling;
   /** False for an encoder, which has no KV cache. */
   remembers: boolean;
-  /** What llama.cpp has warned of in this process, a line each. An earlier core does not say. */
+  /** The warnings that llama.cpp has logged in this process, a line each. `readWarnings` makes facts of them. */
   warnings?: string;
 }
 
@@ -77,7 +80,7 @@ export class Context {
       core.call.engine_context_create(model.pointer, core.parameters("context", nativeOptions(options))),
     );
     const facts = JSON.parse(core.text(core.call.engine_context_facts(this.pointer)));
-    // A model that does not say how it pools has llama.cpp's "none" too.
+    // llama.cpp also reports "none" for a model that names no pooling, so it counts only if it was asked for.
     const pools = facts.pooling > 0 || options.pooling === "none";
     this.facts = { ...facts, pooling: pools ? POOLINGS[facts.pooling] : undefined };
   }
