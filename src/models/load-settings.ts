@@ -1,6 +1,6 @@
 import type { DeviceProfile } from "../common/inference/profile.ts";
 import type { ModelSettings } from "../common/inference/settings.ts";
-import type { LoadSpec } from "../common/protocol/load.ts";
+import type { LoadSpec, Target } from "../common/protocol/load.ts";
 
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
 const OWN_POOLS = ["minimax-m3"];
@@ -13,11 +13,11 @@ const CELL_PADDING = 256;
 
 /** The user's settings, changed as the device, the model and the spec's limits require. A load's plan starts from these. */
 export function requiredSettings({ target, settings, model, limits = {}, memory }: LoadSpec): ModelSettings {
-  const { profile, runtime } = target;
+  const { profile } = target;
   const ownPools = OWN_POOLS.includes(model.architecture) ? false : undefined;
   const rotatedExperts = model.hadamardStamp !== undefined && model.experts > 0;
   // Our paged attention gains nothing from it, and a device that compiles kernels can be warmed at depth only in one pool.
-  const gainsByDividing = runtime.traits.attention !== "paged" && !profile.shapes;
+  const gainsByDividing = !hasPagedAttention(target) && !profile.shapes;
   return {
     ...settings,
     contextSize: memory?.contextSize ?? limits.contextSize ?? settings.contextSize,
@@ -32,6 +32,11 @@ export function requiredSettings({ target, settings, model, limits = {}, memory 
     split: lacksSplitMode(profile, settings) ? { ...settings.split, mode: "layer" } : settings.split,
     warm: limits.noWarmUp ? "off" : settings.warm,
   };
+}
+
+/** Our patches give it to the CPU and to Vulkan. Other backends attend as they do upstream, in a patched runtime too. */
+export function hasPagedAttention({ runtime, profile }: Target): boolean {
+  return runtime.traits.attention === "paged" && /^(cpu|vulkan)$/i.test(profile.registry);
 }
 
 /** Only ROCm and CUDA have buffers that are split by rows. llama.cpp's split by tensors hides buffers from the fit. */

@@ -17,7 +17,7 @@ import { isHadamardRotated } from "../../src/models/hadamard/stamp.ts";
 import { Checkpoint } from "../../src/models/import/checkpoint.ts";
 import { prepareConversion } from "../../src/models/import/convert.ts";
 import { taskOf } from "../../src/models/task.ts";
-import { readRuntime } from "../../src/runtime/manifest.ts";
+import { readStoredRuntime } from "../../src/runtime/manifest.ts";
 import { readPolicy } from "../../src/server/routing/policy.ts";
 import { PROFILES } from "../../src/server/routing/profiles.ts";
 import { readRegistry, recordCheck, recordGates } from "../../src/server/routing/registry.ts";
@@ -79,7 +79,7 @@ export const TARGETS: Record<string, Target> = {
     const libraries = [{ name: "libllama.so", sha256: "0" }];
     const runtime = { name: "mine", bridgeAbi: 1, llamaVersion: "1", hash: "0", capabilities: ["core"] };
     await save(folder, "runtime.json", { format: 1, ...runtime, patches: [], libraries });
-    return (path) => (basename(path) === "runtime.json" ? readRuntime(folder) : readRegistry());
+    return (path) => (basename(path) === "runtime.json" ? readStoredRuntime(folder) : readRegistry());
   },
 
   async "file of the cache"(folder) {

@@ -60,8 +60,8 @@ export class StateFormat {
     return this.columns.reduce((sum, { cellBytes }) => sum + cellBytes, 0);
   }
 
-  /** A state's cells, and the `rest` that follows them. Throws a `NativeError` for one of another format. */
-  read(bytes: Uint8Array): Cells & { rest: Uint8Array } {
+  /** A state's cells. Throws a `NativeError` for one of another format. */
+  read(bytes: Uint8Array): Cells {
     const state = bufferOf(bytes);
     let at = this.prefix.length;
     function take(length: number): Buffer {
@@ -78,12 +78,7 @@ export class StateFormat {
       };
       if (count > 0) cells = { count, columns: this.columns.map(column) };
     }
-    return { ...cells, rest: state.subarray(at) };
-  }
-
-  /** The recurrent part of a whole state, in the form in which llama.cpp saves a partial state. */
-  checkpointIn(state: Uint8Array): Buffer {
-    return Buffer.concat([this.prefix, this.read(state).rest]);
+    return cells;
   }
 
   /** The runs of `cells` whose positions lie from `start` up to `end`. */

@@ -9,7 +9,6 @@ import type { Runtime } from "../../runtime/manifest.ts";
 import { holds, lackOfRuntime } from "../routing/decide.ts";
 import { environmentOf } from "../routing/environment.ts";
 import { profilesOf } from "../routing/profiles.ts";
-import { abiObjection } from "../routing/requirements.ts";
 import { askWorker } from "../supervisor/process.ts";
 
 /** One value of `--device` on one runtime: its devices or, if it has none, why. */
@@ -41,8 +40,6 @@ export function surveyRoutes(runtimes: Runtime[]): Promise<RouteStatus[]> {
 
 async function statusOf(profile: DeviceProfile, runtime: Runtime): Promise<RouteStatus> {
   const route = { name: profile.name, runtime: runtime.manifest.name, devices: [] };
-  const absent = abiObjection(runtime);
-  if (absent) return { ...route, absent };
   const target: Target = { profile, runtime, environment: environmentOf(profile, runtime, false), reason: "a survey" };
   try {
     const found = await askWorker(target, "devices", target);

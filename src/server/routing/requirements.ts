@@ -1,6 +1,6 @@
 import type { DeviceProfile } from "../../common/inference/profile.ts";
 import type { ModelSettings } from "../../common/inference/settings.ts";
-import { BRIDGE_ABI, libraryIn, type Runtime } from "../../runtime/manifest.ts";
+import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
 
 /** What routing needs to know of a model. */
 export interface RoutedModel {
@@ -35,7 +35,6 @@ export function deviceObjection(profile: DeviceProfile, settings: ModelSettings,
 /** Why a runtime cannot serve these settings, if it cannot. */
 export function runtimeObjection(runtime: Runtime, { projector, draft, rpc }: ModelSettings): string | undefined {
   const { name, capabilities } = runtime.manifest;
-  if (runtime.manifest.bridgeAbi !== BRIDGE_ABI) return abiObjection(runtime);
   const lacks = (feature: string) =>
     `the runtime ${name} lacks ${feature}: add it from a llama.cpp source tree and its build, or use another runtime`;
   if (projector && !capabilities.includes("vision")) return lacks("vision, which --mmproj needs");
@@ -43,9 +42,4 @@ export function runtimeObjection(runtime: Runtime, { projector, draft, rpc }: Mo
     return lacks("drafting with a model");
   }
   return rpc.length > 0 && !libraryIn(runtime, "libggml-rpc.so") ? lacks("the backend that --rpc needs") : undefined;
-}
-
-export function abiObjection({ manifest }: Runtime): string | undefined {
-  if (manifest.bridgeAbi === BRIDGE_ABI) return undefined;
-  return `the runtime ${manifest.name} was made for another version of engine: make it again with engine runtime add`;
 }

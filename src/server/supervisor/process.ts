@@ -15,6 +15,7 @@ import { log } from "../../common/support/log.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { activityOf } from "../../common/system/activity.ts";
 import { forkTypeName } from "../../models/gguf/tensor-types.ts";
+import { unsupportedIn } from "../../runtime/core/log-text.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
 
 export interface Ending {
@@ -106,12 +107,13 @@ export async function askWorker<Method extends "devices" | "plan" | "warmth">(
 /** Explains a failure to load. If another runtime might succeed, the error is `DeviceAbsent`, so that one is tried. */
 export function loadFailure(error: unknown, { profile, runtime }: Target, doing: string): unknown {
   const { name } = runtime.manifest;
-  const architecture = messageOf(error).match(/unknown model architecture: '(.*)'/)?.[1];
-  if (architecture !== undefined) return new UnknownArchitecture(name, architecture);
-  const type = messageOf(error).match(/has invalid ggml type (\d+)/)?.[1];
-  if (type !== undefined) {
+  const unsupported = unsupportedIn(messageOf(error));
+  if (unsupported?.kind === "architecture") return new UnknownArchitecture(name, unsupported.name);
+  if (unsupported) {
     const way = "add the llama.cpp fork that made the file with engine runtime add";
-    return new DeviceAbsent(`the runtime ${name} does not know the tensor type ${forkTypeName(Number(type))}: ${way}`);
+    return new DeviceAbsent(
+      `the runtime ${name} does not know the tensor type ${forkTypeName(unsupported.id)}: ${way}`,
+    );
   }
   if (!(error instanceof ChildLost)) return error;
   const message = `the ${profile.name} worker ended while ${doing}: ${error.message}`;

@@ -35,6 +35,7 @@ function namespaceOf({ settings, model, target, contextSize }: StateOrigin, dige
   return contentKey(
     digests.join(),
     target.runtime.manifest.hash,
+    target.runtime.manifest.bridge,
     target.profile.name,
     JSON.stringify([adapters.map(({ scale }) => scale), drafter?.kind, cacheTypeK, cacheTypeV, flashAttention]),
     JSON.stringify([rope, longRope]),

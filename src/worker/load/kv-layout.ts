@@ -1,5 +1,8 @@
 import type { LoadSpec } from "../../common/protocol/load.ts";
+import { hasPagedAttention } from "../../models/load-settings.ts";
 import type { Context, ContextOptions } from "../../runtime/core/context.ts";
+import { readWarnings } from "../../runtime/core/log-text.ts";
+import type { RuntimeTraits } from "../../runtime/traits.ts";
 import { BlockCopier, type Copier, type Slots } from "../cache/block-copier.ts";
 import type { SplicingCopier } from "../cache/splicing-copier.ts";
 import type { Split } from "../loop/split-slots.ts";
@@ -71,9 +74,9 @@ export function layoutOf(
 }
 
 /** Upstream's attention by rows needs flash attention and a backend that has it, which ROCm's does not. */
-function attentionOf({ settings, target }: LoadSpec, { facts }: Context) {
-  const { attention } = target.runtime.traits;
-  const unsupported = /Flash Attention.* not supported/.test(facts.warnings ?? "");
-  const rowsAreOff = settings.flashAttention === "off" || process.env.LLAMA_KV_ROWS_DISABLE || unsupported;
-  return attention === "rows" && rowsAreOff ? "pool" : attention;
+function attentionOf({ settings, target }: LoadSpec, { facts }: Context): RuntimeTraits["attention"] {
+  if (hasPagedAttention(target)) return "paged";
+  const rowsAreOff = settings.flashAttention === "off" || process.env.LLAMA_KV_ROWS_DISABLE;
+  const lacksRows = target.runtime.traits.attention === "pool" || readWarnings(facts.warnings).attentionFellBack;
+  return rowsAreOff || lacksRows ? "pool" : "rows";
 }

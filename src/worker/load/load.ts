@@ -3,6 +3,7 @@ import { Vocabulary } from "../../common/inference/vocabulary.ts";
 import type { LoadSpec } from "../../common/protocol/load.ts";
 import type { Loaded } from "../../common/protocol/worker.ts";
 import type { Context } from "../../runtime/core/context.ts";
+import { readWarnings } from "../../runtime/core/log-text.ts";
 import { Model } from "../../runtime/core/model.ts";
 import type { Handover } from "../cache/handover.ts";
 import { weightFilesOf } from "../cache/open.ts";
@@ -17,7 +18,6 @@ import { rehearseProjector } from "../vision/image-feed.ts";
 import { planWarmUp, warmthOf } from "../warmup/warm-plan.ts";
 import { WarmUp } from "../warmup/warm-up.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
-import { showNativeWarnings } from "./native-warnings.ts";
 import { type OpenContext, openContext } from "./open-context.ts";
 import { planLoad } from "./plan.ts";
 import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
@@ -47,7 +47,9 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
   startTokenizerThread({ model, projector, batchSize: Math.min(batchSize, cells) }, die);
   const open = openContext(model, planned);
   const { plan, context } = open;
-  showNativeWarnings(context);
+  for (const line of readWarnings(context.facts.warnings).notable) {
+    outbox.send({ type: "warning", message: `llama.cpp warns: ${line}` });
+  }
   if (spec.selfTest) selfTest(context);
 
   const drafted = companions.drafter && new Pairing(plan, companions.drafter, model, weights).attach(context);

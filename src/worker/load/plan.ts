@@ -1,7 +1,7 @@
 import type { LoadPlan, LoadSpec } from "../../common/protocol/load.ts";
 import { DoesNotFit, UserError } from "../../common/support/errors.ts";
 import { isComfortable } from "../../models/fit.ts";
-import { dividedCells, microBatchOf, requiredSettings } from "../../models/load-settings.ts";
+import { dividedCells, hasPagedAttention, microBatchOf, requiredSettings } from "../../models/load-settings.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { OpenDevices } from "../../runtime/open-devices.ts";
 import { withOwnHead } from "../drafters/choice.ts";
@@ -80,6 +80,6 @@ export function withLongChunks(spec: LoadSpec, { main }: OpenDevices): LoadSpec 
   const { settings, target, model } = spec;
   const microBatchSize = target.profile.longBatchSize;
   if (!microBatchSize || settings.microBatchSize !== undefined || settings.task !== "generate") return undefined;
-  if (settings.prefill || settings.rpc.length > 0 || target.runtime.traits.attention !== "paged") return undefined;
+  if (settings.prefill || settings.rpc.length > 0 || !hasPagedAttention(target)) return undefined;
   return model.experts > 0 || main.kind === "gpu" ? { ...spec, settings: { ...settings, microBatchSize } } : undefined;
 }

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "bun:test";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../../../src/common/inference/settings.ts";
-import { BRIDGE_ABI, type Runtime } from "../../../src/runtime/manifest.ts";
+import type { Runtime } from "../../../src/runtime/manifest.ts";
 import type { Classification } from "../../../src/server/routing/classes.ts";
 import { decide, type Situation } from "../../../src/server/routing/decide.ts";
 import { SHIPPED_POLICY } from "../../../src/server/routing/policy.ts";
@@ -8,7 +8,7 @@ import { EMPTY_REGISTRY, type Registry } from "../../../src/server/routing/regis
 
 function runtime(name: string, backend: string, more: Partial<Runtime["manifest"]> = {}): Runtime {
   const libraries = [{ name: `libggml-${backend}`, sha256: "" }];
-  const manifest = { name, hash: `${name}1`, bridgeAbi: BRIDGE_ABI, llamaVersion: "", patches: [], libraries };
+  const manifest = { name, hash: `${name}1`, llamaVersion: "", patches: [], libraries };
   return { folder: `/${name}`, manifest: { format: 1, ...manifest, capabilities: ["core"], ...more } };
 }
 
@@ -117,11 +117,6 @@ describe("a device that cannot do what is asked is passed over, and refused when
   ])("%j", (settings, reason) => {
     expect(order({ settings })).not.toContain("hrx/amd");
     expect(refusals({ settings: { ...settings, device: "hrx" } })).toContain(reason);
-  });
-
-  test("a runtime of another bridge version", () => {
-    const runtimes = [BUILT_IN, runtime("amd", "hrx.so", { bridgeAbi: BRIDGE_ABI + 1 })];
-    expect(refusals({ runtimes, settings: { device: "hrx" } })).toContain("another version of engine");
   });
 });
 
