@@ -2,8 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type { Kept } from "../common/protocol/keeper.ts";
-import { messageOf } from "../common/support/errors.ts";
-import { type Family, familyOf } from "../common/system/children.ts";
+import { type Family, familyOf, howItEnds } from "../common/system/children.ts";
 
 type Started = ChildProcess & { family?: Family };
 
@@ -35,25 +34,23 @@ async function stop(server: Started, ended: Promise<string>, kept: Kept): Promis
 }
 
 function start([program = "", ...args]: string[], { environment, folder }: Kept): Started {
-  const env = { ...process.env, ...environment };
   const child = spawn(program, args, {
-    env,
+    env: { ...process.env, ...environment },
     cwd: folder,
     detached: true,
     windowsHide: true,
     stdio: ["ignore", "pipe", "pipe"],
   });
-  // Through here, since a write to the pipe of a front that has gone would end the program before it has stopped.
+  // The output is relayed, because writing to the pipe of a front that has gone would kill the server as it stops.
   for (const output of [child.stdout, child.stderr]) {
     output?.on("data", (bytes) => void Bun.write(Bun.stderr, bytes).catch(() => {}));
   }
   return Object.assign(child, { family: child.pid ? familyOf(child.pid) : undefined });
 }
 
-function endOf(child: ChildProcess): Promise<string> {
-  return once(child, "exit").then(
-    // Its last output may still be on its way.
-    ([code, signal]) => Bun.sleep(20).then(() => (signal ? `it ended on ${signal}` : `it exited with code ${code}`)),
-    (error) => `it could not be started: ${messageOf(error)}`,
-  );
+async function endOf(child: ChildProcess): Promise<string> {
+  const how = await howItEnds(child);
+  // Its last output may still be on its way.
+  await Bun.sleep(20);
+  return how;
 }

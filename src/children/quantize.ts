@@ -30,7 +30,7 @@ async function writeRotated(quantizer: Quantizer, source: Gguf, output: string):
   const typeIds = types.map((type) => TENSOR_TYPES[type].id);
   quantizer.writeRotated(source.files, typeIds);
 
-  // Readers rotate by type alone, so one Q4_0 tensor too many or too few would be garbage without a word.
+  // Readers rotate by type alone, so one Q4_0 tensor too many or too few would silently give garbage.
   const written = await readGguf(output);
   const meant = source.tensors.filter((_, index) => types[index] === "Q4_0").map(({ name }) => name);
   const found = rotatedTensors(written).map(({ name }) => name);

@@ -6,6 +6,7 @@ import type { Metadata, Scalar } from "./gguf/metadata.ts";
 import { type Gguf, type GgufTensor, readGguf } from "./gguf/read.ts";
 import { modelStem } from "./gguf/shards.ts";
 import { elementCount, type TensorType } from "./gguf/tensor-types.ts";
+import { HADAMARD_STAMP } from "./hadamard/stamp.ts";
 
 /** What a model's header says, read without loading it. Plain data, so it can cross to another process. */
 export interface ModelFacts {
@@ -16,9 +17,7 @@ export interface ModelFacts {
   architecture: string;
   /** 0 when the file states none. */
   trainedContext: number;
-  /**
-   * A LongRoPE model switches to its long-context factors, for every position, when its context is larger than this.
-   */
+  /** With a larger context than this, a LongRoPE model uses its long-context factors for every position. */
   longRopeAbove?: number;
   layers: number;
   parameters: number;
@@ -49,7 +48,6 @@ export async function readFacts(path: string): Promise<ModelFacts> {
   return factsOf(await readGguf(path, { vocabulary: false }));
 }
 
-/** The facts of a header that is already read. */
 export function factsOf({ files, metadata, tensors }: Gguf): ModelFacts {
   const [path] = files;
   const architecture = metadata.string("general.architecture");
@@ -74,7 +72,7 @@ export function factsOf({ files, metadata, tensors }: Gguf): ModelFacts {
     weightBytes: tensors.reduce((total, { bytes }) => total + bytes, 0),
     experts: metadata.number(`${architecture}.expert_count`) ?? 0,
     tensorTypes,
-    hadamardStamp: metadata.get("onebit.hadamard_q4_0")?.value,
+    hadamardStamp: metadata.get(HADAMARD_STAMP)?.value,
     geometryKey: geometryKey(architecture, metadata, tensors),
     sampling: samplingDefaults(metadata),
   };

@@ -42,7 +42,7 @@ const HEADROOM = 768 * MiB;
 /** The largest context from `least` to `wanted` that fits. Throws `DoesNotFit` if there is none. */
 export function fitContext(question: FitQuestion): MemoryPlan {
   const largest = planAt(question, question.wanted);
-  if (leaves(largest, HEADROOM)) return largest;
+  if (isComfortable(largest)) return largest;
   const least = question.least === question.wanted ? largest : planAt(question, question.least);
   const short = least.needs.find(({ bytes, free }) => bytes > free);
   if (short) throw refusal(question, least, short);
@@ -59,19 +59,13 @@ export function freeOn(device: NativeDevice, host: HostMemory): number {
   return hasOwnPool(device) ? device.freeBytes : host.available;
 }
 
-/** HRX calls an integrated GPU a card with all its memory free, though that memory is the host's. */
-export function asItUsesMemory(
-  device: NativeDevice,
-  { registry, cards }: DeviceProfile,
-  host: HostMemory,
-): NativeDevice {
-  if (cards === undefined || device.registry !== registry || new RegExp(cards, "i").test(device.description))
-    return device;
-  return {
-    ...device,
-    kind: "integrated",
-    freeBytes: Math.min(device.freeBytes, host.available + (host.amd?.vramFree ?? 0)),
-  };
+/** Corrects HRX, which reports an integrated GPU as a card with all its memory free, though it is the host's. */
+export function asItUsesMemory(device: NativeDevice, profile: DeviceProfile, host: HostMemory): NativeDevice {
+  const { registry, cards } = profile;
+  if (cards === undefined || device.registry !== registry) return device;
+  if (new RegExp(cards, "i").test(device.description)) return device;
+  const freeBytes = Math.min(device.freeBytes, host.available + (host.amd?.vramFree ?? 0));
+  return { ...device, kind: "integrated", freeBytes };
 }
 
 export function totalOf(uses: MemoryUse[], part: "kv" | "weights"): number {
@@ -114,7 +108,7 @@ function needsOf(uses: MemoryUse[], { devices, host, reservedRam }: FitQuestion)
   const bytesOn = (name: string) =>
     uses.reduce((sum, use) => (use.device === name ? sum + use.weights + use.kv + use.scratch : sum), 0);
   const own = devices.filter((device) => hasOwnPool(device) && bytesOn(device.name) > 0);
-  // An integrated GPU's memory is the host's, but for its carve-out, so the same bytes must fit in both.
+  // Beyond its carve-out, an integrated GPU's memory is the host's RAM, so those bytes must fit in both pools.
   const borrowed = own
     .filter(({ kind }) => kind === "integrated")
     .reduce((sum, { name }) => sum + Math.max(0, bytesOn(name) - (host.amd?.vramFree ?? 0)), 0);

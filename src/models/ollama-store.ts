@@ -31,9 +31,7 @@ export function ollamaFolders(): string[] {
   return given ? [userPath(given)] : [userPath("~/.ollama/models"), "/usr/share/ollama/.ollama/models"];
 }
 
-/**
- * Ollama's models that are a single GGUF file. Its cloud models have no local weights, and its MLX models are not GGUF.
- */
+/** Ollama's models that are one GGUF file. Its cloud models have no local weights, and its MLX models are not GGUF. */
 export async function ollamaModels(): Promise<OllamaModel[]> {
   const models: OllamaModel[] = [];
   const skip = (error: unknown) => log.warn(`skipping some of Ollama's models: ${messageOf(error)}`);
@@ -47,7 +45,7 @@ export async function ollamaModels(): Promise<OllamaModel[]> {
   return models;
 }
 
-/** `place` is the manifest's path: host, namespace, model and tag. */
+/** `place` is the manifest's path under `manifests`. */
 async function readModel(folder: string, place: string): Promise<OllamaModel | undefined> {
   const manifest = await readStoredJson(join(folder, "manifests", place));
   if (!Value.Check(Manifest, manifest)) return undefined;
@@ -55,22 +53,16 @@ async function readModel(folder: string, place: string): Promise<OllamaModel | u
     manifest.layers
       .filter(({ mediaType }) => mediaType === `application/vnd.ollama.image.${kind}`)
       .map(({ digest }) => join(folder, "blobs", digest.replace(":", "-")));
-  const [[path], [projector], [system], [params]] = [
-    blobs("model"),
-    blobs("projector"),
-    blobs("system"),
-    blobs("params"),
-  ];
+  const [path] = blobs("model");
+  const [system] = blobs("system");
+  const [params] = blobs("params");
   if (!path || !existsSync(path)) return undefined;
   const parameters = params && (await readStoredJson(params));
-  const steps = place.split(/[/\\]/);
+  const [host, namespace, model, tag] = place.split(/[/\\]/);
   return {
-    name: `${steps
-      .slice(0, 3)
-      .join("/")
-      .replace(/^registry\.ollama\.ai\/(library\/)?/, "")}:${steps[3]}`,
+    name: `${host}/${namespace}/${model}:${tag}`.replace(/^registry\.ollama\.ai\/(library\/)?/, ""),
     path,
-    projector,
+    projector: blobs("projector")[0],
     adapters: blobs("adapter"),
     system: system && (await Bun.file(system).text()),
     parameters: isObject(parameters) ? parameters : {},

@@ -45,10 +45,8 @@ async function resolvePath(text: string, { outlineFolder }: ResolveOptions): Pro
   const models = mainModels(names);
   const checkpoint = names.some((name) => name.endsWith(".safetensors"));
   if (checkpoint || (models.length === 0 && names.includes("config.json"))) {
-    return {
-      name: basename(path),
-      ...(await convert({ folder: path, origin: realpathSync(path), quantization, outlineFolder })),
-    };
+    const files = await convert({ folder: path, origin: realpathSync(path), quantization, outlineFolder });
+    return { name: basename(path), ...files };
   }
   const unambiguous = quantization ? chooseModel(names, quantization) : models.length === 1;
   const selection = unambiguous ? selectFiles(names, quantization) : undefined;

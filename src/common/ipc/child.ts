@@ -2,8 +2,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { Duplex, type Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { inPlainWords } from "../support/cpp-errors.ts";
-import { messageOf } from "../support/errors.ts";
-import { type ChildLimits, limited, tie } from "../system/children.ts";
+import { type ChildLimits, howItEnds, limited, tie } from "../system/children.ts";
 import { type Answer, Caller, ChildLost, counter, type Methods } from "./calls.ts";
 import { type Encoding, frameReader, frames } from "./frames.ts";
 import { pacedWriter } from "./paced-writer.ts";
@@ -104,12 +103,7 @@ export class Child implements AsyncDisposable {
 
   private async awaitEnd(): Promise<string> {
     const closed = new Promise((resolve) => this.process.on("close", resolve));
-    const how = await new Promise<string>((resolve) => {
-      this.process.on("error", (error) => resolve(`it could not be started: ${messageOf(error)}`));
-      this.process.on("exit", (code, signal) =>
-        resolve(signal ? `it ended on ${signal}` : `it exited with code ${code}`),
-      );
-    });
+    const how = await howItEnds(this.process);
     await Promise.race([closed, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
     // ggml says why it aborts in a line that starts with a place in its source.
     const reason = this.stderr.match(/[\w-]+\.(?:c|cpp|h):\d+: .*|what\(\): .*|ErrorDeviceLost|GPU Hang/)?.[0];

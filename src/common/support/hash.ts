@@ -6,8 +6,12 @@ export function contentKey(...parts: (string | NodeJS.TypedArray)[]): string {
 }
 
 /** The SHA-256 of a file in hex, read in bounded memory. */
-export async function fileSha256(path: string): Promise<string> {
-  const hasher = new Bun.CryptoHasher("sha256");
+export function fileSha256(path: string): Promise<string> {
+  return fileDigest(path, new Bun.CryptoHasher("sha256"));
+}
+
+/** Feeds a file to `hasher`, and gives the digest in hex. */
+export async function fileDigest(path: string, hasher: Bun.CryptoHasher): Promise<string> {
   for await (const chunk of Bun.file(path).stream()) hasher.update(chunk);
   return hasher.digest("hex");
 }

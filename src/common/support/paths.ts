@@ -7,17 +7,12 @@ export function userPath(path: string): string {
   return resolve(path.replace(/^~(?=$|[/\\])/, homedir()));
 }
 
-/**
- * A path in the cache folder, whose files can all be made again: `ENGINE_CACHE_DIR`, or else the system's usual one.
- */
+/** A path in the cache folder, whose files can all be made again. */
 export function cachePath(...parts: string[]): string {
   return join(userPath(process.env.ENGINE_CACHE_DIR || usualFolder("cache")), ...parts);
 }
 
-/**
- * A path in the data folder, for what the user installed or recorded: `ENGINE_DATA_DIR`, or else the system's usual
- * one.
- */
+/** A path in the data folder, which holds what the user installed or recorded. */
 export function dataPath(...parts: string[]): string {
   return join(userPath(process.env.ENGINE_DATA_DIR || usualFolder("data")), ...parts);
 }

@@ -13,10 +13,7 @@ const INSIDE = [
   /\b(?:Bearer|Basic) +([^\s"']+)/g,
 ];
 
-/**
- * A secret shorter than this is hidden only where it is a whole word, since it would also match parts of ordinary
- * words.
- */
+/** A shorter secret is hidden only where it is a whole word, since it would also match parts of ordinary words. */
 const DISTINCT_LENGTH = 6;
 
 /** The secrets among the words of a command. Give a variable as `NAME=VALUE`. */

@@ -1,5 +1,4 @@
 import { readFile } from "node:fs/promises";
-import { writeAtomically } from "./atomic.ts";
 import { attempt } from "./attempt.ts";
 import { messageOf, UserError } from "./errors.ts";
 
@@ -13,9 +12,4 @@ export async function readStoredJson(path: string): Promise<unknown> {
     throw new UserError(`cannot read ${path}: ${messageOf(error)}`);
   });
   return attempt(() => JSON.parse(text));
-}
-
-/** Saves a value that could be worked out again. Errors are ignored, so that a read-only cache folder is harmless. */
-export function rememberJson(path: string, value: unknown): Promise<void> {
-  return writeAtomically(path, (file) => Bun.write(file, JSON.stringify(value))).catch(() => {});
 }

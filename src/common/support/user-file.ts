@@ -3,6 +3,7 @@ import { Value, type ValueError, ValueErrorType, ValuePointer } from "@sinclair/
 import {
   findNodeAtLocation,
   getNodeValue,
+  type JSONVisitor,
   type Node,
   type ParseError,
   parseTree,
@@ -27,14 +28,10 @@ export function readUserFile<Schema extends TSchema>(path: string, schema: Schem
   const text = readUserText(path);
   const fault = (offset: number, cause: string) =>
     new UserError(`${path}, line ${text.slice(0, offset).split("\n").length}: ${cause}`);
-  const requireShallow = (offset: number, steps: unknown[]) => {
-    if (steps.length > MOST_DEPTH) throw fault(offset, `values are nested more than ${MOST_DEPTH} deep`);
+  const requireShallow: JSONVisitor["onObjectBegin"] = (offset, _length, _line, _column, steps) => {
+    if (steps().length > MOST_DEPTH) throw fault(offset, `values are nested more than ${MOST_DEPTH} deep`);
   };
-
-  visit(text, {
-    onObjectBegin: (offset, _length, _line, _column, steps) => requireShallow(offset, steps()),
-    onArrayBegin: (offset, _length, _line, _column, steps) => requireShallow(offset, steps()),
-  });
+  visit(text, { onObjectBegin: requireShallow, onArrayBegin: requireShallow });
 
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true, allowEmptyContent: true });
@@ -64,7 +61,7 @@ export function schemaFault(
     all.find(({ path }) => path === "/version") ??
     all.find(({ type }) => type === ValueErrorType.ObjectAdditionalProperties) ??
     all[0];
-  const steps = error ? stepsOf(error.path) : [];
+  const steps = [...ValuePointer.Format(error?.path ?? "")];
   return { steps, cause: error ? schemaCause(error, steps, quotes) : "it is not valid" };
 }
 
@@ -103,11 +100,6 @@ function respellChoices(schema: TSchema, file: unknown): void {
     const meant = choices.find((choice) => typeof choice.const === "string" && choice.const.toLowerCase() === word);
     if (meant) ValuePointer.Set(file, path, meant.const);
   }
-}
-
-function stepsOf(pointer: string): string[] {
-  const [, ...steps] = pointer.split("/");
-  return steps.map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
 }
 
 function nearestNode(tree: Node, steps: string[]): Node {

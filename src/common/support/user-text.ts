@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { decodeUserText } from "./decode-text.ts";
-import { messageOf, UserError } from "./errors.ts";
+import { isSystemError, messageOf, UserError } from "./errors.ts";
 import { userPath } from "./paths.ts";
 
 const CAUSES: Record<string, string> = {
@@ -18,7 +18,7 @@ function readBytes(path: string): Uint8Array {
   try {
     return readFileSync(userPath(path));
   } catch (error) {
-    const code = error instanceof Error && "code" in error ? String(error.code) : "";
-    throw new UserError(`cannot read ${path}: ${CAUSES[code] ?? messageOf(error)}`);
+    const cause = isSystemError(error) ? CAUSES[error.code] : undefined;
+    throw new UserError(`cannot read ${path}: ${cause ?? messageOf(error)}`);
   }
 }

@@ -1,26 +1,18 @@
-import { readFileSync } from "node:fs";
-import { attempt } from "../support/attempt.ts";
+import { readOrEmpty } from "./proc-files.ts";
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
 const QUERY_AND_READ = 0x410;
 
-/**
- * A value that changes while a process reads files or touches new memory, which shows that a model's load is
- * progressing.
- */
+/** A value that changes while a process reads files or touches new memory, as it does while it loads a model. */
 export const activityOf = bySystem({ linux: onLinux, windows: onWindows });
 
 function onLinux(pid?: number): string {
-  const fields = procFile(`/proc/${pid}/stat`)
+  const fields = readOrEmpty(`/proc/${pid}/stat`)
     .replace(/^.*\) /s, "")
     .split(" ");
   // After the name, minor page faults are the eighth field and major ones the tenth.
-  return [fields[7], fields[9], procFile(`/proc/${pid}/io`).match(/^rchar: (\d+)/)?.[1]].join();
-}
-
-function procFile(path: string): string {
-  return attempt(() => readFileSync(path, "utf8")) ?? "";
+  return [fields[7], fields[9], readOrEmpty(`/proc/${pid}/io`).match(/^rchar: (\d+)/)?.[1]].join();
 }
 
 function onWindows(pid = 0): string {

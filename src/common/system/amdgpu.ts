@@ -1,5 +1,7 @@
-import { accessSync, constants, existsSync, readdirSync, readFileSync } from "node:fs";
+import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { attempt } from "../support/attempt.ts";
+import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
 import { bySystem } from "./platform.ts";
 
 const AMD = "0x1002";
@@ -25,31 +27,28 @@ export interface AmdGpus {
 export const amdGpus = bySystem<(root?: string) => AmdGpus | undefined>({ linux: onLinux, windows: () => undefined });
 
 function onLinux(root = "/"): AmdGpus {
-  const list = (folder: string) => (existsSync(join(root, folder)) ? readdirSync(join(root, folder)) : []);
-  const read = (path: string) =>
-    may(join(root, path), constants.R_OK) ? readFileSync(join(root, path), "latin1") : "";
-  const pci = (address: string, file: string) => read(`sys/bus/pci/devices/${address}/${file}`).trim();
-  const gpus = list("sys/bus/pci/devices").filter(
+  const pci = (address: string, file: string) => readOrEmpty(root, "sys/bus/pci/devices", address, file).trim();
+  const gpus = listOrEmpty(root, "sys/bus/pci/devices").filter(
     (each) => pci(each, "vendor") === AMD && pci(each, "class").startsWith("0x03"),
   );
-  const files = [
-    ...list("dev/dri").flatMap((name) => (name.startsWith("renderD") ? `/dev/dri/${name}` : [])),
-    "/dev/kfd",
-  ];
+  const renderers = listOrEmpty(root, "dev/dri").filter((name) => name.startsWith("renderD"));
+  const files = [...renderers.map((name) => `/dev/dri/${name}`), "/dev/kfd"];
+  const mesaIn = (path: string) =>
+    attempt(() => readFileSync(join(root, path), "latin1"))?.match(/Mesa (\d+\.\d+\.\d+)/)?.[1];
   return {
     ids: gpus.map((address) => `1002:${pci(address, "device").slice(2)}`),
     driven: existsSync(join(root, "sys/module/amdgpu")),
     files: files
       .filter((path) => existsSync(join(root, path)))
-      .map((path) => ({ path, open: may(join(root, path), constants.R_OK | constants.W_OK) })),
-    mesa: RADV.map((path) => read(path).match(/Mesa (\d+\.\d+\.\d+)/)?.[1]).find(Boolean),
-    lockupTimeout: read("sys/module/amdgpu/parameters/lockup_timeout").trim(),
+      .map((path) => ({ path, open: mayOpen(join(root, path)) })),
+    mesa: RADV.map(mesaIn).find(Boolean),
+    lockupTimeout: readOrEmpty(root, "sys/module/amdgpu/parameters/lockup_timeout").trim(),
   };
 }
 
-function may(path: string, mode: number): boolean {
+function mayOpen(path: string): boolean {
   try {
-    accessSync(path, mode);
+    accessSync(path, constants.R_OK | constants.W_OK);
     return true;
   } catch {
     return false;

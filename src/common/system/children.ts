@@ -1,3 +1,6 @@
+import type { ChildProcess } from "node:child_process";
+import { attempt } from "../support/attempt.ts";
+import { messageOf } from "../support/errors.ts";
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
@@ -16,10 +19,7 @@ export interface ChildLimits {
 }
 
 interface Children {
-  /**
-   * Wraps a command line so that the child runs under limits. Pass the same limits to `familyOf`, which applies them on
-   * Windows.
-   */
+  /** Wraps a command so that it runs under limits. Pass them to `familyOf` too, which applies them on Windows. */
   limited(command: readonly string[], limits: ChildLimits): readonly string[];
   /**
    * On Linux a family is the process group of a detached child, and our own children ask the kernel to kill them when
@@ -38,13 +38,8 @@ export const { limited, familyOf } = bySystem<Children>({
       return ["/bin/sh", "-c", script, "sh", ...command];
     },
     familyOf(pid) {
-      const send = (signal: NodeJS.Signals) => {
-        try {
-          process.kill(-pid, signal);
-        } catch {
-          // The group is empty.
-        }
-      };
+      // This throws if the group is already empty.
+      const send = (signal: NodeJS.Signals) => attempt(() => process.kill(-pid, signal));
       return { stop: () => send("SIGTERM"), kill: () => send("SIGKILL") };
     },
   },
@@ -68,6 +63,14 @@ export const { limited, familyOf } = bySystem<Children>({
     },
   },
 });
+
+/** Waits for a child to end, and says how it did. */
+export function howItEnds(child: ChildProcess): Promise<string> {
+  return new Promise((resolve) => {
+    child.on("error", (error) => resolve(`it could not be started: ${messageOf(error)}`));
+    child.on("exit", (code, signal) => resolve(signal ? `it ended on ${signal}` : `it exited with code ${code}`));
+  });
+}
 
 /** Makes sure that a child which is not detached ends with this process. Call the result once the child has ended. */
 export const tie = bySystem<(pid: number, limits?: ChildLimits) => () => void>({

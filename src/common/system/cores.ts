@@ -3,9 +3,7 @@ import { availableParallelism } from "node:os";
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
-/**
- * Counts physical cores. The two hardware threads of a core share its vector units, so using both only adds waiting.
- */
+/** A core's two hardware threads share its vector units, so using both would only add waiting. */
 export function physicalCores(): number {
   return Math.min(bySystem({ linux: onLinux, windows: onWindows })() || Infinity, availableParallelism());
 }

@@ -23,10 +23,7 @@ export async function lockFile(path: string, onWait: () => void): Promise<AsyncD
 }
 
 /** Gives nothing if another program holds the lock. Closing the file releases it, also when this process is killed. */
-const tryLock = bySystem<(path: string) => Promise<AsyncDisposable | undefined>>({
-  linux: onLinux,
-  windows: onWindows,
-});
+const tryLock = bySystem({ linux: onLinux, windows: onWindows });
 
 const FLOCK = { exclusive: 2, noWait: 4 };
 

@@ -1,5 +1,6 @@
 import { link, mkdir, rename, rm, stat, symlink } from "node:fs/promises";
 import { basename, dirname, relative, sep } from "node:path";
+import { isSystemError } from "../support/errors.ts";
 import { bySystem } from "./platform.ts";
 import { advapi32, kernel32, wide } from "./win32.ts";
 
@@ -17,9 +18,7 @@ interface Files {
   streamPath(path: string): string;
 }
 
-/**
- * An access list that gives the owner and the system full access to a folder and its contents, and inherits nothing.
- */
+/** An access list that inherits nothing, and gives the owner and the system full access to a folder's contents. */
 const PRIVATE = "D:P(A;OICI;FA;;;OW)(A;OICI;FA;;;SY)";
 const ACCESS_LIST = 4;
 
@@ -41,8 +40,7 @@ export const { replace, alias, makePrivateFolder, streamPath } = bySystem<Files>
       await mkdir(path, { recursive: true });
       const [security, descriptor] = [advapi32(), new BigUint64Array(1)];
       security.ConvertStringSecurityDescriptorToSecurityDescriptorW(wide(PRIVATE), 1, descriptor, null);
-      // A failure is ignored. It happens on a file system that has no owners, where a mode has no effect on Linux
-      // either.
+      // This fails on a file system with no owners. That is ignored, as a mode has no effect there on Linux either.
       security.SetFileSecurityW(wide(path), ACCESS_LIST, descriptor[0] ?? 0n);
       kernel32().LocalFree(descriptor[0] ?? 0n);
     },
@@ -63,9 +61,8 @@ async function replaceOpenFile(from: string, path: string): Promise<void> {
   const aside = `${from}.old`;
   let moved = false;
   const isHeld = async (error: unknown) =>
-    error instanceof Error &&
-    "code" in error &&
-    ["EPERM", "EACCES", "EBUSY"].includes(`${error.code}`) &&
+    isSystemError(error) &&
+    ["EPERM", "EACCES", "EBUSY"].includes(error.code) &&
     !(await stat(path).catch(() => undefined))?.isDirectory();
 
   async function attempt(): Promise<void> {

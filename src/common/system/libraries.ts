@@ -4,9 +4,7 @@ import { bySystem } from "./platform.ts";
 import { kernel32, wide } from "./win32.ts";
 
 interface Libraries {
-  /**
-   * A library's file name on this system. The code and the device profiles always write it as on Linux, `libNAME.so`.
-   */
+  /** A library's file name on this system. The code and the device profiles always write `libNAME.so`. */
   fileOf(library: string): string;
   /** Makes the libraries in the same folder findable, and returns the name to pass to `dlopen`. */
   prepareLoad(path: string): string;
@@ -51,10 +49,7 @@ export const { fileOf, prepareLoad, searchPath, loadedLibraries } = bySystem<Lib
   },
 });
 
-/**
- * The NAME in `libNAME.so`, `libNAME.so.1` or `NAME.dll`. Both forms are read, since a build may be for the other
- * system.
- */
+/** The NAME in `libNAME.so`, `libNAME.so.1` or `NAME.dll`, on either system: a build may be for the other one. */
 export function libraryName(file: string): string | undefined {
   const [, linux, windows] = /^(?:lib(.+?)\.so(?:\.\d+)*|(.+)\.dll)$/.exec(file) ?? [];
   return linux ?? windows;

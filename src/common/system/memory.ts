@@ -1,7 +1,6 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { freemem, totalmem } from "node:os";
-import { dirname, join } from "node:path";
-import { attempt } from "../support/attempt.ts";
+import { dirname } from "node:path";
+import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
 import { bySystem } from "./platform.ts";
 import { kernel32 } from "./win32.ts";
 
@@ -26,7 +25,7 @@ function onWindows(): HostMemory {
 
 /** Reads `/proc` and `/sys` under `root`. */
 function onLinux(root = "/"): HostMemory {
-  const info = read(root, "proc/meminfo");
+  const info = readOrEmpty(root, "proc/meminfo");
   const bytes = (name: string) => 1024 * Number(info.match(`${name}:\\s*(\\d+)`)?.[1] ?? Infinity);
   const available = Math.min(bytes("MemAvailable"), ...cgroupHeadrooms(root));
   return { available, total: bytes("MemTotal"), amd: amdHeaps(root) };
@@ -49,8 +48,8 @@ const CGROUP_VERSIONS = [
  */
 function cgroupHeadrooms(root: string): number[] {
   return CGROUP_VERSIONS.flatMap(({ line, mount, limit, usage, prefix }) =>
-    ancestors(read(root, "proc/self/cgroup").match(line)?.[1] ?? "/").map((group) => {
-      const file = (name: string) => read(root, mount, group, name);
+    ancestors(readOrEmpty(root, "proc/self/cgroup").match(line)?.[1] ?? "/").map((group) => {
+      const file = (name: string) => readOrEmpty(root, mount, group, name);
       const stat = (name: string) => Number(file("memory.stat").match(`(?:^|\n)${prefix}${name} (\\d+)`)?.[1] ?? 0);
       const most = Number(file(limit)) || Infinity;
       return most - Number(file(usage)) + stat("active_file") + stat("inactive_file");
@@ -64,17 +63,11 @@ function ancestors(path: string): string[] {
 
 // With several cards, the one with the least free VRAM is taken to be the integrated one.
 function amdHeaps(root: string): HostMemory["amd"] {
-  const cards = (attempt(() => readdirSync(join(root, "sys/class/drm"))) ?? []).filter((name) =>
-    /^card\d+$/.test(name),
-  );
+  const cards = listOrEmpty(root, "sys/class/drm").filter((name) => /^card\d+$/.test(name));
   const heaps = cards.flatMap((card) => {
-    const value = (name: string) => Number(read(root, "sys/class/drm", card, "device", `mem_info_${name}`));
+    const value = (name: string) => Number(readOrEmpty(root, "sys/class/drm", card, "device", `mem_info_${name}`));
     const heap = { vramFree: value("vram_total") - value("vram_used"), gttTotal: value("gtt_total") };
     return heap.gttTotal > 0 ? [heap] : [];
   });
   return heaps.sort((a, b) => a.vramFree - b.vramFree)[0];
-}
-
-function read(...path: string[]): string {
-  return attempt(() => readFileSync(join(...path), "utf8")) ?? "";
 }

@@ -1,7 +1,6 @@
 import { dlopen } from "bun:ffi";
 
-// The Windows functions that Bun does not expose. A handle is a `u64`, and a name is passed as a `buffer` made by
-// `wide`.
+// The Windows functions that Bun does not expose. A handle is a `u64`, and a name is a `buffer` made by `wide`.
 
 export function kernel32() {
   return dlopen("kernel32.dll", {

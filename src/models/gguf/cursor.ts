@@ -95,8 +95,7 @@ export class Cursor {
     return { of, length, start };
   }
 
-  // An array is decoded on first use, since few callers need the vocabulary and decoding is ten times slower than
-  // skipping.
+  // An array is decoded on first use, since few callers need the vocabulary and skipping it is ten times faster.
   private array(): GgufValue {
     const { of, length, start } = this.skipArray();
     // The file is closed before the array is decoded, so the array's bytes are loaded now into a cursor of its own.

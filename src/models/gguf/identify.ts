@@ -1,23 +1,21 @@
-import { open } from "node:fs/promises";
+import { type FileHandle, open } from "node:fs/promises";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 
-/** Opens a GGUF file. For anything else it throws an error that says what the path is. The caller closes the handle. */
-export async function openGguf(path: string) {
-  const handle = await open(path).catch((error: NodeJS.ErrnoException) => {
+export function openModelFile(path: string): Promise<FileHandle> {
+  return open(path).catch((error: NodeJS.ErrnoException) => {
     if (error.code === "ENOENT") throw new UserError(`${path} does not exist: check the model's path`);
     throw new UserError(`${path} cannot be read: ${messageOf(error)}`);
   });
-  try {
-    const stats = await handle.stat();
-    if (!stats.isFile()) throw new UserError(`${path} is not a file: name a .gguf file`);
-    const { buffer, bytesRead } = await handle.read(Buffer.alloc(256), 0, 256, 0);
-    const start = buffer.toString("utf8", 0, bytesRead);
-    if (!start.startsWith("GGUF")) throw new UserError(`${path} ${whatItIs(start)}`);
-    return { handle, size: stats.size };
-  } catch (error) {
-    await handle.close();
-    throw error;
-  }
+}
+
+/** The size of a GGUF file. For anything else it throws an error that says what the path is. */
+export async function requireGguf(file: FileHandle, path: string): Promise<number> {
+  const stats = await file.stat();
+  if (!stats.isFile()) throw new UserError(`${path} is not a file: name a .gguf file`);
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(256), 0, 256, 0);
+  const start = buffer.toString("utf8", 0, bytesRead);
+  if (!start.startsWith("GGUF")) throw new UserError(`${path} ${whatItIs(start)}`);
+  return stats.size;
 }
 
 function whatItIs(start: string): string {

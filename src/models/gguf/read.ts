@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { UserError } from "../../common/support/errors.ts";
 import { formatBytes } from "../../common/support/units.ts";
 import { Cursor } from "./cursor.ts";
-import { openGguf } from "./identify.ts";
+import { openModelFile, requireGguf } from "./identify.ts";
 import { aligned, Metadata } from "./metadata.ts";
 import { shardPaths } from "./shards.ts";
 import { isKnownTensorType, type TensorType, tensorBytes, tensorTypeOf } from "./tensor-types.ts";
@@ -25,7 +25,7 @@ export interface Gguf {
   tensors: GgufTensor[];
 }
 
-export interface ReadOptions {
+interface ReadOptions {
   /** False leaves out the tokenizer's arrays, which are nearly all of a header. */
   vocabulary?: boolean;
 }
@@ -54,8 +54,8 @@ export function readTensor({ file, offset, bytes }: GgufTensor): Promise<Uint8Ar
 }
 
 async function readShard(path: string, { vocabulary = true }: ReadOptions): Promise<Omit<Gguf, "files">> {
-  const { handle, size } = await openGguf(path);
-  await using file = handle;
+  await using file = await openModelFile(path);
+  const size = await requireGguf(file, path);
   const cursor = new Cursor({ path, descriptor: file.fd, size });
   cursor.skip("GGUF".length);
   const version = cursor.u32();

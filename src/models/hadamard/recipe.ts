@@ -29,23 +29,19 @@ export function hadamardRecipe(source: Pick<Gguf, "tensors">): KnownTensorType[]
   const tied = !source.tensors.some(({ name }) => name === "output.weight");
   // In ZAYA, `ffn_gate` belongs to the router, where a small error would select a different expert.
   const routes = source.tensors.some(({ name }) => weightKind(name) === "zaya_router_mlp2");
-  const types = source.tensors.map((tensor) =>
-    targetType(tensor, tied, routes && weightKind(tensor.name) === "ffn_gate"),
-  );
+  const types = source.tensors.map((tensor) => {
+    const kind = weightKind(tensor.name);
+    return targetType(tensor, routes && kind === "ffn_gate" ? undefined : wantedType(kind, tied));
+  });
   if (!types.includes("Q4_0")) throw new UserError("it has no weights of a kind to rotate: leave out --hadamard");
   return types;
 }
 
-function targetType(
-  { name, type, shape: [columns = 0, rows] }: GgufTensor,
-  tied: boolean,
-  kept: boolean,
-): KnownTensorType {
+function targetType({ name, type, shape: [columns = 0, rows] }: GgufTensor, wanted?: KnownTensorType): KnownTensorType {
   if (!isKnownTensorType(type) || !SOURCE_TYPES.has(type)) {
     throw new UserError(`${name} is already ${type}: --hadamard needs a source in F32, F16, BF16 or Q8_0`);
   }
-  const wanted = rows === undefined || kept ? undefined : wantedType(weightKind(name), tied);
-  if (!wanted) return type;
+  if (!wanted || rows === undefined) return type;
   return [wanted, "Q8_0" as const].find((each) => columns % TENSOR_TYPES[each].elements === 0) ?? type;
 }
 

@@ -4,7 +4,7 @@ import { withSlashes } from "../../common/system/files.ts";
 import type { Hub } from "./settings.ts";
 
 /** One commit of a repository, as far as it is downloaded. Its files are links to blobs. */
-export interface Snapshot {
+interface Snapshot {
   folder: string;
   paths: string[];
 }

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { type Download, downloadResuming } from "../../common/support/download.ts";
 import { UserError } from "../../common/support/errors.ts";
+import { fileDigest } from "../../common/support/hash.ts";
 import { replace } from "../../common/system/files.ts";
 import { blobLockOf } from "./cache.ts";
 import { type RemoteFile, request } from "./client.ts";
@@ -24,16 +25,12 @@ export async function downloadBlob(hub: Hub, file: RemoteFile, blob: string, onP
     onProgress,
   };
   await retryWhenBusy(() => downloadResuming(download));
-  if ((await checksumOf(partial, file)) !== file.checksum) {
+  // A small file's checksum is its Git object id, which also covers this header.
+  const gitObject = new Bun.CryptoHasher("sha1").update(`blob ${file.size}\0`);
+  const hasher = file.checksum.length === 64 ? new Bun.CryptoHasher("sha256") : gitObject;
+  if ((await fileDigest(partial, hasher)) !== file.checksum) {
     await rm(partial);
     throw new UserError(`${file.path} arrived damaged: its checksum is not the hub's. Run the command again`);
   }
   await replace(partial, blob);
-}
-
-async function checksumOf(path: string, { checksum, size }: RemoteFile): Promise<string> {
-  const hasher =
-    checksum.length === 64 ? new Bun.CryptoHasher("sha256") : new Bun.CryptoHasher("sha1").update(`blob ${size}\0`);
-  for await (const chunk of Bun.file(path).stream()) hasher.update(chunk);
-  return hasher.digest("hex");
 }

@@ -1,7 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { dirname } from "node:path";
 import type { LockOptions } from "proper-lockfile";
-import { UserError } from "../../common/support/errors.ts";
+import { isSystemError, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { lockFile } from "../../common/system/file-lock.ts";
 
@@ -11,14 +11,14 @@ export async function writingAlone<T>(path: string, what: string, work: () => Pr
     await using _ = await acquire(path, what);
     return await work();
   } catch (error) {
-    const cause = error instanceof Error && "code" in error && STORAGE_FAULTS.get(error.code);
+    const cause = isSystemError(error) && STORAGE_FAULTS.get(error.code);
     if (!cause) throw error;
     throw new UserError(`${what} cannot be saved in ${dirname(path)}: ${cause}`);
   }
 }
 
 const MOVE = "point HF_HOME (downloads) or ENGINE_CACHE_DIR (conversions) elsewhere";
-const STORAGE_FAULTS: ReadonlyMap<unknown, string> = new Map([
+const STORAGE_FAULTS: ReadonlyMap<string, string> = new Map([
   ["ENOSPC", `the disk is full, so free some space or ${MOVE}`],
   ["EDQUOT", `the disk quota is used up, so free some space or ${MOVE}`],
   ["EACCES", `it is not writable, so ${MOVE}`],

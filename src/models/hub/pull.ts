@@ -29,11 +29,8 @@ export interface PullOptions {
 }
 
 /** Brings a model in the cache up to the hub's main branch. */
-export async function pullModel(
-  hub: Hub,
-  reference: Reference,
-  { vet, projector, onProgress }: PullOptions,
-): Promise<Downloaded> {
+export async function pullModel(hub: Hub, reference: Reference, options: PullOptions): Promise<Downloaded> {
+  const { vet, projector, onProgress } = options;
   const { commit, files } = await listRepository(hub, reference.repository);
   const paths = files.map(({ path }) => path);
   const whole = selectFiles(paths, reference.quantization);
@@ -46,6 +43,19 @@ export async function pullModel(
   const wanted = files.filter(({ path }) => selection.files.includes(path));
   const name = selection.format === "gguf" ? formatReference(reference) : reference.repository;
 
+  async function downloadAll(missing: RemoteFile[]): Promise<void> {
+    const total = missing.reduce((sum, { size }) => sum + size, 0);
+    using progress = startProgress(`Downloading ${name}`, total);
+    let done = 0;
+    for (const file of missing) {
+      await downloadBlob(hub, file, blobOf(file), (bytes) => {
+        progress.update(done + bytes);
+        onProgress?.(done + bytes, total);
+      });
+      done += file.size;
+    }
+  }
+
   await writingAlone(lockOf(hub, reference.repository), name, async () => {
     await mkdir(join(root, "blobs"), { recursive: true });
     const config = wanted.find(({ path }) => path === "config.json");
@@ -54,7 +64,7 @@ export async function pullModel(
       await vet(blobOf(config));
     }
     const missing = wanted.filter((file) => !existsSync(blobOf(file)));
-    if (missing.length > 0) await downloadAll(hub, name, missing, blobOf, onProgress);
+    if (missing.length > 0) await downloadAll(missing);
 
     const mark = skippedProjectorMark(hub, reference.repository);
     if (selection !== whole) await Bun.write(mark, "");
@@ -69,25 +79,6 @@ export async function pullModel(
 function withoutProjector(selection: Selection): Selection {
   if (selection.format !== "gguf" || !selection.projector) return selection;
   return { ...selection, projector: undefined, files: selection.files.filter((file) => file !== selection.projector) };
-}
-
-async function downloadAll(
-  hub: Hub,
-  name: string,
-  files: RemoteFile[],
-  blobOf: (file: RemoteFile) => string,
-  onProgress: PullOptions["onProgress"],
-) {
-  const total = files.reduce((sum, { size }) => sum + size, 0);
-  using progress = startProgress(`Downloading ${name}`, total);
-  let done = 0;
-  for (const file of files) {
-    await downloadBlob(hub, file, blobOf(file), (bytes) => {
-      progress.update(done + bytes);
-      onProgress?.(done + bytes, total);
-    });
-    done += file.size;
-  }
 }
 
 async function link(blob: string, path: string): Promise<void> {

@@ -55,9 +55,7 @@ export function selectFiles(paths: string[], quantization?: string): Selection |
   return { format: "gguf", model, projector, files: [...shardPaths(model), ...(projector ? [projector] : [])] };
 }
 
-/**
- * The model with that quantization or file name, or else the preferred one. A drafter is chosen only by its file name.
- */
+/** The model with that quantization or file name, or else the preferred one. Only a file name selects a drafter. */
 export function chooseModel(paths: string[], wanted?: string): string | undefined {
   const models = mainModels(paths);
   const certain = models.filter((path) => !PERHAPS_DRAFTER.test(path));

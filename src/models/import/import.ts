@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { UserError } from "../../common/support/errors.ts";
 import { namesIn } from "../hub/cache.ts";
 import { writingAlone } from "../hub/lock.ts";
-import { QUANTIZATION_TYPES, type QuantizationType, quantizationType, quantizeModel } from "../quantize/index.ts";
+import { quantizeModel } from "../quantize/index.ts";
+import { QUANTIZATION_TYPES, type QuantizationType, quantizationType } from "../quantize/types.ts";
 import { Checkpoint } from "./checkpoint.ts";
 import type { Conversion } from "./convert.ts";
 import { type FloatType, isFloatType } from "./floats.ts";
@@ -17,9 +18,7 @@ export interface ImportRequest {
   quantization?: string;
   /** Where conversions are kept, if not in the user's cache. */
   root?: string;
-  /**
-   * For a caller that reads only headers. Files with no weights are written here, unless a quantization is asked for.
-   */
+  /** For a caller that reads only headers. Unless a quantization is asked for, files with no weights go here. */
   outlineFolder?: string;
 }
 
@@ -50,8 +49,7 @@ export async function importCheckpoint(request: ImportRequest): Promise<Imported
   const conversion = await prepareConversion(new Checkpoint(folder, origin));
   const type = wanted ?? conversion.ownType;
   return writingAlone(store.folder, `the conversion of ${origin}`, async () => {
-    // Delete what was converted from an older version of the checkpoint, and what an interrupted conversion left
-    // behind.
+    // Delete the conversions of an older version of the checkpoint, and whatever an interrupted one left behind.
     const stale = (await store.manifest())?.stamp !== stamp;
     const leftovers = namesIn(store.folder).filter((name) => stale || name.includes(".partial"));
     for (const name of leftovers) await rm(join(store.folder, name), { recursive: true });

@@ -10,6 +10,7 @@ import { namesIn } from "../hub/cache.ts";
 
 /** Raise this whenever a change makes the same checkpoint convert differently, so that old conversions are redone. */
 const VERSION = 1;
+const FOLDER = "models";
 
 const Manifest = Type.Object({
   version: Type.Integer(),
@@ -21,10 +22,6 @@ const Manifest = Type.Object({
 });
 type Manifest = typeof Manifest.static;
 
-function conversionsRoot(): string {
-  return cachePath("models");
-}
-
 /** The converted files of one checkpoint: a model for each type asked for, a projector, and a manifest. */
 export class Conversions {
   readonly folder: string;
@@ -32,13 +29,14 @@ export class Conversions {
 
   constructor(
     readonly origin: string,
-    root = conversionsRoot(),
+    root = cachePath(FOLDER),
   ) {
     this.folder = join(root, contentKey(origin));
     this.projector = join(this.folder, `mmproj-${basename(origin)}.gguf`);
   }
 
-  static async all(root = conversionsRoot()): Promise<Conversions[]> {
+  static async all(): Promise<Conversions[]> {
+    const root = cachePath(FOLDER);
     const manifests = await Promise.all(namesIn(root).map((name) => readManifest(join(root, name))));
     return manifests.flatMap((manifest) => (manifest ? [new Conversions(manifest.origin, root)] : []));
   }

@@ -9,8 +9,6 @@ import { type Progress, startProgress } from "../../common/support/progress.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { needsImportance, type QuantizationType } from "./types.ts";
 
-export { QUANTIZATION_TYPES, type QuantizationType, quantizationType } from "./types.ts";
-
 export interface QuantizeJob {
   /** The absolute path of a GGUF file, or of any shard of a split one. */
   source: string;
@@ -24,16 +22,11 @@ export interface QuantizeJob {
 }
 
 export interface QuantizeCalls {
-  /**
-   * Writes `output` in place. While it runs, the native code prints lines with the number of tensors done and their
-   * total.
-   */
+  /** Writes `output` in place. The native code prints its progress as lines of `TENSORS_DONE TOTAL`. */
   quantize(job: QuantizeJob): void;
 }
 
-/**
- * Writes a quantized copy of a model, and leaves no partial file on failure. The native work runs in a child process.
- */
+/** Writes a quantized copy of a model in a child process, and leaves no partial file on failure. */
 export async function quantizeModel(job: QuantizeJob): Promise<void> {
   if (job.hadamard && job.type !== "Q4_0") throw new UserError(`--hadamard needs --type q4_0, not ${job.type}`, 2);
   if (needsImportance(job.type) && !job.imatrix) {
