@@ -1,5 +1,5 @@
-import { readOrEmpty } from "./proc-files.ts";
 import { bySystem } from "./platform.ts";
+import { readOrEmpty } from "./proc-files.ts";
 import { kernel32 } from "./win32.ts";
 
 const QUERY_AND_READ = 0x410;

@@ -1,8 +1,8 @@
 import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../support/attempt.ts";
-import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
 import { bySystem } from "./platform.ts";
+import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
 
 const AMD = "0x1002";
 

@@ -1,7 +1,7 @@
 import { freemem, totalmem } from "node:os";
 import { dirname } from "node:path";
-import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
 import { bySystem } from "./platform.ts";
+import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
 import { kernel32 } from "./win32.ts";
 
 export interface HostMemory {

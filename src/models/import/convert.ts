@@ -1,14 +1,14 @@
 import { basename } from "node:path";
 import { startProgress } from "../../common/support/progress.ts";
-import { type Entries, typed } from "../gguf/metadata.ts";
 import { tensorBytes } from "../gguf/tensor-types.ts";
 import { writeGguf, writeGgufHeader } from "../gguf/write.ts";
 import { FILE_TYPES } from "../quantize/types.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { readFamily } from "./families/index.ts";
 import type { FloatType } from "./floats.ts";
+import { entriesOf } from "./keys.ts";
 import { readTensors } from "./safetensors.ts";
-import type { Converted } from "./tensors.ts";
+import type { Converted } from "./weights.ts";
 
 /** A checkpoint that is ready to be written as GGUF. */
 export interface Conversion {
@@ -27,12 +27,12 @@ export async function prepareConversion(checkpoint: Checkpoint, { headersOnly = 
   const ownType = tensors.some(({ type, shape }) => type === "BF16" && shape.length > 1) ? "BF16" : "F16";
 
   async function write(path: string, label: string, type: FloatType, converted: Converted): Promise<void> {
-    const general: Entries = [
-      ["general.name", typed.string(basename(checkpoint.name))],
-      ["general.file_type", typed.u32(FILE_TYPES[type])],
-      ["general.quantization_version", typed.u32(2)],
-    ];
-    const entries = [...converted.metadata, ...general];
+    const entries = entriesOf({
+      ...converted.keys,
+      "general.name": basename(checkpoint.name),
+      "general.file_type": FILE_TYPES[type],
+      "general.quantization_version": 2,
+    });
     if (headersOnly) return writeGgufHeader(path, entries, converted.tensors);
     const total = converted.tensors.reduce((sum, tensor) => sum + tensorBytes(tensor.type, tensor.shape), 0);
     using progress = startProgress(`Converting ${label} to GGUF`, total);

@@ -1,4 +1,4 @@
-export const FLOAT_TYPES = ["F32", "F16", "BF16"] as const;
+const FLOAT_TYPES = ["F32", "F16", "BF16"] as const;
 export type FloatType = (typeof FLOAT_TYPES)[number];
 
 export function isFloatType(type: string | undefined): type is FloatType {

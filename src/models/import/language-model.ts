@@ -1,10 +1,11 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../gguf/metadata.ts";
+import { typed } from "../gguf/metadata.ts";
 import { type Checkpoint, Count, Maybe, Size } from "./checkpoint.ts";
+import type { Keys } from "./keys.ts";
 import { relevant } from "./tensors.ts";
 import { convertTokenizer } from "./tokenizer/convert.ts";
 import { TransformerConfig, transformerKeys } from "./transformer.ts";
-import type { Source } from "./weights.ts";
+import { type Converted, type Source, Weights } from "./weights.ts";
 
 /** The settings that every model that generates text has. */
 export const LanguageConfig = Type.Composite([
@@ -37,11 +38,17 @@ export function textPart(source: Source): Source {
   return { ...source, tensors: relevant(source.tensors, TEXT_PREFIX, NOT_TEXT) };
 }
 
+/** The text model's weights, with its embedding and output head copied. llama.cpp needs no head if the two are tied. */
+export function textWeights(source: Source, tied: boolean | null | undefined): Weights {
+  const weights = new Weights(textPart(source));
+  weights.copyWeights({ embed_tokens: "token_embd" });
+  if (!tied || weights.has("lm_head.weight")) weights.copyWeights({ lm_head: "output" });
+  return weights;
+}
+
 const Nested = Type.Object({ text_config: Maybe(Type.Object({})), tie_word_embeddings: Maybe(Type.Boolean()) });
 
-/**
- * The text model's settings. `defaults` holds the values that `transformers` uses for those that a config leaves out.
- */
+/** The text model's settings. `defaults` holds what `transformers` assumes for those that a config leaves out. */
 export function textSettings(checkpoint: Checkpoint, settings: unknown, defaults: object = {}): object {
   const { text_config, ...outer } = checkpoint.check("config.json", Nested, settings);
   const tied = outer.tie_word_embeddings;
@@ -57,33 +64,35 @@ export function headsOf(config: LanguageConfig) {
   };
 }
 
-/** All the GGUF keys of a language model. Those in `own` get the architecture's prefix, and override the usual ones. */
-export async function languageKeys(
+/** A whole language model. The keys in `parts` get the architecture's prefix, and override the usual ones. */
+export async function languageModel(
   architecture: string,
   checkpoint: Checkpoint,
   config: LanguageConfig,
-  own: Entries,
-): Promise<Entries> {
+  ...parts: Converted[]
+): Promise<Converted> {
   const { keyHeads, headSize } = headsOf(config);
-  const usual: Entries = [
-    ["attention.head_count_kv", typed.u32(keyHeads)],
-    ["attention.key_length", typed.u32(headSize)],
-    ["attention.value_length", typed.u32(headSize)],
-    ["attention.layer_norm_rms_epsilon", typed.f32(config.rms_norm_eps)],
-  ];
-  return [
-    ...transformerKeys(architecture, config, [...usual, ...own]),
+  const own: Keys = {
+    "attention.head_count_kv": keyHeads,
+    "attention.key_length": headSize,
+    "attention.value_length": headSize,
+    "attention.layer_norm_rms_epsilon": typed.f32(config.rms_norm_eps),
+  };
+  for (const { keys } of parts) Object.assign(own, keys);
+  const keys = {
+    ...transformerKeys(architecture, config, own),
     ...(await samplingKeys(checkpoint)),
     ...(await convertTokenizer(checkpoint, config.vocab_size, config)),
-  ];
+  };
+  return { keys, tensors: parts.flatMap(({ tensors }) => tensors) };
 }
 
 /**
  * Caps the context at the sliding window, for an architecture whose window llama.cpp ignores. Beyond the window, its
  * output would be wrong.
  */
-export function contextWithin(config: LanguageConfig, window: number | null | undefined): Entries {
-  return window && window < config.max_position_embeddings ? [["context_length", typed.u32(window)]] : [];
+export function contextWithin(config: LanguageConfig, window: number | null | undefined): Keys {
+  return window && window < config.max_position_embeddings ? { context_length: window } : {};
 }
 
 /** For each layer, whether it is of this kind. It follows the config's `layer_types`, or else `byDefault`. */
@@ -106,18 +115,14 @@ const GenerationConfig = Type.Intersect([
   Type.Object({ top_k: Maybe(Type.Integer({ minimum: -1, maximum: 2 ** 31 - 1 })) }),
 ]);
 
-const SAMPLING_KEYS = [
-  ["top_k", "top_k", typed.i32],
-  ["top_p", "top_p", typed.f32],
-  ["min_p", "min_p", typed.f32],
-  ["temperature", "temp", typed.f32],
-  ["repetition_penalty", "penalty_repeat", typed.f32],
-] as const;
-
-async function samplingKeys(checkpoint: Checkpoint): Promise<Entries> {
-  const config = await checkpoint.optionalJson("generation_config.json", GenerationConfig);
-  return SAMPLING_KEYS.flatMap(([field, key, type]): Entries => {
-    const value = config?.[field];
-    return typeof value === "number" ? [[`general.sampling.${key}`, type(value)]] : [];
-  });
+async function samplingKeys(checkpoint: Checkpoint): Promise<Keys> {
+  const config = (await checkpoint.optionalJson("generation_config.json", GenerationConfig)) ?? {};
+  const given = (value: unknown, type = typed.f32) => (typeof value === "number" ? type(value) : undefined);
+  return {
+    "general.sampling.top_k": given(config.top_k, typed.i32),
+    "general.sampling.top_p": given(config.top_p),
+    "general.sampling.min_p": given(config.min_p),
+    "general.sampling.temp": given(config.temperature),
+    "general.sampling.penalty_repeat": given(config.repetition_penalty),
+  };
 }

@@ -1,7 +1,9 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../gguf/metadata.ts";
+import { typed } from "../gguf/metadata.ts";
 import { type Checkpoint, Count, Maybe } from "./checkpoint.ts";
-import type { Converted } from "./tensors.ts";
+import type { Keys } from "./keys.ts";
+import { vectorOf } from "./tensor-math.ts";
+import { type Converted, sourceOf } from "./weights.ts";
 
 /** `transformers` 4 wrote `rope_scaling` and `rope_theta`. Version 5 joins them in `rope_parameters`. */
 export const PartialRopeConfig = Type.Object({
@@ -28,8 +30,7 @@ const Scaling = Type.Union([
     original_max_position_embeddings: Count,
     beta_fast: Maybe(factor),
     beta_slow: Maybe(factor),
-    // llama.cpp always rounds the ends of YaRN's blended range. For a model that does not, a few frequencies differ
-    // slightly.
+    // llama.cpp always rounds the ends of YaRN's blended range, so a few frequencies differ slightly if this is false.
     truncate: Maybe(Type.Boolean()),
   }),
   scaling("llama3", {
@@ -63,19 +64,18 @@ export function convertRope(checkpoint: Checkpoint, config: Static<typeof RopeCo
 
 export function scaledRope(checkpoint: Checkpoint, base: number, given: unknown, headSize: number): Converted {
   const { rope } = checkpoint.check("config.json", Type.Object({ rope: Scaling }), { rope: given });
-  const metadata: Entries = [["rope.freq_base", typed.f32(base)]];
+  const keys: Keys = { "rope.freq_base": typed.f32(base) };
   if (rope.kind === "linear" || rope.kind === "yarn") {
-    metadata.push(["rope.scaling.type", typed.string(rope.kind)], ["rope.scaling.factor", typed.f32(rope.factor)]);
+    keys["rope.scaling.type"] = rope.kind;
+    keys["rope.scaling.factor"] = typed.f32(rope.factor);
   }
   if (rope.kind === "yarn") {
-    metadata.push(["rope.scaling.original_context_length", typed.u32(rope.original_max_position_embeddings)]);
-    if (rope.beta_fast) metadata.push(["rope.scaling.yarn_beta_fast", typed.f32(rope.beta_fast)]);
-    if (rope.beta_slow) metadata.push(["rope.scaling.yarn_beta_slow", typed.f32(rope.beta_slow)]);
+    keys["rope.scaling.original_context_length"] = rope.original_max_position_embeddings;
+    if (rope.beta_fast) keys["rope.scaling.yarn_beta_fast"] = typed.f32(rope.beta_fast);
+    if (rope.beta_slow) keys["rope.scaling.yarn_beta_slow"] = typed.f32(rope.beta_slow);
   }
-  if (rope.kind !== "llama3") return { metadata, tensors: [] };
-  const divisors = llama3Divisors(rope, base, headSize);
-  const shape = [divisors.length];
-  return { metadata, tensors: [{ name: "rope_freqs.weight", type: "F32", shape, chunks: () => [divisors] }] };
+  if (rope.kind !== "llama3") return { keys, tensors: [] };
+  return { keys, tensors: [sourceOf("rope_freqs.weight", vectorOf(llama3Divisors(rope, base, headSize)), "F32")] };
 }
 
 /**

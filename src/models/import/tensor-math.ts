@@ -8,13 +8,17 @@ export interface Tensor {
 }
 
 /** A tensor that is held in memory whole while it is written. Do not use it for a model's largest tensors. */
-export function computed(shape: number[], values: () => Promise<Float32Array<ArrayBuffer>>): Tensor {
+function computed(shape: number[], values: () => Promise<Float32Array<ArrayBuffer>>): Tensor {
   return {
     shape,
     async *chunks(type) {
       yield convertFloats((await values()).buffer, "F32", type);
     },
   };
+}
+
+export function vectorOf(values: ArrayLike<number>): Tensor {
+  return computed([values.length], async () => Float32Array.from(values));
 }
 
 async function valuesOf(tensor: Tensor): Promise<Float32Array<ArrayBuffer>> {

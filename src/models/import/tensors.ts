@@ -1,18 +1,11 @@
 import { UserError } from "../../common/support/errors.ts";
-import type { Entries } from "../gguf/metadata.ts";
 import type { TensorSource } from "../gguf/write.ts";
 import type { StoredTensor } from "./safetensors.ts";
 import { interleaved } from "./tensor-math.ts";
 import { readable, type Source, sourceOf } from "./weights.ts";
 
-/** The content of one GGUF file. */
-export interface Converted {
-  metadata: Entries;
-  tensors: TensorSource[];
-}
-
 /** How a family's tensors are named in GGUF. Names leave out `.weight` and `.bias`, and `#` is the layer's number. */
-export interface Naming {
+interface Naming {
   names: Record<string, string>;
   layers: number;
   /** GGUF names that a model of the family may lack. */

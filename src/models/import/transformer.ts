@@ -1,6 +1,6 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../gguf/metadata.ts";
 import { Count, Layers, Size } from "./checkpoint.ts";
+import { type Keys, prefixed } from "./keys.ts";
 
 /** The settings that every text model has. */
 export const TransformerConfig = Type.Object({
@@ -13,18 +13,14 @@ export const TransformerConfig = Type.Object({
 });
 
 /** The GGUF keys that every text model has, and those in `own`, all with the architecture's prefix. */
-export function transformerKeys(architecture: string, config: Static<typeof TransformerConfig>, own: Entries): Entries {
-  const keys: Entries = [
-    ["block_count", typed.u32(config.num_hidden_layers)],
-    ["context_length", typed.u32(config.max_position_embeddings)],
-    ["embedding_length", typed.u32(config.hidden_size)],
-    ["feed_forward_length", typed.u32(config.intermediate_size)],
-    ["attention.head_count", typed.u32(config.num_attention_heads)],
+export function transformerKeys(architecture: string, config: Static<typeof TransformerConfig>, own: Keys): Keys {
+  const keys = {
+    block_count: config.num_hidden_layers,
+    context_length: config.max_position_embeddings,
+    embedding_length: config.hidden_size,
+    feed_forward_length: config.intermediate_size,
+    "attention.head_count": config.num_attention_heads,
     ...own,
-  ];
-  return [
-    ["general.architecture", typed.string(architecture)],
-    ["general.type", typed.string("model")],
-    ...keys.map(([key, value]): Entries[number] => [`${architecture}.${key}`, value]),
-  ];
+  };
+  return { "general.architecture": architecture, "general.type": "model", ...prefixed(architecture, keys) };
 }

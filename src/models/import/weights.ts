@@ -4,6 +4,7 @@ import { tensorBytes } from "../gguf/tensor-types.ts";
 import type { TensorSource } from "../gguf/write.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 import { convertFloats, type FloatType, isFloatType } from "./floats.ts";
+import type { Keys } from "./keys.ts";
 import type { StoredTensor } from "./safetensors.ts";
 import type { Tensor } from "./tensor-math.ts";
 
@@ -14,11 +15,15 @@ export interface Source {
   type: FloatType;
 }
 
+/** The content of one GGUF file. */
+export interface Converted {
+  keys: Keys;
+  tensors: TensorSource[];
+}
+
 const CHUNK_BYTES = 8 * MiB;
 
-/**
- * Matrices that stay F32, because they are small and sensitive to rounding or because llama.cpp reads only that type.
- */
+/** Matrices that stay F32: they are small and sensitive to rounding, or llama.cpp reads only that type. */
 const KEPT_WIDE = /ffn_gate_inp|ssm_conv1d|ssm_norm|zaya_router|cca_conv_grp/;
 
 /**
@@ -48,10 +53,7 @@ export class Weights {
     return this.left.has(this.prefixes.from + name);
   }
 
-  /**
-   * Takes a tensor as it is stored. Give `shape` only for one that will be rearranged: llama.cpp checks the rest on
-   * load.
-   */
+  /** Takes a tensor as it is stored. Give `shape` only if it will be rearranged, since llama.cpp checks the rest. */
   takeStored(name: string, shape?: number[]): StoredTensor {
     const { checkpoint } = this.source;
     const full = this.prefixes.from + name;
@@ -101,12 +103,6 @@ export class Weights {
   copyLinears(names: Record<string, string>): void {
     this.copyWeights(names);
     for (const [from, to] of Object.entries(names)) this.copy({ [`${from}.bias`]: `${to}.bias` });
-  }
-
-  /** Copies the embedding and the output head. A tied head may be missing, and llama.cpp then uses the embedding. */
-  copyEnds(tied: boolean | null | undefined): void {
-    this.copyWeights({ embed_tokens: "token_embd" });
-    if (!tied || this.has("lm_head.weight")) this.copyWeights({ lm_head: "output" });
   }
 
   finish(): TensorSource[] {

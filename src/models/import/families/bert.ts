@@ -1,11 +1,12 @@
 import { Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { Count, Maybe } from "../checkpoint.ts";
+import type { Keys } from "../keys.ts";
 import { convertPooling } from "../pooling.ts";
-import { type Converted, mapTensors, relevant } from "../tensors.ts";
+import { mapTensors, relevant } from "../tensors.ts";
 import { convertTokenizer } from "../tokenizer/convert.ts";
 import { TransformerConfig, transformerKeys } from "../transformer.ts";
-import type { Source } from "../weights.ts";
+import type { Converted, Source } from "../weights.ts";
 
 const RANK_POOLING = 4;
 
@@ -45,26 +46,28 @@ export async function convertBertEmbedder(source: Source, settings: unknown): Pr
 export function convertBertReranker(source: Source, settings: unknown): Promise<Converted> {
   const labels = Object.values(source.checkpoint.check("config.json", Config, settings).id2label ?? {});
   if (labels.length !== 1) throw source.checkpoint.unknown("a classifier that gives more than one score");
-  return convertBert(source, settings, { ...NAMES, "pooler.dense": "cls", classifier: "cls.output" }, [
-    ["pooling_type", typed.u32(RANK_POOLING)],
-    ["classifier.output_labels", typed.array("string", labels)],
-  ]);
+  return convertBert(
+    source,
+    settings,
+    { ...NAMES, "pooler.dense": "cls", classifier: "cls.output" },
+    {
+      pooling_type: RANK_POOLING,
+      "classifier.output_labels": typed.array("string", labels),
+    },
+  );
 }
 
-async function convertBert(source: Source, settings: unknown, names: Record<string, string>, head: Entries) {
+async function convertBert(source: Source, settings: unknown, names: Record<string, string>, head: Keys) {
   const config = source.checkpoint.check("config.json", Config, settings);
   const tensors = relevant(source.tensors, /^bert\./, /position_ids$|^cls\./).map((tensor) => ({
     ...tensor,
     name: tensor.name.replace(/\.gamma$/, ".weight").replace(/\.beta$/, ".bias"),
   }));
-  const metadata: Entries = [
-    ...transformerKeys("bert", config, [
-      ["attention.layer_norm_epsilon", typed.f32(config.layer_norm_eps)],
-      ["attention.causal", typed.bool(false)],
-      ...head,
-    ]),
-    ["tokenizer.ggml.token_type_count", typed.u32(config.type_vocab_size)],
+  const own = { "attention.layer_norm_epsilon": typed.f32(config.layer_norm_eps), "attention.causal": false, ...head };
+  const keys = {
+    ...transformerKeys("bert", config, own),
+    "tokenizer.ggml.token_type_count": config.type_vocab_size,
     ...(await convertTokenizer(source.checkpoint, config.vocab_size, settings)),
-  ];
-  return { metadata, tensors: mapTensors({ ...source, tensors }, { names, layers: config.num_hidden_layers }) };
+  };
+  return { keys, tensors: mapTensors({ ...source, tensors }, { names, layers: config.num_hidden_layers }) };
 }

@@ -1,19 +1,19 @@
 import { Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
 import { Maybe } from "../checkpoint.ts";
+import type { Keys } from "../keys.ts";
 import {
   ATTENTION_NAMES,
   FEED_FORWARD_NAMES,
   headsOf,
   LanguageConfig,
-  languageKeys,
+  languageModel,
   Silu,
   textPart,
 } from "../language-model.ts";
 import { convertPooling } from "../pooling.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
-import { type Converted, mapTensors } from "../tensors.ts";
-import type { Source } from "../weights.ts";
+import { mapTensors } from "../tensors.ts";
+import type { Converted, Source } from "../weights.ts";
 
 const Config = Type.Composite([
   LanguageConfig,
@@ -42,7 +42,7 @@ export async function convertDecoder(
   architecture: "llama" | "mistral3" | "qwen2" | "qwen3",
   source: Source,
   settings: unknown,
-  moreKeys: Entries = [],
+  moreKeys: Keys = {},
 ): Promise<Converted> {
   const { checkpoint } = source;
   const config = checkpoint.check("config.json", Config, settings);
@@ -52,17 +52,17 @@ export async function convertDecoder(
   if (qwen && rope.tensors.length > 0) throw checkpoint.unknown("Llama 3's RoPE on a Qwen model");
   const pooling = await convertPooling(checkpoint);
 
-  const own: Entries = [...rope.metadata, ...pooling, ...moreKeys];
-  if (!qwen) own.push(["vocab_size", typed.u32(config.vocab_size)], ["rope.dimension_count", typed.u32(headSize)]);
+  const keys = {
+    ...pooling,
+    ...moreKeys,
+    ...(!qwen && { vocab_size: config.vocab_size, "rope.dimension_count": headSize }),
+  };
   const tensors = mapTensors(textPart(source), {
     names: architecture === "qwen3" ? QWEN3_NAMES : NAMES,
     layers: config.num_hidden_layers,
     // llama.cpp uses the embedding when the output head is missing, which is correct only if the two are tied.
-    optional: config.tie_word_embeddings || pooling.length > 0 ? ["output"] : [],
+    optional: config.tie_word_embeddings || pooling.pooling_type ? ["output"] : [],
     heads: qwen ? {} : { "blk.#.attn_q": heads, "blk.#.attn_k": keyHeads },
   });
-  return {
-    metadata: await languageKeys(architecture, checkpoint, config, own),
-    tensors: [...rope.tensors, ...tensors],
-  };
+  return languageModel(architecture, checkpoint, config, rope, { keys, tensors });
 }

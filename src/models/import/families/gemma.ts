@@ -1,6 +1,6 @@
 // What Gemma 3 and Gemma 4 have in common.
 import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { type Checkpoint, Count, Maybe } from "../checkpoint.ts";
 import { LanguageConfig, LayerTypes, layersOfKind } from "../language-model.ts";
 
@@ -40,11 +40,11 @@ export const GEMMA_NORMS = {
 export function windowsOf(checkpoint: Checkpoint, config: Static<typeof GemmaConfig>, ropeBase: number) {
   const period = config.sliding_window_pattern ?? 6;
   const sliding = layersOfKind(checkpoint, config, "sliding_attention", (index) => (index + 1) % period > 0);
-  const keys: Entries = [
-    ["attention.sliding_window", typed.u32(sliding.includes(true) ? config.sliding_window : 0)],
-    ["attention.sliding_window_pattern", typed.array("bool", sliding)],
-    ["rope.freq_base_swa", typed.f32(ropeBase)],
-    ["final_logit_softcapping", typed.f32(config.final_logit_softcapping ?? 0)],
-  ];
+  const keys = {
+    "attention.sliding_window": sliding.includes(true) ? config.sliding_window : 0,
+    "attention.sliding_window_pattern": typed.array("bool", sliding),
+    "rope.freq_base_swa": typed.f32(ropeBase),
+    final_logit_softcapping: typed.f32(config.final_logit_softcapping ?? 0),
+  };
   return { sliding, keys };
 }

@@ -1,19 +1,16 @@
 import { Type } from "@sinclair/typebox";
-import type { Entries } from "../../gguf/metadata.ts";
 import { Count, Maybe } from "../checkpoint.ts";
 import {
   ATTENTION_NAMES,
   FEED_FORWARD_NAMES,
   headsOf,
-  languageKeys,
-  textPart,
+  languageModel,
   textSettings,
+  textWeights,
 } from "../language-model.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
 import { mapped, plusOne } from "../tensor-math.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
-import { Weights } from "../weights.ts";
+import type { Converted, Source } from "../weights.ts";
 import { GEMMA_DEFAULTS, GEMMA_NORMS, GemmaConfig, LocalRope, windowsOf } from "./gemma.ts";
 
 const DEFAULTS = { ...GEMMA_DEFAULTS, vocab_size: 262_208, query_pre_attn_scalar: 256, rope_theta: 1e6 };
@@ -37,11 +34,8 @@ export async function convertGemma3(source: Source, given: unknown): Promise<Con
   const { checkpoint } = source;
   const config = checkpoint.check("config.json", Config, textSettings(checkpoint, given, DEFAULTS));
   const { heads, headSize } = headsOf(config);
-  const rope = convertRope(
-    checkpoint,
-    { ...config, rope_parameters: config.rope_parameters?.full_attention },
-    headSize,
-  );
+  const globalRope = { ...config, rope_parameters: config.rope_parameters?.full_attention };
+  const rope = convertRope(checkpoint, globalRope, headSize);
   const localBase = config.rope_parameters?.sliding_attention.rope_theta ?? config.rope_local_base_freq ?? 10_000;
 
   // GGUF has no key for the attention scale. llama.cpp infers it from the number of layers, so any difference from the
@@ -49,8 +43,7 @@ export async function convertGemma3(source: Source, given: unknown): Promise<Con
   const inferred = config.num_hidden_layers === 62 ? Math.floor(config.hidden_size / heads) : headSize;
   const correction = Math.sqrt(inferred / config.query_pre_attn_scalar);
 
-  const weights = new Weights(textPart(source));
-  weights.copyEnds(config.tie_word_embeddings);
+  const weights = textWeights(source, config.tie_word_embeddings);
   weights.copyWeights({ norm: "output_norm" }, plusOne);
   for (let index = 0; index < config.num_hidden_layers; index++) {
     const layer = weights.layer(index);
@@ -58,9 +51,6 @@ export async function convertGemma3(source: Source, given: unknown): Promise<Con
     layer.copyWeights({ ...GEMMA_NORMS, "self_attn.k_norm": "attn_k_norm" }, plusOne);
     layer.copyWeights({ "self_attn.q_norm": "attn_q_norm" }, (norm) => mapped(norm, (each) => (each + 1) * correction));
   }
-  const own: Entries = [...rope.metadata, ...windowsOf(checkpoint, config, localBase).keys];
-  return {
-    metadata: await languageKeys("gemma3", checkpoint, config, own),
-    tensors: [...rope.tensors, ...weights.finish()],
-  };
+  const { keys } = windowsOf(checkpoint, config, localBase);
+  return languageModel("gemma3", checkpoint, config, rope, { keys, tensors: weights.finish() });
 }

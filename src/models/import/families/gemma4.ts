@@ -1,11 +1,9 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { type Checkpoint, Count, Maybe, Size } from "../checkpoint.ts";
-import { FEED_FORWARD_NAMES, headsOf, languageKeys, textPart, textSettings } from "../language-model.ts";
-import { computed } from "../tensor-math.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
-import { Weights } from "../weights.ts";
+import { FEED_FORWARD_NAMES, headsOf, languageModel, textSettings, textWeights } from "../language-model.ts";
+import { vectorOf } from "../tensor-math.ts";
+import type { Converted, Source, Weights } from "../weights.ts";
 import { GEMMA_DEFAULTS, GEMMA_NORMS, GemmaConfig, LocalRope, windowsOf } from "./gemma.ts";
 
 const DEFAULTS = { ...GEMMA_DEFAULTS, hidden_size_per_layer_input: 256, num_kv_shared_layers: 0 };
@@ -68,7 +66,7 @@ export async function convertGemma4(source: Source, given: unknown): Promise<Con
   const { checkpoint } = source;
   const config = checkpoint.check("config.json", Config, textSettings(checkpoint, given, DEFAULTS));
   const { full_attention: rope, sliding_attention: localRope } = config.rope_parameters;
-  const { sliding, keys } = windowsOf(checkpoint, config, localRope.rope_theta);
+  const { sliding, keys: windowKeys } = windowsOf(checkpoint, config, localRope.rope_theta);
   const [local, full] = [headsOf(config), fullHeads(checkpoint, config)];
   const owners = config.num_hidden_layers - config.num_kv_shared_layers;
   // llama.cpp assumes that the layers which share a KV cache use those of the two layers before them: a sliding-window
@@ -77,51 +75,36 @@ export async function convertGemma4(source: Source, given: unknown): Promise<Con
     throw checkpoint.unknown("the layers that its last ones share their keys with");
   }
 
-  const weights = new Weights(textPart(source));
+  const weights = textWeights(source, config.tie_word_embeddings);
   copyTensors(weights, config, sliding, owners);
   // Only the highest frequencies rotate. The others are held still by dividing them by a huge number.
   const turning = Math.floor((full.headSize * rope.partial_rotary_factor) / 2);
   const divisors = Float32Array.from({ length: full.headSize / 2 }, (_, pair) => (pair < turning ? 1 : 1e30));
-  weights.put(
-    "rope_freqs.weight",
-    computed([divisors.length], async () => divisors),
-  );
+  weights.put("rope_freqs.weight", vectorOf(divisors));
 
   const widthOf = (index: number) => config.intermediate_size * (config.use_double_wide_mlp && index >= owners ? 2 : 1);
-  const own: Entries = [
-    ...keys,
-    ["rope.freq_base", typed.f32(rope.rope_theta)],
-    ...["attention.key_length", "attention.value_length", "rope.dimension_count"].flatMap(
-      (key): Entries => [
-        [key, typed.u32(full.headSize)],
-        [`${key}_swa`, typed.u32(local.headSize)],
-      ],
-    ),
-    [
-      "attention.head_count_kv",
-      typed.array(
-        "i32",
-        sliding.map((slides) => (slides ? local : full).keyHeads),
-      ),
-    ],
-    [
-      "feed_forward_length",
-      typed.array(
-        "i32",
-        sliding.map((_, index) => widthOf(index)),
-      ),
-    ],
-    ["attention.shared_kv_layers", typed.u32(config.num_kv_shared_layers)],
-    ["embedding_length_per_layer_input", typed.u32(config.hidden_size_per_layer_input ?? 0)],
-  ];
-  if (config.enable_moe_block) {
-    own.push(
-      ["expert_count", typed.u32(config.num_experts ?? 0)],
-      ["expert_used_count", typed.u32(config.top_k_experts ?? 0)],
-      ["expert_feed_forward_length", typed.u32(config.moe_intermediate_size ?? 0)],
-    );
-  }
-  return { metadata: await languageKeys("gemma4", checkpoint, config, own), tensors: weights.finish() };
+  const widths = sliding.map((_, index) => widthOf(index));
+  const keyHeads = sliding.map((slides) => (slides ? local : full).keyHeads);
+  const keys = {
+    ...windowKeys,
+    "rope.freq_base": typed.f32(rope.rope_theta),
+    "attention.key_length": full.headSize,
+    "attention.key_length_swa": local.headSize,
+    "attention.value_length": full.headSize,
+    "attention.value_length_swa": local.headSize,
+    "rope.dimension_count": full.headSize,
+    "rope.dimension_count_swa": local.headSize,
+    "attention.head_count_kv": typed.array("i32", keyHeads),
+    feed_forward_length: typed.array("i32", widths),
+    "attention.shared_kv_layers": config.num_kv_shared_layers,
+    embedding_length_per_layer_input: config.hidden_size_per_layer_input ?? 0,
+    ...(config.enable_moe_block && {
+      expert_count: config.num_experts ?? 0,
+      expert_used_count: config.top_k_experts ?? 0,
+      expert_feed_forward_length: config.moe_intermediate_size ?? 0,
+    }),
+  };
+  return languageModel("gemma4", checkpoint, config, { keys, tensors: weights.finish() });
 }
 
 /** The head counts and size of the full-attention layers. Newer configs list them for each layer. */
@@ -137,7 +120,6 @@ function fullHeads(checkpoint: Checkpoint, config: Config) {
 }
 
 function copyTensors(weights: Weights, config: Config, sliding: boolean[], owners: number): void {
-  weights.copyEnds(config.tie_word_embeddings);
   weights.copyWeights({ norm: "output_norm" });
   if (config.hidden_size_per_layer_input) {
     weights.copyWeights({

@@ -1,21 +1,19 @@
-import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { Type } from "@sinclair/typebox";
+import { typed } from "../../gguf/metadata.ts";
 import { Count, Maybe, Size } from "../checkpoint.ts";
 import {
   ATTENTION_NAMES,
   headsOf,
   LanguageConfig,
   LayerTypes,
-  languageKeys,
+  languageModel,
   layersOfKind,
-  textPart,
+  textWeights,
 } from "../language-model.ts";
 import { mxfp4Rows } from "../mxfp4.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
 import { lastAxisFirst, selected, stacked } from "../tensor-math.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
-import { Weights } from "../weights.ts";
+import type { Converted, Source, Weights } from "../weights.ts";
 
 const Config = Type.Composite([
   LanguageConfig,
@@ -37,10 +35,10 @@ export async function convertGptOss(source: Source, settings: unknown): Promise<
   const { checkpoint } = source;
   const config = checkpoint.check("config.json", Config, settings);
   const rope = convertRope(checkpoint, { rope_theta: 150_000, ...config }, headsOf(config).headSize);
+  const { num_local_experts: count, hidden_size: width, intermediate_size: inner } = config;
   const sliding = layersOfKind(checkpoint, config, "sliding_attention", (index) => index % 2 === 0);
 
-  const weights = new Weights(textPart(source));
-  weights.copyEnds(false);
+  const weights = textWeights(source, false);
   weights.copyWeights({ norm: "output_norm" });
   for (const index of sliding.keys()) {
     const layer = weights.layer(index);
@@ -48,33 +46,24 @@ export async function convertGptOss(source: Source, settings: unknown): Promise<
     layer.copyLinears({ ...ATTENTION_NAMES, "mlp.router": "ffn_gate_inp" });
     layer.copy({ "self_attn.sinks": "attn_sinks.weight" });
     const experts = layer.within("mlp.experts.");
-    copyProjection(experts, "gate_up_proj", ["gate", "up"], config, config.hidden_size, config.intermediate_size);
-    copyProjection(experts, "down_proj", ["down"], config, config.intermediate_size, config.hidden_size);
+    copyProjection(experts, "gate_up_proj", ["gate", "up"], [count, width, inner]);
+    copyProjection(experts, "down_proj", ["down"], [count, inner, width]);
   }
-  const own: Entries = [
-    ...rope.metadata,
-    ["attention.sliding_window", typed.u32(config.sliding_window)],
-    ["attention.sliding_window_pattern", typed.array("bool", sliding)],
-    ["expert_count", typed.u32(config.num_local_experts)],
-    ["expert_used_count", typed.u32(config.num_experts_per_tok)],
-    ["expert_feed_forward_length", typed.u32(config.intermediate_size)],
-  ];
-  return {
-    metadata: await languageKeys("gpt-oss", checkpoint, config, own),
-    tensors: [...rope.tensors, ...weights.finish()],
+  const keys = {
+    "attention.sliding_window": config.sliding_window,
+    "attention.sliding_window_pattern": typed.array("bool", sliding),
+    expert_count: count,
+    expert_used_count: config.num_experts_per_tok,
+    expert_feed_forward_length: inner,
   };
+  return languageModel("gpt-oss", checkpoint, config, rope, { keys, tensors: weights.finish() });
 }
 
+type Stack = [experts: number, inputs: number, outputs: number];
+
 /** Splits a stored projection, in which the rows of its `parts` alternate, into one tensor for each part. */
-function copyProjection(
-  experts: Weights,
-  name: string,
-  parts: string[],
-  config: Static<typeof Config>,
-  inputs: number,
-  outputs: number,
-): void {
-  const [count, rows] = [config.num_local_experts, parts.length * outputs];
+function copyProjection(experts: Weights, name: string, parts: string[], [count, inputs, outputs]: Stack): void {
+  const rows = parts.length * outputs;
   const bias = experts.take(`${name}_bias`, [count, rows]);
   const packed = experts.has(`${name}_blocks`) && {
     blocks: experts.takeStored(`${name}_blocks`, [count, rows, inputs / 32, 16]),

@@ -1,8 +1,8 @@
 import { Type } from "@sinclair/typebox";
 import { typed } from "../../gguf/metadata.ts";
 import { Count, Layers, Maybe } from "../checkpoint.ts";
-import { type Converted, mapTensors } from "../tensors.ts";
-import type { Source } from "../weights.ts";
+import { mapTensors } from "../tensors.ts";
+import type { Converted, Source } from "../weights.ts";
 import { convertDecoder } from "./decoder.ts";
 
 const Config = Type.Object({
@@ -55,29 +55,27 @@ export function convertIdefics3Text(source: Source, settings: unknown): Promise<
 export async function convertIdefics3Projector(source: Source, settings: unknown): Promise<Converted> {
   const { scale_factor, text_config, vision_config: vision } = source.checkpoint.check("config.json", Config, settings);
   const preprocessor = await source.checkpoint.json("preprocessor_config.json", Preprocessor);
+  const tensors = source.tensors.filter(isVision);
   return {
-    metadata: Object.entries({
-      "general.architecture": typed.string("clip"),
-      "general.type": typed.string("mmproj"),
-      "clip.has_vision_encoder": typed.bool(true),
-      "clip.projector_type": typed.string("idefics3"),
-      "clip.use_gelu": typed.bool(true),
-      "clip.vision.projection_dim": typed.u32(text_config.hidden_size),
-      "clip.vision.projector.scale_factor": typed.u32(scale_factor),
-      "clip.vision.image_size": typed.u32(vision.image_size),
-      "clip.vision.patch_size": typed.u32(vision.patch_size),
-      "clip.vision.embedding_length": typed.u32(vision.hidden_size),
-      "clip.vision.feed_forward_length": typed.u32(vision.intermediate_size),
-      "clip.vision.block_count": typed.u32(vision.num_hidden_layers),
-      "clip.vision.attention.head_count": typed.u32(vision.num_attention_heads),
+    keys: {
+      "general.architecture": "clip",
+      "general.type": "mmproj",
+      "clip.has_vision_encoder": true,
+      "clip.projector_type": "idefics3",
+      "clip.use_gelu": true,
+      "clip.vision.projection_dim": text_config.hidden_size,
+      "clip.vision.projector.scale_factor": scale_factor,
+      "clip.vision.image_size": vision.image_size,
+      "clip.vision.patch_size": vision.patch_size,
+      "clip.vision.embedding_length": vision.hidden_size,
+      "clip.vision.feed_forward_length": vision.intermediate_size,
+      "clip.vision.block_count": vision.num_hidden_layers,
+      "clip.vision.attention.head_count": vision.num_attention_heads,
       "clip.vision.attention.layer_norm_epsilon": typed.f32(vision.layer_norm_eps),
       "clip.vision.image_mean": typed.array("f32", preprocessor.image_mean),
       "clip.vision.image_std": typed.array("f32", preprocessor.image_std),
-      "clip.vision.preproc_image_size": typed.u32(preprocessor.size.longest_edge),
-    }),
-    tensors: mapTensors(
-      { ...source, tensors: source.tensors.filter(isVision) },
-      { names: NAMES, layers: vision.num_hidden_layers },
-    ),
+      "clip.vision.preproc_image_size": preprocessor.size.longest_edge,
+    },
+    tensors: mapTensors({ ...source, tensors }, { names: NAMES, layers: vision.num_hidden_layers }),
   };
 }

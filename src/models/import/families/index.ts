@@ -1,7 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { type Checkpoint, Maybe } from "../checkpoint.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
+import type { Converted, Source } from "../weights.ts";
 import { convertBertEmbedder, convertBertReranker } from "./bert.ts";
 import { convertDecoder } from "./decoder.ts";
 import { convertGemma3 } from "./gemma3.ts";

@@ -1,9 +1,8 @@
 import { Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { Count, Maybe } from "../checkpoint.ts";
 import { contextWithin, LanguageConfig, LayerTypes, textSettings } from "../language-model.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
+import type { Converted, Source } from "../weights.ts";
 import { convertDecoder } from "./decoder.ts";
 
 const Config = Type.Composite([
@@ -34,9 +33,10 @@ export function convertMistral(source: Source, given: unknown): Promise<Converte
 
   const { llama_4_scaling_beta, mscale, mscale_all_dim, max_position_embeddings, ...rope_parameters } =
     checkpoint.check("config.json", Ministral, config).rope_parameters;
-  const own: Entries = [
-    ["attention.temperature_scale", typed.f32(llama_4_scaling_beta)],
-    ["rope.scaling.yarn_log_multiplier", typed.f32(mscale_all_dim)],
-  ];
-  return convertDecoder("mistral3", source, { ...config, rope_parameters }, [...own, ...context]);
+  const keys = {
+    "attention.temperature_scale": typed.f32(llama_4_scaling_beta),
+    "rope.scaling.yarn_log_multiplier": typed.f32(mscale_all_dim),
+    ...context,
+  };
+  return convertDecoder("mistral3", source, { ...config, rope_parameters }, keys);
 }

@@ -1,12 +1,11 @@
 import { Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { Count, Maybe } from "../checkpoint.ts";
-import { contextWithin, headsOf, LanguageConfig, languageKeys, Silu, textPart } from "../language-model.ts";
+import type { Keys } from "../keys.ts";
+import { contextWithin, headsOf, LanguageConfig, languageModel, Silu, textWeights } from "../language-model.ts";
 import { PartialRopeConfig, ropeFields } from "../rope.ts";
-import { computed } from "../tensor-math.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
-import { Weights } from "../weights.ts";
+import { vectorOf } from "../tensor-math.ts";
+import type { Converted, Source } from "../weights.ts";
 
 const Config = Type.Composite([
   LanguageConfig,
@@ -45,29 +44,25 @@ export async function convertPhi(source: Source, settings: unknown): Promise<Con
   const rotated = Math.floor(rotatedShare * headsOf(config).headSize);
   const original = config.original_max_position_embeddings ?? rope.original_max_position_embeddings ?? 4096;
 
-  const weights = new Weights(textPart(source));
-  weights.copyEnds(config.tie_word_embeddings);
+  const weights = textWeights(source, config.tie_word_embeddings);
   weights.copyWeights({ norm: "output_norm" });
   for (let index = 0; index < config.num_hidden_layers; index++) weights.layer(index).copyWeights(LAYER);
 
-  const own: Entries = [
-    ["rope.freq_base", typed.f32(base)],
-    ["rope.dimension_count", typed.u32(rotated)],
-    ["rope.scaling.original_context_length", typed.u32(original)],
+  const keys: Keys = {
+    "rope.freq_base": typed.f32(base),
+    "rope.dimension_count": rotated,
+    "rope.scaling.original_context_length": original,
     ...contextWithin(config, config.sliding_window),
-  ];
+  };
   if (rope.kind !== "default") {
     const stretch = Math.max(1, config.max_position_embeddings / original);
-    own.push(["rope.scaling.attn_factor", typed.f32(Math.sqrt(1 + Math.log(stretch) / Math.log(original)))]);
+    keys["rope.scaling.attn_factor"] = typed.f32(Math.sqrt(1 + Math.log(stretch) / Math.log(original)));
     for (const length of ["long", "short"] as const) {
       const factors = rope[`${length}_factor`];
       if (factors?.length !== rotated / 2)
         throw checkpoint.unknown(`a ${length}_factor without ${rotated / 2} numbers`);
-      weights.put(
-        `rope_factors_${length}.weight`,
-        computed([factors.length], async () => Float32Array.from(factors)),
-      );
+      weights.put(`rope_factors_${length}.weight`, vectorOf(factors));
     }
   }
-  return { metadata: await languageKeys("phi3", checkpoint, config, own), tensors: weights.finish() };
+  return languageModel("phi3", checkpoint, config, { keys, tensors: weights.finish() });
 }

@@ -1,5 +1,5 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { Count, Maybe, Size } from "../checkpoint.ts";
 import {
   ATTENTION_NAMES,
@@ -7,17 +7,15 @@ import {
   headsOf,
   LanguageConfig,
   LayerTypes,
-  languageKeys,
+  languageModel,
   layersOfKind,
   Silu,
-  textPart,
   textSettings,
+  textWeights,
 } from "../language-model.ts";
 import { PartialRopeConfig, ropeFields, scaledRope } from "../rope.ts";
 import { decay, plusOne, reshaped, selected, stacked, type Tensor } from "../tensor-math.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
-import { Weights } from "../weights.ts";
+import type { Converted, Source, Weights } from "../weights.ts";
 
 const Config = Type.Composite([
   LanguageConfig,
@@ -44,9 +42,7 @@ const Mixture = Type.Object({
 });
 type Mixture = Static<typeof Mixture>;
 
-/**
- * How M-RoPE divides the frequencies among an image token's three positions. For text the three positions are equal.
- */
+/** How M-RoPE divides the frequencies among an image token's three positions, which are equal for text. */
 const Sections = Type.Array(Type.Integer({ minimum: 0 }), { minItems: 3, maxItems: 3 });
 
 /** Converts the text model of Qwen3.5 and its successors, with its MTP head if the checkpoint has kept one. */
@@ -66,8 +62,7 @@ export async function convertQwen35(
   const interval = config.full_attention_interval ?? 4;
   const recurrent = layersOfKind(checkpoint, config, "linear_attention", (index) => (index + 1) % interval > 0);
 
-  const weights = new Weights(textPart(source));
-  weights.copyEnds(config.tie_word_embeddings);
+  const weights = textWeights(source, config.tie_word_embeddings);
   weights.copyWeights({ norm: "output_norm" }, plusOne);
   for (const [index, linear] of recurrent.entries()) copyLayer(weights.layer(index), linear, config, mixture);
   const predicts = weights.has("mtp.fc.weight");
@@ -80,32 +75,24 @@ export async function convertQwen35(
   const { mrope_section = [11, 11, 10], mrope_interleaved, ...rest } = scaling;
   const rotated = Math.floor(rotatedShare * headsOf(config).headSize);
   const rope = scaledRope(checkpoint, base, rest, rotated);
-  const own: Entries = [
-    ...rope.metadata,
-    ["rope.dimension_count", typed.u32(rotated)],
-    ["rope.dimension_sections", typed.array("i32", [...checkpoint.check("config.json", Sections, mrope_section), 0])],
-    ["block_count", typed.u32(recurrent.length)],
-    ["attention.recurrent_layers", typed.array("bool", recurrent)],
-    ["full_attention_interval", typed.u32(interval)],
-    ["ssm.conv_kernel", typed.u32(config.linear_conv_kernel_dim)],
-    ["ssm.state_size", typed.u32(size)],
-    ["ssm.group_count", typed.u32(keyHeads)],
-    ["ssm.time_step_rank", typed.u32(heads)],
-    ["ssm.inner_size", typed.u32(heads * size)],
-  ];
-  if (predicts) own.push(["nextn_predict_layers", typed.u32(1)]);
-  if (mixture) {
-    own.push(
-      ["expert_count", typed.u32(mixture.num_experts)],
-      ["expert_used_count", typed.u32(mixture.num_experts_per_tok)],
-      ["expert_feed_forward_length", typed.u32(mixture.moe_intermediate_size)],
-      ["expert_shared_feed_forward_length", typed.u32(mixture.shared_expert_intermediate_size)],
-    );
-  }
-  return {
-    metadata: await languageKeys(architecture, checkpoint, config, own),
-    tensors: [...rope.tensors, ...weights.finish()],
+  const keys = {
+    "rope.dimension_count": rotated,
+    "rope.dimension_sections": typed.array("i32", [...checkpoint.check("config.json", Sections, mrope_section), 0]),
+    block_count: recurrent.length,
+    "attention.recurrent_layers": typed.array("bool", recurrent),
+    full_attention_interval: interval,
+    "ssm.conv_kernel": config.linear_conv_kernel_dim,
+    "ssm.state_size": size,
+    "ssm.group_count": keyHeads,
+    "ssm.time_step_rank": heads,
+    "ssm.inner_size": heads * size,
+    nextn_predict_layers: predicts ? 1 : undefined,
+    expert_count: mixture?.num_experts,
+    expert_used_count: mixture?.num_experts_per_tok,
+    expert_feed_forward_length: mixture?.moe_intermediate_size,
+    expert_shared_feed_forward_length: mixture?.shared_expert_intermediate_size,
   };
+  return languageModel(architecture, checkpoint, config, rope, { keys, tensors: weights.finish() });
 }
 
 function copyLayer(layer: Weights, linear: boolean, config: Config, mixture?: Mixture): void {
@@ -152,14 +139,9 @@ function copyDeltaNet(net: Weights, config: Config): void {
   net.copyWeights({ norm: "ssm_norm" });
 }
 
-/**
- * Copies the experts, which a checkpoint stores either as two stacked tensors or as separate tensors for each expert.
- */
-function copyExperts(
-  block: Weights,
-  width: number,
-  { num_experts: count, moe_intermediate_size: inner }: Mixture,
-): void {
+/** A checkpoint stores its experts either as two stacked tensors, or as separate tensors for each expert. */
+function copyExperts(block: Weights, width: number, mixture: Mixture): void {
+  const { num_experts: count, moe_intermediate_size: inner } = mixture;
   const pairs = block.has("experts.gate_up_proj") && block.takeEach("experts.gate_up_proj", [count, 2 * inner, width]);
   for (const [half, part] of ["gate", "up", "down"].entries()) {
     const shape = part === "down" ? [width, inner] : [inner, width];

@@ -1,12 +1,12 @@
 import { Type } from "@sinclair/typebox";
 import { UserError } from "../../../common/support/errors.ts";
-import { type Entries, typed } from "../../gguf/metadata.ts";
 import type { TensorSource } from "../../gguf/write.ts";
 import { WHISPER } from "../../task.ts";
 import { Count, Layers, Size } from "../checkpoint.ts";
-import { type Converted, mapTensors, relevant } from "../tensors.ts";
+import { prefixed } from "../keys.ts";
+import { mapTensors, relevant } from "../tensors.ts";
 import { TokenizerFile } from "../tokenizer/files.ts";
-import type { Source } from "../weights.ts";
+import type { Converted, Source } from "../weights.ts";
 import { FREQUENCIES, melFilters } from "./mel-filters.ts";
 
 const Config = Type.Object({
@@ -27,7 +27,7 @@ const ATTENTION = { q_proj: "query", k_proj: "key", v_proj: "value", out_proj: "
 export async function convertWhisper(source: Source, given: unknown): Promise<Converted> {
   const config = source.checkpoint.check("config.json", Config, given);
   if (source.type === "BF16") throw new UserError(`whisper.cpp has no BF16: ask for ${source.checkpoint.name}:F16`);
-  const metadata: Entries = Object.entries({
+  const keys = prefixed(WHISPER, {
     vocab_size: config.vocab_size,
     embedding_length: config.d_model,
     mel_count: config.num_mel_bins,
@@ -37,11 +37,11 @@ export async function convertWhisper(source: Source, given: unknown): Promise<Co
     "encoder.context_length": config.max_source_positions,
     "encoder.block_count": config.encoder_layers,
     "encoder.head_count": config.encoder_attention_heads,
-  }).map(([key, value]) => [`${WHISPER}.${key}`, typed.u32(value)]);
+  });
   const filters = melFilters(config.num_mel_bins);
   const vocabulary = await vocabularyOf(source);
   return {
-    metadata: [["general.architecture", typed.string(WHISPER)], ...metadata],
+    keys: { "general.architecture": WHISPER, ...keys },
     tensors: [
       { name: "mel_filters", type: "F32", shape: [FREQUENCIES, config.num_mel_bins], chunks: () => [filters] },
       { name: "vocabulary", type: "I8", shape: [vocabulary.length], chunks: () => [vocabulary] },
@@ -89,10 +89,7 @@ function half(source: Source, side: string, layers: number, own: Record<string, 
   });
 }
 
-/**
- * The vocabulary as whisper.cpp reads it: a count, then each token's length and bytes. It adds the special tokens
- * itself.
- */
+/** whisper.cpp reads a count, and then each token's length and bytes. It adds the special tokens itself. */
 async function vocabularyOf({ checkpoint }: Source): Promise<Uint8Array> {
   const { model } = await checkpoint.json("tokenizer.json", TokenizerFile);
   // Byte-level BPE spells the bytes that are not printable as the characters from 256 on.

@@ -1,12 +1,10 @@
 import { type Static, Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { Count, Maybe, Size } from "../checkpoint.ts";
-import { headsOf, LanguageConfig, LayerTypes, languageKeys, layersOfKind, textPart } from "../language-model.ts";
+import { headsOf, LanguageConfig, LayerTypes, languageModel, layersOfKind, textWeights } from "../language-model.ts";
 import { convertRope, RopeConfig } from "../rope.ts";
 import { decay, reshaped, withAdapter } from "../tensor-math.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
-import { Weights } from "../weights.ts";
+import type { Converted, Source, Weights } from "../weights.ts";
 
 const Config = Type.Composite([
   Type.Omit(LanguageConfig, ["intermediate_size"]),
@@ -52,40 +50,27 @@ export async function convertZamba2(source: Source, settings: unknown): Promise<
   const hybrid = layersOfKind(checkpoint, config, "hybrid", () => false);
   if (!hybrid.includes(true)) throw checkpoint.unknown("layers_block_type without a hybrid layer");
 
-  const weights = new Weights(textPart(source));
-  weights.copyEnds(config.tie_word_embeddings ?? true);
+  const weights = textWeights(source, config.tie_word_embeddings ?? true);
   weights.copyWeights({ final_layernorm: "output_norm" });
   for (const [index, has] of hybrid.entries())
     copyMamba(weights.layer(index).within(has ? "mamba_decoder." : ""), config);
-  copyBlocks(
-    weights,
-    hybrid.flatMap((has, index) => (has ? [index] : [])),
-    config,
-  );
+  const takers = hybrid.flatMap((has, index) => (has ? [index] : []));
+  copyBlocks(weights, takers, config);
 
   const { keyHeads, headSize } = headsOf(config);
+  const headsByLayer = hybrid.map((has) => (has ? keyHeads : 0));
   const rope = convertRope(checkpoint, config, headSize);
-  const own: Entries = [
-    ...rope.metadata,
-    ["rope.dimension_count", typed.u32(config.use_mem_rope ? headSize : 0)],
-    [
-      "attention.head_count_kv",
-      typed.array(
-        "i32",
-        hybrid.map((has) => (has ? keyHeads : 0)),
-      ),
-    ],
-    ["ffn_gate_up_adapter_rank", typed.u32(config.adapter_rank)],
-    ["ssm.conv_kernel", typed.u32(config.mamba_d_conv)],
-    ["ssm.inner_size", typed.u32(config.mamba_expand * config.hidden_size)],
-    ["ssm.state_size", typed.u32(config.mamba_d_state)],
-    ["ssm.time_step_rank", typed.u32(config.n_mamba_heads)],
-    ["ssm.group_count", typed.u32(config.mamba_ngroups)],
-  ];
-  return {
-    metadata: await languageKeys("zamba2", checkpoint, config, own),
-    tensors: [...rope.tensors, ...weights.finish()],
+  const keys = {
+    "rope.dimension_count": config.use_mem_rope ? headSize : 0,
+    "attention.head_count_kv": typed.array("i32", headsByLayer),
+    ffn_gate_up_adapter_rank: config.adapter_rank,
+    "ssm.conv_kernel": config.mamba_d_conv,
+    "ssm.inner_size": config.mamba_expand * config.hidden_size,
+    "ssm.state_size": config.mamba_d_state,
+    "ssm.time_step_rank": config.n_mamba_heads,
+    "ssm.group_count": config.mamba_ngroups,
   };
+  return languageModel("zamba2", checkpoint, config, rope, { keys, tensors: weights.finish() });
 }
 
 function copyMamba(layer: Weights, config: Config): void {
@@ -121,8 +106,7 @@ function copyBlocks(weights: Weights, takers: number[], config: Config): void {
         block.copyWeights({ [`self_attn.${part}_proj`]: `attn_${part}` });
         continue;
       }
-      // GGUF has no tensors for these adapters, so each layer gets its own copy of the matrix with the adapter merged
-      // in.
+      // GGUF has no tensors for these adapters, so each layer gets a copy of the matrix with its adapter merged in.
       const shared = block.take(`self_attn.${part}_proj.weight`, [width, width]);
       for (const [turn, index] of turns) {
         const adapter = block.within(`self_attn.linear_${part}_adapter_list.${turn}.`);

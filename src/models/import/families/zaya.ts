@@ -1,11 +1,18 @@
 import { Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import { Count, Maybe, Size } from "../checkpoint.ts";
-import { headsOf, LanguageConfig, LayerTypes, languageKeys, layersOfKind, Silu, textPart } from "../language-model.ts";
+import type { Keys } from "../keys.ts";
+import {
+  headsOf,
+  LanguageConfig,
+  LayerTypes,
+  languageModel,
+  layersOfKind,
+  Silu,
+  textWeights,
+} from "../language-model.ts";
 import { lastAxisFirst, reshaped } from "../tensor-math.ts";
-import type { Converted } from "../tensors.ts";
-import type { Source } from "../weights.ts";
-import { Weights } from "../weights.ts";
+import type { Converted, Source } from "../weights.ts";
 
 const Rope = Type.Object(
   { rope_type: Maybe(Type.Literal("default")), rope_theta: Type.Number(), partial_rotary_factor: Type.Literal(0.5) },
@@ -66,8 +73,7 @@ export async function convertZaya(source: Source, settings: unknown): Promise<Co
   const channels = (heads + keyHeads) * headSize;
   const sliding = layersOfKind(checkpoint, config, "hybrid_sliding", () => false);
 
-  const weights = new Weights(textPart(source));
-  weights.copyEnds(config.tie_word_embeddings ?? true);
+  const weights = textWeights(source, config.tie_word_embeddings ?? true);
   weights.copyWeights({ norm: "output_norm" });
   weights.copy(scaling("input_hidden_states", "input_hidden_states_scale"));
   for (const index of sliding.keys()) {
@@ -83,21 +89,19 @@ export async function convertZaya(source: Source, settings: unknown): Promise<Co
   }
 
   const { hybrid, hybrid_sliding } = config.rope_parameters;
-  const own: Entries = [
-    ["rope.dimension_count", typed.u32(headSize / 2)],
-    ["rope.freq_base", typed.f32(hybrid.rope_theta)],
-    ["expert_count", typed.u32(config.num_experts)],
-    ["expert_used_count", typed.u32(1)],
-    ["expert_feed_forward_length", typed.u32(config.router_hidden_size)],
-    ["ssm.conv_kernel", typed.u32(2)],
-  ];
+  const keys: Keys = {
+    "rope.dimension_count": headSize / 2,
+    "rope.freq_base": typed.f32(hybrid.rope_theta),
+    expert_count: config.num_experts,
+    expert_used_count: 1,
+    expert_feed_forward_length: config.router_hidden_size,
+    "ssm.conv_kernel": 2,
+  };
   if (sliding.includes(true)) {
     if (!config.sliding_window || !hybrid_sliding) throw checkpoint.unknown("sliding layers without their settings");
-    own.push(
-      ["attention.sliding_window", typed.u32(config.sliding_window)],
-      ["attention.sliding_window_pattern", typed.array("bool", sliding)],
-      ["rope.freq_base_swa", typed.f32(hybrid_sliding.rope_theta)],
-    );
+    keys["attention.sliding_window"] = config.sliding_window;
+    keys["attention.sliding_window_pattern"] = typed.array("bool", sliding);
+    keys["rope.freq_base_swa"] = typed.f32(hybrid_sliding.rope_theta);
   }
-  return { metadata: await languageKeys("zaya", checkpoint, config, own), tensors: weights.finish() };
+  return languageModel("zaya", checkpoint, config, { keys, tensors: weights.finish() });
 }

@@ -1,6 +1,7 @@
 import { Type } from "@sinclair/typebox";
-import { type Entries, type GgufValue, typed } from "../../gguf/metadata.ts";
+import { typed } from "../../gguf/metadata.ts";
 import type { Checkpoint } from "../checkpoint.ts";
+import { type Keys, prefixed } from "../keys.ts";
 import { mergesOf, normalizers, preTokenizers, TokenizerConfig, TokenizerFile } from "./files.ts";
 import { piecePairStyle, scoredPieces } from "./piece-pairs.ts";
 import { roleKeys } from "./roles.ts";
@@ -12,14 +13,14 @@ import { addedToken, type Token, TokenType, tokenTable } from "./tokens.ts";
 /** One kind of tokenizer: its tokens by id, and its own keys under `tokenizer.ggml`. */
 interface Kind {
   tokens: Map<number, Token>;
-  keys: Record<string, GgufValue | undefined>;
+  keys: Keys;
   scored?: true;
   /** For a kind that treats added tokens in its own way. */
   added?: typeof addedToken;
 }
 
 /** Every tokenizer key of a model with `size` rows in its embedding and the settings `modelConfig`. */
-export async function convertTokenizer(checkpoint: Checkpoint, size: number, modelConfig: unknown): Promise<Entries> {
+export async function convertTokenizer(checkpoint: Checkpoint, size: number, modelConfig: unknown): Promise<Keys> {
   const config = await checkpoint.json("tokenizer_config.json", TokenizerConfig);
   const file = await checkpoint.optionalJson("tokenizer.json", TokenizerFile);
   const pieces = await checkpoint.file("tokenizer.model").exists();
@@ -48,13 +49,10 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
     tokens: column("string", ({ text }) => text),
     token_type: column("i32", ({ type }) => type),
     scores: kind.scored ? column("f32", ({ score }) => score ?? -10_000) : undefined,
-    clean_spaces: flag(config.clean_up_tokenization_spaces),
-  };
-  return [
-    ...Object.entries(keys).flatMap(([key, value]): Entries => (value ? [[`tokenizer.ggml.${key}`, value]] : [])),
+    clean_spaces: config.clean_up_tokenization_spaces,
     ...roleKeys(tokens, file, config, modelConfig),
-    ...(await templateKeys(checkpoint, config)),
-  ];
+  };
+  return { ...prefixed("tokenizer.ggml", keys), ...(await templateKeys(checkpoint, config)) };
 }
 
 /** `transformers` has kept added tokens in three places over time. Later entries win. */
@@ -72,10 +70,10 @@ function bytePairs(checkpoint: Checkpoint, file: TokenizerFile): Kind {
   return {
     tokens: vocabulary(file, (text) => text),
     keys: {
-      model: typed.string("gpt2"),
-      pre: typed.string(byteLevelSplitting(checkpoint, file)),
+      model: "gpt2",
+      pre: byteLevelSplitting(checkpoint, file),
       merges: typed.array("string", merges),
-      "normalizer.nfc": normalizers(file).length > 0 ? typed.bool(true) : undefined,
+      "normalizer.nfc": normalizers(file).length > 0 ? true : undefined,
     },
   };
 }
@@ -85,10 +83,10 @@ function wordPiece(file: TokenizerFile): Kind {
     // WordPiece marks the pieces that continue a word, and llama.cpp those that start one.
     tokens: vocabulary(file, (text) => (text.startsWith("##") ? text.slice(2) : `▁${text}`)),
     keys: {
-      model: typed.string("bert"),
-      pre: typed.string("default"),
-      "normalizer.lowercase": flag(file.normalizer?.lowercase),
-      "normalizer.strip_accents": flag(file.normalizer?.strip_accents),
+      model: "bert",
+      pre: "default",
+      "normalizer.lowercase": file.normalizer?.lowercase,
+      "normalizer.strip_accents": file.normalizer?.strip_accents,
     },
   };
 }
@@ -97,16 +95,10 @@ function wordPiece(file: TokenizerFile): Kind {
 const GEMMA_MARKERS = /^<(\|(channel|tool_call|tool_response|"\|)|(channel|tool_call|tool_response)\|)>$/;
 
 function gemmaPairs(checkpoint: Checkpoint, file: TokenizerFile): Kind {
+  const merges = mergesOf(file).map((pair) => pair.join(" "));
   return {
     tokens: scoredPieces(checkpoint, file),
-    keys: {
-      model: typed.string("gemma4"),
-      merges: typed.array(
-        "string",
-        mergesOf(file).map((pair) => pair.join(" ")),
-      ),
-      add_space_prefix: typed.bool(false),
-    },
+    keys: { model: "gemma4", merges: typed.array("string", merges), add_space_prefix: false },
     added(token) {
       if (GEMMA_MARKERS.test(token.content)) return { text: token.content, type: TokenType.userDefined };
       // Runs of spaces are produced by merges, so these tokens must keep the vocabulary's spelling with ▁.
@@ -122,18 +114,14 @@ function sentencePiece(tokens: Kind["tokens"], file: TokenizerFile | undefined, 
     tokens,
     scored: true,
     keys: {
-      model: typed.string("llama"),
-      pre: typed.string("default"),
-      add_space_prefix: flag(unprefixed ? false : config.add_prefix_space),
-      "metaspace.prepend_scheme": scheme ? typed.string(scheme) : undefined,
+      model: "llama",
+      pre: "default",
+      add_space_prefix: unprefixed ? false : config.add_prefix_space,
+      "metaspace.prepend_scheme": scheme || undefined,
     },
   };
 }
 
 function vocabulary({ model }: TokenizerFile, spell: (text: string) => string): Map<number, Token> {
   return new Map(Object.entries(model.vocab).map(([text, id]) => [id, { text: spell(text), type: TokenType.normal }]));
-}
-
-function flag(value: boolean | null | undefined): GgufValue | undefined {
-  return typeof value === "boolean" ? typed.bool(value) : undefined;
 }

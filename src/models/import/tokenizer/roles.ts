@@ -1,4 +1,4 @@
-import { type Entries, typed } from "../../gguf/metadata.ts";
+import type { Keys } from "../keys.ts";
 import type { TokenizerConfig, TokenizerFile } from "./files.ts";
 import type { Token } from "./tokens.ts";
 
@@ -12,7 +12,7 @@ const ROLES = [
   ["mask", "mask"],
 ] as const;
 
-/** The keys that say which tokens start, end and separate texts, and which of them the tokenizer adds automatically. */
+/** The keys under `tokenizer.ggml` for the tokens that start, end and separate texts, and whether each is added. */
 export function roleKeys(tokens: Token[], file: TokenizerFile | undefined, config: TokenizerConfig, model: unknown) {
   const named = (role: (typeof ROLES)[number][0] | "cls") => {
     const token = config[`${role}_token`];
@@ -27,28 +27,25 @@ export function roleKeys(tokens: Token[], file: TokenizerFile | undefined, confi
     eos: last ?? named("eos") ?? named("sep"),
   };
 
-  const entries: Entries = [];
+  const keys: Keys = {};
   const idOf = (text: string | undefined) => tokens.findLastIndex((token) => token.text === text);
   const fallbacks = new Map(Object.entries(model ?? {}));
   for (const [role, key] of ROLES) {
     const id = [idOf(spellings[role] ?? named(role)), fallbacks.get(`${role}_token_id`)]
       .flat()
       .find((id) => tokens[id]);
-    if (typeof id === "number") entries.push([`tokenizer.ggml.${key}_token_id`, typed.u32(id)]);
+    if (typeof id === "number") keys[`${key}_token_id`] = id;
   }
   // If the tokenizer appends another token than the model's end token, GGUF's `eos` is the appended one. The model's
   // own is then stored as `eot`, so that it still ends a reply.
   const displaced = last && last !== named("eos") ? idOf(named("eos")) : -1;
-  if (displaced >= 0) entries.push(["tokenizer.ggml.eot_token_id", typed.u32(displaced)]);
+  if (displaced >= 0) keys.eot_token_id = displaced;
 
   // The post-processors in `tokenizer.json`, if there are any, override `add_bos_token` and `add_eos_token`.
-  const adds = {
-    bos: processors.length > 0 ? first !== undefined : (config.add_bos_token ?? (file && false)),
-    eos: processors.length > 0 ? last !== undefined : config.add_eos_token,
-    sep: template && false,
+  return {
+    ...keys,
+    add_bos_token: processors.length > 0 ? first !== undefined : (config.add_bos_token ?? (file && false)),
+    add_eos_token: processors.length > 0 ? last !== undefined : config.add_eos_token,
+    add_sep_token: template && false,
   };
-  for (const [role, added] of Object.entries(adds)) {
-    if (typeof added === "boolean") entries.push([`tokenizer.ggml.add_${role}_token`, typed.bool(added)]);
-  }
-  return entries;
 }

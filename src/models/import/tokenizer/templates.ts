@@ -1,21 +1,21 @@
 import { basename, join } from "node:path";
 import { Type } from "@sinclair/typebox";
-import { type Entries, typed } from "../../gguf/metadata.ts";
 import { namesIn } from "../../hub/cache.ts";
 import type { Checkpoint } from "../checkpoint.ts";
+import type { Keys } from "../keys.ts";
 import { TokenizerConfig } from "./files.ts";
 
 /** The keys of a model's chat templates. As in `transformers`, template files win over the tokenizer's settings. */
-export async function templateKeys(checkpoint: Checkpoint, config: TokenizerConfig): Promise<Entries> {
+export async function templateKeys(checkpoint: Checkpoint, config: TokenizerConfig): Promise<Keys> {
   const found =
     (await templateFiles(checkpoint)) ??
     config.chat_template ??
     (await checkpoint.optionalJson("chat_template.json", Type.Pick(TokenizerConfig, ["chat_template"])))?.chat_template;
   const templates = typeof found === "string" ? [{ name: "default", template: found }] : (found ?? []);
-  return templates.map(({ name, template }) => [
-    name === "default" ? "tokenizer.chat_template" : `tokenizer.chat_template.${name.replace(/\W/g, "_")}`,
-    typed.string(template),
-  ]);
+  const suffix = (name: string) => (name === "default" ? "" : `.${name.replace(/\W/g, "_")}`);
+  return Object.fromEntries(
+    templates.map(({ name, template }) => [`tokenizer.chat_template${suffix(name)}`, template]),
+  );
 }
 
 async function templateFiles(checkpoint: Checkpoint): Promise<TokenizerConfig["chat_template"]> {
