@@ -47,6 +47,7 @@ export function cachedSnapshots(hub: Hub, repository: string): Snapshot[] {
   const main = existsSync(reference) ? readFileSync(reference, "utf8").trim() : undefined;
   const rank = (commit: string) => (commit === main ? Infinity : statSync(join(root, "snapshots", commit)).mtimeMs);
   return namesIn(join(root, "snapshots"))
+    .filter((name) => isFolder(join(root, "snapshots", name)))
     .sort((a, b) => rank(b) - rank(a))
     .map((commit) => join(root, "snapshots", commit))
     .map((folder) => ({ folder, paths: filesUnder(folder) }));
@@ -54,7 +55,11 @@ export function cachedSnapshots(hub: Hub, repository: string): Snapshot[] {
 
 /** The entries of a folder that may not exist. */
 export function namesIn(folder: string): string[] {
-  return existsSync(folder) && statSync(folder).isDirectory() ? readdirSync(folder).sort() : [];
+  return isFolder(folder) ? readdirSync(folder).sort() : [];
+}
+
+function isFolder(path: string): boolean {
+  return existsSync(path) && statSync(path).isDirectory();
 }
 
 // A link whose blob has been deleted is left out.

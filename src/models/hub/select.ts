@@ -60,7 +60,7 @@ export function chooseModel(paths: string[], wanted?: string): string | undefine
   const models = mainModels(paths);
   const certain = models.filter((path) => !PERHAPS_DRAFTER.test(path));
   if (!wanted) return preferred(certain, PREFERRED) ?? preferred(models, PREFERRED);
-  const named = (path: string) => modelStem(basename(path)).toUpperCase() === modelStem(wanted);
+  const named = (path: string) => modelStem(basename(path).toLowerCase()) === modelStem(wanted.toLowerCase());
   return findQuantization(certain, wanted) ?? findQuantization(models, wanted) ?? ggufModels(paths).find(named);
 }
 

@@ -33,6 +33,13 @@ test("a downloaded model is found with no network, in any letter case", async ()
   await expect(findModel(mock.hub, { ...MODEL, quantization: "Q4_0" })).rejects.toThrow("cannot be fetched from");
 });
 
+test("a stray file among a repository's snapshots is ignored", async () => {
+  await using mock = hubWith();
+  const first = await findModel(mock.hub, MODEL);
+  await Bun.write(join(first.folder, "../.DS_Store"), "Finder");
+  expect(await findModel(mock.hub, MODEL)).toEqual(first);
+});
+
 test("a download that breaks off goes on from where it was", async () => {
   await using mock = hubWith();
   mock.faults.cutAfter = 200;

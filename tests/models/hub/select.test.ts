@@ -58,6 +58,11 @@ test.each([
   expect(selectFiles(files, basename(drafter).toUpperCase())?.files).toEqual([drafter]);
 });
 
+test("a drafter in shards is taken by its first file's name", () => {
+  const files = ["mtp-m-00001-of-00002.gguf", "mtp-m-00002-of-00002.gguf"];
+  expect(selectFiles(files, parseReference(`owner/model:${files[0]}`).quantization)?.files).toEqual(files);
+});
+
 test("a model with MTP in its name is taken where there is no other", () => {
   expect(selectFiles(["m-MTP-Q4_K_M.gguf"])?.files).toEqual(["m-MTP-Q4_K_M.gguf"]);
   expect(selectFiles(["m-Q8_0-MTP.gguf", "m-UD-Q8_0.gguf"], "Q8_0")?.files).toEqual(["m-UD-Q8_0.gguf"]);
