@@ -1,17 +1,7 @@
-import {
-  type Blueprint,
-  constant,
-  encoderLayer,
-  layerNorm,
-  layers,
-  linear,
-  matrix,
-  table,
-  type Weight,
-} from "./blueprint.ts";
+import { type Blueprint, constant, linear, matrix, table, type Weight } from "./blueprint.ts";
+import { encoder, WIDTH } from "./encoder.ts";
 import type { Size } from "./transformer.ts";
 
-const WIDTH = 128;
 const MELS = 128;
 
 /** Whisper's encoder has a position for every second frame of 30 s. */
@@ -41,8 +31,7 @@ export function qwen2AudioProjector({ width }: Size): Blueprint {
       ...convolution("a.conv1d.1", MELS),
       ...convolution("a.conv1d.2", WIDTH),
       table("a.position_embd", WIDTH, POSITIONS, "F32"),
-      ...layers(1, () => encoderLayer(WIDTH, attention), "a.blk"),
-      ...layerNorm("a.post_ln", WIDTH),
+      ...encoder("a", attention),
       ...linear("mm.a.fc", WIDTH, width),
     ],
   };

@@ -63,15 +63,3 @@ export function linear(name: string, inputs: number, outputs: number, type?: Wei
 export function layerNorm(name: string, width: number): Weight[] {
   return [norm(name, width), constant(`${name}.bias`, [width], 0)];
 }
-
-/** One layer of an image or audio encoder, around the weights that make its queries, keys and values. */
-export function encoderLayer(width: number, attention: Weight[]): Weight[] {
-  return [
-    ...layerNorm("ln1", width),
-    ...attention,
-    ...linear("attn_out", width, width),
-    ...layerNorm("ln2", width),
-    ...linear("ffn_up", width, 2 * width),
-    ...linear("ffn_down", 2 * width, width),
-  ];
-}

@@ -13,9 +13,7 @@ export interface Gemma4Size extends Size {
   experts?: { count: number; used: number; feedForward: number };
 }
 
-/**
- * Gemma normalizes the output of each part of a layer. This is about the magnitude of those outputs in other models.
- */
+/** Gemma normalizes the output of each part of a layer. This is about the size of those outputs in other models. */
 const OUTPUT_SIZE = 0.6;
 
 /** Gemma 4 in its large sizes, which have no per-layer embeddings and share no KV cache between layers. */

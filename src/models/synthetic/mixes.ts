@@ -43,17 +43,16 @@ export const Q4_K_M: Mix = {
 };
 
 /** How many of every hundred weights have each type, in the layers of Qwen3.8-27B's UD-Q4_K_XL. */
-const DYNAMIC_TYPES = (
-  [
-    ["Q5_K", 49],
-    ["IQ4_XS", 24],
-    ["Q6_K", 10],
-    ["Q4_K", 11],
-    ["IQ4_NL", 2],
-    ["Q3_K", 2],
-    ["IQ3_S", 2],
-  ] as const
-).flatMap(([type, count]) => Array<WeightType>(count).fill(type));
+const DYNAMIC_COUNTS = [
+  ["Q5_K", 49],
+  ["IQ4_XS", 24],
+  ["Q6_K", 10],
+  ["Q4_K", 11],
+  ["IQ4_NL", 2],
+  ["Q3_K", 2],
+  ["IQ3_S", 2],
+] as const;
+const DYNAMIC_TYPES = DYNAMIC_COUNTS.flatMap(([type, count]) => Array<WeightType>(count).fill(type));
 
 /** The fractional parts of the golden ratio's multiples spread evenly, so any run of layers has about the right mix. */
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;

@@ -1,17 +1,13 @@
 import { Random } from "../../common/support/random.ts";
 import { TENSOR_TYPES } from "../gguf/tensor-types.ts";
 
-interface Format {
-  /** Turns the random bytes of the block at `offset` into weights with this standard deviation. */
-  finish(pool: DataView, offset: number, deviation: number, random: Random): void;
-}
+/** Turns the random bytes of the block at `offset` into weights with this standard deviation. */
+type Format = (pool: DataView, offset: number, deviation: number, random: Random) => void;
 
 /** A block of random integers behind an F16 scale. The scale's sign is random too, which centres the weights. */
 function scaled(scaleAt: number, integerDeviation: number): Format {
-  return {
-    finish(pool, offset, deviation, random) {
-      pool.setFloat16(offset + scaleAt, ((random.bits() < 0 ? -1 : 1) * deviation) / integerDeviation, true);
-    },
+  return (pool, offset, deviation, random) => {
+    pool.setFloat16(offset + scaleAt, ((random.bits() < 0 ? -1 : 1) * deviation) / integerDeviation, true);
   };
 }
 
@@ -20,11 +16,9 @@ function scaled(scaleAt: number, integerDeviation: number): Format {
  * `offsetRatio` times the scale as it is stored, which centres the weights.
  */
 function shifted(offsetRatio: number, integerDeviation: number): Format {
-  return {
-    finish(pool, offset, deviation) {
-      pool.setFloat16(offset, deviation / integerDeviation, true);
-      pool.setFloat16(offset + 2, offsetRatio * pool.getFloat16(offset, true), true);
-    },
+  return (pool, offset, deviation) => {
+    pool.setFloat16(offset, deviation / integerDeviation, true);
+    pool.setFloat16(offset + 2, offsetRatio * pool.getFloat16(offset, true), true);
   };
 }
 
@@ -38,27 +32,21 @@ function withMinimums(levels: number): Format {
   // The mean squares of a scale, and of the difference between a scale and its minimum.
   const [scale, difference] = [1333.5, 10.5];
   const block = shifted(middle, Math.sqrt((scale * (levels ** 2 - 1)) / 12 + difference * middle ** 2));
-  return {
-    finish(pool, offset, deviation, random) {
-      block.finish(pool, offset, deviation, random);
-      // Four bytes hold scales, four hold minimums, and the last four hold the low halves of one of each.
-      const [scales, minimums, halves] = [offset + 4, offset + 8, offset + 12];
-      pool.setUint32(minimums, (pool.getUint32(scales) & 0xf8f8f8f8) | (pool.getUint32(minimums) & 0x07070707));
-      pool.setUint32(halves, ((pool.getUint32(halves) & 0x08080808) << 4) | (pool.getUint32(halves) & 0x7f7f7f7f));
-    },
+  return (pool, offset, deviation, random) => {
+    block(pool, offset, deviation, random);
+    // Four bytes hold scales, four hold minimums, and the last four hold the low halves of one of each.
+    const [scales, minimums, halves] = [offset + 4, offset + 8, offset + 12];
+    pool.setUint32(minimums, (pool.getUint32(scales) & 0xf8f8f8f8) | (pool.getUint32(minimums) & 0x07070707));
+    pool.setUint32(halves, ((pool.getUint32(halves) & 0x08080808) << 4) | (pool.getUint32(halves) & 0x7f7f7f7f));
   };
 }
 
-/**
- * MXFP4's scale must be a power of two, so each block picks at random one of the two powers around the wanted scale.
- */
-const MXFP4: Format = {
-  finish(pool, offset, deviation, random) {
-    const scale = deviation / 5.852;
-    const lower = Math.floor(Math.log2(scale));
-    const chanceOfHigher = ((scale / 2 ** lower) ** 2 - 1) / 3;
-    pool.setUint8(offset, 128 + lower + Number(random.fraction() < chanceOfHigher));
-  },
+/** MXFP4's scale must be a power of two, so each block picks at random one of the two around the wanted scale. */
+const MXFP4: Format = (pool, offset, deviation, random) => {
+  const scale = deviation / 5.852;
+  const lower = Math.floor(Math.log2(scale));
+  const chanceOfHigher = ((scale / 2 ** lower) ** 2 - 1) / 3;
+  pool.setUint8(offset, 128 + lower + Number(random.fraction() < chanceOfHigher));
 };
 
 /** The root mean square of the 16 values of IQ4_NL and IQ4_XS. */
@@ -67,12 +55,8 @@ const IQ4_VALUES = 67.44;
 const INNER_SCALES = 18.47;
 
 const FORMATS: Record<WeightType, Format> = {
-  F32: {
-    finish: (pool, offset, deviation, random) => pool.setFloat32(offset, random.around(deviation), true),
-  },
-  F16: {
-    finish: (pool, offset, deviation, random) => pool.setFloat16(offset, random.around(deviation), true),
-  },
+  F32: (pool, offset, deviation, random) => pool.setFloat32(offset, random.around(deviation), true),
+  F16: (pool, offset, deviation, random) => pool.setFloat16(offset, random.around(deviation), true),
   Q8_0: scaled(0, 73.9),
   Q6_K: scaled(208, 73.9 * 18.5),
   Q5_K: withMinimums(32),
@@ -132,7 +116,7 @@ export class Noise {
 
 function makePool(type: WeightType, deviation: number, blocks: number, random: Random): Uint8Array {
   const { elements: blockWeights, bytes: blockBytes } = TENSOR_TYPES[type];
-  const { finish } = FORMATS[type];
+  const finish = FORMATS[type];
   const words = new Int32Array((blocks * blockBytes) / 4);
   if (blockWeights > 1) for (let index = 0; index < words.length; index++) words[index] = random.bits();
   const pool = new DataView(words.buffer);

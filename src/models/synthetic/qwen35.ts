@@ -9,15 +9,12 @@ export interface Qwen35Size extends Size {
   deltaNet?: { keyHeads: number; valueHeads: number; headSize: number };
   /** How many dimensions of a head are rotated. By default all. */
   rotary?: number;
-  /**
-   * Makes the MTP layer's input matrix random, so that it can have a real file's type. Drafts are then almost never
-   * accepted.
-   */
+  /** Makes the MTP input matrix random, so that it can have a real file's type. Almost no draft is then accepted. */
   randomPredictor?: boolean;
 }
 
 /** Where the multi-token-prediction layer is: nowhere, after the model's own layers, or in a file by itself. */
-export type Mtp = "none" | "inside" | "alone";
+type Mtp = "none" | "inside" | "alone";
 
 /** Qwen3.5 and its successors, whose layers are gated delta nets and attention. A mixture has one shared expert. */
 export function qwen35(size: Qwen35Size, tokens: number, mtp: Mtp = "none"): Blueprint {
@@ -69,10 +66,7 @@ export function qwen35(size: Qwen35Size, tokens: number, mtp: Mtp = "none"): Blu
   };
 }
 
-/**
- * An MTP input matrix that passes on the token's embedding with a little of the hidden state, so that some drafts are
- * accepted.
- */
+/** An MTP input matrix of mostly the token's embedding and a little hidden state, so that some drafts are accepted. */
 function mostlyEmbedding(width: number): Weight {
   const at = (index: number) => {
     const [row, column] = [Math.floor(index / (2 * width)), index % (2 * width)];

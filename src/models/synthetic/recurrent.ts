@@ -3,9 +3,7 @@ import { type Blueprint, constant, layers, matrix, norm, type Weight } from "./b
 import { ends, type Size } from "./transformer.ts";
 
 export const CONVOLUTION = 4;
-/**
- * The fraction of a recurrent state that decays at each token. At this rate the state remembers thousands of tokens.
- */
+/** The fraction of a recurrent state that decays at each token. At this rate it remembers thousands of tokens. */
 export const FORGETTING = 0.0005;
 
 /** Refuses a hybrid that ends before its first attention layer, the `period`th, since llama.cpp aborts on it. */

@@ -63,10 +63,7 @@ const TINY_LATENT: LatentSize = {
   queryRank: 256,
 };
 
-/**
- * The narrowest matrices that can be quantized. They are for shapes with a real model's state but almost no
- * computation.
- */
+/** The narrowest matrices that can be quantized, for shapes with a real model's state but almost no computation. */
 const THIN = {
   width: 32,
   feedForward: 32,

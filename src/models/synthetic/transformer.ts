@@ -115,9 +115,7 @@ export function gemma3(size: Size, tokens: number, window: number): Blueprint {
   };
 }
 
-/**
- * A DFlash drafter that reads the layers `read` of a model of the same width, and uses that model's embedding and head.
- */
+/** A DFlash drafter. It reads the layers `read` of a model of the same width, and uses its embedding and head. */
 export function dflash(size: Size, read: number[], block: number): Blueprint {
   return {
     architecture: "dflash",

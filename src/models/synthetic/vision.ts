@@ -1,19 +1,7 @@
-import {
-  type Blueprint,
-  constant,
-  encoderLayer,
-  layerNorm,
-  layers,
-  linear,
-  matrix,
-  norm,
-  type Setting,
-  table,
-  type Weight,
-} from "./blueprint.ts";
+import { type Blueprint, constant, linear, matrix, norm, type Setting, table, type Weight } from "./blueprint.ts";
+import { encoder, WIDTH } from "./encoder.ts";
 import { qwen3, type Size } from "./transformer.ts";
 
-const WIDTH = 128;
 const PATCH = 8;
 const IMAGE = 64;
 
@@ -69,8 +57,7 @@ function projector(settings: Record<string, Setting>, attention: Weight[], rest:
       patches("v.patch_embd.weight"),
       constant("v.patch_embd.bias", [WIDTH], 0),
       table("v.position_embd", WIDTH, (IMAGE / PATCH) ** 2, "F32"),
-      ...layers(1, () => encoderLayer(WIDTH, attention), "v.blk"),
-      ...layerNorm("v.post_ln", WIDTH),
+      ...encoder("v", attention),
       ...rest,
     ],
   };

@@ -1,12 +1,12 @@
 import { UserError } from "../../common/support/errors.ts";
 import { type Entries, Metadata, typed } from "../gguf/metadata.ts";
 import { readGguf } from "../gguf/read.ts";
+import { byteLetter, TokenType } from "../import/tokenizer/tokens.ts";
 import { WORDS } from "./words.ts";
 
 const TOKENS = "tokenizer.ggml.tokens";
 const TYPES = "tokenizer.ggml.token_type";
 const SCORES = "tokenizer.ggml.scores";
-const [NORMAL, CONTROL] = [1, 3];
 
 /** The control tokens of every tiny model, so that any drafter or projector fits any of them. */
 export const MARKERS = {
@@ -34,17 +34,17 @@ export class Vocabulary {
 
   /** Byte-level BPE in which token N is byte N, followed by the benchmark's words and the markers. */
   static small(): Vocabulary {
-    const space = byteToken(32);
+    const space = byteLetter(32);
     const prefixes = WORDS.flatMap((word) => [...word].map((_, last) => space + word.slice(0, last + 1)));
     const merged = [...new Set(prefixes)];
-    const tokens = [...Array.from({ length: 256 }, (_, byte) => byteToken(byte)), ...merged];
+    const tokens = [...Array.from({ length: 256 }, (_, byte) => byteLetter(byte)), ...merged];
     const merges = merged.map((token) => `${token.slice(0, -1)} ${token.slice(-1)}`);
     const vocabulary = new Vocabulary(
       new Metadata([
         ["tokenizer.ggml.model", typed.string("gpt2")],
         ["tokenizer.ggml.pre", typed.string("qwen2")],
         [TOKENS, typed.array("string", tokens)],
-        [TYPES, typed.array("i32", Array(tokens.length).fill(NORMAL))],
+        [TYPES, typed.array("i32", Array(tokens.length).fill(TokenType.normal))],
         ["tokenizer.ggml.merges", typed.array("string", merges)],
         ["tokenizer.ggml.add_bos_token", typed.bool(false)],
       ]),
@@ -73,7 +73,7 @@ export class Vocabulary {
   /** Appends those of `texts` that are not tokens yet. */
   addControlTokens(texts: string[]): void {
     const added = [...new Set(texts)].filter((text) => !this.#list(TOKENS).includes(text));
-    this.#append(added, CONTROL);
+    this.#append(added, TokenType.control);
   }
 
   /**
@@ -94,7 +94,7 @@ export class Vocabulary {
       const text = spell(number, words);
       if (!known.has(text)) fillers.push(text);
     }
-    this.#append(fillers, NORMAL);
+    this.#append(fillers, TokenType.normal);
   }
 
   /** Gives a token one of GGUF's roles: `bos`, `mask`. */
@@ -105,7 +105,9 @@ export class Vocabulary {
   /** The tokens that are anything but printable ASCII, spaces and line ends. */
   unprintable(): number[] {
     const types = this.#list(TYPES);
-    return this.#list(TOKENS).flatMap((text, id) => (types[id] === NORMAL && /^[ -~ĠĊ▁]+$/.test(`${text}`) ? [] : id));
+    return this.#list(TOKENS).flatMap((text, id) =>
+      types[id] === TokenType.normal && /^[ -~ĠĊ▁]+$/.test(`${text}`) ? [] : id,
+    );
   }
 
   #append(texts: string[], type: number): void {
@@ -125,11 +127,4 @@ export class Vocabulary {
 function spell(number: number, words: string[]): string {
   const higher = Math.floor(number / words.length);
   return `${higher > 0 ? spell(higher, words) : ""}${words[number % words.length]}`;
-}
-
-/** How byte-level BPE spells a byte: as itself if it is visible, else as the next free character from U+0100. */
-function byteToken(byte: number): string {
-  if (byte <= 32) return String.fromCharCode(256 + byte);
-  if (byte >= 127 && byte <= 160) return String.fromCharCode(289 + byte - 127);
-  return String.fromCharCode(byte === 173 ? 323 : byte);
 }

@@ -1,8 +1,6 @@
 import type { Random } from "../../common/support/random.ts";
 
-/**
- * Each of these words, with a space before it, is one token in common vocabularies. So counting words counts tokens.
- */
+/** With a space before it, each of these words is one token in common vocabularies. */
 export const WORDS =
   "river stone market engine paper window garden signal copper winter ladder orange silver forest".split(" ");
 

@@ -2,7 +2,7 @@ import { UserError } from "../../common/support/errors.ts";
 import { type Entries, type GgufValue, typed } from "../gguf/metadata.ts";
 import { elementCount } from "../gguf/tensor-types.ts";
 import { type TensorSource, writeGguf } from "../gguf/write.ts";
-import { weightKind } from "../hadamard/stamp.ts";
+import { HADAMARD_BLOCK, HADAMARD_STAMP, weightKind } from "../hadamard/stamp.ts";
 import { FILE_TYPES } from "../quantize/types.ts";
 import type { Setting, Weight } from "./blueprint.ts";
 import { fitted, uniform } from "./mixes.ts";
@@ -28,9 +28,7 @@ export interface SyntheticOptions {
   seed?: number;
 }
 
-/**
- * Above this many tokens, a tiny model is quantized, since its embedding would take hundreds of megabytes in floats.
- */
+/** Above this many tokens, a tiny model's embedding is quantized: in floats it would take hundreds of megabytes. */
 const LARGE_VOCABULARY = 10_000;
 
 /** Writes a model with seeded random weights. The same options give the same bytes. */
@@ -61,8 +59,7 @@ export async function syntheticContents(name: ShapeName, options: SyntheticOptio
   const tensors = weights.map((weight) => {
     if (weight.name === head) {
       const source = sourceOf(weight, headType, noise);
-      // With these rows zeroed, a tiny model writes only printable text, and stops only if a grammar or a bias makes
-      // it.
+      // With these rows zeroed, a tiny model writes only printable text, and only a grammar or a bias makes it stop.
       return shape.real || tied ? source : withoutRows(source, vocabulary.unprintable());
     }
     if (weight.name === "token_embd.weight") return sourceOf(weight, tableType(mix.embedding), noise);
@@ -82,7 +79,7 @@ export async function syntheticContents(name: ShapeName, options: SyntheticOptio
     ...extra,
   ];
   if (architecture !== "clip") entries.push(...vocabulary.entries, ["tokenizer.chat_template", template]);
-  if (hadamard) entries.push(["onebit.hadamard_q4_0", typed.u32(32)]);
+  if (hadamard) entries.push([HADAMARD_STAMP, typed.u32(HADAMARD_BLOCK)]);
   return { entries, tensors };
 }
 

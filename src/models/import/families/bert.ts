@@ -46,15 +46,8 @@ export async function convertBertEmbedder(source: Source, settings: unknown): Pr
 export function convertBertReranker(source: Source, settings: unknown): Promise<Converted> {
   const labels = Object.values(source.checkpoint.check("config.json", Config, settings).id2label ?? {});
   if (labels.length !== 1) throw source.checkpoint.unknown("a classifier that gives more than one score");
-  return convertBert(
-    source,
-    settings,
-    { ...NAMES, "pooler.dense": "cls", classifier: "cls.output" },
-    {
-      pooling_type: RANK_POOLING,
-      "classifier.output_labels": typed.array("string", labels),
-    },
-  );
+  const head = { pooling_type: RANK_POOLING, "classifier.output_labels": typed.array("string", labels) };
+  return convertBert(source, settings, { ...NAMES, "pooler.dense": "cls", classifier: "cls.output" }, head);
 }
 
 async function convertBert(source: Source, settings: unknown, names: Record<string, string>, head: Keys) {

@@ -6,6 +6,7 @@ import { Count, Layers, Size } from "../checkpoint.ts";
 import { prefixed } from "../keys.ts";
 import { mapTensors, relevant } from "../tensors.ts";
 import { TokenizerFile } from "../tokenizer/files.ts";
+import { byteLetter } from "../tokenizer/tokens.ts";
 import type { Converted, Source } from "../weights.ts";
 import { FREQUENCIES, melFilters } from "./mel-filters.ts";
 
@@ -92,15 +93,10 @@ function half(source: Source, side: string, layers: number, own: Record<string, 
 /** whisper.cpp reads a count, and then each token's length and bytes. It adds the special tokens itself. */
 async function vocabularyOf({ checkpoint }: Source): Promise<Uint8Array> {
   const { model } = await checkpoint.json("tokenizer.json", TokenizerFile);
-  // Byte-level BPE spells the bytes that are not printable as the characters from 256 on.
-  const unprintable = [...Array(256).keys()].filter(
-    (byte) => byte <= 32 || (byte >= 127 && byte <= 160) || byte === 173,
-  );
+  const bytesByLetter = new Map(Array.from({ length: 256 }, (_, byte) => [byteLetter(byte), byte]));
   const tokens = Object.entries(model.vocab)
     .sort(([, a], [, b]) => a - b)
-    .map(([spelling]) =>
-      Uint8Array.from(spelling, (letter) => unprintable[letter.charCodeAt(0) - 256] ?? letter.charCodeAt(0)),
-    );
+    .map(([spelling]) => Uint8Array.from(spelling, (letter) => bytesByLetter.get(letter) ?? letter.charCodeAt(0)));
   const length = (count: number) => new Uint8Array(Uint32Array.of(count).buffer);
   return Buffer.concat([length(tokens.length), ...tokens.flatMap((bytes) => [length(bytes.length), bytes])]);
 }

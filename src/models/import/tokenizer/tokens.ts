@@ -24,3 +24,10 @@ export function tokenTable(checkpoint: Checkpoint, size: number, tokens: Map<num
   if (beyond) throw checkpoint.unknown(`its token ${beyond[1].text}, which is beyond vocab_size`);
   return Array.from({ length: size }, (_, id) => tokens.get(id) ?? { text: `[PAD${id}]`, type: TokenType.unused });
 }
+
+/** How byte-level BPE spells a byte: as itself if it is visible, else as the next free character from U+0100. */
+export function byteLetter(byte: number): string {
+  if (byte <= 32) return String.fromCharCode(256 + byte);
+  if (byte >= 127 && byte <= 160) return String.fromCharCode(289 + byte - 127);
+  return String.fromCharCode(byte === 173 ? 323 : byte);
+}
