@@ -38,7 +38,7 @@ export const { limited, familyOf } = bySystem<Children>({
       return ["/bin/sh", "-c", script, "sh", ...command];
     },
     familyOf(pid) {
-      // This throws if the group is already empty.
+      // Signalling a group that is already empty throws, which is ignored.
       const send = (signal: NodeJS.Signals) => attempt(() => process.kill(-pid, signal));
       return { stop: () => send("SIGTERM"), kill: () => send("SIGKILL") };
     },
