@@ -4,10 +4,10 @@ import { log } from "../common/support/log.ts";
 import { stopSignals } from "../common/system/signals.ts";
 import type { Lineup } from "../tools/bench/contenders.ts";
 import { fetchModel } from "./flags/chosen-model.ts";
-import { flagCommand } from "./flags/command.ts";
+import { flagCommand, printJson } from "./flags/command.ts";
 import { type Flags, flag, type Reader, withoutVariables } from "./flags/flag.ts";
 import { MODEL_SOURCE } from "./flags/model-flags.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const USUAL = "single burst16 agents16 stall unrelated16 prompt512 prompt2k prompt8k prompt16k".split(" ");
@@ -65,11 +65,15 @@ export const bench = flagCommand({
     const { workloadNamed } = await import("../tools/bench/workloads/catalog.ts");
 
     const names = [...new Set(given.length > 0 ? given : USUAL)];
-    const team = { turns: flags.get(OPTIONS.turns) ?? 4, dropReplies: flags.get(OPTIONS.dropReplies) ?? false };
+    const team = { turns: flags.get(OPTIONS.turns), dropReplies: flags.get(OPTIONS.dropReplies) };
     const workloads = names.map((name) => workloadNamed(name, team));
     const contenders = contendersOf(await lineupOf(flags));
-    const logs = flags.get(OPTIONS.logs);
-    const logFolder = logs && (await makeFolder(logs));
+    const logFolder = flags.get(OPTIONS.logs);
+    if (logFolder) {
+      await mkdir(logFolder, { recursive: true }).catch((error) => {
+        throw new UserError(`--logs ${logFolder} cannot be made: ${messageOf(error)}`);
+      });
+    }
 
     const interrupt = new AbortController();
     for (const name of stopSignals()) process.on(name, () => interrupt.abort());
@@ -87,14 +91,14 @@ export const bench = flagCommand({
 
     const json = flags.get(OPTIONS.json);
     process[json ? "stderr" : "stdout"].write(`${markdownTable(report, names)}\n`);
-    if (json) console.log(JSON.stringify(report, null, 2));
+    if (json) printJson(report);
     if (signal.aborted || report.failures.length > 0) process.exitCode = 1;
   },
 });
 
 async function lineupOf(flags: Flags): Promise<Lineup> {
   const [path, repository] = [flags.get(MODEL.path), flags.get(MODEL.repository)];
-  if (path && repository) throw new UserError("give -m or -hf, not both", USAGE);
+  if (path && repository) throw new UsageError("give -m or -hf, not both");
   const source = path ? { path } : repository && { repository };
   return {
     model: source && (await fetchModel(source, flags, { projector: false })).path,
@@ -109,11 +113,4 @@ async function lineupOf(flags: Flags): Promise<Lineup> {
     apiKey: flags.get(SERVERS.apiKey),
     only: flags.get(SERVERS.only),
   };
-}
-
-async function makeFolder(path: string): Promise<string> {
-  await mkdir(path, { recursive: true }).catch((error) => {
-    throw new UserError(`--logs ${path} cannot be made: ${messageOf(error)}`);
-  });
-  return path;
 }

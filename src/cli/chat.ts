@@ -1,10 +1,9 @@
-import { UserError } from "../common/support/errors.ts";
 import { CHAT_FLAGS, chatSettings } from "./flags/chat-flags.ts";
 import { findLanguageModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { warnOfIgnored } from "./flags/foreign.ts";
 import { MODEL_FLAGS } from "./flags/model-flags.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 
 export const run = flagCommand({
   name: "run",
@@ -24,14 +23,12 @@ export const run = flagCommand({
     const source = onlySource(flags);
     const prompt = await onlyPrompt(words);
     const { name, facts, settings } = await findLanguageModel(source, flags);
-    const [{ Metrics }, { openNative }, { chatInTerminal }] = await Promise.all([
-      import("../common/inference/metrics.ts"),
-      import("../server/serving/native-model.ts"),
-      import("../tools/terminal/session.ts"),
-    ]);
+    const { Metrics } = await import("../common/inference/metrics.ts");
+    const { openNative } = await import("../server/serving/native-model.ts");
+    const { chatInTerminal } = await import("../tools/terminal/session.ts");
     const chat = chatSettings(flags, facts.sampling);
     const load = (signal: AbortSignal) => openNative(settings, chat, { metrics: new Metrics(), signal });
-    process.exit(await chatInTerminal(load, { name, prompt }));
+    process.exit(await chatInTerminal(load, name, prompt));
   },
 });
 
@@ -39,8 +36,8 @@ export const run = flagCommand({
 async function onlyPrompt(operands: string[]): Promise<string | undefined> {
   if (process.stdin.isTTY && operands.length === 0) return undefined;
   const piped = process.stdin.isTTY ? "" : await Bun.stdin.text();
-  if (piped.includes("\0")) throw new UserError("the piped input is not text: pipe in UTF-8", USAGE);
+  if (piped.includes("\0")) throw new UsageError("the piped input is not text: pipe in UTF-8");
   const prompt = [operands.join(" "), piped.trimEnd()].filter((part) => part.trim()).join("\n\n");
-  if (!prompt) throw new UserError("the prompt is empty: give a PROMPT, pipe one in, or chat in a terminal", USAGE);
+  if (!prompt) throw new UsageError("the prompt is empty: give a PROMPT, pipe one in, or chat in a terminal");
   return prompt;
 }

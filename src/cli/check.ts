@@ -3,20 +3,18 @@ import { circumstanceOf } from "../tools/check/comparison.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { DEVICE } from "./flags/model-flags.ts";
-
-const OPTIONS = { device: DEVICE.device, JSON_OUTPUT };
 
 export const check = flagCommand({
   name: "check",
   summary: "Compare a device with the CPU, and serve a model on it",
   usage: "-m MODEL --device DEVICE [flags]",
-  flags: { Options: OPTIONS, ...TRIAL_FLAGS },
+  flags: { Options: { device: DEVICE.device, JSON_OUTPUT }, ...TRIAL_FLAGS },
   async run(flags) {
     const { settings } = await chosenModel(flags);
     const report = await (await import("../tools/check/check.ts")).checkDevice(settings);
-    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(report, null, 2) : describe(report));
+    printResult(flags, report, describe(report));
     process.exitCode = report.passed ? 0 : 1;
   },
 });

@@ -1,7 +1,7 @@
 import { log } from "../common/support/log.ts";
 import { PROBE_NAMES } from "../runtime/probes/names.ts";
 import { describeRoutes } from "./devices/columns.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printJson } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { choice } from "./flags/readers.ts";
 
@@ -25,7 +25,7 @@ export const devices = flagCommand({
     const [what, json] = [flags.get(OPTIONS.clear), flags.get(JSON_OUTPUT)];
     if (!what) return list(json);
     const cleared = await clear(what);
-    if (json) console.log(JSON.stringify({ cleared }, null, 2));
+    if (json) printJson({ cleared });
     else log.info(`cleared ${cleared} ${cleared === 1 ? "verdict" : "verdicts"}`);
   },
 });
@@ -33,16 +33,14 @@ export const devices = flagCommand({
 async function list(json?: boolean): Promise<void> {
   const { describeVerdicts, surveyVerdicts } = await import("./devices/verdicts.ts");
   const { runtimes: _, ...survey } = await surveyVerdicts();
-  if (json) return console.log(JSON.stringify(survey, null, 2));
+  if (json) return printJson(survey);
   console.log([describeRoutes(survey.routes), describeVerdicts(survey)].filter(Boolean).join("\n\n"));
 }
 
 /** Returns how many verdicts there were. */
 async function clear(what: (typeof CLEARABLE)[number]): Promise<number> {
-  const [{ clearVerdicts }, { clearRecords, clearRegistry }] = await Promise.all([
-    import("../runtime/probes/store.ts"),
-    import("../server/routing/registry.ts"),
-  ]);
+  const { clearVerdicts } = await import("../runtime/probes/store.ts");
+  const { clearRecords, clearRegistry } = await import("../server/routing/registry.ts");
   if (what === "checks" || what === "gates") return clearRecords(what);
   if (what === "all") return (await clearVerdicts(PROBE_NAMES)) + (await clearRegistry());
   return clearVerdicts(what === "probes" ? PROBE_NAMES : [what]);

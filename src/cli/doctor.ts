@@ -3,12 +3,11 @@ import { version } from "../../package.json";
 import { formatBytes } from "../common/support/units.ts";
 import type { Finding } from "../tools/doctor/doctor.ts";
 import { columns } from "./devices/columns.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printJson } from "./flags/command.ts";
 
 export const doctor = flagCommand({
   name: "doctor",
   summary: "Look for what keeps the GPU from working, and print a report to share",
-  usage: "[flags]",
   flags: { Options: { JSON_OUTPUT } },
   async run(flags) {
     // A report is meant to be pasted in public, so it names no user.
@@ -21,7 +20,7 @@ export const doctor = flagCommand({
     }));
     const problems = findings.filter(({ wayOut }) => wayOut);
     process.exitCode = problems.length > 0 ? 1 : 0;
-    if (flags.get(JSON_OUTPUT)) return console.log(JSON.stringify({ findings }, null, 2));
+    if (flags.get(JSON_OUTPUT)) return printJson({ findings });
     console.log(columns(findings.map(({ subject, found, wayOut }) => [wayOut ? "!" : "", subject, found])));
     const advice = problems.map(({ subject, wayOut }) => `${subject.trim()}: ${wayOut}`);
     console.log(`\n${advice.join("\n") || "Nothing is in the way."}`);
@@ -29,13 +28,10 @@ export const doctor = flagCommand({
 });
 
 async function examine(): Promise<Finding[]> {
-  const [{ driverFindings, runtimeFindings }, { describeVerdict, surveyVerdicts }, { amdGpus }, { hostMemory }] =
-    await Promise.all([
-      import("../tools/doctor/doctor.ts"),
-      import("./devices/verdicts.ts"),
-      import("../common/system/amdgpu.ts"),
-      import("../common/system/memory.ts"),
-    ]);
+  const { driverFindings, runtimeFindings } = await import("../tools/doctor/doctor.ts");
+  const { describeVerdict, surveyVerdicts } = await import("./devices/verdicts.ts");
+  const { amdGpus } = await import("../common/system/amdgpu.ts");
+  const { hostMemory } = await import("../common/system/memory.ts");
   const [host, gpus] = [hostMemory(), amdGpus()];
   const { runtimes, routes, probes, checks, gates } = await surveyVerdicts();
   return [

@@ -5,9 +5,9 @@ import type { GatesReport, GatesRequest } from "../tools/gates/gates.ts";
 import { columns } from "./devices/columns.ts";
 import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { type ChosenModel, chosenModels, findModel } from "./flags/chosen-model.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { type Flag, type Flags, flag } from "./flags/flag.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const companion = read.text("[MODEL=]FILE");
@@ -29,20 +29,16 @@ export const gates = flagCommand({
   flags: { Options: OPTIONS, ...TRIAL_FLAGS },
   operands: { "[MODEL...]": "The paths of more models" },
   async run(flags, ...paths) {
-    const [{ runGates }, { readCriteria }] = await Promise.all([
-      import("../tools/gates/gates.ts"),
-      import("../tools/gates/criteria.ts"),
-    ]);
+    const { runGates } = await import("../tools/gates/gates.ts");
+    const { readCriteria } = await import("../tools/gates/criteria.ts");
     const criteria = readCriteria(flags.get(OPTIONS.criteria));
     const models = await chosenModels(flags);
     for (const path of paths) models.push(await findModel({ path }, flags));
-    const [first, ...more] = models;
-    if (!first) throw new UserError("name a model with -m", USAGE);
     const companionOf = (option: Flag<string>) => findCompanion(flags, option, models);
     const report = await runGates({
       candidate: flags.get(OPTIONS.candidate) ?? "hrx",
       baseline: flags.get(OPTIONS.baseline) ?? "vulkan",
-      models: [first, ...more],
+      models,
       companions: {
         mtp: companionOf(OPTIONS.mtp),
         dflash: companionOf(OPTIONS.dflash),
@@ -50,7 +46,7 @@ export const gates = flagCommand({
       },
       criteria,
     });
-    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(report, null, 2) : describe(report));
+    printResult(flags, report, describe(report));
     process.exitCode = report.passed ? 0 : 1;
   },
 });
@@ -60,11 +56,8 @@ function findCompanion(flags: Flags, option: Flag<string>, models: ChosenModel[]
   if (given === undefined) return undefined;
   const [, owner, file = given] = existsSync(userPath(given)) ? [] : (given.match(/^(.+?)=(.+)$/) ?? []);
   const model = owner ? models.findIndex(({ name, facts }) => name === owner || facts.path === userPath(owner)) : 0;
-  if (model < 0)
-    throw new UserError(
-      `${option.name} names ${owner}, and the models are ${models.map(({ name }) => name).join(", ")}`,
-      USAGE,
-    );
+  const names = models.map(({ name }) => name).join(", ");
+  if (model < 0) throw new UsageError(`${option.name} names ${owner}, and the models are ${names}`);
   if (!existsSync(userPath(file))) throw new UserError(`${option.name} ${file} does not exist`);
   return { path: userPath(file), model };
 }

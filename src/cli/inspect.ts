@@ -1,9 +1,9 @@
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtempDisposable } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { userPath } from "../common/support/paths.ts";
 import { findModel, onlySource } from "./flags/chosen-model.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { DEVICE, MEMORY, MODEL_SOURCE, SOURCE } from "./flags/model-flags.ts";
 
 const { embed, rerank } = SOURCE;
@@ -24,20 +24,14 @@ export const inspect = flagCommand({
   },
   async run(flags) {
     const source = onlySource(flags);
-    const [{ inspectModel }, { describeInspection }] = await Promise.all([
-      import("./inspect/report.ts"),
-      import("./inspect/text.ts"),
-    ]);
-    const outlineFolder = await mkdtemp(join(tmpdir(), "engine-inspect-"));
-    try {
-      const { settings } = await findModel(source, flags, { outlineFolder });
-      // A safetensors folder is inspected through a temporary GGUF header, whose path would mean nothing to the user.
-      const folder = "path" in source && settings.path.startsWith(outlineFolder) && userPath(source.path);
-      const outlined = folder && { path: folder, files: [folder] };
-      const report = { ...(await inspectModel(settings)), ...outlined };
-      console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(report, null, 2) : describeInspection(report));
-    } finally {
-      await rm(outlineFolder, { recursive: true });
-    }
+    const { inspectModel } = await import("./inspect/report.ts");
+    const { describeInspection } = await import("./inspect/text.ts");
+    await using outline = await mkdtempDisposable(join(tmpdir(), "engine-inspect-"));
+    const { settings } = await findModel(source, flags, { outlineFolder: outline.path });
+    // A safetensors folder is inspected through a temporary GGUF header, whose path would mean nothing to the user.
+    const folder = "path" in source && settings.path.startsWith(outline.path) && userPath(source.path);
+    const outlined = folder && { path: folder, files: [folder] };
+    const report = { ...(await inspectModel(settings)), ...outlined };
+    printResult(flags, report, describeInspection(report));
   },
 });

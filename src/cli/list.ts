@@ -1,12 +1,11 @@
 import { log } from "../common/support/log.ts";
 import { formatBytes } from "../common/support/units.ts";
 import { hubSettings } from "../models/hub/settings.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printJson } from "./flags/command.ts";
 
 export const list = flagCommand({
   name: "list",
   summary: "List the downloaded and converted models",
-  usage: "[flags]",
   flags: { Options: { JSON_OUTPUT } },
   async run(flags) {
     const { storedModels, storedName } = await import("../models/hub/inventory.ts");
@@ -17,7 +16,7 @@ export const list = flagCommand({
       bytes: model.bytes,
       path: model.path,
     }));
-    if (flags.get(JSON_OUTPUT)) return console.log(JSON.stringify(models, null, 2));
+    if (flags.get(JSON_OUTPUT)) return printJson(models);
     if (models.length === 0) return log.info("No models yet: engine pull OWNER/NAME downloads one");
 
     // The table has no borders, so that a script can cut out a name and pass it to another command.

@@ -16,7 +16,6 @@ const OPTIONS = {
 export const node = flagCommand({
   name: "node",
   summary: "Offer this machine's devices to engine serve --rpc",
-  usage: "[flags]",
   examples: [
     ["engine node --host 10.0.0.2", "On each machine that lends its devices"],
     ["engine serve -m model.gguf --rpc 10.0.0.2:50052", "On the machine that has the model"],

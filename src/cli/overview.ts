@@ -1,8 +1,7 @@
 import yargs, { type CommandModule, type Options } from "yargs";
-import { UserError } from "../common/support/errors.ts";
 import { type Command, wordOf } from "./flags/command.ts";
 import { helpWidth } from "./flags/help.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 
 /**
  * Answers what concerns all the commands, through yargs: `engine --help`, `engine completion`, and the questions of the
@@ -20,7 +19,7 @@ export async function printOverview(args: string[], commands: Command[]): Promis
     .alias("help", "h")
     .version(false)
     .fail((message, error) => {
-      throw error && error.name !== "YError" ? error : new UserError(message, USAGE);
+      throw error && error.name !== "YError" ? error : new UsageError(message);
     })
     .strict()
     .parseAsync();

@@ -1,9 +1,8 @@
-import { UserError } from "../common/support/errors.ts";
 import { fetchModel } from "./flags/chosen-model.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { withoutVariables } from "./flags/flag.ts";
 import { SOURCE } from "./flags/model-flags.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 
 const REPOSITORY = withoutVariables(SOURCE.repository);
 
@@ -16,8 +15,8 @@ export const pull = flagCommand({
   flags: { Options: { REPOSITORY, token: SOURCE.token, JSON_OUTPUT } },
   async run(flags, ...operands) {
     const [repository, ...more] = [...operands, ...flags.all(REPOSITORY)];
-    if (!repository || more.length > 0) throw new UserError("name one model: engine pull OWNER/NAME[:QUANT]", USAGE);
+    if (!repository || more.length > 0) throw new UsageError("name one model: engine pull OWNER/NAME[:QUANT]");
     const { name, path, projector = null } = await fetchModel({ repository }, flags, { refresh: true });
-    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify({ name, path, projector }, null, 2) : path);
+    printResult(flags, { name, path, projector }, path);
   },
 });

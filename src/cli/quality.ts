@@ -1,10 +1,10 @@
-import { UserError } from "../common/support/errors.ts";
 import { readUserText } from "../common/support/user-text.ts";
+import { COMPUTE } from "./devices/flags.ts";
 import { findModel, onlySource } from "./flags/chosen-model.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { DEVICE, MEMORY, MODEL_SOURCE } from "./flags/model-flags.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const CHUNK_TOKENS = 512;
@@ -18,7 +18,7 @@ const OPTIONS = {
   JSON_OUTPUT,
 };
 
-const { device, runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, rpc, kernels, watchdog } = DEVICE;
+const { device, rpc, kernels, watchdog } = DEVICE;
 const { flashAttention, cacheTypeK, cacheTypeV, mmap } = MEMORY;
 
 export const quality = flagCommand({
@@ -28,44 +28,26 @@ export const quality = flagCommand({
   flags: {
     Model: MODEL_SOURCE,
     Options: OPTIONS,
-    Devices: {
-      device,
-      runtime,
-      gpuLayers,
-      threads,
-      tensorOverrides,
-      cpuMoe,
-      cpuMoeLayers,
-      rpc,
-      kernels,
-      watchdog,
-      flashAttention,
-      mmap,
-    },
+    Devices: { device, ...COMPUTE, rpc, kernels, watchdog, flashAttention, mmap },
     "KV cache of -m (the base's is f16)": { cacheTypeK, cacheTypeV },
   },
   async run(flags) {
     const [basePath, textPath] = [flags.get(OPTIONS.base), flags.get(OPTIONS.text)];
-    if (!basePath || !textPath) throw new UserError("give both --base MODEL and --text FILE", USAGE);
+    if (!basePath || !textPath) throw new UsageError("give both --base MODEL and --text FILE");
     const text = readUserText(textPath);
     const { settings: model } = await findModel(onlySource(flags), flags);
     const { settings: base } = await findModel({ path: basePath }, flags);
+    const baseDevice = flags.get(OPTIONS.baseDevice) ?? base.device;
 
     const { describeVerdict, judge } = await import("../tools/quality/judge.ts");
     const verdict = await judge({
       model,
       // The base runs on this machine, because a node holds only one model at a time.
-      base: {
-        ...base,
-        rpc: [],
-        cacheTypeK: "f16",
-        cacheTypeV: "f16",
-        device: flags.get(OPTIONS.baseDevice) ?? base.device,
-      },
+      base: { ...base, rpc: [], cacheTypeK: "f16", cacheTypeV: "f16", device: baseDevice },
       text,
       chunkTokens: flags.get(OPTIONS.chunkTokens) ?? CHUNK_TOKENS,
       maxChunks: flags.get(OPTIONS.chunks),
     });
-    console.log(flags.get(JSON_OUTPUT) ? JSON.stringify(verdict, null, 2) : describeVerdict(verdict));
+    printResult(flags, verdict, describeVerdict(verdict));
   },
 });

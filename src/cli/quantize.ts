@@ -1,11 +1,10 @@
-import { UserError } from "../common/support/errors.ts";
 import { userPath } from "../common/support/paths.ts";
 import { QUANTIZATION_TYPES } from "../models/quantize/types.ts";
 import { fetchModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { MODEL_SOURCE } from "./flags/model-flags.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const TYPES = QUANTIZATION_TYPES.join(", ").toLowerCase();
@@ -26,7 +25,7 @@ export const quantize = flagCommand({
   async run(flags, out) {
     const source = onlySource(flags);
     const type = flags.get(OPTIONS.type);
-    if (!type) throw new UserError(`--type is missing: give one of ${TYPES}`, USAGE);
+    if (!type) throw new UsageError(`--type is missing: give one of ${TYPES}`);
     const job = {
       output: userPath(out),
       type,

@@ -1,10 +1,9 @@
-import { UserError } from "../common/support/errors.ts";
 import { formatBytes } from "../common/support/units.ts";
 import { hubSettings } from "../models/hub/settings.ts";
 import { flagCommand } from "./flags/command.ts";
 import { withoutVariables } from "./flags/flag.ts";
 import { SOURCE } from "./flags/model-flags.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 
 // A LLAMA_ARG_HF_REPO that was set for a server must not choose what is deleted.
 const REPOSITORY = { ...withoutVariables(SOURCE.repository), help: "A model from Hugging Face to remove" };
@@ -17,7 +16,7 @@ export const rm = flagCommand({
   flags: { Options: { REPOSITORY } },
   async run(flags, ...operands) {
     const names = [...operands, ...flags.all(REPOSITORY)];
-    if (names.length === 0) throw new UserError("name a model from engine list: engine rm MODEL...", USAGE);
+    if (names.length === 0) throw new UsageError("name a model from engine list: engine rm MODEL...");
     const { storedName } = await import("../models/hub/inventory.ts");
     const { removeModel } = await import("../models/hub/remove.ts");
     for (const name of names) {

@@ -2,7 +2,7 @@ import { isSystemError, messageOf, UserError } from "../common/support/errors.ts
 import { isLemonadeCpuLaunch } from "../common/support/lemonade.ts";
 import { log } from "../common/support/log.ts";
 import { commandNamed } from "./flags/command.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 import { serve } from "./serve.ts";
 
 /** The first words that concern all the commands. The last is how the completion script asks for candidates. */
@@ -29,7 +29,7 @@ async function dispatch([first = "--help", ...rest]: string[]): Promise<void> {
     return serve.start([...(isLemonadeCpuLaunch() ? ["--device", "cpu"] : []), first, ...rest]);
   }
   if (/\.gguf$/i.test(first)) {
-    throw new UserError(`unknown command "${first}": to serve it, run engine serve -m ${first}`, USAGE);
+    throw new UsageError(`unknown command "${first}": to serve it, run engine serve -m ${first}`);
   }
 
   const { COMMANDS } = await import("./commands.ts");

@@ -6,11 +6,6 @@ import { text } from "./flags/readers.ts";
 
 const DEFAULT_URL = "http://127.0.0.1:8000";
 
-interface ServerAddress {
-  url: string;
-  apiKey?: string;
-}
-
 /** The flags of a command that speaks to a running server. Of the two variables for the key, the later one wins. */
 export const ADDRESS = {
   url: flag("--url ENGINE_URL", text("URL"), `The server (default: ENGINE_URL, or ${DEFAULT_URL})`),
@@ -21,27 +16,25 @@ export const ADDRESS = {
   ),
 };
 
-export function serverAddress(flags: Flags): ServerAddress {
-  return { url: flags.get(ADDRESS.url) ?? DEFAULT_URL, apiKey: flags.get(ADDRESS.apiKey) };
+function serverUrl(flags: Flags): string {
+  return flags.get(ADDRESS.url) ?? DEFAULT_URL;
 }
 
 /** The models that are loaded or loading. */
-export async function modelsInMemory(server: ServerAddress): Promise<ListedModel[]> {
-  const { data } = await ask<{ data?: ListedModel[] }>(server, "/v1/models");
+export async function modelsInMemory(flags: Flags): Promise<ListedModel[]> {
+  const { data } = await ask<{ data?: ListedModel[] }>(flags, "/v1/models");
   if (!data?.every(({ status }) => status))
-    throw new UserError(`${server.url} is a server of another make: check --url`);
+    throw new UserError(`${serverUrl(flags)} is a server of another make: check --url`);
   return data.filter(({ status }) => status.value !== "unloaded");
 }
 
 /** Gets a route's JSON or, with a body, posts to it. */
-export async function ask<Reply>({ url, apiKey }: ServerAddress, path: string, body?: object): Promise<Reply> {
+export async function ask<Reply>(flags: Flags, path: string, body?: object): Promise<Reply> {
+  const [url, apiKey] = [serverUrl(flags), flags.get(ADDRESS.apiKey)];
   const base = (url.includes("://") ? url : `http://${url}`).replace(/(\/v1)?\/?$/, "");
   const headers = apiKey ? { authorization: `Bearer ${apiKey}` } : undefined;
-  const response = await fetch(base + path, {
-    method: body ? "POST" : "GET",
-    headers,
-    body: JSON.stringify(body),
-  }).catch((error) => {
+  const request = { method: body ? "POST" : "GET", headers, body: JSON.stringify(body) };
+  const response = await fetch(base + path, request).catch((error) => {
     throw new UserError(`no server answers at ${base} (${messageOf(error)}): start engine serve, or give --url`);
   });
   const reply = await response.json().catch(() => undefined);

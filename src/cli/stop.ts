@@ -1,6 +1,6 @@
 import { log } from "../common/support/log.ts";
 import { flagCommand } from "./flags/command.ts";
-import { ADDRESS, ask, modelsInMemory, serverAddress } from "./running-server.ts";
+import { ADDRESS, ask, modelsInMemory } from "./running-server.ts";
 
 export const stop = flagCommand({
   name: "stop",
@@ -9,13 +9,12 @@ export const stop = flagCommand({
   operands: { "[MODEL...]": "Names from `engine ps` (default: all)" },
   flags: { Options: ADDRESS },
   async run(flags, ...given) {
-    const server = serverAddress(flags);
-    const names = given.length > 0 ? given : (await modelsInMemory(server)).map(({ id }) => id);
+    const names = given.length > 0 ? given : (await modelsInMemory(flags)).map(({ id }) => id);
     if (names.length === 0) log.info("No model is loaded");
     for (const name of names) {
       // The name is looked up first, because a server with one model would unload it under any name, even a mistyped one.
-      const { id } = await ask<{ id: string }>(server, `/v1/models/${encodeURIComponent(name)}`);
-      await ask(server, "/models/unload", { model: id });
+      const { id } = await ask<{ id: string }>(flags, `/v1/models/${encodeURIComponent(name)}`);
+      await ask(flags, "/models/unload", { model: id });
       log.info(`unloaded ${id}`);
     }
   },

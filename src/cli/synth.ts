@@ -4,7 +4,7 @@ import { readUserText } from "../common/support/user-text.ts";
 import { WEIGHT_TYPES } from "../models/synthetic/noise.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
-import { USAGE } from "./flags/parse.ts";
+import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const weightType = read.choice(WEIGHT_TYPES, "TYPE");
@@ -37,13 +37,10 @@ export const synth = flagCommand({
     const { isShapeName, SHAPES } = await import("../models/synthetic/shapes.ts");
     const { writeSynthetic } = await import("../models/synthetic/write.ts");
     if (!isShapeName(shape)) {
-      throw new UserError(`there is no shape named ${shape}: choose from ${Object.keys(SHAPES).join(", ")}`, USAGE);
+      throw new UsageError(`there is no shape named ${shape}: choose from ${Object.keys(SHAPES).join(", ")}`);
     }
     if ("real" in SHAPES[shape] && !vocabulary) {
-      throw new UserError(
-        `${shape} needs a real vocabulary to have its real speed: give --vocab a Qwen GGUF file`,
-        USAGE,
-      );
+      throw new UsageError(`${shape} needs a real vocabulary to have its real speed: give --vocab a Qwen GGUF file`);
     }
     const path = userPath(out);
     if (await Bun.file(path).exists()) throw new UserError(`${path} exists: remove it, or name another file`);

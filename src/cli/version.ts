@@ -1,7 +1,7 @@
 import project from "../../package.json";
 import pins from "../../third_party/llama.cpp.json";
 import { embeddedRuntime } from "../runtime/embedded.ts";
-import { flagCommand } from "./flags/command.ts";
+import { flagCommand, printJson } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { toggle } from "./flags/readers.ts";
 
@@ -10,12 +10,11 @@ const JSON_OUTPUT = flag("--json", toggle, "Print JSON, with llama.cpp's version
 export const version = flagCommand({
   name: "version",
   summary: "Print the version",
-  usage: "[flags]",
   flags: { Options: { JSON_OUTPUT } },
   async run(flags) {
-    if (!flags.get(JSON_OUTPUT)) return console.log(`${project.name} ${project.version}`);
-    const { patches, libraries, bridgeAbi } = (await embeddedRuntime()).manifest;
     const { name, version } = project;
-    console.log(JSON.stringify({ name, version, bun: Bun.version, bridgeAbi, pin: pins, patches, libraries }, null, 2));
+    if (!flags.get(JSON_OUTPUT)) return console.log(`${name} ${version}`);
+    const { patches, libraries, bridgeAbi } = (await embeddedRuntime()).manifest;
+    printJson({ name, version, bun: Bun.version, bridgeAbi, pin: pins, patches, libraries });
   },
 });

@@ -3,7 +3,7 @@ import type { LoadSpec } from "../common/protocol/load.ts";
 import { log } from "../common/support/log.ts";
 import type { Progress } from "../common/support/progress.ts";
 import { type ChosenModel, chosenModels } from "./flags/chosen-model.ts";
-import { flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printJson } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { MODEL_FLAGS } from "./flags/model-flags.ts";
 import { integer, path, toggle } from "./flags/readers.ts";
@@ -45,7 +45,7 @@ export const warm = flagCommand({
       seconds: sum("seconds"),
     };
     const allWarm = totals.compiled + totals.skipped === totals.shapes;
-    if (flags.get(JSON_OUTPUT)) console.log(JSON.stringify({ warm: allWarm, ...totals, models: results }, null, 2));
+    if (flags.get(JSON_OUTPUT)) printJson({ warm: allWarm, ...totals, models: results });
     process.exitCode = allWarm ? 0 : 1;
   },
 });
@@ -55,11 +55,9 @@ async function warmOne(
   warmUp: LoadSpec["warmUp"],
   checkOnly: boolean,
 ): Promise<Result> {
-  const [{ onFirstPresent }, worker, { startProgress }] = await Promise.all([
-    import("../server/placement/first-present.ts"),
-    import("../server/supervisor/warm.ts"),
-    import("../common/support/progress.ts"),
-  ]);
+  const { onFirstPresent } = await import("../server/placement/first-present.ts");
+  const worker = await import("../server/supervisor/warm.ts");
+  const { startProgress } = await import("../common/support/progress.ts");
   const began = performance.now();
   let bar: Progress | undefined;
   const show = ({ shapes, skipped, compiled }: WarmProgress) => {
@@ -68,15 +66,10 @@ async function warmOne(
   };
   return onFirstPresent(settings, async (found) => {
     const spec = { ...found, warmUp };
-    const progress = await (checkOnly ? worker.checkWarmth(spec) : worker.warmUp(spec, show)).finally(() =>
-      bar?.stop(),
-    );
-    return {
-      model: name,
-      device: spec.target.profile.name,
-      ...progress,
-      seconds: Math.round(performance.now() - began) / 1000,
-    };
+    const work = checkOnly ? worker.checkWarmth(spec) : worker.warmUp(spec, show);
+    const progress = await work.finally(() => bar?.stop());
+    const seconds = Math.round(performance.now() - began) / 1000;
+    return { model: name, device: spec.target.profile.name, ...progress, seconds };
   });
 }
 

@@ -1,14 +1,13 @@
-import { DEVICE, MEMORY, SOURCE } from "../flags/model-flags.ts";
+import { DEVICE, MEMORY, MODEL_SOURCE } from "../flags/model-flags.ts";
 
-const { path, repository, token, offline } = SOURCE;
 const { runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, kernels, watchdog } = DEVICE;
 const { microBatchSize, flashAttention, cacheTypeK, cacheTypeV } = MEMORY;
 
+/** The flags that say what computes each part of a model. */
+export const COMPUTE = { runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers };
+
 /** The flags of `serve` that `check` and `gates` take too. They choose the other settings themselves. */
 export const TRIAL_FLAGS = {
-  Model: { path, repository, token, offline },
-  "As for serve": {
-    ...{ runtime, gpuLayers, threads, tensorOverrides, cpuMoe, cpuMoeLayers, kernels, watchdog },
-    ...{ microBatchSize, flashAttention, cacheTypeK, cacheTypeV },
-  },
+  Model: MODEL_SOURCE,
+  "As for serve": { ...COMPUTE, kernels, watchdog, microBatchSize, flashAttention, cacheTypeK, cacheTypeV },
 };

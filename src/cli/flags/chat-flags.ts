@@ -1,22 +1,20 @@
 import { DEFAULT_SAMPLING, type Sampling } from "../../common/inference/generation.ts";
+import { attempt } from "../../common/support/attempt.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { isObject } from "../../common/support/json.ts";
 import { parseExactly } from "../../common/support/json-reader.ts";
 import { readUserText } from "../../common/support/user-text.ts";
 import type { ChatSettings, JsonObject, OutputFormat } from "../../server/chat/types.ts";
 import { type FlagGroups, type Flags, flag, type Reader } from "./flag.ts";
-import { USAGE } from "./parse.ts";
+import { UsageError } from "./parse.ts";
 import * as read from "./readers.ts";
 import { SAMPLING, samplingSettings } from "./sampling-flags.ts";
 
 const jsonObject: Reader<JsonObject> = {
   placeholder: "JSON",
   read(value) {
-    try {
-      const parsed = parseExactly(value);
-      if (isObject(parsed)) return parsed;
-    } catch {}
-    return read.reject(`a JSON object, as in '{"enable_thinking":false}'`, value);
+    const parsed = attempt(() => parseExactly(value));
+    return isObject(parsed) ? parsed : read.reject(`a JSON object, as in '{"enable_thinking":false}'`, value);
   },
 };
 
@@ -124,7 +122,7 @@ function formatOf(flags: Flags): OutputFormat | undefined {
   const given = [REPLIES.grammar, REPLIES.grammarFile, REPLIES.schema, REPLIES.schemaFile].filter((one) =>
     flags.has(one),
   );
-  if (given.length > 1) throw new UserError(`${given.map(({ name }) => name).join(" and ")} exclude each other`, USAGE);
+  if (given.length > 1) throw new UsageError(`${given.map(({ name }) => name).join(" and ")} exclude each other`);
   const [grammarFile, schemaFile] = [flags.get(REPLIES.grammarFile), flags.get(REPLIES.schemaFile)];
   const gbnf = grammarFile ? readFilled(grammarFile, REPLIES.grammarFile.name) : flags.get(REPLIES.grammar);
   if (gbnf !== undefined) return { kind: "grammar", gbnf };
@@ -149,9 +147,7 @@ function readFilled(path: string, flagName: string): string {
 
 function readSchema(path: string): JsonObject {
   const text = readUserText(path);
-  try {
-    return jsonObject.read(text);
-  } catch {
-    throw new UserError(`${path} does not hold a JSON object: check the file given to --json-schema-file`);
-  }
+  const schema = attempt(() => jsonObject.read(text));
+  if (!schema) throw new UserError(`${path} does not hold a JSON object: check the file given to --json-schema-file`);
+  return schema;
 }

@@ -9,7 +9,7 @@ import type { Flags } from "./flag.ts";
 import { warnOfIgnored } from "./foreign.ts";
 import { DEVICE, SOURCE } from "./model-flags.ts";
 import { flagSettings } from "./model-settings.ts";
-import { USAGE } from "./parse.ts";
+import { UsageError } from "./parse.ts";
 
 /** A model on disk, and how to load it. */
 export interface ChosenModel {
@@ -25,17 +25,17 @@ export function chosenModel(flags: Flags): Promise<ChosenModel> {
 }
 
 /** The model of each `-m` and `-hf`, all with the same other flags. */
-export async function chosenModels(flags: Flags): Promise<ChosenModel[]> {
+export async function chosenModels(flags: Flags): Promise<[ChosenModel, ...ChosenModel[]]> {
   warnOfIgnored(flags);
-  const models: ChosenModel[] = [];
-  for (const source of sources(flags)) models.push(await findLanguageModel(source, flags));
+  const [first, ...rest] = sources(flags);
+  const models: [ChosenModel, ...ChosenModel[]] = [await findLanguageModel(first, flags)];
+  for (const source of rest) models.push(await findLanguageModel(source, flags));
   return models;
 }
 
 export function onlySource(flags: Flags): ModelSource {
   const [source, ...more] = sources(flags);
-  if (more.length > 0)
-    throw new UserError("give one -m or -hf: to serve several models, use --models or --config", USAGE);
+  if (more.length > 0) throw new UsageError("give one -m or -hf: to serve several models, use --models or --config");
   return source;
 }
 
@@ -44,7 +44,7 @@ function sources(flags: Flags): [ModelSource, ...ModelSource[]] {
     ...flags.all(SOURCE.path).map((path) => ({ path })),
     ...flags.all(SOURCE.repository).map((repository) => ({ repository })),
   ];
-  if (!first) throw new UserError("name a model: -m model.gguf, or -hf REPO[:QUANT] for one on Hugging Face", USAGE);
+  if (!first) throw new UsageError("name a model: -m model.gguf, or -hf REPO[:QUANT] for one on Hugging Face");
   return [first, ...rest];
 }
 
@@ -69,14 +69,12 @@ interface FindOptions extends ResolveOptions {
 }
 
 export async function findModel(source: ModelSource, flags: Flags, options: FindOptions = {}): Promise<ChosenModel> {
-  if (flags.has(DEVICE.engine)) throw new UserError("--engine is for engine serve", USAGE);
+  if (flags.has(DEVICE.engine)) throw new UsageError("--engine is for engine serve");
   const given = flagSettings(flags);
   requireFiles(flags, given.adapters);
 
-  const [{ factsOf }, { readGguf }] = await Promise.all([
-    import("../../models/facts.ts"),
-    import("../../models/gguf/read.ts"),
-  ]);
+  const { factsOf } = await import("../../models/facts.ts");
+  const { readGguf } = await import("../../models/gguf/read.ts");
   const sees = flags.get(SOURCE.findProjector) !== false;
   const resolved = await fetchModel(source, flags, { ...options, projector: sees && !flags.has(SOURCE.projector) });
   const gguf = await readGguf(resolved.path);

@@ -1,9 +1,8 @@
-import { UserError } from "../../common/support/errors.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { type Flag, type Flags, flag } from "./flag.ts";
 import { helpText, type Manual } from "./help.ts";
-import { SOURCE } from "./model-flags.ts";
-import { environmentFlags, flagsOf, parseFlags, USAGE } from "./parse.ts";
+import { namesModel, SOURCE } from "./model-flags.ts";
+import { environmentFlags, flagsOf, parseFlags, UsageError } from "./parse.ts";
 import { toggle } from "./readers.ts";
 
 export interface Command {
@@ -17,7 +16,9 @@ export interface Command {
   start(args: string[]): Promise<void>;
 }
 
-interface Definition extends Omit<Manual, "operands">, Pick<Command, "alias"> {
+interface Definition extends Omit<Manual, "operands" | "usage">, Pick<Command, "alias"> {
+  /** What follows the name in the usage line, if that is more than `[flags]`. */
+  usage?: string;
   /**
    * The words that belong to no flag, in order, each with its help. `[NAME]` is optional, and `NAME...` takes all the
    * remaining words. The model is not listed here: see `flagCommand`.
@@ -29,6 +30,16 @@ interface Definition extends Omit<Manual, "operands">, Pick<Command, "alias"> {
 
 export const JSON_OUTPUT = flag("--json", toggle, "Print JSON");
 
+export function printJson(value: unknown): void {
+  console.log(JSON.stringify(value, null, 2));
+}
+
+/** Prints a result as JSON if `--json` was given, and as `text` otherwise. */
+export function printResult(flags: Flags, result: unknown, text: string): void {
+  if (flags.get(JSON_OUTPUT)) printJson(result);
+  else console.log(text);
+}
+
 const GENERAL = {
   verbose: flag("-v --verbose --log-verbose", toggle, "Also log llama.cpp's own lines and each decision"),
   help: flag("-h --help --usage", toggle, "Show this help"),
@@ -37,24 +48,13 @@ const GENERAL = {
 const MODEL_OPERAND = { MODEL: "In place of -m or -hf: a path, OWNER/NAME[:QUANT], or a downloaded model's name" };
 
 /**
- * Declares a command. Every command is made here, so that all have the same spellings, errors and help:
- *
- *     export const pack = flagCommand({
- *       name: "runtime pack",
- *       summary: "Make an archive of a runtime",
- *       usage: "NAME [FILE] [flags]",
- *       operands: { NAME: "The runtime's name", "[FILE]": "The archive to write" },
- *       flags: { Options: { JSON_OUTPUT } },
- *       async run(flags, name, file = `${name}.tar.gz`) {
- *         if (flags.get(JSON_OUTPUT)) ...
- *       },
- *     });
+ * Declares a command. Every command is made here, so that all have the same spellings, errors and help.
  *
  * A command that takes a model lists `MODEL_SOURCE` or `MODEL_FLAGS`, and calls `chosenModel(flags)`. The user may then
  * also give the model as the first operand, which reaches `run` as `-m` or `-hf`.
  */
 export function flagCommand(definition: Definition): Command {
-  const { name, alias, summary, usage } = definition;
+  const { name, alias, summary, usage = "[flags]" } = definition;
   const groups = { ...definition.flags, General: GENERAL };
   const known = flagsOf(groups);
   const takesModel = known.includes(SOURCE.path);
@@ -62,7 +62,7 @@ export function flagCommand(definition: Definition): Command {
   const operandNames = Object.keys(operands);
   const required = operandNames.filter((operand) => !operand.startsWith("["));
   const most = operandNames.some((operand) => operand.includes("...")) ? Infinity : operandNames.length;
-  const misuse = (cause: string) => new UserError(`${cause}: engine ${name} ${usage}`, USAGE);
+  const misuse = (cause: string) => new UsageError(`${cause}: engine ${name} ${usage}`);
 
   /**
    * The first operand is the model unless `-m` or `-hf` was typed. If a variable names a model, the operand overrides
@@ -76,27 +76,22 @@ export function flagCommand(definition: Definition): Command {
     const typed = parseFlags(args, known);
     if (typed.get(GENERAL.help)) {
       const listed = { ...(takesModel && MODEL_OPERAND), ...operands };
-      return console.log(helpText({ ...definition, operands: listed, flags: groups }));
+      return console.log(helpText({ ...definition, usage, operands: listed, flags: groups }));
     }
     if (typed.get(GENERAL.verbose)) process.env.ENGINE_VERBOSE = "1";
     const variables = environmentFlags(process.env, known);
     let flags = typed.over(variables);
+    const words = [...typed.operands];
     if (startsWithModel(typed, variables)) {
-      const [model = "", ...rest] = typed.operands;
-      const ofModel = await (await import("./model-operand.ts")).flagsForModel(model);
-      flags = flags.without(SOURCE.path, SOURCE.repository).withOperands(rest).over(ofModel);
+      const { flagsForModel } = await import("./model-operand.ts");
+      flags = flags.without(SOURCE.path, SOURCE.repository).over(await flagsForModel(words.shift() ?? ""));
     }
-    const words = flags.operands;
     if (words.length > most) throw misuse(`"${words[most]}" belongs to no flag`);
     if (words.length < required.length) throw misuse(`${required[words.length]?.replace("...", "")} is missing`);
     await definition.run(flags, ...words);
   }
 
   return { name, alias, summary, flags: known, subcommands: [], start };
-}
-
-function namesModel(flags: Flags): boolean {
-  return flags.has(SOURCE.path) || flags.has(SOURCE.repository);
 }
 
 /** Declares a command that has subcommands, named like `runtime add`. The first one runs when none is named. */
@@ -124,5 +119,5 @@ export function commandNamed(word: string, commands: Command[], group?: string):
   const found = commands.find((command) => word === wordOf(command) || word === command.alias);
   if (found) return found;
   const hint = suggestion(word, commands.map(wordOf)) ?? `see engine ${group ? `${group} ` : ""}--help`;
-  throw new UserError(`unknown command "${word}": ${hint}`, USAGE);
+  throw new UsageError(`unknown command "${word}": ${hint}`);
 }

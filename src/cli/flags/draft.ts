@@ -1,7 +1,6 @@
 import type { DraftSettings } from "../../common/inference/settings.ts";
-import { UserError } from "../../common/support/errors.ts";
 import { type Flags, flag } from "./flag.ts";
-import { USAGE } from "./parse.ts";
+import { UsageError } from "./parse.ts";
 import * as read from "./readers.ts";
 
 const MODEL_KINDS = { "draft-simple": "model", "draft-mtp": "mtp", "draft-dflash": "dflash" } as const;
@@ -54,12 +53,12 @@ export function draftSettings(flags: Flags): DraftSettings {
   if (named.size > 1) throw conflict([...named.values()]);
 
   const [kind = path ? "model" : undefined] = named.keys();
-  if (!kind && fixed) throw new UserError("--draft-fixed needs a drafting model", USAGE);
+  if (!kind && fixed) throw new UsageError("--draft-fixed needs a drafting model");
   if (!kind) return { kind: "ngram", maxTokens, alone: types.length > 0 || undefined };
-  if (!path && kind !== "mtp") throw new UserError(`${named.get(kind)} needs --model-draft FILE`, USAGE);
+  if (!path && kind !== "mtp") throw new UsageError(`${named.get(kind)} needs --model-draft FILE`);
   return { kind, path, maxTokens, fixed, minProbability: flags.get(DRAFT.minProbability) };
 }
 
-function conflict(names: string[]): UserError {
-  return new UserError(`${names.join(" and ")} exclude each other: a model has one drafter`, USAGE);
+function conflict(names: string[]): UsageError {
+  return new UsageError(`${names.join(" and ")} exclude each other: a model has one drafter`);
 }

@@ -50,7 +50,7 @@ export interface Given {
 export class Flags {
   constructor(
     private readonly given: ReadonlyMap<Flag, Given> = new Map(),
-    /** The words that belong to no flag. */
+    /** The words that belong to no flag. Only `parseFlags` sets them. */
     readonly operands: string[] = [],
   ) {}
 
@@ -69,22 +69,17 @@ export class Flags {
   }
 
   /** Of flags that set the same thing, the one that was given last. */
-  lastOf<T>(...flags: Flag<T>[]): Flag<T> | undefined {
-    const order = [...this.given.keys()];
-    return flags.filter((flag) => this.has(flag)).sort((a, b) => order.indexOf(b) - order.indexOf(a))[0];
+  lastOf(...flags: Flag[]): Flag | undefined {
+    return [...this.given.keys()].findLast((flag) => flags.includes(flag));
   }
 
   /** These flags, and those of `base` that they do not set. */
   over(base: Flags): Flags {
     const inherited = [...base.given].filter(([flag]) => !this.has(flag));
-    return new Flags(new Map([...inherited, ...this.given]), this.operands);
+    return new Flags(new Map([...inherited, ...this.given]));
   }
 
   without(...flags: Flag[]): Flags {
-    return new Flags(new Map([...this.given].filter(([flag]) => !flags.includes(flag))), this.operands);
-  }
-
-  withOperands(operands: string[]): Flags {
-    return new Flags(this.given, operands);
+    return new Flags(new Map([...this.given].filter(([flag]) => !flags.includes(flag))));
   }
 }

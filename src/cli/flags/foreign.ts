@@ -10,18 +10,14 @@ const ALWAYS_ON = `--jinja, --metrics, --slots, -cb --cont-batching, --cache-idl
   --prefill-assistant, --no-skip-chat-parsing, --models-autoload, -kvo --kv-offload, --repack,
   --op-offload, --spec-default, -no-ag --no-agent, --no-ui-mcp-proxy --no-webui-mcp-proxy, -e --escape, --no-escape`;
 
-/**
- * These flags cannot change a reply, so they are ignored. The first string has switches, and the second flags with a
- * value.
- */
-const HARMLESS = [
-  `--swa-full, --no-cache-idle-slots, --no-jinja, --no-perf, -bs --backend-sampling, -nkvo --no-kv-offload,
+/** These switches, and the flags with a value below them, cannot change a reply. So they are ignored. */
+const HARMLESS_SWITCHES = `--swa-full, --no-cache-idle-slots, --no-jinja, --no-perf, -bs --backend-sampling, -nkvo --no-kv-offload,
   -nr --no-repack, --no-host, -nocb --no-cont-batching, --check-tensors, --no-op-offload, --reuse-port, --props,
   --cors-credentials, --no-cors-credentials, --no-slots, --no-models-autoload,
   --log-jsonl, --no-log-jsonl, --log-prefix, --no-log-prefix, --log-timestamps, --no-log-timestamps,
   --spec-draft-cpu-moe -cmoed --cpu-moe-draft, --spec-draft-backend-sampling, --no-spec-draft-backend-sampling,
-  -dio --direct-io, -ndio --no-direct-io`,
-  `-tb --threads-batch, -C --cpu-mask, -Cr --cpu-range, --cpu-strict, --prio, --poll, -Cb --cpu-mask-batch,
+  -dio --direct-io, -ndio --no-direct-io`;
+const HARMLESS_VALUES = `-tb --threads-batch, -C --cpu-mask, -Cr --cpu-range, --cpu-strict, --prio, --poll, -Cb --cpu-mask-batch,
   -Crb --cpu-range-batch, --cpu-strict-batch, --prio-batch, --poll-batch, -lcs --lookup-cache-static,
   -lcd --lookup-cache-dynamic, --kv-unified-per-slot, -ctxcp --ctx-checkpoints --swa-checkpoints,
   -cms --checkpoint-min-step, -dt --defrag-thold, -mmdev --mmproj-device, --mtmd-batch-max-tokens, --video-fps,
@@ -43,12 +39,9 @@ const HARMLESS = [
   --spec-ngram-mod-n-min, --spec-ngram-mod-n-max, --spec-ngram-mod-n-match, --spec-ngram-simple-size-n,
   --spec-ngram-simple-size-m, --spec-ngram-simple-min-hits, --spec-ngram-map-k-size-n, --spec-ngram-map-k-size-m,
   --spec-ngram-map-k-min-hits, --spec-ngram-map-k4v-size-n, --spec-ngram-map-k4v-size-m, --spec-ngram-map-k4v-min-hits,
-  --spec-ngram-size-n, --spec-ngram-size-m, --spec-ngram-min-hits`,
-] as const;
+  --spec-ngram-size-n, --spec-ngram-size-m, --spec-ngram-min-hits`;
 
-/**
- * These flags would change replies or who may ask for them, so they are refused. Each key is the advice that is given.
- */
+/** These flags would change replies or who may ask for them, so they are refused. Each key is the advice to give. */
 const REFUSED: Record<string, string> = {
   "download the model and give -m, or give -hf REPO:QUANT": `-mu --model-url $MODEL_URL, -hff --hf-file $HF_FILE,
     -dr --docker-repo $DOCKER_REPO, --embd-gemma-default, --fim-qwen-1.5b-default, --fim-qwen-3b-default,
@@ -71,12 +64,6 @@ const REFUSED: Record<string, string> = {
     --mcp-servers-json $MCP_SERVERS_JSON, --ui-mcp-proxy --webui-mcp-proxy $UI_MCP_PROXY`,
 };
 
-/** These flags are refused unless they have this value, which changes nothing. */
-const NEUTRAL_VALUES = {
-  "--adaptive-target": -1,
-  "--embd-normalize": 2,
-};
-
 function declare(names: string, reader: Reader<unknown>): Flag[] {
   return names.split(",").map((one) => flag(one.trim(), reader));
 }
@@ -90,6 +77,7 @@ function refusal(wayOut: string): Reader<undefined> {
   };
 }
 
+/** Refuses every value but the one that changes nothing. */
 function only(neutral: number): Reader<undefined> {
   return {
     placeholder: "X",
@@ -100,14 +88,18 @@ function only(neutral: number): Reader<undefined> {
   };
 }
 
-const IGNORED = [...declare(HARMLESS[0], toggle), ...declare(HARMLESS[1], { placeholder: "VALUE", read: String })];
+const IGNORED = [
+  ...declare(HARMLESS_SWITCHES, toggle),
+  ...declare(HARMLESS_VALUES, { placeholder: "VALUE", read: String }),
+];
 
 export const FOREIGN: Record<string, Flag> = Object.fromEntries(
   [
     ...declare(ALWAYS_ON, toggle),
     ...IGNORED,
     ...Object.entries(REFUSED).flatMap(([wayOut, names]) => declare(names, refusal(wayOut))),
-    ...Object.entries(NEUTRAL_VALUES).map(([names, neutral]) => flag(names, only(neutral))),
+    flag("--adaptive-target", only(-1)),
+    flag("--embd-normalize", only(2)),
   ].map((one) => [one.name, one]),
 );
 

@@ -19,7 +19,7 @@ export function helpText({ name, summary, usage, operands = {}, examples = [], f
   const width = helpWidth();
   const section = (title: string, rows: string[]) => (rows.length > 0 ? [`${title}:\n${rows.join("\n")}`] : []);
   const exampleRows = examples.map(([command, purpose]) => `  # ${purpose}\n  ${command}`);
-  const operandRows = Object.entries(operands).flatMap(([term, help]) => (help ? [row(term, help, width)] : []));
+  const operandRows = Object.entries(operands).map(([term, help]) => row(term, help, width));
   const flagRows = (group: Record<string, Flag>) =>
     Object.values(group).flatMap((flag) => (flag.help ? [row(synopsis(flag), flag.help, width)] : []));
   return [
@@ -33,7 +33,7 @@ export function helpText({ name, summary, usage, operands = {}, examples = [], f
 }
 
 /** A flag's main spellings: `-c, --ctx-size N`, `--mmap, --no-mmap`. */
-export function synopsis({ name, spellings, placeholder }: Flag): string {
+function synopsis({ name, spellings, placeholder }: Flag): string {
   const short = spellings.find((spelling) => /^-[^-]/.test(spelling));
   const negation = spellings.find((spelling) => spelling.startsWith("!--"))?.slice(1);
   return [short, name, negation].filter(Boolean).join(", ") + (placeholder ? ` ${placeholder}` : "");
@@ -45,7 +45,6 @@ function row(term: string, help: string, width: number): string {
   return head + Bun.wrapAnsi(help, Math.max(width - HELP_COLUMN, 24)).replaceAll("\n", margin);
 }
 
-/** The width to wrap help at. */
 export function helpWidth(): number {
   return Math.min(process.stdout.columns || 100, 120);
 }

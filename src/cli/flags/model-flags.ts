@@ -5,7 +5,7 @@ import {
   SPLIT_MODES,
 } from "../../common/inference/settings.ts";
 import { DRAFT } from "./draft.ts";
-import { type FlagGroups, flag, type Reader } from "./flag.ts";
+import { type FlagGroups, type Flags, flag, type Reader } from "./flag.ts";
 import { FOREIGN } from "./foreign.ts";
 import * as read from "./readers.ts";
 
@@ -21,7 +21,7 @@ const scaledAdapter: Reader<{ path: string; scale: number }> = {
 /** The forms of each type's values. llama.cpp has room for 127 bytes in a key or a text. */
 const METADATA_VALUES = new Map([
   ["int", /^[+-]?\d{1,18}$/],
-  ["float", /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i],
+  ["float", read.DECIMAL],
   ["bool", /^(true|false)$/],
   ["str", /^/],
 ]);
@@ -49,6 +49,10 @@ export const MODEL_SOURCE = {
   token: flag("-hft --hf-token", read.text("TOKEN"), "The token for a private repository (default: HF_TOKEN)"),
   offline: flag("--offline $OFFLINE", read.toggle, "Use only what is already downloaded"),
 };
+
+export function namesModel(flags: Flags): boolean {
+  return flags.has(MODEL_SOURCE.path) || flags.has(MODEL_SOURCE.repository);
+}
 
 export const SOURCE = {
   ...MODEL_SOURCE,

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { UserError } from "../../common/support/errors.ts";
 import { userPath } from "../../common/support/paths.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { splitQuantization } from "../../models/hub/reference.ts";
@@ -7,7 +6,7 @@ import { modelNamed } from "../../server/serving/names.ts";
 import { CHAT_FLAGS } from "./chat-flags.ts";
 import type { Flags } from "./flag.ts";
 import { MODEL_FLAGS } from "./model-flags.ts";
-import { flagsOf, parseFlags, USAGE } from "./parse.ts";
+import { flagsOf, parseFlags, UsageError } from "./parse.ts";
 
 /** The flags that a model operand stands for: `-m` or `-hf` and, for one of Ollama's models, its Modelfile's settings. */
 export async function flagsForModel(word: string): Promise<Flags> {
@@ -29,5 +28,5 @@ async function argumentsFor(word: string): Promise<string[]> {
   if (word.includes("/")) return [`--hf-repo=${word}`];
   const names = entries.map(({ name }) => name);
   const hint = suggestion(word, names) ?? "name a model first, as a path, OWNER/NAME or from engine list";
-  throw new UserError(`there is no model "${word.slice(0, 80)}": ${hint}`, USAGE);
+  throw new UsageError(`there is no model "${word.slice(0, 80)}": ${hint}`);
 }

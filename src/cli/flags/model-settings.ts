@@ -1,13 +1,8 @@
-import {
-  DEFAULT_SETTINGS as DEFAULTS,
-  type ModelSettings,
-  type RopeSettings,
-} from "../../common/inference/settings.ts";
-import { UserError } from "../../common/support/errors.ts";
+import { DEFAULT_SETTINGS as DEFAULTS, type ModelSettings } from "../../common/inference/settings.ts";
 import { draftSettings } from "./draft.ts";
 import type { Flags } from "./flag.ts";
 import { DEVICE, MEMORY, ROPE, SOURCE } from "./model-flags.ts";
-import { USAGE } from "./parse.ts";
+import { UsageError } from "./parse.ts";
 
 const EXPERTS = String.raw`\.ffn_(up|down|gate|gate_up)_(ch|)exps`;
 
@@ -63,7 +58,7 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
   };
 }
 
-function ropeSettings(flags: Flags): RopeSettings {
+function ropeSettings(flags: Flags): ModelSettings["rope"] {
   const scale = flags.get(ROPE.scale);
   return {
     scaling: flags.get(ROPE.scaling),
@@ -92,7 +87,7 @@ function prefillSettings(flags: Flags): ModelSettings["prefill"] {
   const device = flags.get(DEVICE.prefillDevice);
   const minTokens = flags.get(DEVICE.prefillMinTokens);
   if (device) return { device, minTokens: minTokens ?? 1024 };
-  if (minTokens) throw new UserError("--prefill-min-tokens needs --prefill-device", USAGE);
+  if (minTokens) throw new UsageError("--prefill-min-tokens needs --prefill-device");
   return undefined;
 }
 

@@ -2,8 +2,12 @@ import { messageOf, UserError } from "../../common/support/errors.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { type Flag, type FlagGroups, Flags, type Given } from "./flag.ts";
 
-/** The exit code of a command line that cannot be understood. */
-export const USAGE = 2;
+/** A command line that cannot be understood. */
+export class UsageError extends UserError {
+  constructor(message: string) {
+    super(message, 2);
+  }
+}
 
 export function flagsOf(groups: FlagGroups): Flag[] {
   return Object.values(groups).flatMap((group) => Object.values(group));
@@ -32,7 +36,7 @@ export function parseFlags(args: string[], known: Flag[], folder?: string): Flag
 
     const value = attached ?? (flag.placeholder ? rest.shift() : "true");
     if (value === undefined || (attached === undefined && !flag.holdsFlags && find(value))) {
-      throw new UserError(`${name} needs a value: ${name} ${flag.placeholder}`, USAGE);
+      throw new UsageError(`${name} needs a value: ${name} ${flag.placeholder}`);
     }
     const read = check(name, flag, value);
     const text = bySpelling.has(name) ? value : String(!read);
@@ -62,7 +66,7 @@ function check(name: string, flag: Flag, value: string): unknown {
   try {
     return flag.read(value);
   } catch (error) {
-    throw new UserError(`${name} ${messageOf(error)}`, USAGE);
+    throw new UsageError(`${name} ${messageOf(error)}`);
   }
 }
 
@@ -71,5 +75,5 @@ function unknownFlag(name: string, known: Flag[]): UserError {
   const spellings = known
     .toSorted((a, b) => Number(!a.help) - Number(!b.help))
     .flatMap((flag) => flag.spellings.map((spelling) => spelling.replace("!", "")));
-  return new UserError(`unknown flag ${name}: ${suggestion(name, spellings) ?? "see --help"}`, USAGE);
+  return new UsageError(`unknown flag ${name}: ${suggestion(name, spellings) ?? "see --help"}`);
 }

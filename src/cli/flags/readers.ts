@@ -4,7 +4,9 @@ import { MiB } from "../../common/support/units.ts";
 import type { Reader } from "./flag.ts";
 
 const INT32_MAX = 2 ** 31 - 1;
-const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+export const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const ON = /^(1|true|on|yes|enabled)$/i;
+const OFF = /^(0|false|off|no|disabled)$/i;
 
 /** Rejects a value, saying what the flag takes. */
 export function reject(expected: string, given: string): never {
@@ -48,7 +50,7 @@ function bounded(placeholder: string, form: RegExp, expected: string, least: num
 export const seed = bounded("N", /^[+-]?\d+$/, "a whole number", -Infinity, Infinity);
 
 /** A size in MiB, read as bytes. */
-export const mebibytes: Reader<number> = mapped(integer(0, INT32_MAX, "MIB"), (size) => size * MiB);
+export const mebibytes: Reader<number> = { placeholder: "MIB", read: (value) => integer(0).read(value) * MiB };
 
 /** One of some words, in either case. */
 export function choice<const T extends string>(choices: readonly T[], placeholder = choices.join("|")): Reader<T> {
@@ -63,8 +65,8 @@ export function choice<const T extends string>(choices: readonly T[], placeholde
 /** A flag that takes no value, though `--flag=off` and a variable can give one. */
 export const toggle: Reader<boolean> = {
   read(value) {
-    if (/^(1|true|on|yes|enabled)$/i.test(value)) return true;
-    return /^(0|false|off|no|disabled)$/i.test(value) ? false : reject("on or off", value);
+    if (ON.test(value)) return true;
+    return OFF.test(value) ? false : reject("on or off", value);
   },
 };
 
@@ -72,11 +74,8 @@ export const onOffAuto: Reader<"on" | "off" | "auto"> = {
   placeholder: "on|off|auto",
   read(value) {
     if (/^(auto|-1)$/i.test(value)) return "auto";
-    try {
-      return toggle.read(value) ? "on" : "off";
-    } catch {
-      return reject("on, off or auto", value);
-    }
+    if (ON.test(value)) return "on";
+    return OFF.test(value) ? "off" : reject("on, off or auto", value);
   },
 };
 
@@ -102,10 +101,6 @@ export function withWords<T, W>(reader: Reader<T>, words: Record<string, W>): Re
 /** Reads `-1` and `auto` as no value. */
 export function orAuto<T>(reader: Reader<T>): Reader<T | undefined> {
   return withWords(reader, { "-1": undefined, auto: undefined });
-}
-
-export function mapped<T, U>(reader: Reader<T>, map: (value: T) => U): Reader<U> {
-  return { ...reader, read: (value, folder) => map(reader.read(value, folder)) };
 }
 
 export function matching(placeholder: string, form: RegExp): Reader<string> {

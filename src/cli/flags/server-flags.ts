@@ -1,16 +1,15 @@
-import { UserError } from "../../common/support/errors.ts";
 import { isLoopback } from "../../common/support/loopback.ts";
 import { readUserText } from "../../common/support/user-text.ts";
 import { type ApiSettings, hasKeys, type Keys } from "../../server/api/settings.ts";
 import { type Flags, flag, type Reader } from "./flag.ts";
-import { USAGE } from "./parse.ts";
+import { UsageError } from "./parse.ts";
 import * as read from "./readers.ts";
 
 const LISTEN: Reader<{ host: string; port: number }> = {
   placeholder: "[HOST]:PORT",
   read(text) {
     const [, host, port] = text.match(/^\[?(.*?)\]?:(\d{1,5})$/) ?? [];
-    if (!port || Number(port) > 65_535) throw new Error(`takes [HOST]:PORT, not "${text}"`);
+    if (!port || Number(port) > 65_535) return read.reject("[HOST]:PORT", text);
     return { host: host || "0.0.0.0", port: Number(port) };
   },
 };
@@ -127,14 +126,11 @@ export function apiSettings(flags: Flags, keys: Keys, asLlamaSwap = false): ApiS
 function refuseEmptyKeyVariable(host: string): void {
   const empty = [...SERVER.apiKeys.variables, ...SERVER.adminKeys.variables].find((name) => process.env[name] === "");
   if (!empty) return;
-  throw new UserError(
-    `${empty} is empty, which would leave the API open on ${host}: give it a key, or unset it`,
-    USAGE,
-  );
+  throw new UsageError(`${empty} is empty, which would leave the API open on ${host}: give it a key, or unset it`);
 }
 
 function tlsSettings(flags: Flags): ApiSettings["tls"] {
   const [cert, key] = [flags.get(SERVER.certificate), flags.get(SERVER.privateKey)];
-  if (!cert !== !key) throw new UserError("HTTPS needs both --ssl-cert-file and --ssl-key-file", USAGE);
+  if (!cert !== !key) throw new UsageError("HTTPS needs both --ssl-cert-file and --ssl-key-file");
   return cert && key ? { cert: readUserText(cert), key: readUserText(key) } : undefined;
 }

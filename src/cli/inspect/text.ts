@@ -16,10 +16,8 @@ export function describeInspection(report: Inspection): string {
     ["Weights", `${count} parameters in ${formatBytes(weightBytes)}, ${bits} bits each`],
     ["Context", trainedContext > 0 ? `trained on ${trainedContext} tokens` : "not stated"],
     ...report.types.map(({ type, tensors, bytes }, index): Row => {
-      return [
-        index === 0 ? "Types" : "",
-        `${type.padEnd(8)}${formatBytes(bytes).padStart(9)} in ${tensors} tensor${tensors > 1 ? "s" : ""}`,
-      ];
+      const size = `${formatBytes(bytes).padStart(9)} in ${tensors} tensor${tensors > 1 ? "s" : ""}`;
+      return [index === 0 ? "Types" : "", type.padEnd(8) + size];
     }),
     ["Stamp", hadamardStamp === null ? "none" : `Hadamard-rotated (${HADAMARD_STAMP} = ${hadamardStamp})`],
     ...report.devices.map((placement): Row => [`On ${placement.device}`, describePlacement(placement)]),

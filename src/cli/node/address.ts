@@ -1,6 +1,7 @@
 import { lookup } from "node:dns/promises";
 import { isIPv6 } from "node:net";
 import { messageOf, UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../flags/parse.ts";
 
 export interface Address {
   hostname: string;
@@ -12,7 +13,7 @@ export interface Address {
  * cannot listen.
  */
 export async function availableAddress(host: string, port: number): Promise<Address> {
-  if (isIPv6(host)) throw new UserError(`--host ${host} is an IPv6 address, and nodes speak only IPv4`, 2);
+  if (isIPv6(host)) throw new UsageError(`--host ${host} is an IPv6 address, and nodes speak only IPv4`);
   try {
     const { address: hostname } = await lookup(host, 4);
     const trial = Bun.listen({ hostname, port, socket: { data() {} } });

@@ -1,6 +1,5 @@
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
 import type { Target } from "../../common/protocol/load.ts";
-import { UserError } from "../../common/support/errors.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { allRuntimes } from "../../runtime/installed.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
@@ -10,6 +9,7 @@ import { holds, lackOfRuntime } from "../../server/routing/decide.ts";
 import { environmentOf } from "../../server/routing/environment.ts";
 import { FALLBACKS, parseDevice, profilesOf } from "../../server/routing/profiles.ts";
 import { askWorker } from "../../server/supervisor/process.ts";
+import { UsageError } from "../flags/parse.ts";
 
 export interface Offer {
   target: Target;
@@ -20,7 +20,7 @@ export interface Offer {
 export async function chooseOffer(device: string, runtimeName?: string): Promise<Offer> {
   const all = await allRuntimes();
   const runtimes = all.filter(({ manifest }) => manifest.name === (runtimeName ?? manifest.name));
-  if (runtimes.length === 0) throw new UserError(`--runtime ${runtimeName} is not known: see engine runtime list`, 2);
+  if (runtimes.length === 0) throw new UsageError(`--runtime ${runtimeName} is not known: see engine runtime list`);
 
   return firstPresent(device.toLowerCase() === "auto" ? FALLBACKS : [device], async (wanted) => {
     const { profile, deviceNames } = parseDevice(wanted, profilesOf(all));

@@ -11,7 +11,7 @@ import { stopSignals } from "../../common/system/signals.ts";
 import { type Address, availableAddress, exposureOf } from "./address.ts";
 import { chooseOffer } from "./offer.ts";
 
-export interface NodeSettings {
+interface NodeSettings {
   host: string;
   port: number;
   device: string;

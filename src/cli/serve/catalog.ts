@@ -4,19 +4,19 @@ import type { Keys } from "../../server/api/settings.ts";
 import { scanFolder } from "../../server/serving/models-folder.ts";
 import type { Catalog } from "../../server/serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
-import { SOURCE } from "../flags/model-flags.ts";
+import { namesModel } from "../flags/model-flags.ts";
 import { MANY } from "../flags/server-flags.ts";
 import { joinKeys } from "./key-sources.ts";
 
 const YAML = /\.ya?ml$/i;
 
 export function servesMany(flags: Flags): boolean {
-  return catalogPaths(flags).length > 0 || servesDownloads(flags);
+  return catalogPaths(flags).length > 0 || !namesModel(flags);
 }
 
 /** Whether the flags name no model, so that all the downloaded ones are offered. */
 export function servesDownloads(flags: Flags): boolean {
-  return catalogPaths(flags).length === 0 && !flags.has(SOURCE.path) && !flags.has(SOURCE.repository);
+  return catalogPaths(flags).length === 0 && !namesModel(flags);
 }
 
 /** The files and folders that list the models. */

@@ -8,10 +8,7 @@ import { MODEL_FLAGS } from "../flags/model-flags.ts";
 import { flagSettings } from "../flags/model-settings.ts";
 import { flagsOf, parseFlags } from "../flags/parse.ts";
 
-/**
- * These flags say where llama-server listens and whether it has a page. Neither matters when we run the model
- * ourselves.
- */
+// Where llama-server listens, and whether it has a page, do not matter when we run the model ourselves.
 const LISTENING = /^--(port|host)$/;
 const NO_PAGE = /^--no-(web)?ui$/;
 

@@ -13,9 +13,9 @@ import { CHAT_FLAGS, chatSettings } from "../flags/chat-flags.ts";
 import { findModel, onlySource } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";
 import { warnOfIgnored } from "../flags/foreign.ts";
-import { MODEL_FLAGS, SOURCE } from "../flags/model-flags.ts";
+import { MODEL_FLAGS, namesModel, SOURCE } from "../flags/model-flags.ts";
 import { flagSettings } from "../flags/model-settings.ts";
-import { flagsOf, parseFlags, USAGE } from "../flags/parse.ts";
+import { flagsOf, parseFlags, UsageError } from "../flags/parse.ts";
 import { MANY, SERVER } from "../flags/server-flags.ts";
 import { readCatalog, servesMany } from "./catalog.ts";
 import { nativeFlags, startsLlamaServer } from "./native-command.ts";
@@ -28,8 +28,7 @@ export async function offersOf(flags: Flags, metrics: Metrics): Promise<{ offers
   if (!servesMany(flags)) return { offers: [await singleOffer(flags, metrics)], keys: { apiKeys: [] } };
 
   const misplaced = [SOURCE.path, SOURCE.repository, SOURCE.aliases].find((flag) => flags.has(flag));
-  if (misplaced)
-    throw new UserError(`${misplaced.name} is for one model: with many, put it in the --config file`, USAGE);
+  if (misplaced) throw new UsageError(`${misplaced.name} is for one model: with many, put it in the --config file`);
   const { entries, warnings, ...keys } = await readCatalog(flags);
   for (const warning of warnings) log.warn(warning);
   const offers = await Promise.all(entries.map((entry) => catalogOffer(entry, flags, metrics)));
@@ -39,16 +38,10 @@ export async function offersOf(flags: Flags, metrics: Metrics): Promise<{ offers
 
 async function singleOffer(flags: Flags, metrics: Metrics): Promise<Offer> {
   const source = onlySource(flags);
-  const [name = "path" in source ? modelStem(basename(source.path)) : source.repository, ...aliases] = flags
-    .all(SOURCE.aliases)
-    .flat();
-  return {
-    name,
-    aliases,
-    pinned: true,
-    idleSeconds: flags.get(MANY.idleSeconds),
-    ...(await loading(name, source, flags, metrics)),
-  };
+  const usualName = "path" in source ? modelStem(basename(source.path)) : source.repository;
+  const [name = usualName, ...aliases] = flags.all(SOURCE.aliases).flat();
+  const idleSeconds = flags.get(MANY.idleSeconds);
+  return { name, aliases, pinned: true, idleSeconds, ...(await loading(name, source, flags, metrics)) };
 }
 
 async function catalogOffer(entry: CatalogEntry, shared: Flags, metrics: Metrics): Promise<Offer> {
@@ -73,7 +66,7 @@ async function catalogOffer(entry: CatalogEntry, shared: Flags, metrics: Metrics
     const maxRequests = terms.maxRequests ?? flagSettings(shared).maxQueue + flagSettings(shared).parallel;
     return { ...common, maxRequests, ...outsideLoading(name, source.outside, metrics) };
   } catch (error) {
-    throw new UserError(`the flags of model ${name}: ${messageOf(error)}`, USAGE);
+    throw new UsageError(`the flags of model ${name}: ${messageOf(error)}`);
   }
 }
 
@@ -82,7 +75,7 @@ function ownFlags(args: string[], folder: string): Flags {
   const misplaced = SERVERS_OWN.find((flag) => own.has(flag));
   if (misplaced) throw new UserError(`${misplaced.name} is the server's, so give it on the command line`);
   if (own.operands.length > 0) throw new UserError(`"${own.operands[0]}" belongs to no flag`);
-  if (own.has(SOURCE.path) || own.has(SOURCE.repository)) throw new UserError('give "path" or "hf", not -m or -hf');
+  if (namesModel(own)) throw new UserError('give "path" or "hf", not -m or -hf');
   warnOfIgnored(own);
   return own;
 }

@@ -1,6 +1,5 @@
 import { basename } from "node:path";
 import type { Metrics } from "../../common/inference/metrics.ts";
-import { UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { hideSecrets } from "../../common/support/secrets.ts";
 import type { ModelSource } from "../../models/resolve.ts";
@@ -10,7 +9,7 @@ import type { OutsideSpec } from "../../server/outside/spec.ts";
 import type { Offer } from "../../server/serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
 import { DEVICE, MEMORY } from "../flags/model-flags.ts";
-import { USAGE } from "../flags/parse.ts";
+import { UsageError } from "../flags/parse.ts";
 import { SERVER } from "../flags/server-flags.ts";
 
 export type Loading = Pick<Offer, "path" | "prepare" | "summarize" | "tags" | "outside" | "remote" | "unsized">;
@@ -41,14 +40,11 @@ export async function chosenEngine(flags: Flags): Promise<EngineProfile | undefi
   const named = flags.get(DEVICE.engine);
   if (named) return engineNamed(named);
   if (flags.get(DEVICE.device)?.toLowerCase() !== "npu") return undefined;
-  const [{ allRuntimes }, { libraryIn }, { default: npu }] = await Promise.all([
-    import("../../runtime/installed.ts"),
-    import("../../runtime/manifest.ts"),
-    import("../../../config/devices/npu.json"),
-  ]);
-  return (await allRuntimes()).some((runtime) => libraryIn(runtime, npu.library))
-    ? undefined
-    : engineNamed("fastflowlm");
+  const { allRuntimes } = await import("../../runtime/installed.ts");
+  const { libraryIn } = await import("../../runtime/manifest.ts");
+  const { default: npu } = await import("../../../config/devices/npu.json");
+  const hasNpu = (await allRuntimes()).some((runtime) => libraryIn(runtime, npu.library));
+  return hasNpu ? undefined : engineNamed("fastflowlm");
 }
 
 export function engineLoading(
@@ -58,15 +54,15 @@ export function engineLoading(
   flags: Flags,
   metrics: Metrics,
 ): Loading {
-  if (!("path" in source)) throw new UserError(`${engine.title} takes no -hf: name its ${engine.takes} with -m`, USAGE);
+  if (!("path" in source)) throw new UsageError(`${engine.title} takes no -hf: name its ${engine.takes} with -m`);
   if (engine.listensEverywhere) {
     const exposure = `${engine.title} listens on every address and takes no key, so anyone on the network can use it`;
     if (!flags.get(SERVER.exposeEngine)) {
-      throw new UserError(`${exposure}: if a firewall keeps them out, start engine with --expose-engine`, USAGE);
+      throw new UsageError(`${exposure}: if a firewall keeps them out, start engine with --expose-engine`);
     }
     log.warn(exposure);
   }
-  // The flag parser took the tag for a path and put a folder before it, which is removed again here.
+  // A config file's reader takes the tag for a path and puts a folder before it, which is removed again here.
   const model = engine.takes === "tag" ? basename(source.path) : source.path;
   return outsideLoading(name, specOn(engine, model, flags.get(MEMORY.contextSize)), metrics);
 }

@@ -17,7 +17,8 @@ const STOP_DEADLINE_MS = 3600;
 
 /** Serves until a signal comes. */
 export async function runServer(flags: Flags): Promise<never> {
-  const signalled = nextSignal();
+  const { promise: signalled, resolve: onSignal } = Promise.withResolvers();
+  for (const signal of stopSignals()) process.on(signal, onSignal);
   const stopping = new AbortController();
   const watchedCatalog = await watchPaths(await followedPaths(flags));
   const watchedKeys = await watchPaths(flags.all(SERVER.apiKeyFiles));
@@ -27,12 +28,8 @@ export async function runServer(flags: Flags): Promise<never> {
   const { offers, keys } = await offersOf(flags, metrics);
   keySources.setConfigured(keys);
   const api = apiSettings(flags, keySources.all, readsSwapConfig(flags));
-  const pool = new ModelPool(
-    offers,
-    metrics,
-    flags.get(MANY.maxLoaded) || undefined,
-    servesDownloads(flags) ? download : undefined,
-  );
+  const maxLoaded = flags.get(MANY.maxLoaded) || undefined;
+  const pool = new ModelPool(offers, metrics, maxLoaded, servesDownloads(flags) ? download : undefined);
 
   const { listen } = await import("../../server/api/server.ts");
   const server = await listen(pool, api);
@@ -91,10 +88,4 @@ async function announce(pool: ModelPool, url: string, many: boolean): Promise<vo
   const names = pool.list().map(({ name }) => name);
   log.info(`serving ${names.length === 1 ? names[0] : `${names.length} models`} on ${url}`);
   if (names.length === 0) log.info("engine pull OWNER/NAME downloads a model, which is then offered at once");
-}
-
-function nextSignal(): Promise<undefined> {
-  return new Promise((resolve) => {
-    for (const signal of stopSignals()) process.on(signal, () => resolve(undefined));
-  });
 }

@@ -4,23 +4,16 @@ import { readUserFile } from "../../common/support/user-file.ts";
 
 const CLOSED = { additionalProperties: false };
 
-const ShapesFile = Type.Object(
+const Entry = Type.Object(
   {
-    version: Type.Optional(Type.Literal(1)),
-    shapes: Type.Array(
-      Type.Object(
-        {
-          tokens: Type.Integer({ minimum: 1 }),
-          sequences: Type.Optional(Type.Integer({ minimum: 1 })),
-          depth: Type.Optional(Type.Integer({ minimum: 0 })),
-          draft: Type.Optional(Type.Boolean()),
-        },
-        CLOSED,
-      ),
-    ),
+    tokens: Type.Integer({ minimum: 1 }),
+    sequences: Type.Optional(Type.Integer({ minimum: 1 })),
+    depth: Type.Optional(Type.Integer({ minimum: 0 })),
+    draft: Type.Optional(Type.Boolean()),
   },
   CLOSED,
 );
+const ShapesFile = Type.Object({ version: Type.Optional(Type.Literal(1)), shapes: Type.Array(Entry) }, CLOSED);
 
 /** The shapes that `engine warm --shapes` names. */
 export function readShapesFile(path: string): Shape[] {

@@ -4,6 +4,7 @@ import { readdir, rm } from "node:fs/promises";
 import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 import { writeAtomically } from "../../common/support/atomic.ts";
+import { attempt } from "../../common/support/attempt.ts";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { contentKey } from "../../common/support/hash.ts";
 import { cachePath } from "../../common/support/paths.ts";
@@ -105,10 +106,6 @@ async function filesOf(probes: readonly ProbeName[]): Promise<string[]> {
 
 /** A file that is missing, damaged or of another format is a miss. */
 function read(path: string): StoredVerdict | undefined {
-  try {
-    const stored: unknown = JSON.parse(readFileSync(path, "utf8"));
-    return Value.Check(StoredVerdict, stored) ? stored : undefined;
-  } catch {
-    return undefined;
-  }
+  const stored: unknown = attempt(() => JSON.parse(readFileSync(path, "utf8")));
+  return Value.Check(StoredVerdict, stored) ? stored : undefined;
 }

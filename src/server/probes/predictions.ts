@@ -57,12 +57,8 @@ function chunksOf(tokens: number[], slot: number, longest: number, ladder?: numb
     const stop = [comparedFrom, decodedFrom].find((each) => each > position) ?? position + 1;
     const most = Math.min(stop - position, longest);
     const length = ladder?.findLast((rung) => rung <= most) ?? most;
-    chunks.push({
-      slot,
-      position,
-      tokens: tokens.slice(position, position + length),
-      rows: position < comparedFrom ? 0 : length,
-    });
+    const rows = position < comparedFrom ? 0 : length;
+    chunks.push({ slot, position, tokens: tokens.slice(position, position + length), rows });
     position += length;
   }
   return chunks;

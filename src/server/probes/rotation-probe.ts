@@ -1,4 +1,4 @@
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtempDisposable } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Type } from "@sinclair/typebox";
@@ -30,13 +30,8 @@ export async function requireRotation(spec: LoadSpec): Promise<void> {
   isHadamardRotated(await readGguf(model.path));
   const shape = model.experts > 0 ? "moe" : "dense";
   const kind = [target.profile.name, target.profile.rotated, shape];
-  const key = {
-    probe: "rotation",
-    site: await findSite(spec),
-    kind,
-    model: `${shape} models`,
-    evidence: Type.Null(),
-  } as const;
+  const site = await findSite(spec);
+  const key = { probe: "rotation", site, kind, model: `${shape} models`, evidence: Type.Null() } as const;
   const { result } = await verdictOn(key, () => probe(target, shape), log.warn);
   if (result === "pass") return;
   const way = `use --runtime ${BUILT_IN}, or a file without the stamp`;
@@ -47,22 +42,18 @@ export async function requireRotation(spec: LoadSpec): Promise<void> {
 
 /** Runs a tiny stamped model on the target, and the same weights with and without the stamp on the built-in runtime. */
 async function probe(target: Target, shape: "dense" | "moe"): Promise<Verdict<null>> {
-  const folder = await mkdtemp(join(tmpdir(), "engine-probe-"));
-  try {
-    const [stamped, plain] = [join(folder, "stamped.gguf"), join(folder, "plain.gguf")];
-    await writeSynthetic(stamped, shape, { type: "Q4_0", headType: "Q6_K", hadamard: true });
-    await writeSynthetic(plain, shape, { type: "Q4_0", headType: "Q6_K" });
-    const tried = await logitsOf(stamped, target).catch((error) => {
-      throw error instanceof DeviceAbsent
-        ? error
-        : new DeviceAbsent(`${nameOf(target)} fails on a small Hadamard-rotated model: ${messageOf(error)}`);
-    });
-    const [rotated, unrotated] = await Promise.all([logitsOf(stamped), logitsOf(plain)]);
-    if (isNearer(tried, rotated, unrotated)) return { result: "pass", evidence: null };
-    return { result: "fail", why: "it does not rotate", evidence: null };
-  } finally {
-    await rm(folder, { recursive: true, force: true });
-  }
+  await using folder = await mkdtempDisposable(join(tmpdir(), "engine-probe-"));
+  const [stamped, plain] = [join(folder.path, "stamped.gguf"), join(folder.path, "plain.gguf")];
+  await writeSynthetic(stamped, shape, { type: "Q4_0", headType: "Q6_K", hadamard: true });
+  await writeSynthetic(plain, shape, { type: "Q4_0", headType: "Q6_K" });
+  const tried = await logitsOf(stamped, target).catch((error) => {
+    throw error instanceof DeviceAbsent
+      ? error
+      : new DeviceAbsent(`${nameOf(target)} fails on a small Hadamard-rotated model: ${messageOf(error)}`);
+  });
+  const [rotated, unrotated] = await Promise.all([logitsOf(stamped), logitsOf(plain)]);
+  if (isNearer(tried, rotated, unrotated)) return { result: "pass", evidence: null };
+  return { result: "fail", why: "it does not rotate", evidence: null };
 }
 
 /** The logits after each batch, by default on the built-in runtime's CPU. */

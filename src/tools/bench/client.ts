@@ -70,10 +70,8 @@ export class Client {
   /** The ids of the tokens of `text`, if the server has the route `/tokenize`, which is no part of OpenAI's API. */
   async tokenize(text: string): Promise<number[] | undefined> {
     // llama-server reads `content`, and vLLM reads `prompt`.
-    const response = await this.#post(
-      "/tokenize",
-      JSON.stringify({ model: this.endpoint.model, content: text, prompt: text }),
-    );
+    const body = JSON.stringify({ model: this.endpoint.model, content: text, prompt: text });
+    const response = await this.#post("/tokenize", body);
     const answer: unknown = await response.json().catch(() => undefined);
     return Value.Check(Tokens, answer) ? answer.tokens : undefined;
   }

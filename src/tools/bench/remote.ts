@@ -6,9 +6,7 @@ import type { Server } from "./server.ts";
 
 const Models = Type.Object({ data: Type.Array(Type.Object({ id: Type.String() })) });
 
-/**
- * A server that the benchmark does not start. If no model is named, requests go to the first one that the server lists.
- */
+/** A server that the benchmark does not start. If no model is named, requests go to the first that it lists. */
 export function remoteServer(given: Endpoint, signal: AbortSignal): Server {
   const endpoint = { ...given };
   const notOurs = () =>

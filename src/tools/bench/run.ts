@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { mkdir, mkdtempDisposable } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { messageOf } from "../../common/support/errors.ts";
@@ -35,15 +35,11 @@ const CACHE_VARIABLES = ["ENGINE_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH", "MES
 
 /** Runs every workload on each contender in turn. A failure goes into the report, and the rest go on. */
 export async function runBenchmark(benchmark: Benchmark, report: Report): Promise<void> {
-  const scratch = await mkdtemp(join(tmpdir(), "engine-bench-"));
-  try {
-    for (const { contender, session } of startsOf(benchmark)) {
-      if (benchmark.signal.aborted) return;
-      await using server = await serverOf(contender, session, scratch, benchmark, report);
-      await runSession(contender.name, server, session, benchmark, report);
-    }
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
+  await using scratch = await mkdtempDisposable(join(tmpdir(), "engine-bench-"));
+  for (const { contender, session } of startsOf(benchmark)) {
+    if (benchmark.signal.aborted) return;
+    await using server = await serverOf(contender, session, scratch.path, benchmark, report);
+    await runSession(contender.name, server, session, benchmark, report);
   }
 }
 
@@ -103,16 +99,13 @@ async function measure(workload: NamedWorkload, server: Server, benchmark: Bench
         fresh: (count) => randomWords(count, text),
         kept: (count) => randomWords(count, new Random(salt, "kept")),
         random: new Random(seed, workload.name, repetition),
-        restart: () => server.restart(),
-        readySeconds: server.readySeconds,
-        memory: () => server.memory(),
+        server,
       };
       if (repetition >= 0) repetitions.push(await workload.run(trial));
       else await (workload.warmUp ?? workload.run)(trial);
     } finally {
       clearTimeout(timer);
-      // If one request failed, this cancels the others, which would otherwise still be running during the next
-      // workload.
+      // If one request failed, this keeps the others from running on into the next workload.
       over.abort();
     }
   }

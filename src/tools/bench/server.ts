@@ -8,13 +8,15 @@ export interface Server extends AsyncDisposable {
   endpoint: Endpoint;
   /** Stops and starts it, and gives the seconds from its start until it was ready. */
   restart(): Promise<number>;
+  /** The seconds that the latest start took, if the benchmark started the server. */
   readySeconds?: number;
+  /** The proportional set size of all its processes, in bytes. */
   memory(): Promise<number>;
   /** Starts it unless it is running. */
   ensureRunning(): Promise<void>;
 }
 
-export interface Launch {
+interface Launch {
   /** The command line, without `--port`. */
   command: string[];
   env: Record<string, string>;
@@ -80,11 +82,10 @@ export class StartedServer implements Server {
     return this.#child?.exitCode === null && this.#child.signalCode === null;
   }
 
-  #healthy(): Promise<boolean> {
-    return fetch(`${this.endpoint.url}/health`, { keepalive: false, signal: AbortSignal.timeout(2000) }).then(
-      ({ ok }) => ok,
-      () => false,
-    );
+  async #healthy(): Promise<boolean> {
+    const request = { keepalive: false, signal: AbortSignal.timeout(2000) };
+    const response = await fetch(`${this.endpoint.url}/health`, request).catch(() => undefined);
+    return response?.ok ?? false;
   }
 
   async #lastWords(): Promise<string> {

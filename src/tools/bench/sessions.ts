@@ -34,9 +34,7 @@ export function planSessions(workloads: NamedWorkload[], flags: string[] = []): 
     });
 }
 
-/**
- * A server's arguments: the model, and the session's slots and context unless `flags` set those, followed by `flags`.
- */
+/** A server's arguments. The model, the slots and the context are left out where `flags` set them. */
 export function serverFlags(model: string, { parallel, contextSize }: Session, flags: string[]): string[] {
   const unless = (short: string, long: string, value: string | number) =>
     sets(flags, short, long) ? [] : [short, `${value}`];

@@ -16,16 +16,15 @@ import { CONTEXT_SIZE } from "./served.ts";
 
 const PROMPTS = { short: 64, long: 5120, shortOnes: 3 };
 
-/** The output of `engine check --json`. */
-export interface CheckReport extends Omit<CheckRecord, "date"> {
-  passed: boolean;
+export interface CheckFindings {
   /** What kept the device from computing at all. */
   fault?: string;
   comparisons: PromptComparison[];
   serve: StepResult[];
 }
 
-type Findings = Pick<CheckReport, "fault" | "comparisons" | "serve">;
+/** The output of `engine check --json`. */
+export type CheckReport = Omit<CheckRecord, "date"> & CheckFindings & { passed: boolean };
 
 /** Compares a device with the CPU on a model, serves the model there, and records the result. */
 export async function checkDevice(given: ModelSettings): Promise<CheckReport> {
@@ -33,7 +32,7 @@ export async function checkDevice(given: ModelSettings): Promise<CheckReport> {
   const settings: ModelSettings = { ...given, ...trial, draft: { kind: "none" } };
   const model = await readFacts(settings.path);
   try {
-    return await onFirstPresent(settings, async (spec) => report(spec.target, model, await examine(spec)));
+    return await onFirstPresent(settings, async (spec) => report(spec.target, model, await examine(spec), "failed"));
   } catch (error) {
     if (!(error instanceof UnknownArchitecture)) throw error;
     const { target } = await presentTarget(settings);
@@ -41,20 +40,15 @@ export async function checkDevice(given: ModelSettings): Promise<CheckReport> {
   }
 }
 
-async function report(
-  target: Target,
-  model: ModelFacts,
-  findings: Findings,
-  failure: "failed" | "unmapped" = "failed",
-) {
+async function report(target: Target, model: ModelFacts, findings: CheckFindings, failure: CheckRecord["result"]) {
   const passed = !findings.fault && [...findings.comparisons, ...findings.serve].every((each) => each.passed);
-  const result = passed ? ("checked" as const) : failure;
+  const result = passed ? "checked" : failure;
   const record = { ...placeOf(target), architecture: model.architecture, result, model: model.path };
   await recordCheck(record);
   return { ...record, passed, ...findings };
 }
 
-async function examine(spec: LoadSpec): Promise<Findings> {
+async function examine(spec: LoadSpec): Promise<CheckFindings> {
   const computed = await computeOnDevice(spec);
   if ("fault" in computed) return { ...computed, comparisons: [], serve: [] };
   const { device, long, shorts, alone, together, crowded } = computed;

@@ -3,7 +3,7 @@ import type { ModelSettings } from "../../common/inference/settings.ts";
 import { messageOf } from "../../common/support/errors.ts";
 import { Client } from "../bench/client.ts";
 import { passage } from "./passage.ts";
-import { modelArguments, requireAgreement, Served } from "./served.ts";
+import { requireAgreement, Served } from "./served.ts";
 
 export interface StepResult {
   name: string;
@@ -60,7 +60,7 @@ export async function serveTest(
   const results: StepResult[] = [];
   let name = "start";
   try {
-    await using server = await Served.start(["serve", ...modelArguments(settings), "--parallel", `${PARALLEL}`], env);
+    await using server = await Served.model(settings, ["--parallel", `${PARALLEL}`], env);
     results.push({ name, passed: true });
     for (const [step, run] of Object.entries(STEPS)) {
       name = step;

@@ -23,7 +23,7 @@ const Completion = Type.Object({
   tokens_cached: Type.Number(),
   timings: Type.Object({ prompt_ms: Type.Number(), predicted_per_second: Type.Number() }),
 });
-export type Completion = Static<typeof Completion>;
+type Completion = Static<typeof Completion>;
 
 /** The two likeliest tokens at each position of a greedy reply. */
 export type Steps = Static<typeof Step>[];
@@ -66,6 +66,11 @@ export class Served implements AsyncDisposable {
     }
   }
 
+  /** Serves a model as `settings` say, with `more` flags. */
+  static model(settings: ModelSettings, more: string[] = [], env?: Record<string, string>): Promise<Served> {
+    return Served.start(["serve", ...modelArguments(settings), ...more], env);
+  }
+
   get url(): string {
     return this.server.endpoint.url;
   }
@@ -73,11 +78,8 @@ export class Served implements AsyncDisposable {
   /** A GET or, with a body, a POST. Anything but a 200 throws. */
   async fetch(path: string, body?: object): Promise<Response> {
     const signal = AbortSignal.timeout(1000 * PATIENCE_SECONDS);
-    const request = body && {
-      method: "POST",
-      body: JSON.stringify(body),
-      headers: { "content-type": "application/json" },
-    };
+    const headers = { "content-type": "application/json" };
+    const request = body && { method: "POST", body: JSON.stringify(body), headers };
     const response = await fetch(this.url + path, { ...request, signal });
     if (!response.ok) throw new Error(`${path} gave ${response.status}: ${(await response.text()).slice(0, 300)}`);
     return response;

@@ -1,8 +1,8 @@
 import { messageOf } from "../../common/support/errors.ts";
 import { type Place, readRegistry } from "../../server/routing/registry.ts";
-import { type CheckReport, checkDevice } from "../check/check.ts";
+import { type CheckFindings, checkDevice } from "../check/check.ts";
 import { circumstanceOf } from "../check/comparison.ts";
-import type { Finding, Subject } from "./finding.ts";
+import { type Finding, judged, type Subject } from "./finding.ts";
 
 /** The second gate: each architecture that is checked on the baseline, or given now, is checked on the candidate. */
 export async function architecturesGate(subjects: Subject[], candidate: Place, baseline: Place): Promise<Finding[]> {
@@ -14,22 +14,17 @@ export async function architecturesGate(subjects: Subject[], candidate: Place, b
   const earlier = checks.filter(({ device, result }) => device === baseline.device && result === "checked");
   const others = new Set(earlier.map(({ architecture }) => architecture));
   for (const { facts } of subjects) others.delete(facts.architecture);
+  const onCandidate = checks.filter(
+    ({ device, runtimeHash }) => device === candidate.device && runtimeHash === candidate.runtimeHash,
+  );
+  const unchecked = `checked on ${baseline.device} only: give a model of it`;
   for (const subject of others) {
-    const record = checks.find(
-      ({ device, runtimeHash, architecture }) =>
-        device === candidate.device && runtimeHash === candidate.runtimeHash && architecture === subject,
-    );
-    if (record)
-      findings.push({
-        subject,
-        result: record.result === "checked" ? "pass" : "fail",
-        detail: `${record.result} on ${record.date.slice(0, 10)}`,
-      });
+    const record = onCandidate.find(({ architecture }) => architecture === subject);
+    if (!record) findings.push({ subject, result: "not measured", detail: unchecked });
     else
       findings.push({
         subject,
-        result: "not measured",
-        detail: `checked on ${baseline.device} only: give a model of it`,
+        ...judged(record.result === "checked", `${record.result} on ${record.date.slice(0, 10)}`),
       });
   }
   return findings;
@@ -38,12 +33,8 @@ export async function architecturesGate(subjects: Subject[], candidate: Place, b
 async function given({ check, baseline }: Subject): Promise<Omit<Finding, "subject">> {
   if ("obstacle" in check) return { result: "not measured", detail: check.obstacle };
   const klDivergence = Math.max(...check.comparisons.map((each) => each.klDivergence));
-  if (check.passed)
-    return {
-      result: "pass",
-      detail: `checked, with a KL divergence of at most ${klDivergence.toFixed(4)}`,
-      figures: { klDivergence },
-    };
+  const detail = `checked, with a KL divergence of at most ${klDivergence.toFixed(4)}`;
+  if (check.passed) return judged(true, detail, { klDivergence });
   // A failure counts against the candidate only if the model passes on the baseline.
   const excuse = await checkDevice(baseline).then(failureOf, messageOf);
   if (excuse) return { result: "not measured", detail: `it passes on neither device: ${excuse}` };
@@ -51,11 +42,7 @@ async function given({ check, baseline }: Subject): Promise<Omit<Finding, "subje
 }
 
 /** The first thing that a check found wrong. */
-export function failureOf({
-  fault,
-  comparisons,
-  serve,
-}: Pick<CheckReport, "fault" | "comparisons" | "serve">): string | undefined {
+export function failureOf({ fault, comparisons, serve }: CheckFindings): string | undefined {
   const [comparison, step] = [comparisons.find(({ passed }) => !passed), serve.find(({ passed }) => !passed)];
   if (!comparison) return fault ?? (step && `${step.name}: ${step.why}`);
   const { prompt, klDivergence, sameTopToken } = comparison;

@@ -3,7 +3,7 @@ import type { ModelSettings } from "../../common/inference/settings.ts";
 import { planMemory } from "../../server/placement/plan-memory.ts";
 import { UnknownArchitecture } from "../../server/supervisor/process.ts";
 import { passage } from "../check/passage.ts";
-import { modelArguments, Served } from "../check/served.ts";
+import { Served } from "../check/served.ts";
 import type { Criteria } from "./criteria.ts";
 import { type Finding, judged, measure, onBaseline, type Subject } from "./finding.ts";
 
@@ -15,11 +15,9 @@ export async function decodeGate(subjects: Subject[], { showcase, decodeToleranc
   const findings: Finding[] = [];
   for (const subject of subjects)
     findings.push(await measure(subject.name, subject, () => compare(subject, decodeTolerance)));
-  const missing = showcase.filter((name) => !subjects.some((subject) => isModel(subject, name)));
-  return [
-    ...findings,
-    ...missing.map((subject): Finding => ({ subject, result: "not measured", detail: "no -m is this showcase model" })),
-  ];
+  for (const name of showcase.filter((each) => !subjects.some((subject) => isModel(subject, each))))
+    findings.push({ subject: name, result: "not measured", detail: "no -m is this showcase model" });
+  return findings;
 }
 
 async function compare(subject: Subject, tolerance: number) {
@@ -37,7 +35,7 @@ async function compare(subject: Subject, tolerance: number) {
 
 /** The best of a few runs, since the first may compile and any may be disturbed. */
 async function decodeSpeed(settings: ModelSettings): Promise<number> {
-  await using server = await Served.start(["serve", ...modelArguments(settings), "--spec-type", "none"]);
+  await using server = await Served.model(settings, ["--spec-type", "none"]);
   let best = 0;
   for (let run = 0; run < RUNS; run++) {
     best = Math.max(best, (await server.complete(passage(20, "decode"), TOKENS)).timings.predicted_per_second);

@@ -34,7 +34,7 @@ export function judged(passed: boolean, detail: string, figures?: Finding["figur
 }
 
 /** The baseline could not do its part, which says nothing of the candidate. */
-export class Unmeasurable extends Error {}
+class Unmeasurable extends Error {}
 
 export function onBaseline<T>(work: Promise<T>): Promise<T> {
   return work.catch((error) => {

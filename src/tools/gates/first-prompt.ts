@@ -3,7 +3,7 @@ import { log } from "../../common/support/log.ts";
 import { onFirstPresent } from "../../server/placement/first-present.ts";
 import { warmUp } from "../../server/supervisor/warm.ts";
 import { passage } from "../check/passage.ts";
-import { CONTEXT_SIZE, modelArguments, Served } from "../check/served.ts";
+import { CONTEXT_SIZE, Served } from "../check/served.ts";
 import type { Criteria } from "./criteria.ts";
 import { type Finding, judged, measure, type Subject } from "./finding.ts";
 
@@ -24,14 +24,7 @@ async function timeFirstPrompt({ name, facts, candidate }: Subject, limit: numbe
   await onFirstPresent(settings, (spec) => warmUp({ ...spec, warmUp: { maxPrompt: PROMPT_TOKENS } }, () => {}));
   const warmSeconds = (performance.now() - began) / 1000;
 
-  await using server = await Served.start([
-    "serve",
-    ...modelArguments(settings),
-    "--parallel",
-    "1",
-    "--spec-type",
-    "none",
-  ]);
+  await using server = await Served.model(settings, ["--parallel", "1", "--spec-type", "none"]);
   const length = Math.min(PROMPT_TOKENS, (facts.trainedContext || Infinity) - 2);
   async function seconds(seed: string): Promise<number> {
     const prompt = (await server.tokenize(passage(length, seed))).slice(0, length);

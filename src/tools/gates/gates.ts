@@ -8,7 +8,7 @@ import { presentTarget } from "../check/present.ts";
 import { architecturesGate } from "./architectures.ts";
 import type { Criteria } from "./criteria.ts";
 import { decodeGate } from "./decode.ts";
-import { COMPANIONS, type Companions, featuresGate } from "./features.ts";
+import { type Companions, featuresGate } from "./features.ts";
 import { type Finding, type GateResult, resultOf, type Subject } from "./finding.ts";
 import { firstPromptGate } from "./first-prompt.ts";
 import { launchesGate } from "./launches.ts";
@@ -24,8 +24,7 @@ export interface GatesRequest {
   baseline: string;
   /** The `runtime` of their settings is the candidate's. */
   models: [Model, ...Model[]];
-  /** Each feature's file, and the index of its model. */
-  companions: Partial<Record<keyof Companions, { path: string; model: number }>>;
+  companions: Companions;
   criteria: Criteria;
 }
 
@@ -40,7 +39,7 @@ export interface GatesReport {
 
 /** Measures the five gates, and records the result for `auto` if it is a pass or a failure. */
 export async function runGates(request: GatesRequest): Promise<GatesReport> {
-  const { models, criteria } = request;
+  const { models, companions, criteria } = request;
   const { settings } = models[0];
   const found = await presentTarget({ ...settings, device: request.candidate });
   const candidate = placeOf(found.target);
@@ -50,12 +49,6 @@ export async function runGates(request: GatesRequest): Promise<GatesReport> {
 
   const subjects: Subject[] = [];
   for (const model of models) subjects.push(await subjectOf(model, request, candidate));
-  const companions: Companions = {};
-  for (const feature of COMPANIONS) {
-    const companion = request.companions[feature];
-    const subject = companion && subjects[companion.model];
-    if (subject) companions[feature] = { path: companion.path, subject };
-  }
 
   const measurements: Record<string, () => Promise<Finding[]>> = {
     "decode speed": () => decodeGate(subjects, criteria),
@@ -77,12 +70,8 @@ export async function runGates(request: GatesRequest): Promise<GatesReport> {
   return { candidate, baseline, passed: result === "pass", criteria, gates };
 }
 
-async function subjectOf(
-  { name, facts, settings }: Model,
-  request: GatesRequest,
-  { runtime }: Place,
-): Promise<Subject> {
-  const candidate = { ...settings, projector: undefined, device: request.candidate, runtime };
+async function subjectOf({ name, facts, settings }: Model, request: GatesRequest, place: Place): Promise<Subject> {
+  const candidate = { ...settings, projector: undefined, device: request.candidate, runtime: place.runtime };
   const baseline = { ...candidate, device: request.baseline, runtime: undefined };
   const check = await checkDevice(candidate).catch((error) => {
     if (!(error instanceof UserError)) throw error;

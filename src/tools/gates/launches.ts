@@ -40,7 +40,7 @@ export async function launchesGate(subject: Subject, device: string): Promise<Fi
 }
 
 async function smoke(settings: ModelSettings, env?: Record<string, string>): Promise<Steps> {
-  await using server = await Served.start(["serve", ...modelArguments(settings)], env);
+  await using server = await Served.model(settings, [], env);
   return (await server.complete(passage(40, "smoke"), 16)).completion_probabilities;
 }
 
@@ -52,12 +52,8 @@ async function lemonade(settings: ModelSettings, env: Record<string, string>): P
   if (code !== RUN_SERVE_ITSELF) throw new Error(`--print-backend exited with ${code}`);
 
   await using server = await Served.start([...model, "--jinja", "--metrics", "--parallel", "1"], env);
-  const request = {
-    model: "any",
-    messages: [{ role: "user", content: "Hello" }],
-    max_tokens: 8,
-    max_completion_tokens: 8,
-  };
+  const messages = [{ role: "user", content: "Hello" }];
+  const request = { model: "any", messages, max_tokens: 8, max_completion_tokens: 8 };
   await server.json(LemonadeReply, "/v1/chat/completions", request);
   if (!((await server.metric("llamacpp:tokens_predicted_total")) > 0)) throw new Error("/metrics counts no tokens");
 }

@@ -8,7 +8,7 @@ import { onFirstPresent } from "../../server/placement/first-present.ts";
 import { WorkerProcess } from "../../server/supervisor/process.ts";
 import { LOGITS_BATCH, type LogitsSource } from "./measure.ts";
 
-export type OpenLogits = LogitsSource & LogitsModel & AsyncDisposable;
+type OpenLogits = LogitsSource & LogitsModel & AsyncDisposable;
 
 /**
  * Loads a model for sequences of up to `cells` tokens, on the device that would serve it. It gets a worker of its own,

@@ -12,16 +12,11 @@ const SIGPIPE = 13;
 
 const CUT_OFF = "the reply was cut off by --n-predict or --ctx-size";
 
-export interface Session {
-  name: string;
-  /** With one, there is a single answer and no chat. */
-  prompt?: string;
-}
-
-/** Loads a model, talks to it, stops it and gives the exit code. */
+/** Loads a model, talks to it, stops it and gives the exit code. A `prompt` gets one answer, and no chat follows. */
 export async function chatInTerminal(
   load: (signal: AbortSignal) => Promise<NativeModel>,
-  { name, prompt }: Session,
+  name: string,
+  prompt?: string,
 ): Promise<number> {
   const signal = endingSignal();
   try {

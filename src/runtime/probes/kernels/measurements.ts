@@ -12,15 +12,7 @@ export const KERNEL_NAMES: Record<Kernel, string> = {
 };
 
 const Candidate = Type.Object({
-  kernel: Type.Union([
-    Type.Literal("attention"),
-    Type.Literal("promptAttention"),
-    Type.Literal("denseProducts"),
-    Type.Literal("expertProducts"),
-    Type.Literal("hadamard"),
-    Type.Literal("zaya"),
-    Type.Literal("deltaNet"),
-  ]),
+  kernel: Type.KeyOf(Type.Const(KERNEL_NAMES)),
   /** A product is judged for each range of token counts. */
   tokens: Type.Optional(Type.Tuple([Type.Integer({ minimum: 1 }), Type.Integer({ maximum: MOST_PRODUCT_TOKENS })])),
 });
@@ -43,10 +35,6 @@ export type Measurement = Static<typeof Measurement>;
 export const KernelEvidence = Type.Object({ measurements: Type.Array(Measurement), lost: Type.Boolean() });
 export type KernelEvidence = Static<typeof KernelEvidence>;
 
-function pays({ speedUp = 0 }: Measurement): boolean {
-  return speedUp >= 1;
-}
-
 /** Whether a kernel, or the one that it builds on, has failed at any size. */
 export function isFaulty(kernel: Kernel, measurements: Measurement[]): boolean {
   const faulty = measurements.some((each) => each.kernel === kernel && each.fault !== undefined);
@@ -55,8 +43,9 @@ export function isFaulty(kernel: Kernel, measurements: Measurement[]): boolean {
 
 /** Those of our kernels that were right, and no slower than llama.cpp's. */
 export function selectionOf(measurements: Measurement[]): Selection {
+  const quick = measurements.filter(({ speedUp = 0 }) => speedUp >= 1);
   const kept = (kernel: Kernel) =>
-    isFaulty(kernel, measurements) ? [] : measurements.filter((each) => each.kernel === kernel && pays(each));
+    isFaulty(kernel, measurements) ? [] : quick.filter((each) => each.kernel === kernel);
   const counts = (kernel: Kernel) => kept(kernel).flatMap(({ tokens }) => (tokens ? countsBetween(...tokens) : []));
   const attention = kept("attention").length > 0;
   return {

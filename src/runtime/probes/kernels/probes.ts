@@ -128,12 +128,8 @@ function productProbes(own: GgufTensor[], all: GgufTensor[], choices?: number): 
   const [width = 0, allInner = 0] = largest.name.includes("ffn_down") ? [rows, columns] : [columns, rows];
   const share = Math.min(1, TIMED_BYTES / (3 * largest.bytes));
   const experts = choices && Math.max(Math.ceil(share * allExperts), Math.min(allExperts, 2 * choices));
-  const sizes = {
-    width: inWholeBlocks(width),
-    inner: inWholeBlocks(choices ? allInner : share * allInner),
-    experts,
-    choices,
-  };
+  const inner = inWholeBlocks(choices ? allInner : share * allInner);
+  const sizes = { width: inWholeBlocks(width), inner, experts, choices };
   const small = { width: 512, inner: 256, experts: choices && choices + 2, choices, biases: true };
   const kernel = choices ? "expertProducts" : "denseProducts";
   const types = [...new Set(all.map(productType))];
@@ -178,10 +174,9 @@ function rotationProbe(): Probe {
 }
 
 function zayaProbes(checks: Operation[]): Probe[] {
+  if (checks.length === 0) return [];
   const timed = checks.map((operation) => ({ ...operation, copies: MOST_COPIES / 2 }));
-  return checks.length > 0
-    ? [{ kernel: "zaya", ours: { ...NO_KERNELS, zaya: true }, theirs: NO_KERNELS, checks, timed }]
-    : [];
+  return [{ kernel: "zaya", ours: { ...NO_KERNELS, zaya: true }, theirs: NO_KERNELS, checks, timed }];
 }
 
 function repeated(operation: Operation, bytes: number): Operation {

@@ -1,6 +1,15 @@
-import { now, type Reply } from "../client.ts";
 import { sum } from "../statistics.ts";
-import { type Figure, milliseconds, recomputed, seconds, type Trial, type Workload, waited } from "./workload.ts";
+import {
+  type Figure,
+  milliseconds,
+  type Round,
+  recomputed,
+  seconds,
+  type Trial,
+  together,
+  type Workload,
+  waited,
+} from "./workload.ts";
 
 /** What each agent sends, in tokens. */
 interface Conversation {
@@ -15,37 +24,28 @@ interface Conversation {
 
 export type TeamOptions = Partial<Pick<Conversation, "turns" | "dropReplies">>;
 
-interface Turn {
-  seconds: number;
-  /** One for each agent. */
-  replies: Reply[];
-}
-
 const WARM_UP = { context: 2048, turns: 2 };
 
 /** All agents begin each turn together, so that each turn can be timed separately. */
-async function takeTurns({ client, fresh }: Trial, agents: number, conversation: Conversation): Promise<Turn[]> {
+async function takeTurns({ client, fresh }: Trial, agents: number, conversation: Conversation): Promise<Round[]> {
   let prompts = Array.from({ length: agents }, () => fresh(conversation.firstPrompt));
-  const turns: Turn[] = [];
+  const turns: Round[] = [];
   while (turns.length < conversation.turns) {
-    const start = now();
-    const replies = await Promise.all(prompts.map((prompt) => client.complete(prompt, conversation.reply)));
-    turns.push({ seconds: now() - start, replies });
-    prompts = replies.map(
+    const turn = await together(client, prompts, conversation.reply);
+    turns.push(turn);
+    prompts = turn.replies.map(
       ({ text }, agent) => `${prompts[agent]}${conversation.dropReplies ? "" : text} ${fresh(conversation.added)}`,
     );
   }
   return turns;
 }
 
-function totalTime(turns: Turn[]): number {
-  return sum(turns.map((turn) => turn.seconds));
+function totalTime(turns: Round[]): number {
+  return sum(turns.map((turn) => turn.wall));
 }
 
-/**
- * The most tokens that any agent's turn recomputed. There is no figure if the server does not report its cached tokens.
- */
-function mostRecomputed(turns: Turn[]): Figure[] {
+/** The most tokens that any agent's turn recomputed, if the server reports its cached tokens. */
+function mostRecomputed(turns: Round[]): Figure[] {
   const counts = turns.flatMap(({ replies }, index) =>
     replies.flatMap((reply, agent) => {
       const previous = turns[index - 1]?.replies[agent];
@@ -56,7 +56,7 @@ function mostRecomputed(turns: Turn[]): Figure[] {
 }
 
 /** A workload whose figures are the wall time, `ownFigure`, and the tokens that were computed again. */
-function conversations(agents: number, conversation: Conversation, ownFigure: (turns: Turn[]) => Figure): Workload {
+function conversations(agents: number, conversation: Conversation, ownFigure: (turns: Round[]) => Figure): Workload {
   const { firstPrompt, added, reply, turns, dropReplies } = conversation;
   const shortPrompt = Math.min(firstPrompt, WARM_UP.context + added);
   // A reply that is sent back as text can tokenize to more tokens than were generated, so it gets twice the room.

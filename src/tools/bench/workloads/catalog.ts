@@ -5,19 +5,21 @@ import { edit, prose, restart } from "./chat.ts";
 import { chatter } from "./chatter.ts";
 import { copy } from "./copy.ts";
 import { drafting } from "./drafting.ts";
-import { after } from "./long-contexts.ts";
 import { burst, mixed, sharing, stall, unrelated } from "./many-streams.ts";
-import { depth, first, prompt, single } from "./one-stream.ts";
+import { after, depth, first, prompt, single } from "./one-stream.ts";
 import { milliseconds, type Workload } from "./workload.ts";
 
 export type NamedWorkload = Workload & { name: string };
 
-const ready: Workload = { streams: 1, run: async (trial) => [milliseconds("start to ready", await trial.restart())] };
+const ready: Workload = {
+  streams: 1,
+  run: async ({ server }) => [milliseconds("start to ready", await server.restart())],
+};
 
 const memory: Workload = {
   streams: 1,
   once: "in turn",
-  run: async (trial) => [{ name: "PSS", unit: "MiB", value: (await trial.memory()) / MiB }],
+  run: async ({ server }) => [{ name: "PSS", unit: "MiB", value: (await server.memory()) / MiB }],
 };
 
 const FIXED = new Map(

@@ -77,12 +77,11 @@ export const prose: Workload = {
 /** The next turn of a 4K conversation, after the server was stopped and started. */
 export const restart: Workload = {
   streams: 1,
-  async run(trial) {
-    const { client, fresh } = trial;
+  async run({ client, fresh, server }) {
     const turn = (role: Message["role"], length: number): Message => ({ role, content: fresh(length) });
     const history = [turn("system", 1000), turn("user", 1400), turn("assistant", 200), turn("user", 1400)];
     const { text } = await client.chat(history, 8, 0);
-    await trial.restart();
+    await server.restart();
     return [firstToken(await client.chat([...history, { role: "assistant", content: text }, turn("user", 16)], 8, 0))];
   },
 };

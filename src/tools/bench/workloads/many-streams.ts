@@ -1,12 +1,6 @@
-import { type Client, now, type Reply } from "../client.ts";
+import { now, type Reply } from "../client.ts";
 import { median, quantile, sum } from "../statistics.ts";
-import { type Figure, gaps, milliseconds, rate, seconds, type Workload, waited } from "./workload.ts";
-
-async function together(client: Client, prompts: string[], tokens: number) {
-  const start = now();
-  const replies = await Promise.all(prompts.map((prompt) => client.complete(prompt, tokens)));
-  return { replies, wall: now() - start };
-}
+import { type Figure, gaps, milliseconds, rate, seconds, together, type Workload, waited } from "./workload.ts";
 
 function medianFirstToken(replies: Reply[]): Figure {
   return milliseconds("median first token", median(replies.map(waited)));

@@ -4,7 +4,7 @@ import { decodeRate, firstToken, milliseconds, rate, type Workload, waited } fro
 export const first: Workload = {
   streams: 1,
   once: "untouched",
-  async run({ client, fresh, readySeconds }) {
+  async run({ client, fresh, server: { readySeconds } }) {
     // A server could compile its kernels while it starts, so the start-up time is reported too.
     const start = readySeconds === undefined ? [] : [milliseconds("start to ready", readySeconds)];
     return [firstToken(await client.complete(fresh(5400), 8)), ...start];
@@ -49,3 +49,18 @@ export function depth(length: number): Workload {
     },
   };
 }
+
+const DEPTH = 8192;
+const OTHERS = 3;
+
+/** One stream on a long prompt, after other long conversations were left in the cache. */
+export const after: Workload = {
+  streams: OTHERS + 1,
+  tokens: DEPTH + REPLY,
+  async run({ client, fresh, kept }) {
+    const words = kept(OTHERS * DEPTH).split(" ");
+    while (words.length > 0) await client.complete(words.splice(0, DEPTH).join(" "), 1);
+    const reply = await client.complete(fresh(DEPTH), REPLY);
+    return [decodeRate(reply), firstToken(reply)];
+  },
+};

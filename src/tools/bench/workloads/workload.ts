@@ -1,5 +1,6 @@
 import type { Random } from "../../../common/support/random.ts";
-import type { Client, Reply } from "../client.ts";
+import { type Client, now, type Reply } from "../client.ts";
+import type { Server } from "../server.ts";
 
 /** Which way is better for each unit. A share or a count, which can be 0, gives no ratio. */
 export const BETTER = {
@@ -26,12 +27,7 @@ export interface Trial {
   kept(count: number): string;
   /** Choices that differ between repetitions, and are the same for every contender. */
   random: Random;
-  /** Stops and starts the server, and gives the seconds from its start until it was ready. */
-  restart(): Promise<number>;
-  /** The seconds that the latest start took, if the benchmark started the server. */
-  readySeconds?: number;
-  /** The proportional set size of all the server's processes, in bytes. */
-  memory(): Promise<number>;
+  server: Server;
 }
 
 /** All that a workload of chat requests needs. */
@@ -50,6 +46,18 @@ export interface Workload {
   /** A shorter run that uses the same kernels, and replaces the untimed run. */
   warmUp?(trial: Trial): Promise<unknown>;
   run(trial: Trial): Promise<Figure[]>;
+}
+
+/** The replies to prompts that were sent at once, and the seconds that they took together. */
+export interface Round {
+  replies: Reply[];
+  wall: number;
+}
+
+export async function together(client: Client, prompts: string[], tokens: number): Promise<Round> {
+  const start = now();
+  const replies = await Promise.all(prompts.map((prompt) => client.complete(prompt, tokens)));
+  return { replies, wall: now() - start };
 }
 
 export function rate(name: string, value: number): Figure {
