@@ -1,5 +1,5 @@
 import { messageOf } from "../../common/support/errors.ts";
-import { type Place, readRegistry } from "../../server/routing/registry.ts";
+import { type CheckRecord, type Place, readRegistry } from "../../server/routing/registry.ts";
 import { type CheckFindings, checkDevice } from "../check/check.ts";
 import { circumstanceOf } from "../check/comparison.ts";
 import { type Finding, judged, type Subject } from "./finding.ts";
@@ -17,17 +17,16 @@ export async function architecturesGate(subjects: Subject[], candidate: Place, b
   const onCandidate = checks.filter(
     ({ device, runtimeHash }) => device === candidate.device && runtimeHash === candidate.runtimeHash,
   );
-  const unchecked = `checked on ${baseline.device} only: give a model of it`;
   for (const subject of others) {
     const record = onCandidate.find(({ architecture }) => architecture === subject);
-    if (!record) findings.push({ subject, result: "not measured", detail: unchecked });
-    else
-      findings.push({
-        subject,
-        ...judged(record.result === "checked", `${record.result} on ${record.date.slice(0, 10)}`),
-      });
+    findings.push({ subject, ...recorded(record, baseline) });
   }
   return findings;
+}
+
+function recorded(record: CheckRecord | undefined, baseline: Place): Omit<Finding, "subject"> {
+  if (!record) return { result: "not measured", detail: `checked on ${baseline.device} only: give a model of it` };
+  return judged(record.result === "checked", `${record.result} on ${record.date.slice(0, 10)}`);
 }
 
 async function given({ check, baseline }: Subject): Promise<Omit<Finding, "subject">> {

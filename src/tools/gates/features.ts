@@ -18,11 +18,12 @@ export async function featuresGate(subjects: Subject[], companions: Companions):
   for (const feature of COMPANIONS) {
     const [flag, companion] = [`--${feature}`, companions[feature]];
     const subject = companion && subjects[companion.model];
-    if (subject) {
+    if (!subject) findings.push({ subject: flag, result: "not measured", detail: `give its file with ${flag}` });
+    else {
       const { path } = companion;
       const work = () => (feature === "mmproj" ? vision(subject, path) : drafting(subject, [flag, path]));
       findings.push(await measure(`${flag} (${subject.name})`, subject, work));
-    } else findings.push({ subject: flag, result: "not measured", detail: `give its file with ${flag}` });
+    }
   }
   return findings;
 }
