@@ -16,6 +16,9 @@ export const CONTEXT_SIZE = 6144;
 /** As long as Lemonade waits for a model to load. */
 const PATIENCE_SECONDS = 600;
 
+/** These are meant for the user's own server. They would make ours ask for a key, or load the model in another way. */
+const SERVER_VARIABLES = /^(LLAMA_ARG_\w+|LLAMA_API_KEY|ENGINE_API_KEY|ENGINE_ADMIN_KEY)$/;
+
 const Step = Type.Object({ top_logprobs: Type.Array(Type.Object({ id: Type.Number(), logprob: Type.Number() })) });
 const Completion = Type.Object({
   tokens: Type.Array(Type.Number()),
@@ -49,9 +52,10 @@ export class Served implements AsyncDisposable {
   /** `args` is the whole command line, except for the host and the port. */
   static async start(args: string[], env: Record<string, string> = {}): Promise<Served> {
     const folder = await mkdtemp(join(tmpdir(), "engine-check-"));
+    const unwanted = Object.keys(process.env).filter((name) => SERVER_VARIABLES.test(name));
     const server = new StartedServer({
       command: selfCommand(...args, "--host", "127.0.0.1"),
-      env: { ...env, LLAMA_API_KEY: "" },
+      env: { ...env, ...Object.fromEntries(unwanted.map((name) => [name, ""])) },
       logFile: join(folder, "log"),
       signal: new AbortController().signal,
       timeoutSeconds: PATIENCE_SECONDS,

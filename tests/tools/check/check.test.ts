@@ -42,6 +42,12 @@ describe("engine check", () => {
     expect(report.code).toBe(1);
   });
 
+  test("the keys and variables of the user's own server do not fail a device", async () => {
+    const variables = { ENGINE_API_KEY: "key", ENGINE_ADMIN_KEY: "admin", LLAMA_ARG_EMBEDDINGS: "1" };
+    const report = await (await machineWith("hrx")).json(shortCheck, variables);
+    expect(report, JSON.stringify(report.serve)).toMatchObject({ result: "checked", code: 0 });
+  });
+
   test("a hang fails after --watchdog", async () => {
     const report = await (await machineWith("hrx")).json([...check, "--watchdog", "1"], { DOUBLE_FAULT: "hang" });
     expect(report).toMatchObject({ result: "failed", fault: expect.stringContaining("no progress for 1 s"), code: 1 });
