@@ -3,8 +3,8 @@ import type { Failure } from "../../common/support/errors.ts";
 import type { ModelListing } from "../serving/service.ts";
 
 /**
- * What `GET /activity` answers, and the page draws. Times are milliseconds since 1970. For a key that is not an
- * administrator's, the requests and their counts are its own, and both figures of cells are 0.
+ * The answer to `GET /activity`, which the page's live view draws. Times are milliseconds since 1970. A key that is not
+ * an administrator's sees only its own requests and counts, and 0 for both `kv_cells` fields.
  */
 export interface Activity {
   time: number;
@@ -37,7 +37,7 @@ export interface RecentRequest {
   prompt_tokens?: number;
   cached_tokens?: number;
   generated_tokens: number;
-  /** From arrival, so loading and queueing count. */
+  /** This is measured from the arrival of the request, so it includes loading and queueing. */
   first_token_ms?: number;
   tokens_per_second?: number;
 }

@@ -14,12 +14,13 @@ export const PAGE_FILES: Record<string, string> = {
   ...Object.fromEntries(SHARED.map(({ path }) => [`/${basename(path)}`, SCRIPT])),
 };
 
-/** The text of each file. The executable holds them bundled, and from source they are bundled now. */
+/** Returns each file's text by URL path. The executable holds the bundled files; a run from source bundles them now. */
 export async function readPage(): Promise<Record<string, string>> {
   const outputs = page.files
     ? page.files.map(({ path }) => ({ path, text: () => Bun.file(path).text() }))
     : (await Bun.build({ entrypoints: [page.index] })).outputs;
-  // The bundler's names hold a hash. Fixed ones can be routed before it has run, and relative ones survive a proxy.
+  // The bundler's file names hold a hash. They are replaced by fixed names, which can be routed before the bundler has
+  // run, and the links are made relative, so that they work under a proxy's prefix.
   const nameOf = (path: string) => {
     if (SHARED.some((file) => file.path === path)) return basename(path);
     return path.endsWith(".html") ? "" : `page${extname(path)}`;

@@ -7,7 +7,7 @@ export function find<Kind extends HTMLElement>(id: string, kind: new () => Kind)
 
 type Properties<Element> = Partial<Omit<Element, "innerHTML" | "outerHTML">>;
 
-/** A new element. Strings become text nodes, never markup. */
+/** Creates an element. Strings among its children become text nodes, and are never read as markup. */
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   properties: Properties<HTMLElementTagNameMap[Tag]> = {},
@@ -23,7 +23,7 @@ export function setText(target: HTMLElement, text: string): void {
   if (target.textContent !== text) target.textContent = text;
 }
 
-/** A button that copies. Browsers offer the clipboard only on loopback and over TLS, so elsewhere it is hidden. */
+/** Browsers offer the clipboard only on loopback and over TLS, so elsewhere this button is hidden. */
 export function copyButton(what: string, text: () => string): HTMLButtonElement {
   const properties = { className: "quiet", ariaLabel: `Copy ${what}`, hidden: !navigator.clipboard };
   const button = element("button", properties, ["Copy"]);

@@ -1,6 +1,6 @@
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
-/** Three digits at most, as in `12.5` and `1.2K`. */
+/** Formats a number with at most three digits, as in `12.5` and `1.2K`. */
 export function compact(value: number): string {
   return COMPACT.format(value);
 }
@@ -27,7 +27,7 @@ export function routeText(route: Partial<Record<"device" | "reason" | "class", s
   return `${route.device}${route.class ? ` for ${route.class}` : ""}${route.reason ? ` (${route.reason})` : ""}`;
 }
 
-/** Those of some facts that are known, on one line. */
+/** Joins facts on one line, and leaves out those that are missing. */
 export function facts(...known: (string | false | undefined)[]): string {
   return known.filter(Boolean).join(" · ");
 }

@@ -26,7 +26,7 @@ const draftStore = new DraftStore(unsaved);
 const composer = new Composer(notices, picker);
 const conversation = new Conversation({ server, composer, notices, picker, store, draftStore });
 const live = new LiveView();
-new ChatList(store, draftStore, conversation).start();
+new ChatList(store, draftStore, conversation);
 conversation.start();
 
 async function poll(): Promise<void> {

@@ -5,7 +5,7 @@ const PATIENCE_MS = 5000;
 
 const STORED_KEY = "engine-api-key";
 
-/** The server did not answer, so the failure is over once it does. */
+/** The server did not answer. The page clears this error once it answers again. */
 export class Unreachable extends Error {}
 
 /** An error that the server sent. One in the middle of a stream has no status. */
@@ -35,15 +35,14 @@ export class Server {
     };
   }
 
-  /** A successful response. On a 401 it asks for a key and tries again; any other refusal is thrown. */
+  /** Returns a successful response. On a 401 it asks the user for a key and tries again. Other errors are thrown. */
   private async request(path: string, init: RequestInit = {}, patienceMs?: number): Promise<Response> {
     const { key } = this;
     const headers = { "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
     const signal = patienceMs ? AbortSignal.timeout(patienceMs) : init.signal;
     const response = await fetch(path, { ...init, headers, signal }).catch(() => {
-      throw new Unreachable(
-        patienceMs && signal?.aborted ? "the server does not answer" : "the server cannot be reached",
-      );
+      const timedOut = patienceMs && signal?.aborted;
+      throw new Unreachable(timedOut ? "the server does not answer" : "the server cannot be reached");
     });
     if (response.ok) return response;
     if (response.status !== 401) throw await refusalOf(response);
@@ -51,7 +50,7 @@ export class Server {
     return this.request(path, init, patienceMs);
   }
 
-  /** For the routes that answer at once. A server that is frozen takes the connection, and says nothing. */
+  /** Gets a route that answers at once. It has a time limit, since a frozen server still accepts the connection. */
   async json<Body>(path: string): Promise<Body> {
     return (await this.request(path, {}, PATIENCE_MS)).json();
   }
@@ -84,7 +83,7 @@ export class Server {
   }
 }
 
-/** A proxy's refusal has no JSON. */
+/** A response with no JSON error comes from a proxy, so the server itself counts as unreachable. */
 async function refusalOf(response: Response): Promise<Error> {
   const body: { error?: Refusal["detail"] } | undefined = await response.json().catch(() => undefined);
   return body?.error

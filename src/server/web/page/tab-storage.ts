@@ -1,4 +1,4 @@
-/** A value that outlives a reload and goes with the tab. With site data blocked, even naming the storage throws. */
+/** Reads a value that lasts until the tab closes. If site data is blocked, any use of `sessionStorage` throws. */
 export function recall(name: string): string | undefined {
   try {
     return sessionStorage.getItem(name) ?? undefined;

@@ -13,10 +13,10 @@ export async function ask(
   onChange: () => void,
   signal: AbortSignal,
 ): Promise<void> {
-  // A stream that begins while its model loads has no header that gives its route.
+  // The model is loaded first, because a stream that begins during the load lacks the `x-engine-route` header.
   if (model.status.value !== "loaded") {
     await server.post("models/load", { model: model.id }, signal).catch((error) => {
-      // Only an administrator's key may ask for a load, but any key's message causes one.
+      // Only an administrator's key may ask for a load. With any other key, the chat request itself loads the model.
       if (!(error instanceof Refusal && error.status === 403)) throw error;
     });
   }
@@ -39,14 +39,13 @@ function cutOff({ timings }: Answer, { context_length: context = Infinity }: Lis
     : "Cut off by the token limit";
 }
 
-/** A failure in words for the person at the page, and whether it lies with the server's being away. */
+/** Returns the message to show for an error, and whether its cause is that the server is unavailable. */
 export function explain(error: unknown): [text: string, concernsServer: boolean] {
-  const { code, n_ctx: context } = error instanceof Refusal ? error.detail : { code: undefined, n_ctx: undefined };
-  if (code !== "context_length_exceeded")
-    return [messageOf(error), error instanceof Unreachable || code === "unavailable"];
-  const size = context ? ` of ${context.toLocaleString("en")} tokens` : "";
-  return [
-    `this conversation is too long for the model's context${size}: start a new chat, or edit an earlier message`,
-    false,
-  ];
+  const detail = error instanceof Refusal ? error.detail : undefined;
+  if (detail?.code === "context_length_exceeded") {
+    const size = detail.n_ctx ? ` of ${detail.n_ctx.toLocaleString("en")} tokens` : "";
+    const problem = `this conversation is too long for the model's context${size}`;
+    return [`${problem}: start a new chat, or edit an earlier message`, false];
+  }
+  return [messageOf(error), error instanceof Unreachable || detail?.code === "unavailable"];
 }

@@ -2,7 +2,7 @@ import { decodeUserText } from "../../../../common/support/decode-text.ts";
 import { formatBytes, MiB } from "../../../../common/support/units.ts";
 import { element } from "../dom.ts";
 
-/** More than most projectors keep, and small enough to send again with every turn. */
+/** Images are scaled down to this size. Most vision models use fewer pixels, and each turn sends the image again. */
 const LONGEST_SIDE = 2048;
 
 const MOST_BYTES = 16 * MiB;
@@ -10,7 +10,7 @@ const MOST_BYTES = 16 * MiB;
 export interface Attachment {
   kind: "image" | "pdf" | "text";
   name: string;
-  /** A data URL, base64 or the text itself, by its kind. */
+  /** This is a data URL for an image, base64 for a PDF, and otherwise the text itself. */
   content: string;
 }
 
@@ -18,7 +18,7 @@ export function isImage({ type }: File): boolean {
   return type.startsWith("image/") && type !== "image/svg+xml";
 }
 
-/** Throws why a file cannot be attached. */
+/** If the file cannot be attached, this throws an error that tells the user why. */
 export async function readAttachment(file: File): Promise<Attachment> {
   const { name } = file;
   if (isImage(file)) return { kind: "image", name, content: await redraw(file) };
@@ -30,7 +30,7 @@ export async function readAttachment(file: File): Promise<Attachment> {
   return { kind: "text", name, content: text };
 }
 
-/** Any image that the browser can show, upright and opaque in a format that the server reads. */
+/** Converts any image that the browser can show to an upright, opaque PNG or JPEG, which the server can read. */
 async function redraw(file: File): Promise<string> {
   const bitmap = await createImageBitmap(file).catch(() => {
     throw new Error(`cannot read ${file.name} as an image: try PNG or JPEG`);

@@ -5,16 +5,16 @@ import { type Attachment, isImage, readAttachment, thumbnail } from "./attachmen
 import type { Notices } from "./notices.ts";
 import type { Message } from "./turns.ts";
 
-/** The box at the foot of the chat. Its one button sends or, during a reply, stops. */
+/** The message box below the chat. Its button sends the message or, during a reply, stops that reply. */
 export class Composer {
-  /** Called when the person changes the text or the files. */
+  /** Called when the user changes the text or the attachments. */
   onChange = () => {};
   private readonly form = find("composer", HTMLFormElement);
   private readonly field = find("message", HTMLTextAreaElement);
   private readonly button = find("send", HTMLButtonElement);
   private readonly list = find("attachments", HTMLElement);
   private attachments: Attachment[] = [];
-  /** Settles when every chosen file has been read, with whether the latest ones could be. */
+  /** Resolves once all the chosen files have been read. It gives false if any of the latest ones could not be. */
   private reading = Promise.resolve(true);
   private busy = false;
 
@@ -27,7 +27,7 @@ export class Composer {
     return { text: this.field.value, attachments: this.attachments };
   }
 
-  /** Nothing is sent before `ready` settles, since until then the box or the conversation is still being filled. */
+  /** A message is sent only after `ready` settles, since until then its draft or conversation is still loading. */
   listen(ready: () => Promise<unknown>, send: () => void, stop: () => void): void {
     this.form.onsubmit = async (event) => {
       event.preventDefault();
@@ -36,7 +36,7 @@ export class Composer {
       const [whole] = await Promise.all([this.reading, ready()]);
       if (whole && !this.busy && (this.field.value.trim() || this.attachments.length > 0)) send();
     };
-    // The second click of a double one would land on Stop.
+    // The second click of a double click is ignored, because by then the button says Stop.
     this.button.onclick = (event) => (event.detail > 1 ? event.preventDefault() : undefined);
     this.field.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -59,7 +59,7 @@ export class Composer {
     this.button.textContent = busy ? "Stop" : "Send";
   }
 
-  /** Puts back a message, before whatever has been written since. */
+  /** Puts a message back in the box, ahead of anything that has been typed since. */
   restore({ text, attachments }: Message): void {
     this.fill({
       text: [text, this.field.value].filter(Boolean).join("\n\n"),
@@ -95,11 +95,11 @@ export class Composer {
       event.preventDefault();
       this.attach([...data.files]);
     };
-    // Text copied from an office program comes with a picture of itself.
+    // Office programs copy a picture of the text along with it, so files are attached only if no text is pasted.
     this.field.onpaste = (event) => {
       if (!event.clipboardData?.getData("text/plain")) receive(event, event.clipboardData);
     };
-    // Left to the browser, a dropped file would replace the page.
+    // By default, the browser would replace the page with a dropped file.
     document.ondragover = (event) => event.preventDefault();
     document.ondrop = (event) => receive(event, event.dataTransfer);
   }
@@ -107,7 +107,7 @@ export class Composer {
   private attach(files: File[]): void {
     const reading = this.reading.then(() => this.read(files));
     this.reading = reading;
-    // A failure holds back only a message that was sent before it showed.
+    // An unreadable file stops only a message that was sent during the read, before the user could see the error.
     void reading.then(() => {
       if (this.reading === reading) this.reading = Promise.resolve(true);
     });

@@ -24,10 +24,10 @@ interface Parts {
   draftStore: DraftStore;
 }
 
-/** What the tab's history holds of a conversation that has not begun: the settings that it took over. */
+/** The browser's history entry for a conversation that has not begun. It holds the inherited settings. */
 type Visit = { version: 1; settings: Settings };
 
-/** The open conversation, whose id is the address's fragment, and what its buttons do. */
+/** Controls the open conversation and its buttons. The conversation's id is the fragment of the page's URL. */
 export class Conversation {
   private readonly announcement = find("announcement", HTMLElement);
   private readonly deleted = find("deleted", HTMLElement);
@@ -65,14 +65,14 @@ export class Conversation {
     this.open();
   }
 
-  /** Starts a new conversation with the same settings, if this one is open. */
+  /** If the conversation with this id is open, replaces it with a new one that has the same settings. */
   leave(id: string): void {
     if (id !== this.chat.saved.id) return;
     if (location.hash) history.pushState(null, "", location.pathname);
     this.open();
   }
 
-  /** Gives the store all of the reply under way. */
+  /** Saves what has arrived of the reply that is being written. */
   flush(): void {
     this.replying?.reply.flush();
   }
@@ -100,7 +100,7 @@ export class Conversation {
     this.show();
   }
 
-  /** The message that the box holds an edit of. */
+  /** The earlier message that is being edited in the message box, if any. */
   private get edited(): Turn | undefined {
     return this.chat.saved.turns.find(({ id }) => id === this.drafts.replaces);
   }
@@ -133,7 +133,7 @@ export class Conversation {
   private async write(change: Change): Promise<boolean> {
     const { id } = this.chat.saved;
     const writing = this.chat.write(change);
-    // An address that names another conversation is about to open it.
+    // A fragment that is already there is left alone: it may name another conversation that is about to open.
     if (!location.hash) history.replaceState(null, "", `#${id}`);
     void this.drafts.moveTo(id);
     this.show();
@@ -148,7 +148,7 @@ export class Conversation {
   }
 
   private edit(question: Question): void {
-    // Stopping may have sent this very message back to the box.
+    // Stopping the reply may already have withdrawn this message and put it back in the box.
     if (this.chat.thread.some(({ id }) => id === question.id)) void this.drafts.edit(question);
   }
 
@@ -176,7 +176,7 @@ export class Conversation {
     const draft = this.drafts.take();
     const turns = [...context, question];
     this.reply(turns, {
-      // The draft goes only once the conversation holds the message, so that one of them has it at every moment.
+      // The draft is deleted only once the conversation has stored the message, so that a crash cannot lose both.
       before: async () => {
         const kept = await this.write({ turns, chosen: question.id });
         await this.drafts.discard(draft, !kept);
@@ -188,7 +188,10 @@ export class Conversation {
     });
   }
 
-  /** Asks for the turn that follows `turns`, which takes the place of any that showed there. */
+  /**
+   * Asks the model for a reply to `turns`, and shows it in place of whatever followed them. The hook `before` runs
+   * before the request, and `onNothing` runs if no part of a reply arrives.
+   */
   private reply(turns: Turn[], hooks?: Record<"before" | "onNothing", () => Promise<void>>): void {
     const { server, picker, notices } = this.parts;
     const { chat } = this;
@@ -200,14 +203,14 @@ export class Conversation {
       const view = this.transcript.begin(reply.answer);
       await before;
       const problem = await reply.receive(server, picker, view).catch(explain);
-      // In a conversation that was left, the message stays where it is.
+      // If the user has left the conversation, an unanswered message stays in it instead of returning to the box.
       if (chat === this.chat && !reply.received) await hooks?.onNothing();
       if (chat !== this.chat) return;
       this.replying = undefined;
       this.show();
       if (problem) notices.showProblem(...problem);
       if (!reply.received) return;
-      // Said once and whole: a live region that grew by the token would stutter.
+      // Screen readers are given the reply once it is complete. They would stutter if it grew token by token.
       this.announcement.textContent = reply.answer.content || "The reply is empty";
       if (replaced) {
         notices.offer("The earlier version was replaced. The arrows lead back to it.", "Undo", () =>
@@ -222,7 +225,7 @@ export class Conversation {
   }
 }
 
-/** The turns from a conversation's first to this one. */
+/** The turns from the start of a conversation up to and including the one with this id. */
 function upTo({ saved }: OpenChat, id: string): Turn[] {
   const thread = threadOf(saved.turns, id);
   return thread.slice(0, thread.findIndex((turn) => turn.id === id) + 1);

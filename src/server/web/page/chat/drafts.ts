@@ -7,14 +7,14 @@ const STORED_TAB = "engine-tab";
 
 const NOTHING: Message = { text: "", attachments: [] };
 
-/** Keeps what is in the box. Each conversation has its own draft, and so has each edit of a message. */
+/** Saves the unsent text and files in the message box. Each conversation has its own draft, and so has each edit. */
 export class Drafts {
   private readonly tab = recall(STORED_TAB) ?? newId();
   private current = this.fresh("");
-  /** Whether the person has changed the box since it was filled. */
+  /** Whether the user has changed the box since a draft was put in it. */
   private touched = false;
 
-  /** `onEditing` is called when the box turns to an edit or from one. */
+  /** `onEditing` is called when the user starts or stops editing an earlier message. */
   constructor(
     private readonly store: DraftStore,
     private readonly composer: Composer,
@@ -25,27 +25,27 @@ export class Drafts {
     store.watch((id) => id === this.current.id && void this.share());
   }
 
-  /** The id of the message that the box holds an edit of. */
+  /** The id of the earlier message that is being edited, if any. */
   get replaces(): string | undefined {
     return this.current.replaces;
   }
 
-  /** Turns to a conversation's draft. If an edit was the last to be written, that is resumed. */
+  /** Shows a conversation's latest draft, which may be an unfinished edit of an earlier message. */
   open(chat: string): Promise<void> {
     return this.load(this.fresh(chat), () => true);
   }
 
-  /** Turns to an edit of `question`, which begins as it was left, if it was. */
+  /** Starts editing `question`, or resumes an unfinished edit of it. */
   edit({ id, text, attachments }: Question): Promise<void> {
     return this.load(this.fresh(this.current.chat, id, { text, attachments }), ({ replaces }) => replaces === id);
   }
 
-  /** Turns from an edit, if there is one, back to the conversation's draft. What the edit holds stays stored. */
+  /** If a message is being edited, goes back to the conversation's own draft. The unfinished edit stays stored. */
   leaveEdit(): void {
     if (this.replaces) void this.load(this.fresh(this.current.chat), ({ replaces }) => !replaces);
   }
 
-  /** Empties the box, or leaves the edit. What the box held stays stored until it is given to `discard`. */
+  /** Empties the box, or leaves the edit, and returns the draft. That stays stored until it is given to `discard`. */
   take(): Draft {
     const taken = this.current;
     if (this.replaces) this.leaveEdit();
@@ -53,20 +53,20 @@ export class Drafts {
     return taken;
   }
 
-  /** One that is the `onlyCopy` in the browser's storage is only hidden from this tab, and so is there after a reload. */
+  /** Deletes a draft. If it is the `onlyCopy` of its message in storage, it is only hidden until the next reload. */
   async discard(draft: Draft, onlyCopy = false): Promise<void> {
     if (onlyCopy) this.store.hide(draft);
     else await this.store.remove(draft);
   }
 
-  /** Puts back a message that got no reply, before whatever has been written since. */
+  /** Puts a message that got no reply back in the box, ahead of anything that has been typed since. */
   giveBack(message: Message, replaces?: string): Promise<void> {
     if (replaces !== undefined) this.show(this.fresh(this.current.chat, replaces));
     this.composer.restore(message);
     return this.save();
   }
 
-  /** For a conversation that has just begun, and so has an id. */
+  /** Moves the draft to a conversation that has just begun, and so has just been given its id. */
   async moveTo(chat: string): Promise<void> {
     const old = this.current;
     if (old.chat === chat) return;
@@ -78,7 +78,7 @@ export class Drafts {
     return { ...message, id: newId(), chat, replaces, tab: this.tab, changedAt: Date.now() };
   }
 
-  /** Shows `meanwhile` at once, so that no keystroke lands in the draft that is being left. */
+  /** Shows `meanwhile` until the stored draft has been read, so that no keystroke lands in the previous draft. */
   private async load(meanwhile: Draft, wanted: (draft: Draft) => boolean): Promise<void> {
     this.show(meanwhile);
     const drafts = (await this.store.of(meanwhile.chat)).filter(wanted);
@@ -103,7 +103,10 @@ export class Drafts {
     return text || attachments.length > 0 ? this.store.save(this.current) : this.store.remove(this.current);
   }
 
-  /** Another tab has changed the draft that this one shows. The box follows it, unless it was written in here too. */
+  /**
+   * Shows another tab's change to the current draft. If the user has typed here too, the box is left alone, and its
+   * text is saved as a separate draft.
+   */
   private async share(): Promise<void> {
     const { id, chat } = this.current;
     const theirs = (await this.store.of(chat)).find((draft) => draft.id === id);

@@ -3,12 +3,12 @@ import { element } from "../dom.ts";
 
 const highlighter = createLowlight(common);
 
-/** A block is coloured anew with each piece that arrives, so a longer one stays plain. */
+/** A code block is highlighted again whenever it grows, so one longer than this is left plain to save time. */
 const MOST_CHARACTERS = 20_000;
 
 type Piece = ReturnType<typeof highlighter.highlight>["children"][number];
 
-/** Code as text in coloured spans, if its language is known. */
+/** Returns the code as coloured spans, or as plain text if its language is not known. */
 export function highlighted(code: string, language: string): (Node | string)[] {
   if (code.length > MOST_CHARACTERS || !highlighter.registered(language)) return [code];
   return highlighter.highlight(language, code).children.map(render);

@@ -1,7 +1,10 @@
 import { Marked, type Token, type TokenizerExtension } from "marked";
 import { CAUTIOUS_TOKENIZER, LITERALS } from "./literals.ts";
 
-/** TeX between `$$`, `\[` or `\(`, or between dollars that hug it and are not a price's or a shell's. */
+/**
+ * Matches TeX after `$$`, `\[`, `\(` or `$`. Single dollars count only if there is no space just inside them, and they
+ * do not look like prices or shell variables.
+ */
 const FORMULA =
   /^(?:\$\$([^$]{1,4000})\$\$|\\\[(.{1,4000}?)\\\]|\\\((.{1,4000}?)\\\)|\$(?!\s)([^$\n`]{1,400})(?<!\s)\$(?![\w{]|(?<=[/:=]\$)|(?<=[)}]\$)\())/s;
 
@@ -10,7 +13,7 @@ const inlineFormula: TokenizerExtension = {
   level: "inline",
   start: (source) => source.match(/\$|\\[[(]/)?.index,
   tokenizer(source, earlier) {
-    // These brackets are a path's or a pattern's, as in `s/\(a\)/b/`.
+    // Here the brackets belong to a path or a regular expression, as in `s/\(a\)/b/`.
     if (source.startsWith("\\") && /(?:[/^]|\\\w*)$/.test(earlier.at(-1)?.raw.slice(-100) ?? "")) return undefined;
     const [raw, dollars, brackets, parentheses, dollar] = FORMULA.exec(source) ?? [];
     const display = dollars ?? brackets;
@@ -20,7 +23,7 @@ const inlineFormula: TokenizerExtension = {
   },
 };
 
-/** On lines of its own, where a line of it could pass for a list or a heading's underline. */
+/** A formula on its own lines is read as a block, so that none of them is taken for a list or a heading. */
 const blockFormula: TokenizerExtension = {
   name: "formula",
   level: "block",
@@ -31,7 +34,7 @@ const blockFormula: TokenizerExtension = {
   },
 };
 
-/** Of two extensions, marked tries the later one first. */
+/** The order of the extensions matters: marked tries the last one first. */
 const marked = new Marked({
   gfm: true,
   breaks: true,
@@ -39,7 +42,10 @@ const marked = new Marked({
   tokenizer: CAUTIOUS_TOKENIZER,
 });
 
-/** A reply's blocks. A model stuck in a loop can nest quotes or lists deeper than the stack allows. */
+/**
+ * Splits a reply into Markdown blocks. A model that is stuck in a loop can nest quotes or lists deeply enough to
+ * overflow the stack, so such a reply is shown as plain text.
+ */
 export function blocksOf(text: string): Token[] {
   const asText = [{ type: "code", raw: text, text }];
   if (/^(?:[ \t]*(?:>|[-*+] |\d+[.)] )){50}/m.test(text)) return asText;

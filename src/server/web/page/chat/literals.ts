@@ -1,8 +1,8 @@
-// Markdown's marks are also the signs of arithmetic, paths, patterns and shells. These rules take one for a mark only
-// where it plainly is one, since a mark that shows costs less than a sign that is lost.
+// Characters such as `*`, `_` and `\` also occur in arithmetic, paths, patterns and shell commands. These rules treat
+// one as Markdown only where it clearly is, since showing a stray mark does less harm than losing a character.
 import { type Token, Tokenizer, type TokenizerExtension, type TokenizerObject, type Tokens } from "marked";
 
-/** Scripts that put no spaces between words or around their punctuation. */
+/** These writing systems put no spaces between words or around punctuation. */
 const UNSPACED = String.raw`\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}\p{scx=Thai}\uff00-\uffef`;
 
 const BEFORE_EMPHASIS = new RegExp(
@@ -15,7 +15,7 @@ const AFTER_EMPHASIS = new RegExp(
   "u",
 );
 
-/** Whether the marks at the start of `source` stand where prose has them, unlike those of `2*x`, `COUNT(*)` or `"*"`. */
+/** Whether the marks at the start of `source` can open emphasis. Those in `2*x`, `COUNT(*)` and `"*"` cannot. */
 function opensEmphasis(source: string, before: string): boolean {
   const [, next = ""] = /^[*_]{1,9}(.?)/s.exec(source) ?? [];
   if (/[)\]}]/.test(next) || (/["']/.test(next) && before.endsWith(next))) return false;
@@ -23,22 +23,25 @@ function opensEmphasis(source: string, before: string): boolean {
   return BEFORE_EMPHASIS.test(before) || (source.startsWith("**") && before.endsWith("*/"));
 }
 
-/** The same for the closing marks and what they enclose, unlike those of `*.test.*`, `__init__` or `*a,*b`. */
+/** Whether the closing marks and the text inside look like emphasis, unlike `*.test.*`, `__init__` or `*a,*b`. */
 function closesEmphasis({ raw, text }: Tokens.Em | Tokens.Strong, after: string): boolean {
   if (/^[/.](?:.*[/.])?$/s.test(text) || /^__\w+__$/.test(raw)) return false;
   // Models write `**N**ational`.
   return AFTER_EMPHASIS.test(after) || (raw.startsWith("**") && !/^\d/.test(after));
 }
 
-/** `false` leaves a token to marked, and `undefined` says that there is none. A `plain` one is drawn as its text. */
+/**
+ * Overrides some of marked's rules. A rule returns `false` to let marked decide, and `undefined` to say that there is
+ * no such token. A token that is marked `plain` is drawn without emphasis.
+ */
 export const CAUTIOUS_TOKENIZER: TokenizerObject = {
-  // One tilde is a range or an estimate.
+  // A single tilde means a range or an estimate, so only two of them strike text through.
   del: (source) => (source.startsWith("~~") ? false : undefined),
 
-  // `>=` compares and `>>>` prompts.
+  // These do not start a quote: `>=` and `>5` are comparisons, and `>>>` is a Python prompt.
   blockquote: (source) => (/^ *(?:>>>|>+[=\d])/.test(source) ? undefined : false),
 
-  // A backslash at a line's end is a shell's or a path's, since every line break is kept without one.
+  // A backslash at the end of a line is kept, as part of a command or a path. Line breaks do not need one here.
   br: (source) => (source.startsWith("\\") ? undefined : false),
 
   emStrong(source, masked, previous) {
@@ -47,12 +50,14 @@ export const CAUTIOUS_TOKENIZER: TokenizerObject = {
     if (!/^[*_]/.test(source) || !opensEmphasis(source, masked.slice(Math.max(0, start - 2), start))) return undefined;
     const token = Tokenizer.prototype.emStrong.call(this, source, masked, previous);
     if (!token || closesEmphasis(token, source.slice(token.raw.length, token.raw.length + 2))) return token;
-    // Refusing it now would have its inside read twice, which doubles the time with each level of nesting.
+    // The token is kept, with its marks as text. If it were refused, marked would parse its contents again, which
+    // doubles the time with each level of nesting.
     const mark = literal(token.raw.slice(0, token.type === "em" ? 1 : 2));
     return { ...token, plain: true, tokens: [mark, ...token.tokens, mark] };
   },
 
-  // marked drops the cells of a row that outnumber the header's, as when code in one holds a bar.
+  // marked drops the cells of a row that outnumber the header's, as when code in a cell contains `|`. They are joined
+  // to the last cell instead.
   table(source) {
     const table = Tokenizer.prototype.table.call(this, source);
     const lines = table?.raw.split("\n").slice(2) ?? [];
@@ -74,7 +79,7 @@ function literal(raw: string): Tokens.Escape {
   return { type: "escape", raw, text: raw };
 }
 
-/** Whether a backslash before `mark` protects it: at a word's start, or where it closes what such a one opened. */
+/** Whether a backslash escapes `mark`. It does at the start of a word, and where it closes a pair of escaped marks. */
 function escapes(mark: string, earlier: Token[]): boolean {
   if (!"*_`$#<>~|".includes(mark)) return false;
   const isEscaped = (token?: Token) => token?.type === "escape" && token.raw === `\\${mark}` && token.text === mark;
@@ -83,7 +88,7 @@ function escapes(mark: string, earlier: Token[]): boolean {
   return isEscaped(earlier.slice(-8).findLast(({ type }) => type === "escape")) && !/[\\:]/.test(previous.raw);
 }
 
-/** Signs that marked would take for the start of something. */
+/** These extensions keep characters as text where marked would read them as Markdown. */
 export const LITERALS: TokenizerExtension[] = [
   {
     name: "backslash",
@@ -94,14 +99,14 @@ export const LITERALS: TokenizerExtension[] = [
     },
   },
   {
-    // In `a[i][1]`, the `[1]` may also be a link's label.
+    // Without this rule, `a[i][1]` could be read as a link with the label `1`.
     name: "subscript",
     level: "inline",
     tokenizer: (source, earlier) =>
       /^\[[^[\]]*\]\[/.test(source) && /[\w)\]]$/.test(earlier.at(-1)?.raw ?? "") ? literal("[") : undefined,
   },
   {
-    // A line of a crontab is no rule and no list.
+    // A line of a crontab, such as `* * * * *`, must not become a horizontal rule or a list.
     name: "schedule",
     level: "block",
     tokenizer(source) {

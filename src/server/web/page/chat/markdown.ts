@@ -6,7 +6,7 @@ import { blocksOf } from "./lexer.ts";
 
 type Content = Node | string;
 
-/** Markdown that grows. Elements are built from marked's tokens, so nothing that a model writes is parsed as HTML. */
+/** Shows Markdown as it streams in. Elements are built from marked's tokens, so no reply is ever parsed as HTML. */
 export class Markdown {
   readonly root = element("div", { className: "markdown" });
   private shown: string[] = [];
@@ -47,7 +47,7 @@ function render(token: Token): Content {
     case "paragraph":
       return element("p", {}, renderAll(token.tokens));
     case "heading":
-      // The page's own headings come first in the outline.
+      // The page itself uses h1 and h2, so a reply's headings start at h3.
       return element((["h3", "h4", "h5"] as const)[token.depth - 1] ?? "h6", {}, renderAll(token.tokens));
     case "codespan":
       return element("code", {}, [token.text]);
@@ -65,7 +65,7 @@ function render(token: Token): Content {
       // A citation such as `[1]` keeps its brackets.
       return link(token, token.text === "" || token.raw === `[${token.text}]` ? [token.raw] : renderAll(token.tokens));
     case "image":
-      // Fetching it would tell its host whatever the model put in the address.
+      // An image is shown as a link. Fetching it would send its host whatever the model had put in the URL.
       return link(token, [`[image${token.text && `: ${token.text}`}]`]);
   }
 }
@@ -78,7 +78,7 @@ function isBuiltIn(token: Token): token is MarkedToken {
   return token.type !== "formula";
 }
 
-/** As MathML, which the browser draws. What is not TeX shows as it was written. */
+/** Renders a formula as MathML, which the browser draws. Text that is not valid TeX is shown as it was written. */
 function formula({ raw, text, display }: Tokens.Generic): Content {
   const holder = element("span", { className: display ? "formula" : "" });
   try {
@@ -94,7 +94,7 @@ function formula({ raw, text, display }: Tokens.Generic): Content {
   }
 }
 
-/** What leads nowhere that is safe shows as it was written, and so does code such as `calls[name](value)`. */
+/** Only web and mail addresses become links. Anything else, such as `calls[name](value)`, is shown as written. */
 function link({ href: address, title, raw }: Tokens.Link | Tokens.Image | Tokens.Def, children: Content[]): Content {
   const href = decodeEntities(address);
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return raw;
@@ -102,7 +102,7 @@ function link({ href: address, title, raw }: Tokens.Link | Tokens.Image | Tokens
   return element("a", { href, title: hint, target: "_blank", rel: "noopener noreferrer" }, children);
 }
 
-/** Items keep their numbers, unless each is a 1, and a plus sign stays one, since it may be a diff's. */
+/** Items keep their numbers, unless they are all 1. A plus sign is kept as the bullet, since it may be from a diff. */
 function list({ ordered, start, items, raw }: Tokens.List): HTMLElement {
   if (!ordered) return element("ul", { className: /^\s*\+/.test(raw) ? "plus" : "" }, renderAll(items));
   const numbers = items.map((item) => Number.parseInt(item.raw, 10));
@@ -121,7 +121,7 @@ function codeBlock({ lang = "", text }: Tokens.Code): HTMLElement {
 }
 
 function table({ header, rows }: Tokens.Table): HTMLElement {
-  // A cell has no other way to break a line.
+  // `<br>` is honoured here, because Markdown has no other way to break a line in a table cell.
   const inCell = (token: Token) => (/^<br ?\/?>$/.test(token.raw) ? element("br") : render(token));
   const cell = ({ header, align, tokens }: Tokens.TableCell) =>
     element(header ? "th" : "td", { className: align ?? "" }, tokens.map(inCell));
@@ -130,11 +130,11 @@ function table({ header, rows }: Tokens.Table): HTMLElement {
   return element("div", { className: "table", tabIndex: 0 }, [element("table", {}, parts)]);
 }
 
-/** The parser is given one entity at a time, which cannot spell a tag. */
+/** The HTML parser is given one entity at a time, so it never sees a tag. */
 function decodeEntities(text: string): string {
   return text.replace(/&#?\w{1,32};/g, (entity) => {
     const decoded = new DOMParser().parseFromString(`<body>${entity}`, "text/html").body.textContent;
-    // HTML reads the start of `&notes;` as an entity, and Markdown does not.
+    // HTML would decode the `&not` in `&notes;`, but Markdown leaves an unknown entity as it is.
     return /.;$/.test(decoded) ? entity : decoded;
   });
 }

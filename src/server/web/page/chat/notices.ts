@@ -1,6 +1,6 @@
 import { find, setText } from "../dom.ts";
 
-/** The two strips above the box: what went wrong, and what can still be undone. */
+/** The two strips above the message box. One shows an error, and the other offers an action such as Undo. */
 export class Notices {
   private readonly problem = find("problem", HTMLElement);
   private readonly notice = find("notice", HTMLElement);
@@ -8,7 +8,7 @@ export class Notices {
   private concernsServer = false;
   private wasSilent = false;
 
-  /** One that `concernsServer` goes by itself when the server is back. */
+  /** A problem that `concernsServer` is cleared as soon as the server answers again. */
   showProblem(text: string, concernsServer = false): void {
     this.problem.textContent = text;
     this.concernsServer = concernsServer;

@@ -3,11 +3,11 @@ import type { ChatStore } from "../history/store.ts";
 import type { Turn } from "./turns.ts";
 import { threadOf } from "./versions.ts";
 
-/** One tab's view of a conversation. The store gets its changes, and never this copy in place of its own. */
+/** One tab's copy of a conversation. The store gets only changes, so that no other tab's work is overwritten. */
 export class OpenChat {
-  /** `new` until it is first stored. A `deleted` one was deleted in another tab, and lives on in this copy alone. */
+  /** It is `new` until first stored. `deleted` means that another tab deleted it, so only this copy is left. */
   state: "new" | "kept" | "deleted" = "new";
-  /** The choice of versions that the store last held, to tell when another tab makes one. */
+  /** The value of `chosen` that the store last held. It reveals when another tab has chosen a different version. */
   private storedChoice?: string;
 
   constructor(
@@ -15,23 +15,25 @@ export class OpenChat {
     private readonly store: ChatStore,
   ) {}
 
-  /** The turns that show. */
+  /** The turns that are shown, which are one version of each. */
   get thread(): Turn[] {
     return threadOf(this.saved.turns, this.saved.chosen);
   }
 
-  /** Says whether the browser took the change. A deleted conversation stays deleted. */
-  change(change: Change): Promise<boolean> {
-    return this.apply(change);
+  /** Returns whether the browser stored the change. Without a `base`, a deleted conversation stays deleted. */
+  change(change: Change, base?: SavedChat): Promise<boolean> {
+    this.saved = changed(this.saved, change);
+    this.storedChoice = change.chosen ?? this.storedChoice;
+    return this.store.change(this.saved.id, change, base);
   }
 
-  /** The same for what a person wrote, which begins a new conversation and brings back a deleted one. */
+  /** Stores something that the user wrote. Unlike `change`, this creates a new or deleted conversation in the store. */
   write(change: Change): Promise<boolean> {
     this.state = "kept";
-    return this.apply(change, this.saved);
+    return this.change(change, this.saved);
   }
 
-  /** Takes in what other tabs have done. If it `follows`, that includes their choice of versions. */
+  /** Reads the changes that other tabs have made. If `follows` is set, it also shows the versions that they chose. */
   async refresh(follows: boolean): Promise<void> {
     const stored = await this.store.get(this.saved.id);
     if (!stored) {
@@ -43,13 +45,7 @@ export class OpenChat {
     this.state = "kept";
     this.storedChoice = stored.chosen;
     this.saved = { ...stored, chosen };
-    // The deletion was undone, with a copy that lacks what has been written here since.
-    if (state === "deleted") await this.apply({ turns: own.turns });
-  }
-
-  private apply(change: Change, base?: SavedChat): Promise<boolean> {
-    this.saved = changed(this.saved, change);
-    this.storedChoice = change.chosen ?? this.storedChoice;
-    return this.store.change(this.saved.id, change, base);
+    // Another tab has undone the deletion, but its copy lacks the turns that were added here in the meantime.
+    if (state === "deleted") await this.change({ turns: own.turns });
   }
 }

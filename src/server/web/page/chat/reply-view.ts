@@ -4,7 +4,7 @@ import { Markdown } from "./markdown.ts";
 import type { Timings } from "./stream.ts";
 import type { Answer } from "./turns.ts";
 
-/** One reply as it arrives: reasoning that folds away, the answer, and then what it cost. */
+/** Shows one reply as it arrives: its reasoning, which can be folded away, its answer, and then its timings. */
 export class ReplyView {
   readonly root = element("article", { className: "reply", ariaLabel: "Reply", ariaBusy: "true" });
   private readonly text = new Markdown();
@@ -26,12 +26,12 @@ export class ReplyView {
     this.waiting.textContent = what;
   }
 
-  /** Draws what the answer now holds, once a frame. */
+  /** Redraws the answer, at most once for each animation frame. */
   refresh(): void {
     this.frame ??= requestAnimationFrame(() => this.draw());
   }
 
-  /** `controls` go before its own buttons. */
+  /** Finishes the reply and adds its footer, with `controls` ahead of the Regenerate and Copy buttons. */
   end(controls: HTMLElement[]): HTMLElement {
     const { model, interruption, timings, route, content, warnings = [] } = this.answer;
     this.draw();

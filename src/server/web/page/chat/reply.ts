@@ -5,10 +5,10 @@ import type { OpenChat } from "./open-chat.ts";
 import type { ReplyView } from "./reply-view.ts";
 import { type Answer, messagesOf, newId, type Turn, UNFINISHED } from "./turns.ts";
 
-/** How often a reply under way is kept, for a reload in its middle. */
+/** A reply is saved this often while it is being written, so that a reload loses little of it. */
 const SAVE_MS = 1000;
 
-/** A reply under way. From its first text on it is kept in its conversation, even after that has left the screen. */
+/** A reply that is being written. It is saved from its first text on, even if its conversation is no longer open. */
 export class Reply {
   readonly answer: Answer;
   private readonly stopper = new AbortController();
@@ -16,15 +16,15 @@ export class Reply {
   private timer?: ReturnType<typeof setTimeout>;
   private ended = false;
 
-  /** It is the turn that follows `turns`. */
+  /** `turns` are the conversation that it replies to. */
   constructor(
     private readonly chat: OpenChat,
-    readonly turns: Turn[],
+    private readonly turns: Turn[],
   ) {
     this.answer = { role: "assistant", id: newId(), follows: turns.at(-1)?.id, model: "", content: "", reasoning: "" };
   }
 
-  /** Whether any of it has been kept. */
+  /** Whether any part of it has been saved. */
   get received(): boolean {
     return this.savedAt !== undefined;
   }
@@ -33,7 +33,7 @@ export class Reply {
     this.stopper.abort();
   }
 
-  /** Rejects with whatever ended it early, unless that was `stop`. */
+  /** Streams the reply into `view`. It rejects if anything other than `stop` ends the reply early. */
   async receive(server: Server, picker: ModelPicker, view: ReplyView): Promise<void> {
     const { answer } = this;
     const { settings } = this.chat.saved;
@@ -56,7 +56,7 @@ export class Reply {
     }
   }
 
-  /** Keeps all that has come so far. */
+  /** Saves what has arrived so far. */
   flush(): void {
     if (this.hasText && !this.ended) this.save({ ...this.answer, interruption: UNFINISHED });
   }
@@ -67,7 +67,8 @@ export class Reply {
 
   private grow(view: ReplyView): void {
     view.refresh();
-    // A hidden tab's timers can be a minute late, so the text that arrives sets the pace, and the timer catches its last.
+    // Timers in a hidden tab can be a minute late, so arriving text triggers the saves. The timer only saves the last
+    // text before a pause.
     if (Date.now() - (this.savedAt ?? 0) >= SAVE_MS) this.flush();
     else this.timer ??= setTimeout(() => this.flush(), SAVE_MS);
   }
@@ -75,7 +76,7 @@ export class Reply {
   private save(answer: Answer): void {
     clearTimeout(this.timer);
     this.timer = undefined;
-    // The turns before it go along once, since another tab may have withdrawn the message that it answers.
+    // The first save includes the earlier turns, since another tab may have withdrawn the message that this answers.
     void this.chat.change(this.received ? { turns: [answer] } : { turns: [...this.turns, answer], chosen: answer.id });
     this.savedAt = Date.now();
   }

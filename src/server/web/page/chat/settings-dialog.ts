@@ -2,8 +2,8 @@ import { find } from "../dom.ts";
 import type { Settings } from "./turns.ts";
 
 /**
- * Asks for a conversation's settings. The fields are named as in a chat completion.
- * Only what has changed is saved, since another tab may have changed the rest.
+ * Opens the dialog of a conversation's settings, whose inputs are named after the fields of a chat completion. Only the
+ * settings that the user changed are saved, since another tab may have changed the others.
  */
 export function askForSettings({ system, sampling }: Settings, save: (changed: Partial<Settings>) => void): void {
   const form = find("settings-form", HTMLFormElement);

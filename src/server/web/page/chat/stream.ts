@@ -4,13 +4,13 @@ import { Refusal, Unreachable } from "../server.ts";
 export type Timings = ReturnType<typeof timingsOf>;
 
 /** What the page reads of a streamed chat completion's chunk. */
-export interface Chunk {
+interface Chunk {
   choices?: { delta: { content?: string; reasoning_content?: string }; finish_reason: string | null }[];
   timings?: Timings;
   error?: Refusal["detail"];
 }
 
-/** A stream's chunks. An error event is thrown, and so is an end before `[DONE]`. */
+/** Yields the chunks of a stream. It throws on an error event, and if the stream ends before `[DONE]`. */
 export async function* chunksOf(response: Response): AsyncGenerator<Chunk> {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
@@ -29,7 +29,7 @@ export async function* chunksOf(response: Response): AsyncGenerator<Chunk> {
   }
 }
 
-/** The fields of `x-engine-route`, which a stream that began while its model was loading lacks. */
+/** Reads the `x-engine-route` header. A stream that began while its model was loading has none. */
 export function routeOf(response: Response): Record<string, string> | undefined {
   const fields = response.headers.get("x-engine-route")?.matchAll(/(\w+)=("(?:[^"\\]|\\.)*")/g);
   return fields && Object.fromEntries([...fields].map(([, name, quoted = '""']) => [name, JSON.parse(quoted)]));

@@ -5,7 +5,7 @@ import type { Answer, Question, Turn } from "./turns.ts";
 import { versionsOf } from "./versions.ts";
 
 /** What the buttons of a turn do. */
-export interface TurnActions {
+interface TurnActions {
   edit(question: Question): void;
   /** Asks for a reply to the message with this id. */
   answer(question: string): void;
@@ -13,7 +13,7 @@ export interface TurnActions {
   choose(id: string): void;
 }
 
-/** A turn on the screen. `look` differs whenever it must be drawn again. */
+/** A turn on the screen. `look` is a key that changes whenever the turn has to be drawn again. */
 interface Shown {
   look: string;
   live?: { answer: Answer; view: ReplyView };
@@ -30,7 +30,7 @@ export class Transcript {
     this.followGrowth();
   }
 
-  /** Shows a thread through `all` the turns, and ends a reply that was begun. What is already there stays in place. */
+  /** Shows `thread`, one path through `all` the turns, and ends a streaming reply. Unchanged turns stay in place. */
   show(thread: Turn[], all: Turn[]): void {
     const shown = thread.map((turn, index) => {
       const versions = versionsOf(all, turn);
@@ -78,7 +78,7 @@ export class Transcript {
     ]);
   }
 
-  /** The way to a turn's other versions, if it has any. */
+  /** The arrows that switch to a turn's other versions, if it has any. */
   private arrows(turn: Turn, versions: Turn[]): HTMLElement[] {
     if (versions.length < 2) return [];
     const index = versions.findIndex(({ id }) => id === turn.id);
@@ -101,7 +101,7 @@ export class Transcript {
       if (atEnd || scroller.scrollTop < lastTop) this.following = atEnd;
       lastTop = scroller.scrollTop;
     };
-    // Unfolding finished reasoning should not scroll its start away.
+    // A click ends the automatic scrolling. Otherwise unfolding finished reasoning would scroll its start away.
     this.root.onclick = () => {
       if (!this.root.querySelector("[aria-busy=true]")) this.following = false;
     };

@@ -1,7 +1,7 @@
 import type { Attachment } from "./attachments.ts";
 import type { Timings } from "./stream.ts";
 
-/** What a person puts in the box. */
+/** The contents of the message box. */
 export interface Message {
   text: string;
   attachments: Attachment[];
@@ -38,7 +38,7 @@ export interface Settings {
   sampling: Record<string, number>;
 }
 
-/** The interruption of a reply that is kept while it is being written. It stays if the tab closes first. */
+/** The `interruption` that a reply is saved with while it is being written. It remains if the tab closes first. */
 export const UNFINISHED = "Unfinished";
 
 export function newId(): string {

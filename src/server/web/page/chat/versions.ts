@@ -1,8 +1,8 @@
 import type { Turn } from "./turns.ts";
 
 /**
- * One way through a conversation's turns, which are given oldest first. It passes through `chosen`, and ends at the
- * newest turn that comes after that one.
+ * A conversation's turns form a tree, and are listed oldest first. This returns the path from the root that passes
+ * through `chosen` and ends at its newest descendant.
  */
 export function threadOf(turns: Turn[], chosen?: string): Turn[] {
   const byId = new Map(turns.map((turn) => [turn.id, turn]));
@@ -19,7 +19,7 @@ export function versionsOf(turns: Turn[], { follows }: Turn): Turn[] {
   return turns.filter((turn) => turn.follows === follows);
 }
 
-/** Every way through the turns but `thread`, each from the index at which it parts from that one. */
+/** Every path through the turns except `thread`. Each starts at the index `from`, where it branches off `thread`. */
 export function otherThreads(turns: Turn[], thread: Turn[]): { from: number; turns: Turn[] }[] {
   const followed = new Set(turns.map(({ follows }) => follows));
   const ends = turns.filter((turn) => !followed.has(turn.id) && turn !== thread.at(-1));

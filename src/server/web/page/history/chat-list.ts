@@ -5,7 +5,7 @@ import { exportJson, exportMarkdown } from "./export.ts";
 import { type SavedChat, titleOf } from "./saved-chat.ts";
 import type { ChatStore } from "./store.ts";
 
-/** The kept conversations, to open, rename, export or delete. */
+/** The dialog in which the user opens, renames, exports or deletes saved conversations. */
 export class ChatList {
   private readonly dialog = find("chats-dialog", HTMLDialogElement);
   private readonly list = find("chats", HTMLElement);
@@ -14,9 +14,7 @@ export class ChatList {
     private readonly store: ChatStore,
     private readonly drafts: DraftStore,
     private readonly conversation: Conversation,
-  ) {}
-
-  start(): void {
+  ) {
     find("show-chats", HTMLButtonElement).onclick = async () => {
       const chats = await this.store.all();
       this.list.replaceChildren(...chats.map((chat) => this.show(element("li"), chat)));
@@ -39,7 +37,7 @@ export class ChatList {
     return row;
   }
 
-  /** A reply may have grown since the list was drawn. */
+  /** Reads a conversation again, since a reply may have grown after the list was drawn. */
   private async latest(listed: SavedChat): Promise<SavedChat> {
     this.conversation.flush();
     return (await this.store.get(listed.id)) ?? listed;

@@ -9,7 +9,7 @@ export interface Draft extends Message {
   id: string;
   /** Its conversation's id, which is empty for one that has not begun. */
   chat: string;
-  /** The message that it is an edit of. */
+  /** The id of the earlier message that it edits, if any. */
   replaces?: string;
   /** The tab that wrote it. */
   tab: string;
@@ -18,11 +18,11 @@ export interface Draft extends Message {
 
 type StoredText = Omit<Draft, "attachments"> & { version: 1 };
 
-/** Drafts, in IndexedDB. Files have a record of their own, so that a keystroke does not write them again. */
+/** Stores drafts in IndexedDB. A draft's files are a separate record, so that a keystroke does not write them again. */
 export class DraftStore {
   private readonly table = openTable("engine-drafts", "drafts");
   private readonly tabs = new BroadcastChannel("engine-drafts");
-  /** Drafts that are not stored yet, by id. A removed one is undefined. */
+  /** The drafts that have not been written yet, by id. The value is undefined for one that was removed. */
   private readonly pending = new Map<string, Draft | undefined>();
   private readonly storedFiles = new Map<string, Attachment[]>();
 
@@ -54,7 +54,7 @@ export class DraftStore {
     });
   }
 
-  /** This tab no longer finds the draft, but what is stored of it stays. */
+  /** Hides a draft from this tab, but leaves it in storage. */
   hide({ id }: Draft): void {
     this.pending.set(id, undefined);
     this.storedFiles.delete(id);
@@ -66,7 +66,7 @@ export class DraftStore {
     this.hide(draft);
     const keys = ["text", "files"].map((part) => [part, chat, id]);
     const removed = await this.unsaved.attempt(id, () => delMany(keys, this.table));
-    // A draft that cannot be removed loses nobody's text.
+    // A failure to remove a draft loses no text, so the user is not warned of it.
     if (removed) this.settle(id, undefined);
     else this.unsaved.forget(id);
   }
@@ -85,7 +85,7 @@ export class DraftStore {
   }
 
   private async read(chat: string): Promise<Draft[]> {
-    // An array sorts after every string.
+    // IndexedDB sorts an array after every string, so this range covers all the ids of the conversation's drafts.
     const range = IDBKeyRange.bound(["text", chat], ["text", chat, []]);
     const records = await this.table("readonly", (table) => promisifyRequest<StoredText[]>(table.getAll(range)));
     const texts = records.filter(({ version }) => version === 1);

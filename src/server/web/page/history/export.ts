@@ -4,7 +4,7 @@ import { otherThreads, threadOf } from "../chat/versions.ts";
 import { element } from "../dom.ts";
 import { type SavedChat, titleOf } from "./saved-chat.ts";
 
-/** Downloads a conversation as the body of a chat completion, so that a program can take it up. */
+/** Downloads a conversation as the body of a chat completion request, so that a program can continue it. */
 export function exportJson(chat: SavedChat): void {
   const { settings, turns, chosen } = chat;
   const thread = threadOf(turns, chosen);

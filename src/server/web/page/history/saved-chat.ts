@@ -5,13 +5,13 @@ import { threadOf } from "../chat/versions.ts";
 export interface SavedChat {
   version: 2;
   id: string;
-  /** Empty until a person names it. */
+  /** This is empty until the user names the conversation. */
   title: string;
   changedAt: number;
   settings: Settings;
   /** Every version of every turn, oldest first. */
   turns: Turn[];
-  /** The turn that decides which versions show. */
+  /** The id of a turn. The versions that are shown are those on the path through it. */
   chosen?: string;
 }
 
@@ -23,13 +23,13 @@ type FirstFormat = Omit<SavedChat, "version" | "turns" | "chosen"> & {
 
 export type StoredChat = SavedChat | FirstFormat;
 
-/** What one tab does to a conversation. It is applied to the stored one, which other tabs may have changed too. */
+/** One tab's change to a conversation. It is applied to the stored copy, which other tabs may have changed too. */
 export interface Change {
   title?: string;
   settings?: Partial<Settings>;
-  /** Turns to add. One that is there already stays as it is, unless it is an unfinished reply that has grown. */
+  /** Turns to add. A turn that is already stored is replaced only if it is an unfinished reply that has grown. */
   turns?: Turn[];
-  /** A message that went back to the box. It stays if another tab has gone on from it. */
+  /** The id of a message that went back to the box. It is removed, unless another tab has added a turn after it. */
   withdrawn?: string;
   chosen?: string;
 }
@@ -38,10 +38,10 @@ export function emptyChat(id: string, settings: Settings = { system: "", samplin
   return { version: 2, id, title: "", changedAt: Date.now(), settings, turns: [] };
 }
 
-/** A record in today's format, or undefined for one that a later release wrote. */
+/** Converts a stored record to the current format. Returns undefined for one that a later release wrote. */
 export function upgraded(stored: StoredChat): SavedChat | undefined {
   if (stored.version !== 1) return stored.version === 2 ? stored : undefined;
-  // The ids follow from the order, so that two tabs that read the same record agree on them.
+  // A turn's id is its index, so that two tabs that convert the same record agree on the ids.
   const turns = stored.turns.map((turn, index) => ({
     ...turn,
     id: `${index}`,
@@ -65,7 +65,7 @@ export function changed(chat: SavedChat, change: Change): SavedChat {
   };
 }
 
-/** Its name, or else the beginning of its first message. */
+/** The name that the user gave a conversation, or else the beginning of its first message. */
 export function titleOf({ title, turns, chosen }: SavedChat): string {
   const [first] = threadOf(turns, chosen);
   const opening = first?.role === "user" ? first.text.trim() || first.attachments[0]?.name : undefined;

@@ -10,8 +10,8 @@ interface Pending {
 }
 
 /**
- * The conversations that this browser keeps, in IndexedDB. Its other tabs hear of each change. What the browser
- * refuses to store is still read back, for as long as the tab lives.
+ * Stores conversations in IndexedDB, and tells the browser's other tabs of each change. Changes that the browser
+ * refuses to store are kept in memory, so they can still be read until the tab closes.
  */
 export class ChatStore {
   private readonly table = openTable("engine", "chats");
@@ -25,7 +25,7 @@ export class ChatStore {
     this.tabs.addEventListener("message", ({ data }) => listener(data));
   }
 
-  /** The latest first. */
+  /** All the conversations, the most recently changed first. */
   async all(): Promise<SavedChat[]> {
     const records = await values<StoredChat>(this.table).catch(() => []);
     const byId = new Map(records.map((record) => [record.id, record]));
@@ -37,7 +37,7 @@ export class ChatStore {
     return this.withPending(id, await get<StoredChat>(id, this.table).catch(() => undefined));
   }
 
-  /** Says whether the browser took it. Without a `base`, a conversation that has been deleted stays so. */
+  /** Returns whether the browser stored the change. Without a `base`, a deleted conversation stays deleted. */
   change(id: string, change: Change, base?: SavedChat): Promise<boolean> {
     const earlier = this.pending.get(id);
     const changes = [...(earlier?.changes ?? []).filter((old) => !outgrows(change, old)), change];
@@ -49,7 +49,7 @@ export class ChatStore {
     this.pending.delete(id);
     await this.unsaved.attempt(id, () => del(id, this.table));
     this.tabs.postMessage(id);
-    // There may be room now.
+    // The deletion may have made room for writes that failed.
     this.unsaved.retry();
   }
 
@@ -76,7 +76,7 @@ export class ChatStore {
   }
 }
 
-/** Whether `old` is no more than an earlier state of the reply in `change`. A refusing store would pile those up. */
+/** Whether `old` holds only an earlier state of the reply in `change`. Those would pile up while writes fail. */
 function outgrows(change: Change, old: Change): boolean {
   const [reply, ...others] = old.turns ?? [];
   return reply !== undefined && others.length === 0 && !old.chosen && reply.id === change.turns?.at(-1)?.id;

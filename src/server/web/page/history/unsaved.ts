@@ -2,8 +2,8 @@ import { messageOf } from "../../../../common/support/errors.ts";
 import { find, setText } from "../dom.ts";
 
 /**
- * The writes to the browser's storage that are under way or have failed. Site data may be blocked or full, and the
- * chat goes on without it, but then the page says so and asks before the tab closes.
+ * Tracks the writes to the browser's storage that are running or have failed. If storage is blocked or full, the chat
+ * still works, but the page shows a warning and asks before the tab closes.
  */
 export class Unsaved {
   private readonly strip = find("unsaved", HTMLElement);
@@ -17,7 +17,7 @@ export class Unsaved {
     });
   }
 
-  /** Says whether `write` worked. It must write all that is unsaved of `subject`, since it replaces a failed one. */
+  /** Returns whether `write` worked. It replaces any failed write for `subject`, so it must include that one's data. */
   async attempt(subject: string, write: () => Promise<unknown>): Promise<boolean> {
     this.writing++;
     try {
@@ -34,7 +34,7 @@ export class Unsaved {
     }
   }
 
-  /** For a subject that no longer needs to be kept. */
+  /** Drops the failed write of a subject that no longer needs to be stored. */
   forget(subject: string): void {
     this.failed.delete(subject);
     this.show();

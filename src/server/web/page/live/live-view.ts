@@ -4,7 +4,7 @@ import { percent } from "../format.ts";
 import { Plots } from "./plots.ts";
 import { RequestList } from "./request-list.ts";
 
-/** Where the live view fits beside the chat. The style sheet has the same width. */
+/** On a screen this wide, the live view fits beside the chat. `styles/live.css` has the same width. */
 const WIDE = "(width >= 960px)";
 
 /** What the server is doing for all its clients. On a narrow screen it takes the chat's place. */

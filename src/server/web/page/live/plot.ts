@@ -6,19 +6,19 @@ export const WINDOW_SECONDS = 120;
 
 const HEIGHT = 104;
 
-export interface PlotKind {
+interface PlotKind {
   title: string;
-  /** One name a series. The first is drawn in the accent colour, and the second dashed. */
-  series: string[];
+  /** A second series is drawn dashed, in another colour. */
+  hasSecondSeries?: boolean;
   format(value: number): string;
   /** The value axis reaches at least this high. */
   leastTop: number;
   style: "line" | "steps" | "dots";
-  /** The gaps allowed between the value axis's ticks, where not any will do. */
+  /** The steps that are allowed between ticks of the value axis. By default, uPlot chooses them. */
   ticks?: number[];
 }
 
-/** A small plot over the last two minutes, under its latest figure, which is also what a screen reader gets. */
+/** A small plot of the last two minutes. A screen reader gets only its caption, which gives the latest figure. */
 export class Plot {
   readonly root: HTMLElement;
   private readonly figure = element("strong");
@@ -28,9 +28,9 @@ export class Plot {
   constructor(kind: PlotKind) {
     const area = element("div", { className: "area", ariaHidden: "true" });
     const caption = element("figcaption", {}, [element("span", {}, [kind.title]), this.figure, this.note]);
-    this.note.classList.toggle("second-series", kind.series.length > 1);
+    this.note.classList.toggle("second-series", kind.hasSecondSeries === true);
     this.root = element("figure", {}, [caption, area]);
-    this.chart = new UPlot(optionsOf(kind), [[], ...kind.series.map(() => [])], area);
+    this.chart = new UPlot(optionsOf(kind), kind.hasSecondSeries ? [[], [], []] : [[], []], area);
     new ResizeObserver(() => {
       if (area.clientWidth > 0) this.chart.setSize({ width: area.clientWidth, height: HEIGHT });
     }).observe(area);
@@ -44,14 +44,21 @@ export class Plot {
   }
 }
 
-/** Read at each draw, so that the plots follow a change between light and dark. */
+/** The colour is read at each draw, so that the plots follow a switch between the light and dark themes. */
 function colour(name: string): () => string {
   return () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 }
 
-function optionsOf({ series, format, leastTop, style, ticks }: PlotKind): UPlot.Options {
+function optionsOf({ hasSecondSeries, format, leastTop, style, ticks }: PlotKind): UPlot.Options {
   const axis = { stroke: colour("muted"), font: "11px Inter, system-ui, sans-serif", ticks: { show: false }, gap: 4 };
   const paths = { line: undefined, steps: UPlot.paths.stepped?.({ align: 1 }), dots: () => null }[style];
+  const line = {
+    width: 1.5,
+    ...(paths && { paths }),
+    points: { show: style === "dots", size: 5, fill: colour("accent") },
+  };
+  const first = { ...line, stroke: colour("accent"), fill: colour("wash") };
+  const second = { ...line, stroke: colour("warm"), dash: [4, 3] };
   return {
     width: 100,
     height: HEIGHT,
@@ -79,17 +86,7 @@ function optionsOf({ series, format, leastTop, style, ticks }: PlotKind): UPlot.
         values: (_chart, values) => values.map((value) => (value === 0 ? "" : format(value))),
       },
     ],
-    series: [
-      {},
-      ...series.map((label, index) => ({
-        label,
-        width: 1.5,
-        ...(index === 0
-          ? { stroke: colour("accent"), fill: colour("wash") }
-          : { stroke: colour("warm"), dash: [4, 3] }),
-        ...(paths && { paths }),
-        points: { show: style === "dots", size: 5, fill: colour("accent") },
-      })),
-    ],
+    // uPlot's first series is the times.
+    series: hasSecondSeries ? [{}, first, second] : [{}, first],
   };
 }

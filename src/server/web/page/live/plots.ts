@@ -2,7 +2,7 @@ import type { Activity } from "../../activity.ts";
 import { compact, duration, percent } from "../format.ts";
 import { Plot, WINDOW_SECONDS } from "./plot.ts";
 
-/** One poll. `speed` is over the time since the poll before, which the first after a break lacks. */
+/** The figures from one poll. `speed` is the rate since the previous poll, or null if there was none. */
 interface Sample {
   time: number;
   speed: number | null;
@@ -13,37 +13,23 @@ interface Sample {
 
 const WHOLE_NUMBERS = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000];
 
-/** The four plots, and the samples behind them. */
 export class Plots {
-  private readonly speed = new Plot({
-    title: "Tokens a second",
-    series: ["Generated"],
-    format: compact,
-    leastTop: 10,
-    style: "line",
-  });
+  private readonly speed = new Plot({ title: "Tokens a second", format: compact, leastTop: 10, style: "line" });
   private readonly firstToken = new Plot({
     title: "Time to first token",
-    series: ["Time"],
     format: duration,
     leastTop: 100,
     style: "dots",
   });
   private readonly queue = new Plot({
     title: "Queue",
-    series: ["Running", "Waiting"],
+    hasSecondSeries: true,
     format: compact,
     leastTop: 2,
     style: "steps",
     ticks: WHOLE_NUMBERS,
   });
-  private readonly cache = new Plot({
-    title: "Cache use",
-    series: ["Used"],
-    format: percent,
-    leastTop: 0.1,
-    style: "line",
-  });
+  private readonly cache = new Plot({ title: "Cache use", format: percent, leastTop: 0.1, style: "line" });
   private samples: Sample[] = [];
   private previous?: Activity;
 
@@ -63,10 +49,8 @@ export class Plots {
     this.queue.show(`${now.running} running`, `${now.queued} waiting`, [times, column("running"), column("queued")]);
     const reused = activity.cached_tokens / (activity.cached_tokens + activity.prompt_tokens || 1);
     // Only an administrator is told how full the cache is.
-    this.cache.show(activity.kv_cells ? percent(now.cacheUse) : "–", `${percent(reused)} of input reused`, [
-      times,
-      column("cacheUse"),
-    ]);
+    const cacheUse = activity.kv_cells ? percent(now.cacheUse) : "–";
+    this.cache.show(cacheUse, `${percent(reused)} of input reused`, [times, column("cacheUse")]);
 
     const waits = activity.requests
       .flatMap(({ time, first_token_ms: wait }) => (wait === undefined ? [] : [{ time: time + wait, wait }]))
@@ -81,7 +65,7 @@ export class Plots {
     );
   }
 
-  /** A server that comes back counts from zero again. */
+  /** Drops the samples, because a server that has restarted counts from zero again. */
   interrupt(): void {
     this.previous = undefined;
     this.samples = [];

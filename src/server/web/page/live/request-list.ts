@@ -44,25 +44,16 @@ class Row {
   }
 
   update(request: RecentRequest): void {
-    const {
-      state,
-      failure,
-      model,
-      route,
-      prompt_tokens: prompt,
-      first_token_ms: wait,
-      tokens_per_second: speed,
-    } = request;
+    const { state, failure, model, route } = request;
+    const { prompt_tokens: prompt, first_token_ms: wait, tokens_per_second: speed } = request;
+    const cost = facts(
+      prompt !== undefined && promptSize(prompt, request.cached_tokens),
+      wait !== undefined && `first token ${duration(wait)} · ${request.generated_tokens.toLocaleString("en")} out`,
+      speed !== undefined && `${compact(speed)} tok/s`,
+    );
     this.root.className = state;
     setText(this.state, failure ? FAILURES[failure] : state);
-    setText(
-      this.cost,
-      facts(
-        prompt !== undefined && promptSize(prompt, request.cached_tokens),
-        wait !== undefined && `first token ${duration(wait)} · ${request.generated_tokens.toLocaleString("en")} out`,
-        speed !== undefined && `${compact(speed)} tok/s`,
-      ),
-    );
+    setText(this.cost, cost);
     setText(this.route, facts(model, route && routeText(route)));
   }
 }

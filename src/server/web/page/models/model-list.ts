@@ -28,25 +28,22 @@ export class ModelList {
     this.onList(data);
   }
 
-  /** For a server that may come back with other flags. */
+  /** Makes the next poll fetch the list again, as when the server may have restarted with other flags. */
   forget(): void {
     this.seen = "";
   }
 
   private row({ id, status, context_length: context, capabilities, meta }: ListedModel): HTMLElement {
     const verb = status.value === "unloaded" ? "Load" : "Unload";
-    const action = button(
-      verb,
-      async () => {
-        action.disabled = true;
-        this.problem.textContent = "";
-        await this.server.post(`models/${verb.toLowerCase()}`, { model: id }).catch((error) => {
-          this.problem.textContent = messageOf(error);
-        });
-        this.forget();
-      },
-      { ariaLabel: `${verb} ${id}` },
-    );
+    const act = async () => {
+      action.disabled = true;
+      this.problem.textContent = "";
+      await this.server.post(`models/${verb.toLowerCase()}`, { model: id }).catch((error) => {
+        this.problem.textContent = messageOf(error);
+      });
+      this.forget();
+    };
+    const action = button(verb, act, { ariaLabel: `${verb} ${id}` });
     const details = facts(
       status.device ? `${status.value} on ${status.device}` : status.value,
       meta?.size !== undefined && formatBytes(meta.size),

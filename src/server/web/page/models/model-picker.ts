@@ -1,7 +1,7 @@
 import type { ListedModel } from "../../listed-model.ts";
 import { find, setText } from "../dom.ts";
 
-/** The model that the chat talks to: a name where the server has one, and a menu where it has several. */
+/** Shows the model that the chat uses. It is a label if the server has one model, and a menu if it has several. */
 export class ModelPicker {
   private readonly menu = find("model", HTMLSelectElement);
   private readonly label = find("model-name", HTMLElement);
