@@ -4,14 +4,8 @@ import { RequestError } from "../../common/support/errors.ts";
 import type { ContentPart, Conversation, Message, OutputFormat, ReplyRequest } from "../chat/types.ts";
 
 /** A request as the body of a streamed chat completion. It holds only what the client set, since servers differ. */
-export function chatBody({
-  input,
-  format,
-  sampling,
-  textBias,
-  maxTokens,
-  stop,
-}: ReplyRequest): Record<string, unknown> {
+export function chatBody(request: ReplyRequest): Record<string, unknown> {
+  const { input, format, sampling, textBias, maxTokens, stop } = request;
   if (input.kind !== "chat") throw new RequestError("invalid", "an outside server takes only messages on this route");
   const biases = [...(sampling.logitBias ?? []), ...(textBias ?? [])];
   return {
@@ -49,13 +43,7 @@ function contentOf(parts: ContentPart[]): string | object[] {
   return written.every(({ text }) => text !== undefined) ? written.map(({ text }) => text).join("\n") : written;
 }
 
-function partOf(part: ContentPart): {
-  type: string;
-  text?: string;
-  image_url?: object;
-  file?: object;
-  input_audio?: object;
-} {
+function partOf(part: ContentPart) {
   if (part.kind === "text") return { type: "text", text: part.text };
   if (part.kind === "unusable") return { type: "text", text: "[An attachment was left out.]" };
   const data = Buffer.from(part.bytes).toString("base64");
@@ -63,10 +51,8 @@ function partOf(part: ContentPart): {
   if (part.kind === "convertible" && part.format === "pdf") {
     return { type: "file", file: { filename: "file.pdf", file_data: `data:application/pdf;base64,${data}` } };
   }
-  return {
-    type: "image_url",
-    image_url: { url: `data:image/${imageMeta(part.bytes).type?.replace("jpg", "jpeg")};base64,${data}` },
-  };
+  const type = imageMeta(part.bytes).type?.replace("jpg", "jpeg");
+  return { type: "image_url", image_url: { url: `data:image/${type};base64,${data}` } };
 }
 
 function toolFields({ tools = [], deferredTools = [], allowedTools, toolChoice, parallelToolCalls }: Conversation) {

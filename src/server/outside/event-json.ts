@@ -1,10 +1,8 @@
-/** Undefined for what is not JSON. */
+import { attempt } from "../../common/support/attempt.ts";
+
+/** Returns undefined for text that is not JSON. */
 export function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(text));
 }
 
 /** The JSON of an event. ryzenai-server leaves tabs and other control characters in its strings unescaped. */

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import type { Kept } from "../../common/protocol/keeper.ts";
+import { attempt } from "../../common/support/attempt.ts";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { logOutput } from "../../common/support/log.ts";
 import { SecretFilter, type Secrets } from "../../common/support/secrets.ts";
@@ -70,19 +71,13 @@ export class OutsideProcess {
 /** The first port from `first` on that nothing listens on and that is not `claimed`, or any such for 0. */
 export function freePort(claimed: ReadonlySet<number>, first = 0): number {
   for (let tried = 0; first + tried < 65_536; tried++) {
-    try {
-      const listener = Bun.listen({
-        hostname: "0.0.0.0",
-        port: first && first + tried,
-        exclusive: true,
-        socket: { data() {} },
-      });
-      const found = listener.port;
-      listener.stop();
-      if (!claimed.has(found)) return found;
-    } catch {
-      // It is taken.
-    }
+    const address = { hostname: "0.0.0.0", port: first && first + tried, exclusive: true };
+    const listener = attempt(() => Bun.listen({ ...address, socket: { data() {} } }));
+    // Listening fails if the port is taken.
+    if (!listener) continue;
+    const { port } = listener;
+    listener.stop();
+    if (!claimed.has(port)) return port;
   }
   throw new UserError(`no port from ${first} on is free`);
 }

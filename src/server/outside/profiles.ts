@@ -26,7 +26,7 @@ export interface EngineProfile {
   listensEverywhere?: boolean;
 }
 
-export const ENGINES: EngineProfile[] = [fastflowlm, ryzenai, zinc, dwarfstar];
+const ENGINES: EngineProfile[] = [fastflowlm, ryzenai, zinc, dwarfstar];
 
 export function engineNamed(name: string): EngineProfile {
   const profile = ENGINES.find((each) => each.name === name.toLowerCase());

@@ -20,7 +20,7 @@ export interface Upstream {
   body: AsyncIterable<Uint8Array>;
 }
 
-export interface Sent {
+interface Sent {
   method?: string;
   headers?: Record<string, string>;
   body?: string | Blob | FormData;
@@ -80,11 +80,8 @@ export class OutsideServer {
   post(route: string, body: Record<string, unknown>, signal: AbortSignal): Promise<Upstream> {
     const { routes, model = body.model } = this.spec;
     if (routes && !routes.includes(route)) {
-      throw new RequestError(
-        "invalid",
-        `the server of ${this.name} has no ${route}, only ${routes.join(" and ")}`,
-        "model",
-      );
+      const message = `the server of ${this.name} has no ${route}, only ${routes.join(" and ")}`;
+      throw new RequestError("invalid", message, "model");
     }
     const json = JSON.stringify({ ...body, model: model ?? undefined });
     return this.send(route, { method: "POST", headers: { "content-type": "application/json" }, body: json, signal });
@@ -101,18 +98,15 @@ export class OutsideServer {
     // Connections are not reused. One that the server had closed would fail a request, which is not safe to send twice.
     const init = { ...sent, ...this.way, headers, redirect: "manual", keepalive: false, timeout: false } as const;
     const wait = <Result>(work: Promise<Result>) => this.unlessSilent(work, cut, sent.signal);
-    const response = await wait(
-      fetch(this.url + path, { ...init, signal: AbortSignal.any([sent.signal, cut.signal]) }),
-    );
+    const signal = AbortSignal.any([sent.signal, cut.signal]);
+    const response = await wait(fetch(this.url + path, { ...init, signal }));
     async function* body() {
       const reader = response.body?.getReader();
       try {
-        for (
-          let next = reader && (await wait(reader.read()));
-          reader && next?.value;
-          next = await wait(reader.read())
-        ) {
-          yield next.value;
+        while (reader) {
+          const { done, value } = await wait(reader.read());
+          if (done) return;
+          yield value;
         }
       } finally {
         cut.abort();

@@ -1,16 +1,13 @@
+import type { Kept } from "../../common/protocol/keeper.ts";
 import type { Secrets } from "../../common/support/secrets.ts";
 
-/** A command that serves a model. It is run with no shell, and `${PORT}` in any of its texts is a free port. */
-export interface Launch {
-  command: string[];
-  /** Runs in place of SIGTERM. `${PID}` is the command's process. */
-  stopCommand?: string[];
-  environment: Record<string, string>;
-  folder?: string;
+/**
+ * A command that serves a model. It is run with no shell, and `${PORT}` in any of its texts is a free port. It is sent
+ * SIGTERM to stop, or else its `stopCommand` runs with its process id as `${PID}`. After `stopSeconds` it is killed.
+ */
+export interface Launch extends Kept {
   /** Where the search for a free port begins. Without it the system picks one. */
   firstPort?: number;
-  /** How long it has to end before it is killed. */
-  stopSeconds: number;
   /** The RAM that it will take. Other models leave to make that room. */
   bytes?: number;
   /** What to do if its program is missing. */

@@ -47,9 +47,8 @@ export class UsageMeter {
 
   // A quote inside a JSON string is escaped, so a model's own text cannot pass for a field.
   private count(field: string): number | undefined {
-    const found = [
-      ...`${this.head} ${this.tail}`.matchAll(RegExp(`[{,]\\s*"${field}":\\s*(\\d{1,12}(?:\\.\\d+)?)`, "g")),
-    ];
-    return found.length > 0 ? Number(found.at(-1)?.[1]) : undefined;
+    const pattern = RegExp(`[{,]\\s*"${field}":\\s*(\\d{1,12}(?:\\.\\d+)?)`, "g");
+    const last = [...`${this.head} ${this.tail}`.matchAll(pattern)].at(-1);
+    return last && Number(last[1]);
   }
 }

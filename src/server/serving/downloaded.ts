@@ -8,9 +8,7 @@ import { isFloatType } from "../../models/import/floats.ts";
 import { type OllamaModel, ollamaFolders, ollamaModels } from "../../models/ollama-store.ts";
 import type { CatalogEntry } from "./offer.ts";
 
-/**
- * The Modelfile parameters that have a flag of the same name. The context size is left out, since Ollama's is short.
- */
+/** The Modelfile parameters that have a flag of the same name. Ollama's context size is short, so it is left out. */
 const SAMPLING = [
   "temperature",
   "top_k",
@@ -39,9 +37,7 @@ export async function downloadedModels(): Promise<CatalogEntry[]> {
   return entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
 }
 
-/**
- * The repository's name stands for the file that `-hf` would choose. Each other quantization gets a name of its own.
- */
+/** The repository's name stands for the file that `-hf` would choose. Other quantizations get names of their own. */
 async function repositoryEntries(origin: string, stored: StoredModel[]): Promise<CatalogEntry[]> {
   const entry = (name: string, repository = name) =>
     served({ name, source: { repository }, args: [], aliases: name === repository ? [] : [repository] });

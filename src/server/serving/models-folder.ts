@@ -7,7 +7,7 @@ import { modelStem } from "../../models/gguf/shards.ts";
 import { isCompanion } from "../../models/hub/select.ts";
 import type { CatalogEntry } from "./offer.ts";
 
-/** Deep enough for publisher/model/quantization, and a bound on loops of links. */
+/** This is deep enough for publisher/model/quantization, and it ends any loop of symbolic links. */
 export const MAX_DEPTH = 3;
 const LATER_SHARD = /-(?!00001)\d{5}-of-\d{5}\.gguf$/i;
 
@@ -27,15 +27,8 @@ export function scanFolder(folder: string): CatalogEntry[] {
     const stem = modelStem(basename(path));
     const unique = stems.indexOf(stem) === stems.lastIndexOf(stem);
     const name = unique ? stem : withSlashes(join(relative(folder, dirname(path)), stem));
-    return {
-      name,
-      source: { path },
-      args: projector ? ["--mmproj", projector] : [],
-      folder,
-      aliases: [],
-      pinned: false,
-      detectTask: true,
-    };
+    const args = projector ? ["--mmproj", projector] : [];
+    return { name, source: { path }, args, folder, aliases: [], pinned: false, detectTask: true };
   });
 }
 

@@ -32,7 +32,7 @@ export class PoolEntry {
   private keptSeconds?: number;
   private summarized?: Promise<ModelSummary | undefined>;
   private summarizedStamp?: string;
-  private drained?: () => void;
+  private drained?: PromiseWithResolvers<void>;
   private readonly waiters = new Set<Waiter>();
 
   constructor(
@@ -126,9 +126,7 @@ export class PoolEntry {
     return waiter.promise.finally(() => signal.removeEventListener("abort", giveUp));
   }
 
-  /**
-   * Gives all the waiting requests their leases at once, so that the model cannot be unloaded before they have used it.
-   */
+  /** Gives every waiting request its lease at once, so that the model is not unloaded before they have used it. */
   admit(): void {
     if (!this.loaded) return;
     for (const { resolve, keepSeconds } of this.waiters) {
@@ -191,11 +189,8 @@ export class PoolEntry {
     const { attempt } = this;
     attempt?.abandoned.abort();
     if (attempt) await attempt.over;
-    if (this.busy) {
-      await new Promise<void>((resolve) => {
-        this.drained = resolve;
-      });
-    }
+    this.drained = Promise.withResolvers();
+    if (this.busy) await this.drained.promise;
     await this.stop();
     this.loaded = undefined;
     this.keptSeconds = undefined;
@@ -213,7 +208,7 @@ export class PoolEntry {
       held = false;
       this.lastUsed = performance.now();
       if (--this.leases > 0) return;
-      this.drained?.();
+      this.drained?.resolve();
       if (!this.departure) this.startIdleTimer();
       this.onChange();
     };

@@ -87,12 +87,10 @@ export class ModelPool implements Service {
 
   /** Offers these from now on. A model that is not among them, or has changed, leaves once its requests have finished. */
   update(offers: Offer[]): void {
-    const isSame = (a: Offer, b: Offer) => a.name === b.name && a.identity === b.identity;
     const before = this.offered;
-    const now = offers.map(
-      (offer) =>
-        before.find((model) => isSame(model.offer, offer)) ?? new PoolEntry(offer, () => this.announceChange()),
-    );
+    const unchanged = ({ name, identity }: Offer) =>
+      before.find(({ offer }) => offer.name === name && offer.identity === identity);
+    const now = offers.map((offer) => unchanged(offer) ?? new PoolEntry(offer, () => this.announceChange()));
     for (const model of before.filter((each) => !now.includes(each))) void this.retire(model);
     this.models = [...now, ...this.models.filter(({ retired }) => retired)];
     void this.preload(now.filter((model) => !before.includes(model) && (model.offer.pinned || model.offer.preload)));
@@ -140,12 +138,11 @@ export class ModelPool implements Service {
   }
 
   private async preload(models: PoolEntry[]): Promise<void> {
-    // A failure has been logged already.
-    for (const { offer } of models)
-      await this.acquire(offer.name, this.stopping.signal).then(
-        ({ release }) => release(),
-        () => {},
-      );
+    for (const { offer } of models) {
+      // A failure has been logged already.
+      const lease = await this.acquire(offer.name, this.stopping.signal).catch(() => undefined);
+      lease?.release();
+    }
   }
 
   private async retire(model: PoolEntry): Promise<void> {
@@ -161,10 +158,8 @@ export class ModelPool implements Service {
     // A lone model answers to any name, unless the server can download: its clients take a 404 as the cue to pull the
     // model.
     if (offered.length === 1 && !(this.download && name)) return offered[0];
-    const found = modelNamed(
-      offered.map(({ offer }) => offer),
-      name ?? "",
-    );
+    const offers = offered.map(({ offer }) => offer);
+    const found = modelNamed(offers, name ?? "");
     return offered.find(({ offer }) => offer === found);
   }
 

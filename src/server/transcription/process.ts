@@ -17,7 +17,7 @@ export class SpeechProcess extends Child {
   device = "";
   private readonly calls = this.connect<SpeechCalls>();
   /** The child writes to its standard output at each step of a transcription. */
-  private readonly progress: { steps: number };
+  private steps = 0;
 
   /** Rejects with `DoesNotFit` if the free memory cannot hold the model. */
   static async start(target: Target, settings: ModelSettings, signal?: AbortSignal): Promise<SpeechProcess> {
@@ -41,17 +41,15 @@ export class SpeechProcess extends Child {
     readonly target: Target,
     private readonly stallSeconds: number,
   ) {
-    const progress = { steps: 0 };
     super(selfCommand("__speech"), {
       environment: target.environment,
-      readOutput: (output) => output.on("data", () => progress.steps++),
+      readOutput: (output) => output.on("data", () => this.steps++),
     });
-    this.progress = progress;
   }
 
   transcribe(job: SpeechJob, signal: AbortSignal): Promise<Transcription> {
     signal.throwIfAborted();
-    const deadline = { seconds: this.stallSeconds, activity: () => `${this.progress.steps}`, signal };
+    const deadline = { seconds: this.stallSeconds, activity: () => `${this.steps}`, signal };
     return within(this, deadline, this.calls.call("transcribe", job));
   }
 }

@@ -17,12 +17,12 @@ const LEAST_START_SECONDS = 15;
 
 /** The models of a llama-swap config. Relative paths start at the current folder, as they do there. */
 export function readSwapCatalog(file: string): Catalog & { adminKeys?: string[] } {
-  return readSwapFile(file, (read) => ({ ...catalogOf(file, read), adminKeys: read.config.adminKeys }));
+  return readSwapFile(file, (read) => catalogOf(file, read));
 }
 
-function catalogOf(file: string, read: SwapFile): Catalog {
+function catalogOf(file: string, read: SwapFile) {
   const { config, ignored, variables } = read;
-  const { models = {}, peers = {}, routing, hooks } = config;
+  const { models = {}, peers = {}, routing, hooks, apiKeys, adminKeys } = config;
   const usesMatrix = routing?.router?.use === "matrix";
   const groups = Object.entries(usesMatrix ? {} : (routing?.router?.settings?.groups ?? config.groups ?? {}));
   const preloaded = hooks?.on_startup?.preload ?? [];
@@ -44,20 +44,20 @@ function catalogOf(file: string, read: SwapFile): Catalog {
   const remote = Object.entries(peers).flatMap(([id, peer]) => peerEntries(id, peer, isFree, variables));
   if (local.length + remote.length === 0) throw new UserError(`${file} has no models`);
 
-  const unknown = [...groups.flatMap(([, { members = [] }]) => members), ...preloaded].filter(
-    (name) => !taken.includes(name),
-  );
+  const mentioned = [...groups.flatMap(([, { members = [] }]) => members), ...preloaded];
+  const unknown = mentioned.filter((name) => !taken.includes(name));
   const warnings = [
     ignored.length > 0 && `${file}: these fields have no effect here: ${ignored.join(", ")}`,
     usesMatrix && `${file}: the matrix router is not supported, so models run one at a time: use groups`,
     unknown.length > 0 && `${file}: groups or hooks name models that it lacks: ${[...new Set(unknown)].join(", ")}`,
   ];
-  return { entries: [...local, ...remote], apiKeys: config.apiKeys, warnings: warnings.flatMap((each) => each || []) };
+  return { entries: [...local, ...remote], apiKeys, adminKeys, warnings: warnings.flatMap((each) => each || []) };
 }
 
 function localEntry(name: string, model: SwapModel, { config, variables }: SwapFile): CatalogEntry {
   const { cmd, cmdStop, proxy, checkEndpoint = OUTSIDE_DEFAULTS.check, ttl = -1 } = model;
   const filters = filtersOf(model.filters);
+  const aliases = new Set([...(model.aliases ?? []), ...Object.keys(filters.setByName)]);
   const launch = {
     command: wordsOf(cmd, ["models", name, "cmd"]),
     stopCommand: cmdStop ? wordsOf(cmdStop, ["models", name, "cmdStop"]) : undefined,
@@ -74,14 +74,13 @@ function localEntry(name: string, model: SwapModel, { config, variables }: SwapF
     model: model.useModelName || undefined,
     variables: usedIn([cmd, cmdStop, proxy, checkEndpoint, ...(model.env ?? [])], variables),
   };
+  const commandLine = launch.command.map((word) => (/\s/.test(word) ? `"${word}"` : word)).join(" ");
   return {
     name,
     source: { outside, mayRunNatively: true },
     args: [],
     folder: ".",
-    aliases: [...new Set([...(model.aliases ?? []), ...Object.keys(filters.setByName)])].filter(
-      (alias) => alias !== name,
-    ),
+    aliases: [...aliases].filter((alias) => alias !== name),
     pinned: false,
     idleSeconds: ttl < 0 ? config.globalTTL : ttl,
     maxRequests: model.concurrencyLimit || undefined,
@@ -90,10 +89,7 @@ function localEntry(name: string, model: SwapModel, { config, variables }: SwapF
       title: model.name,
       description: model.description,
       metadata: model.metadata,
-      command: hideSecrets(
-        launch.command.map((word) => (/\s/.test(word) ? `"${word}"` : word)).join(" "),
-        secretsOf(outside),
-      ),
+      command: hideSecrets(commandLine, secretsOf(outside)),
       listed: model.unlisted ? "no" : config.includeAliasesInList ? "with aliases" : undefined,
     },
   };

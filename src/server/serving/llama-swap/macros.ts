@@ -21,10 +21,8 @@ export class Macros {
     if (isMapping(value)) {
       const entries = Object.entries(value).map(([key, each]) => {
         const isCommand = (key === "cmd" || key === "cmdStop") && typeof each === "string";
-        return [
-          `${this.expand(key, macros, steps)}`,
-          this.expand(isCommand ? withoutComments(each) : each, macros, [...steps, key]),
-        ];
+        const expandedKey = `${this.expand(key, macros, steps)}`;
+        return [expandedKey, this.expand(isCommand ? withoutComments(each) : each, macros, [...steps, key])];
       });
       return Object.fromEntries(entries);
     }

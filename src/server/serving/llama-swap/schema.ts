@@ -20,7 +20,7 @@ export type SwapFilters = Static<typeof Filters>;
 
 const Timeouts = fields({ responseHeader: Seconds });
 
-export const Model = Type.Object({
+const Model = Type.Object({
   cmd: Type.String({ minLength: 1 }),
   ...fields({
     cmdStop: Type.String(),

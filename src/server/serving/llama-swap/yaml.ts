@@ -14,7 +14,7 @@ const MOST_ALIASES = 10_000;
  * A word such as `3.10`, which YAML reads as a number or a boolean. The schema of its field decides whether it stays
  * text.
  */
-export class Ambiguous {
+class Ambiguous {
   constructor(
     private readonly text: string,
     private readonly parsed: number | boolean,
