@@ -17,9 +17,7 @@ const ALONE_MS = 50;
 
 /** Decides when to save cached prompts that are still in the pool. A step itself saves the cells that it evicts. */
 export class Archiver implements StepObserver {
-  /**
-   * The time that saving may still take. It is negative after a save has overrun, until later steps make up for that.
-   */
+  /** The time that saving may still take. After a save overruns, it is negative until later steps make up for it. */
   private creditMs = 0;
 
   constructor(

@@ -5,7 +5,7 @@ import type { Block } from "../scheduler/types.ts";
 export type Slots = Pick<Context, "step" | "copy" | "trim" | "save" | "load">;
 
 /** What a model keeps beside its cells. `scratch` is a slot that the scheduler does not know of. */
-export interface StateLayout {
+interface StateLayout {
   scratch: number;
   recurrent: boolean;
   window: boolean;
@@ -30,9 +30,7 @@ export interface Copier {
   strip(slot: number, position: number): void;
   /** Adds blocks to a slot's end. Throws a `NativeError` if a state is not one that the model takes. */
   append(slot: number, blocks: readonly SavedBlock[]): void;
-  /**
-   * Drops any copy that it has kept of a slot, whose cells are about to change. Without a slot, it drops every copy.
-   */
+  /** Drops any copy that it has kept of a slot whose cells are about to change, or of all slots if given none. */
   release?(slot?: number): void;
 }
 

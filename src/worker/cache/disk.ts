@@ -3,6 +3,7 @@ import { open, readdir, readFile, rm, utimes, writeFile } from "node:fs/promises
 import { join } from "node:path";
 import PQueue from "p-queue";
 import { writeAtomically } from "../../common/support/atomic.ts";
+import { attempt } from "../../common/support/attempt.ts";
 import { messageOf } from "../../common/support/errors.ts";
 import { GiB } from "../../common/support/units.ts";
 import { makePrivateFolder, replace } from "../../common/system/files.ts";
@@ -19,13 +20,11 @@ const REST_MS = 300_000;
 /** A disk that is this far behind is given no more blocks. */
 const MOST_UNWRITTEN = GiB;
 
-export interface DiskOptions {
+interface DiskOptions {
   root: string;
   /** The name of the model's folder. Until it is known, reads miss and writes wait. */
   namespace: Promise<string>;
-  /**
-   * A file whose presence says that the namespace is to be emptied. Its path is known before the weights are hashed.
-   */
+  /** If this file exists, the namespace is to be emptied. Its path is known before the weights are hashed. */
   erasureMark?: string;
   /** Throws if new state no longer belongs in the namespace. */
   requireCurrent(): void;
@@ -144,11 +143,8 @@ export class DiskTier implements Tier {
   private eraseOnOpening(): void {
     this.erasesOnOpening = true;
     const { erasureMark } = this.options;
-    try {
-      if (erasureMark) writeFileSync(erasureMark, "");
-    } catch {
-      // Where there is no folder, there is nothing to erase. In one that is read-only, nothing can be.
-    }
+    // A failure is ignored: a missing folder has nothing to erase, and in a read-only one nothing can be erased.
+    if (erasureMark) attempt(() => writeFileSync(erasureMark, ""));
   }
 
   private async open(): Promise<void> {
@@ -164,9 +160,7 @@ export class DiskTier implements Tier {
     } else for (const name of names) this.known.add(name);
   }
 
-  /**
-   * Writes the times of use. This also notices blocks that another server's sweep or `engine cache clear` has deleted.
-   */
+  /** Writes the times of use, and forgets blocks that another server's sweep or `engine cache clear` has deleted. */
   private async setTimes(): Promise<void> {
     const changes = [...this.touched].map(([name, usedAt]) =>
       utimes(this.pathOf(name), new Date(usedAt), new Date(usedAt)).catch(({ code }) => {
@@ -187,11 +181,7 @@ export class DiskTier implements Tier {
   }
 
   private readFile(name: string): Uint8Array | undefined {
-    try {
-      return stateIn(name, readFileSync(this.pathOf(name)));
-    } catch {
-      return undefined;
-    }
+    return attempt(() => stateIn(name, readFileSync(this.pathOf(name))));
   }
 
   /** Writes the first of the unwritten blocks, and as many more as one sweep makes room for. */
@@ -244,10 +234,8 @@ export class DiskTier implements Tier {
     try {
       const { bytesWritten } = await file.writev([headerFor(name, state), state]);
       if (bytesWritten < HEADER_BYTES + state.length) throw new Error("no space left on the device");
-      await Promise.all([
-        file.utimes(new Date(block.usedAt), new Date(block.usedAt)),
-        replace(temporary, this.pathOf(name)),
-      ]);
+      const usedAt = new Date(block.usedAt);
+      await Promise.all([file.utimes(usedAt, usedAt), replace(temporary, this.pathOf(name))]);
     } catch (error) {
       await rm(temporary, { force: true });
       throw error;

@@ -14,7 +14,7 @@ export interface About {
 
 export const BLOCK_SUFFIX = ".kv";
 
-export interface StoredFile extends Use {
+interface StoredFile extends Use {
   path: string;
   /** The folder of one model, runtime and settings. */
   namespace: string;

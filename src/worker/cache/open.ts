@@ -1,5 +1,6 @@
 import { statfsSync } from "node:fs";
 import { companionPaths } from "../../common/inference/settings.ts";
+import { attempt } from "../../common/support/attempt.ts";
 import { cachePath } from "../../common/support/paths.ts";
 import { GiB, MiB } from "../../common/support/units.ts";
 import { DiskTier } from "./disk.ts";
@@ -49,10 +50,6 @@ export async function openPromptStore(options: StoreOptions): Promise<PromptStor
 }
 
 function defaultDiskLimit(): number {
-  try {
-    const { bavail, bsize } = statfsSync(cachePath());
-    return Math.min(DEFAULT_DISK.most, DEFAULT_DISK.fraction * bavail * bsize);
-  } catch {
-    return 0;
-  }
+  const disk = attempt(() => statfsSync(cachePath()));
+  return disk ? Math.min(DEFAULT_DISK.most, DEFAULT_DISK.fraction * disk.bavail * disk.bsize) : 0;
 }

@@ -11,9 +11,7 @@ const COPY_BYTES_PER_MS = 1e6;
 /** A prompt waits for the cells that it evicts to be saved only if that adds at most this fraction to its time. */
 const MOST_DELAY = 0.25;
 
-/**
- * Prompts may fill this fraction of the store. The rest is left free, since the disk tier evicts ahead of its writes.
- */
+/** Prompts may fill this fraction of the store. The rest stays free, since the disk tier evicts ahead of writes. */
 const USABLE_FRACTION = 0.9;
 
 /**

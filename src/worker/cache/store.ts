@@ -9,9 +9,7 @@ import { endOf, type Tier } from "./tier.ts";
 /** While the disk has this many bytes still to write, saves that are not urgent are put off. */
 const CONGESTED_BYTES = 128 * MiB;
 
-/**
- * At most this fraction of the disk's limit is rewritten for one prompt, since the next sweep would delete any more.
- */
+/** At most this fraction of the disk's limit is rewritten for one prompt, since a sweep would delete any more. */
 const REFILL_FRACTION = 0.9;
 
 /** The prompt cache beyond the pool: RAM, then disk. A `checkpointed` model resumes only where one was saved. */

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { open, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { writeAtomically } from "../../common/support/atomic.ts";
+import { attempt } from "../../common/support/attempt.ts";
 import { stampOf } from "../../common/support/file-stamp.ts";
 import { contentKey } from "../../common/support/hash.ts";
 import { MiB } from "../../common/support/units.ts";
@@ -51,12 +52,8 @@ export class WeightFile {
   }
 
   private recall(): string | undefined {
-    try {
-      const { format, stamp, digest } = JSON.parse(readFileSync(this.record, "utf8"));
-      return format === FORMAT && stamp === this.stamp && typeof digest === "string" ? digest : undefined;
-    } catch {
-      return undefined;
-    }
+    const { format, stamp, digest } = attempt(() => JSON.parse(readFileSync(this.record, "utf8"))) ?? {};
+    return format === FORMAT && stamp === this.stamp && typeof digest === "string" ? digest : undefined;
   }
 }
 

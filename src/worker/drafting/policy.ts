@@ -8,7 +8,7 @@ import { type DraftingModel, ModelSource } from "./model-source.ts";
 import { equalSizes, likeliestSizes } from "./sizes.ts";
 import { TextSources } from "./text-sources.ts";
 
-export interface PolicyOptions {
+interface PolicyOptions {
   /** The longest draft that is not the drafting model's. */
   maxTokens: number;
   /** Whether the drafts of a step must have one length. */

@@ -31,9 +31,7 @@ export class Repeats {
   private broken?: Match & { length: number };
   private isResumed = false;
 
-  /**
-   * `find` gives the best match for the first `length` of `tokens`. It also gives the first match, unless `start` does.
-   */
+  /** `find` gives the best match for the first `length` of `tokens`. `start`, if given, is the first match. */
   constructor(
     private readonly tokens: readonly number[],
     private readonly find: (length: number) => Match | undefined,

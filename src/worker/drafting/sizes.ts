@@ -1,5 +1,5 @@
 /** Drafts must promise this much more speed than none, since the chances and costs are both estimates. */
-export const LEAST_GAIN = 1.05;
+const LEAST_GAIN = 1.05;
 
 export interface Sizes {
   /** How much of each draft to verify. */
@@ -12,7 +12,7 @@ export interface Sizes {
  * Sizes drafts for the most tokens in a given time. `chances[s][i]` is the chance that draft `s` is accepted up to and
  * including its token `i`, so each list falls. `cost` is a step's with so many draft tokens, of which `budget` fit.
  */
-export type Sizer = (chances: readonly number[][], budget: number, cost: (drafted: number) => number) => Sizes;
+type Sizer = (chances: readonly number[][], budget: number, cost: (drafted: number) => number) => Sizes;
 
 /** Takes the likeliest tokens, whichever drafts they are in. */
 export const likeliestSizes: Sizer = (chances, budget, cost) => {

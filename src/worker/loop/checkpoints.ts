@@ -19,7 +19,7 @@ export function openCheckpoints(
   window: number,
 ): Checkpoints {
   if (!checkpointSlots) return new CopiedCheckpoints(context);
-  return new SharedCheckpoints(context, { first: slots, count: checkpointSlots, window });
+  return new SharedCheckpoints(context, slots, checkpointSlots, window);
 }
 
 /** Copies each state to RAM and back, which any runtime can do. Streams wait for the copy. */
@@ -45,12 +45,6 @@ export class CopiedCheckpoints implements Checkpoints {
   }
 }
 
-interface CheckpointSlots {
-  first: number;
-  count: number;
-  window: number;
-}
-
 /** Gives each checkpoint a slot of its own, which shares the state on the device. Nothing is copied, so no stream waits. */
 class SharedCheckpoints implements Checkpoints {
   private readonly holders = new Map<number, number>();
@@ -58,9 +52,11 @@ class SharedCheckpoints implements Checkpoints {
 
   constructor(
     private readonly context: Slots,
-    private readonly slots: CheckpointSlots,
+    firstSlot: number,
+    count: number,
+    private readonly window: number,
   ) {
-    this.free = Array.from({ length: slots.count }, (_, index) => slots.first + index);
+    this.free = Array.from({ length: count }, (_, index) => firstSlot + index);
   }
 
   take(id: number, slot: number, position: number): void {
@@ -90,7 +86,7 @@ class SharedCheckpoints implements Checkpoints {
 
   /** llama.cpp copies a recurrent state whatever the range, so for a model with no window the range is empty. */
   private windowStart(position: number): number {
-    return Math.max(0, position - this.slots.window);
+    return Math.max(0, position - this.window);
   }
 }
 

@@ -82,9 +82,7 @@ export class GenerationLoop extends Loop {
     return { plan, result, sampled, advances, milliseconds, prompts, load, coldShape };
   }
 
-  /**
-   * The loop would spin while its only work is to save a prompt and the disk is too far behind for that, so it pauses.
-   */
+  /** The loop pauses while its only work is a save for which the disk is too far behind. Otherwise it would spin. */
   private pauseForDisk(): number {
     const { scheduler, archiver } = this.parts;
     return scheduler.load.running === 0 && scheduler.saving === "awaited" && archiver?.congested ? DISK_POLL_MS : 0;
@@ -97,9 +95,7 @@ export class GenerationLoop extends Loop {
     this.announced = ids.join();
   }
 
-  /**
-   * A generation ends at an end token, unless its reply is dictated. It also ends when it is refused and gets no token.
-   */
+  /** A generation ends at an end token, unless its reply is dictated. A refused one gets no token, and ends too. */
   private picksOf({ chunks }: StepPlan, sampled: Sampled[][]): StepResult["picks"] {
     const { requests, vocabulary } = this.parts;
     return chunks.map(({ id }, index) => {

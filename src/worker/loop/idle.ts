@@ -28,9 +28,7 @@ export class IdleWork implements StepObserver {
     if (milliseconds > 0) this.workedAt = performance.now();
   }
 
-  /**
-   * Does at most one small piece of work. Returns the milliseconds until there may be more, which can be `Infinity`.
-   */
+  /** Does at most one small piece of work. Returns the milliseconds until there may be more, or `Infinity`. */
   advance(): number {
     const { scheduler, archiver, warmUp } = this.parts;
     // The check comes first, because warm-up fills slots without the scheduler's knowledge.

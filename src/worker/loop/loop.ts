@@ -11,7 +11,8 @@ export interface LoopParts {
 
 /** What keeps a loaded model busy. The front sends each kind of loop its own kind of work only. */
 export abstract class Loop {
-  private wakeUp = () => {};
+  /** Ends the current `sleep`, if there is one. */
+  protected wake = () => {};
 
   constructor(private readonly common: LoopParts) {}
 
@@ -50,15 +51,11 @@ export abstract class Loop {
   protected sleep(milliseconds = Infinity): Promise<void> {
     return new Promise((resolve) => {
       const timer = milliseconds === Infinity ? undefined : setTimeout(resolve, milliseconds);
-      this.wakeUp = () => {
+      this.wake = () => {
         clearTimeout(timer);
         resolve();
       };
     });
-  }
-
-  protected wake(): void {
-    this.wakeUp();
   }
 }
 

@@ -71,7 +71,7 @@ export class Requests implements RequestState {
   }
 
   scalesOf(id: number): number[] | undefined {
-    return this.entry(id).generation.adapterScales;
+    return this.generationOf(id).adapterScales;
   }
 
   imagesOf(id: number): ImageFeed {

@@ -57,9 +57,7 @@ export class CachedPrompt {
     return [...this.eachUnsaved(from, to)];
   }
 
-  /**
-   * Saves up to `most` of the unsaved blocks, and returns whether there was one. A save that fails is not tried again.
-   */
+  /** Saves up to `most` of the unsaved blocks, and returns whether there was one. A failed save is not retried. */
   save(from: number, to: number, most = Infinity): boolean {
     const blocks = this.eachUnsaved(from, to).take(most).toArray();
     const last = blocks.at(-1);

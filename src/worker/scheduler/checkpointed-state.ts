@@ -7,9 +7,7 @@ import { EXPENSIVE_CELLS, type Operation } from "./types.ts";
 /** The next turn of a conversation most likely starts from its last checkpoint, and otherwise from the one before. */
 const LAST_CHECKPOINTS = 2;
 
-/**
- * A sliding window or a recurrent state is overwritten as the model reads, so a slot can go back only to a checkpoint.
- */
+/** A sliding window or recurrent state is overwritten as the model reads, so a slot goes back only to checkpoints. */
 export class CheckpointedState implements StateManager {
   /** Idle slots that have cells, but not the state that goes with their end. */
   private readonly stripped = new Set<number>();

@@ -37,9 +37,7 @@ export function withDrafts({ draftRoom, ...plan }: StepPlan, drafts: readonly Dr
   return { ...plan, chunks };
 }
 
-/**
- * If the step decodes a request whose reply is dictated: drafts from those replies. The oldest get the budget first.
- */
+/** If the step decodes a dictated reply, returns drafts from such replies. The oldest get the budget first. */
 export function dictatedDrafts({ tips, budget }: DraftRoom): Draft[] | undefined {
   if (!tips.some(({ request }) => request.dictated)) return undefined;
   let left = budget;

@@ -1,9 +1,7 @@
 import type { Pool } from "./pool.ts";
 import type { Limits, Padding, StepPlan } from "./types.ts";
 
-/**
- * The cost of a pass over the weights and of one more token in a pass, as the cells that attention reads in that time.
- */
+/** The cost of a pass over the weights and of one more token in it, as the cells that attention reads in that time. */
 const COST = { pass: 16_384, token: 4096 };
 
 /**

@@ -13,7 +13,7 @@ const LEAST_MATCH = 0.1;
 /** The slots and the cells behind them. Each change is also queued as an operation for the device. */
 export class Pool {
   readonly state: StateManager;
-  private operations: Operation[] = [];
+  private readonly operations: Operation[] = [];
   private readonly tree = new PrefixTree((checkpoint) => this.state.forget(checkpoint));
   private readonly busy = new Set<number>();
   private readonly contents = new Map<number, Content>();
@@ -34,9 +34,7 @@ export class Pool {
   }
 
   takeOperations(): Operation[] {
-    const { operations } = this;
-    this.operations = [];
-    return operations;
+    return this.operations.splice(0);
   }
 
   length(slot: number): number {

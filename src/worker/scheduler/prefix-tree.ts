@@ -107,14 +107,8 @@ export class PrefixTree {
 
     // The lower half keeps its identity, since tips and checkpoints refer to its end.
     const { parent, start, salt, holders } = node;
-    const upper = {
-      parent,
-      children: [node],
-      start,
-      tokens: node.tokens.splice(0, length - start),
-      salt,
-      holders: new Set(holders),
-    };
+    const tokens = node.tokens.splice(0, length - start);
+    const upper = { parent, children: [node], start, tokens, salt, holders: new Set(holders) };
     parent.children[parent.children.indexOf(node)] = upper;
     node.parent = upper;
     node.start = length;

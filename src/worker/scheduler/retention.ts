@@ -5,9 +5,7 @@ import type { Sequence } from "./sequence.ts";
 import { outsideSpans } from "./spans.ts";
 import { type Archive, EXPENSIVE_CELLS, type Limits } from "./types.ts";
 
-/**
- * A request takes over a cached prompt's slot, instead of sharing its cells, if that drops at most this fraction of it.
- */
+/** A request takes a cached prompt's slot, instead of sharing its cells, if at most this fraction of it is lost. */
 const TAKEOVER_LOSS = 0.1;
 
 /** Cached prompts give up cells from their end, at least this many at a time. */
@@ -62,9 +60,7 @@ export class Retention {
     if (pool.length(slot) > 0) this.prompts.set(slot, new CachedPrompt(sequence, this.clock, pool, archive));
   }
 
-  /**
-   * Frees a slot for a request that starts from `match`. Returns nothing if every cached prompt must be saved first.
-   */
+  /** Frees a slot for a request that starts from `match`. Returns nothing if every prompt must be saved first. */
   vacate(match: Reach | undefined, restores: boolean): number | undefined {
     const kept = ({ slot }: CachedPrompt) => (match?.node.holders.has(slot) ? match.length : 0);
     const continued = match && this.promptToTakeOver(match, restores);

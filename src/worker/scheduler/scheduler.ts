@@ -53,23 +53,19 @@ export class Scheduler {
     return this.running.map(({ id }) => id);
   }
 
-  /** The lengths of the running requests. */
   get runningLengths(): number[] {
     return this.running.map(({ tokens }) => tokens.length);
   }
 
-  /**
-   * It is `due` if a cached prompt has to be saved to free its slot, and `awaited` if a request is waiting for that.
-   */
+  /** It is `due` if a cached prompt has to be saved to free its slot, and `awaited` if a request waits for that. */
   get saving(): "due" | "awaited" | undefined {
     if (this.queue.needsSlot) return "awaited";
     return this.retention.pressed ? "due" : undefined;
   }
 
   /** How many of a request's tokens have their cells, and how many of those came from a cache. */
-  progressOf(id: number): { computed: number; cachedTokens: number } {
-    const { computed, cachedTokens } = this.sequence(id);
-    return { computed, cachedTokens };
+  progressOf(id: number): Readonly<Pick<Sequence, "computed" | "cachedTokens">> {
+    return this.sequence(id);
   }
 
   /** Where the slots should end on the device, once `plan` has returned nothing. */

@@ -27,7 +27,7 @@ export class Sequence implements Content {
   /** `arrival` rises with each request. */
   constructor(
     readonly request: Request,
-    readonly arrival = 0,
+    readonly arrival: number,
   ) {
     this.id = request.id;
     this.tokens = [...request.tokens];

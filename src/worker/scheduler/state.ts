@@ -20,9 +20,7 @@ export interface StateManager {
   /** Gives a slot the state at the end of `node`, which lies at `position`. */
   rewind(slot: number, node: PrefixNode, position: number): void;
 
-  /**
-   * Marks where an admitted request takes checkpoints. Its prompt differs from the cached ones after `branch` cells.
-   */
+  /** Marks where an admitted request takes checkpoints. Its prompt diverges from the cache after `branch` cells. */
   markPrompt(sequence: Sequence, branch: number): void;
   /** Makes sure that another request will be able to start from the first `length` cells of a running one. */
   markPrefix(sequence: Sequence, length: number): void;

@@ -118,9 +118,7 @@ export interface Archive {
 
 /** Cells that enter a slot by some other way than a batch of tokens. */
 export type Transfer =
-  /**
-   * `blocks` are all that remain to be restored, and this step takes the first `count`. The restore began at `from`.
-   */
+  /** This step restores the first `count` of `blocks`, which are all that remain. The restore began at `from`. */
   | { kind: "restore"; id: number; slot: number; from: number; blocks: readonly Block[]; count: number }
   | { kind: "span"; id: number; slot: number; position: number; index: number };
 
