@@ -1,4 +1,5 @@
 import { MiB } from "../../common/support/units.ts";
+import { MAX_CHARACTERS_PER_TOKEN } from "../chat/prompt/admission.ts";
 
 /** What one request may hold. `docs/limits.md` states each figure, and a test holds the two together. */
 export const LIMITS = {
@@ -9,7 +10,7 @@ export const LIMITS = {
    * A prompt may have this many characters for each token of context. That is checked before tokenizing, which takes
    * seconds on a huge prompt.
    */
-  charactersPerContextToken: 32,
+  charactersPerContextToken: MAX_CHARACTERS_PER_TOKEN,
   /** Text to tokenize, count or render, which need not fit the context. */
   textCharacters: 4_000_000,
   /** `n` times the prompts of a batch. */

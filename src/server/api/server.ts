@@ -51,22 +51,20 @@ function bind(app: Elysia, { host, port, tls }: ApiSettings) {
   try {
     // With `reusePort`, a second server would share the port and nobody would be told.
     // Bun's limit on bodies is lifted because its refusal holds no JSON: `bodyBytes` applies ours.
-    const unlimited = Number.MAX_SAFE_INTEGER;
     app.listen({
       hostname: host,
       port,
       tls,
       reusePort: false,
       idleTimeout: IDLE_SECONDS,
-      maxRequestBodySize: unlimited,
+      maxRequestBodySize: Number.MAX_SAFE_INTEGER,
       development: false,
     });
   } catch (error) {
     const busy = error instanceof Error && "code" in error && error.code === "EADDRINUSE";
     if (busy) throw new UserError(`port ${port} on ${host} is in use: stop what holds it, or choose another --port`);
-    throw new UserError(
-      `cannot listen on ${host}:${port} (${messageOf(error)}): check --host and --port${tls ? ", and the certificate" : ""}`,
-    );
+    const suspects = `--host and --port${tls ? ", and the certificate" : ""}`;
+    throw new UserError(`cannot listen on ${host}:${port} (${messageOf(error)}): check ${suspects}`);
   }
   if (!app.server) throw new Error("Elysia started no server");
   return app.server;

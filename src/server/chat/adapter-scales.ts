@@ -42,11 +42,8 @@ export class AdapterScales {
       scales[id] = scale;
     }
     if (!this.facts.scalesAdapters && !Bun.deepEquals(scales, loaded)) {
-      throw new RequestError(
-        "invalid",
-        "this runtime cannot change LoRA scales: add it again with this engine",
-        "lora",
-      );
+      const problem = "this runtime cannot change LoRA scales: add it again with this engine";
+      throw new RequestError("invalid", problem, "lora");
     }
     return scales;
   }

@@ -11,10 +11,12 @@ import { ChatProcess } from "./native/process.ts";
 import { Planner } from "./planner.ts";
 import { admit, openingOf } from "./prompt/admission.ts";
 import { CHATML, Template } from "./prompt/template.ts";
+import { instructs } from "./prompt/turns.ts";
 import { replyEvents } from "./reply/events.ts";
 import { sharedParser } from "./reply/parser.ts";
 import { scorePrompt, startRun } from "./runs.ts";
-import type { Chat, ChatSettings, Conversation, Input, Message, OutputFormat, Reply, ReplyRequest } from "./types.ts";
+import { tokenizeText } from "./tokenize.ts";
+import type { Chat, ChatSettings, Conversation, Input, Message, Reply, ReplyRequest } from "./types.ts";
 
 /** The text side of a loaded model. Only a template from `settings` is waited for, so that a broken one is fatal. */
 export async function openChat(inference: Inference, settings: ChatSettings): Promise<Chat> {
@@ -96,8 +98,7 @@ class ModelChat implements Chat {
   private async predictionOf({ prediction }: ReplyRequest): Promise<number[] | undefined> {
     if (!prediction) return undefined;
     // No reply is longer than the context, and few tokens are longer than this.
-    const text = prediction.slice(0, 8 * this.inference.facts.contextSize).toWellFormed();
-    return (await this.inference.tokenize([{ kind: "text", text, special: false }], false)).tokens;
+    return tokenizeText(this.inference, prediction.slice(0, 8 * this.inference.facts.contextSize).toWellFormed());
   }
 
   /** Renders and tokenizes a request. The function that it gives queues a reply, and must be called `copies` times. */
@@ -106,10 +107,9 @@ class ModelChat implements Chat {
     const adapted = this.adapters.apply(request.adapters, request.cacheSalt);
     const { input, warnings: leftOut } = await this.admit(request.input, signal);
     const prediction = await this.predictionOf(request);
-    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(
-      input,
-      request.format ?? this.defaultFormat(input),
-    );
+    // The server's default format does not apply to a request with tools, since it would leave no way to call one.
+    const format = request.format ?? (input.kind === "chat" && input.tools?.length ? undefined : settings.format);
+    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(input, format);
     const warnings = [...plan.warnings, ...leftOut];
     for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
     const generation = {
@@ -146,8 +146,7 @@ class ModelChat implements Chat {
       : undefined;
 
     return async (given: Partial<Sampling>): Promise<Reply> => {
-      const chosen = Object.entries(given).filter(([, value]) => value !== undefined);
-      const sampling = { ...settings.sampling, ...Object.fromEntries(chosen) };
+      const sampling = { ...settings.sampling, ...given };
       sampling.logitBias = [...sampling.logitBias, ...textBias];
       const run = await startRun(inference, { ...generation, sampling }, signal, shift).catch(abandon);
       return {
@@ -163,14 +162,9 @@ class ModelChat implements Chat {
     };
   }
 
-  /** The server's default format does not apply to a request with tools, since it would leave no way to call one. */
-  private defaultFormat(input: Input): OutputFormat | undefined {
-    return input.kind === "chat" && input.tools?.length ? undefined : this.settings.format;
-  }
-
   private async tokenBiases({ textBias = [] }: ReplyRequest): Promise<Sampling["logitBias"]> {
     const biases = textBias.map(async ([text, bias]) => {
-      const { tokens } = await this.inference.tokenize([{ kind: "text", text, special: false }], false);
+      const tokens = await tokenizeText(this.inference, text);
       return tokens.map((token): [number, number] => [token, bias]);
     });
     return (await Promise.all(biases)).flat();
@@ -189,6 +183,6 @@ class ModelChat implements Chat {
 }
 
 function withSystem(messages: Message[], text?: string): Message[] {
-  if (!text || messages.some(({ role }) => role === "system" || role === "developer")) return messages;
+  if (!text || messages.some(instructs)) return messages;
   return [{ role: "system", content: [{ kind: "text", text }] }, ...messages];
 }

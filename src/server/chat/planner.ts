@@ -2,13 +2,14 @@ import type { Generation, Grammar, Prompt } from "../../common/inference/generat
 import type { Inference } from "../../common/inference/inference.ts";
 import { ExactNumbers } from "./native/exact-numbers.ts";
 import type { ChatProcess } from "./native/process.ts";
+import { blame } from "./native/protocol.ts";
 import { ControlTokens } from "./prompt/control-tokens.ts";
 import { callableTools, reasoningBudget } from "./prompt/options.ts";
 import { infillPrompt, plainPrompt } from "./prompt/plain.ts";
 import { inlineReasoning, opensReasoning } from "./prompt/reasoning.ts";
 import { type Draft, Renderer } from "./prompt/renderer.ts";
 import { Steering } from "./prompt/steering.ts";
-import { blame, type Template } from "./prompt/template.ts";
+import type { Template } from "./prompt/template.ts";
 import type { Reading } from "./reply/events.ts";
 import { constraintsOf } from "./schema/constraints.ts";
 import type { ChatSettings, Conversation, Input, JsonObject, OutputFormat } from "./types.ts";
@@ -117,9 +118,7 @@ export class Planner {
       return vocabulary.table.adds[role] && token !== undefined ? vocabulary.text([token]) : "";
     };
     const [bos, eos] = [added("bos"), added("eos")];
-    return prompt.slice(
-      prompt.startsWith(bos) ? bos.length : 0,
-      prompt.length - (prompt.endsWith(eos) ? eos.length : 0),
-    );
+    const start = prompt.startsWith(bos) ? bos.length : 0;
+    return prompt.slice(start, prompt.length - (prompt.endsWith(eos) ? eos.length : 0));
   }
 }

@@ -90,14 +90,9 @@ function shifting(
         if (reply.length >= limit || held.length < facts.contextSize || vocabulary.isEnd(held.at(-1) ?? 0)) return;
         const movable = held.length - keep;
         held.splice(keep, Math.min(shift.discard || Math.floor(movable / 2), movable - 1));
-        const rest = {
-          prompt: { tokens: [...held], images: [] },
-          earlier: [...reply],
-          maxTokens: limit - reply.length,
-        };
-        runs.push(
-          await inference.generate({ ...generation, ...rest, reportsProgress: false, arrivedAt: undefined }, signal),
-        );
+        const prompt = { tokens: [...held], images: [] };
+        const rest = { ...generation, prompt, earlier: [...reply], maxTokens: limit - reply.length };
+        runs.push(await inference.generate({ ...rest, reportsProgress: false, arrivedAt: undefined }, signal));
       }
     },
   };

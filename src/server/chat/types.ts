@@ -4,13 +4,11 @@ import type { JsonObject } from "../../common/support/json.ts";
 import type { AdapterChoice, AdapterScales } from "./adapter-scales.ts";
 
 export type ContentPart =
-  { kind: "text"; text: string } | { kind: "image"; bytes: Uint8Array } | Audio | Convertible | Unusable;
-
-export interface Audio {
-  kind: "audio";
-  format: AudioFormat;
-  bytes: Uint8Array;
-}
+  | { kind: "text"; text: string }
+  | { kind: "image"; bytes: Uint8Array }
+  | { kind: "audio"; format: AudioFormat; bytes: Uint8Array }
+  | Convertible
+  | Unusable;
 
 /** A file that has to become a text or another image first. `field` is its place in the request. */
 export interface Convertible {

@@ -1,5 +1,6 @@
 import { RequestError } from "../../common/support/errors.ts";
-import { countTokens, cut, type Embedder, type Truncation, tokenizeText } from "./inputs.ts";
+import { tokenizeText } from "../chat/tokenize.ts";
+import { countTokens, cut, type Embedder, type Truncation } from "./inputs.ts";
 
 /** Text and the model's own token ids in any order. The start and end tokens are added when the first is text. */
 export type Pieces = readonly (string | number)[];
@@ -15,7 +16,7 @@ export interface EmbedOptions {
 /** One vector of length 1 for each input, and how many tokens they had. */
 export async function embedTexts(
   embedder: Embedder,
-  inputs: readonly (string | Pieces)[],
+  inputs: readonly Pieces[],
   { dimensions, truncation, raw }: EmbedOptions,
   signal: AbortSignal,
 ): Promise<{ vectors: Float32Array[]; tokens: number }> {
@@ -29,7 +30,7 @@ export async function embedTexts(
   if (dimensions !== undefined && (dimensions < 1 || dimensions > embeddingSize)) {
     throw new RequestError("invalid", `dimensions must be from 1 to ${embeddingSize} for this model`, "dimensions");
   }
-  const sequences = await Promise.all(inputs.map((input) => tokensOf(embedder, [input].flat(), truncation)));
+  const sequences = await Promise.all(inputs.map((pieces) => tokensOf(embedder, pieces, truncation)));
   const tokens = countTokens(embedder, sequences, "input");
   const vectors = await embedder.embed(sequences, signal);
   return { vectors: raw ? vectors : vectors.map((vector) => normalized(vector.subarray(0, dimensions))), tokens };
@@ -37,7 +38,7 @@ export async function embedTexts(
 
 async function tokensOf(embedder: Embedder, pieces: Pieces, truncation?: Truncation): Promise<number[]> {
   const runs = pieces.map((piece, index) =>
-    typeof piece === "number" ? piece : tokenizeText(embedder, piece, index === 0),
+    typeof piece === "number" ? piece : tokenizeText(embedder, piece, { addSpecial: index === 0 }),
   );
   const tokens = (await Promise.all(runs)).flat();
   const most = Math.min(embedder.facts.contextSize, truncation?.tokens ?? Infinity);

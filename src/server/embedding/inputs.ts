@@ -4,11 +4,6 @@ import { RequestError } from "../../common/support/errors.ts";
 /** What embedding and reranking need of a model. */
 export type Embedder = Pick<Inference, "facts" | "vocabulary" | "tokenize" | "reserve" | "embed">;
 
-/** The tokens of a client's text, in which the spelling of a control token stays text. */
-export async function tokenizeText(embedder: Embedder, text: string, addSpecial: boolean): Promise<number[]> {
-  return (await embedder.tokenize([{ kind: "text", text, special: false }], addSpecial)).tokens;
-}
-
 /** Adds up the tokens of a request's list `field`, refusing by its index any entry that the model cannot take. */
 export function countTokens({ facts, vocabulary }: Embedder, sequences: number[][], field: string): number {
   for (const [index, tokens] of sequences.entries()) {
@@ -20,11 +15,8 @@ export function countTokens({ facts, vocabulary }: Embedder, sequences: number[]
     }
     const stray = tokens.find((token) => !Number.isInteger(token) || token < 0 || token >= vocabulary.size);
     if (stray !== undefined) {
-      throw new RequestError(
-        "invalid",
-        `${entry} holds ${stray}: token ids run from 0 to ${vocabulary.size - 1}`,
-        field,
-      );
+      const problem = `${entry} holds ${stray}: token ids run from 0 to ${vocabulary.size - 1}`;
+      throw new RequestError("invalid", problem, field);
     }
   }
   return sequences.reduce((total, tokens) => total + tokens.length, 0);

@@ -1,6 +1,7 @@
 import type { PromptPart } from "../../common/inference/generation.ts";
 import { RequestError } from "../../common/support/errors.ts";
-import { countTokens, cut, type Embedder, type Truncation, tokenizeText } from "./inputs.ts";
+import { tokenizeText } from "../chat/tokenize.ts";
+import { countTokens, cut, type Embedder, type Truncation } from "./inputs.ts";
 
 /** The model's score of each document for the query, in the documents' order, and how many tokens that took. */
 export async function rerank(
@@ -28,7 +29,7 @@ type Pair = (document: string | number[]) => Promise<number[]>;
 
 /** A pair whose document is cut to `tokens`, and further until the two fit. The query stays whole. */
 async function fitted(embedder: Embedder, pair: Pair, document: string, { side, tokens = Infinity }: Truncation) {
-  const all = await tokenizeText(embedder, document, false);
+  const all = await tokenizeText(embedder, document);
   for (let most = Math.min(all.length, tokens); ; ) {
     const sequence = await pair(most === all.length ? document : cut(all, most, side));
     const excess = sequence.length - embedder.facts.contextSize;
@@ -43,13 +44,13 @@ async function joined(embedder: Embedder, query: string): Promise<Pair> {
   const only = (added: boolean, token: number | undefined) => (added && token !== undefined ? [token] : []);
   const end = only(adds.eos, special.eos ?? special.sep);
   const separator = only(adds.sep, special.sep);
-  const queryTokens = await tokenizeText(embedder, query, false);
+  const queryTokens = await tokenizeText(embedder, query);
   const opening = [...only(adds.bos, special.bos), ...queryTokens, ...end, ...separator];
   // Older BERT files add no end token, and close a text with the separator.
   const closing = end.length > 0 ? end : separator;
   return async (document) => [
     ...opening,
-    ...(Array.isArray(document) ? document : await tokenizeText(embedder, document, false)),
+    ...(Array.isArray(document) ? document : await tokenizeText(embedder, document)),
     ...closing,
   ];
 }
@@ -60,7 +61,7 @@ async function joined(embedder: Embedder, query: string): Promise<Pair> {
  */
 async function templated(embedder: Embedder, template: string, query: string): Promise<Pair> {
   const { vocabulary } = embedder;
-  const { tokens } = await embedder.tokenize([{ kind: "text", text: template, special: true }], false);
+  const tokens = await tokenizeText(embedder, template, { special: true });
   const controls = tokens.filter((token) => vocabulary.isControl(token)).map((token) => vocabulary.text([token]));
   const pieces =
     controls.length > 0 ? template.split(new RegExp(`(${controls.map(RegExp.escape).join("|")})`)) : [template];

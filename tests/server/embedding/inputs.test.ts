@@ -24,17 +24,17 @@ function pooled(facts: Partial<LoadedFacts>, table?: Partial<VocabularyTable>) {
 
 test("a shortened vector has length 1, text stays text, and token ids are taken as they are", async () => {
   const model = pooled({ pooling: "mean" });
-  const { vectors, tokens } = await embedTexts(model, ["</s>", [7]], { dimensions: 2 }, signal);
+  const { vectors, tokens } = await embedTexts(model, [["</s>"], [7]], { dimensions: 2 }, signal);
   expect(vectors).toEqual([Float32Array.of(0.6, 0.8), Float32Array.of(0.6, 0.8)]);
   expect(model.seen).toEqual([[BOS, ...bytes("</s>")], [7]]);
   expect(tokens).toBe(6);
 });
 
 test.each([
-  [["ok", "too long"], {}, "overflow", "input[1] comes to 9 tokens, which exceeds the available context size"],
+  [[["ok"], ["too long"]], {}, "overflow", "input[1] comes to 9 tokens, which exceeds the available context size"],
   [[[]], {}, "invalid", "input[0] is empty"],
   [[[1, 9999]], {}, "invalid", "input[0] holds 9999"],
-  [["ok"], { dimensions: 4 }, "invalid", "dimensions must be from 1 to 3"],
+  [[["ok"]], { dimensions: 4 }, "invalid", "dimensions must be from 1 to 3"],
 ])("%j with %j is refused before any of it is computed", async (inputs, options, failure, message) => {
   const model = pooled({ pooling: "mean", contextSize: 8 });
   const error = await embedTexts(model, inputs, options, signal).catch((error) => error);
@@ -43,7 +43,7 @@ test.each([
 });
 
 test("a model loaded for another task names the flag", async () => {
-  await expect(embedTexts(pooled({ pooling: "rank" }), ["a"], {}, signal)).rejects.toThrow("--embeddings");
+  await expect(embedTexts(pooled({ pooling: "rank" }), [["a"]], {}, signal)).rejects.toThrow("--embeddings");
   await expect(rerank(pooled({ pooling: "mean" }), "a", ["b"], signal)).rejects.toThrow("--reranking");
 });
 

@@ -8,16 +8,13 @@ import type { Block, Content, MessagesBody } from "./schema.ts";
 
 /** For each deferred tool's name, the content that replaces a reference to it. */
 type Loaded = ReadonlyMap<string, ContentPart>;
+type Role = MessagesBody["messages"][number]["role"];
 
 export function messagesRequest(body: MessagesBody, warn: Warn): ReplyRequest {
   const format = body.output_config?.format ?? body.output_format;
-  return {
-    ...commonRequest(
-      { ...body, stop: body.stop_sequences ?? body.stop },
-      format && { kind: "json", schema: format.schema },
-    ),
-    input: messagesConversation(body, warn),
-  };
+  const stop = body.stop_sequences ?? body.stop;
+  const common = commonRequest({ ...body, stop }, format && { kind: "json", schema: format.schema });
+  return { ...common, input: messagesConversation(body, warn) };
 }
 
 export function messagesConversation(body: MessagesBody, warn: Warn): Conversation {
@@ -75,12 +72,7 @@ function blocksOf<Item>(content: string | Item[]): (Item | { type: "text"; text:
 }
 
 /** A turn's tool results are messages of their own, and come before the rest of it. */
-function turnMessages(
-  role: "user" | "assistant" | "system",
-  blocks: Block[],
-  field: string,
-  loaded: Loaded,
-): Message[] {
+function turnMessages(role: Role, blocks: Block[], field: string, loaded: Loaded): Message[] {
   const results: Message[] = [];
   const turn: Message = { role, content: [] };
   for (const [index, block] of blocks.entries()) {

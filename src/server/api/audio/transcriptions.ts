@@ -2,7 +2,7 @@ import { Type } from "@sinclair/typebox";
 import { RequestError } from "../../../common/support/errors.ts";
 import type { Service } from "../../serving/service.ts";
 import { readForm } from "../http/body.ts";
-import type { Endpoint, Exchange } from "../http/endpoint.ts";
+import { type Exchange, endpoint } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { withModel } from "../http/leases.ts";
 import { oneOf, options, validator } from "../http/schema.ts";
@@ -20,12 +20,12 @@ const readFields = validator(
   }),
 );
 
-export const transcriptions = speechEndpoint("/v1/audio/transcriptions", "Turn speech into text", false);
-export const translations = speechEndpoint("/v1/audio/translations", "Turn speech into English text", true);
-
-function speechEndpoint(path: string, summary: string, translate: boolean): Endpoint {
-  return { method: "POST", paths: [path], summary, handle: (exchange) => transcribe(exchange, translate) };
-}
+export const transcriptions = endpoint("POST", ["/v1/audio/transcriptions"], "Turn speech into text", (exchange) =>
+  transcribe(exchange, false),
+);
+export const translations = endpoint("POST", ["/v1/audio/translations"], "Turn speech into English text", (exchange) =>
+  transcribe(exchange, true),
+);
 
 async function transcribe(exchange: Exchange, translate: boolean): Promise<Response> {
   const form = await readForm(exchange.request);

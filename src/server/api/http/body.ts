@@ -58,11 +58,14 @@ function checkLimits({ deepest, values }: JsonReader): void {
   }
 }
 
-/** A request's multipart form, under the same limit on size. */
+/** A request's body as it is, under the same limit on size. */
+export async function readBlob(request: Request): Promise<Blob> {
+  return new Blob(await Array.fromAsync(bodyBytes(request), (bytes) => Buffer.from(bytes)));
+}
+
 export async function readForm(request: Request): Promise<FormData> {
-  const parts = (await Array.fromAsync(bodyBytes(request))).map((bytes) => Buffer.from(bytes));
   const headers = { "content-type": request.headers.get("content-type") ?? "" };
-  return new Response(new Blob(parts), { headers }).formData().catch(() => {
+  return new Response(await readBlob(request), { headers }).formData().catch(() => {
     throw new RequestError("invalid", "the request body must be multipart/form-data");
   });
 }

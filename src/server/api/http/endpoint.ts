@@ -32,9 +32,11 @@ export interface Exchange {
   extend(work: Promise<unknown>): void;
 }
 
+type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+
 /** A route as data. A handler returns a `Response`, or else a value to send as JSON. */
 export interface Endpoint {
-  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  method: Method;
   /** The first is the documented one; the rest are llama-server's other spellings. */
   paths: string[];
   summary: string;
@@ -65,8 +67,13 @@ export interface Match {
 /** Asks the app which route would take a request. */
 export type Matcher = (method: string, path: string) => Promise<Match | undefined>;
 
+/** An endpoint that takes no JSON body. If there is a body of another kind, its handler reads it. */
+export function endpoint(method: Method, paths: string[], summary: string, handle: Endpoint["handle"]): Endpoint {
+  return { method, paths, summary, handle };
+}
+
 export function get(paths: string[], summary: string, handle: Endpoint["handle"]): Endpoint {
-  return { method: "GET", paths, summary, handle };
+  return endpoint("GET", paths, summary, handle);
 }
 
 export function post<Schema extends TSchema>(
@@ -77,6 +84,11 @@ export function post<Schema extends TSchema>(
 ): Endpoint {
   const validate = validator(body);
   return { method: "POST", paths, summary, body, handle: (exchange, json) => handle(exchange, validate(json)) };
+}
+
+/** A response of JSON that is already text. */
+export function jsonText(text: string): Response {
+  return new Response(text, { headers: { "content-type": "application/json" } });
 }
 
 /** Settles as `work` does, or rejects with the signal's reason the moment it aborts. */

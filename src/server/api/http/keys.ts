@@ -14,18 +14,14 @@ export interface Caller {
 
 /** Tells from a request's key who sent it. */
 export class KeyRing {
+  /** Whether requests need no key. A server that has had keys stays closed when the last is revoked. */
+  isOpen = true;
   private holders: { key: Buffer; caller: Caller }[] = [];
   /** A server without keys has one user, who may do everything. */
   private readonly onlyUser: Caller = { admin: true };
-  private hasHadKeys = false;
 
   constructor(keys: Keys) {
     this.set(keys);
-  }
-
-  /** Whether requests need no key. A server that has had keys stays closed when the last is revoked. */
-  get isOpen(): boolean {
-    return !this.hasHadKeys;
   }
 
   set({ apiKeys, adminKeys = [] }: Keys): void {
@@ -38,7 +34,7 @@ export class KeyRing {
       caller.admin = admins.has(text);
       return { key, caller };
     });
-    this.hasHadKeys ||= this.holders.length > 0;
+    this.isOpen &&= this.holders.length === 0;
   }
 
   /** The sender of a request. It is undefined if the server has keys and the request has none of them. */

@@ -1,3 +1,4 @@
+import type { Vocabulary } from "../../../common/inference/vocabulary.ts";
 import { RequestError } from "../../../common/support/errors.ts";
 import type { ServedModel } from "../../serving/served-model.ts";
 import type { Lease } from "../../serving/service.ts";
@@ -41,6 +42,10 @@ export function abilityOf<Name extends "chat" | "embed" | "internals">(
   if (found) return found;
   if (model.proxy) throw askUpstream(name);
   throw new RequestError("invalid", `${name} turns speech into text: ask /v1/audio/transcriptions`, "model");
+}
+
+export function vocabularyOf(lease: Lease): Vocabulary {
+  return abilityOf(lease, "internals").inference.vocabulary;
 }
 
 function askUpstream(name: string): RequestError {

@@ -8,8 +8,6 @@ export class PerCaller<Value> {
 
   /** A request without a key gets a value that is not kept. */
   of(caller: Caller | undefined): Value {
-    const value = (caller && this.values.get(caller)) ?? this.create();
-    if (caller) this.values.set(caller, value);
-    return value;
+    return caller ? this.values.getOrInsertComputed(caller, this.create) : this.create();
   }
 }

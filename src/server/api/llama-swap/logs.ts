@@ -1,8 +1,7 @@
-import { unescape as percentDecode } from "node:querystring";
 import { type LogEntry, watchLog } from "../../../common/support/log.ts";
 import { type Endpoint, type Exchange, get } from "../http/endpoint.ts";
 import { EventStream } from "../http/event-stream.ts";
-import { modelOrRefusal } from "../status/models.ts";
+import { modelInPath } from "../status/models.ts";
 
 const KEPT_CHARACTERS = 200_000;
 
@@ -40,11 +39,11 @@ export function logEndpoints(stopped: AbortSignal): Endpoint[] {
   ];
 }
 
-function filterOf({ params, service }: Exchange): (entry: LogEntry) => boolean {
-  const source = percentDecode(params["*"] ?? "");
-  if (source === "") return () => true;
+function filterOf(exchange: Exchange): (entry: LogEntry) => boolean {
+  const source = exchange.params["*"];
+  if (!source) return () => true;
   if (source === "proxy") return ({ model }) => model === undefined;
   if (source === "upstream") return ({ model }) => model !== undefined;
-  const { name } = modelOrRefusal(service, source);
+  const { name } = modelInPath(exchange);
   return ({ model }) => model === name;
 }

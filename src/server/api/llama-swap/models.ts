@@ -1,7 +1,6 @@
-import { unescape as percentDecode } from "node:querystring";
 import type { Service } from "../../serving/service.ts";
-import { type Endpoint, get } from "../http/endpoint.ts";
-import { modelOrRefusal } from "../status/models.ts";
+import { endpoint, get } from "../http/endpoint.ts";
+import { modelInPath } from "../status/models.ts";
 
 export const running = get(["/running"], "The models that are in memory, as llama-swap lists them", ({ service }) => ({
   running: service
@@ -29,17 +28,12 @@ export const unloadByGet = get(["/unload"], "Unload every model", async ({ servi
   return new Response("OK");
 });
 
-export const unloadAll: Endpoint = {
-  ...get(["/api/models/unload"], "Unload every model", ({ service }) =>
-    unloadEvery(service).then(() => ({ msg: "ok" })),
-  ),
-  method: "POST",
-};
+export const unloadAll = endpoint("POST", ["/api/models/unload"], "Unload every model", async ({ service }) => {
+  await unloadEvery(service);
+  return { msg: "ok" };
+});
 
-export const unloadNamed: Endpoint = {
-  ...get(["/api/models/unload/*"], "Unload one model", async ({ service, params }) => {
-    await service.unload(modelOrRefusal(service, percentDecode(params["*"] ?? "")).name);
-    return new Response("OK");
-  }),
-  method: "POST",
-};
+export const unloadNamed = endpoint("POST", ["/api/models/unload/*"], "Unload one model", async (exchange) => {
+  await exchange.service.unload(modelInPath(exchange).name);
+  return new Response("OK");
+});

@@ -3,9 +3,8 @@ import { RequestError } from "../../../common/support/errors.ts";
 import { isObject } from "../../../common/support/json.ts";
 import { modelNamed } from "../../serving/names.ts";
 import type { ModelListing } from "../../serving/service.ts";
-import { readJson } from "../http/body.ts";
-import { bodyBytes } from "../http/body-bytes.ts";
-import type { Endpoint, Exchange, Match, Matcher, Route } from "../http/endpoint.ts";
+import { readBlob, readJson } from "../http/body.ts";
+import { type Endpoint, type Exchange, endpoint, type Match, type Matcher, type Route } from "../http/endpoint.ts";
 import { withModel } from "../http/leases.ts";
 import { forward } from "../outside/forward.ts";
 
@@ -40,20 +39,13 @@ export function upstreamEndpoints(match: Matcher, ours: Route[], forEveryKey: En
     // The spelling must be exact, because the other server may read a path differently than Elysia does.
     const isForEveryKey = forEveryKey.some(({ method, paths }) => method === request.method && paths.includes(path));
     if (!isForEveryKey) exchange.requireAdmin("this route of an outside server");
-    const body = request.body
-      ? new Blob((await Array.fromAsync(bodyBytes(request))).map((bytes) => Buffer.from(bytes)))
-      : undefined;
+    const body = request.body ? await readBlob(request) : undefined;
     const headers = Object.fromEntries([...request.headers].filter(([name]) => PASSED_ON.test(name)));
     const sent = { method: request.method, headers, body, signal };
     return forward(exchange, model.name, "anything", (server) => server.send(path + search, sent));
   }
   const methods = ["GET", "POST", "PUT", "PATCH", "DELETE"] as const;
-  return methods.map((method) => ({
-    method,
-    paths: ["/upstream/*"],
-    summary: "A route of one model's own server",
-    handle,
-  }));
+  return methods.map((method) => endpoint(method, ["/upstream/*"], "A route of one model's own server", handle));
 }
 
 /** A model's name may hold slashes, so the longest that begins the path is taken. */

@@ -4,7 +4,7 @@ import { isObject } from "../../../common/support/json.ts";
 import type { Input, Usage } from "../../chat/types.ts";
 import { type Exchange, post } from "../http/endpoint.ts";
 import { COMMENT_FRAME, dataFrame } from "../http/event-stream.ts";
-import { abilityOf } from "../http/leases.ts";
+import { abilityOf, vocabularyOf } from "../http/leases.ts";
 import { optional, options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { openaiError } from "../openai/errors.ts";
@@ -47,15 +47,9 @@ const InfillBody = Type.Object({
 });
 
 export const infill = post(["/infill"], "Fill the gap between a prefix and a suffix", InfillBody, (exchange, body) => {
+  const { input_prefix: prefix, input_suffix: suffix, prompt: middle } = body;
   const files = body.input_extra?.map(({ filename, text }) => ({ name: filename, text }));
-  const input: Input = {
-    kind: "infill",
-    prefix: body.input_prefix,
-    suffix: body.input_suffix,
-    middle: body.prompt,
-    files,
-  };
-  return complete(exchange, body, [input]);
+  return complete(exchange, body, [{ kind: "infill", prefix, suffix, middle, files }]);
 });
 
 function complete(exchange: Exchange, body: Shared, inputs: Input[]): Promise<Response> {
@@ -74,26 +68,22 @@ function complete(exchange: Exchange, body: Shared, inputs: Input[]): Promise<Re
     whole(choices, accepted) {
       const results = choices.map(({ transcript, ...outcome }, index) => {
         const text = transcript.text("content");
-        const whole = {
-          ...piece(index, text, transcript.tokens, body, accepted),
-          ...ending(outcome, index, text, accepted),
-        };
-        return chosenFields(whole, body);
+        const whole = piece(index, text, transcript.tokens, body, accepted);
+        return chosenFields({ ...whole, ...ending(outcome, index, text, accepted) }, body);
       });
       return results.length === 1 && results[0] ? results[0] : results;
     },
   });
 }
 
+type StreamedChoice = { unsent: Sampled[]; text: string; usage?: Usage };
+
 function streamWriter(body: Shared): StreamWriter {
   return {
     heartbeat: () => COMMENT_FRAME,
     fail: (error) => dataFrame(openaiError(error)),
     begin(accepted) {
-      const choices = accepted.replies.map((): { unsent: Sampled[]; text: string; usage?: Usage } => ({
-        unsent: [],
-        text: "",
-      }));
+      const choices = accepted.replies.map((): StreamedChoice => ({ unsent: [], text: "" }));
       return {
         event(event, index) {
           const choice = choices[index];
@@ -122,7 +112,7 @@ function streamWriter(body: Shared): StreamWriter {
 }
 
 function piece(index: number, content: string, tokens: Sampled[], body: Shared, { lease }: Accepted) {
-  const { vocabulary } = abilityOf(lease, "internals").inference;
+  const vocabulary = vocabularyOf(lease);
   const entries = body.n_probs ? tokens.map((token) => tokenLogprobs(token, vocabulary)) : undefined;
   return {
     index,

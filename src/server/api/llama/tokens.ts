@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
 import { Type } from "@sinclair/typebox";
+import { tokenizeText } from "../../chat/tokenize.ts";
 import { post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { withAbility } from "../http/leases.ts";
@@ -20,8 +21,8 @@ const TokenizeBody = Type.Object({
 
 export const tokenize = post(["/tokenize"], "Turn text into tokens", TokenizeBody, (exchange, body) =>
   withAbility(exchange, body.model, "internals", async ({ inference }) => {
-    const part = { kind: "text", text: body.content, special: body.parse_special ?? true } as const;
-    const { tokens } = await inference.tokenize([part], body.add_special ?? false);
+    const { content, parse_special: special = true, add_special: addSpecial } = body;
+    const tokens = await tokenizeText(inference, content, { special, addSpecial });
     if (!body.with_pieces) return { tokens };
     const spell = (bytes: Uint8Array) => (isUtf8(bytes) ? Buffer.from(bytes).toString() : [...bytes]);
     const distinct = new Map(

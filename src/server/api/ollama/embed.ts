@@ -1,9 +1,9 @@
 import { Type } from "@sinclair/typebox";
-import { post } from "../http/endpoint.ts";
+import { jsonText, post } from "../http/endpoint.ts";
 import { withAbility } from "../http/leases.ts";
 import { options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
-import { embedInputs, jsonText, spell } from "../vectors/embeddings.ts";
+import { embedInputs, spell } from "../vectors/embeddings.ts";
 import { durations, keepAlive, TARGET_FIELDS } from "./route.ts";
 
 const EmbedBody = options({
@@ -18,10 +18,8 @@ export const embed = post(["/api/embed"], "Embed texts, in Ollama's dialect", Em
   const inputs = [body.input || []].flat().map((text) => [text]);
   return withAbility(exchange, body.model, "embed", async (embedder, lease) => {
     const truncation = body.truncate === false ? undefined : ({ side: "end" } as const);
-    const { vectors, tokens } = await embedInputs(exchange, embedder, inputs, {
-      dimensions: body.dimensions || undefined,
-      truncation,
-    });
+    const dimensions = body.dimensions || undefined;
+    const { vectors, tokens } = await embedInputs(exchange, embedder, inputs, { dimensions, truncation });
     const head = JSON.stringify({ model: body.model || lease.name, ...durations(exchange), prompt_eval_count: tokens });
     return jsonText(`${head.slice(0, -1)},"embeddings":${await spell(vectors, (vector) => [...vector])}}`);
   });

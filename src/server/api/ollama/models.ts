@@ -2,7 +2,7 @@ import { Type } from "@sinclair/typebox";
 import { abilitiesOf, type ModelSummary } from "../../../models/summary.ts";
 import type { ModelListing, Service } from "../../serving/service.ts";
 import { get, post } from "../http/endpoint.ts";
-import { options } from "../http/schema.ts";
+import { optional } from "../http/schema.ts";
 import { listedModels, modelOrRefusal } from "../status/models.ts";
 
 /** The expiry of a model that is kept for ever. Ollama also reports a date some centuries ahead. */
@@ -27,7 +27,7 @@ export const ps = get(["/api/ps"], "The models in memory, in Ollama's dialect", 
 });
 
 /** Older clients send `name` in place of `model`. */
-export const NAME_FIELDS = options({ model: Type.String(), name: Type.String() }).properties;
+export const NAME_FIELDS = optional({ model: Type.String(), name: Type.String() });
 
 export const show = post(
   ["/api/show"],

@@ -1,7 +1,7 @@
 import type { Sampled } from "../../../common/inference/generation.ts";
 import type { Input } from "../../chat/types.ts";
-import { type Exchange, post } from "../http/endpoint.ts";
-import { abilityOf, withModel } from "../http/leases.ts";
+import { type Exchange, jsonText, post } from "../http/endpoint.ts";
+import { vocabularyOf, withModel } from "../http/leases.ts";
 import { answer } from "../replies/answer.ts";
 import type { Accepted, Choice, StreamWriter } from "../replies/job.ts";
 import { textLogprobs } from "../replies/logprobs.ts";
@@ -64,7 +64,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
     ...wording.piece(piece),
     logprobs:
       body.logprobs && accepted && piece.tokens?.length
-        ? textLogprobs(piece.tokens, abilityOf(accepted.lease, "internals").inference.vocabulary)
+        ? textLogprobs(piece.tokens, vocabularyOf(accepted.lease))
         : undefined,
     done: false,
   });
@@ -73,9 +73,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
   if (!request) {
     if (seconds === 0) exchange.requireAdmin("unloading a model");
     await (seconds === 0 ? exchange.service.unload(body.model ?? "") : withModel(exchange, body.model, () => {}));
-    return new Response(line({ ...frame({}), done: true, done_reason: seconds === 0 ? "unload" : "load" }), {
-      headers: { "content-type": "application/json" },
-    });
+    return jsonText(line({ ...frame({}), done: true, done_reason: seconds === 0 ? "unload" : "load" }));
   }
 
   const ending = ({ finish, usage, transcript }: Choice, accepted: Accepted) => ({

@@ -16,7 +16,6 @@ export function ollamaError({ message }: RequestError) {
 }
 
 const Target = options({ model: Type.String(), keep_alive: Type.Union([Type.Number(), Type.String()]) });
-export type Target = Static<typeof Target>;
 
 /** The fields that name a model and say how long it stays. */
 export const TARGET_FIELDS = Target.properties;
@@ -25,7 +24,7 @@ export const TARGET_FIELDS = Target.properties;
  * Records a request's `keep_alive`, which applies once it gets its model, and returns it in seconds. A negative value
  * means for ever.
  */
-export function keepAlive(exchange: Exchange, { keep_alive: given }: Target): number | undefined {
+export function keepAlive(exchange: Exchange, { keep_alive: given }: Static<typeof Target>): number | undefined {
   if (given === undefined) return undefined;
   const seconds = Number.isFinite(Number(given)) && given !== "" ? Number(given) : parseDuration(`${given}`, "s");
   if (seconds === null) throw invalid("keep_alive", 'must be seconds, or a duration such as "5m"');

@@ -14,13 +14,10 @@ const Content = Type.Union([
   Type.String(),
   Type.Array(
     Type.Union([
-      Type.Object({ type: Type.Literal("text"), text: Type.String() }),
-      Type.Object({ type: Type.Literal("refusal"), refusal: Type.String() }),
-      Type.Object({
-        type: Type.Literal("image_url"),
-        image_url: Type.Union([Type.String(), Type.Object({ url: Type.String() })]),
-      }),
-      Type.Object({ type: Type.Literal("file"), file: options({ file_data: Type.String(), filename: Type.String() }) }),
+      tagged("text", { text: Type.String() }),
+      tagged("refusal", { refusal: Type.String() }),
+      tagged("image_url", { image_url: Type.Union([Type.String(), Type.Object({ url: Type.String() })]) }),
+      tagged("file", { file: options({ file_data: Type.String(), filename: Type.String() }) }),
       tagged("input_audio", {}, { input_audio: options({ data: Type.String() }) }),
       tagged("audio_url", {}, { audio_url: options({ url: Type.String() }) }),
       Type.Object({ type: oneOf("input_video", "video_url") }),

@@ -1,7 +1,7 @@
 import type { Sampled } from "../../../common/inference/generation.ts";
 import type { ReplyEvent } from "../../chat/types.ts";
 import { post } from "../http/endpoint.ts";
-import { abilityOf } from "../http/leases.ts";
+import { vocabularyOf } from "../http/leases.ts";
 import { answer } from "../replies/answer.ts";
 import { countInput } from "../replies/count.ts";
 import type { Accepted } from "../replies/job.ts";
@@ -43,7 +43,7 @@ export const chatInputTokens = post(
 );
 
 function verbose({ lease, replies: [reply] }: Accepted) {
-  return reply && provenance(reply, abilityOf(lease, "internals").inference.vocabulary);
+  return reply && provenance(reply, vocabularyOf(lease));
 }
 
 function messageOf(transcript: Transcript) {
@@ -61,7 +61,7 @@ function messageOf(transcript: Transcript) {
 }
 
 function logprobsOf(tokens: Sampled[], { lease }: Accepted) {
-  return { content: textLogprobs(tokens, abilityOf(lease, "internals").inference.vocabulary) };
+  return { content: textLogprobs(tokens, vocabularyOf(lease)) };
 }
 
 /** Writes one choice's deltas. The log-probabilities of tokens are held back, and sent with the next delta. */

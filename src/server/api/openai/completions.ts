@@ -3,7 +3,7 @@ import type { Sampled } from "../../../common/inference/generation.ts";
 import type { Finish, Infill, PlainPrompt } from "../../chat/types.ts";
 import { post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
-import { abilityOf } from "../http/leases.ts";
+import { vocabularyOf } from "../http/leases.ts";
 import { optional } from "../http/schema.ts";
 import { answer } from "../replies/answer.ts";
 import type { Accepted } from "../replies/job.ts";
@@ -60,7 +60,7 @@ function infillOf({ pieces }: PlainPrompt, suffix: string): Infill {
 
 /** Formats the successive pieces of one choice. A reply that is not streamed is a single piece. */
 function choiceBuilder(index: number, { lease, replies }: Accepted, withLogprobs: boolean, echoed?: PlainPrompt) {
-  const { vocabulary } = abilityOf(lease, "internals").inference;
+  const vocabulary = vocabularyOf(lease);
   // Token ids are turned into bytes and not into text, because one character can span several tokens.
   const pieces = echoed?.pieces.map((piece) =>
     typeof piece === "string" ? Buffer.from(piece) : vocabulary.bytes(piece),

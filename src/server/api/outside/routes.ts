@@ -1,16 +1,16 @@
 import { Type } from "@sinclair/typebox";
 import { isObject } from "../../../common/support/json.ts";
 import { readForm } from "../http/body.ts";
-import { type Endpoint, type Exchange, post } from "../http/endpoint.ts";
+import { type Endpoint, type Exchange, endpoint, post } from "../http/endpoint.ts";
 import { forward } from "./forward.ts";
 
 /** For a model that is an outside server, the endpoint's body goes there as it is, with fields that we do not know. */
-export function passedThrough(endpoint: Endpoint): Endpoint {
+export function passedThrough(ours: Endpoint): Endpoint {
   return {
-    ...endpoint,
+    ...ours,
     handle(exchange, body) {
       const model = isObject(body) && typeof body.model === "string" ? body.model : undefined;
-      if (!isObject(body) || !exchange.service.lookUp(model)?.outside) return endpoint.handle(exchange, body);
+      if (!isObject(body) || !exchange.service.lookUp(model)?.outside) return ours.handle(exchange, body);
       return forward(exchange, model, "json", (server) => server.post(exchange.path, body, exchange.signal));
     },
   };
@@ -22,15 +22,6 @@ const byJson = (path: string, summary: string) =>
   post([path], `${summary}, on an outside server`, Named, (exchange, body) =>
     forward(exchange, body.model, "anything", (server) => server.post(path, body, exchange.signal)),
   );
-
-function byForm(path: string, summary: string): Endpoint {
-  return {
-    method: "POST",
-    paths: [path],
-    summary: `${summary}, on an outside server`,
-    handle: async (exchange) => forwardForm(exchange, await readForm(exchange.request)),
-  };
-}
 
 /** Has the outside server that a form names answer it. */
 export function forwardForm(exchange: Exchange, form: FormData): Promise<Response> {
@@ -46,5 +37,7 @@ export const outsideOnly = [
   byJson("/v1/images/generations", "Draw an image"),
   byJson("/sdapi/v1/txt2img", "Draw an image"),
   byJson("/sdapi/v1/img2img", "Change an image"),
-  byForm("/v1/images/edits", "Change an image"),
+  endpoint("POST", ["/v1/images/edits"], "Change an image, on an outside server", async (exchange) =>
+    forwardForm(exchange, await readForm(exchange.request)),
+  ),
 ];

@@ -9,7 +9,6 @@ import { LIMITS } from "../limits.ts";
 import { checkRequest } from "./checks.ts";
 import { withHeaders } from "./headers.ts";
 import type { Accepted, Job, OneOrMore, StreamWriter } from "./job.ts";
-import type { LoggedRequest } from "./request-log.ts";
 import { type Outcome, Transcript } from "./transcript.ts";
 
 export const HEARTBEAT_MS = 15_000;
@@ -21,11 +20,11 @@ export function answer(exchange: Exchange, job: Job): Promise<Response> {
 }
 
 function answerWhole(exchange: Exchange, job: Job): Promise<Response> {
-  return run(exchange, job, async (accepted, logged) => {
+  return run(exchange, job, async (accepted) => {
     const choices = accepted.replies.map(async (reply, choice) => {
       const transcript = new Transcript();
       const outcome = await follow(reply, (event) => {
-        logged.observe(event, choice);
+        exchange.logged.observe(event, choice);
         transcript.add(event);
       });
       return { transcript, ...outcome };
@@ -46,7 +45,7 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
     resolve(stream.response);
   }, HEARTBEAT_MS);
 
-  const work = run(exchange, job, async (accepted, logged) => {
+  const work = run(exchange, job, async (accepted) => {
     const frames = writer.begin(accepted);
     // Bun sends the headers only with the body's first bytes.
     stream.write(frames.opening ?? COMMENT_FRAME);
@@ -54,7 +53,7 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
     const outcomes = accepted.replies.map((reply, choice) =>
       follow(reply, (event) => {
         if (stream.overflowing) throw new RequestError("unavailable", "the client stopped reading the stream");
-        logged.observe(event, choice);
+        exchange.logged.observe(event, choice);
         stream.write(frames.event(event, choice));
       }),
     );
@@ -70,11 +69,7 @@ function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Pro
 }
 
 /** Holds the model while `use` runs. However that ends, every choice that is still running is cancelled. */
-async function run<Result>(
-  exchange: Exchange,
-  job: Job,
-  use: (accepted: Accepted, logged: LoggedRequest) => Promise<Result>,
-) {
+async function run<Result>(exchange: Exchange, job: Job, use: (accepted: Accepted) => Promise<Result>) {
   const { logged } = exchange;
   logged.list();
   const ended = new AbortController();
@@ -86,7 +81,7 @@ async function run<Result>(
     using _places = chat.reserve?.(choices);
     const accepted = { lease, replies: await submit(job, chat, { ...exchange, signal }) };
     logged.accept(accepted);
-    return await use(accepted, logged);
+    return await use(accepted);
   });
   try {
     const result = await unlessAborted(exchange.signal, work);

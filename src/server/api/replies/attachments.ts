@@ -1,5 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { type ImageMeta, imageMeta } from "image-meta";
+import { imageMeta } from "image-meta";
+import { attempt } from "../../../common/support/attempt.ts";
 import { audioFormat } from "../../../common/support/audio-format.ts";
 import type { ContentPart } from "../../chat/types.ts";
 import { LIMITS } from "../limits.ts";
@@ -17,8 +18,8 @@ export function video(field: string): ContentPart {
 
 /** A recording, as base64 or a data URL. */
 export function audioFrom(data: string | undefined, field: string): ContentPart {
-  if (data === undefined || /^\w+:\/\//.test(data.slice(0, 20))) return notInline(field);
-  const bytes = Buffer.from(dataOf(data) ?? data, "base64");
+  const bytes = inlineBytes(data);
+  if (!bytes) return notInline(field);
   const format = audioFormat(bytes);
   return format
     ? { kind: "audio", format, bytes }
@@ -40,8 +41,8 @@ export function imageFromBase64(base64: string, field: string): ContentPart {
  * type.
  */
 export function fileFrom(data: string | undefined, field: string, name?: string): ContentPart[] {
-  if (data === undefined || /^\w+:\/\//.test(data.slice(0, 20))) return [notInline(field)];
-  const bytes = Buffer.from(dataOf(data) ?? data, "base64");
+  const bytes = inlineBytes(data);
+  if (!bytes) return [notInline(field)];
   const isText = !isPdf(bytes) && !bytes.includes(0) && isUtf8(bytes);
   const part: ContentPart = isText
     ? { kind: "text", text: new TextDecoder().decode(bytes) }
@@ -57,6 +58,12 @@ function unusable(field: string, problem: string): ContentPart {
   return { kind: "unusable", field, problem };
 }
 
+/** The bytes of base64 or of a data URL. Any other URL gives none. */
+function inlineBytes(data?: string): Buffer | undefined {
+  if (data === undefined || /^\w+:\/\//.test(data.slice(0, 20))) return undefined;
+  return Buffer.from(dataOf(data) ?? data, "base64");
+}
+
 function dataOf(url: string): string | undefined {
   const header = /^data:[^,]{0,200};base64,/i.exec(url)?.[0];
   return header && url.slice(header.length);
@@ -68,7 +75,7 @@ function isPdf(bytes: Buffer): boolean {
 
 function imageOrPdf(bytes: Buffer, field: string, alternatives = ""): ContentPart {
   if (isPdf(bytes)) return { kind: "convertible", format: "pdf", bytes, field };
-  const header = headerOf(bytes);
+  const header = attempt(() => imageMeta(bytes));
   if (!header || !IMAGE_TYPES.includes(header.type)) {
     return unusable(field, `is not ${alternatives}a PNG, JPEG, WebP, GIF or BMP image: convert it to one of these`);
   }
@@ -79,12 +86,4 @@ function imageOrPdf(bytes: Buffer, field: string, alternatives = ""): ContentPar
   // The worker's decoder knows neither WebP nor EXIF.
   if (type === "webp") return { kind: "convertible", format: "webp", bytes, field };
   return orientation > 1 ? { kind: "convertible", format: "jpeg", bytes, field } : { kind: "image", bytes };
-}
-
-function headerOf(bytes: Buffer): ImageMeta | undefined {
-  try {
-    return imageMeta(bytes);
-  } catch {
-    return undefined;
-  }
 }

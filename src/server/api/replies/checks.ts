@@ -10,9 +10,9 @@ export function checkRequest({ input, format }: ReplyRequest): void {
   const problem = `is over the limit of ${LIMITS.schemaCharacters} characters`;
   if (format?.kind === "json" && tooLarge(format.schema))
     throw invalid("response_format", `has a schema that ${problem}`);
-  if (input.kind === "chat" && tooLarge(input.tools?.concat(input.deferredTools ?? [])))
-    throw invalid("tools", problem);
-  if (input.kind === "chat") refuseUnusable(input.messages);
+  if (input.kind !== "chat") return;
+  if (tooLarge(input.tools?.concat(input.deferredTools ?? []))) throw invalid("tools", problem);
+  refuseUnusable(input.messages);
 }
 
 /** Refuses, without tokenizing it, a text far too long for the context. */

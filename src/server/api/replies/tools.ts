@@ -1,3 +1,4 @@
+import { attempt } from "../../../common/support/attempt.ts";
 import { isObject, type JsonObject } from "../../../common/support/json.ts";
 import { parseExactly } from "../../../common/support/json-reader.ts";
 import { log } from "../../../common/support/log.ts";
@@ -8,12 +9,8 @@ export const NO_PARAMETERS: JsonObject = { type: "object", properties: {} };
 
 /** A call's arguments as an object. Cut-off JSON gives an empty one. */
 export function argumentsOf(text: string): JsonObject {
-  try {
-    const value = parseExactly(text);
-    return isObject(value) ? value : {};
-  } catch {
-    return {};
-  }
+  const value = attempt(() => parseExactly(text));
+  return isObject(value) ? value : {};
 }
 
 /** The content that describes a deferred tool, at the place in the conversation where it was loaded. */

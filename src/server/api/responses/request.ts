@@ -58,8 +58,6 @@ function append(messages: Message[], item: Item, field: string, tools: Toolbox):
     turn.toolCalls ??= [];
     turn.toolCalls.push({ id, name, arguments: text });
   };
-  const result = (toolCallId: string | undefined, output: Content) =>
-    messages.push({ role: "tool", toolCallId, content: partsOf(output, `${field}.output`) });
 
   switch (item.type) {
     case undefined:
@@ -87,7 +85,7 @@ function append(messages: Message[], item: Item, field: string, tools: Toolbox):
       break;
     case "function_call_output":
     case "custom_tool_call_output":
-      result(item.call_id, item.output);
+      messages.push({ role: "tool", toolCallId: item.call_id, content: partsOf(item.output, `${field}.output`) });
       break;
     case "tool_search_output": {
       const found = offers(item.tools).map(({ tool }) => loadedTool(tool));

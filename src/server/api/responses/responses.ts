@@ -1,4 +1,4 @@
-import { type Endpoint, type Exchange, get, post } from "../http/endpoint.ts";
+import { type Endpoint, type Exchange, endpoint, get, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { PerCaller } from "../http/per-caller.ts";
 import { answer } from "../replies/answer.ts";
@@ -67,7 +67,7 @@ export function responsesEndpoints(warn: Warn): Record<"create" | "count" | "sho
       count,
     ),
     show: get(stored, "A stored response", ({ caller, params: { id = "" } }) => stores.of(caller).response(id)),
-    remove: { ...get(stored, "Delete a stored response", remove), method: "DELETE" },
+    remove: endpoint("DELETE", stored, "Delete a stored response", remove),
   };
 }
 

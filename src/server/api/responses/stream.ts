@@ -100,13 +100,8 @@ export class ResponseStream implements StreamWriter, PartWriter {
   }
 
   private about(part: Part, index: number, type: string, fields: object): string {
-    const content = part.type === "tool_call" ? undefined : 0;
-    return this.frame(type, {
-      item_id: this.response.itemId(part, index),
-      output_index: index,
-      content_index: content,
-      ...fields,
-    });
+    const item = { item_id: this.response.itemId(part, index), output_index: index };
+    return this.frame(type, { ...item, content_index: part.type === "tool_call" ? undefined : 0, ...fields });
   }
 
   private frame(type: string, fields: object): string {

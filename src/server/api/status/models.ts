@@ -5,7 +5,7 @@ import { RequestError } from "../../../common/support/errors.ts";
 import { abilitiesOf } from "../../../models/summary.ts";
 import { modelNamed } from "../../serving/names.ts";
 import type { ModelListing, Service } from "../../serving/service.ts";
-import { get, post } from "../http/endpoint.ts";
+import { type Exchange, get, post } from "../http/endpoint.ts";
 import { withModel } from "../http/leases.ts";
 
 export const listModels = get(["/v1/models", "/models"], "List the models", async ({ service }) => ({
@@ -14,8 +14,8 @@ export const listModels = get(["/v1/models", "/models"], "List the models", asyn
 }));
 
 // A wildcard, because names such as `Qwen/Qwen3-0.6B` hold a slash.
-export const showModel = get(["/v1/models/*"], "Describe one model", ({ service, params }) =>
-  describe(service, modelOrRefusal(service, percentDecode(params["*"] ?? ""))),
+export const showModel = get(["/v1/models/*"], "Describe one model", (exchange) =>
+  describe(exchange.service, modelInPath(exchange)),
 );
 
 const Named = Type.Object({ model: Type.String({ minLength: 1 }) });
@@ -34,6 +34,11 @@ export const unloadModel = post(
   },
 );
 
+/** The model that the wildcard at the end of a route's path names. */
+export function modelInPath({ service, params }: Exchange): ModelListing {
+  return modelOrRefusal(service, percentDecode(params["*"] ?? ""));
+}
+
 export function modelOrRefusal(service: Service, id: string): ModelListing {
   const model = modelNamed(service.list(), id);
   if (!model) throw new RequestError("not_found", `there is no model ${id}: /v1/models lists them`, "model");
@@ -41,13 +46,11 @@ export function modelOrRefusal(service: Service, id: string): ModelListing {
 }
 
 export function listedModels(service: Service): ModelListing[] {
-  return service.list().flatMap(asListed);
-}
-
-function asListed(model: ModelListing): ModelListing[] {
-  const { listed } = model.about ?? {};
-  if (listed === "no") return [];
-  return [model, ...(listed === "with aliases" ? model.aliases.map((name) => ({ ...model, name })) : [])];
+  return service.list().flatMap((model) => {
+    if (model.about?.listed === "no") return [];
+    const aliases = model.about?.listed === "with aliases" ? model.aliases : [];
+    return [model, ...aliases.map((name) => ({ ...model, name }))];
+  });
 }
 
 async function describe(service: Service, { name, aliases, path, state, tags = [], unloadsAt, about }: ModelListing) {

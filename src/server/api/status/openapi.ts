@@ -30,15 +30,11 @@ export function openapiEndpoint(app: AnyElysia): Endpoint {
 async function documentOf(app: AnyElysia): Promise<object> {
   const { toOpenAPISchema } = await import("@elysiajs/openapi/openapi");
   const { paths, components } = toOpenAPISchema(app, undefined, undefined, undefined, OPENAPI);
-  const operations = Object.values(paths).flatMap((item = {}) => [
-    item.get,
-    item.post,
-    item.put,
-    item.patch,
-    item.delete,
-  ]);
-  for (const operation of operations)
-    if (operation) operation.operationId = operation.operationId?.replace("*", "ById");
+  for (const item of Object.values(paths)) {
+    for (const operation of [item?.get, item?.post, item?.put, item?.patch, item?.delete]) {
+      if (operation) operation.operationId = operation.operationId?.replace("*", "ById");
+    }
+  }
   return {
     openapi: OPENAPI,
     jsonSchemaDialect: "http://json-schema.org/draft-07/schema#",

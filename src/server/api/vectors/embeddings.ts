@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { type Static, Type } from "@sinclair/typebox";
 import { type EmbedOptions, embedTexts, type Pieces } from "../../embedding/embed.ts";
 import type { Embedder } from "../../embedding/inputs.ts";
-import { type Exchange, post } from "../http/endpoint.ts";
+import { type Exchange, jsonText, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { withAbility } from "../http/leases.ts";
 import { oneOf, optional, options } from "../http/schema.ts";
@@ -11,11 +11,11 @@ import { checkCharacters } from "../replies/checks.ts";
 import { Prompts, plainPrompts } from "../replies/prompts.ts";
 import { shortened, TRUNCATION_FIELDS, truncationOf } from "./truncation.ts";
 
-const Shared = options({ model: Type.String(), ...TRUNCATION_FIELDS });
+const SHARED_FIELDS = optional({ model: Type.String(), ...TRUNCATION_FIELDS });
 
 const EmbeddingsBody = Type.Object({
   input: Prompts,
-  ...Shared.properties,
+  ...SHARED_FIELDS,
   ...optional({
     encoding_format: oneOf("float", "base64"),
     dimensions: Type.Integer({ minimum: 1 }),
@@ -34,11 +34,8 @@ export const embeddings = post(["/v1/embeddings"], "Embed texts", EmbeddingsBody
   const asked = { dimensions: body.dimensions, truncation: truncationOf(body) };
   return withAbility(exchange, body.model, "embed", async (embedder, lease) => {
     const { vectors, tokens } = await embedInputs(exchange, embedder, inputs, asked);
-    const head = JSON.stringify({
-      object: "list",
-      model: lease.name,
-      usage: { prompt_tokens: tokens, total_tokens: tokens },
-    });
+    const usage = { prompt_tokens: tokens, total_tokens: tokens };
+    const head = JSON.stringify({ object: "list", model: lease.name, usage });
     const data = await spell(vectors, (vector, index) => {
       const bytes = Buffer.from(vector.buffer, vector.byteOffset, vector.byteLength);
       const embedding = body.encoding_format === "base64" ? bytes.toString("base64") : Array.from(vector);
@@ -52,7 +49,7 @@ const LlamaBody = options({
   input: Prompts,
   content: Prompts,
   embd_normalize: Type.Union([Type.Literal(2), Type.Literal(-1)]),
-  ...Shared.properties,
+  ...SHARED_FIELDS,
 });
 
 // Only llama-server's clients come here, so token ids are the model's own.
@@ -98,10 +95,6 @@ export async function embedInputs(exchange: Exchange, embedder: Embedder, given:
   const result = await embedTexts(embedder, inputs, asked, exchange.signal);
   exchange.logged.count(result.tokens);
   return result;
-}
-
-export function jsonText(text: string): Response {
-  return new Response(text, { headers: { "content-type": "application/json" } });
 }
 
 /** A JSON array with an entry for each vector. That can be millions of numbers, so other requests get turns meanwhile. */

@@ -57,11 +57,11 @@ export const cohereReranking = post(
   RerankBody,
   async (exchange, body) => {
     const truncation = { side: "end", tokens: body.max_tokens_per_doc ?? COHERE_TOKENS } as const;
-    const { ranked, usage, givesShares } = await rank(exchange, body, truncation);
-    const share = (score: number) => (givesShares ? score : 1 / (1 + Math.exp(-score)));
+    const { ranked, usage, givesProbabilities } = await rank(exchange, body, truncation);
+    const probability = (score: number) => (givesProbabilities ? score : 1 / (1 + Math.exp(-score)));
     return {
       id: newId(""),
-      results: ranked.map(({ index, score }) => ({ index, relevance_score: share(score) })),
+      results: ranked.map(({ index, score }) => ({ index, relevance_score: probability(score) })),
       meta: { api_version: { version: "2" }, tokens: { input_tokens: usage } },
     };
   },
@@ -88,6 +88,11 @@ function rank(exchange: Exchange, body: RerankBody, truncation?: Truncation) {
       .map((score, index) => ({ index, score, text: texts[index] }))
       .sort((a, b) => b.score - a.score);
     // A language model's score is the probability of "yes", and a cross-encoder's is a logit.
-    return { name, ranked: ranked.slice(0, body.top_n), usage: tokens, givesShares: templates.rerank !== undefined };
+    return {
+      name,
+      ranked: ranked.slice(0, body.top_n),
+      usage: tokens,
+      givesProbabilities: templates.rerank !== undefined,
+    };
   });
 }

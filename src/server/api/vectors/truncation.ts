@@ -18,10 +18,8 @@ export function truncationOf(body: Static<typeof Fields>): Truncation | undefine
   const word = (typeof truncate === "string" ? truncate : direction).toLowerCase();
   if (word === "none" || (!truncate && tokens === 0)) return undefined;
   if (!["start", "left", "end", "right"].includes(word)) {
-    throw invalid(
-      typeof truncate === "string" ? "truncate" : "truncation_direction",
-      "must be start, end, left or right",
-    );
+    const field = typeof truncate === "string" ? "truncate" : "truncation_direction";
+    throw invalid(field, "must be start, end, left or right");
   }
   return { side: word === "start" || word === "left" ? "start" : "end", tokens: tokens > 0 ? tokens : undefined };
 }

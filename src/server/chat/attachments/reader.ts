@@ -53,28 +53,24 @@ export class AttachmentReader {
 
   private async readPart(part: ContentPart, field: string, current: boolean): Promise<ContentPart> {
     if (part.kind === "text" || part.kind === "unusable") return part;
+    const unusable = (problem: string, place = field): Unusable => ({ kind: "unusable", field: place, problem });
     const isPdf = part.kind === "convertible" && part.format === "pdf";
     if (part.kind === "audio" && !this.inference.facts.hearsAudio) {
-      return {
-        kind: "unusable",
-        field,
-        problem: "is audio, and this model hears none: send text, or add its --mmproj",
-      };
+      return unusable("is audio, and this model hears none: send text, or add its --mmproj");
     }
     if (!isPdf && part.kind !== "audio" && !this.inference.facts.seesImages) {
       const way = current ? "start it with --mmproj, or take the image out of the last user message" : "add --mmproj";
-      return { kind: "unusable", field, problem: `is an image, and this model sees no images: ${way}` };
+      return unusable(`is an image, and this model sees no images: ${way}`);
     }
     if (part.kind === "image" || part.kind === "audio") {
       // The last user message's images are decoded with its prompt, which then fails by itself.
       const fault = current ? undefined : await this.faultOf(part.bytes);
       const what = part.kind === "image" ? "an image" : "audio";
-      return fault ? { kind: "unusable", field, problem: `is ${what} that cannot be used: ${fault}` } : part;
+      return fault ? unusable(`is ${what} that cannot be used: ${fault}`) : part;
     }
     const result = await this.converter.convert(part);
     if ("failure" in result) {
-      const problem = `is ${isPdf ? "a PDF" : "an image"} that cannot be read: ${result.failure}`;
-      return { kind: "unusable", field: part.field, problem };
+      return unusable(`is ${isPdf ? "a PDF" : "an image"} that cannot be read: ${result.failure}`, part.field);
     }
     if (isPdf) return { kind: "text", text: new TextDecoder().decode(result.bytes) };
     return this.readPart({ kind: "image", bytes: result.bytes }, part.field, current);

@@ -39,9 +39,7 @@ export class ExactNumbers {
   private standIn(number: string): string {
     const index = `${this.standIns.size}`.padStart(INDEX_DIGITS, "0");
     if (index.length > INDEX_DIGITS) return this.standIns.get(number) ?? number;
-    const standIn = this.standIns.get(number) ?? `${this.tag}${index}${/[.eE]/.test(number) ? ".5" : ""}`;
-    this.standIns.set(number, standIn);
-    return standIn;
+    return this.standIns.getOrInsert(number, `${this.tag}${index}${/[.eE]/.test(number) ? ".5" : ""}`);
   }
 }
 

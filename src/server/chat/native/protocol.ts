@@ -1,3 +1,4 @@
+import { RequestError } from "../../../common/support/errors.ts";
 import type { JsonObject, Tool, ToolCall } from "../types.ts";
 
 /** Jinja source, and the spellings of the tokens that it may name. */
@@ -83,3 +84,15 @@ export interface Methods {
 
 /** llama.cpp threw on a call's input. The process is still sound. */
 export class Refusal extends Error {}
+
+/** For `catch`: gives `undefined` if llama.cpp refused the call, and throws any other error again. */
+export function ignoreRefusal(error: unknown): undefined {
+  if (!(error instanceof Refusal)) throw error;
+}
+
+/** For `catch`: reports llama.cpp's refusal as the client's mistake in `field`. */
+export function blame(field: string, what: string): (error: unknown) => never {
+  return (error) => {
+    throw error instanceof Refusal ? new RequestError("invalid", `${what}: ${error.message.trim()}`, field) : error;
+  };
+}

@@ -3,7 +3,7 @@ import { RequestError } from "../../../common/support/errors.ts";
 import type { ContentPart, Input, Message } from "../types.ts";
 
 /** Ordinary text has about four characters a token, and deeply indented code about ten. */
-const MAX_CHARACTERS_PER_TOKEN = 32;
+export const MAX_CHARACTERS_PER_TOKEN = 32;
 /** A text this short is cheap to tokenize, and then the refusal can give its exact size. */
 const ALWAYS_TOKENIZED = 2 ** 18;
 

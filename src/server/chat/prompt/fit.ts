@@ -13,11 +13,12 @@ export interface Skeleton {
 export function skeletonOf(turns: Turn[]): Skeleton {
   const witnesses: string[] = [];
   const witness = () => {
-    witnesses.push(`witness${witnesses.length}x`);
-    return `witness${witnesses.length - 1}x`;
+    const word = `witness${witnesses.length}x`;
+    witnesses.push(word);
+    return word;
   };
-  const ids = new Map<string | undefined, string>();
-  const numbered = (id?: string) => ids.get(id) ?? `${ids.set(id, `call_${ids.size}`).get(id)}`;
+  const ids = new Map<string, string>();
+  const numbered = (id: string) => ids.getOrInsert(id, `call_${ids.size}`);
   const shaped = withoutRepeats(turns).map((turn) => ({
     role: turn.role,
     text: turn.text && witness(),

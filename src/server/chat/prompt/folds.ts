@@ -1,10 +1,9 @@
 import { genericCall, genericResult } from "./generic-tools.ts";
-import type { Turn } from "./turns.ts";
+import { instructs, type Turn } from "./turns.ts";
 
 /** Rewrites a conversation, losing no text, into a shape that more templates take. It reads no text either. */
 export type Fold = (turns: Turn[]) => Turn[];
 
-const instructs = ({ role }: Turn) => role === "system" || role === "developer";
 const asUser = (text: string): Turn => ({ role: "user", text, calls: [] });
 
 function mergeNeighbours(turns: Turn[], belongTogether: (first: Turn, second: Turn) => boolean): Turn[] {

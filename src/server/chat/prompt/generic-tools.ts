@@ -1,7 +1,7 @@
 import type { Rendering } from "../native/protocol.ts";
 import type { Tool, ToolCall } from "../types.ts";
 import { opensReasoning } from "./reasoning.ts";
-import type { Turn } from "./turns.ts";
+import { instructs, type Turn } from "./turns.ts";
 
 /** A call in the format of models whose template has none. */
 export function genericCall({ name, arguments: values }: Omit<ToolCall, "id">): string {
@@ -21,9 +21,7 @@ export function withToolList(turns: Turn[], tools: Tool[], teachFormat: boolean)
   }
   const list = lines.join("\n");
   const [first, ...rest] = turns;
-  if (first?.role === "system" || first?.role === "developer") {
-    return [{ ...first, text: `${first.text}\n\n${list}` }, ...rest];
-  }
+  if (first && instructs(first)) return [{ ...first, text: `${first.text}\n\n${list}` }, ...rest];
   return [{ role: "system", text: list, calls: [] }, ...turns];
 }
 

@@ -2,6 +2,7 @@ import type { Prompt, PromptPart } from "../../../common/inference/generation.ts
 import type { Inference } from "../../../common/inference/inference.ts";
 import { audioFormat } from "../../../common/support/audio-format.ts";
 import { RequestError } from "../../../common/support/errors.ts";
+import { tokenizeText } from "../tokenize.ts";
 import { type Infill, MEDIA_MARKER, type PlainPrompt } from "../types.ts";
 
 export async function plainPrompt(inference: Inference, { pieces, media }: PlainPrompt): Promise<Prompt> {
@@ -12,24 +13,17 @@ export async function plainPrompt(inference: Inference, { pieces, media }: Plain
     }
     throw new RequestError("invalid", "this model takes no such files: start it with its --mmproj", "prompt");
   }
-  const runs = await Promise.all(
-    pieces.map(async (piece, index) =>
-      typeof piece === "number"
-        ? piece
-        : (await inference.tokenize([{ kind: "text", text: piece, special: true }], index === 0)).tokens,
-    ),
+  const runs = pieces.map((piece, index) =>
+    typeof piece === "number" ? piece : tokenizeText(inference, piece, { special: true, addSpecial: index === 0 }),
   );
-  return { tokens: runs.flat(), images: [] };
+  return { tokens: (await Promise.all(runs)).flat(), images: [] };
 }
 
 function partsAround(prompt: string, media: Uint8Array[]): PromptPart[] {
   const texts = prompt.split(MEDIA_MARKER);
   if (texts.length !== media.length + 1) {
-    throw new RequestError(
-      "invalid",
-      `the prompt needs one ${MEDIA_MARKER} for each of its ${media.length} files`,
-      "prompt",
-    );
+    const problem = `the prompt needs one ${MEDIA_MARKER} for each of its ${media.length} files`;
+    throw new RequestError("invalid", problem, "prompt");
   }
   return texts.flatMap((text, index): PromptPart[] => {
     const bytes = media[index];
@@ -48,8 +42,7 @@ export async function infillPrompt(inference: Inference, infill: Infill): Promis
   if (fimPrefix === undefined || fimSuffix === undefined || fimMiddle === undefined) {
     throw new RequestError("invalid", "this model has no fill-in-the-middle tokens: load a code model that has");
   }
-  const tokenize = async (text: string) =>
-    text === "" ? [] : (await inference.tokenize([{ kind: "text", text, special: false }], false)).tokens;
+  const tokenize = async (text: string) => (text === "" ? [] : tokenizeText(inference, text));
   const heading = async (token: number | undefined, name: string, otherwise = "") =>
     token === undefined ? tokenize(otherwise) : [token, ...(await tokenize(`${name}\n`))];
 

@@ -1,6 +1,6 @@
 import { parseExactly } from "../../../common/support/json-reader.ts";
 import type { ChatProcess } from "../native/process.ts";
-import type { Rendering, RenderRequest } from "../native/protocol.ts";
+import { blame, type Rendering, type RenderRequest } from "../native/protocol.ts";
 import { renderExactly } from "../native/render.ts";
 import { remoteParser } from "../reply/parser.ts";
 import type { Parser } from "../reply/reader.ts";
@@ -14,7 +14,7 @@ import { genericTemplate, withToolList } from "./generic-tools.ts";
 import { renderOptions } from "./options.ts";
 import { Placeholders } from "./placeholders.ts";
 import { withPythonCalls } from "./python-calls.ts";
-import { blame, type Template } from "./template.ts";
+import type { Template } from "./template.ts";
 import { toTurns } from "./turns.ts";
 
 /** A conversation made ready for its template. */

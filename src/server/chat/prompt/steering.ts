@@ -2,6 +2,7 @@ import type { Grammar, Reasoning } from "../../../common/inference/generation.ts
 import type { Inference } from "../../../common/inference/inference.ts";
 import { Memo } from "../memo.ts";
 import type { Rendering } from "../native/protocol.ts";
+import { tokenizeText } from "../tokenize.ts";
 import { opensReasoning } from "./reasoning.ts";
 
 /** Puts what a template says about its reply into the sampler's terms, which are tokens. */
@@ -42,8 +43,7 @@ export class Steering {
   private tokens(text: string): Promise<number[]> {
     const { inference } = this;
     return this.tokenized.get(text, async () => {
-      const tokenize = async (each: string) =>
-        (await inference.tokenize([{ kind: "text", text: each, special: true }], false)).tokens;
+      const tokenize = (each: string) => tokenizeText(inference, each, { special: true });
       const tokens = text === "" ? [] : await tokenize(text);
       if (inference.vocabulary.text(tokens) !== ` ${text}`) return tokens;
       // The space may have merged with the first word, which it cannot do across a line break.

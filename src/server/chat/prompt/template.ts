@@ -1,14 +1,7 @@
-import { RequestError } from "../../../common/support/errors.ts";
 import { contentKey } from "../../../common/support/hash.ts";
 import { Memo } from "../memo.ts";
 import type { ChatProcess } from "../native/process.ts";
-import {
-  type Abilities,
-  Refusal,
-  type Rendering,
-  type RenderRequest,
-  type TemplateSource,
-} from "../native/protocol.ts";
+import { type Abilities, ignoreRefusal, type RenderRequest, type TemplateSource } from "../native/protocol.ts";
 import type { Tool } from "../types.ts";
 import { neededFolds, SAMPLE_NAME, skeletonOf } from "./fit.ts";
 import { applyFolds, type Fold } from "./folds.ts";
@@ -20,11 +13,15 @@ export const CHATML = String.raw`{%- for message in messages %}
 {%- endfor %}
 {%- if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}`;
 
-/** How a template takes tools: by itself, once they are listed in the system prompt, or in the generic format. */
-export type ToolSupport = "native" | "unlisted" | "generic";
-
-/** Without `wholeSchemas`, a template prints only the keywords that it knows, and so follows no `$ref`. */
-export type Traits = Abilities & { tools: ToolSupport; wholeSchemas: boolean };
+export interface Traits extends Abilities {
+  /**
+   * A `native` template lists tools and has a format for calls. An `unlisted` one has the format, and we list the tools
+   * in the system prompt. A `generic` one has no format that llama.cpp knows, so we supply both.
+   */
+  tools: "native" | "unlisted" | "generic";
+  /** If false, the template prints only the schema keywords that it knows, and so follows no `$ref`. */
+  wholeSchemas: boolean;
+}
 
 /** Everything about a rendering but the template and the messages. */
 export type RenderOptions = Omit<RenderRequest, "template" | "messages">;
@@ -89,19 +86,7 @@ export class Template {
     return { tools: "native", wholeSchemas: forced.prompt.includes("$defs") };
   }
 
-  private async attempt(turns: Turn[], options: RenderOptions): Promise<Rendering | undefined> {
-    try {
-      return await this.process.call("render", this.request(turns, options));
-    } catch (error) {
-      if (error instanceof Refusal) return undefined;
-      throw error;
-    }
+  private attempt(turns: Turn[], options: RenderOptions) {
+    return this.process.call("render", this.request(turns, options)).catch(ignoreRefusal);
   }
-}
-
-/** A handler that turns llama.cpp's refusal into a client's mistake in `field`. */
-export function blame(field: string, what: string): (error: unknown) => never {
-  return (error) => {
-    throw error instanceof Refusal ? new RequestError("invalid", `${what}: ${error.message.trim()}`, field) : error;
-  };
 }

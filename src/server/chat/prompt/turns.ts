@@ -1,3 +1,4 @@
+import { attempt } from "../../../common/support/attempt.ts";
 import { isObject, mapLeaves } from "../../../common/support/json.ts";
 import { parseExactly } from "../../../common/support/json-reader.ts";
 import type { TemplateMessage } from "../native/protocol.ts";
@@ -13,6 +14,8 @@ export interface Turn {
   /** The call that a tool's result answers. */
   answers?: { id?: string; name?: string };
 }
+
+export const instructs = ({ role }: Pick<Turn, "role">) => role === "system" || role === "developer";
 
 /**
  * Control tokens are hidden in whatever came from a user or a tool. System prompts and the assistant's own words
@@ -63,14 +66,11 @@ function joinParts(parts: ContentPart[], placeholders: Placeholders, literal: bo
 // Most templates walk a call's arguments as an object, and throw on anything else.
 function asJsonObject(text: string): string {
   if (text.trim() === "") return "{}";
-  try {
-    const value = parseExactly(text);
-    // Written afresh, since escapes can hide a control token's spelling, or half a surrogate pair.
-    if (isObject(value)) return text.includes("\\u") ? JSON.stringify(mapLeaves(value, wellFormed)) : text;
-  } catch {
-    // Cut off, as a rule by a token limit.
-  }
-  return JSON.stringify({ invalid_arguments: text.toWellFormed() });
+  const value = attempt(() => parseExactly(text));
+  // Text that is no JSON object was usually cut off by a token limit.
+  if (!isObject(value)) return JSON.stringify({ invalid_arguments: text.toWellFormed() });
+  // Escapes can hide a control token's spelling or half a surrogate pair, so JSON that has any is written again.
+  return text.includes("\\u") ? JSON.stringify(mapLeaves(value, wellFormed)) : text;
 }
 
 function wellFormed(leaf: unknown): unknown {

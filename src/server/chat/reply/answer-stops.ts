@@ -17,7 +17,7 @@ export class AnswerStops {
   private readonly lead: ReasoningLead;
   /** The same in the text as the model wrote it, since some parsers leave the closing tag out of the content. */
   private readonly written: ReasoningLead;
-  private events: ReplyEvent[] = [];
+  private readonly events: ReplyEvent[] = [];
   private stop?: string;
 
   constructor(stops: string[], inline = USUAL_TAGS) {
@@ -30,8 +30,10 @@ export class AnswerStops {
   push(text: string, events: ReplyEvent[]): string | undefined {
     for (const event of events) {
       if (this.stop !== undefined) break;
-      if (event.type === "content") this.scan(event.text);
-      else {
+      if (event.type === "content") {
+        const [reasoning, answer] = this.lead.split(event.text, this.written.closed);
+        this.scanAnswer(answer, reasoning);
+      } else {
         this.say(this.lead.flush() + this.scanner.flush());
         this.lead.close();
         this.events.push(event);
@@ -49,14 +51,7 @@ export class AnswerStops {
   }
 
   take(): ReplyEvent[] {
-    const { events } = this;
-    this.events = [];
-    return events;
-  }
-
-  private scan(content: string): void {
-    const [reasoning, answer] = this.lead.split(content, this.written.closed);
-    this.scanAnswer(answer, reasoning);
+    return this.events.splice(0);
   }
 
   private scanAnswer(answer: string, reasoning = ""): void {

@@ -9,7 +9,7 @@ const MIN_ID_LENGTH = 9;
 export class Deltas {
   private readonly told: { reasoning: string; content: string };
   private readonly calls: (ToolCall & { cursor: JsonCursor })[] = [];
-  private events: ReplyEvent[] = [];
+  private readonly events: ReplyEvent[] = [];
 
   /** The client wrote the `prefilled` text itself, so it is not repeated. */
   constructor(prefilled?: Parsed) {
@@ -48,9 +48,7 @@ export class Deltas {
   }
 
   take(): ReplyEvent[] {
-    const { events } = this;
-    this.events = [];
-    return events;
+    return this.events.splice(0);
   }
 
   private extendCall(index: number, call: ToolCall): boolean {

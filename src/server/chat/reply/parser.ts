@@ -1,5 +1,5 @@
 import type { ChatProcess } from "../native/process.ts";
-import { Refusal, type Rendering, type RenderRequest } from "../native/protocol.ts";
+import { ignoreRefusal, type Rendering, type RenderRequest } from "../native/protocol.ts";
 import type { Parser } from "./reader.ts";
 
 /** The parser that `request` left in the chat process. A process that has lost it is given the request again. */
@@ -10,14 +10,10 @@ export function remoteParser(process: ChatProcess, request: RenderRequest, rende
     ...rendering.parser,
     jsonContent: request.schema !== undefined,
     async parse(text, partial) {
-      try {
-        const call = { parser, text, partial };
-        const held = await process.call("parse", call);
-        return held ?? (await process.call("parse", { ...call, origin: request })) ?? undefined;
-      } catch (error) {
-        if (error instanceof Refusal) return undefined;
-        throw error;
-      }
+      const parse = (origin?: RenderRequest) =>
+        process.call("parse", { parser, text, partial, origin }).catch(ignoreRefusal);
+      const parsed = await parse();
+      return parsed === null ? ((await parse(request)) ?? undefined) : parsed;
     },
     release: () => void process.call("release", { parser }).catch(() => {}),
   };

@@ -100,13 +100,9 @@ export class Enforceable {
   private reference(node: JsonObject, path: string): JsonObject {
     const target = referent(this.root, node.$ref);
     const isBare = isObject(target) && !node.allOf && Object.keys(intersection([node]).schema).length === 0;
-    const defined = isBare ? target : node;
-    const definition = this.definitions.get(defined) ?? {
-      name: this.set.newName(),
-      path: isBare ? `${node.$ref}` : path,
-    };
-    this.definitions.set(defined, definition);
-    return { $ref: `#/$defs/${definition.name}` };
+    const define = () => ({ name: this.set.newName(), path: isBare ? `${node.$ref}` : path });
+    const { name } = this.definitions.getOrInsertComputed(isBare ? target : node, define);
+    return { $ref: `#/$defs/${name}` };
   }
 
   private members(node: JsonObject, path: string): JsonObject {

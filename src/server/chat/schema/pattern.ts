@@ -1,3 +1,5 @@
+import { attempt } from "../../../common/support/attempt.ts";
+
 /** A regular expression that no grammar can hold. The message says why. */
 export class UnsupportedPattern extends Error {}
 
@@ -61,9 +63,7 @@ export class PatternRewriter {
   }
 
   private atom(atom: string): string {
-    const rewritten = this.atoms.get(atom) ?? this.charactersOf(atom);
-    this.atoms.set(atom, rewritten);
-    return rewritten;
+    return this.atoms.getOrInsertComputed(atom, () => this.charactersOf(atom));
   }
 
   // Running the atom over every character finds its ranges without a second reading of the class syntax.
@@ -72,11 +72,10 @@ export class PatternRewriter {
     const runs = compile(`(?:${atom})+`, "g");
     if (!runs) throw new UnsupportedPattern(`${atom} is no character class`);
     const admits = (text: string) => text.match(runs)?.[0] === text;
-    this.alphabets ??= PLAIN_RANGES.map(([first, last]) =>
-      Buffer.from(Uint16Array.from({ length: last - first + 1 }, (_, index) => first + index).buffer).toString(
-        "utf16le",
-      ),
-    );
+    this.alphabets ??= PLAIN_RANGES.map(([first, last]) => {
+      const codes = Uint16Array.from({ length: last - first + 1 }, (_, index) => first + index);
+      return Buffer.from(codes.buffer).toString("utf16le");
+    });
     const ranges = this.alphabets
       .flatMap((alphabet) => alphabet.match(runs) ?? [])
       .map((run) => `${spell(run.charCodeAt(0))}-${spell(run.charCodeAt(run.length - 1))}`);
@@ -91,12 +90,7 @@ export class PatternRewriter {
 
 // Unicode mode is what JSON Schema asks for, but it forbids needless escapes such as `\-`, which are common.
 function compile(pattern: string, flags = ""): RegExp | undefined {
-  for (const mode of ["u", ""]) {
-    try {
-      return new RegExp(pattern, flags + mode);
-    } catch {}
-  }
-  return undefined;
+  return attempt(() => new RegExp(pattern, `${flags}u`)) ?? attempt(() => new RegExp(pattern, flags));
 }
 
 function spell(code: number): string {
