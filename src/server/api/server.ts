@@ -21,7 +21,6 @@ export interface Listener {
   stop(): Promise<void>;
 }
 
-/** Serves the API over a service. */
 export async function listen(service: Service, settings: ApiSettings): Promise<Listener> {
   const access = new Access(settings);
   const stopped = new AbortController();

@@ -2,10 +2,12 @@ import type { Generation } from "../../common/inference/generation.ts";
 import type { LoadedFacts } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
 
-/** Scales for some of a model's LoRA adapters, by their place among its flags. The others get 0. */
+/**
+ * Scales for some of a model's LoRA adapters. An id is the adapter's position among the flags, and the others get 0.
+ */
 export type AdapterChoice = { id: number; scale: number }[];
 
-/** The LoRA scales of a model's replies. */
+/** Holds the default scales of a model's LoRA adapters, and works out the scales of each reply. */
 export class AdapterScales {
   private readonly loaded: number[];
   private defaults: number[];
@@ -19,12 +21,12 @@ export class AdapterScales {
     return (this.facts.adapters ?? []).map(({ path }, id) => ({ id, path, scale: this.defaults[id] ?? 0 }));
   }
 
-  /** Sets the scales of the requests that choose none. */
+  /** Sets the scales for requests that do not give their own. */
   setDefaults(choice: AdapterChoice): void {
     this.defaults = this.scalesOf(choice);
   }
 
-  /** A generation's scales, and a salt that keeps its state apart from that of other scales. */
+  /** A generation's scales. They go into its cache salt, since a prompt cached under other scales cannot be reused. */
   apply(choice: AdapterChoice | undefined, cacheSalt?: string): Pick<Generation, "adapterScales" | "cacheSalt"> {
     const adapterScales = choice ? this.scalesOf(choice) : this.defaults;
     if (Bun.deepEquals(adapterScales, this.loaded)) return { cacheSalt };

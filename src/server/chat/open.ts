@@ -18,7 +18,10 @@ import { scorePrompt, startRun } from "./runs.ts";
 import { tokenizeText } from "./tokenize.ts";
 import type { Chat, ChatSettings, Conversation, Input, Message, Reply, ReplyRequest } from "./types.ts";
 
-/** The text side of a loaded model. Only a template from `settings` is waited for, so that a broken one is fatal. */
+/**
+ * Sets up the templates and parsers of a loaded model. A broken template from `settings` fails the load. The model's
+ * own template is checked in the background, and only causes a warning.
+ */
 export async function openChat(inference: Inference, settings: ChatSettings): Promise<Chat> {
   const process = new ChatProcess(selfCommand("__chat", (await embeddedRuntime()).folder));
   const templates = templatesOf(inference, process, settings.template);
@@ -97,11 +100,13 @@ class ModelChat implements Chat {
 
   private async predictionOf({ prediction }: ReplyRequest): Promise<number[] | undefined> {
     if (!prediction) return undefined;
-    // No reply is longer than the context, and few tokens are longer than this.
+    // A reply fits in the context, and few tokens have more than 8 characters, so the rest could never be used.
     return tokenizeText(this.inference, prediction.slice(0, 8 * this.inference.facts.contextSize).toWellFormed());
   }
 
-  /** Renders and tokenizes a request. The function that it gives queues a reply, and must be called `copies` times. */
+  /**
+   * Renders and tokenizes a request once. The returned function queues one reply, and must be called `copies` times.
+   */
   private async prepare(request: ReplyRequest, copies: number, signal: AbortSignal) {
     const { inference, settings } = this;
     const adapted = this.adapters.apply(request.adapters, request.cacheSalt);
@@ -136,7 +141,7 @@ class ModelChat implements Chat {
     const reading = { ...plan, parser, ...stops, lineLimits, reportsUsage, promptTokens: prompt.tokens.length };
     const shift = settings.shift && { ...settings.shift, ...request.shift };
     const abandon = (error: unknown): never => {
-      // The other copies will not be read either.
+      // The request fails as a whole, so the parser is released for all its copies.
       plan.parser?.release();
       throw error;
     };
@@ -146,7 +151,8 @@ class ModelChat implements Chat {
       : undefined;
 
     return async (given: Partial<Sampling>): Promise<Reply> => {
-      const sampling = { ...settings.sampling, ...given };
+      const chosen = Object.entries(given).filter(([, value]) => value !== undefined);
+      const sampling = { ...settings.sampling, ...Object.fromEntries(chosen) };
       sampling.logitBias = [...sampling.logitBias, ...textBias];
       const run = await startRun(inference, { ...generation, sampling }, signal, shift).catch(abandon);
       return {

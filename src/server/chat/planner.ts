@@ -21,7 +21,7 @@ export interface PlannedGeneration
   warnings: string[];
 }
 
-/** Works out what to ask of the model. */
+/** Turns a request's input and output format into the prompt, the grammar and the parser of a generation. */
 export class Planner {
   private readonly controls: ControlTokens;
   private readonly renderer: Renderer;
@@ -69,7 +69,9 @@ export class Planner {
     try {
       const grammar = wanted?.kind === "grammar" ? bare : ((await this.steering.grammar(format)) ?? bare);
       const budget = reasoningBudget(conversation, this.settings);
-      // A bare grammar holds the reply from its first token, and as a rule leaves no way to close any reasoning.
+      // A bare grammar constrains the reply from its first token, and usually does not allow the tag that ends
+      // reasoning. If the prompt has opened reasoning, the parser would then take the answer for reasoning, so it is
+      // not used.
       const { reasoningEnds } = rendered.prompt;
       const closable = !bare || grammar !== bare || reasoningEnds.some((end) => bare.gbnf.includes(end));
       const allContent = !closable && opensReasoning(rendered.prompt) && constraints.tools.length === 0;
@@ -92,7 +94,7 @@ export class Planner {
     }
   }
 
-  /** The format's grammar alone, with nothing of a template around it. */
+  /** The grammar of the output format alone. Unlike a template's grammar, it has no place for reasoning or calls. */
   private async bareGrammar(format?: OutputFormat, schema?: JsonObject): Promise<Grammar | undefined> {
     if (format?.kind === "grammar") return { gbnf: format.gbnf };
     if (!schema) return undefined;

@@ -3,7 +3,10 @@ import type { Inference } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
 import type { ContextShift } from "./types.ts";
 
-/** With a shift and no limit, a model that repeats itself would never end. Its reply gets this many contexts. */
+/**
+ * With context shift and no token limit, a model that repeats itself would never stop. Its reply is therefore limited
+ * to this many times the context size.
+ */
 const MOST_CONTEXTS = 10;
 
 /** Starts a generation. One that asks for no tokens still computes its prompt, which is how clients fill the cache. */
@@ -17,11 +20,11 @@ export async function startRun(
     return withoutTokens(await inference.generate({ ...generation, maxTokens: 1 }, signal));
   }
   const run = await inference.generate(generation, signal);
-  // An image cannot be cut in two.
+  // A prompt with images is never shifted, since the shift could cut an image in two.
   return shift && generation.prompt.images.length === 0 ? shifting(run, inference, generation, shift, signal) : run;
 }
 
-/** The log-probabilities of a prompt's tokens but the first. It leaves the prompt cached. */
+/** The log-probability of each token of a prompt after the first. The prompt stays cached afterwards. */
 export async function scorePrompt(
   inference: Inference,
   generation: Omit<Generation, "sampling">,
@@ -53,7 +56,10 @@ function withoutTokens(run: Run): Run {
   };
 }
 
-/** Goes on past a full context. What stays of it is computed again, which works for every kind of model. */
+/**
+ * Continues a reply past a full context, by dropping some tokens and starting a new run on the rest. The kept tokens
+ * are computed again and not moved in the cache, which works for every kind of model.
+ */
 function shifting(
   first: Run,
   inference: Inference,

@@ -10,7 +10,7 @@ export type ContentPart =
   | Convertible
   | Unusable;
 
-/** A file that has to become a text or another image first. `field` is its place in the request. */
+/** A file that has to be converted to text or to another image format. `field` is its place in the request. */
 export interface Convertible {
   kind: "convertible";
   format: "pdf" | "webp" | "jpeg";
@@ -18,7 +18,10 @@ export interface Convertible {
   field: string;
 }
 
-/** An attachment that the model cannot be given. `problem` goes on from the field's name, as `is …: the way out`. */
+/**
+ * An attachment that the model cannot be given. `problem` continues a sentence that starts with the field's name, and
+ * has the form `is …: what to do`.
+ */
 export interface Unusable {
   kind: "unusable";
   field: string;
@@ -53,7 +56,9 @@ export interface Conversation {
   kind: "chat";
   messages: Message[];
   tools?: Tool[];
-  /** Callable like `tools`, but not listed with them: a message describes each once it has been loaded. */
+  /**
+   * These can be called like `tools`, but the prompt does not list them. A message describes each when it is loaded.
+   */
   deferredTools?: Tool[];
   /** The names of the only tools that the reply may call. The prompt still lists them all. */
   allowedTools?: string[];
@@ -97,17 +102,17 @@ export type StopScope = "all" | "answer";
 
 /** Limits that end a completion of code at the start of a line. */
 export interface LineLimits {
-  /** A line that is indented by less is left out. */
+  /** The reply ends before a line that is indented by less than this. */
   indent?: number;
-  /** From the first token. */
+  /** The reply ends at the first line break after this time, which is counted from its first token. */
   milliseconds?: number;
 }
 
-/** What makes room when a reply fills the context. */
+/** Which tokens are dropped to make room when a reply fills the context. */
 export interface ContextShift {
   /** How many tokens stay at the start; -1 is the whole prompt. */
   keep: number;
-  /** How many go after those; 0 is half. */
+  /** How many tokens are dropped after those; 0 means half of the rest. */
   discard: number;
 }
 
@@ -116,21 +121,21 @@ export interface ReplyRequest
   extends Pick<Generation, "cacheSalt" | "priority" | "arrivedAt" | "logprobsAfterSampling" | "reportsProgress"> {
   input: Input;
   format?: OutputFormat;
-  /** Over the server's defaults. */
+  /** Overrides the server's defaults. */
   sampling: Partial<Sampling>;
   /** A bias for each token of each text. */
   textBias?: [text: string, bias: number][];
   maxTokens?: number;
-  /** What the reply is likely to be, for the most part. */
+  /** Text that the client expects the reply to repeat in large part. Drafts are taken from it. */
   prediction?: string;
   lineLimits?: LineLimits;
-  /** Over the server's, and of use only where that shifts. */
+  /** Overrides the server's context shift. It is ignored if the server has that turned off. */
   shift?: Partial<ContextShift>;
   stop?: string[];
   stopScope?: StopScope;
   /** Asks for log-probabilities, with this many alternatives a token. */
   logprobs?: number;
-  /** Asks for those of the prompt too. */
+  /** Asks for the log-probabilities of the prompt's tokens too. */
   scoresPrompt?: boolean;
   /** Asks for the cost so far with each step's tokens. */
   reportsUsage?: boolean;
@@ -166,7 +171,7 @@ export interface Reply extends AsyncIterable<ReplyEvent> {
   readonly route: Route;
   /** Under `scoresPrompt`, one for each token of the prompt but the first. */
   readonly promptLogprobs?: Sampled[];
-  /** The request's, over the server's. */
+  /** The settings in effect: the request's, with the server's defaults for the rest. */
   readonly settings?: Pick<Generation, "sampling" | "maxTokens">;
   /** Constraints of the request's schemas that the reply is not held to, and attachments that were left out. */
   readonly warnings?: string[];
@@ -174,7 +179,7 @@ export interface Reply extends AsyncIterable<ReplyEvent> {
 
 /** What every dialect needs of a model. Failures are `RequestError`s whose `field` uses the names of OpenAI's chat request. */
 export interface Replier {
-  /** What a request's `sampling` is laid over. */
+  /** The defaults that a request's `sampling` overrides. */
   readonly sampling: Partial<Sampling>;
   /** A reply for each of `samplings`, which take the place of the request's own. Resolves once they are queued. */
   replies(request: ReplyRequest, samplings: Partial<Sampling>[], signal: AbortSignal): Promise<Reply[]>;
@@ -183,7 +188,7 @@ export interface Replier {
   reserve?(places: number): Disposable;
 }
 
-/** The text side of a model that we run ourselves. */
+/** A model that runs in a worker of ours, and whose template we therefore render. */
 export interface Chat extends Replier {
   /** The Jinja source in use. */
   readonly template: string;
@@ -195,7 +200,7 @@ export interface Chat extends Replier {
   stop(): Promise<void>;
 }
 
-/** The server's side of every reply. */
+/** The server's settings for replies. Most are defaults that a request can override. */
 export interface ChatSettings {
   sampling: Sampling;
   /** The limit of a request that sets none. */
@@ -207,14 +212,14 @@ export interface ChatSettings {
   reasoningFormat: "auto" | "none";
   /** Tokens of reasoning to allow; 0 turns thinking off. */
   reasoningBudget?: number;
-  /** For a request that sets none. The default is `answer`. */
+  /** The scope for a request that sets none. The default is `answer`. */
   stopScope?: StopScope;
   stop?: string[];
   format?: OutputFormat;
-  /** For a conversation that has no system message. */
+  /** The system prompt of a conversation that has no system message. */
   system?: string;
   /** Without it, a reply ends where the context does. */
   shift?: ContextShift;
-  /** For a request that does not say. The default is to cache. */
+  /** Whether to cache the prompt of a request that does not say. The default is true. */
   cachePrompt?: boolean;
 }

@@ -43,7 +43,7 @@ async function tokensOf(embedder: Embedder, pieces: Pieces, truncation?: Truncat
   const tokens = (await Promise.all(runs)).flat();
   const most = Math.min(embedder.facts.contextSize, truncation?.tokens ?? Infinity);
   if (!truncation || tokens.length <= most) return tokens;
-  // The tokens around the text stay, since the model pools on one of them.
+  // The start and end tokens are kept, since the model may pool on one of them.
   const { adds } = embedder.vocabulary.table;
   const framed = typeof pieces[0] === "string";
   const before = tokens.splice(0, Number(framed && adds.bos));

@@ -24,7 +24,7 @@ export async function rerank(
   return { scores: outputs.map(([score]) => score ?? Number.NaN), tokens };
 }
 
-/** Makes the tokens of the query with one document, which is a text or some of a text's tokens. */
+/** Builds the model's input from the query and one document, which is given as text or as tokens. */
 type Pair = (document: string | number[]) => Promise<number[]>;
 
 /** A pair whose document is cut to `tokens`, and further until the two fit. The query stays whole. */

@@ -3,7 +3,6 @@ import type { Segment, SpeechJob, Transcription } from "../../../common/inferenc
 
 export const RESPONSE_FORMATS = ["json", "text", "srt", "vtt", "verbose_json"] as const;
 
-/** A transcription in one of OpenAI's formats. */
 export function transcriptionResponse(
   result: Transcription,
   format: (typeof RESPONSE_FORMATS)[number],

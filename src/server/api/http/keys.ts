@@ -47,7 +47,6 @@ export class KeyRing {
   }
 }
 
-/** The refusal of a request whose sender is not known. */
 export function keyRefusal(headers: Headers): HttpError {
   const problem = offeredKeys(headers).length > 0 ? "the API key is wrong" : "an API key is required";
   return new HttpError(401, `${problem}: send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`);

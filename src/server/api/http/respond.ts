@@ -13,7 +13,6 @@ import { refuseForeignGet } from "./sites.ts";
 /** Seconds for which a connection may be silent, except while its request waits for the model. */
 export const IDLE_SECONDS = 240;
 
-/** What all the requests of one server share. */
 export interface Shared extends Pick<Exchange, "service" | "settings" | "requests"> {
   access: Access;
 }

@@ -22,7 +22,6 @@ export interface Accepted {
   replies: Reply[];
 }
 
-/** One finished reply. */
 export interface Choice extends Outcome {
   transcript: Transcript;
 }

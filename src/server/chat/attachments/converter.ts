@@ -10,7 +10,7 @@ import { selfCommand } from "../../../common/support/self.ts";
 import { GiB, MiB } from "../../../common/support/units.ts";
 import type { Convertible } from "../types.ts";
 
-/** A small file can expand without bound, or keep a parser busy for ever. */
+/** The child is limited, because a small file can expand without bound or keep a parser busy for ever. */
 const CHILD = { seconds: 30, memoryBytes: 2 * GiB, outputBytes: 128 * MiB };
 
 /** A conversation sends its files again at every turn, so the latest results are kept. */
@@ -22,7 +22,7 @@ const REMEMBERED = { files: 1024, bytes: 256 * MiB };
  */
 const RETRY_AFTER_MS = 300_000;
 
-/** A PDF's text in UTF-8 or an image file, or else why there is none. */
+/** The converted file, which is an image or a PDF's text in UTF-8, or the reason why it could not be converted. */
 export type Conversion = { bytes: Uint8Array } | { failure: string };
 
 interface Outcome {
@@ -65,7 +65,7 @@ export class Converter {
     return { failure: `reading it takes over ${this.limits.seconds} s, or too much memory` };
   }
 
-  /** Gives nothing if the child ended, or was ended, before it answered. */
+  /** Returns `undefined` if the child crashed or was killed before it answered. */
   private async run({ format, bytes: file }: Pick<Convertible, "format" | "bytes">): Promise<Conversion | undefined> {
     const { seconds, memoryBytes, outputBytes } = this.limits;
     await using child = new Child(selfCommand("__convert"), {

@@ -15,9 +15,9 @@ export function refuseUnusable(messages: Message[]): void {
 }
 
 /**
- * Leaves a conversation with only text, and images that the model can see. What cannot be used fails the request if
- * the user has just sent it. Elsewhere a note takes its place: a client sends its history again at every turn, and
- * would be refused for ever.
+ * Converts a conversation's attachments to text, or to images and audio that the model can take. An unusable attachment
+ * fails the request if the user has just sent it. An earlier one is replaced by a note, because a client sends its
+ * history again at every turn and would be refused for ever.
  */
 export class AttachmentReader {
   private readonly converter = new Converter();
@@ -63,7 +63,7 @@ export class AttachmentReader {
       return unusable(`is an image, and this model sees no images: ${way}`);
     }
     if (part.kind === "image" || part.kind === "audio") {
-      // The last user message's images are decoded with its prompt, which then fails by itself.
+      // The last user message's files need no check here: a bad one fails the request when the prompt is tokenized.
       const fault = current ? undefined : await this.faultOf(part.bytes);
       const what = part.kind === "image" ? "an image" : "audio";
       return fault ? unusable(`is ${what} that cannot be used: ${fault}`) : part;
@@ -89,7 +89,7 @@ export class AttachmentReader {
   }
 }
 
-/** The last user message, unless a tool's result has come since. */
+/** The index of the message that the user has just sent, or -1 if a tool's result has come since. */
 function currentIndex(messages: Message[]): number {
   const index = messages.findLastIndex(({ role }) => role === "user" || role === "tool");
   return messages[index]?.role === "user" ? index : -1;

@@ -5,8 +5,9 @@ const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
 const INDEX_DIGITS = 6;
 
 /**
- * Carries numbers through llama.cpp, which wraps an integer past 64 bits and prints a fraction to six places. Such a
- * number travels as a random one that survives, and is put back in the prompt or the grammar.
+ * Keeps numbers exact on their way through llama.cpp, which wraps an integer past 64 bits and prints a fraction to six
+ * places. Such a number is replaced by a random stand-in that llama.cpp leaves unchanged, and is put back in the
+ * finished prompt or grammar.
  */
 export class ExactNumbers {
   private readonly tag = `${randomInt(1e7, 1e8)}`;
@@ -35,7 +36,7 @@ export class ExactNumbers {
     return text.replace(standIns, (found) => spellings.get(found) ?? found);
   }
 
-  // A fraction stays one, since some templates name a value's type.
+  // The stand-in for a fraction is a fraction too, since some templates print a value's type.
   private standIn(number: string): string {
     const index = `${this.standIns.size}`.padStart(INDEX_DIGITS, "0");
     if (index.length > INDEX_DIGITS) return this.standIns.get(number) ?? number;

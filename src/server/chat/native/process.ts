@@ -14,20 +14,21 @@ class ChatChild extends Child {
   hung = false;
 
   constructor(command: string[]) {
-    // Each thread would otherwise keep a heap of its own. What llama.cpp prints can quote a prompt.
+    // Without `MALLOC_ARENA_MAX`, each thread keeps a heap of its own. The child's output is not logged, because
+    // llama.cpp's messages can quote a prompt.
     super(command, { environment: { GGML_NO_BACKTRACE: "1", MALLOC_ARENA_MAX: "2" }, logs: false });
   }
 }
 
-/** The chat process, started by the first call and again after a fault. */
+/** The child that runs llama.cpp's templates and parsers. It is started by the first call, and again after a crash. */
 export class ChatProcess {
   private readonly usual = new Restartable(() => {
     const child = this.start();
-    // llama.cpp's own words, in brackets, can quote a prompt.
+    // The part in brackets is llama.cpp's own message. It is left out because it can quote a prompt.
     void child.ended.then((cause) => this.stopped || log.warn(`replacing the chat process: ${cause.split(" (")[0]}`));
     return child;
   });
-  /** Takes the calls that a fault caught. A process is cheap, and new calls then need not wait for those. */
+  /** A second process retries the calls that a crash interrupted, so that new calls need not wait for them. */
   private readonly spare = new Restartable(() => {
     void this.calls.settled().then(() => this.spare.kill());
     return this.start();
@@ -49,7 +50,7 @@ export class ChatProcess {
     method: Method,
     request: Methods[Method]["request"],
   ): Promise<Methods[Method]["answer"]> {
-    // Types end at the process boundary.
+    // The answer crosses a process boundary as JSON, so the compiler cannot know its type.
     return (await this.calls.ask((child) => this.ask(child, method, request))) as Methods[Method]["answer"];
   }
 
@@ -71,7 +72,8 @@ export class ChatProcess {
     try {
       return await within(child, { seconds: this.timeoutMs / 1000, onMissed }, child.caller.call(method, request));
     } catch (error) {
-      // The late call is tried again too, since the whole process may have stood still. It lets the others go first.
+      // A call that timed out is retried too, since the whole process may have been stalled. The pause queues it behind
+      // the other interrupted calls.
       if (late) await Bun.sleep(1);
       throw error instanceof UserError ? new Refusal(inPlainWords(error.message)) : error;
     }

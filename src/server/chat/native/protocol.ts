@@ -1,14 +1,14 @@
 import { RequestError } from "../../../common/support/errors.ts";
 import type { JsonObject, Tool, ToolCall } from "../types.ts";
 
-/** Jinja source, and the spellings of the tokens that it may name. */
+/** A template's Jinja source, and the text of its `bos_token` and `eos_token` variables. */
 export interface TemplateSource {
   source: string;
   bos: string;
   eos: string;
 }
 
-/** What llama.cpp finds that a template can do. */
+/** What a template can do, according to llama.cpp's analysis. */
 export interface Abilities {
   listsTools: boolean;
   writesToolCalls: boolean;
@@ -38,7 +38,7 @@ export interface RenderRequest {
   thinking: boolean;
   separateReasoning: boolean;
   variables: JsonObject;
-  /** The id to keep the reply's parser under. */
+  /** If set, the chat process keeps the reply's parser under this id. */
   parser?: number;
 }
 
@@ -46,7 +46,7 @@ export interface Rendering {
   prompt: string;
   /** The end of the prompt that belongs to the assistant's turn. Grammar and parser both begin there. */
   generationPrompt: string;
-  /** Empty when the reply is free. */
+  /** It is empty when the reply is unconstrained. */
   grammar: string;
   triggers?: { words: string[]; patterns: string[] };
   /** Control tokens that the parser must see. */
@@ -54,21 +54,24 @@ export interface Rendering {
   stops: string[];
   reasoningStart: string;
   reasoningEnds: string[];
-  /** Absent when the whole reply is content. Only a marker ends a run of free text. */
+  /**
+   * It is absent when the whole reply is content. `markers` are the strings that can end free text, and `prefilled` is
+   * the parse of the part of the reply that the prompt already holds.
+   */
   parser?: { markers: string[]; prefilled: Parsed };
 }
 
 /** Where a reply's text goes. `arguments` are those of the latest call. */
 export type Field = "reasoning" | "content" | "arguments";
 
-/** A reply so far. */
+/** The parse of a whole or partial reply. */
 export interface Parsed {
   reasoning: string;
   content: string;
   toolCalls: ToolCall[];
-  /** The field whose free text the reply ends in. */
+  /** Set if the reply ends in the middle of this field's free text. */
   inside?: Field;
-  /** The end of a whole reply, from where it departs from its format. */
+  /** If a finished reply departs from its format, this is its text from that point on. */
   unread?: string;
 }
 
@@ -76,13 +79,13 @@ export interface Parsed {
 export interface Methods {
   describe: { request: { template: TemplateSource }; answer: Abilities };
   render: { request: RenderRequest; answer: Rendering };
-  /** Answers null when the parser is no longer held. `origin` makes it again. */
+  /** Answers null if the process no longer has the parser. The caller then sends `origin`, from which it is rebuilt. */
   parse: { request: { parser: number; text: string; partial: boolean; origin?: RenderRequest }; answer: Parsed | null };
   release: { request: { parser: number }; answer: null };
   grammar: { request: { schema: JsonObject }; answer: string };
 }
 
-/** llama.cpp threw on a call's input. The process is still sound. */
+/** llama.cpp threw an exception on a call's input. The process can still be used. */
 export class Refusal extends Error {}
 
 /** For `catch`: gives `undefined` if llama.cpp refused the call, and throws any other error again. */

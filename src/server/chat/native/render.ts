@@ -5,8 +5,8 @@ import type { ChatProcess } from "./process.ts";
 import { Refusal, type Rendering, type RenderRequest } from "./protocol.ts";
 
 /**
- * Renders with the tools `shown` to the template in the first form that it takes, while the request's own make the
- * grammar and the parser. Also gives the request as it was sent.
+ * Renders a request with its numbers kept exact, and also returns the request as it was sent. The template sees the
+ * `shown` tools, in the first of `TOOL_FORMS` that it accepts. The request's own tools make the grammar and the parser.
  */
 export async function renderExactly(
   process: ChatProcess,
@@ -24,7 +24,7 @@ export async function renderExactly(
   const hidden = { ...request, messages, tools: numbers.hide(request.tools), schema: numbers.hide(request.schema) };
   let refusal: Refusal | undefined;
   for (const form of shown.length > 0 ? TOOL_FORMS : [undefined]) {
-    // A variable of this name takes the place of the request's tools, for the template alone.
+    // A variable named `tools` replaces the request's tools in the template, but not in the grammar or the parser.
     const tools = form && numbers.hide(shown.map(form).map(asTemplatesRead));
     const sent = { ...hidden, variables: { tools, ...request.variables } };
     try {

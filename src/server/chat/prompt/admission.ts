@@ -25,7 +25,7 @@ export function requireRoom(characters: number, { contextSize }: LoadedFacts, fi
   throw new RequestError("overflow", `${problem}: shorten it or raise --ctx-size`, field);
 }
 
-/** The first user message, or a plain prompt's text. */
+/** The text that routing classifies: the first user message, or a plain prompt's text. */
 export function openingOf(input: Input): string {
   if (input.kind !== "chat") return textsOf(input).join("");
   return textsOfParts(input.messages.find(({ role }) => role === "user")?.content ?? []).join("\n");

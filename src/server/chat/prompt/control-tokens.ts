@@ -6,7 +6,7 @@ export interface Spelling {
   end: number;
 }
 
-/** The spellings of a model's control tokens. */
+/** Finds the places where a text spells one of a model's control tokens. */
 export class ControlTokens {
   private readonly bySpelling = new Map<string, number>();
   private readonly shapes: RegExp;
@@ -16,7 +16,8 @@ export class ControlTokens {
       if (vocabulary.isControl(token)) this.bySpelling.set(vocabulary.text([token]), token);
     }
     this.bySpelling.delete("");
-    // Some models have thousands that differ only in a number, which would make the search slow.
+    // Some models have thousands of control tokens that differ only in a number. To keep the search quick, the pattern
+    // matches any digit there, and `find` checks each match.
     const longestFirst = [...this.bySpelling.keys()].sort((a, b) => b.length - a.length);
     const shapes = new Set(longestFirst.map((spelling) => spelling.split(/\d/).map(RegExp.escape).join("\\d")));
     this.shapes = new RegExp([...shapes].join("|") || "(?!)", "g");

@@ -4,7 +4,7 @@ import type { Turn } from "./turns.ts";
 /** The name of every tool in a skeleton. */
 export const SAMPLE_NAME = "sample_tool";
 
-/** A conversation's shape: each text is replaced by a witness, a word that shows whether a template kept it. */
+/** A conversation with each text replaced by a witness: a unique word that shows whether a template kept that text. */
 export interface Skeleton {
   turns: Turn[];
   witnesses: string[];
@@ -34,8 +34,9 @@ export function skeletonOf(turns: Turn[]): Skeleton {
 }
 
 /**
- * An agent's conversation is the same few rounds many times over. This keeps its ends and each way that one round
- * follows another, so that a skeleton stays short and comes up again.
+ * An agent's conversation repeats a few kinds of round, each an assistant's turn and what follows it. This keeps the
+ * first and last rounds, and an example of each kind following another. The skeleton then stays short, and later
+ * requests find its folds in the cache.
  */
 function withoutRepeats(turns: Turn[]): Turn[] {
   const rounds: { turns: Turn[]; shape: string }[] = [];
@@ -61,8 +62,8 @@ function withoutRepeats(turns: Turn[]): Turn[] {
 }
 
 /**
- * The folds that a template needs to keep all of a conversation, found by trying it on the skeleton. `render`
- * gives undefined where the template throws. Where no folds keep everything, the result keeps the most.
+ * Finds the folds that a template needs in order to keep every text, by rendering the skeleton. `render` returns
+ * `undefined` if the template throws. If no set of folds keeps everything, the one that loses least is returned.
  */
 export async function neededFolds(
   skeleton: Skeleton,

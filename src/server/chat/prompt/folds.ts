@@ -1,7 +1,10 @@
 import { genericCall, genericResult } from "./generic-tools.ts";
 import { instructs, type Turn } from "./turns.ts";
 
-/** Rewrites a conversation, losing no text, into a shape that more templates take. It reads no text either. */
+/**
+ * A fold rewrites a conversation into a shape that more templates accept, and loses no text. It must not depend on what
+ * a text says, because folds are chosen on a skeleton whose texts have been replaced.
+ */
 export type Fold = (turns: Turn[]) => Turn[];
 
 const asUser = (text: string): Turn => ({ role: "user", text, calls: [] });

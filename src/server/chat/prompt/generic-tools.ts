@@ -3,7 +3,7 @@ import type { Tool, ToolCall } from "../types.ts";
 import { opensReasoning } from "./reasoning.ts";
 import { instructs, type Turn } from "./turns.ts";
 
-/** A call in the format of models whose template has none. */
+/** A call in the generic format, which we use for models whose template has no format for tool calls. */
 export function genericCall({ name, arguments: values }: Omit<ToolCall, "id">): string {
   return `<tool_call>\n{"name": ${JSON.stringify(name)}, "arguments": ${values}}\n</tool_call>`;
 }
@@ -12,7 +12,7 @@ export function genericResult(text: string): string {
   return `<tool_response>\n${text}\n</tool_response>`;
 }
 
-/** Describes the tools in the system prompt, and with `teachFormat` how to call them. */
+/** Describes the tools in the system prompt. With `teachFormat`, it also explains the generic format. */
 export function withToolList(turns: Turn[], tools: Tool[], teachFormat: boolean): Turn[] {
   const lines = ["You can call these tools:", ...tools.map((tool) => JSON.stringify(tool))];
   if (teachFormat) {
@@ -26,8 +26,8 @@ export function withToolList(turns: Turn[], tools: Tool[], teachFormat: boolean)
 }
 
 /**
- * A template that writes the generic format, with the model's own reasoning tags. No prompt comes from it:
- * llama.cpp derives the format's grammar and parser from it.
+ * A template that writes the generic format, with the model's own reasoning tags. It renders no prompt for the model,
+ * and exists only so that llama.cpp can derive the format's grammar and parser from it.
  */
 export function genericTemplate(prompt: Rendering): string {
   const { reasoningStart, reasoningEnds } = prompt;

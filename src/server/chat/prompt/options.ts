@@ -17,7 +17,7 @@ export function renderOptions(
   return {
     tools,
     toolChoice: typeof toolChoice === "string" ? toolChoice : "required",
-    // A named tool is called once.
+    // When `tool_choice` names a tool, the reply is a single call of it.
     parallelToolCalls:
       typeof toolChoice === "string" &&
       (conversation.parallelToolCalls ?? (traits.parallelToolCalls || traits.tools === "generic")),

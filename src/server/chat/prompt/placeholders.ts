@@ -3,8 +3,9 @@ import { MEDIA_MARKER } from "../types.ts";
 import type { ControlTokens } from "./control-tokens.ts";
 
 /**
- * Stands in for what a template must not see: images, and control tokens spelt in text that should stay text.
- * A placeholder is plain ASCII, so it survives `tojson` and `trim`, and random, so no text can forge one.
+ * Replaces what a template must not see with placeholders: images, and the spellings of control tokens in text that has
+ * to stay text. A placeholder is plain ASCII, so that it survives `tojson` and `trim`. It is random, so that no text
+ * can forge one.
  */
 export class Placeholders {
   private readonly tag = `@${crypto.randomUUID().slice(-12)}`;
@@ -44,7 +45,8 @@ export class Placeholders {
     });
   }
 
-  // Cuts fall only beside the template's own control tokens, where the tokenizer would cut anyway.
+  // Text that held a placeholder becomes a part in which control tokens are not recognised. Parts are cut only at the
+  // template's own control tokens, where the tokenizer cuts anyway, so the other tokens do not change.
   private textParts(text: string): PromptPart[] {
     const parts: PromptPart[] = [];
     const add = (piece: string, special: boolean) => piece !== "" && parts.push({ kind: "text", text: piece, special });

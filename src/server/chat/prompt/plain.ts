@@ -31,11 +31,17 @@ function partsAround(prompt: string, media: Uint8Array[]): PromptPart[] {
   });
 }
 
-/** The share of the context that an infill prompt may take, and of that, the most for the text after the gap. */
+/**
+ * An infill prompt may take `PROMPT_SHARE` of the context. If it has to be cut, the text after the gap is sure of
+ * `SUFFIX_SHARE` of that.
+ */
 const PROMPT_SHARE = 3 / 4;
 const SUFFIX_SHARE = 1 / 4;
 
-/** Lays a gap out as llama-server does. What does not fit is cut, furthest from the gap first. */
+/**
+ * Builds a fill-in-the-middle prompt in llama-server's layout. If it is too long, the text furthest from the gap is
+ * cut.
+ */
 export async function infillPrompt(inference: Inference, infill: Infill): Promise<Prompt> {
   const { special, table } = inference.vocabulary;
   const { fimPrefix, fimSuffix, fimMiddle, fimRepository, fimSeparator } = special;

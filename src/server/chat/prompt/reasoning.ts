@@ -7,7 +7,7 @@ export function opensReasoning({ generationPrompt, reasoningStart, reasoningEnds
   return start >= 0 && reasoningEnds.every((end) => end === "" || generationPrompt.lastIndexOf(end) < start);
 }
 
-/** How to tell reasoning that is left in the content, if the template has tags for it. */
+/** The tags that mark reasoning when it is left in the content, if the template has any. */
 export function inlineReasoning(rendering: Rendering): InlineReasoning | undefined {
   const ends = rendering.reasoningEnds.filter(Boolean);
   if (rendering.reasoningStart === "" || ends.length === 0) return undefined;

@@ -19,7 +19,7 @@ import { toTurns } from "./turns.ts";
 
 /** A conversation made ready for its template. */
 export interface Draft {
-  /** Its tools are bare ones, since llama.cpp would throw on a schema that it cannot enforce. */
+  /** Its tools have no parameters, since llama.cpp would throw on a schema that it cannot enforce. */
   request: RenderRequest;
   /** The tools that the template lists. */
   shown: Tool[];
@@ -30,9 +30,9 @@ export interface Draft {
 
 /** A prompt, and the format of its reply. */
 export interface Formatted {
-  /** The source of the prompt and the reasoning tags. */
+  /** The rendering that supplies the prompt and the reasoning tags. */
   prompt: Rendering;
-  /** The source of the grammar. */
+  /** The rendering that supplies the grammar. It may be the same one. */
   format: Rendering;
   parser?: Parser;
 }
@@ -76,8 +76,8 @@ export class Renderer {
   }
 
   /**
-   * The prompt shows every tool as the client wrote it, while the grammar holds only the callable ones in their
-   * enforceable form.
+   * Renders a draft's prompt, with the grammar and the parser of its reply. The prompt shows every tool as the client
+   * wrote it. The grammar has only the callable tools, with their schemas reduced to what can be enforced.
    */
   async format(draft: Draft, { schema, tools }: Constraints, required: boolean): Promise<Formatted> {
     const { request, shown, generic } = draft;
@@ -97,7 +97,7 @@ export class Renderer {
     if (!forced) return { prompt, format: rendering, parser };
 
     const call = required ? rendering : (await variant({ toolChoice: "required" })).rendering;
-    // The text before a call is also where a prefill, or reasoning that is left in the content, has to go.
+    // Free text before the call stays allowed if it may hold a prefill, or reasoning that is left in the content.
     let grammar = base.ending === "open" && base.separateReasoning ? callAtOnce(call.grammar) : call.grammar;
     if (!required) {
       // With both tools and a schema, the reply is a call or else an answer that fits the schema.
@@ -123,7 +123,8 @@ function literalTools(tools: Tool[], placeholders: Placeholders): Tool[] {
   return hidden === json ? tools : (parseExactly(hidden) as Tool[]);
 }
 
-// llama.cpp takes the end token after a call of Mistral Small 3.2 for a part of the call, and then misreads them all.
+// llama.cpp's analysis of Mistral Small 3.2's template takes the end token for a part of a tool call, and its parser
+// then misreads every call. So that template is analysed without an end token.
 function analysable(request: RenderRequest): RenderRequest {
   const { template } = request;
   return template.source.includes("[CALL_ID]") ? { ...request, template: { ...template, eos: "" } } : request;

@@ -5,7 +5,7 @@ import type { Rendering } from "../native/protocol.ts";
 import { tokenizeText } from "../tokenize.ts";
 import { opensReasoning } from "./reasoning.ts";
 
-/** Puts what a template says about its reply into the sampler's terms, which are tokens. */
+/** Translates a rendering's grammar triggers and reasoning tags from text into the tokens that the sampler needs. */
 export class Steering {
   private readonly tokenized = new Memo<number[]>(64);
 
@@ -33,7 +33,8 @@ export class Steering {
     return {
       starts: [start],
       ends,
-      // The sampler would take whatever follows the tag for the closing of a small budget, and never force it.
+      // Only the opening tag is given. Prompt tokens after it would use up a small budget, and the sampler would then
+      // take them for the closing tag and never force the real one.
       prefill: opensReasoning(rendering) ? start : [],
       budget: budget === undefined ? undefined : { tokens: budget, closing },
     };
@@ -46,7 +47,7 @@ export class Steering {
       const tokenize = (each: string) => tokenizeText(inference, each, { special: true });
       const tokens = text === "" ? [] : await tokenize(text);
       if (inference.vocabulary.text(tokens) !== ` ${text}`) return tokens;
-      // The space may have merged with the first word, which it cannot do across a line break.
+      // The space may have merged with the first word. After a line break it cannot, so the text is tokenized there.
       const afterBreak = await tokenize(`\n${text}`);
       const first = afterBreak.findIndex((_, index) => inference.vocabulary.text(afterBreak.slice(index)) === text);
       return first < 0 ? tokens : afterBreak.slice(first);

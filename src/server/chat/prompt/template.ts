@@ -7,7 +7,7 @@ import { neededFolds, SAMPLE_NAME, skeletonOf } from "./fit.ts";
 import { applyFolds, type Fold } from "./folds.ts";
 import { type Turn, toTemplateMessage } from "./turns.ts";
 
-/** The template of a model that brings none. */
+/** The template for a model that has none of its own. */
 export const CHATML = String.raw`{%- for message in messages %}
   {{- '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' }}
 {%- endfor %}
@@ -55,7 +55,7 @@ export class Template {
     });
   }
 
-  /** Rewrites turns that the template would refuse or drop. Those that it takes whole stay as they are. */
+  /** Rewrites the turns if the template would refuse them or drop some of their text. */
   async fit(turns: Turn[], options: RenderOptions): Promise<Turn[]> {
     const skeleton = skeletonOf(turns);
     const tools = options.tools.length > 0 ? [SAMPLE_TOOL] : [];
@@ -80,7 +80,7 @@ export class Template {
       separateReasoning: true,
       variables: {},
     });
-    // Without the tool in the grammar, llama.cpp does not know how this model writes a call.
+    // If the grammar does not name the tool, llama.cpp does not know how this model writes a call.
     if (!forced?.grammar.includes(SAMPLE_TOOL.name)) return { tools: "generic", wholeSchemas: true };
     if (!listsTools || !forced.prompt.includes("Acts.")) return { tools: "unlisted", wholeSchemas: true };
     return { tools: "native", wholeSchemas: forced.prompt.includes("$defs") };

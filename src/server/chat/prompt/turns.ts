@@ -5,7 +5,7 @@ import type { TemplateMessage } from "../native/protocol.ts";
 import type { ContentPart, Message, ToolCall } from "../types.ts";
 import type { Placeholders } from "./placeholders.ts";
 
-/** A message as one text, with placeholders in it. */
+/** A message whose parts are joined into one text, with placeholders for its images and hidden control tokens. */
 export interface Turn {
   role: Message["role"];
   text: string;
@@ -51,7 +51,7 @@ export function toTemplateMessage({ role, text, reasoning, calls, answers }: Tur
   };
 }
 
-// Some templates read only the first of several parts, so none is given more than one.
+// The parts are joined because some templates read only the first of several.
 function joinParts(parts: ContentPart[], placeholders: Placeholders, literal: boolean): string {
   return parts
     .map((part, index) => {

@@ -7,15 +7,17 @@ export interface InlineReasoning {
   ends: string[];
 }
 
-/** What a model writes when it reasons although its template has no place for that. */
+/** The tags to expect from a model that reasons although its template has no tags for reasoning. */
 const USUAL_TAGS: InlineReasoning = { start: "<think>", ends: ["</think>"] };
 
-/** Passes a reply's events on up to a stop string in its answer. Reasoning and tool calls may hold any. */
+/** Passes a reply's events on until its answer holds a stop string. Stop strings in reasoning or calls are ignored. */
 export class AnswerStops {
   hasToolCalls = false;
   private readonly scanner: StopStrings;
   private readonly lead: ReasoningLead;
-  /** The same in the text as the model wrote it, since some parsers leave the closing tag out of the content. */
+  /**
+   * Follows the raw text as `lead` follows the content, since some parsers leave the closing tag out of the content.
+   */
   private readonly written: ReasoningLead;
   private readonly events: ReplyEvent[] = [];
   private stop?: string;
@@ -65,12 +67,15 @@ export class AnswerStops {
   }
 }
 
-/** Follows content that may begin with reasoning, which takes in its tags and the blank space after them. */
+/**
+ * Splits streamed content into any reasoning at its start, and the answer. The tags, and the white space after them,
+ * count as reasoning.
+ */
 class ReasoningLead {
   private place: "before" | "inside" | "after" | "answer" = "before";
   /** Content that may still turn out to be the opening tag. */
   private held = "";
-  /** The last of the reasoning so far, in which a closing tag may have begun. */
+  /** The end of the reasoning so far, kept because a closing tag may span two pieces. */
   private tail = "";
   private readonly end: RegExp;
 
@@ -82,12 +87,12 @@ class ReasoningLead {
     return this.place === "after" || this.place === "answer";
   }
 
-  /** Notes reasoning or a call that came apart from the content. The blank space after it is not yet the answer. */
+  /** Marks the end of reasoning or of a tool call. The white space that follows is not yet the answer. */
   close(): void {
     this.place = "after";
   }
 
-  /** `overdue` says that the model has closed its reasoning, so a closing tag that is not in this piece never comes. */
+  /** `overdue` means that the raw text has closed its reasoning, so the reasoning ends here even if no tag is found. */
   split(piece: string, overdue = false): [reasoning: string, answer: string] {
     const text = this.flush() + piece;
     let length = 0;

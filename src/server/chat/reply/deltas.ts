@@ -2,10 +2,10 @@ import type { Field, Parsed } from "../native/protocol.ts";
 import type { ReplyEvent, ToolCall } from "../types.ts";
 import { JsonCursor } from "./json-cursor.ts";
 
-/** Shorter ids that a model writes, such as "0", repeat from turn to turn. */
+/** A model's own call id is replaced if it is shorter than this, since ids such as "0" repeat from turn to turn. */
 const MIN_ID_LENGTH = 9;
 
-/** What the client has been told of a reply, and the events that it has yet to be sent. */
+/** Turns successive parses of a reply into events, by remembering what the client has already been told. */
 export class Deltas {
   private readonly told: { reasoning: string; content: string };
   private readonly calls: (ToolCall & { cursor: JsonCursor })[] = [];
@@ -32,7 +32,7 @@ export class Deltas {
     else this.events.push({ type: field, text });
   }
 
-  /** Tells whatever a parse adds, and returns whether it added anything. */
+  /** Queues events for whatever is new in a parse, and returns whether anything was. */
   extend(parsed: Parsed, partial: boolean): boolean {
     const reasoning = growth(this.told.reasoning, parsed.reasoning);
     const content = growth(this.told.content, parsed.content);

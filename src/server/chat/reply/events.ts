@@ -14,14 +14,16 @@ export interface Reading {
   answerStops?: string[];
   /** Present when reasoning is left in the content. */
   inlineReasoning?: InlineReasoning;
-  /** The control tokens that are spelt out for the parser. */
+  /** The control tokens whose text the parser needs. The others are left out of the reply's text. */
   preserved: ReadonlySet<number>;
   parser?: Parser;
   lineLimits?: LineLimits;
   reportsUsage?: boolean;
 }
 
-/** A run's tokens as events. Each token is read by itself, so how they are grouped in steps changes no text. */
+/**
+ * Turns a run's tokens into events. Tokens are read one at a time, so their grouping into steps cannot change the text.
+ */
 export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Reading): AsyncGenerator<ReplyEvent> {
   const speller = new TokenText(vocabulary, reading.preserved, reading.stops);
   const reader = new ReplyReader(reading.parser);
@@ -41,7 +43,7 @@ export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Re
     for await (const step of run) {
       if (step.length === 0) {
         const now = usage();
-        // As in llama-server, the first report is of the cached part alone.
+        // An empty step reports progress on the prompt. As in llama-server, the first report counts only cached tokens.
         if (!announced) yield { type: "progress", processedTokens: now.cachedTokens, usage: { ...now, promptMs: 0 } };
         announced = true;
         yield { type: "progress", processedTokens: now.processedTokens ?? 0, usage: now };

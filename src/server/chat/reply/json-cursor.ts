@@ -14,7 +14,10 @@ export class JsonCursor {
     return false;
   }
 
-  /** Passes `text`, and escapes the line breaks that formats in Python's style leave bare in a string. */
+  /**
+   * Moves past `text`, and returns it with the control characters in its strings escaped. Call formats in Python's
+   * style leave line breaks unescaped.
+   */
   repaired(text: string): string {
     let repaired = "";
     for (const character of text) {

@@ -1,8 +1,8 @@
 import type { LineLimits } from "../types.ts";
 
-/** Cuts a reply at a line that is indented too little, or at the first line end after its time. */
+/** Ends a reply at a line that is indented too little, or at the first line break after its time limit. */
 export class LineLimiter {
-  /** Of the line that has begun. Undefined on the first line, and once a line has more than blanks. */
+  /** The current line's indentation so far. It is undefined on the first line, and once the line's text has begun. */
   private indent?: number;
 
   constructor(

@@ -2,7 +2,10 @@ import type { ChatProcess } from "../native/process.ts";
 import { ignoreRefusal, type Rendering, type RenderRequest } from "../native/protocol.ts";
 import type { Parser } from "./reader.ts";
 
-/** The parser that `request` left in the chat process. A process that has lost it is given the request again. */
+/**
+ * The parser that rendering `request` left in the chat process. If the process has lost it, as after a restart, the
+ * request is sent again to rebuild it.
+ */
 export function remoteParser(process: ChatProcess, request: RenderRequest, rendering: Rendering): Parser | undefined {
   const { parser } = request;
   if (parser === undefined || !rendering.parser) return undefined;
@@ -19,7 +22,7 @@ export function remoteParser(process: ChatProcess, request: RenderRequest, rende
   };
 }
 
-/** One parser for several replies to a prompt. The last of them to release it does. */
+/** Shares a parser among several replies to one prompt. It is released when the last of them has finished with it. */
 export function sharedParser(parser: Parser, replies: number): Parser {
   let open = replies;
   return {

@@ -5,11 +5,15 @@ import { StopStrings } from "./stop-strings.ts";
 /** A stretch of a reply that goes to one field without the parser's help: free text, or a JSON value. */
 export interface Passage {
   readonly field: Field;
-  /** `read` is how much of the reply the returned `text` stands for. */
+  /**
+   * `read` counts the reply's characters that the returned `text` covers. Escaping can make `text` longer than that.
+   */
   push(piece: string): { text: string; read: number; ended: boolean };
 }
 
-/** Free text, up to one of the format's markers. In a call it is the inside of a JSON string. */
+/**
+ * Free text, up to one of the format's markers. In a call's arguments it is escaped, as the inside of a JSON string.
+ */
 export function freeText(field: Field, markers: string[]): Passage {
   const scanner = new StopStrings(markers);
   return {
@@ -36,7 +40,7 @@ function jsonValue(field: Field): Passage {
   };
 }
 
-/** The passage that `text` ends in, going by its parse. */
+/** The passage that is still open at the end of `text`, if its parse shows one. */
 export function passageOf(
   text: string,
   parsed: Parsed,
@@ -45,7 +49,7 @@ export function passageOf(
   if (parsed.inside) return freeText(parsed.inside, format.markers);
   const field = format.jsonContent ? "content" : "arguments";
   const value = format.jsonContent ? parsed.content : (parsed.toolCalls.at(-1)?.arguments ?? "");
-  // A bracket alone may be the parser's own; with more, the parser is copying the model's JSON.
+  // The parser may have added a lone bracket itself. A longer value that ends the text is the model's own JSON.
   if (!/^[{[]./s.test(value) || !text.endsWith(value)) return undefined;
   const json = jsonValue(field);
   return json.push(value).ended ? undefined : json;

@@ -4,7 +4,7 @@ import { freeText, type Passage, passageOf } from "./passage.ts";
 
 /** llama.cpp's parser for one reply. */
 export interface Parser {
-  /** Only these end a run of free text. */
+  /** The only strings that can end free text. */
   markers: string[];
   /** Whether the content is one JSON value. */
   jsonContent: boolean;
@@ -14,16 +14,17 @@ export interface Parser {
   release(): void;
 }
 
-// A parse rereads the whole reply, so each token earns the right to reread some characters. Counting tokens and
-// not time makes the events a function of the tokens alone.
+// Each parse rereads the whole reply, so parses are rationed. A token earns credit for rereading this many characters,
+// and credit for at most `SAVED_PARSES` parses can be saved up. The ration counts tokens and not time, so that the same
+// tokens always give the same events.
 const CREDIT_PER_TOKEN = 2048;
 const SAVED_PARSES = 32;
-/** How much more a character of markup costs the parser than one of a passage. */
+/** How many times longer the parser takes over a character of markup than over one of a passage. */
 const MARKUP_COST = 8;
 
 /**
  * Sorts a reply's text into reasoning, content and tool calls. Passages, which are most of a reply, go straight to
- * their field. The parser is asked only from the end of one to the beginning of the next.
+ * their field. The parser is called only for the markup between them.
  */
 export class ReplyReader {
   readonly deltas: Deltas;
@@ -42,7 +43,10 @@ export class ReplyReader {
     this.passage = parser ? undefined : freeText("content", []);
   }
 
-  /** Takes one token's text. Returns a promise, to be awaited before the next, only when it asks the parser. */
+  /**
+   * Takes one token's text. If that needs the parser, it returns a promise, which must be awaited before the next
+   * token.
+   */
   push(piece: string): Promise<unknown> | undefined {
     this.tokens++;
     this.append(piece);
@@ -52,7 +56,7 @@ export class ReplyReader {
     return this.parse(true);
   }
 
-  /** Takes the last text. Whatever the parser can make nothing of is passed on as it is, so that nothing is lost. */
+  /** Takes the reply's last text. Text that the parser cannot read is passed on as it is, so that nothing is lost. */
   async end(piece: string): Promise<void> {
     this.append(piece);
     const field = this.passage?.field;

@@ -11,7 +11,7 @@ export class StopStrings {
   private held = "";
 
   constructor(stops: readonly string[]) {
-    // Longest first, so that of two that end together nothing of the longer gets out.
+    // If two stop strings end at the same place, the longer has to win, so that no part of it reaches the client.
     this.stops = stops.filter((stop) => stop !== "" && stop.isWellFormed()).sort((a, b) => b.length - a.length);
     this.initials = new Set(this.stops.map((stop) => stop.charAt(0)));
   }
@@ -25,7 +25,7 @@ export class StopStrings {
     return { text: text.slice(0, safe), stop: found?.stop };
   }
 
-  /** Gives up the held text, which turned out to be no stop string. */
+  /** Returns the text that was held back, once it is known not to begin a stop string. */
   flush(): string {
     const text = this.held;
     this.held = "";

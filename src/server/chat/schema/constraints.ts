@@ -3,15 +3,18 @@ import type { JsonObject, OutputFormat, Tool } from "../types.ts";
 import { Enforceable, SchemaSet } from "./enforceable.ts";
 import { unboundedRepetitions } from "./grammars.ts";
 
-/** A request's schemas as the grammar takes them. */
+/** A request's schemas, reduced to what a grammar can enforce. */
 export interface Constraints {
   schema?: JsonObject;
   tools: Tool[];
-  /** One line for each constraint that the grammar does not hold. */
+  /** One line for each constraint that the grammar does not enforce. */
   warnings: string[];
 }
 
-/** Agents send tool schemas that they cannot change, so only a fault in the reply's own format is refused. */
+/**
+ * A fault in the reply's own schema is refused. One in a tool's schema only gives a warning, because agents send tool
+ * schemas that their users cannot change.
+ */
 export function constraintsOf(format: OutputFormat | undefined, tools: Tool[] = []): Constraints {
   const set = new SchemaSet();
   const warnings = new Set<string>();

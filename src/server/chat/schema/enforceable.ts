@@ -5,15 +5,18 @@ import { enforceableKeywords, isSet, type Report, typesOf } from "./keywords.ts"
 import { PatternRewriter, UnsupportedPattern } from "./pattern.ts";
 import { intersection, partsOf, propertiesOf, referent, withoutAlternatives } from "./references.ts";
 
-/** A constraint that the grammar will not hold. */
+/** A constraint that the grammar will not enforce. */
 export interface Unenforced {
   /** A JSON pointer, ending in the keyword. */
   path: string;
-  /** Set where the schema is at fault, or the reply would be far from it. */
+  /** Set if the schema is invalid here, or if ignoring the constraint would allow replies that are far from it. */
   reason?: string;
 }
 
-/** This work holds up other requests. `allOf` copies what it takes in, so it could also outgrow its own. */
+/**
+ * Rewriting schemas blocks other requests, so the work is capped. The request's size does not bound it, because `allOf`
+ * copies the schemas that it includes.
+ */
 const MAX_SCHEMAS = 50_000;
 /** This many copied characters count as one schema. */
 const CHARACTERS_PER_SCHEMA = 100;
@@ -24,7 +27,7 @@ export class SchemaSet {
   private definitions = 0;
   private schemas = 0;
 
-  /** The converter takes two definitions for one if their names are alike, even in different tools. */
+  /** llama.cpp's converter confuses definitions with similar names, even in different tools, so each gets a number. */
   newName(): string {
     return `d${this.definitions++}`;
   }
@@ -36,7 +39,10 @@ export class SchemaSet {
   }
 }
 
-/** Gives the form of a schema that llama.cpp's converter enforces best, and what it still will not enforce. */
+/**
+ * Rewrites a schema into the form that llama.cpp's converter from schemas to grammars enforces best, and lists what it
+ * still will not enforce.
+ */
 export class Enforceable {
   readonly unenforced: Unenforced[] = [];
   private readonly definitions = new Map<JsonObject, { name: string; path: string }>();
@@ -50,12 +56,15 @@ export class Enforceable {
     return this.withDefinitions(this.visit(this.merged(this.root, "#"), "#"));
   }
 
-  /** Formats with a tag for each argument know only the properties at the very top. */
+  /**
+   * The schema of a tool's arguments. Alternatives at its top are merged into one object, because call formats with a
+   * tag for each argument read only the top-level properties.
+   */
   asArguments(): JsonObject {
     const merged = this.merged(this.root, "#");
     for (const keyword of ["oneOf", "anyOf"].filter((each) => Array.isArray(merged[each]))) {
       this.reporter("#")(keyword);
-      // Counts the work that merging them takes.
+      // The result is not needed: the call counts the work of merging towards `MAX_SCHEMAS`.
       for (const each of [merged[keyword]].flat().filter(isObject)) this.merged(each, "#");
     }
     const top = withoutAlternatives(this.root, merged);
@@ -64,7 +73,7 @@ export class Enforceable {
 
   private withDefinitions(schema: JsonObject): JsonObject {
     const $defs: JsonObject = {};
-    // Visiting one may add more, which the loop then reaches.
+    // Visiting a definition may add more, and the loop reaches those too.
     for (const [node, { name, path }] of this.definitions) $defs[name] = this.visit(this.merged(node, path), path);
     return this.definitions.size > 0 ? { ...schema, $defs } : schema;
   }
@@ -96,7 +105,7 @@ export class Enforceable {
     return Object.assign(schema, this.members(node, path));
   }
 
-  /** Whatever may lead back to itself is a definition, and so is visited once. */
+  /** A `$ref` or an `allOf` may be recursive, so it becomes a definition, which is visited only once. */
   private reference(node: JsonObject, path: string): JsonObject {
     const target = referent(this.root, node.$ref);
     const isBare = isObject(target) && !node.allOf && Object.keys(intersection([node]).schema).length === 0;
@@ -127,7 +136,7 @@ export class Enforceable {
       : this.visit(given, `${path}/items`);
   }
 
-  /** The converter reads nothing beside the alternatives. */
+  /** The converter ignores the keywords beside `anyOf`, so the node's type is copied into each alternative. */
   private alternatives(node: JsonObject, path: string): JsonObject[] | undefined {
     const report = this.reporter(path);
     const [keyword, other] = ["oneOf", "anyOf"].filter((each) => Array.isArray(node[each]));
@@ -149,7 +158,7 @@ export class Enforceable {
 
   private pattern(pattern: string, report: Report): string | undefined {
     try {
-      // Once it is rewritten, only its quantifiers have braces.
+      // In a rewritten pattern, braces appear only in quantifiers.
       return this.set.patterns.rewrite(pattern).replace(/\{(\d+),?(\d*)\}/g, (quantifier, least, most) => {
         if (Number(least) > MAX_REPETITIONS) throw new UnsupportedPattern(`${quantifier} is over ${MAX_REPETITIONS}`);
         if (Number(most) <= MAX_REPETITIONS) return quantifier;

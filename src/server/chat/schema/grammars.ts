@@ -9,20 +9,26 @@ export function unboundedRepetitions(gbnf: string): string[] {
   return lexemes.filter((lexeme) => Number(/^\{[^,]*,([^}]*)/.exec(lexeme)?.[1]) > MAX_REPETITIONS);
 }
 
-/** A GBNF grammar that takes whatever one of two takes. */
+/** A GBNF grammar that accepts whatever either of two grammars accepts. */
 export function eitherGrammar(first: string, second: string): string {
   const renamed = (gbnf: string, prefix: string) =>
     gbnf.replace(LEXEME, (lexeme, rule) => (rule ? `${prefix}-${rule}` : lexeme));
   return ["root ::= first-root | second-root", renamed(first, "first"), renamed(second, "second")].join("\n");
 }
 
-/** llama.cpp's grammar for a required call admits any text before it, where a model may write on and never call. */
+/**
+ * Removes the free text that llama.cpp's grammar allows before a required call, where a model could write on and never
+ * make the call.
+ */
 export function callAtOnce(gbnf: string): string {
   const freeText = /(?<!"<think>" )(?:space )?until-\d+\?? (?:space )?(?=[\w-]*tool-call)/g;
   return gbnf.replace(/^root ::= .*/m, (root) => root.replace(freeText, "space "));
 }
 
-/** Where each call has its own tags, llama.cpp's grammar repeats them even when calls may not be parallel. */
+/**
+ * Limits a grammar to one call. Where each call has its own tags, llama.cpp allows several even if parallel calls are
+ * off.
+ */
 export function oneCall(gbnf: string): string {
   return gbnf.replace(/^(tool-calls ::= \(tool-call\?? space\))\+$/m, "$1");
 }

@@ -1,8 +1,8 @@
-// The keywords of one schema that hold no other schema.
+// This file handles the JSON Schema keywords whose values are not schemas themselves.
 import { isObject, type JsonObject, numberText } from "../../../common/support/json.ts";
 import { MAX_REPETITIONS } from "./grammars.ts";
 
-/** Notes a keyword that the grammar will not hold. A `reason` says what is wrong with it. */
+/** Records a keyword that the grammar will not enforce. A `reason` says what is wrong with it. */
 export type Report = (keyword: string, reason?: string) => void;
 
 const IGNORED = [
@@ -12,14 +12,14 @@ const IGNORED = [
 const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
 const ENFORCED_FORMATS = /^(date|time|date-time|uuid[1-5]?)$/;
 const TYPES = ["string", "number", "integer", "boolean", "null", "object", "array"];
-/** The names that generators in Python let through. */
+/** Schemas that were generated from Python code sometimes use Python's names for types. */
 const PYTHON_TYPES = new Map(
   Object.entries({ str: "string", float: "number", int: "integer", bool: "boolean", dict: "object", list: "array" }),
 );
-/** The converter counts in 64 bits, and takes the very last value for no bound. */
+/** llama.cpp's converter keeps bounds in 64 bits, and takes the largest value to mean no bound. */
 const LARGEST_BOUND = 2n ** 63n - 2n;
 
-/** The types that a schema names, as JSON Schema spells them. None means any. */
+/** The types that a schema allows, as JSON Schema spells them. An empty list means any type. */
 export function typesOf({ type, nullable }: JsonObject): string[] {
   const names = [type ?? []]
     .flat()
@@ -29,7 +29,7 @@ export function typesOf({ type, nullable }: JsonObject): string[] {
   return [...new Set(nullable === true ? [...types, "null"] : types)];
 }
 
-/** Those of these keywords that llama.cpp's converter reads, as it needs them. */
+/** The keywords of a node that llama.cpp's converter enforces, in the form that it needs. The others are reported. */
 export function enforceableKeywords(node: JsonObject, report: Report): JsonObject {
   const types = typesOf(node);
   if (isSet(node.type) && types.length === 0) report("type", "JSON Schema has no such type");
@@ -90,7 +90,8 @@ function integerBounds(schema: JsonObject, report: Report): JsonObject {
     report("maximum", "no integer lies between the bounds");
     return {};
   }
-  // With one bound, the converter is right only if that is small: it takes 15 for at least 105.
+  // Given only one bound, the converter is right only if that bound is small: with a minimum of 105 it accepts 15. So a
+  // larger bound gets the widest possible one on its other side.
   const lone = least === undefined ? most : most === undefined ? least : -1n;
   const isSmall = lone === undefined || (lone >= 0n && lone < 100n);
   const [minimum, maximum] = isSmall ? [least, most] : [least ?? -LARGEST_BOUND, most ?? LARGEST_BOUND];
@@ -98,7 +99,7 @@ function integerBounds(schema: JsonObject, report: Report): JsonObject {
   return { minimum: spelt(minimum), maximum: spelt(maximum) };
 }
 
-/** The last integer that is admitted on one side, from which the others lie in the direction `inwards`. */
+/** The tightest integer bound that a pair of keywords sets. `inwards` is 1 for a minimum and -1 for a maximum. */
 function tightest(schema: JsonObject, inclusive: string, exclusive: string, inwards: bigint, report: Report) {
   const bounds = [inclusive, exclusive].flatMap((keyword) => {
     if (!isSet(schema[keyword]) || typeof schema[keyword] === "boolean") return [];

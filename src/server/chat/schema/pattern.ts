@@ -1,6 +1,6 @@
 import { attempt } from "../../../common/support/attempt.ts";
 
-/** A regular expression that no grammar can hold. The message says why. */
+/** A regular expression that cannot be turned into a grammar. The message says why. */
 export class UnsupportedPattern extends Error {}
 
 const GROUP = String.raw`\((?:\?(?:<[=!]|<\w+>|.))?`;
@@ -10,7 +10,7 @@ const ESCAPE = String.raw`\\(?:[pPu]\{[^}]*\}|u\p{AHex}{4}|x\p{AHex}{2}|c[A-Za-z
 const LEXEME = new RegExp([GROUP, QUANTIFIER, CLASS, ESCAPE, "."].join("|"), "gsu");
 const IS_QUANTIFIER = new RegExp(`^${QUANTIFIER}$`);
 
-/** Each distinct class costs a pass over the alphabet, during which no other client is served. */
+/** Each distinct character class is run over some 63,000 characters, and no other client is served meanwhile. */
 const MAX_CLASSES = 128;
 
 /** The characters that JSON writes as an escape, and the letter of each. Other control characters are left out. */
@@ -25,8 +25,8 @@ const PLAIN_RANGES = [
 ] as const;
 
 /**
- * Rewrites patterns for llama.cpp's converter, which knows no `\d`, `\w` or `\s`, wants both anchors, and matches
- * a string's JSON spelling rather than its value.
+ * Rewrites patterns for llama.cpp's converter. It knows no `\d`, `\w` or `\s`, needs both `^` and `$`, and matches a
+ * string as JSON spells it, escapes included.
  */
 export class PatternRewriter {
   private readonly atoms = new Map<string, string>();
@@ -66,7 +66,7 @@ export class PatternRewriter {
     return this.atoms.getOrInsertComputed(atom, () => this.charactersOf(atom));
   }
 
-  // Running the atom over every character finds its ranges without a second reading of the class syntax.
+  // The atom is run over every character to find its ranges, so that we need no parser for character classes.
   private charactersOf(atom: string): string {
     if (this.atoms.size >= MAX_CLASSES) throw new UnsupportedPattern(`there are over ${MAX_CLASSES} character classes`);
     const runs = compile(`(?:${atom})+`, "g");

@@ -8,10 +8,12 @@ export function bareTool({ name, description }: Tool): Tool {
   return { name, description, parameters: { type: "object", properties: {}, required: [] } };
 }
 
-/** References are written out until they add this many times a tool's size. Each can multiply those that follow. */
+/**
+ * References are expanded until they have added this many times the tool's size, since nested ones grow exponentially.
+ */
 const MAX_GROWTH = 8;
 
-/** A tool with each reference replaced by what it names, unless it recurs, and with its properties at the top. */
+/** A tool with its references expanded, except recursive ones, and with all its properties at the top level. */
 export function writtenOut(tool: Tool): Tool {
   const root = tool.parameters;
   let room = MAX_GROWTH * JSON.stringify(root).length;
@@ -50,7 +52,9 @@ export const TOOL_FORMS: ((tool: Tool) => Tool)[] = [
   }),
 ];
 
-/** One type, a description, and `items` or `properties` where they belong. The description gets all that is left. */
+/**
+ * Reduces a schema to one type, a description, and `items` or `properties`. Other keywords move into the description.
+ */
 function plain(node: unknown): JsonObject {
   const schema = isObject(node) ? node : {};
   const { type: _, description, properties, required, items, ...rest } = schema;

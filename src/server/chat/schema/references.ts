@@ -17,7 +17,7 @@ export function referent(root: JsonObject, reference: unknown): unknown {
   return node;
 }
 
-/** `node` and each schema that it takes in through `allOf` and `$ref`. */
+/** `node`, and every schema that it includes through `allOf` and `$ref`. */
 export function partsOf(root: JsonObject, node: JsonObject): JsonObject[] {
   const parts = new Set([node]);
   for (const { $ref, allOf } of parts) {
@@ -26,7 +26,7 @@ export function partsOf(root: JsonObject, node: JsonObject): JsonObject[] {
   return [...parts];
 }
 
-/** One schema for what fits all `parts`. Where they disagree the last one counts, and the result is not `whole`. */
+/** Merges `parts` into one schema. Where they disagree, the last one wins and `whole` is false. */
 export function intersection(parts: JsonObject[]): { schema: JsonObject; whole: boolean } {
   let whole = true;
   const merged = (entries: [string, unknown][]) => {
@@ -45,7 +45,7 @@ export function intersection(parts: JsonObject[]): { schema: JsonObject; whole: 
   return { schema, whole };
 }
 
-/** If `base` has alternatives, one object with the properties of them all. */
+/** Replaces a schema's `oneOf` or `anyOf` with one object that has the properties of all the alternatives. */
 export function withoutAlternatives(root: JsonObject, base: JsonObject): JsonObject {
   const given = [base.oneOf, base.anyOf].find(Array.isArray);
   if (!given) return base;
