@@ -13,6 +13,7 @@
 //                      pools at once), crowded (a batch of several sequences fails), forgetful (it keeps no kernel on
 //                      disk) or absent (it has no device)
 //   DOUBLE_FAULT_FROM  the KV length from which the first seven apply, and compiling is delayed
+//   DOUBLE_FAULT_TO    the last KV length at which that is so, by default none
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -38,7 +39,11 @@ std::string variable(const char* name) {
 
 bool has_fault(const char* fault) { return variable("DOUBLE_FAULT") == fault; }
 
-bool in_reach(int64_t kv_length) { return kv_length >= std::atoi(variable("DOUBLE_FAULT_FROM").c_str()); }
+bool in_reach(int64_t kv_length) {
+    const std::string last = variable("DOUBLE_FAULT_TO");
+    if (!last.empty() && kv_length > std::stoi(last)) return false;
+    return kv_length >= std::atoi(variable("DOUBLE_FAULT_FROM").c_str());
+}
 
 void delay(const char* name) {
     std::this_thread::sleep_for(std::chrono::milliseconds(std::atoi(variable(name).c_str())));

@@ -58,16 +58,23 @@ export function follow(stream: ReadableStream) {
 
 export type Server = Awaited<ReturnType<typeof startServer>>;
 
-/** Starts `engine serve` on a free port, on one thread and without a disk cache unless `args` say otherwise. */
+const DEVICE_FLAG = /^(-dev|--(device|prefill-device|runtime|route-policy|engine|rpc))(=|$)/;
+
+/** Whether nothing in a server's flags or variables is about devices, so that it may as well run on the CPU. */
+function takesAnyDevice(args: string[], { env = {} }: Launch = {}): boolean {
+  const variables = Object.keys(env).filter((name) => name !== "ENGINE_CACHE_DIR");
+  return args.includes("-m") && variables.length === 0 && !args.some((arg) => DEVICE_FLAG.test(arg));
+}
+
+/** Starts `engine serve` on a free port: on one thread of the CPU and with no disk cache, unless told otherwise. */
 export async function startServer(args: string[], launch?: Launch) {
   const port = freePort();
   const url = `http://127.0.0.1:${port}`;
   const defaults = [
-    ["-t", "1"],
-    ["--cache-disk", "0"],
-  ]
-    .filter(([flag]) => !args.includes(flag))
-    .flat();
+    ...(args.includes("--cache-disk") ? [] : ["--cache-disk", "0"]),
+    // Left to choose, each server would first start a worker that only finds out that there is no GPU.
+    ...(takesAnyDevice(args, launch) ? ["--device", "cpu"] : []),
+  ];
   const child = spawnEngine(["serve", "--port", `${port}`, ...defaults, ...args], launch);
   const log = follow(child.stderr);
 

@@ -1,13 +1,19 @@
 import { describe, expect, test } from "bun:test";
 import { appendFile, cp } from "node:fs/promises";
 import { join } from "node:path";
+import type { ShapeName } from "../../../src/models/synthetic/shapes.ts";
 import { describeRuntime } from "../../../src/runtime/describe.ts";
 import type { GatesReport } from "../../../src/tools/gates/gates.ts";
 import { doubleRuntime, machineWith } from "../../backend/double.ts";
+import { withTrainedContext } from "../../support/edited-models.ts";
 import { scratchFolder } from "../../support/engine.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 
-const dense = ["-m", await syntheticModel("dense"), "-t", "1"];
+/** The gates' long prompts fill a model's context, up to 5,400 tokens. No fault here needs that many. */
+const CONTEXT = 768;
+const shortModel = async (shape: ShapeName) => withTrainedContext(await syntheticModel(shape), CONTEXT);
+
+const dense = ["-m", await shortModel("dense"), "-t", "1"];
 const againstCpu = ["gates", "--candidate", "hrx", "--baseline", "cpu", ...dense];
 const results = ({ gates }: GatesReport) => gates.map(({ result }) => result);
 
@@ -19,7 +25,7 @@ describe("engine gates", () => {
 
     const report = await machine.json([
       ...["gates", "--candidate", "rocm", "--baseline", "hrx", ...dense],
-      ...["-m", await syntheticModel("hybrid"), "-m", await syntheticModel("mrope")],
+      ...["-m", await shortModel("hybrid"), "-m", await shortModel("mrope")],
       ...["--dflash", await syntheticModel("dflash"), "--mtp", `hybrid=${await syntheticModel("mtp-head")}`],
       ...["--mmproj", `mrope=${await syntheticModel("mrope-projector")}`],
       // The two doubles are equally fast, so only the machine's load could fail a limit on time.
@@ -42,7 +48,8 @@ describe("engine gates", () => {
     const slow = {
       DOUBLE_STEP_MS: "15",
       DOUBLE_FAULT: "forgetful",
-      DOUBLE_FAULT_FROM: "5500",
+      DOUBLE_FAULT_FROM: `${CONTEXT}`,
+      DOUBLE_FAULT_TO: `${CONTEXT}`,
       DOUBLE_COMPILE_MS: "2000",
     };
     const report = await machine.json([...againstCpu, "--criteria", machine.file({ compileSeconds: 1 })], slow);
@@ -55,7 +62,7 @@ describe("engine gates", () => {
 
   test("wrong numbers fail the second, third and fifth, and the baseline's other architectures stay open", async () => {
     const machine = await machineWith("hrx");
-    await machine.run(["check", "-m", await syntheticModel("recurrent"), "--device", "cpu", "-t", "1"]);
+    await machine.run(["check", "-m", await shortModel("recurrent"), "--device", "cpu", "-t", "1"]);
     const report = await machine.json(againstCpu, { DOUBLE_FAULT: "wrong" });
     expect(report.gates).toMatchObject([{}, { result: "fail" }, { result: "fail" }, {}, { result: "fail" }]);
     expect(report.gates[1].findings).toMatchObject([{ result: "fail" }, { subject: "mamba2", result: "not measured" }]);
