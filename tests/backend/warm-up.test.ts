@@ -2,15 +2,15 @@ import { describe, expect, test } from "bun:test";
 import { rm } from "node:fs/promises";
 import { spawnEngine, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { type NarrowShape, narrowModel } from "../support/narrow-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { machineWith } from "./double.ts";
 import { greedy, randomTraffic } from "./traffic.ts";
 
 const CONTEXT = 1024;
 
-async function flags(shape: "dense" | "hybrid" | "sliding" = "dense"): Promise<string[]> {
-  return ["-m", await syntheticModel(shape), "--device", "hrx", "-c", `${CONTEXT}`, "-t", "1"];
-}
+const flagsFor = (model: string) => ["-m", model, "--device", "hrx", "-c", `${CONTEXT}`, "-t", "1"];
+const flags = async (shape: NarrowShape = "dense") => flagsFor(await narrowModel(shape));
 
 describe("on a device that compiles for each token count and KV length", () => {
   test.each(["dense", "hybrid", "sliding"] as const)(
@@ -48,8 +48,9 @@ describe("on a device that compiles for each token count and KV length", () => {
 
   test("it times the steps and a drafter's pass", async () => {
     const machine = await machineWith("hrx");
+    const model = flagsFor(await syntheticModel("hybrid"));
     const drafter = ["--mtp", await syntheticModel("mtp-head")];
-    expect(await machine.json(["warm", ...(await flags("hybrid")), ...drafter])).toMatchObject({ warm: true });
+    expect(await machine.json(["warm", ...model, ...drafter])).toMatchObject({ warm: true });
     const [manifest] = new Bun.Glob("warm/*.json").scanSync({ cwd: machine.env.ENGINE_CACHE_DIR, absolute: true });
     const { drafterPass, stepCosts } = await Bun.file(manifest).json();
     expect(drafterPass).toEqual([1, expect.any(Number)]);

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { type Server, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
+import { narrowModel } from "../support/narrow-models.ts";
 
 /** Text that differs with the seed and does not repeat itself. One byte is one token. */
 function text(length: number, seed: number): string {
@@ -45,7 +45,7 @@ describe.each([
 ] as const)("a %s model with the flags %j agrees with an uncached run", (shape, flags, tolerance) => {
   let server: Server;
   beforeAll(async () => {
-    server = await startServer(["-m", await syntheticModel(shape), "--device", "cpu", "-c", "1024", ...flags]);
+    server = await startServer(["-m", await narrowModel(shape), "--device", "cpu", "-c", "1024", ...flags]);
   });
   afterAll(() => server.stop());
 
@@ -80,7 +80,7 @@ describe.each([
 test.each(["dense", "sliding", "hybrid"] as const)(
   "a %s model reuses its own slot without unified KV",
   async (shape) => {
-    await using server = await startServer(["-m", await syntheticModel(shape), "--device", "cpu", "--no-kv-unified"]);
+    await using server = await startServer(["-m", await narrowModel(shape), "--device", "cpu", "--no-kv-unified"]);
     const conversations = [1, 2, 3].map((seed) => [text(200, seed), "Yes.", text(80, 9)]);
     await Promise.all(conversations.map((turns) => chat(server, turns)));
     const edits = conversations.map((turns) => turns.with(2, text(70, 8)));
@@ -96,7 +96,7 @@ test.each([
   ["dense", "turns", (ending: string) => [text(300, 5), "Yes.", ending]],
   ["hybrid", "turns", (ending: string) => [text(300, 5), "Yes.", ending]],
 ] as const)("without unified KV, requests to a %s model copy their common %s", async (shape, _, endingIn) => {
-  await using server = await startServer(["-m", await syntheticModel(shape), "--device", "cpu", "--no-kv-unified"]);
+  await using server = await startServer(["-m", await narrowModel(shape), "--device", "cpu", "--no-kv-unified"]);
   const conversations = [1, 2, 3].map((seed) => endingIn(text(40, seed)));
   const replies = await Promise.all(conversations.map((turns) => chat(server, turns)));
   expect(replies.filter(({ cached }) => cached >= 300)).toHaveLength(2);
@@ -104,7 +104,7 @@ test.each([
 });
 
 test("a model in shards answers as the whole file does", async () => {
-  await using whole = await startServer(["-m", await syntheticModel("dense"), "--device", "cpu"]);
-  await using sharded = await startServer(["-m", await syntheticModel("dense", { shards: 3 }), "--device", "cpu"]);
+  await using whole = await startServer(["-m", await narrowModel("dense"), "--device", "cpu"]);
+  await using sharded = await startServer(["-m", await narrowModel("dense", { shards: 3 }), "--device", "cpu"]);
   expect(await chat(sharded, ["Hello"])).toEqual(await chat(whole, ["Hello"]));
 });

@@ -3,12 +3,12 @@ import { copyFileSync, existsSync, readFileSync, statSync, truncateSync, writeFi
 import { dirname, join } from "node:path";
 import { MiB } from "../../src/common/support/units.ts";
 import { ENGINE, freePort, runEngine, scratchFolder, until } from "../support/engine.ts";
+import { narrowModel } from "../support/narrow-models.ts";
 import { tokensOf } from "../support/requests.ts";
-import { syntheticModel } from "../support/synthetic-models.ts";
 import { begin, PROMPT_TOKENS, resume } from "../worker/cache/conversation.ts";
 import { cacheFolder } from "../worker/cache/folder.ts";
 
-const dense = await syntheticModel("dense");
+const dense = await narrowModel("dense");
 
 /** Whole blocks of 128 tokens, or up to the checkpoint 16 tokens before the prompt's end. */
 const [IN_BLOCKS, TO_CHECKPOINT] = [1024, PROMPT_TOKENS - 16];
@@ -39,7 +39,7 @@ describe.each([
   const tolerance = flags === QUANTIZED ? 0.15 : undefined;
 
   test("comes back from RAM after it has left the pool, and from disk after a restart", async () => {
-    const model = await syntheticModel(shape);
+    const model = await narrowModel(shape);
     const cache = cacheFolder();
     await using first = await cache.serve(model, ...flags);
     await begin(first, "a");
@@ -94,7 +94,7 @@ test.each([
 ] as const)(
   "a %s model with %j saves the same blocks in either layout of the KV cache",
   async (shape, flags, stored) => {
-    const model = await syntheticModel(shape);
+    const model = await narrowModel(shape);
     const [onePool, ownPools] = [flags, [...flags, "--no-kv-unified", "-np", "2", "-c", "2560"]];
     for (const [saving, restoring] of [
       [onePool, ownPools],
@@ -150,7 +150,7 @@ test("a damaged block is a miss, those before it still count, and it is written 
 });
 
 test("a truncated checkpoint is a miss", async () => {
-  const hybrid = await syntheticModel("hybrid");
+  const hybrid = await narrowModel("hybrid");
   const cache = await savedBy(hybrid);
   for (const { path, bytes } of await cache.files()) if (path.includes("-checkpoint")) truncateSync(path, bytes - 1);
   await using server = await cache.serve(hybrid);
@@ -168,7 +168,7 @@ test("what other settings or other weights under the same name saved is a miss",
   expect(await restoredWith("--rope-freq-base", "5000")).toBe(0);
   expect(await restoredWith("-ctk", "f32")).toBe(0);
   expect(await restoredWith("-c", "2048", "-np", "2")).toBe(IN_BLOCKS);
-  copyFileSync(await syntheticModel("dense", { seed: 2 }), path);
+  copyFileSync(await narrowModel("dense", { seed: 2 }), path);
   expect(await restoredWith()).toBe(0);
 });
 

@@ -1,10 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import cpu from "../../config/devices/cpu.json";
 import vulkan from "../../config/devices/vulkan.json";
-import { agreement, oneByOne, predict } from "../../src/server/probes/predictions.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { canRunKernels } from "../support/vulkan.ts";
-import { open, prompt } from "./trials.ts";
+import { divergence, open, predict, prompt } from "./trials.ts";
 
 const PROMPTS = [35, 40, 47].map(prompt);
 
@@ -25,9 +24,9 @@ describe.skipIf(!(await canRunKernels()))("with its graph rewritten for our Vulk
     await using ours = await open(vulkan, { path });
     await using reference = await open(cpu, { path, kernels: "off" });
     const expected = await predict(reference, PROMPTS);
-    const alone = await oneByOne(ours, PROMPTS.slice(0, 1));
+    const alone = await predict(ours, PROMPTS.slice(0, 1));
     for (const rows of [alone, await predict(ours, PROMPTS)]) {
-      expect(agreement(rows, expected).klDivergence).toBeLessThan(0.01);
+      expect(divergence(rows, expected)).toBeLessThan(0.01);
     }
   });
 });

@@ -1,10 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import cpu from "../../config/devices/cpu.json";
 import vulkan from "../../config/devices/vulkan.json";
-import { agreement, predict } from "../../src/server/probes/predictions.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { canRunKernels } from "../support/vulkan.ts";
-import { MIXED, open, prompt } from "./trials.ts";
+import { divergence, MIXED, open, predict, prompt } from "./trials.ts";
 
 const DEVICES = [
   { name: "the CPU", profile: cpu, present: true, shapes: ["dense", "moe", "hybrid", "mrope", "sliding"] },
@@ -19,7 +18,7 @@ for (const { name, profile, present, shapes } of DEVICES) {
       await using separate = await open(cpu, { path, unifiedKv: false });
       const inEmptyPool = await predict(shared, [prompt(300)]);
 
-      const { klDivergence } = agreement(await predict(shared, MIXED, 1), await predict(separate, MIXED));
+      const klDivergence = divergence(await predict(shared, MIXED, 1), await predict(separate, MIXED));
       expect(klDivergence, "sequences in one pool, against each in a pool of its own").toBeLessThan(0.002);
 
       // Decoding together has interleaved the sequences' cells, and starting one of them again leaves holes.

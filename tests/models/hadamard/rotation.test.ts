@@ -18,7 +18,8 @@ test("a real model is about as good rotated as in plain Q4_0, and garbage with t
   const typesOf = async (path: string) => new Map((await readGguf(path)).tensors.map(({ name, type }) => [name, type]));
   expect(await typesOf(h32)).toEqual(await typesOf(plain));
 
-  const [ours, reference] = [await judged(h32, base, "-c", "128"), await judged(plain, base, "-c", "128")];
+  const twoChunks = ["-c", "128", "--chunks", "2"];
+  const [ours, reference] = [await judged(h32, base, ...twoChunks), await judged(plain, base, ...twoChunks)];
   expect(ours.klDivergence).toBeLessThan(1.3 * reference.klDivergence);
 
   const withheld = await judged(await restamped(h32, undefined), base, "-c", "32", "--chunks", "1");

@@ -4,13 +4,13 @@ import { DEFAULT_SETTINGS } from "../../../src/common/inference/settings.ts";
 import { openChat } from "../../../src/server/chat/open.ts";
 import type { Conversation, JsonObject, ReplyRequest, Tool } from "../../../src/server/chat/types.ts";
 import { openModel } from "../../../src/server/placement/open.ts";
-import { syntheticModel } from "../../support/synthetic-models.ts";
+import { narrowModel } from "../../support/narrow-models.ts";
 import { TOOLS } from "./agents.ts";
 import { collect, conversation, SETTINGS, templateSource } from "./double.ts";
 import { QUESTION, TEMPLATE_NAMES, toolCallOutput, VALUES } from "./families.ts";
 
 // Random weights write noise, so whatever structure these replies have comes from the real sampler.
-const path = await syntheticModel("dense", { controlTokens: ["<think>", "</think>", "<tool_call>", "</tool_call>"] });
+const path = await narrowModel("dense", { controlTokens: ["<think>", "</think>", "<tool_call>", "</tool_call>"] });
 const model = await openModel(
   { ...DEFAULT_SETTINGS, path, device: "cpu", threads: 1, contextSize: 16384, parallel: 1, cacheDisk: 0, warm: "off" },
   { metrics: new Metrics() },

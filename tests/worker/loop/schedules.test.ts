@@ -3,11 +3,10 @@ import fc from "fast-check";
 import { DEFAULT_SAMPLING } from "../../../src/common/inference/generation.ts";
 import type { ModelSettings } from "../../../src/common/inference/settings.ts";
 import { Random } from "../../../src/common/support/random.ts";
-import type { ShapeName } from "../../../src/models/synthetic/shapes.ts";
 import { Context } from "../../../src/runtime/core/context.ts";
 import type { Model } from "../../../src/runtime/core/model.ts";
 import type { DraftRoom } from "../../../src/worker/scheduler/types.ts";
-import { syntheticModel } from "../../support/synthetic-models.ts";
+import { type NarrowShape, narrowModel } from "../../support/narrow-models.ts";
 import { openRig } from "../rig.ts";
 import { range, seeded } from "../scheduler/double.ts";
 
@@ -44,7 +43,7 @@ function scoreAlone(model: Model, text: number[], replyLength: number): number[]
 const SHARED = { checkpointSlots: 7 };
 const IN_PLACE = { ...SHARED, deltaNet: true, rollback: 10 };
 
-const CASES: [string, ShapeName, Partial<ModelSettings>, Partial<typeof IN_PLACE>?][] = [
+const CASES: [string, NarrowShape, Partial<ModelSettings>, Partial<typeof IN_PLACE>?][] = [
   ["plain attention", "dense", {}],
   ["flash attention", "dense", { flashAttention: "on" }],
   ["plain attention with a pool for each slot", "dense", { unifiedKv: false }],
@@ -72,7 +71,7 @@ const named = CASES.map(([name, shape, settings, layout = {}]) => ({ name, shape
 test.each(named)("any schedule and any drafts give the numbers of a request alone, on $name", async (each) => {
   const { shape, settings, layout } = each;
   const longest = layout.rollback ?? LONGEST_DRAFT;
-  const path = await syntheticModel(shape);
+  const path = await narrowModel(shape);
   const arrivals = fc.array(arrival, { minLength: 30, maxLength: 40 });
   const property = fc.asyncProperty(fc.constantFrom(40, 128), arrivals, async (microBatchSize, arrivals) => {
     const cells = settings.unifiedKv === false ? 6144 : 1024;

@@ -1,0 +1,37 @@
+import { readFileSync } from "node:fs";
+import { contentKey } from "../../src/common/support/hash.ts";
+import { qwen35 } from "../../src/models/synthetic/qwen35.ts";
+import { mamba2 } from "../../src/models/synthetic/recurrent.ts";
+import { SHAPES, type Shape, type ShapeName } from "../../src/models/synthetic/shapes.ts";
+import { gemma3, qwen3 } from "../../src/models/synthetic/transformer.ts";
+import { qwen3vl } from "../../src/models/synthetic/vision.ts";
+import { zamba2, zaya } from "../../src/models/synthetic/zyphra.ts";
+import { syntheticModel, type TestModelOptions } from "./synthetic-models.ts";
+
+/** The layers and heads of the generated models, at a quarter of their width. */
+const NARROW = { layers: 2, width: 64, feedForward: 64, heads: 4, kvHeads: 2, headSize: 64, focus: 2.5, confidence: 3 };
+
+const BLUEPRINTS = {
+  dense: (tokens) => qwen3(NARROW, tokens),
+  moe: (tokens) => qwen3({ ...NARROW, experts: { count: 4, used: 2 } }, tokens),
+  sliding: (tokens) => gemma3(NARROW, tokens, 32),
+  hybrid: (tokens) => qwen35(NARROW, tokens),
+  "hybrid-mtp": (tokens) => qwen35(NARROW, tokens, "inside"),
+  recurrent: (tokens) => mamba2(NARROW, tokens),
+  mrope: (tokens) => qwen3vl(NARROW, tokens),
+  zaya: (tokens) => zaya(NARROW, tokens, 4, 64),
+  zamba2: (tokens) => zamba2({ ...NARROW, layers: 3 }, tokens, 1),
+} satisfies Record<string, Shape["blueprint"]>;
+
+export type NarrowShape = keyof typeof BLUEPRINTS;
+
+/**
+ * Like `syntheticModel`, with the same KV cache but several times less arithmetic for each token. It suits tests that
+ * compute many long prompts on the CPU. Its rows are too short for most quantizations.
+ */
+export function narrowModel(shape: NarrowShape, options?: TestModelOptions): Promise<string> {
+  // The generator knows shapes only by name, and models are cached under it, so the name changes with this file.
+  const name = `narrow-${shape}-${contentKey(readFileSync(import.meta.path)).slice(0, 8)}`;
+  Object.assign(SHAPES, { [name]: { blueprint: BLUEPRINTS[shape] } });
+  return syntheticModel(name as ShapeName, options);
+}
