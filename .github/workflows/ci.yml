@@ -32,7 +32,6 @@ jobs:
             ~/.cache/engine/build
             ~/.cache/engine/tests
             ~/.cache/huggingface
-            ~/.cache/mesa_shader_cache*
           key: ubuntu-24.04-${{ hashFiles('third_party/**', 'ffi/**', 'kernels/**', 'scripts/build/**', 'tests/support/**') }}
           restore-keys: ubuntu-24.04-
       - run: .ci/run

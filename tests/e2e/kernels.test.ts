@@ -8,6 +8,7 @@ import { realModel } from "../support/real-models.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { canRunKernels, ON_SOFTWARE_DEVICE } from "../support/vulkan.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
 async function greedy(server: Server, prompt: string | number[], tokens: number) {
   const body = { prompt, n_predict: tokens, temperature: 0, n_probs: 2, cache_prompt: false };
@@ -83,39 +84,33 @@ describe.skipIf(!(await canRunKernels()))("on Mesa's software device", () => {
     expect(JSON.parse(stdout)).toMatchObject({ device: "vulkan", settings: { microBatchSize: tokens } });
   });
 
-  test("loading a model tries each kernel once, and engine devices tells the outcome", async () => {
-    const launch = { env: { ...env, ENGINE_CACHE_DIR: scratchFolder() } };
+  // Trying every kernel is slow on a software device, so one round of trials serves for all of this.
+  test("loading a model tries each kernel once, but again if its prober was killed, and engine devices tells", async () => {
+    const launch = { env: { ...env, ...cacheFolder().env } };
     const flags = ["-m", await syntheticModel("dense"), "-c", "512", "--warm", "off"];
     const load = async (...more: string[]) => {
-      await using _server = await startServer([...flags, ...more], launch);
-      return JSON.parse((await runEngine(["devices", "--json"], launch)).stdout).kernels;
+      await using server = await startServer([...flags, ...more], launch);
+      const { stdout } = await runEngine(["devices", "--json"], launch);
+      expect(server.log()).not.toContain("its trial failed");
+      expect(stdout).not.toContain("fault");
+      return JSON.parse(stdout).kernels;
     };
     expect(await load("--kernels", "off")).toEqual([]);
     expect((await runEngine(["devices"], launch)).stdout).toContain("have not been tried on Vulkan0");
 
+    {
+      await using child = spawnEngine([...flags, "--port", "0"], launch);
+      const log = follow(child.stderr);
+      killIfThere(await until(() => childrenOf(child.pid).flatMap(childrenOf)[0]));
+      await until(() => log().includes("serving"));
+      expect(log().match(/its trial failed.*/g)).toEqual([expect.stringContaining("failed: it ended on SIGKILL")]);
+    }
+
     const records = await load();
     expect(records).toHaveLength(1);
     expect(records[0].verdicts).toContainEqual({ kernel: "attention", speedUp: expect.any(Number) });
-    expect(JSON.stringify(records)).not.toContain("fault");
     expect((await runEngine(["devices"], launch)).stdout).toContain("engine's kernels on Vulkan0 for dense.gguf: ");
     expect(await load()).toEqual(records);
-  });
-
-  test("a kernel whose prober is killed once is tried again at the next start", async () => {
-    const launch = { env: { ...env, ENGINE_CACHE_DIR: scratchFolder() } };
-    const flags = ["-m", await syntheticModel("dense"), "-c", "512", "--warm", "off"];
-    await using child = spawnEngine([...flags, "--port", "0"], launch);
-    const log = follow(child.stderr);
-    const [prober] = await until(() => {
-      const grandchildren = childrenOf(child.pid).flatMap(childrenOf);
-      return grandchildren.length > 0 && grandchildren;
-    });
-    killIfThere(prober);
-    await until(() => log().includes("serving"));
-    expect(log()).toContain("its trial failed: it ended on SIGKILL");
-    await using next = await startServer(flags, launch);
-    expect(next.log()).not.toContain("its trial failed");
-    expect((await runEngine(["devices", "--json"], launch)).stdout).not.toContain("fault");
   });
 
   test("a model whose activations are far beyond f16's range gets the CPU's reply", async () => {

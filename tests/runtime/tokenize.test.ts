@@ -9,8 +9,8 @@ import { writeSynthetic } from "../../src/models/synthetic/write.ts";
 import { Core } from "../../src/runtime/core/core.ts";
 import { Model } from "../../src/runtime/core/model.ts";
 import { embeddedRuntime } from "../../src/runtime/embedded.ts";
-import { scratchFolder } from "../support/engine.ts";
 import { startPeer } from "../support/peer.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 const SOURCE = await pristineSource();
 const UNITS = [..."aAsé日ア한1٣.'$/_ \t\r\n\u00a0\u0301😀"];

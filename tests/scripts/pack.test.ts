@@ -5,7 +5,7 @@ import { projectPath } from "../../scripts/build/layout.ts";
 import { run } from "../../scripts/build/shell.ts";
 import { writeArchive } from "../../scripts/pack/archive.ts";
 import { commonMiddle, inPieces } from "../../scripts/pack/pieces.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 const member = (path: string, text: string) => ({ path, bytes: Buffer.from(text) });
 

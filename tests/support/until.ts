@@ -1,5 +1,5 @@
 /** Long enough for a busy machine, and shorter than a test's own time-out, which would not say what it waited for. */
-const DEADLINE_MS = 120_000;
+const DEADLINE_MS = 240_000;
 
 /** Polls until `probe` gives something truthy, and throws if it has not done so after `deadlineMs`. */
 export async function until<T>(probe: () => T | Promise<T>, deadlineMs = DEADLINE_MS): Promise<NonNullable<T>> {

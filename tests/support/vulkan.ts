@@ -37,6 +37,8 @@ export const ON_SOFTWARE_DEVICE = {
   GGML_VK_VISIBLE_DEVICES: "0",
   // Other tests have the other cores, so the device computes on its queue's thread and starts no more.
   LP_NUM_THREADS: "0",
+  // Compiling shaders is most of a short test's work, so even a test with a new cache folder keeps them here.
+  MESA_SHADER_CACHE_DIR: join(TEST_CACHE, "mesa"),
 };
 
 /** Whether the build has our kernels, and there is a software device to run them. */

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { BlobReader, ZipReader } from "@zip.js/zip.js";
 import { WINDOWS_LACK } from "../../scripts/build/wine.ts";
 import { WINDOWS_NAME, windowsArchive } from "../../scripts/release/windows.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 test.skipIf(Boolean(WINDOWS_LACK))("the download holds the executable, the manual and the licences", async () => {
   const executable = join(scratchFolder(), "double.exe");

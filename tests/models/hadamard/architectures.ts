@@ -6,7 +6,7 @@ import { type TensorSource, writeGguf } from "../../../src/models/gguf/write.ts"
 import { layers, matrix, norm, table, type Weight } from "../../../src/models/synthetic/blueprint.ts";
 import { Noise } from "../../../src/models/synthetic/noise.ts";
 import { Vocabulary } from "../../../src/models/synthetic/vocabulary.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 const WIDTH = 256;
 

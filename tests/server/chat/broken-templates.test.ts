@@ -4,7 +4,7 @@ import { CHAT_FLAGS, chatSettings } from "../../../src/cli/flags/chat-flags.ts";
 import { flagsOf, parseFlags } from "../../../src/cli/flags/parse.ts";
 import { UserError } from "../../../src/common/support/errors.ts";
 import { openChat } from "../../../src/server/chat/open.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 import { chatWith, conversation, InferenceDouble, SETTINGS } from "./double.ts";
 import { QUESTION } from "./families.ts";
 

@@ -126,7 +126,8 @@ test("a recursive schema holds a plain prompt's reply", async () => {
   const schema = object({ next: { anyOf: [{ $ref: "#" }, { type: "null" }] } });
   const { content } = await opened.ask(
     {},
-    { input: { kind: "plain", pieces: ["A list"] }, format: { kind: "json", schema } },
+    // Left to themselves, these random weights would nest until the reply is cut off.
+    { input: { kind: "plain", pieces: ["A list"] }, format: { kind: "json", schema }, ...(await favouring("n", 5)) },
   );
   expect(content.replace(/\s/g, "")).toMatch(/^(\{"next":)+null\}+$/);
   expect(JSON.parse(content)).toHaveProperty("next");

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { until } from "../../support/engine.ts";
+import { until } from "../../support/until.ts";
 import { doubleCommand, serveModels } from "../outside/rig.ts";
 import { NO_BROWSER, useBrowser } from "./browser.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import type { ReplyEvent } from "../../../src/server/chat/types.ts";
-import { until } from "../../support/engine.ts";
 import { disc } from "../../support/pictures.ts";
+import { until } from "../../support/until.ts";
 import { aborted, finish, HELLO, overflow, say, startApi } from "../api/double.ts";
 import { NO_BROWSER, useBrowser } from "./browser.ts";
 

@@ -4,7 +4,7 @@ import { GiB } from "../../../src/common/support/units.ts";
 import { amdGpus } from "../../../src/common/system/amdgpu.ts";
 import { driverFindings } from "../../../src/tools/doctor/doctor.ts";
 import { machineWith } from "../../backend/double.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 const GPU = "sys/bus/pci/devices/0000:c5:00.0";
 const SOUND = {

@@ -6,7 +6,7 @@ import { describeRuntime } from "../../../src/runtime/describe.ts";
 import type { GatesReport } from "../../../src/tools/gates/gates.ts";
 import { doubleRuntime, machineWith } from "../../backend/double.ts";
 import { withTrainedContext } from "../../support/edited-models.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 
 /** The gates' long prompts fill a model's context, up to 5,400 tokens. No fault here needs that many. */
