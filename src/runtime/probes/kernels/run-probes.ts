@@ -5,6 +5,9 @@ import type { Verdict } from "../verdict.ts";
 import { type Finding, isFaulty, KERNEL_NAMES, type KernelEvidence, type Measurement } from "./measurements.ts";
 import type { Probe } from "./probes.ts";
 
+/** One unsteady timing among dozens happens on an idle GPU too, so a device counts as busy only after this many. */
+const TIMINGS = 3;
+
 /** A process that compares kernels. Once it has been killed or has crashed, a call fails with `ChildLost`. */
 export interface Prober {
   compare(probe: Probe): Promise<Finding | undefined>;
@@ -30,7 +33,7 @@ export async function runProbes(
     if (isFaulty(kernel, measurements)) continue;
     prober ??= start();
     try {
-      const finding = await within(prober, { seconds }, prober.compare(probe));
+      const finding = await measure(prober, probe, seconds, doubt ? 1 : TIMINGS);
       if (finding) measurements.push({ kernel, tokens, ...finding });
       if (finding?.busy) doubt ??= "the device was busy";
     } catch (error) {
@@ -49,4 +52,9 @@ export async function runProbes(
   const faulty = measurements.filter(({ fault }) => fault).map(({ kernel }) => KERNEL_NAMES[kernel]);
   if (faulty.length === 0) return { result: "pass", evidence };
   return { result: "fail", why: `${faulty.join(" and ")} cannot be used`, evidence };
+}
+
+async function measure(prober: Prober, probe: Probe, seconds: number, tries: number): Promise<Finding | undefined> {
+  const finding = await within(prober, { seconds }, prober.compare(probe));
+  return finding?.busy && tries > 1 ? measure(prober, probe, seconds, tries - 1) : finding;
 }

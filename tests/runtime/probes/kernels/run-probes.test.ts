@@ -51,3 +51,10 @@ test.each([
   const prober: Prober = { compare: async () => finding, kill: async () => {} };
   expect((await runProbes(PROBES, () => prober, 60)).result).toBe(result);
 });
+
+test("one unsteady timing is taken again, and the steady one counts", async () => {
+  const findings = [{ speedUp: 0.5, busy: true }];
+  const prober: Prober = { compare: async () => findings.shift() ?? { speedUp: 2 }, kill: async () => {} };
+  const { result, evidence } = await runProbes(PROBES, () => prober, 60);
+  expect([result, evidence.measurements[0]]).toEqual(["pass", { kernel: "attention", speedUp: 2 }]);
+});
