@@ -1,7 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import cpu from "../../config/devices/cpu.json";
 import vulkan from "../../config/devices/vulkan.json";
-import { syntheticModel } from "../support/synthetic-models.ts";
+import { narrowModel } from "../support/narrow-models.ts";
 import { canRunKernels } from "../support/vulkan.ts";
 import { divergence, MIXED, open, predict, prompt } from "./trials.ts";
 
@@ -13,7 +13,7 @@ const DEVICES = [
 for (const { name, profile, present, shapes } of DEVICES) {
   describe.skipIf(!present)(`on ${name}`, () => {
     test.each(shapes)("what else the pool holds, and where, does not change a sequence's logits: %s", async (shape) => {
-      const path = await syntheticModel(shape);
+      const path = await narrowModel(shape);
       await using shared = await open(profile, { path });
       await using separate = await open(cpu, { path, unifiedKv: false });
       const inEmptyPool = await predict(shared, [prompt(300)]);
