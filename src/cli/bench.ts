@@ -1,5 +1,5 @@
 import { mkdir } from "node:fs/promises";
-import { messageOf, UserError } from "../common/support/errors.ts";
+import { messageOf, UsageError, UserError } from "../common/support/errors.ts";
 import { log } from "../common/support/log.ts";
 import { stopSignals } from "../common/system/signals.ts";
 import type { Lineup } from "../tools/bench/contenders.ts";
@@ -7,7 +7,6 @@ import { fetchModel } from "./flags/chosen-model.ts";
 import { flagCommand, printJson } from "./flags/command.ts";
 import { type Flags, flag, type Reader, withoutVariables } from "./flags/flag.ts";
 import { MODEL_SOURCE } from "./flags/model-flags.ts";
-import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const USUAL = "single burst16 agents16 stall unrelated16 prompt512 prompt2k prompt8k prompt16k".split(" ");

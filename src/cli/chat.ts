@@ -1,9 +1,9 @@
+import { UsageError } from "../common/support/errors.ts";
 import { CHAT_FLAGS, chatSettings } from "./flags/chat-flags.ts";
 import { findLanguageModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { warnOfIgnored } from "./flags/foreign.ts";
 import { MODEL_FLAGS } from "./flags/model-flags.ts";
-import { UsageError } from "./flags/parse.ts";
 
 export const run = flagCommand({
   name: "run",

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { UserError } from "../common/support/errors.ts";
+import { UsageError, UserError } from "../common/support/errors.ts";
 import { userPath } from "../common/support/paths.ts";
 import type { GatesReport, GatesRequest } from "../tools/gates/gates.ts";
 import { columns } from "./devices/columns.ts";
@@ -7,7 +7,6 @@ import { TRIAL_FLAGS } from "./devices/flags.ts";
 import { type ChosenModel, chosenModels, findModel } from "./flags/chosen-model.ts";
 import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { type Flag, type Flags, flag } from "./flags/flag.ts";
-import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const companion = read.text("[MODEL=]FILE");

@@ -1,7 +1,7 @@
 import yargs, { type CommandModule, type Options } from "yargs";
+import { UsageError } from "../common/support/errors.ts";
 import { type Command, wordOf } from "./flags/command.ts";
 import { helpWidth } from "./flags/help.ts";
-import { UsageError } from "./flags/parse.ts";
 
 /**
  * Answers what concerns all the commands, through yargs: `engine --help`, `engine completion`, and the questions of the

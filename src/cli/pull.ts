@@ -1,8 +1,8 @@
+import { UsageError } from "../common/support/errors.ts";
 import { fetchModel } from "./flags/chosen-model.ts";
 import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { withoutVariables } from "./flags/flag.ts";
 import { SOURCE } from "./flags/model-flags.ts";
-import { UsageError } from "./flags/parse.ts";
 
 const REPOSITORY = withoutVariables(SOURCE.repository);
 

@@ -1,10 +1,10 @@
+import { UsageError } from "../common/support/errors.ts";
 import { readUserText } from "../common/support/user-text.ts";
 import { COMPUTE } from "./devices/flags.ts";
 import { findModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { DEVICE, MEMORY, MODEL_SOURCE } from "./flags/model-flags.ts";
-import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const CHUNK_TOKENS = 512;

@@ -1,10 +1,10 @@
+import { UsageError } from "../common/support/errors.ts";
 import { userPath } from "../common/support/paths.ts";
 import { QUANTIZATION_TYPES } from "../models/quantize/types.ts";
 import { fetchModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { MODEL_SOURCE } from "./flags/model-flags.ts";
-import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const TYPES = QUANTIZATION_TYPES.join(", ").toLowerCase();

@@ -1,9 +1,9 @@
+import { UsageError } from "../common/support/errors.ts";
 import { formatBytes } from "../common/support/units.ts";
 import { hubSettings } from "../models/hub/settings.ts";
 import { flagCommand } from "./flags/command.ts";
 import { withoutVariables } from "./flags/flag.ts";
 import { SOURCE } from "./flags/model-flags.ts";
-import { UsageError } from "./flags/parse.ts";
 
 // A LLAMA_ARG_HF_REPO that was set for a server must not choose what is deleted.
 const REPOSITORY = { ...withoutVariables(SOURCE.repository), help: "A model from Hugging Face to remove" };

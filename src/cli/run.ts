@@ -1,8 +1,7 @@
-import { isSystemError, messageOf, UserError } from "../common/support/errors.ts";
+import { isSystemError, messageOf, UsageError, UserError } from "../common/support/errors.ts";
 import { isLemonadeCpuLaunch } from "../common/support/lemonade.ts";
 import { log } from "../common/support/log.ts";
 import { commandNamed } from "./flags/command.ts";
-import { UsageError } from "./flags/parse.ts";
 import { serve } from "./serve.ts";
 
 /** The first words that concern all the commands. The last is how the completion script asks for candidates. */

@@ -1,10 +1,9 @@
-import { messageOf, UserError } from "../common/support/errors.ts";
+import { messageOf, UsageError, UserError } from "../common/support/errors.ts";
 import { userPath } from "../common/support/paths.ts";
 import { readUserText } from "../common/support/user-text.ts";
 import { WEIGHT_TYPES } from "../models/synthetic/noise.ts";
 import { flagCommand } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
-import { UsageError } from "./flags/parse.ts";
 import * as read from "./flags/readers.ts";
 
 const weightType = read.choice(WEIGHT_TYPES, "TYPE");

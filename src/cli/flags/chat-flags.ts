@@ -1,12 +1,11 @@
 import { DEFAULT_SAMPLING, type Sampling } from "../../common/inference/generation.ts";
 import { attempt } from "../../common/support/attempt.ts";
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError, UserError } from "../../common/support/errors.ts";
 import { isObject } from "../../common/support/json.ts";
 import { parseExactly } from "../../common/support/json-reader.ts";
 import { readUserText } from "../../common/support/user-text.ts";
 import type { ChatSettings, JsonObject, OutputFormat } from "../../server/chat/types.ts";
 import { type FlagGroups, type Flags, flag, type Reader } from "./flag.ts";
-import { UsageError } from "./parse.ts";
 import * as read from "./readers.ts";
 import { SAMPLING, samplingSettings } from "./sampling-flags.ts";
 

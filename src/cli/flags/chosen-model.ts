@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { ModelSettings } from "../../common/inference/settings.ts";
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError, UserError } from "../../common/support/errors.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import type { ModelSource, ResolvedModel, ResolveOptions } from "../../models/resolve.ts";
 import { taskOf, WHISPER } from "../../models/task.ts";
@@ -9,7 +9,6 @@ import type { Flags } from "./flag.ts";
 import { warnOfIgnored } from "./foreign.ts";
 import { DEVICE, SOURCE } from "./model-flags.ts";
 import { flagSettings } from "./model-settings.ts";
-import { UsageError } from "./parse.ts";
 
 /** A model on disk, and how to load it. */
 export interface ChosenModel {

@@ -1,8 +1,9 @@
+import { UsageError } from "../../common/support/errors.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { type Flag, type Flags, flag } from "./flag.ts";
 import { helpText, type Manual } from "./help.ts";
 import { namesModel, SOURCE } from "./model-flags.ts";
-import { environmentFlags, flagsOf, parseFlags, UsageError } from "./parse.ts";
+import { environmentFlags, flagsOf, parseFlags } from "./parse.ts";
 import { toggle } from "./readers.ts";
 
 export interface Command {

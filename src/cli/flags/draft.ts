@@ -1,6 +1,6 @@
 import type { DraftSettings } from "../../common/inference/settings.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { type Flags, flag } from "./flag.ts";
-import { UsageError } from "./parse.ts";
 import * as read from "./readers.ts";
 
 const MODEL_KINDS = { "draft-simple": "model", "draft-mtp": "mtp", "draft-dflash": "dflash" } as const;

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { UsageError } from "../../common/support/errors.ts";
 import { userPath } from "../../common/support/paths.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { splitQuantization } from "../../models/hub/reference.ts";
@@ -6,7 +7,7 @@ import { modelNamed } from "../../server/serving/names.ts";
 import { CHAT_FLAGS } from "./chat-flags.ts";
 import type { Flags } from "./flag.ts";
 import { MODEL_FLAGS } from "./model-flags.ts";
-import { flagsOf, parseFlags, UsageError } from "./parse.ts";
+import { flagsOf, parseFlags } from "./parse.ts";
 
 /** The flags that a model operand stands for: `-m` or `-hf` and, for one of Ollama's models, its Modelfile's settings. */
 export async function flagsForModel(word: string): Promise<Flags> {

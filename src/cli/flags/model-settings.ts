@@ -1,8 +1,8 @@
 import { DEFAULT_SETTINGS as DEFAULTS, type ModelSettings } from "../../common/inference/settings.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { draftSettings } from "./draft.ts";
 import type { Flags } from "./flag.ts";
 import { DEVICE, MEMORY, ROPE, SOURCE } from "./model-flags.ts";
-import { UsageError } from "./parse.ts";
 
 const EXPERTS = String.raw`\.ffn_(up|down|gate|gate_up)_(ch|)exps`;
 

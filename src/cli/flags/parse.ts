@@ -1,13 +1,6 @@
-import { messageOf, UserError } from "../../common/support/errors.ts";
+import { messageOf, UsageError, type UserError } from "../../common/support/errors.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { type Flag, type FlagGroups, Flags, type Given } from "./flag.ts";
-
-/** A command line that cannot be understood. */
-export class UsageError extends UserError {
-  constructor(message: string) {
-    super(message, 2);
-  }
-}
 
 export function flagsOf(groups: FlagGroups): Flag[] {
   return Object.values(groups).flatMap((group) => Object.values(group));

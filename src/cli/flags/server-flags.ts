@@ -1,8 +1,8 @@
+import { UsageError } from "../../common/support/errors.ts";
 import { isLoopback } from "../../common/support/loopback.ts";
 import { readUserText } from "../../common/support/user-text.ts";
 import { type ApiSettings, hasKeys, type Keys } from "../../server/api/settings.ts";
 import { type Flags, flag, type Reader } from "./flag.ts";
-import { UsageError } from "./parse.ts";
 import * as read from "./readers.ts";
 
 const LISTEN: Reader<{ host: string; port: number }> = {

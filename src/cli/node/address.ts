@@ -1,7 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { isIPv6 } from "node:net";
-import { messageOf, UserError } from "../../common/support/errors.ts";
-import { UsageError } from "../flags/parse.ts";
+import { messageOf, UsageError, UserError } from "../../common/support/errors.ts";
 
 export interface Address {
   hostname: string;

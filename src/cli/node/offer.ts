@@ -1,5 +1,6 @@
 import { DeviceAbsent } from "../../common/ipc/calls.ts";
 import type { Target } from "../../common/protocol/load.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { allRuntimes } from "../../runtime/installed.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
@@ -9,7 +10,6 @@ import { holds, lackOfRuntime } from "../../server/routing/decide.ts";
 import { environmentOf } from "../../server/routing/environment.ts";
 import { FALLBACKS, parseDevice, profilesOf } from "../../server/routing/profiles.ts";
 import { askWorker } from "../../server/supervisor/process.ts";
-import { UsageError } from "../flags/parse.ts";
 
 export interface Offer {
   target: Target;

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { Metrics } from "../../common/inference/metrics.ts";
-import { messageOf, UserError } from "../../common/support/errors.ts";
+import { messageOf, UsageError, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { hideSecrets } from "../../common/support/secrets.ts";
 import { modelStem } from "../../models/gguf/shards.ts";
@@ -15,7 +15,7 @@ import type { Flags } from "../flags/flag.ts";
 import { warnOfIgnored } from "../flags/foreign.ts";
 import { MODEL_FLAGS, namesModel, SOURCE } from "../flags/model-flags.ts";
 import { flagSettings } from "../flags/model-settings.ts";
-import { flagsOf, parseFlags, UsageError } from "../flags/parse.ts";
+import { flagsOf, parseFlags } from "../flags/parse.ts";
 import { MANY, SERVER } from "../flags/server-flags.ts";
 import { readCatalog, servesMany } from "./catalog.ts";
 import { nativeFlags, startsLlamaServer } from "./native-command.ts";

@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import type { Metrics } from "../../common/inference/metrics.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { hideSecrets } from "../../common/support/secrets.ts";
 import type { ModelSource } from "../../models/resolve.ts";
@@ -9,7 +10,6 @@ import type { OutsideSpec } from "../../server/outside/spec.ts";
 import type { Offer } from "../../server/serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
 import { DEVICE, MEMORY } from "../flags/model-flags.ts";
-import { UsageError } from "../flags/parse.ts";
 import { SERVER } from "../flags/server-flags.ts";
 
 export type Loading = Pick<Offer, "path" | "prepare" | "summarize" | "tags" | "outside" | "remote" | "unsized">;

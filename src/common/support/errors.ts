@@ -8,6 +8,13 @@ export class UserError extends Error {
   }
 }
 
+/** A command line that cannot be understood. */
+export class UsageError extends UserError {
+  constructor(message: string) {
+    super(message, 2);
+  }
+}
+
 /** The model does not fit in memory. Launchers know this by its exit code. */
 export class DoesNotFit extends UserError {
   /** `hopeless` says that it would not fit even with nothing else loaded. */

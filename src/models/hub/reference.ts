@@ -1,4 +1,4 @@
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 
 /** A repository on the hub, and the quantization wanted from it. */
 export interface Reference {
@@ -17,7 +17,7 @@ export function parseReference(text: string): Reference {
   const bare = text.trim().replace(/^(https:\/\/)?(huggingface\.co|hf\.co)\/|\/$/g, "");
   const [repository, quantization] = splitQuantization(bare);
   if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository)) {
-    throw new UserError(`"${text}" is not a repository: write OWNER/NAME or OWNER/NAME:Q4_K_M`, 2);
+    throw new UsageError(`"${text}" is not a repository: write OWNER/NAME or OWNER/NAME:Q4_K_M`);
   }
   return { repository, quantization: quantization === "LATEST" ? undefined : quantization };
 }

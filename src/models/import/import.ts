@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { namesIn } from "../hub/cache.ts";
 import { writingAlone } from "../hub/lock.ts";
 import { quantizeModel } from "../quantize/index.ts";
@@ -66,7 +66,7 @@ export function importType(quantization: string | undefined): QuantizationType |
   if (quantization === undefined) return undefined;
   const type = quantizationType(quantization);
   if (!type)
-    throw new UserError(`${quantization} is not a quantization: choose from ${QUANTIZATION_TYPES.join(", ")}`, 2);
+    throw new UsageError(`${quantization} is not a quantization: choose from ${QUANTIZATION_TYPES.join(", ")}`);
   return type;
 }
 

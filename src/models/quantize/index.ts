@@ -4,7 +4,7 @@ import type { Readable } from "node:stream";
 import { ChildLost } from "../../common/ipc/calls.ts";
 import { Child } from "../../common/ipc/child.ts";
 import { writeAtomically } from "../../common/support/atomic.ts";
-import { messageOf, UserError } from "../../common/support/errors.ts";
+import { messageOf, UsageError, UserError } from "../../common/support/errors.ts";
 import { type Progress, startProgress } from "../../common/support/progress.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { needsImportance, type QuantizationType } from "./types.ts";
@@ -28,9 +28,9 @@ export interface QuantizeCalls {
 
 /** Writes a quantized copy of a model in a child process, and leaves no partial file on failure. */
 export async function quantizeModel(job: QuantizeJob): Promise<void> {
-  if (job.hadamard && job.type !== "Q4_0") throw new UserError(`--hadamard needs --type q4_0, not ${job.type}`, 2);
+  if (job.hadamard && job.type !== "Q4_0") throw new UsageError(`--hadamard needs --type q4_0, not ${job.type}`);
   if (needsImportance(job.type) && !job.imatrix) {
-    throw new UserError(`${job.type} needs an importance matrix: run engine quantize with --imatrix`, 2);
+    throw new UsageError(`${job.type} needs an importance matrix: run engine quantize with --imatrix`);
   }
   await writeAtomically(job.output, (output) => runChild({ ...job, output }));
 }

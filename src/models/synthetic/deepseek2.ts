@@ -1,4 +1,4 @@
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { type Blueprint, layers, matrix, norm, vector } from "./blueprint.ts";
 import { ends, feedForward, gatedMatrices, type Size, settingsOf } from "./transformer.ts";
 
@@ -22,7 +22,7 @@ const LITE_LAYERS = [26, 27];
 export function deepseek2(size: LatentSize, tokens: number): Blueprint {
   const { width, heads, headSize, queryRank, experts } = size;
   if (LITE_LAYERS.includes(size.layers)) {
-    throw new UserError(`llama.cpp takes ${size.layers} layers of deepseek2 for another model: change --layers`, 2);
+    throw new UsageError(`llama.cpp takes ${size.layers} layers of deepseek2 for another model: change --layers`);
   }
   const attention = [
     norm("attn_norm", width),

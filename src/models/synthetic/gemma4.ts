@@ -1,4 +1,4 @@
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { typed } from "../gguf/metadata.ts";
 import { type Blueprint, computed, constant, layers, matrix, norm, type Weight } from "./blueprint.ts";
 import { attention, ends, gatedMatrices, router, type Size, settingsOf } from "./transformer.ts";
@@ -19,7 +19,7 @@ const OUTPUT_SIZE = 0.6;
 /** Gemma 4 in its large sizes, which have no per-layer embeddings and share no KV cache between layers. */
 export function gemma4(size: Gemma4Size, tokens: number): Blueprint {
   const { width, headSize, global, experts, embeddingSize = 1 } = size;
-  if (size.layers < 2) throw new UserError("llama.cpp loads no Gemma 4 of one layer: raise --layers", 2);
+  if (size.layers < 2) throw new UsageError("llama.cpp loads no Gemma 4 of one layer: raise --layers");
   const sliding = Array.from({ length: size.layers }, (_, index) => (index + 1) % size.period !== 0);
   const layer = (index: number) => [
     // A global layer uses its keys as its values.

@@ -1,4 +1,4 @@
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { type Blueprint, constant, layers, matrix, norm, type Weight } from "./blueprint.ts";
 import { ends, type Size } from "./transformer.ts";
 
@@ -9,9 +9,8 @@ export const FORGETTING = 0.0005;
 /** Refuses a hybrid that ends before its first attention layer, the `period`th, since llama.cpp aborts on it. */
 export function requireAttention(layers: number, period: number): void {
   if (layers >= period) return;
-  throw new UserError(
+  throw new UsageError(
     `this hybrid needs an attention layer, and its first is layer ${period}: give --layers ${period} or more`,
-    2,
   );
 }
 

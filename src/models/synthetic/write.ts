@@ -1,4 +1,4 @@
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError, UserError } from "../../common/support/errors.ts";
 import { type Entries, type GgufValue, typed } from "../gguf/metadata.ts";
 import { elementCount } from "../gguf/tensor-types.ts";
 import { type TensorSource, writeGguf } from "../gguf/write.ts";
@@ -85,9 +85,9 @@ export async function syntheticContents(name: ShapeName, options: SyntheticOptio
 
 function checkLayers(name: ShapeName, layers: number): void {
   const { real }: Shape = SHAPES[name];
-  if (!real) throw new UserError(`--layers shortens a real shape, and ${name} is one for tests: leave the flag out`, 2);
+  if (!real) throw new UsageError(`--layers shortens a real shape, and ${name} is one for tests: leave the flag out`);
   if (!Number.isInteger(layers) || layers < 1 || layers > real.layers) {
-    throw new UserError(`${name} has ${real.layers} layers: give --layers a whole number from 1 to that`, 2);
+    throw new UsageError(`${name} has ${real.layers} layers: give --layers a whole number from 1 to that`);
   }
 }
 

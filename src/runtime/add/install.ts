@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { copyFile, mkdir, mkdtemp, readdir, rename, rm, stat } from "node:fs/promises";
 import { basename, isAbsolute, join } from "node:path";
-import { messageOf, UserError } from "../../common/support/errors.ts";
+import { messageOf, UsageError, UserError } from "../../common/support/errors.ts";
 import { fileSha256 } from "../../common/support/hash.ts";
 import { log } from "../../common/support/log.ts";
 import { userPath } from "../../common/support/paths.ts";
@@ -29,7 +29,7 @@ export interface Addition {
 export async function addRuntime<T>(addition: Addition, probe: (runtime: Runtime) => Promise<T>): Promise<T> {
   const { name } = addition;
   if (!RUNTIME_NAME.test(name) || name === BUILT_IN) {
-    throw new UserError(`a runtime cannot be named "${name}": use letters, digits, - and _, as in hrx`, 2);
+    throw new UsageError(`a runtime cannot be named "${name}": use letters, digits, - and _, as in hrx`);
   }
   await mkdir(installedPath(), { recursive: true });
   // An earlier add that was interrupted may have left its working folder behind.
@@ -62,15 +62,14 @@ export async function removeRuntime(name: string): Promise<void> {
 async function fill(folder: string, { name, source, sha256, ...given }: Addition, work: string): Promise<Origin> {
   const headers = given.headers && userPath(given.headers);
   if (source === undefined) {
-    if (sha256) throw new UserError("--sha256 is for an archive: give its file or URL", 2);
+    if (sha256) throw new UsageError("--sha256 is for an archive: give its file or URL");
     const build = lemonadeBuild(name);
     log.info(`adding Lemonade's ${build.folder}`);
     return fillFromBuild(folder, { ...build, headers });
   }
   if (isUrl(source) && !sha256) {
-    throw new UserError(
+    throw new UsageError(
       "a download is code that will run here: give its checksum from the release page with --sha256",
-      2,
     );
   }
   let path = isUrl(source) ? await download(source, work) : userPath(source);
@@ -80,7 +79,7 @@ async function fill(folder: string, { name, source, sha256, ...given }: Addition
     if (found !== sha256) throw new UserError(`${source} has the SHA-256 ${found}, not ${sha256}: download it again`);
     await unpack(path, join(folder, "archive"));
     path = join(folder, "archive");
-  } else if (sha256) throw new UserError(`--sha256 is for an archive, and ${path} is a folder`, 2);
+  } else if (sha256) throw new UsageError(`--sha256 is for an archive, and ${path} is a folder`);
 
   if (!existsSync(join(path, MANIFEST_FILE))) {
     return fillFromBuild(folder, { folder: path, headers }).catch((error) => {

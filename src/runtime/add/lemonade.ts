@@ -1,6 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError, UserError } from "../../common/support/errors.ts";
 import { userPath } from "../../common/support/paths.ts";
 import type { BuildSource } from "./from-build.ts";
 
@@ -10,7 +10,7 @@ const INSTALLS: Record<string, string> = { hrx: "llamacpp-hrx/*", rocm: "llamacp
 /** The newest build of this name that Lemonade has downloaded, for a user or as a service. */
 export function lemonadeBuild(name: string): BuildSource {
   const pattern = Object.hasOwn(INSTALLS, name) && INSTALLS[name];
-  if (!pattern) throw new UserError(`give the build to add, as in engine runtime add ${name} FOLDER`, 2);
+  if (!pattern) throw new UsageError(`give the build to add, as in engine runtime add ${name} FOLDER`);
   const roots = [process.env.XDG_CACHE_HOME || "~/.cache", "/var/cache"];
   const caches = roots.map((root) => join(userPath(root), "lemonade/bin"));
   for (const cwd of caches.filter(existsSync)) {

@@ -1,6 +1,6 @@
 import type { DeviceProfile } from "../../common/inference/profile.ts";
 import type { ModelSettings } from "../../common/inference/settings.ts";
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
 import type { Classification } from "./classes.ts";
@@ -91,7 +91,7 @@ function chosenRuntimes({ settings, runtimes }: Situation): readonly Runtime[] {
   const chosen = runtimes.filter(({ manifest }) => manifest.name === settings.runtime);
   if (chosen.length > 0) return chosen;
   const names = runtimes.map(({ manifest }) => manifest.name).join(", ");
-  throw new UserError(`--runtime ${settings.runtime} is not known: use ${names}, or add it with engine runtime add`, 2);
+  throw new UsageError(`--runtime ${settings.runtime} is not known: use ${names}, or add it with engine runtime add`);
 }
 
 function preferences(situation: Situation, classification?: Classification): Preference[] {

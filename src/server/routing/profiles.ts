@@ -4,7 +4,7 @@ import npu from "../../../config/devices/npu.json";
 import rocm from "../../../config/devices/rocm.json";
 import vulkan from "../../../config/devices/vulkan.json";
 import type { DeviceProfile } from "../../common/inference/profile.ts";
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { backendsOf, type Runtime } from "../../runtime/manifest.ts";
 
 export const PROFILES: DeviceProfile[] = [vulkan, hrx, rocm, npu, cpu];
@@ -36,8 +36,7 @@ export function parseDevice(
   const numbered = profiles.find(({ registry }) => new RegExp(`^(${registry}\\d*,?)+$`, "i").test(device));
   if (numbered) return { profile: numbered, deviceNames: /\d/.test(device) ? device.split(",") : undefined };
   const names = profiles.map(({ name }) => name).join(", ");
-  throw new UserError(
+  throw new UsageError(
     `${flag} ${device} is not known: use ${flag === "--device" ? "auto, " : ""}${names}, or a name from engine devices`,
-    2,
   );
 }

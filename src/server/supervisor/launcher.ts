@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import pRetry from "p-retry";
 import { counter, DeviceAbsent } from "../../common/ipc/calls.ts";
 import type { LoadLimits, LoadSpec, Target } from "../../common/protocol/load.ts";
 import type { Loaded } from "../../common/protocol/worker.ts";
@@ -73,8 +73,7 @@ export class Launcher {
     if (blamesDevice) this.faultTimes = [...this.faultTimes.filter((time) => now - time < FLAKY.periodMs), now];
     if (this.faultTimes.length >= FLAKY.faults && this.targets.length > 1) this.passOver("it keeps failing");
     return this.firstThatWorks(
-      () =>
-        this.reload(signal).catch(() => sleep(SECOND_TRY_MS, undefined, { signal }).then(() => this.reload(signal))),
+      () => pRetry(() => this.reload(signal), { retries: 1, minTimeout: SECOND_TRY_MS, signal }),
       () => !signal.aborted,
     );
   }

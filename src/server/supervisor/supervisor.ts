@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import pRetry from "p-retry";
 import type { Generation, Prompt, PromptPart, Route, Run } from "../../common/inference/generation.ts";
 import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
 import type { Metrics } from "../../common/inference/metrics.ts";
@@ -28,7 +29,7 @@ const OUTGROWN = "a request has outgrown its slot's KV pool";
 
 const JOINING = replacing(OUTGROWN);
 
-const RETRY = { firstMs: 500, longestMs: 10_000 };
+const RETRY = { retries: Infinity, minTimeout: 500, maxTimeout: 10_000 };
 
 /** Warm-up is given up at this many faults before its end, since each new worker would meet the same shape. */
 const WARM_UP_FAULTS = 2;
@@ -234,14 +235,13 @@ export class Supervisor implements Inference {
     if (this.files.replaced()) return void this.retire();
     this.state = ending.cause === OUTGROWN ? JOINING : replacing(ending.cause);
     if (this.state === JOINING) this.requests.detach(ending, true);
-    let blamesDevice = this.state !== JOINING && this.noteFault(ending);
-    for (let delay = RETRY.firstMs; !signal.aborted; delay = Math.min(2 * delay, RETRY.longestMs)) {
-      const attempt = this.replace(blamesDevice);
-      this.replaced = attempt;
-      if (await attempt) return;
-      blamesDevice = false;
-      await sleep(delay, undefined, { signal }).catch(() => {});
-    }
+    const blamesDevice = this.state !== JOINING && this.noteFault(ending);
+    const attempt = async (count: number) => {
+      this.replaced = this.replace(blamesDevice && count === 1);
+      if (!(await this.replaced)) throw new Error("the worker was not replaced");
+    };
+    // It gives up only when the model is stopped.
+    await pRetry(attempt, { ...RETRY, signal }).catch(() => {});
   }
 
   /** Makes later workers avoid what may have caused a fault. Returns true if only the device can be to blame. */

@@ -1,4 +1,4 @@
-import { UserError } from "../../common/support/errors.ts";
+import { UsageError } from "../../common/support/errors.ts";
 import { userPath } from "../../common/support/paths.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { splitWords } from "../../common/support/words.ts";
@@ -30,14 +30,14 @@ const BEST = "llama-server-best=-bs -cram 0";
 
 export function contendersOf(lineup: Lineup): Contender[] {
   const all = [...startedContenders(lineup), ...(lineup.url ?? []).map((url) => remoteContender(url, lineup))];
-  if (all.length === 0) throw new UserError("nothing to measure: give --model FILE, or --url URL", 2);
+  if (all.length === 0) throw new UsageError("nothing to measure: give --model FILE, or --url URL");
   const names = all.map(({ name }) => name);
   const repeated = names.find((name, index) => names.indexOf(name) < index);
-  if (repeated) throw new UserError(`two contenders are named ${repeated}: rename one`, 2);
+  if (repeated) throw new UsageError(`two contenders are named ${repeated}: rename one`);
 
   return [...new Set(lineup.only?.split(",") ?? names)].map((name) => {
     const contender = all.find((each) => each.name === name);
-    if (!contender) throw new UserError(`--only names ${name}, but the contenders are ${names.join(", ")}`, 2);
+    if (!contender) throw new UsageError(`--only names ${name}, but the contenders are ${names.join(", ")}`);
     return contender;
   });
 }
@@ -46,11 +46,11 @@ function startedContenders(lineup: Lineup): Contender[] {
   const { model, llamaServer, flags = "", engineFlags = "", peerFlags = "" } = lineup;
   const { engineVariant = [], peerVariant = [] } = lineup;
   if (!llamaServer && (peerFlags || peerVariant.length > 0)) {
-    throw new UserError("flags for llama-server need the program: give --llama-server PATH", 2);
+    throw new UsageError("flags for llama-server need the program: give --llama-server PATH");
   }
   if (!model) {
     if (!(llamaServer || flags || engineFlags || engineVariant.length > 0)) return [];
-    throw new UserError("starting a server needs a model: give --model FILE", 2);
+    throw new UsageError("starting a server needs a model: give --model FILE");
   }
   const variants = (program: string[], common: string, given: string[]): Contender[] =>
     [...new Map(given.map(splitVariant))].map(([name, own]) => ({
@@ -63,14 +63,14 @@ function startedContenders(lineup: Lineup): Contender[] {
   const ours = variants(selfCommand("serve"), engineFlags, ["engine=", ...engineVariant]);
   if (!llamaServer) return ours;
   const program = Bun.which(llamaServer.includes("/") ? userPath(llamaServer) : llamaServer);
-  if (!program) throw new UserError(`--llama-server ${llamaServer} is not a program: name the executable file`, 2);
+  if (!program) throw new UsageError(`--llama-server ${llamaServer} is not a program: name the executable file`);
   return [...ours, ...variants([program], peerFlags, ["llama-server=", BEST, ...peerVariant])];
 }
 
 function remoteContender(url: string, { urlModel, apiKey }: Lineup): Contender {
   const parsed = URL.parse(url);
   if (!parsed?.protocol.startsWith("http")) {
-    throw new UserError(`--url ${url} is not an HTTP address: write it like http://127.0.0.1:8080`, 2);
+    throw new UsageError(`--url ${url} is not an HTTP address: write it like http://127.0.0.1:8080`);
   }
   const path = parsed.pathname.replace(/(\/v1)?\/?$/, "");
   return { kind: "remote", name: parsed.host + path, endpoint: { url: parsed.origin + path, model: urlModel, apiKey } };
@@ -78,7 +78,7 @@ function remoteContender(url: string, { urlModel, apiKey }: Lineup): Contender {
 
 function splitVariant(variant: string): [name: string, flags: string] {
   const [, name, flags = ""] = variant.match(/^(\w[\w.-]*)=(.*)$/s) ?? [];
-  if (!name) throw new UserError(`the variant "${variant}" has no name: write it like "plain=--spec-type none"`, 2);
+  if (!name) throw new UsageError(`the variant "${variant}" has no name: write it like "plain=--spec-type none"`);
   return [name, flags];
 }
 

@@ -1,5 +1,5 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
-import { messageOf, UserError } from "../../common/support/errors.ts";
+import { messageOf, UsageError, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import { type Place, placeOf, recordGates } from "../../server/routing/registry.ts";
@@ -45,7 +45,7 @@ export async function runGates(request: GatesRequest): Promise<GatesReport> {
   const candidate = placeOf(found.target);
   const baseline = placeOf((await presentTarget({ ...settings, device: request.baseline, runtime: undefined })).target);
   if (candidate.device === baseline.device)
-    throw new UserError(`--candidate and --baseline are both ${candidate.device}`, 2);
+    throw new UsageError(`--candidate and --baseline are both ${candidate.device}`);
 
   const subjects: Subject[] = [];
   for (const model of models) subjects.push(await subjectOf(model, request, candidate));

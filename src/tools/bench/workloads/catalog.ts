@@ -1,4 +1,4 @@
-import { UserError } from "../../../common/support/errors.ts";
+import { UsageError } from "../../../common/support/errors.ts";
 import { MiB } from "../../../common/support/units.ts";
 import { solo, type TeamOptions, team } from "./agents.ts";
 import { edit, prose, restart } from "./chat.ts";
@@ -51,11 +51,11 @@ export function workloadNamed(name: string, options: TeamOptions = {}): NamedWor
   const sized = SIZED.get(family);
   if (!sized || (length && family !== "team")) {
     const names = [...FIXED.keys(), ...SIZED.keys().map((each) => `${each}N`), "teamNxL"];
-    throw new UserError(`there is no workload named ${name}: choose from ${names.join(", ")}`, 2);
+    throw new UsageError(`there is no workload named ${name}: choose from ${names.join(", ")}`);
   }
   function numberOf(text: string, what: string, most: number): number {
     const number = Number.parseInt(text, 10) * (/k/i.test(text) ? 1024 : 1);
-    if (number > most) throw new UserError(`${name} is too large: ${what} goes up to ${most}`, 2);
+    if (number > most) throw new UsageError(`${name} is too large: ${what} goes up to ${most}`);
     return number;
   }
   const size = numberOf(count, family, sized.most);
