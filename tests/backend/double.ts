@@ -71,7 +71,9 @@ export async function trialOn(
   environment: Variables = {},
 ) {
   const runtime = await readRuntime(await doubleRuntime(double));
-  const target = { runtime, profile: DOUBLES[double].profile, environment, reason: "a test" };
+  // A load would otherwise turn on whatever the profile requires.
+  const profile = { ...DOUBLES[double].profile, requires: undefined };
+  const target = { runtime, profile, environment, reason: "a test" };
   const settings = { ...DEFAULT_SETTINGS, threads: 1, ...given };
   return Trial.open({ target, settings, model: await readFacts(given.path) }, rows);
 }
