@@ -62,6 +62,8 @@ function bundle(archives: string[], outfile: string, target: string[]): Promise<
   return run(
     [
       ...[process.execPath, "build", "--compile", ...target, "--minify-whitespace", "--minify-syntax", "--splitting"],
+      // With bytecode no process has to parse the source as it starts. Top-level await needs the ESM format.
+      ...["--bytecode", "--format=esm"],
       // Otherwise the executable runs whatever the current folder's bunfig.toml preloads.
       ...["--no-compile-autoload-dotenv", "--no-compile-autoload-bunfig"],
       ...["--asset-naming", "[name].[ext]", "--outfile", outfile, "src/main.ts", ...archives],

@@ -2,8 +2,8 @@ import { expect, test } from "bun:test";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { machineWith } from "../backend/double.ts";
-import { until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
+import { until } from "../support/until.ts";
 
 const dense = ["-m", await syntheticModel("dense"), "-c", "1024", "--warm", "off"];
 

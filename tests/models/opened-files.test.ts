@@ -3,7 +3,7 @@ import { chmodSync, linkSync, renameSync, rmSync, symlinkSync, utimesSync, write
 import { join } from "node:path";
 import { DEFAULT_SETTINGS } from "../../src/common/inference/settings.ts";
 import { OpenedFiles } from "../../src/models/opened-files.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 /** As a store that gives all files one date writes them. */
 function write(path: string, content: string): string {

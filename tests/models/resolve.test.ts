@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { homedir } from "node:os";
 import { join, relative } from "node:path";
 import { resolveModel } from "../../src/models/resolve.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { stubModel } from "./gguf/files.ts";
 
 test("a path may have ~, spaces, accents and a colon", async () => {

@@ -12,8 +12,8 @@ import { SHAPES } from "../../src/models/synthetic/shapes.ts";
 import { randomWords } from "../../src/models/synthetic/words.ts";
 import { syntheticContents, writeSynthetic } from "../../src/models/synthetic/write.ts";
 import { sum } from "../../src/tools/bench/statistics.ts";
-import { scratchFolder } from "../support/engine.ts";
 import { startPeer } from "../support/peer.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 async function llamaServer(model: string, ...flags: string[]) {

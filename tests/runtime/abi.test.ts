@@ -7,7 +7,7 @@ import { run } from "../../scripts/build/shell.ts";
 import { adapt } from "../../src/runtime/abi/adapt.ts";
 import { readDeclarations } from "../../src/runtime/abi/declarations.ts";
 import { needsOf, PORTABLE_PARTS, STRUCTURES } from "../../src/runtime/abi/needs.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 const source = await pristineSource();
 const headers = ["include", "ggml/include"].map((folder) => join(source, folder));

@@ -7,7 +7,7 @@ import { run } from "../../scripts/build/shell.ts";
 import { fileSha256 } from "../../src/common/support/hash.ts";
 import { type Double, doubleRuntime, type Machine, machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { folderOf, listed, makeEarlier, NO_COMPILER } from "./earlier.ts";
 

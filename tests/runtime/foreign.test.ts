@@ -3,11 +3,12 @@ import { existsSync, mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { type Machine, machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
-import { scratchFolder, TEST_CACHE, until } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
+import { mappedLibraries, workerOf } from "../support/processes.ts";
 import { realModel } from "../support/real-models.ts";
+import { scratchFolder, TEST_CACHE } from "../support/scratch.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { mappedLibraries, workerOf } from "../support/workers.ts";
+import { until } from "../support/until.ts";
 import { begin, resume } from "../worker/cache/conversation.ts";
 import { folderOf, listed, makeEarlier, NO_COMPILER } from "./earlier.ts";
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { surveyBuild } from "../../src/runtime/add/survey.ts";
 import { doubleRuntime, machineWith } from "../backend/double.ts";
 import { greedy } from "../backend/traffic.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 function tree(files: Record<string, string>): string {

@@ -9,7 +9,7 @@ import { findTraits } from "../../src/runtime/add/find-traits.ts";
 import { embeddedRuntime } from "../../src/runtime/embedded.ts";
 import { readRuntime } from "../../src/runtime/manifest.ts";
 import { doubleRuntime, machineWith } from "../backend/double.ts";
-import { scratchFolder } from "../support/engine.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { listed, NO_COMPILER } from "./earlier.ts";
 
 const builtIn = await embeddedRuntime();

@@ -10,7 +10,7 @@ import { SERVE_FLAGS } from "../../../src/cli/serve.ts";
 import { DEFAULT_SAMPLING } from "../../../src/common/inference/generation.ts";
 import { DEFAULT_SETTINGS } from "../../../src/common/inference/settings.ts";
 import { log } from "../../../src/common/support/log.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 const KNOWN = flagsOf(SERVE_FLAGS);
 

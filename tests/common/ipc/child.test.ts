@@ -2,7 +2,7 @@ import { expect, test } from "bun:test";
 import { ChildLost } from "../../../src/common/ipc/calls.ts";
 import { Child } from "../../../src/common/ipc/child.ts";
 import { activityOf } from "../../../src/common/system/activity.ts";
-import { until } from "../../support/engine.ts";
+import { until } from "../../support/until.ts";
 
 /** A test double of a child's work, on the real channel. */
 const SCRIPT = `

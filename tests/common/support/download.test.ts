@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { download } from "../../../src/runtime/add/download.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 const ARCHIVE = "0123456789".repeat(100);
 

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Type } from "@sinclair/typebox";
 import { readUserFile } from "../../../src/common/support/user-file.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 const Schema = Type.Object(
   {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { type Entries, typed } from "../../../src/models/gguf/metadata.ts";
 import { type TensorSource, writeGguf } from "../../../src/models/gguf/write.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 export function floats(name: string, ...values: number[]): TensorSource {
   return { name, type: "F32", shape: [values.length], chunks: () => [Float32Array.from(values)] };

@@ -8,7 +8,7 @@ import { UserError } from "../../../src/common/support/errors.ts";
 import { type Entries, typed } from "../../../src/models/gguf/metadata.ts";
 import { readGguf, readTensor } from "../../../src/models/gguf/read.ts";
 import { writeGguf } from "../../../src/models/gguf/write.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 import { floats, stubModel } from "./files.ts";
 
 test("a real vocabulary is written back byte for byte", async () => {

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { hubSettings } from "../../../src/models/hub/settings.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 export type Files = Record<string, string | Uint8Array>;
 

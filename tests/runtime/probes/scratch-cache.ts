@@ -1,5 +1,5 @@
 import { afterEach, beforeEach } from "bun:test";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 /** Gives each test of the calling file an empty cache folder in this process. */
 export function useScratchCache(): void {

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { RequestError } from "../../../src/common/support/errors.ts";
 import { RECENT_REQUESTS } from "../../../src/server/api/replies/request-log.ts";
-import { until } from "../../support/engine.ts";
+import { until } from "../../support/until.ts";
 import { aborted, HELLO, say, startApi } from "./double.ts";
 
 const CHAT = "/v1/chat/completions";

@@ -6,7 +6,7 @@ import { log } from "../../../src/common/support/log.ts";
 import { LIMITS } from "../../../src/server/api/limits.ts";
 import { HEARTBEAT_MS } from "../../../src/server/api/replies/answer.ts";
 import { listen } from "../../../src/server/api/server.ts";
-import { until } from "../../support/engine.ts";
+import { until } from "../../support/until.ts";
 import { aborted, eventsOf, finish, HELLO, SETTINGS, say, startApi } from "./double.ts";
 
 const CHAT = "/v1/chat/completions";

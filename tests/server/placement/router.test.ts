@@ -5,8 +5,8 @@ import { doubleRuntime, machineWith } from "../../backend/double.ts";
 import { greedy } from "../../backend/traffic.ts";
 import { type Server, scratchFolder, until } from "../../support/engine.ts";
 import { expectAgreement, stepsOf } from "../../support/greedy.ts";
+import { workerOf } from "../../support/processes.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
-import { workerOf } from "../../support/workers.ts";
 
 const dense = ["-m", await syntheticModel("dense"), "-c", "1024", "--warm", "off"];
 const POLICY = { default: "cpu", classes: { code: { device: "hrx", why: "quick at code" } } };

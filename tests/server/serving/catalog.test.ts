@@ -9,7 +9,7 @@ import { SERVE_FLAGS } from "../../../src/cli/serve.ts";
 import { Metrics } from "../../../src/common/inference/metrics.ts";
 import { readConfig } from "../../../src/server/serving/config-file.ts";
 import { scanFolder } from "../../../src/server/serving/models-folder.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 function folderOf(...files: string[]): string {
   const folder = scratchFolder();

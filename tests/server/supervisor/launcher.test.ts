@@ -3,7 +3,7 @@ import { DeviceAbsent } from "../../../src/common/ipc/calls.ts";
 import type { LoadSpec } from "../../../src/common/protocol/load.ts";
 import { DoesNotFit } from "../../../src/common/support/errors.ts";
 import { log } from "../../../src/common/support/log.ts";
-import { until } from "../../support/engine.ts";
+import { until } from "../../support/until.ts";
 import { launcherOn, loadedOn, NEVER } from "./double.ts";
 
 beforeEach(() => void spyOn(log, "info").mockImplementation(() => {}));

@@ -5,7 +5,7 @@ import { TokenFlag } from "../../../src/common/inference/vocabulary.ts";
 import type { LoadSpec } from "../../../src/common/protocol/load.ts";
 import { log } from "../../../src/common/support/log.ts";
 import { Supervisor } from "../../../src/server/supervisor/supervisor.ts";
-import { until } from "../../support/engine.ts";
+import { until } from "../../support/until.ts";
 import { launcherOn, loadedOn, NEVER, type WorkerDouble } from "./double.ts";
 
 beforeEach(() => {

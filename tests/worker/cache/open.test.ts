@@ -10,7 +10,7 @@ import { embeddedRuntime } from "../../../src/runtime/embedded.ts";
 import { storedFiles } from "../../../src/worker/cache/folder.ts";
 import { openPromptStore, type StoreOptions, weightFilesOf } from "../../../src/worker/cache/open.ts";
 import { WeightFile } from "../../../src/worker/cache/weight-file.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 
 const gguf = await readGguf(await syntheticModel("dense"));

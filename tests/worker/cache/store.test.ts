@@ -5,8 +5,8 @@ import { DiskTier } from "../../../src/worker/cache/disk.ts";
 import { storedFiles } from "../../../src/worker/cache/folder.ts";
 import { RamTier } from "../../../src/worker/cache/ram.ts";
 import { PromptStore } from "../../../src/worker/cache/store.ts";
-import { scratchFolder } from "../../support/engine.ts";
 import { tokensOf } from "../../support/requests.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 const BLOCK_BYTES = 200_000;
 const LENGTH = 4 * 128;

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { contentKey } from "../../../src/common/support/hash.ts";
 import { MiB } from "../../../src/common/support/units.ts";
 import { WeightFile } from "../../../src/worker/cache/weight-file.ts";
-import { scratchFolder } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 
 const RECORDS = scratchFolder();
 const WEIGHTS = new Uint8Array(9 * MiB + 5).fill(7);

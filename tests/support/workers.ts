@@ -1,1 +1,0 @@
-export { mappedLibraries, workerOf } from "./processes.ts";
