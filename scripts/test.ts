@@ -11,8 +11,8 @@ import { INSTALL_TESTS, namedFiles, needsBuild } from "./test/selection.ts";
 // A bound on hangs, not on speed: a test may have to download or convert a model first.
 const TIMEOUT_MS = 300_000;
 
-// Many tests wait for a timer, so one worker more than there are cores keeps them busy. The cap bounds the memory.
-const WORKERS = Math.min(availableParallelism() + 1, 8);
+// Many tests wait for a timer, so it takes more workers than cores to keep those busy. The cap bounds the memory.
+const WORKERS = Math.min(availableParallelism() + 2, 8);
 
 // Each file's duration in the last whole run, by which the next run starts the slowest files first.
 const TIMINGS = cachePath("tests", "timings.json");
@@ -29,6 +29,8 @@ await script(async () => {
 
   await mkdir(cachePath("tests"), { recursive: true });
   const flags = [`--timeout=${TIMEOUT_MS}`, `--parallel=${WORKERS}`, `--timings=${TIMINGS}`];
+  // A worker keeps its modules from file to file, which saves loading and compiling them again.
+  flags.push("--no-isolate");
   if (files.length === 0) flags.push(...INSTALL_TESTS.map((pattern) => `--path-ignore-patterns=${pattern}`));
   if (args.length === 0) flags.push("--update-timings");
   const run = Bun.spawn([process.execPath, "test", ...flags, ...args], { stdio: ["ignore", "inherit", "inherit"] });

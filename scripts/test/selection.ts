@@ -3,7 +3,11 @@ import { dirname, relative, resolve } from "node:path";
 import { projectPath } from "../build/layout.ts";
 
 /** The tests of `npm run test:installs`. They run only when an argument names them. */
-export const INSTALL_TESTS = ["tests/windows/**", "tests/e2e/install.test.ts"];
+export const INSTALL_TESTS = [
+  "tests/windows/**",
+  "tests/e2e/install.test.ts",
+  "tests/runtime/{foreign,debian}.test.ts",
+];
 
 /** The modules through which a test reaches the executable, the native libraries or llama.cpp's tools. */
 const NATIVE_MODULES = [
