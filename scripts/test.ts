@@ -33,6 +33,11 @@ await script(async () => {
   flags.push("--no-isolate");
   if (files.length === 0) flags.push(...INSTALL_TESTS.map((pattern) => `--path-ignore-patterns=${pattern}`));
   if (args.length === 0) flags.push("--update-timings");
-  const run = Bun.spawn([process.execPath, "test", ...flags, ...args], { stdio: ["ignore", "inherit", "inherit"] });
+  // Hundreds of servers each clear a KV cache as they start, which takes far fewer page faults in huge pages.
+  const env = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1", ...process.env };
+  const run = Bun.spawn([process.execPath, "test", ...flags, ...args], {
+    env,
+    stdio: ["ignore", "inherit", "inherit"],
+  });
   process.exit(await run.exited);
 });

@@ -1,7 +1,9 @@
 import { afterAll, expect } from "bun:test";
 import { type Browser, type BrowserContext, type BrowserContextOptions, chromium } from "playwright-core";
 
-const CHROMIUM = ["chromium", "chromium-browser", "google-chrome"].map((name) => Bun.which(name)).find(Boolean);
+const CHROMIUM = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
+  .map((name) => Bun.which(name))
+  .find(Boolean);
 
 export const NO_BROWSER = !CHROMIUM;
 if (NO_BROWSER) console.warn("The page's tests are skipped: install chromium, and put it on PATH.");
