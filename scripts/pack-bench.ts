@@ -16,7 +16,7 @@ import { VULKAN_LIBRARY } from "./build/vulkan.ts";
 import { type Member, writeArchive } from "./pack/archive.ts";
 import { commonMiddle, inPieces } from "./pack/pieces.ts";
 
-const LIMIT_MEGABYTES = 58;
+const LIMIT_MEGABYTES = 60;
 const UNUSED_TOOLS = /llama-(quantize|imatrix|gguf-split)/;
 const CUDA_SOURCE = "{CMakeLists.txt,cmake/*,include/*,src/*,src/ggml-cpu/*.h,src/ggml-cuda/**}";
 

@@ -66,6 +66,10 @@ function takesAnyDevice(args: string[], { env = {} }: Launch = {}): boolean {
   return args.includes("-m") && variables.length === 0 && !args.some((arg) => DEVICE_FLAG.test(arg));
 }
 
+function hasGeneratedModel(args: string[]): boolean {
+  return args[args.indexOf("-m") + 1].startsWith(join(TEST_CACHE, "synthetic"));
+}
+
 /** Starts `engine serve` on a free port: on one thread of the CPU and with no disk cache, unless told otherwise. */
 export async function startServer(args: string[], launch?: Launch) {
   const port = freePort();
@@ -74,6 +78,8 @@ export async function startServer(args: string[], launch?: Launch) {
     ...(args.includes("--cache-disk") ? [] : ["--cache-disk", "0"]),
     // Left to choose, each server would first start a worker that only finds out that there is no GPU.
     ...(takesAnyDevice(args, launch) ? ["--device", "cpu"] : []),
+    // Clearing the default context of 65,536 cells is a third of the start of a server with a tiny model.
+    ...(takesAnyDevice(args, launch) && hasGeneratedModel(args) ? ["--ctx-size", "8192"] : []),
   ];
   const child = spawnEngine(["serve", "--port", `${port}`, ...defaults, ...args], launch);
   const log = follow(child.stderr);
