@@ -33,8 +33,13 @@ await script(async () => {
   flags.push("--no-isolate");
   if (files.length === 0) flags.push(...INSTALL_TESTS.map((pattern) => `--path-ignore-patterns=${pattern}`));
   if (args.length === 0) flags.push("--update-timings");
-  // Hundreds of servers each clear a KV cache as they start, which takes far fewer page faults in huge pages.
-  const env = { GLIBC_TUNABLES: "glibc.malloc.hugetlb=1", ...process.env };
+  const env = {
+    // Hundreds of servers each clear a KV cache as they start, which takes fewer page faults in huge pages.
+    GLIBC_TUNABLES: "glibc.malloc.hugetlb=1",
+    // Every core is busy, so further threads of the garbage collector would only add work.
+    BUN_JSC_numberOfGCMarkers: "1",
+    ...process.env,
+  };
   const run = Bun.spawn([process.execPath, "test", ...flags, ...args], {
     env,
     stdio: ["ignore", "inherit", "inherit"],

@@ -7,6 +7,7 @@ export const INSTALL_TESTS = [
   "tests/windows/**",
   "tests/e2e/install.test.ts",
   "tests/runtime/{foreign,debian}.test.ts",
+  "tests/scripts/{pack,patches,release,shader-compiler}.test.ts",
 ];
 
 /** The modules through which a test reaches the executable, the native libraries or llama.cpp's tools. */

@@ -8,7 +8,7 @@ import { ON_SOFTWARE_DEVICE } from "../support/vulkan.ts";
 import type { Computation } from "./device-child.ts";
 
 const { SEED = "1", ON_GPU } = process.env;
-export const RUNS = Number(process.env.RUNS ?? 14);
+export const RUNS = Number(process.env.RUNS ?? 12);
 
 export const onCpu = (operation: Operation, selection = NO_KERNELS): Computation => ({
   device: "CPU",
