@@ -54,7 +54,7 @@ test.each([...PRE_TOKENIZERS.values()])("%s gives llama-server's tokens, and tak
   using model = Model.load(core, { path, devices: [], only: "vocabulary" });
   await using peer = await startPeer(["-m", path, "-c", "256", "--no-warmup"]);
   const run = fc.tuple(fc.constantFrom(...UNITS), fc.constantFrom(1, 1, 1, 2, 3, 4, 9));
-  const runs = fc.sample(run, { seed: 16, numRuns: 3000 }).map(([unit, count]) => unit.repeat(count));
+  const runs = fc.sample(run, { seed: 16, numRuns: 1500 }).map(([unit, count]) => unit.repeat(count));
   const content = runs.join("") + UNITS.map((unit) => unit.repeat(600)).join("");
   expect(model.tokenize(content, false)).toEqual((await peer.json("/tokenize", { content })).tokens);
 

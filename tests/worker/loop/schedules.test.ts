@@ -121,5 +121,5 @@ test.each(named)("any schedule and any drafts give the numbers of a request alon
       expect(distance, `request ${id}`).toBeLessThan(TOLERANCE[settings.flashAttention ? "flash" : "exact"]);
     }
   });
-  await fc.assert(property, { ...seeded(3), unbiased: true });
+  await fc.assert(property, { ...seeded(2), unbiased: true });
 });

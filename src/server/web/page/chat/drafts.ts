@@ -81,7 +81,8 @@ export class Drafts {
   /** Shows `meanwhile` until the stored draft has been read, so that no keystroke lands in the previous draft. */
   private async load(meanwhile: Draft, wanted: (draft: Draft) => boolean): Promise<void> {
     this.show(meanwhile);
-    const drafts = (await this.store.of(meanwhile.chat)).filter(wanted);
+    // What has been typed during the read is in the store too, and is in the box already.
+    const drafts = (await this.store.of(meanwhile.chat)).filter((draft) => draft.id !== meanwhile.id && wanted(draft));
     const found = drafts.find(({ tab }) => tab === this.tab) ?? drafts[0];
     if (!found || this.current.id !== meanwhile.id) return;
     if (!this.touched) this.show(found);
