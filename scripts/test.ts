@@ -29,7 +29,7 @@ await script(async () => {
 
   await mkdir(cachePath("tests"), { recursive: true });
   const flags = [`--timeout=${TIMEOUT_MS}`, `--parallel=${WORKERS}`, `--timings=${TIMINGS}`];
-  // A worker keeps its modules from file to file, which saves loading and compiling them again.
+  // Each test process keeps its modules from one file to the next, which saves loading and compiling them again.
   flags.push("--no-isolate");
   if (files.length === 0) flags.push(...INSTALL_TESTS.map((pattern) => `--path-ignore-patterns=${pattern}`));
   if (args.length === 0) flags.push("--update-timings");

@@ -1,7 +1,7 @@
 import { answerParent } from "../common/ipc/parent.ts";
 import type { SpeechCalls } from "../common/protocol/speech.ts";
 import { messageOf, UserError } from "../common/support/errors.ts";
-import { physicalCores } from "../common/system/cores.ts";
+import { threadCount } from "../common/system/cores.ts";
 import { NativeError } from "../runtime/library.ts";
 import { openDevices } from "../runtime/open-devices.ts";
 import { badFile } from "../runtime/speech/recording.ts";
@@ -14,7 +14,7 @@ export function runSpeechChild(): Promise<void> {
     load({ target, settings }) {
       const { core, main } = openDevices(target, []);
       try {
-        whisper = new Whisper(core, settings.path, main.name, settings.threads ?? physicalCores());
+        whisper = new Whisper(core, settings.path, main.name, threadCount(settings));
       } catch (error) {
         throw new UserError(
           `cannot load ${settings.path} (${messageOf(error)}): serve the model's safetensors original`,

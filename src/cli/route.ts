@@ -2,14 +2,14 @@ import { formatBytes } from "../common/support/units.ts";
 import type { Classification } from "../server/routing/classes.ts";
 import { columns } from "./devices/columns.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
-import { flagCommand } from "./flags/command.ts";
+import { flagCommand, JSON_OUTPUT, printJson } from "./flags/command.ts";
 import { flag } from "./flags/flag.ts";
 import { MODEL_FLAGS } from "./flags/model-flags.ts";
-import { text, toggle } from "./flags/readers.ts";
+import { text } from "./flags/readers.ts";
 
 const OPTIONS = {
   prompt: flag("-p --prompt", text("TEXT"), "Decide for a conversation that opens with this"),
-  json: flag("--json", toggle, "Print JSON"),
+  JSON_OUTPUT,
 };
 
 export const route = flagCommand({
@@ -24,9 +24,9 @@ export const route = flagCommand({
     const request = prompt ? await classOf(prompt, settings.layaModel) : undefined;
     const decision = await explainer.explain(request);
     const classes = await explainer.classes();
-    if (flags.get(OPTIONS.json)) {
+    if (flags.get(JSON_OUTPUT)) {
       const about = { model: settings.path, class: request?.requestClass, confidence: request?.confidence };
-      return console.log(JSON.stringify({ ...about, ...decision, classes }, null, 2));
+      return printJson({ ...about, ...decision, classes });
     }
     const variables = Object.entries(decision.environment).map(([name, value]) =>
       value === null ? `${name} unset` : `${name}=${value}`,

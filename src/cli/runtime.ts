@@ -5,7 +5,7 @@ import { log } from "../common/support/log.ts";
 import { userPath } from "../common/support/paths.ts";
 import { backendsOf, libraryIn, type Runtime } from "../runtime/manifest.ts";
 import { columns, describeRoutes } from "./devices/columns.ts";
-import { commandGroup, flagCommand, JSON_OUTPUT } from "./flags/command.ts";
+import { commandGroup, flagCommand, JSON_OUTPUT, printJson } from "./flags/command.ts";
 import { flag, type Reader } from "./flags/flag.ts";
 import { path, reject } from "./flags/readers.ts";
 
@@ -52,7 +52,7 @@ const list = flagCommand({
       const { name, llamaVersion, hash, capabilities, traits } = each.manifest;
       return { name, llamaVersion, backends: backendsOf(each), capabilities, traits, hash, folder: each.folder };
     });
-    if (flags.get(JSON_OUTPUT)) return console.log(JSON.stringify(runtimes, null, 2));
+    if (flags.get(JSON_OUTPUT)) return printJson(runtimes);
     const rows = runtimes.map((each) => [
       each.name,
       each.llamaVersion,

@@ -1,5 +1,6 @@
 import type { DeviceProfile } from "../common/inference/profile.ts";
 import type { ModelSettings } from "../common/inference/settings.ts";
+import { KV_PADDING } from "../common/inference/shapes.ts";
 import type { LoadSpec, Target } from "../common/protocol/load.ts";
 
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
@@ -7,9 +8,6 @@ const OWN_POOLS = ["minimax-m3"];
 
 /** With smaller pools than this, conversations slow each other little, and most would soon outgrow theirs. */
 export const LEAST_SLOT_CELLS = 8192;
-
-/** llama.cpp rounds a slot's cells up to a multiple of this. */
-const CELL_PADDING = 256;
 
 /** The user's settings, changed as the device, the model and the spec's limits require. A load's plan starts from these. */
 export function requiredSettings({ target, settings, model, limits = {}, memory }: LoadSpec): ModelSettings {
@@ -48,7 +46,7 @@ export function lacksSplitMode({ registry }: DeviceProfile, { split, rpc }: Mode
 /** The cells that each slot would get, if these settings leave engine free to divide the context. */
 export function dividedCells({ divideContext, unifiedKv, task, parallel, contextSize = 0 }: ModelSettings) {
   const divides = divideContext && unifiedKv === undefined && task === "generate" && parallel > 1;
-  const cells = Math.floor(contextSize / parallel / CELL_PADDING) * CELL_PADDING;
+  const cells = Math.floor(contextSize / parallel / KV_PADDING) * KV_PADDING;
   return divides && cells >= LEAST_SLOT_CELLS ? cells : undefined;
 }
 

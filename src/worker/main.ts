@@ -31,7 +31,8 @@ export function runWorker(): Promise<void> {
     devices: (target) => openDevices(target, []).core.devices(),
     plan: async (spec) => (await planLoad(spec, "stored")).plan,
     async warmth(spec) {
-      // A device that compiles nothing still has to be there.
+      // There is nothing to warm on a device that compiles no kernels. It is opened all the same, so that the call fails
+      // if the device is absent.
       if (!spec.target.profile.shapes) return openWithKernels(spec, "stored").then(() => warmthOf(undefined));
       const { plan, devices } = await planLoad(spec, "stored");
       return warmthOf(await planWarmUp(plan, devices, plan.options));

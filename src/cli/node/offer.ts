@@ -8,7 +8,7 @@ import { RPC_LIBRARY } from "../../runtime/node/serve.ts";
 import { firstPresent } from "../../server/placement/first-present.ts";
 import { holds, lackOfRuntime } from "../../server/routing/decide.ts";
 import { environmentOf } from "../../server/routing/environment.ts";
-import { FALLBACKS, parseDevice, profilesOf } from "../../server/routing/profiles.ts";
+import { FALLBACKS, isAutomatic, parseDevice, profilesOf } from "../../server/routing/profiles.ts";
 import { askWorker } from "../../server/supervisor/process.ts";
 
 export interface Offer {
@@ -22,7 +22,7 @@ export async function chooseOffer(device: string, runtimeName?: string): Promise
   const runtimes = all.filter(({ manifest }) => manifest.name === (runtimeName ?? manifest.name));
   if (runtimes.length === 0) throw new UsageError(`--runtime ${runtimeName} is not known: see engine runtime list`);
 
-  return firstPresent(device.toLowerCase() === "auto" ? FALLBACKS : [device], async (wanted) => {
+  return firstPresent(isAutomatic(device) ? FALLBACKS : [device], async (wanted) => {
     const { profile, deviceNames } = parseDevice(wanted, profilesOf(all));
     const holders = runtimes.filter((each) => holds(each, profile));
     if (holders.length === 0) throw new DeviceAbsent(lackOfRuntime(profile, runtimeName));

@@ -6,7 +6,7 @@ import { log } from "../../common/support/log.ts";
 import { cachePath } from "../../common/support/paths.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { formatBytes } from "../../common/support/units.ts";
-import { physicalCores } from "../../common/system/cores.ts";
+import { threadCount } from "../../common/system/cores.ts";
 import { stopSignals } from "../../common/system/signals.ts";
 import { type Address, availableAddress, exposureOf } from "./address.ts";
 import { chooseOffer } from "./offer.ts";
@@ -32,7 +32,7 @@ export async function runNode(settings: NodeSettings): Promise<never> {
     target,
     endpoint: `${address.hostname}:${address.port}`,
     devices: devices.map(({ name }) => name),
-    threads: settings.threads ?? physicalCores(),
+    threads: threadCount(settings),
     cache: settings.cache ? await cacheFolder() : undefined,
   };
 

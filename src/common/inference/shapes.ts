@@ -20,7 +20,7 @@ export interface Reach {
 }
 
 /** llama.cpp pads the KV length to a multiple of this. */
-const KV_PADDING = 256;
+export const KV_PADDING = 256;
 
 /** A prompt chunk that shares a batch with others, which hybrid models compute in a shape of its own. */
 const SHARED_CHUNK = 32;

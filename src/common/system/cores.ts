@@ -29,3 +29,8 @@ function onWindows(): number {
   for (let at = 0; at < (length[0] ?? 0); at += records.readUInt32LE(at + 4)) count++;
   return count;
 }
+
+/** The number of CPU threads that compute: `--threads` if it was given, and otherwise one for each physical core. */
+export function threadCount({ threads }: { threads?: number }): number {
+  return threads ?? physicalCores();
+}

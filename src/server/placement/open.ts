@@ -39,10 +39,10 @@ async function place(settings: ModelSettings, options: OpenOptions & { files: Op
   announceClosed(situation);
   const { layaModel, prefill } = settings.task === "generate" ? settings : { layaModel: undefined, prefill: undefined };
   if (prefill) parseDevice(prefill.device, profilesOf(situation.runtimes), "--prefill-device");
-  const classes = layaModel && dependsOnClass(situation);
-  if (layaModel && !classes) log.info("--laya-model is not used, since every class of request gets the same device");
+  const usesLaya = layaModel && dependsOnClass(situation);
+  if (layaModel && !usesLaya) log.info("--laya-model is not used, since every class of request gets the same device");
   // It is opened before the model, whose load is long, so that a wrong file is refused at once.
-  const classifier = classes ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
+  const classifier = usesLaya ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
   try {
     const first = await supervise({ settings, model }, targets, options);
     const { inTurn = (load) => load() } = options;

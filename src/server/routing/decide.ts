@@ -5,7 +5,7 @@ import { BUILT_IN } from "../../runtime/embedded.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
 import type { Classification } from "./classes.ts";
 import type { Policy } from "./policy.ts";
-import { FALLBACKS, parseDevice, profilesOf } from "./profiles.ts";
+import { FALLBACKS, isAutomatic, parseDevice, profilesOf } from "./profiles.ts";
 import type { Place, Registry } from "./registry.ts";
 import { deviceObjection, type RoutedModel, runtimeObjection } from "./requirements.ts";
 
@@ -40,7 +40,7 @@ export function decide(situation: Situation, classification?: Classification): O
   const { settings } = situation;
   const profiles = profilesOf(situation.runtimes);
   const runtimes = chosenRuntimes(situation);
-  const automatic = settings.device.toLowerCase() === "auto";
+  const automatic = isAutomatic(settings.device);
   const wanted: Preference[] = automatic
     ? preferences(situation, classification)
     : [{ device: settings.device, reason: "--device" }];
@@ -68,8 +68,7 @@ export function decide(situation: Situation, classification?: Classification): O
 
 /** Whether any class of request prefers another device than the rest do. If none does, no request need be classed. */
 export function dependsOnClass({ settings, policy }: Pick<Situation, "settings" | "policy">): boolean {
-  const automatic = settings.device.toLowerCase() === "auto";
-  return automatic && Object.values(policy.classes).some(({ device }) => device !== policy.default);
+  return isAutomatic(settings.device) && Object.values(policy.classes).some(({ device }) => device !== policy.default);
 }
 
 /** Why an option is taken. `missed` is a better device that was unavailable, which a win in the gates outweighs. */

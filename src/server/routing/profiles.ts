@@ -25,6 +25,11 @@ export function profilesOf(runtimes: readonly Runtime[]): DeviceProfile[] {
   return [...PROFILES, ...others];
 }
 
+/** Whether a `--device` leaves the choice to engine. */
+export function isAutomatic(device: string): boolean {
+  return device.toLowerCase() === "auto";
+}
+
 /** What a device's name stands for: a profile, and with ggml names such as `Vulkan0,Vulkan1`, which of its devices. */
 export function parseDevice(
   device: string,

@@ -6,13 +6,13 @@ import { allRuntimes } from "../../runtime/installed.ts";
 import { decide, type Option, type Situation } from "./decide.ts";
 import { environmentOf } from "./environment.ts";
 import { readPolicy } from "./policy.ts";
-import { profilesOf } from "./profiles.ts";
+import { isAutomatic, profilesOf } from "./profiles.ts";
 import { EMPTY_REGISTRY, readRegistry } from "./registry.ts";
 import type { RoutedModel } from "./requirements.ts";
 
 /** Reads what a decision rests on. */
 export async function situationOf(settings: ModelSettings, facts: ModelFacts): Promise<Situation> {
-  const automatic = settings.device.toLowerCase() === "auto";
+  const automatic = isAutomatic(settings.device);
   const [runtimes, registry, model] = await Promise.all([
     allRuntimes(),
     automatic ? readRegistry() : EMPTY_REGISTRY,

@@ -27,6 +27,7 @@ const SAVE_MS = { stop: 2000, outgrown: 10_000, grace: 800 };
 /** The cause that is given when a worker is replaced only to join its pools. */
 const OUTGROWN = "a request has outgrown its slot's KV pool";
 
+/** The state while the worker is replaced to join its KV pools. That is no fault, so `health` still reports `ok`. */
 const JOINING = replacing(OUTGROWN);
 
 const RETRY = { retries: Infinity, minTimeout: 500, maxTimeout: 10_000 };
@@ -82,7 +83,7 @@ export class Supervisor implements Inference {
   }
 
   health(): Health {
-    // Nothing is wrong, and a launcher would kill a server that reports otherwise.
+    // A program that watches `/health`, such as Lemonade, might kill the server for any other status.
     if (this.state === JOINING) return { status: "ok" };
     if (this.state.status !== "ok" || this.plan.settings.warm !== "block" || this.warmShare === 1) return this.state;
     return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };

@@ -16,7 +16,10 @@ export interface WorkerPlan extends LoadPlan, Pick<Estimate, "options" | "compan
 export interface Planned {
   devices: SelectedDevices;
   plan: WorkerPlan;
-  /** The plan with the layout that the settings give. It differs from `plan` if engine divides the context unasked. */
+  /**
+   * The same plan, but with the KV layout that the user's settings give. It differs from `plan` only where engine has
+   * chosen to divide the context among the slots. A trial uses it, and so does a load whose slots cannot be saved.
+   */
   asSet: WorkerPlan;
 }
 

@@ -3,7 +3,7 @@ import type { DeviceProfile } from "../../common/inference/profile.ts";
 import type { LoadSpec } from "../../common/protocol/load.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { GiB } from "../../common/support/units.ts";
-import { physicalCores } from "../../common/system/cores.ts";
+import { threadCount } from "../../common/system/cores.ts";
 import { type MemoryPlan, type Need, RAM } from "../../models/fit.ts";
 import { microBatchOf } from "../../models/load-settings.ts";
 import type { ContextOptions } from "../../runtime/core/context.ts";
@@ -75,7 +75,7 @@ export function contextOptions(
     cacheTypeK,
     cacheTypeV,
     rope,
-    threads: settings.threads ?? physicalCores(),
+    threads: threadCount(settings),
     threadPool: !offloadsAll(spec),
   };
   if (settings.task !== "generate") {

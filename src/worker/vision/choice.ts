@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { LoadSpec } from "../../common/protocol/load.ts";
 import { UserError } from "../../common/support/errors.ts";
-import { physicalCores } from "../../common/system/cores.ts";
+import { threadCount } from "../../common/system/cores.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import type { Model } from "../../runtime/core/model.ts";
 import { NativeError } from "../../runtime/library.ts";
@@ -42,12 +42,7 @@ export async function chooseProjector(
 
   const { name } = devices.main;
   const device = offload && devices.offload.some((each) => each.name === name) ? name : undefined;
-  const options = {
-    path,
-    device,
-    threads: settings.threads ?? physicalCores(),
-    flashAttention: settings.flashAttention,
-  };
+  const options = { path, device, threads: threadCount(settings), flashAttention: settings.flashAttention };
   const { bytes, whole, mostCells } = Projector.inspect(folder, options);
   return {
     options,
