@@ -10,7 +10,11 @@ export interface Skeleton {
   witnesses: string[];
 }
 
-export function skeletonOf(turns: Turn[]): Skeleton {
+/** Renders turns, and gives `undefined` if the template throws. */
+export type Render = (turns: Turn[]) => Promise<string | undefined>;
+
+/** Templates drop old reasoning on purpose, so reasoning gets a witness only `withReasoning`. */
+export function skeletonOf(turns: Turn[], withReasoning = false): Skeleton {
   const witnesses: string[] = [];
   const witness = () => {
     const word = `witness${witnesses.length}x`;
@@ -22,8 +26,7 @@ export function skeletonOf(turns: Turn[]): Skeleton {
   const shaped = withoutRepeats(turns).map((turn) => ({
     role: turn.role,
     text: turn.text && witness(),
-    // Templates drop old reasoning on purpose, so it is not checked for in the rendered prompt.
-    reasoning: turn.reasoning && "thought",
+    reasoning: turn.reasoning && (withReasoning ? witness() : "thought"),
     calls: turn.calls.map(({ id }) => ({ id: numbered(id), name: SAMPLE_NAME, arguments: `{"input":"${witness()}"}` })),
     answers: turn.answers && {
       id: turn.answers.id && numbered(turn.answers.id),
@@ -62,16 +65,18 @@ function withoutRepeats(turns: Turn[]): Turn[] {
 }
 
 /**
- * Finds the folds that a template needs in order to keep every text, by rendering the skeleton. `render` returns
- * `undefined` if the template throws. If no set of folds keeps everything, the one that loses least is returned.
+ * Adds to the `given` folds those of `choices` that a template needs in order to keep every text of the skeleton. If no
+ * set of folds keeps everything, the one that loses least is returned.
  */
 export async function neededFolds(
   skeleton: Skeleton,
-  render: (turns: Turn[]) => Promise<string | undefined>,
+  render: Render,
+  given: readonly Fold[],
+  choices = FOLDS_BY_COST,
 ): Promise<Fold[]> {
   const losses = new Map<string, number>();
   async function loss(folds: Fold[]): Promise<number> {
-    const turns = applyFolds(skeleton.turns, folds);
+    const turns = applyFolds(skeleton.turns, [...given, ...folds]);
     const key = JSON.stringify(turns);
     const lost = losses.get(key) ?? countLost(skeleton, await render(turns));
     losses.set(key, lost);
@@ -80,15 +85,15 @@ export async function neededFolds(
 
   // Some folds help only together, so add them until nothing is lost, then take away those that were not needed.
   let best: Fold[] = [];
-  for (let count = 1; count <= FOLDS_BY_COST.length && (await loss(best)) > 0; count++) {
-    const folds = FOLDS_BY_COST.slice(0, count);
+  for (let count = 1; count <= choices.length && (await loss(best)) > 0; count++) {
+    const folds = choices.slice(0, count);
     if ((await loss(folds)) < (await loss(best))) best = folds;
   }
   for (const fold of best.toReversed()) {
     const fewer = best.filter((each) => each !== fold);
     if ((await loss(fewer)) <= (await loss(best))) best = fewer;
   }
-  return best;
+  return [...given, ...best];
 }
 
 function countLost({ witnesses }: Skeleton, prompt: string | undefined): number {

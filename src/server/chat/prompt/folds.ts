@@ -3,7 +3,8 @@ import { instructs, type Turn } from "./turns.ts";
 
 /**
  * A fold rewrites a conversation into a shape that more templates accept, and loses no text. It must not depend on what
- * a text says, because folds are chosen on a skeleton whose texts have been replaced.
+ * a text says, because folds are chosen on a skeleton whose texts have been replaced. Nor may it let a later turn change
+ * an earlier one, except by adding to its end, or the cached prompt would be lost.
  */
 export type Fold = (turns: Turn[]) => Turn[];
 
@@ -16,7 +17,7 @@ function mergeNeighbours(turns: Turn[], belongTogether: (first: Turn, second: Tu
     const last = merged.at(-1);
     if (last && belongTogether(last, turn)) {
       const [text, reasoning] = [join(last.text, turn.text), join(last.reasoning, turn.reasoning)];
-      merged[merged.length - 1] = { role: last.role, text, reasoning, calls: [...last.calls, ...turn.calls] };
+      merged[merged.length - 1] = { ...last, text, reasoning, calls: [...last.calls, ...turn.calls] };
     } else merged.push(turn);
   }
   return merged;
@@ -26,8 +27,13 @@ const mergeInstructions: Fold = (turns) => mergeNeighbours(turns, (a, b) => inst
 
 const mergeSameRole: Fold = (turns) => mergeNeighbours(turns, (a, b) => a.role === b.role && a.role !== "tool");
 
-const laterInstructionsAsUser: Fold = (turns) =>
-  turns.map((turn, index) => (index > 0 && instructs(turn) ? asUser(turn.text) : turn));
+/** As a user's turn, a notice in the middle of a tool loop would make many templates drop the loop's reasoning. */
+const noticesInResults: Fold = (turns) => mergeNeighbours(turns, (a, b) => a.role === "tool" && instructs(b));
+
+const laterInstructionsAsUser: Fold = (turns) => {
+  const first = turns.findIndex((turn) => !instructs(turn));
+  return turns.map((turn, index) => (first >= 0 && index > first && instructs(turn) ? asUser(turn.text) : turn));
+};
 
 const instructionsAsUser: Fold = (turns) => turns.map((turn) => (instructs(turn) ? asUser(turn.text) : turn));
 
@@ -105,6 +111,7 @@ export const toolsAsText: Fold = (turns) => {
 export const FOLDS_BY_COST: readonly Fold[] = [
   mergeInstructions,
   shortenIds,
+  noticesInResults,
   laterInstructionsAsUser,
   strayResultsAsUser,
   mergeSameRole,
@@ -117,9 +124,13 @@ export const FOLDS_BY_COST: readonly Fold[] = [
   toolsAsText,
 ];
 
+/** The folds that leave an ordinary conversation as it is, and change only the pattern that each is named for. */
+export const NARROW_FOLDS = FOLDS_BY_COST.filter((fold) => fold !== instructionsAsUser && fold !== toolsAsText);
+
 /** The order in which chosen folds apply, so that none undoes another. */
 const FOLDS_BY_ORDER: readonly Fold[] = [
   mergeInstructions,
+  noticesInResults,
   laterInstructionsAsUser,
   instructionsAsUser,
   toolsAsText,

@@ -3,8 +3,9 @@ import { Memo } from "../memo.ts";
 import type { ChatProcess } from "../native/process.ts";
 import { type Abilities, ignoreRefusal, type RenderRequest, type TemplateSource } from "../native/protocol.ts";
 import type { Tool } from "../types.ts";
-import { neededFolds, SAMPLE_NAME, skeletonOf } from "./fit.ts";
-import { applyFolds, type Fold } from "./folds.ts";
+import { neededFolds, type Render, SAMPLE_NAME, skeletonOf } from "./fit.ts";
+import { applyFolds, type Fold, NARROW_FOLDS } from "./folds.ts";
+import { templateFolds } from "./patterns.ts";
 import { type Turn, toTemplateMessage } from "./turns.ts";
 
 /** The template for a model that has none of its own. */
@@ -40,6 +41,7 @@ const SAMPLE_TOOL: Tool = {
 /** One Jinja template, and what has been learnt about it. */
 export class Template {
   private readonly learnt = new Memo<Traits>(1);
+  private readonly foldsByTools = new Memo<Fold[]>(2);
   private readonly foldsByShape = new Memo<Fold[]>(256);
 
   constructor(
@@ -55,14 +57,19 @@ export class Template {
     });
   }
 
-  /** Rewrites the turns if the template would refuse them or drop some of their text. */
+  /**
+   * Rewrites the turns if the template would refuse them or drop some of their text. The folds are the template's own,
+   * so they stay the same as a conversation grows. More are added only if those would still lose text.
+   */
   async fit(turns: Turn[], options: RenderOptions): Promise<Turn[]> {
     const skeleton = skeletonOf(turns);
     const tools = options.tools.length > 0 ? [SAMPLE_TOOL] : [];
     const trial: RenderOptions = { ...options, tools, toolChoice: "auto", schema: undefined };
-    const folds = await this.foldsByShape.get(contentKey(JSON.stringify([skeleton.turns, trial])), () =>
-      neededFolds(skeleton, async (shaped) => (await this.attempt(shaped, trial))?.prompt),
-    );
+    const folds = await this.foldsByShape.get(contentKey(JSON.stringify([skeleton.turns, trial])), async () => {
+      // Learning the template's folds takes many renders, which a plain chat has no use for.
+      const plain = tools.length === 0 && Bun.deepEquals(applyFolds(skeleton.turns, NARROW_FOLDS), skeleton.turns);
+      return neededFolds(skeleton, this.renderWith(trial), plain ? [] : await this.ownFolds(tools));
+    });
     return applyFolds(turns, folds);
   }
 
@@ -70,15 +77,21 @@ export class Template {
     return { ...options, template: this.source, messages: turns.map(toTemplateMessage) };
   }
 
+  private ownFolds(tools: Tool[]): Promise<Fold[]> {
+    return this.foldsByTools.get(`${tools.length}`, async () => {
+      const { thinks } = await this.traits();
+      return templateFolds(this.renderWith(sampleOptions(tools, thinks)), tools.length > 0);
+    });
+  }
+
+  private renderWith(options: RenderOptions): Render {
+    return async (turns) => (await this.attempt(turns, options))?.prompt;
+  }
+
   private async toolSupport({ listsTools, thinks }: Abilities): Promise<Omit<Traits, keyof Abilities>> {
     const forced = await this.attempt([{ role: "user", text: "Act.", calls: [] }], {
-      tools: [SAMPLE_TOOL],
+      ...sampleOptions([SAMPLE_TOOL], thinks),
       toolChoice: "required",
-      parallelToolCalls: false,
-      ending: "open",
-      thinking: thinks,
-      separateReasoning: true,
-      variables: {},
     });
     // If the grammar does not name the tool, llama.cpp does not know how this model writes a call.
     if (!forced?.grammar.includes(SAMPLE_TOOL.name)) return { tools: "generic", wholeSchemas: true };
@@ -89,4 +102,16 @@ export class Template {
   private attempt(turns: Turn[], options: RenderOptions) {
     return this.process.call("render", this.request(turns, options)).catch(ignoreRefusal);
   }
+}
+
+function sampleOptions(tools: Tool[], thinking: boolean): RenderOptions {
+  return {
+    tools,
+    toolChoice: "auto",
+    parallelToolCalls: false,
+    ending: "open",
+    thinking,
+    separateReasoning: true,
+    variables: {},
+  };
 }
