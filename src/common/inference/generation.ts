@@ -138,6 +138,8 @@ export interface Generation {
   cacheSalt?: string;
   /** A request with a lower number goes first. The default is 0. */
   priority?: number;
+  /** Stands for the API key that sent it. Keys take turns among the requests of one priority. */
+  owner?: string;
   /** A scale for each LoRA adapter, if they differ from those that it was loaded with. */
   adapterScales?: number[];
   /** When its request reached the server, by the front's `performance.now()`. */

@@ -129,6 +129,7 @@ class ModelChat implements Chat {
       prediction,
       cachePrompt: request.cachePrompt ?? settings.cachePrompt ?? true,
       priority: request.priority,
+      owner: request.owner,
       arrivedAt: request.arrivedAt,
       opening: openingOf(request.input),
     };

@@ -118,7 +118,10 @@ export interface ContextShift {
 
 /** The one request that every dialect translates to. It asks for one reply. */
 export interface ReplyRequest
-  extends Pick<Generation, "cacheSalt" | "priority" | "arrivedAt" | "logprobsAfterSampling" | "reportsProgress"> {
+  extends Pick<
+    Generation,
+    "cacheSalt" | "priority" | "owner" | "arrivedAt" | "logprobsAfterSampling" | "reportsProgress"
+  > {
   input: Input;
   format?: OutputFormat;
   /** Overrides the server's defaults. */

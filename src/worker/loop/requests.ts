@@ -47,6 +47,7 @@ export class Requests implements RequestState {
       reuse: cachePrompt,
       salt: cacheSalt,
       priority,
+      owner: generation.owner,
       adapters: adapterScales?.join(),
       dictated: forced && prompt.tokens.concat(forced),
       prediction: generation.prediction,

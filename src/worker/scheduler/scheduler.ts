@@ -7,6 +7,7 @@ import { padded } from "./padding.ts";
 import { Pool } from "./pool.ts";
 import { Queue } from "./queue.ts";
 import { Retention } from "./retention.ts";
+import { Rounds } from "./rounds.ts";
 import { insertByRank, Sequence } from "./sequence.ts";
 import { nextTransfer, takesTokens } from "./transfers.ts";
 import type {
@@ -30,6 +31,7 @@ export class Scheduler {
   private readonly retention: Retention;
   private readonly queue: Queue;
   private readonly turns = new AdapterTurns();
+  private readonly rounds = new Rounds();
   private readonly sequences = new Map<number, Sequence>();
   /** In the order of rank. */
   private readonly running: Sequence[] = [];
@@ -74,7 +76,7 @@ export class Scheduler {
   }
 
   add(request: Request): void {
-    const sequence = new Sequence(request, this.arrivals++);
+    const sequence = new Sequence(request, this.arrivals++, this.rounds.next(request, [...this.sequences.values()]));
     this.sequences.set(request.id, sequence);
     this.queue.add(sequence);
   }
@@ -167,6 +169,7 @@ export class Scheduler {
       const next = queue.admitNext(running, preempt);
       if (!next) break;
       insertByRank(running, next);
+      this.rounds.start(next);
       next.servedAt = this.steps;
       chosen.admitted.push(next.id);
     }

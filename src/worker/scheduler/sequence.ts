@@ -24,10 +24,11 @@ export class Sequence implements Content {
   /** Whether other requests had most of the prompt tokens in the latest step that computed any. */
   passed = false;
 
-  /** `arrival` rises with each request. */
+  /** `arrival` rises with each request, and `round` comes from `Rounds`. */
   constructor(
     readonly request: Request,
     readonly arrival: number,
+    readonly round: number,
   ) {
     this.id = request.id;
     this.tokens = [...request.tokens];
@@ -66,7 +67,7 @@ export class Sequence implements Content {
 
 /** The order in which requests are served. The last is preempted when cells run out. */
 export function byRank(a: Sequence, b: Sequence): number {
-  return a.priority - b.priority || a.arrival - b.arrival;
+  return a.priority - b.priority || a.round - b.round || a.arrival - b.arrival;
 }
 
 /** Puts a sequence in its place in a list that is in the order of rank. */

@@ -24,6 +24,8 @@ export interface Request extends Content {
   reuse: boolean;
   /** A request with a lower number is served first. The default is 0. */
   priority?: number;
+  /** Who sent it. Owners take turns among the requests of one priority. */
+  owner?: string;
   /** A key of its LoRA scales. Only requests with the same key can be in one batch. */
   adapters?: string;
   /** The prompt and the reply, if the reply is dictated beforehand. The reply's tokens are then used as its drafts. */

@@ -108,7 +108,7 @@ async function submit({ requests, copies = 1 }: Job, chat: Replier, exchange: Ex
       copy > 0 && seed !== undefined ? { ...request.sampling, seed: (seed + copy) >>> 0 } : request.sampling,
     );
     const own = { cacheSalt: saltOf(exchange, request.cacheSalt), priority: priorityOf(exchange, request.priority) };
-    return chat.replies({ ...request, arrivedAt, ...own }, samplings, signal);
+    return chat.replies({ ...request, arrivedAt, owner: exchange.caller?.digest, ...own }, samplings, signal);
   });
   return (await Promise.all(replies)).flat();
 }
