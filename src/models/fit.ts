@@ -11,6 +11,14 @@ export interface Need {
   pool: string;
   bytes: number;
   free: number;
+  /** How much of the KV cache lies in this pool, or would once it grows. */
+  kv: number;
+}
+
+/** A device as a backend really uses its memory. */
+export interface MemoryDevice extends NativeDevice {
+  /** The bytes that an integrated GPU can take before it borrows the host's RAM. */
+  carveOut?: number;
 }
 
 export interface MemoryPlan {
@@ -25,7 +33,7 @@ export interface FitQuestion {
   wanted: number;
   least: number;
   usesAt(contextSize: number): MemoryUse[];
-  devices: NativeDevice[];
+  devices: MemoryDevice[];
   host: HostMemory;
   /** The RAM cache, where the user has sized it. */
   reservedRam: number;
@@ -59,13 +67,37 @@ export function freeOn(device: NativeDevice, host: HostMemory): number {
   return hasOwnPool(device) ? device.freeBytes : host.available;
 }
 
-/** Corrects HRX, which reports an integrated GPU as a card with all its memory free, though it is the host's. */
-export function asItUsesMemory(device: NativeDevice, profile: DeviceProfile, host: HostMemory): NativeDevice {
-  const { registry, cards } = profile;
-  if (cards === undefined || device.registry !== registry) return device;
-  if (new RegExp(cards, "i").test(device.description)) return device;
-  const freeBytes = Math.min(device.freeBytes, host.available + (host.amd?.vramFree ?? 0));
-  return { ...device, kind: "integrated", freeBytes };
+/**
+ * Corrects what a backend says of an integrated GPU. HRX and some ROCm builds call it a card, and HRX calls all its
+ * memory free.
+ */
+export function asItUsesMemory(device: NativeDevice, profile: DeviceProfile, host: HostMemory): MemoryDevice {
+  const { registry, cards, usesOneHeap } = profile;
+  const { vramFree = 0, gtt } = host.amd ?? {};
+  const isOwn = device.registry === registry;
+  const poses = isOwn && cards !== undefined && !new RegExp(cards, "i").test(device.description);
+  if (device.kind !== "integrated" && !poses) return device;
+
+  const within = (free: number, carveOut: number): MemoryDevice => ({
+    ...device,
+    kind: "integrated",
+    freeBytes: Math.min(device.freeBytes, free),
+    carveOut,
+  });
+  if (isOwn && usesOneHeap && gtt) return gtt.exceedsVram ? within(gtt.free, 0) : within(vramFree, vramFree);
+  return within(poses ? host.available + vramFree : Infinity, vramFree);
+}
+
+/** The plan with a KV cache of `contextSize` cells, if that is larger, from the size of the one that was measured. */
+export function withKvFor(plan: MemoryPlan, contextSize: number): MemoryPlan {
+  const growth = contextSize / plan.contextSize;
+  if (growth <= 1) return plan;
+  const scaled = (kv: number) => Math.ceil(kv * growth);
+  return {
+    contextSize,
+    uses: plan.uses.map((use) => ({ ...use, kv: scaled(use.kv) })),
+    needs: plan.needs.map((need) => ({ ...need, bytes: need.bytes - need.kv + scaled(need.kv), kv: scaled(need.kv) })),
+  };
 }
 
 export function totalOf(uses: MemoryUse[], part: "kv" | "weights"): number {
@@ -105,34 +137,42 @@ function contextThatFits(question: FitQuestion): number | undefined {
 }
 
 function needsOf(uses: MemoryUse[], { devices, host, reservedRam }: FitQuestion): Need[] {
-  const bytesOn = (name: string) =>
-    uses.reduce((sum, use) => (use.device === name ? sum + use.weights + use.kv + use.scratch : sum), 0);
-  const own = devices.filter((device) => hasOwnPool(device) && bytesOn(device.name) > 0);
+  const bytesOf = (some: MemoryUse[]) => some.reduce((sum, use) => sum + use.weights + use.kv + use.scratch, 0);
+  const on = ({ name }: MemoryDevice) => uses.filter(({ device }) => device === name);
+  const own = devices.filter((device) => hasOwnPool(device) && bytesOf(on(device)) > 0);
   // Beyond its carve-out, an integrated GPU's memory is the host's RAM, so those bytes must fit in both pools.
-  const borrowed = own
-    .filter(({ kind }) => kind === "integrated")
-    .reduce((sum, { name }) => sum + Math.max(0, bytesOn(name) - (host.amd?.vramFree ?? 0)), 0);
-  const hostNames = new Set(uses.map(({ device }) => device).filter((name) => !own.some((each) => each.name === name)));
-  const onHost = [...hostNames].reduce((sum, name) => sum + bytesOn(name), 0);
-  return [
-    ...own.map(({ name, freeBytes }) => ({ pool: name, bytes: bytesOn(name), free: freeBytes })),
-    { pool: RAM, bytes: onHost + borrowed + reservedRam, free: host.available },
-  ];
+  const borrowers = own.filter(({ kind, carveOut = 0, freeBytes }) => kind === "integrated" && carveOut < freeBytes);
+  const borrowed = borrowers.reduce((sum, each) => sum + Math.max(0, bytesOf(on(each)) - (each.carveOut ?? 0)), 0);
+  const onHost = uses.filter(({ device }) => !own.some(({ name }) => name === device));
+  const ram = {
+    pool: RAM,
+    bytes: bytesOf(onHost) + borrowed + reservedRam,
+    free: host.available,
+    kv: totalOf([...onHost, ...borrowers.flatMap(on)], "kv"),
+  };
+  const needOn = (device: MemoryDevice) => ({
+    pool: device.name,
+    bytes: bytesOf(on(device)),
+    free: device.freeBytes,
+    kv: totalOf(on(device), "kv"),
+  });
+  return [...own.map(needOn), ram];
 }
 
 function refusal(question: FitQuestion, plan: MemoryPlan, short: Need): DoesNotFit {
   const { path, devices, host, reservedRam } = question;
   const fitting = contextThatFits(question);
   const device = devices.find(({ name }) => name === short.pool);
+  const gtt = host.amd?.gtt;
   const ramSuffices = plan.needs.every(({ pool, bytes, free }) => pool !== RAM || bytes <= free);
   const ways = [
     fitting ? `lower --ctx-size to ${fitting} or use --cache-type-k q8_0` : "use a smaller quantization",
     !device && reservedRam > 0 && "lower --cache-ram",
     device?.kind === "gpu" && "keep some layers on the CPU with --n-gpu-layers",
     device?.kind === "integrated" &&
-      host.amd?.gttTotal !== undefined &&
+      gtt !== undefined &&
       ramSuffices &&
-      `raise the GTT limit of ${formatBytes(host.amd.gttTotal)}, which caps the RAM that the GPU may use, with the kernel parameter ttm.pages_limit`,
+      `raise the GTT limit of ${formatBytes(gtt.total)}, which caps the RAM that the GPU may use, with the kernel parameter ${gtt.parameter}`,
   ];
   const need = `needs ${formatBytes(short.bytes)} of ${short.pool} at --ctx-size ${plan.contextSize}`;
   return new DoesNotFit(

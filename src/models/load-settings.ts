@@ -1,28 +1,21 @@
 import type { DeviceProfile } from "../common/inference/profile.ts";
 import type { ModelSettings } from "../common/inference/settings.ts";
-import { KV_PADDING } from "../common/inference/shapes.ts";
 import type { LoadSpec, Target } from "../common/protocol/load.ts";
 
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
 const OWN_POOLS = ["minimax-m3"];
-
-/** With smaller pools than this, conversations slow each other little, and most would soon outgrow theirs. */
-export const LEAST_SLOT_CELLS = 8192;
 
 /** The user's settings, changed as the device, the model and the spec's limits require. A load's plan starts from these. */
 export function requiredSettings({ target, settings, model, limits = {}, memory }: LoadSpec): ModelSettings {
   const { profile } = target;
   const ownPools = OWN_POOLS.includes(model.architecture) ? false : undefined;
   const rotatedExperts = model.hadamardStamp !== undefined && model.experts > 0;
-  // Our paged attention gains nothing from it, and a device that compiles kernels can be warmed at depth only in one pool.
-  const gainsByDividing = !hasPagedAttention(target) && !profile.shapes;
   return {
     ...settings,
     contextSize: memory?.contextSize ?? limits.contextSize ?? settings.contextSize,
     parallel: limits.oneSequence ? 1 : settings.parallel,
     flashAttention: profile.requires?.flashAttention ? "on" : settings.flashAttention,
     unifiedKv: limits.oneSequence ? false : profile.requires?.unifiedKv || (settings.unifiedKv ?? ownPools),
-    divideContext: settings.divideContext && gainsByDividing && !limits.onePool,
     microBatchSize:
       limits.microBatchSize ??
       settings.microBatchSize ??
@@ -41,13 +34,6 @@ export function hasPagedAttention({ runtime, profile }: Target): boolean {
 export function lacksSplitMode({ registry }: DeviceProfile, { split, rpc }: ModelSettings): boolean {
   const hasRows = /^(rocm|cuda)$/i.test(registry) && rpc.length === 0;
   return split?.mode === "tensor" || (split?.mode === "row" && !hasRows);
-}
-
-/** The cells that each slot would get, if these settings leave engine free to divide the context. */
-export function dividedCells({ divideContext, unifiedKv, task, parallel, contextSize = 0 }: ModelSettings) {
-  const divides = divideContext && unifiedKv === undefined && task === "generate" && parallel > 1;
-  const cells = Math.floor(contextSize / parallel / KV_PADDING) * KV_PADDING;
-  return divides && cells >= LEAST_SLOT_CELLS ? cells : undefined;
 }
 
 /** The most tokens of one step. */

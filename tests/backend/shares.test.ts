@@ -23,8 +23,7 @@ const complete = (server: Server, prompt: number[], tokens: number) =>
   greedy(server, prompt, tokens, { ignore_eos: true });
 
 test.each([
-  ["without --parallel", [...onRocm, "-c", "65536"]],
-  ["without --ctx-size", [...onRocm, "-np", "2"]],
+  ["into shares that nobody asked for and that an agent would outgrow", [...onRocm, "-c", "65536"]],
   ["into short shares", [...onRocm, "-np", "4", "-c", "16384"]],
   ["under --kv-unified", [...onRocm, ...SIZED, "--kv-unified"]],
   ["where that would turn the RAM tier off", [...onRocm, ...SIZED, "-fa", "off"]],
@@ -34,6 +33,17 @@ test.each([
   await using server = await machine.serve(flags);
   expect((await complete(server, tokensOf("a", 40), 4)).tokens).toHaveLength(4);
   expect(server.log()).not.toContain("each slot has");
+});
+
+test("with no flags each slot has a pool as large as the context, and numbers do not depend on other prompts", async () => {
+  await using server = await machine.serve(onRocm);
+  const { default_generation_settings } = await (await fetch(`${server.url}/props`)).json();
+  expect(server.log()).toContain(`each slot has a KV pool of ${default_generation_settings.n_ctx} tokens`);
+  const numbersAfter = async (other: number[]) => {
+    await complete(server, other, 1);
+    return (await greedy(server, tokensOf("a", 70), 4, { cache_prompt: false })).completion_probabilities;
+  };
+  expect(await numbersAfter(tokensOf("b", 333))).toEqual(await numbersAfter(tokensOf("c", 41)));
 });
 
 test("nor on a device that is wrong over several pools, and the server says so", async () => {

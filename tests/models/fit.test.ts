@@ -1,10 +1,13 @@
 import { describe, expect, test } from "bun:test";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import hrx from "../../config/devices/hrx.json";
+import rocm from "../../config/devices/rocm.json";
+import vulkan from "../../config/devices/vulkan.json";
 import { DoesNotFit } from "../../src/common/support/errors.ts";
 import { GiB, MiB } from "../../src/common/support/units.ts";
 import { hostMemory } from "../../src/common/system/memory.ts";
-import { type FitQuestion, fitContext, freeOn } from "../../src/models/fit.ts";
+import { asItUsesMemory, type FitQuestion, fitContext, freeOn } from "../../src/models/fit.ts";
 import { runEngine, scratchFolder } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
@@ -54,17 +57,21 @@ describe("fitting a context", () => {
   });
 
   test("unified memory is counted once, beyond the carve-out, with the RAM cache charged to it", () => {
-    const host = { available: 20 * GiB, total: 32 * GiB, amd: { vramFree: 2 * GiB, gttTotal: 30 * GiB } };
-    const { needs } = fitContext(question("integrated", 32, { host, reservedRam: 3 * GiB }));
+    const host = { available: 20 * GiB, total: 32 * GiB, amd: { vramFree: 2 * GiB } };
+    const devices = question("integrated", 32).devices.map((device) => asItUsesMemory(device, vulkan, host));
+    const { needs } = fitContext(question("integrated", 32, { host, devices, reservedRam: 3 * GiB }));
     expect(needs.map(({ pool, bytes }) => [pool, bytes / GiB])).toEqual([
       ["Vulkan0", 18],
       ["RAM", 19],
     ]);
-    expect(() => fitContext(question("integrated", 32, { host, reservedRam: 5 * GiB }))).toThrow("lower --cache-ram");
+    expect(() => fitContext(question("integrated", 32, { host, devices, reservedRam: 5 * GiB }))).toThrow(
+      "lower --cache-ram",
+    );
   });
 
   test("a low GTT limit is named when the RAM would suffice", () => {
-    const host = { available: 100 * GiB, total: 128 * GiB, amd: { vramFree: GiB, gttTotal: 8 * GiB } };
+    const gtt = { total: 8 * GiB, parameter: "ttm.pages_limit" };
+    const host = { available: 100 * GiB, total: 128 * GiB, amd: { vramFree: GiB, gtt } };
     expect(() => fitContext(question("integrated", 9, { host }))).toThrow(
       /raise the GTT limit of 8.0 GiB.*ttm.pages_limit/,
     );
@@ -87,6 +94,35 @@ describe("fitting a context", () => {
     expect(stderr).toMatch(
       /^error: dense.gguf needs [\d.]+ GiB of RAM at --ctx-size \d+ and .* is free: .*lower --cache-ram\n$/,
     );
+  });
+});
+
+describe("on a Strix Halo", () => {
+  /** The GiB of RAM that 18 GiB on a device are charged, or the refusal. */
+  function charged(profile, kind: string, vram: number, gtt: number, description = "AMD Radeon 8060S Graphics") {
+    const heap = { total: gtt * GiB, free: gtt * GiB, exceedsVram: gtt > vram, parameter: "ttm.pages_limit" };
+    const host = { available: 30 * GiB, total: 32 * GiB, amd: { vramFree: vram * GiB, gtt: heap } };
+    const device = { ...question(kind, 128).devices[0], description, registry: profile.registry };
+    const devices = [asItUsesMemory(device, profile, host)];
+    return (fitContext(question(kind, 0, { host, devices })).needs.at(-1)?.bytes ?? 0) / GiB;
+  }
+
+  test("Vulkan fills the carve-out first", () => expect(charged(vulkan, "integrated", 16, 24)).toBe(2));
+
+  test.each([
+    ["ROCm", rocm, "integrated"],
+    ["a ROCm that calls the GPU a card", rocm, "gpu"],
+    ["HRX", hrx, "gpu"],
+    ["Vulkan, when it estimates for ROCm,", { ...vulkan, usesOneHeap: true }, "integrated"],
+  ])("%s uses the larger heap alone", (_, profile, kind) => {
+    expect(charged(profile, kind, 16, 24)).toBe(18);
+    expect(charged(profile, kind, 96, 16)).toBe(0);
+    expect(() => charged(profile, kind, 12, 16)).toThrow("16.0 GiB is free");
+    expect(() => charged(profile, kind, 16, 12)).toThrow("16.0 GiB is free");
+  });
+
+  test.each(["AMD Radeon RX 7900 XTX", "AMD Radeon AI PRO R9700", "AMD Instinct MI210"])("%s takes no RAM", (name) => {
+    expect(charged(rocm, "gpu", 16, 24, name)).toBe(0);
   });
 });
 
@@ -134,6 +170,43 @@ describe("the host's memory", () => {
       [`${card}_vram_used`]: 112 * MiB,
       [`${card}_gtt_total`]: 62 * GiB,
     });
-    expect(hostMemory(root).amd).toEqual({ vramFree: 400 * MiB, gttTotal: 62 * GiB });
+    const gtt = { total: 62 * GiB, free: 62 * GiB, exceedsVram: true, parameter: "ttm.pages_limit" };
+    expect(hostMemory(root).amd).toEqual({ vramFree: 400 * MiB, gtt });
+  });
+
+  describe("includes the pages that a GPU has freed", () => {
+    const meminfo = (gibibytes: Record<string, number>) =>
+      Object.entries(gibibytes)
+        .map(([name, size]) => `${name}:   ${size * 2 ** 20} kB`)
+        .join("\n");
+    /** A model of 60 GiB has been unloaded, and another program has 4 GiB on the GPU. */
+    const LINES = {
+      MemTotal: 125,
+      MemFree: 40,
+      MemAvailable: 50,
+      "Active(anon)": 8,
+      Active: 12,
+      Inactive: 7,
+      Slab: 1.5,
+    };
+    const OLD_KERNEL = {
+      "proc/meminfo": meminfo(LINES),
+      "sys/class/drm/card0/device/mem_info_gtt_total": 110 * GiB,
+      "sys/class/drm/card0/device/mem_info_gtt_used": 4 * GiB,
+      "sys/module/ttm/parameters/page_pool_size": 62.5 * 2 ** 18,
+    };
+    const reporting = (GPUReclaim: number) => ({ "proc/meminfo": meminfo({ ...LINES, GPUReclaim }) });
+
+    test.each([
+      ["as the kernel reports them", reporting(59), 109],
+      ["as the RAM that an older kernel does not account for", {}, 110],
+      ["but not compressed swap", { "proc/vmstat": `nr_free_pages 1\nnr_zspages ${10 * 2 ** 18}` }, 100],
+      ["up to the pool's limit", { "sys/module/ttm/parameters/page_pool_size": 2 ** 18 }, 51],
+      ["under AMD's own driver", { ...reporting(0), "sys/module/amdttm/parameters/page_pool_size": 2 ** 24 }, 110],
+      ["and none without a GPU", { "sys/class/drm/card0/device/mem_info_gtt_total": "" }, 50],
+      ["within a cgroup's limit", { "sys/fs/cgroup/memory.max": 80 * GiB }, 80],
+    ])("%s", (_, files, available) => {
+      expect(hostMemory(machine({ ...OLD_KERNEL, ...files })).available).toBe(available * GiB);
+    });
   });
 });

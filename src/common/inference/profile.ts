@@ -31,6 +31,8 @@ export interface DeviceProfile {
   mostCells?: number;
   /** For a backend that calls integrated GPUs cards too: a pattern that matches the descriptions of real cards. */
   cards?: string;
+  /** Whether the backend uses only one of an integrated AMD GPU's two heaps, as all that go through `/dev/kfd` do. */
+  usesOneHeap?: boolean;
   /** The typical `[tokens, time]` of steps, by which drafts are sized until warm-up has timed the device. */
   stepCosts: Record<"dense" | "experts", number[][]>;
   /** The step costs of a dense model on a CPU that uses our kernels. */

@@ -77,7 +77,7 @@ export interface ModelSettings {
   cacheTypeK: CacheType;
   cacheTypeV: CacheType;
   unifiedKv?: boolean;
-  /** Whether the user gave both `-c` and `-np`, which allows engine to divide the context among the slots. */
+  /** Whether the user gave both `-c` and `-np`, and so expects each slot to get its share of the context. */
   divideContext: boolean;
   mmap: boolean;
   mlock: boolean;

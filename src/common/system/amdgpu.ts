@@ -1,6 +1,8 @@
 import { accessSync, constants, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { attempt } from "../support/attempt.ts";
+import { MiB } from "../support/units.ts";
+import { ttmBytes } from "./amd-memory.ts";
 import { bySystem } from "./platform.ts";
 import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
 
@@ -21,6 +23,11 @@ export interface AmdGpus {
   mesa?: string;
   /** The module's parameter, in milliseconds for each queue. Empty for the kernel's default. */
   lockupTimeout: string;
+  /** The bytes that `amdgpu.gttsize` asks for, if it is set. */
+  gttSize?: number;
+  /** The bytes that the kernel's memory manager lets all GPUs hold in RAM. */
+  pagesLimit: number;
+  iommu: boolean;
 }
 
 /** Gives nothing on Windows, where one driver package provides all of this and there are no such files to read. */
@@ -43,7 +50,21 @@ function onLinux(root = "/"): AmdGpus {
       .map((path) => ({ path, open: mayOpen(join(root, path)) })),
     mesa: RADV.map(mesaIn).find(Boolean),
     lockupTimeout: readOrEmpty(root, "sys/module/amdgpu/parameters/lockup_timeout").trim(),
+    gttSize: gttSizeOption(root),
+    pagesLimit: ttmBytes(root, "pages_limit"),
+    iommu: listOrEmpty(root, "sys/class/iommu").length > 0,
   };
+}
+
+/** Only root may read the module's own copy of this option, so it is read from the places that set it. */
+function gttSizeOption(root: string): number | undefined {
+  const files = listOrEmpty(root, "etc/modprobe.d").filter((name) => name.endsWith(".conf"));
+  const options = files.map((name) => readOrEmpty(root, "etc/modprobe.d", name)).join("\n");
+  const [, mebibytes] =
+    /\bamdgpu\.gttsize=(\d+)/.exec(readOrEmpty(root, "proc/cmdline")) ??
+    /^\s*options\s+amdgpu\s.*\bgttsize=(\d+)/m.exec(options) ??
+    [];
+  return mebibytes === undefined ? undefined : MiB * Number(mebibytes);
 }
 
 function mayOpen(path: string): boolean {

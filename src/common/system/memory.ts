@@ -1,15 +1,15 @@
 import { freemem, totalmem } from "node:os";
 import { dirname } from "node:path";
+import { type AmdMemory, amdMemory, pooledBytes } from "./amd-memory.ts";
 import { bySystem } from "./platform.ts";
-import { listOrEmpty, readOrEmpty } from "./proc-files.ts";
+import { readOrEmpty } from "./proc-files.ts";
 import { kernel32 } from "./win32.ts";
 
 export interface HostMemory {
   /** What this process could still take without swapping or passing a cgroup's limit. */
   available: number;
   total: number;
-  /** An AMD GPU's two heaps. An integrated one's VRAM is carved out of RAM at boot, and its GTT is ordinary RAM. */
-  amd?: { vramFree: number; gttTotal?: number };
+  amd?: AmdMemory;
 }
 
 export const hostMemory = bySystem<(root?: string) => HostMemory>({ linux: onLinux, windows: onWindows });
@@ -26,9 +26,10 @@ function onWindows(): HostMemory {
 /** Reads `/proc` and `/sys` under `root`. */
 function onLinux(root = "/"): HostMemory {
   const info = readOrEmpty(root, "proc/meminfo");
-  const bytes = (name: string) => 1024 * Number(info.match(`${name}:\\s*(\\d+)`)?.[1] ?? Infinity);
-  const available = Math.min(bytes("MemAvailable"), ...cgroupHeadrooms(root));
-  return { available, total: bytes("MemTotal"), amd: amdHeaps(root) };
+  const lines = new Map(info.matchAll(/^(\w+):\s*(\d+) kB/gm).map(([, name, size]) => [name, 1024 * Number(size)]));
+  const free = (lines.get("MemAvailable") ?? Infinity) + pooledBytes(root, (name) => lines.get(name));
+  const available = Math.min(free, ...cgroupHeadrooms(root));
+  return { available, total: lines.get("MemTotal") ?? Infinity, amd: amdMemory(root) };
 }
 
 const CGROUP_VERSIONS = [
@@ -59,15 +60,4 @@ function cgroupHeadrooms(root: string): number[] {
 
 function ancestors(path: string): string[] {
   return path === dirname(path) ? [path] : [path, ...ancestors(dirname(path))];
-}
-
-// With several cards, the one with the least free VRAM is taken to be the integrated one.
-function amdHeaps(root: string): HostMemory["amd"] {
-  const cards = listOrEmpty(root, "sys/class/drm").filter((name) => /^card\d+$/.test(name));
-  const heaps = cards.flatMap((card) => {
-    const value = (name: string) => Number(readOrEmpty(root, "sys/class/drm", card, "device", `mem_info_${name}`));
-    const heap = { vramFree: value("vram_total") - value("vram_used"), gttTotal: value("gtt_total") };
-    return heap.gttTotal > 0 ? [heap] : [];
-  });
-  return heaps.sort((a, b) => a.vramFree - b.vramFree)[0];
 }

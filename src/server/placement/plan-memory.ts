@@ -5,5 +5,7 @@ import { onFirstPresent } from "./first-present.ts";
 
 /** The context that `openModel` would choose and the memory that it would take, without loading. Throws `DoesNotFit`. */
 export async function planMemory(settings: ModelSettings): Promise<MemoryPlan> {
-  return (await onFirstPresent(settings, (spec) => askWorker(spec.target, "plan", spec))).memory;
+  const plan = await onFirstPresent(settings, (spec) => askWorker(spec.target, "plan", spec));
+  // The pools of a divided context may together be larger than the context that one request can use.
+  return { ...plan.memory, contextSize: plan.settings.contextSize };
 }

@@ -42,8 +42,8 @@ async function builtInEstimate(spec: LoadSpec): Promise<MemoryPlan | undefined> 
     try {
       const [standIn] = await chooseTargets(settings);
       if (!standIn) continue;
-      const { mostCells, batchSize } = target.profile;
-      const profile = { ...standIn.profile, mostCells, batchSize, longBatchSize: undefined };
+      const { mostCells, batchSize, usesOneHeap } = target.profile;
+      const profile = { ...standIn.profile, mostCells, batchSize, usesOneHeap, longBatchSize: undefined };
       return (await askWorker(standIn, "plan", { target: { ...standIn, profile }, settings, model })).memory;
     } catch (error) {
       if (error instanceof UnknownArchitecture) break;

@@ -43,7 +43,7 @@ export async function supervise(
 function announce({ path, contextSize }: ModelSettings, { facts, plan, deviceDescription }: Loaded): void {
   const { memory, joinAbove } = plan;
   const taken = memory.needs.map(({ pool, bytes }) => `${formatBytes(bytes)} of ${pool}`).join(" and ");
-  const context = `${memory.contextSize} tokens of context for ${facts.parallel} requests at once`;
+  const context = `${plan.settings.contextSize} tokens of context for ${facts.parallel} requests at once`;
   log.info(`loaded ${basename(path)} on ${facts.device} (${deviceDescription.trim()}): ${context}, ${taken}`);
   if (joinAbove) log.info(`each slot has a KV pool of ${joinAbove} tokens, until a request needs more`);
   if (contextSize !== undefined && contextSize > facts.trainedContextSize && contextSize > facts.contextSize) {

@@ -6,7 +6,8 @@ import type { LoadLimits, LoadSpec } from "../../common/protocol/load.ts";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { GiB } from "../../common/support/units.ts";
-import { dividedCells, requiredSettings } from "../../models/load-settings.ts";
+import { mayDivide } from "../../models/division.ts";
+import { requiredSettings } from "../../models/load-settings.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
 import { verdictOn } from "../../runtime/probes/store.ts";
 import type { Site, Verdict } from "../../runtime/probes/verdict.ts";
@@ -49,7 +50,7 @@ export async function trialLimits(spec: LoadSpec): Promise<LoadLimits> {
     log.warn(`${subject} ${fault} sequences that share its memory, so it will hold one request at a time`);
     return { oneSequence: true };
   }
-  if (!dividedCells(requiredSettings(spec))) return {};
+  if (!mayDivide(spec)) return {};
 
   // Attention takes other kernels with a pool for each slot than with one pool.
   const divided = await trialVerdict({ ...spec, settings: { ...settings, unifiedKv: false } }, site).catch(

@@ -171,7 +171,7 @@ export class Supervisor implements Inference {
   }
 
   private adopt(worker: Launched): void {
-    const { contextSize } = worker.loaded.plan.settings;
+    const { contextSize } = worker.loaded.plan.memory;
     this.worker = worker;
     this.state = { status: "ok" };
     this.stepMetrics.reset(contextSize);

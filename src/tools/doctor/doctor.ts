@@ -1,6 +1,7 @@
 // Finds what keeps a machine's GPU from working, and says how to fix each problem.
 
 import { formatBytes } from "../../common/support/units.ts";
+import { PAGE_BYTES } from "../../common/system/amd-memory.ts";
 import type { AmdGpus } from "../../common/system/amdgpu.ts";
 import type { HostMemory } from "../../common/system/memory.ts";
 import { libraryIn, type Runtime } from "../../runtime/manifest.ts";
@@ -20,7 +21,10 @@ const LEAST_MESA = "24.1.0";
 
 /** The share of RAM that we advise giving to the GPU as its GTT. Linux's default is half. */
 const GTT_SHARE = 0.9;
-const PAGE_BYTES = 4096;
+
+/** The IOMMU is no fault, since turning it off has a price too. So its cost is stated, and no fix is offered. */
+const IOMMU_ON =
+  "on: amd_iommu=off is reported to be about 5% faster, but stops the NPU and lets devices reach all RAM";
 
 const finding = (subject: string, found: string, wayOut?: string | false): Finding => ({
   subject,
@@ -28,7 +32,8 @@ const finding = (subject: string, found: string, wayOut?: string | false): Findi
   ...(wayOut && { wayOut }),
 });
 
-export function driverFindings({ ids, driven, files, mesa, lockupTimeout }: AmdGpus, host: HostMemory): Finding[] {
+export function driverFindings(gpus: AmdGpus, host: HostMemory): Finding[] {
+  const { ids, driven, files, mesa, lockupTimeout, iommu } = gpus;
   if (ids.length === 0) return [finding("AMD GPU", "none")];
   const old = mesa !== undefined && Bun.semver.order(mesa, LEAST_MESA) < 0;
   const missing = ["/dev/dri/renderD", "/dev/kfd"].filter((start) => !files.some(({ path }) => path.startsWith(start)));
@@ -54,18 +59,33 @@ export function driverFindings({ ids, driven, files, mesa, lockupTimeout }: AmdG
       mesa ?? "not found",
       (!mesa || old) && `install Mesa's Vulkan drivers, ${LEAST_MESA} or later`,
     ),
-    ...gttFindings(host),
+    ...gttFindings(gpus, host),
+    finding("IOMMU", iommu ? IOMMU_ON : "off, so the NPU does not work"),
     finding("lockup timeout", lockupTimeout ? `${lockupTimeout} ms` : "the kernel's default"),
   ];
 }
 
-function gttFindings({ total, amd }: HostMemory): Finding[] {
-  if (amd?.gttTotal === undefined) return [];
-  const pages = Math.floor((GTT_SHARE * total) / PAGE_BYTES);
-  const way = `for a model larger than both, boot with the kernel parameter ttm.pages_limit=${pages}`;
-  const found = `${formatBytes(amd.gttTotal)} of ${formatBytes(total)} RAM, beside ${formatBytes(amd.vramFree)} of free VRAM`;
+function gttFindings({ gttSize, pagesLimit }: AmdGpus, { total, amd }: HostMemory): Finding[] {
+  if (!amd?.gtt) return [];
+  const { gtt, vramFree } = amd;
+  const limitOf = (bytes: number) => `the kernel parameter ${gtt.parameter}=${Math.floor(bytes / PAGE_BYTES)}`;
+  const found = `${formatBytes(gtt.total)} of ${formatBytes(total)} RAM, beside ${formatBytes(vramFree)} of free VRAM`;
   // The advice is only for a GPU with little VRAM. One with plenty, such as a discrete card, hardly needs its GTT.
-  return [finding("GTT", found, amd.gttTotal < 0.6 * total && amd.vramFree < amd.gttTotal / 4 && way)];
+  const isSmall = gtt.total < 0.6 * total && vramFree < gtt.total / 4;
+  const way = `for a model larger than both, boot with ${limitOf(GTT_SHARE * total)}`;
+  if (gttSize === undefined) return [finding("GTT", found, isSmall && way)];
+
+  // That option sizes the heap, while the memory manager still swaps out what exceeds its own limit.
+  const conflicts = Math.abs(gttSize - pagesLimit) > pagesLimit / 50;
+  const wanted = isSmall ? GTT_SHARE * total : Math.max(gttSize, pagesLimit);
+  return [
+    finding("GTT", found),
+    finding(
+      "amdgpu.gttsize",
+      `${formatBytes(gttSize)}, where ${gtt.parameter} allows ${formatBytes(pagesLimit)}`,
+      (conflicts || isSmall) && `the lower limit holds, and this one is deprecated: replace it with ${limitOf(wanted)}`,
+    ),
+  ];
 }
 
 export function runtimeFindings(runtimes: Runtime[], routes: RouteStatus[]): Finding[] {

@@ -1,15 +1,12 @@
 import { basename } from "node:path";
 import { UserError } from "../../common/support/errors.ts";
-import { LEAST_SLOT_CELLS } from "../../models/load-settings.ts";
+import { LEAST_SLOT_CELLS } from "../../models/division.ts";
 import { Context } from "../../runtime/core/context.ts";
 import type { Model } from "../../runtime/core/model.ts";
 import { SplicingCopier } from "../cache/splicing-copier.ts";
 import { type KvLayout, layoutOf } from "./kv-layout.ts";
 import type { Planned, WorkerPlan } from "./plan.ts";
-import { spareRam } from "./sizing.ts";
-
-/** A slot's cells may take this much of the spare RAM as they move. The rest is for its recurrent state. */
-const SLOT_RAM = 0.9;
+import { savableBytes } from "./sizing.ts";
 
 export interface OpenContext {
   plan: WorkerPlan;
@@ -29,12 +26,12 @@ export function openContext(model: Model, { plan, asSet }: Omit<Planned, "device
   // A drafter's state and a window's cells are further parts of a slot, which cannot be cut into blocks.
   const splices = savesSlots && !companions.drafter && !model.facts.slidingWindow;
   const splicer = splices ? SplicingCopier.open(context, options.slots) : undefined;
-  const movableCells = splicer ? Math.floor((SLOT_RAM * spareRam(plan.memory)) / splicer.cellBytes) : 0;
+  const movableCells = splicer ? Math.floor(savableBytes(plan.memory) / splicer.cellBytes) : 0;
   if (!savesSlots || !joinAbove) {
     const movesAll = movableCells >= context.facts.cellsPerSlot;
     return { plan, context, layout: layoutOf(plan, context, options, movesAll ? splicer : undefined) };
   }
-  if (movableCells < LEAST_SLOT_CELLS) {
+  if (movableCells < Math.min(LEAST_SLOT_CELLS, joinAbove)) {
     context[Symbol.dispose]();
     return openContext(model, { plan: asSet, asSet });
   }

@@ -1,14 +1,15 @@
 import type { LoadPlan, LoadSpec } from "../../common/protocol/load.ts";
 import { DoesNotFit, UserError } from "../../common/support/errors.ts";
-import { isComfortable } from "../../models/fit.ts";
-import { dividedCells, hasPagedAttention, microBatchOf, requiredSettings } from "../../models/load-settings.ts";
+import { slotCellsOf } from "../../models/division.ts";
+import { isComfortable, withKvFor } from "../../models/fit.ts";
+import { hasPagedAttention, microBatchOf, requiredSettings } from "../../models/load-settings.ts";
 import { NativeError } from "../../runtime/library.ts";
 import type { OpenDevices } from "../../runtime/open-devices.ts";
 import { withOwnHead } from "../drafters/choice.ts";
 import { withCpuKernels } from "../drafters/costs.ts";
 import { type Estimate, estimate, leftOnDisk } from "./estimate.ts";
 import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
-import { contextOptions, copiesBetweenPools } from "./sizing.ts";
+import { contextOptions, copiesBetweenPools, savableBytes } from "./sizing.ts";
 
 /** A plan with the details that only the worker needs. */
 export interface WorkerPlan extends LoadPlan, Pick<Estimate, "options" | "companions" | "checkpointBytes"> {}
@@ -37,18 +38,17 @@ export async function planLoad({ limits, ...given }: LoadSpec, kernels: "stored"
   const layout = details.options.unifiedKv === false ? "divided" : "shared";
   const asSet: WorkerPlan = { ...spec, ...details, settings, layout, memory: spec.memory ?? memory };
 
-  // Without our paged attention, long conversations in one pool slow each other. So a context that was sized for its
-  // slots is divided among them, as llama-server does. LongRoPE's factors depend on a slot's cells, so there joining the
-  // pools later would change the model.
-  const slotCells = dividedCells(settings);
+  const slotCells = slotCellsOf({ ...given, limits }, asSet.memory, savableBytes(asSet.memory));
   const { companions, options } = details;
+  // LongRoPE's factors depend on a slot's cells, so there joining the pools later would change the model.
   if (!slotCells || spec.model.longRopeAbove || companions.drafter || !copiesBetweenPools(spec, modelFacts)) {
     return { devices, plan: asSet, asSet };
   }
   const divided = { ...asSet, settings: { ...settings, unifiedKv: false }, layout: "divided" } as const;
   const cells = slotCells * settings.parallel;
   const dividedOptions = contextOptions(divided, modelFacts, cells, { ...companions, rollback: options.rollback });
-  return { devices, plan: { ...divided, options: dividedOptions, joinAbove: slotCells }, asSet };
+  const plan = { ...divided, options: dividedOptions, memory: withKvFor(asSet.memory, cells), joinAbove: slotCells };
+  return { devices, plan, asSet };
 }
 
 /** Leaves the model's lookup tables on disk if it fits in no other way, unless a flag has decided that. */

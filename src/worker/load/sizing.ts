@@ -111,6 +111,11 @@ export function spareRam({ needs }: MemoryPlan): number {
   return ram ? spareOf(ram) : 0;
 }
 
+/** The most KV cache that can be saved from a slot with a pool of its own. The rest of the RAM is for its recurrent state. */
+export function savableBytes(memory: MemoryPlan): number {
+  return 0.9 * spareRam(memory);
+}
+
 /** What one optional use may take of a pool of memory. */
 export function spareOf({ free, bytes }: Need): number {
   return Math.min(SPARE.most, SPARE.share * (free - bytes));

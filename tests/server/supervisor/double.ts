@@ -79,7 +79,7 @@ export function loadedOn(spec: LoadSpec) {
   return {
     facts: { device: target.profile.name, contextSize, trainedContextSize: 8192, generates: true },
     vocabulary: { flags: new Uint8Array(100) },
-    plan: { settings: { ...settings, contextSize } },
+    plan: { settings: { ...settings, contextSize }, memory: { contextSize } },
     warmth: { shapes: 0, skipped: 0, compiled: 0 },
   };
 }

@@ -47,9 +47,9 @@ describe("in a divided context", () => {
   function load(spec: LoadSpec) {
     const loaded = loadedOn(spec);
     loaded.vocabulary.flags[9] = TokenFlag.end;
-    return { ...loaded, plan: { ...loaded.plan, joinAbove: loaded.plan.settings.divideContext ? 4 : undefined } };
+    return { ...loaded, plan: { ...loaded.plan, joinAbove: spec.limits?.onePool ? undefined : 4 } };
   }
-  const divided = (flush = () => {}) => supervise({ load, flush }, { divideContext: true });
+  const divided = (flush = () => {}) => supervise({ load, flush });
 
   test("a reply that ends with its share leaves the pools as they are", async () => {
     await using rig = await divided();
