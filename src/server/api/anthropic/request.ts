@@ -3,8 +3,8 @@ import { invalid } from "../http/errors.ts";
 import { fileFrom, imageFromBase64, imageFromUrl, notInline } from "../replies/attachments.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
-import { loadedTool, NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
-import type { Block, Content, MessagesBody } from "./schema.ts";
+import { hostedResult, loadedTool, NO_PARAMETERS, skipHostedTool, type Warn } from "../replies/tools.ts";
+import type { Block, Content, MessagesBody, Result } from "./schema.ts";
 
 /** For each deferred tool's name, the content that replaces a reference to it. */
 type Loaded = ReadonlyMap<string, ContentPart>;
@@ -56,8 +56,9 @@ function toolsOf({ tools: given }: MessagesBody, warn: Warn): Pick<Conversation,
 
 /** In this dialect a model thinks only when asked to. */
 function reasoningOf(body: MessagesBody): Conversation["reasoning"] {
-  const { thinking, reasoning_effort: effort, chat_template_kwargs: templateArguments } = body;
-  const asked = thinking ? thinking.type !== "disabled" : effort !== undefined || templateArguments?.enable_thinking;
+  const { thinking, reasoning_effort: effort } = body;
+  const enabled = body.chat_template_kwargs?.enable_thinking ?? body.enable_thinking;
+  const asked = thinking ? thinking.type !== "disabled" : effort !== undefined || enabled;
   return asked ? { effort: body.output_config?.effort, budget: thinking?.budget_tokens } : { effort: "none" };
 }
 
@@ -71,30 +72,73 @@ function blocksOf<Item>(content: string | Item[]): (Item | { type: "text"; text:
   return typeof content === "string" ? [{ type: "text", text: content }] : content;
 }
 
-/** A turn's tool results are messages of their own, and come before the rest of it. */
+/**
+ * Tool results are messages of their own. In a user's turn they come before the rest of it. In the assistant's they
+ * stay in place, and divide it.
+ */
 function turnMessages(role: Role, blocks: Block[], field: string, loaded: Loaded): Message[] {
-  const results: Message[] = [];
-  const turn: Message = { role, content: [] };
+  const messages: Message[] = [];
+  let turn: Message = { role, content: [] };
+  let begun = blocks.length === 0;
   for (const [index, block] of blocks.entries()) {
     const place = `${field}[${index}]`;
-    if (block.type === "tool_result") {
-      const content = blocksOf(block.content ?? []).flatMap((part, at) =>
-        partsOf(part, `${place}.content[${at}]`, loaded),
-      );
-      if (block.is_error) content.unshift({ kind: "text", text: "The tool failed. " });
-      results.push({ role: "tool", toolCallId: block.tool_use_id, content });
-    } else if (block.type !== "tool_use" && block.type !== "thinking" && block.type !== "redacted_thinking") {
-      for (const part of partsOf(block, place, loaded)) turn.content.push(part);
-    } else if (turn.role !== "assistant") {
-      throw invalid(place, `is a ${block.type} block, which only an assistant's message can hold`);
-    } else if (block.type === "tool_use") {
-      turn.toolCalls ??= [];
-      turn.toolCalls.push({ id: block.id, name: block.name, arguments: JSON.stringify(block.input ?? {}) });
-    } else if (block.type === "thinking") {
-      turn.reasoning = (turn.reasoning ?? "") + block.thinking;
+    if (!isResult(block)) {
+      addBlock(turn, block, place, loaded);
+      begun = true;
+      continue;
     }
+    if (begun && role === "assistant") {
+      messages.push(turn);
+      [turn, begun] = [{ role, content: [] }, false];
+    }
+    messages.push({ role: "tool", toolCallId: block.tool_use_id, content: resultParts(block, place, loaded) });
   }
-  return results.length === blocks.length && results.length > 0 ? results : [...results, turn];
+  return begun ? [...messages, turn] : messages;
+}
+
+function isResult(block: Block): block is Result {
+  return block.type.endsWith("tool_result");
+}
+
+function addBlock(turn: Message, block: Exclude<Block, Result>, field: string, loaded: Loaded): void {
+  const assistant = () => {
+    if (turn.role === "assistant") return turn;
+    throw invalid(field, `is a ${block.type} block, which only an assistant's message can hold`);
+  };
+  switch (block.type) {
+    case "tool_use":
+    case "server_tool_use":
+    case "mcp_tool_use": {
+      const caller = assistant();
+      caller.toolCalls ??= [];
+      caller.toolCalls.push({ id: block.id, name: block.name, arguments: JSON.stringify(block.input ?? {}) });
+      break;
+    }
+    case "thinking":
+      assistant().reasoning = (assistant().reasoning ?? "") + block.thinking;
+      break;
+    case "compaction":
+      if (block.content) turn.content.push({ kind: "text", text: block.content });
+      break;
+    case "container_upload":
+      turn.content.push({ kind: "text", text: "[A file was uploaded to a container that cannot be reached here.]" });
+      break;
+    case "redacted_thinking":
+    case "mcp_tool_listing":
+    case "fallback":
+      break;
+    default:
+      for (const part of partsOf(block, field, loaded)) turn.content.push(part);
+  }
+}
+
+function resultParts(block: Result, field: string, loaded: Loaded): ContentPart[] {
+  if (block.type === "web_fetch_tool_result" && block.content.content) {
+    return partsOf(block.content.content, `${field}.content.content`);
+  }
+  if (block.type !== "tool_result" && block.type !== "mcp_tool_result") return [hostedResult(block.content)];
+  const parts = blocksOf(block.content ?? []).flatMap((part, at) => partsOf(part, `${field}.content[${at}]`, loaded));
+  return block.is_error ? [{ kind: "text", text: "The tool failed. " }, ...parts] : parts;
 }
 
 function partsOf(block: Content, field: string, loaded?: Loaded): ContentPart[] {

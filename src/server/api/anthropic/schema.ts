@@ -18,25 +18,55 @@ const DocumentSource = Type.Union([
   tagged("content", { content: Type.Union([Type.String(), Type.Array(Type.Union([Text, Image]))]) }),
 ]);
 
+const Document = tagged("document", { source: DocumentSource }, { title: Type.String() });
+
 const Content = Type.Union([
   Text,
   Image,
-  tagged("document", { source: DocumentSource }, { title: Type.String() }),
+  Document,
   tagged("search_result", { source: Type.String(), title: Type.String(), content: Type.Array(Text) }),
   tagged("tool_reference", { tool_name: Type.String() }),
 ]);
 export type Content = Static<typeof Content>;
 
+const CALL = { id: Type.String(), name: Type.String() };
+const RESULT = { content: Type.Union([Type.String(), Type.Array(Content)]), is_error: Type.Boolean() };
+
+/** A tool's result. Those of the tools that Anthropic's servers run stand in the assistant's own message. */
+const Result = Type.Union([
+  tagged("tool_result", { tool_use_id: Type.String() }, RESULT),
+  tagged("mcp_tool_result", { tool_use_id: Type.String() }, RESULT),
+  tagged("web_fetch_tool_result", {
+    tool_use_id: Type.String(),
+    content: options({ content: Document, error_code: Type.String() }),
+  }),
+  Type.Object({
+    type: oneOf(
+      "web_search_tool_result",
+      "code_execution_tool_result",
+      "bash_code_execution_tool_result",
+      "text_editor_code_execution_tool_result",
+      "tool_search_tool_result",
+      "advisor_tool_result",
+    ),
+    tool_use_id: Type.String(),
+    content: Type.Unknown(),
+  }),
+]);
+export type Result = Static<typeof Result>;
+
 const Block = Type.Union([
   ...Content.anyOf,
+  ...Result.anyOf,
   tagged("thinking", { thinking: Type.String() }),
+  tagged("tool_use", CALL, { input: AnyObject }),
+  tagged("server_tool_use", CALL, { input: AnyObject }),
+  tagged("mcp_tool_use", CALL, { input: AnyObject }),
+  tagged("compaction", {}, { content: Type.String() }),
+  tagged("container_upload", {}),
   tagged("redacted_thinking", {}),
-  tagged("tool_use", { id: Type.String(), name: Type.String() }, { input: AnyObject }),
-  tagged(
-    "tool_result",
-    { tool_use_id: Type.String() },
-    { content: Type.Union([Type.String(), Type.Array(Content)]), is_error: Type.Boolean() },
-  ),
+  tagged("mcp_tool_listing", {}),
+  tagged("fallback", {}),
 ]);
 export type Block = Static<typeof Block>;
 

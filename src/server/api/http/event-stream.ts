@@ -1,8 +1,14 @@
 import { LIMITS } from "../limits.ts";
 
+/** JSON that stays one line for Python's clients, whose `splitlines` also breaks at these three characters. */
+export function oneLineJson(data: object): string {
+  const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(data).replace(/[\u0085\u2028\u2029]/g, escaped);
+}
+
 /** One server-sent event without a name. */
 export function dataFrame(data: object): string {
-  return `data: ${JSON.stringify(data)}\n\n`;
+  return `data: ${oneLineJson(data)}\n\n`;
 }
 
 /** One server-sent event, named after its `type`. */

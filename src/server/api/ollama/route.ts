@@ -3,12 +3,13 @@ import parseDuration from "parse-duration";
 import type { RequestError } from "../../../common/support/errors.ts";
 import type { Exchange } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
+import { oneLineJson } from "../http/event-stream.ts";
 import { options } from "../http/schema.ts";
 
 export const NDJSON = "application/x-ndjson";
 
 export function line(value: object): string {
-  return `${JSON.stringify(value)}\n`;
+  return `${oneLineJson(value)}\n`;
 }
 
 export function ollamaError({ message }: RequestError) {

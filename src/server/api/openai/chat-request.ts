@@ -6,7 +6,7 @@ import { LIMITS } from "../limits.ts";
 import { audioFrom, fileFrom, imageFromUrl, video } from "../replies/attachments.ts";
 import { reportsOf } from "../replies/reports.ts";
 import { Alternatives, commonRequest } from "../replies/sampling.ts";
-import { TEMPLATE_FIELDS, templateOptions } from "../replies/thinking.ts";
+import { SWITCH_FIELDS, switchedOptions, TEMPLATE_FIELDS } from "../replies/thinking.ts";
 import { NO_PARAMETERS } from "../replies/tools.ts";
 import { responseFormat, SHARED_FIELDS } from "./envelope.ts";
 
@@ -64,6 +64,7 @@ export const ChatBody = Type.Object({
   messages: Type.Array(ChatMessage, { minItems: 1 }),
   ...SHARED_FIELDS,
   ...TEMPLATE_FIELDS,
+  ...SWITCH_FIELDS,
   ...optional({
     tools: Type.Array(FunctionTool, { maxItems: LIMITS.tools }),
     tool_choice: Type.Union([
@@ -112,7 +113,7 @@ export function chatConversation(body: ChatBody): Conversation {
     parallelToolCalls: body.parallel_tool_calls,
     // A last message of the assistant's is continued unless its turn is closed.
     addGenerationPrompt: body.continue_final_message ? undefined : body.add_generation_prompt,
-    ...templateOptions(body),
+    ...switchedOptions(body),
   };
 }
 
@@ -136,7 +137,7 @@ function messageOf(message: Static<typeof ChatMessage>, field: string): Message 
     name,
     arguments: typeof given === "string" ? given : JSON.stringify(given),
   }));
-  return { role: "assistant", content, reasoning: message.reasoning_content ?? message.reasoning, toolCalls };
+  return { role: "assistant", content, reasoning: message.reasoning_content || message.reasoning, toolCalls };
 }
 
 function partsOf(content: Static<typeof Content>, field: string): ContentPart[] {

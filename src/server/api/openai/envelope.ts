@@ -1,7 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { version } from "../../../../package.json";
 import type { Finish, OutputFormat, ReplyEvent, Usage } from "../../chat/types.ts";
-import { COMMENT_FRAME, dataFrame } from "../http/event-stream.ts";
+import { COMMENT_FRAME, dataFrame, oneLineJson } from "../http/event-stream.ts";
 import { AnyObject, oneOf, options } from "../http/schema.ts";
 import { type Accepted, newId, type StreamWriter, unixTime } from "../replies/job.ts";
 import { progressFields, REPORT_FIELDS } from "../replies/reports.ts";
@@ -77,7 +77,7 @@ export function chunkWriter(
     begin(accepted) {
       const fields = envelope(object, accepted);
       // Everything but the choice is the same in every chunk, so it is serialized once.
-      const head = `data: ${JSON.stringify(fields).slice(0, -1)},"choices":[`;
+      const head = `data: ${oneLineJson(fields).slice(0, -1)},"choices":[`;
       const writers = accepted.replies.map((_, index) => choiceWriter(index, accepted));
       const usages: (Usage | undefined)[] = [];
       return {
@@ -88,7 +88,7 @@ export function chunkWriter(
           const tail = extra ? `,${JSON.stringify(extra).slice(1, -1)}` : "";
           let frames = "";
           writers[index]?.(event, (choice) => {
-            frames += `${head}${JSON.stringify(choice)}]${tail}}\n\n`;
+            frames += `${head}${oneLineJson(choice)}]${tail}}\n\n`;
           });
           return frames;
         },

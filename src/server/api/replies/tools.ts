@@ -18,6 +18,12 @@ export function loadedTool(tool: Tool): ContentPart {
   return { kind: "text", text: `You can now call this tool: ${JSON.stringify(tool)}` };
 }
 
+/** What a vendor's own tool returned in an earlier turn, without the fields that only that vendor can read. */
+export function hostedResult(result: unknown): ContentPart {
+  const readable = (key: string, value: unknown) => (key.startsWith("encrypted_") ? undefined : value);
+  return { kind: "text", text: typeof result === "string" ? result : JSON.stringify(result ?? {}, readable) };
+}
+
 export type Warn = (message: string) => void;
 
 const MOST_WARNINGS = 100;

@@ -2,7 +2,7 @@ import { newId, unixTime } from "../replies/job.ts";
 import { timingsOf } from "../replies/timings.ts";
 import { argumentsOf } from "../replies/tools.ts";
 import type { CallPart, Outcome, Part } from "../replies/transcript.ts";
-import type { Item, ResponsesBody } from "./schema.ts";
+import type { BuiltInItem, Item, ResponsesBody } from "./schema.ts";
 import { TOOL_SEARCH, type Toolbox } from "./toolbox.ts";
 
 type Status = "in_progress" | "completed" | "incomplete";
@@ -88,7 +88,11 @@ export class ResponseObject {
     return (this.tools.get(call.name)?.type ?? "function") === "function";
   }
 
-  private call({ id: call_id, name: flat, arguments: text }: CallPart): Item & { execution?: "client" } {
+  private call({
+    id: call_id,
+    name: flat,
+    arguments: text,
+  }: CallPart): Exclude<Item, BuiltInItem> & { execution?: "client" } {
     const { type, name = flat, namespace } = this.tools.get(flat) ?? {};
     if (type === TOOL_SEARCH)
       return { type: "tool_search_call", call_id, execution: "client", arguments: argumentsOf(text) };

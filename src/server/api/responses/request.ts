@@ -5,8 +5,12 @@ import { reportsOf } from "../replies/reports.ts";
 import { commonRequest } from "../replies/sampling.ts";
 import { templateOptions } from "../replies/thinking.ts";
 import { loadedTool } from "../replies/tools.ts";
+import { builtInUse } from "./built-in.ts";
 import type { Content, Item, ResponsesBody } from "./schema.ts";
 import { flatName, offers, TOOL_SEARCH, type Toolbox } from "./toolbox.ts";
+
+/** Stands for a `compaction` item, which only OpenAI can decrypt. */
+const COMPACTED = "[Earlier messages were replaced by a summary that cannot be read here. Ask if you need them.]";
 
 /** `items` is the whole conversation, of which the first `recalled` came from the store. */
 export function responsesRequest(body: ResponsesBody, items: Item[], recalled: number, tools: Toolbox): ReplyRequest {
@@ -97,6 +101,14 @@ function append(messages: Message[], item: Item, field: string, tools: Toolbox):
       const added = offers(item.tools).filter(({ tool }) => tools.get(tool.name)?.deferred);
       if (added.length > 0) messages.push({ role: "developer", content: added.map(({ tool }) => loadedTool(tool)) });
       break;
+    }
+    case "compaction":
+      messages.push({ role: "user", content: partsOf(COMPACTED, field) });
+      break;
+    default: {
+      const use = builtInUse(item, field);
+      if (use.call) call(use.call.id, use.call.name, use.call.arguments);
+      if (use.result) messages.push({ role: "tool", ...use.result });
     }
   }
 }

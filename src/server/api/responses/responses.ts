@@ -18,6 +18,9 @@ export function responsesEndpoints(warn: Warn): Record<"create" | "count" | "sho
   function read(store: ResponseStore, body: ResponsesBody) {
     const earlier = body.previous_response_id ? store.recall(body.previous_response_id, "previous_response_id") : [];
     const items = [...earlier, ...inputItems(body, store)];
+    if (items.some(({ type }) => type === "compaction")) {
+      warn("a compaction item is left out, since only OpenAI can decrypt it: the model is told that it is missing");
+    }
     const tools = toolbox(body.tools ?? [], items, warn);
     return { items, tools, request: responsesRequest(body, items, earlier.length, tools) };
   }

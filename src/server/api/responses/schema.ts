@@ -39,6 +39,39 @@ const Texts = Type.Array(Type.Object({ text: Type.String() }));
 const CALL = { call_id: Type.String(), name: Type.String() };
 const NAMESPACE = { namespace: Type.String() };
 
+const CALL_ID = { call_id: Type.String() };
+const ID = { id: Type.String() };
+
+/** What OpenAI's built-in tools left in a conversation that began on its servers. */
+const BuiltInItem = Type.Union([
+  tagged("local_shell_call", { action: AnyObject }, { ...CALL_ID, ...ID }),
+  tagged("local_shell_call_output", { output: Type.String() }, { ...CALL_ID, ...ID }),
+  tagged("shell_call", { ...CALL_ID, action: AnyObject }),
+  tagged("shell_call_output", { ...CALL_ID, output: Type.Unknown() }),
+  tagged("apply_patch_call", { ...CALL_ID, operation: AnyObject }),
+  tagged("apply_patch_call_output", { ...CALL_ID, status: Type.Unknown() }, { output: Type.String() }),
+  tagged("computer_call", CALL_ID, { action: AnyObject, actions: Type.Array(AnyObject) }),
+  tagged("computer_call_output", { ...CALL_ID, output: options({ image_url: Type.String() }) }),
+  tagged(
+    "mcp_call",
+    { ...ID, name: Type.String(), arguments: Type.String() },
+    { output: Type.String(), error: Type.Unknown() },
+  ),
+  tagged("file_search_call", ID, { queries: Type.Array(Type.String()), results: Type.Unknown() }),
+  tagged("code_interpreter_call", ID, { code: Type.String(), outputs: Type.Unknown() }),
+  // These hold nothing that a model here could use.
+  Type.Object({
+    type: oneOf(
+      "web_search_call",
+      "image_generation_call",
+      "mcp_list_tools",
+      "mcp_approval_request",
+      "mcp_approval_response",
+    ),
+  }),
+]);
+export type BuiltInItem = Static<typeof BuiltInItem>;
+
 const Item = Type.Union([
   Type.Object({
     type: Type.Optional(Type.Literal("message")),
@@ -53,7 +86,8 @@ const Item = Type.Union([
   tagged("tool_search_call", {}, { call_id: Type.String(), arguments: Type.Unknown() }),
   tagged("tool_search_output", { tools: Tools }, { call_id: Type.String() }),
   tagged("additional_tools", { tools: Tools }),
-  tagged("web_search_call", {}),
+  tagged("compaction", {}),
+  ...BuiltInItem.anyOf,
 ]);
 export type Item = Static<typeof Item>;
 
