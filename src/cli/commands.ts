@@ -7,6 +7,7 @@ import { doctor } from "./doctor.ts";
 import type { Command } from "./flags/command.ts";
 import { gates } from "./gates.ts";
 import { inspect } from "./inspect.ts";
+import { keys } from "./keys.ts";
 import { list } from "./list.ts";
 import { node } from "./node.ts";
 import { ps } from "./ps.ts";
@@ -28,6 +29,7 @@ export const COMMANDS: Command[] = [
   run,
   ps,
   stop,
+  keys,
   warm,
   node,
   pull,

@@ -8,7 +8,10 @@ import { serverDouble } from "../tools/bench/double.ts";
 
 async function benchBoth(...args: string[]) {
   const servers = ["-m", await syntheticModel("dense"), "--llama-server", join(await buildPeer(), "llama-server")];
-  const { stdout, ...rest } = await runEngine(["bench", ...servers, "--flags", "-t 1", "-r", "1", "--json", ...args]);
+  const { stdout, ...rest } = await runEngine(["bench", ...servers, "--flags", "-t 1", "-r", "1", "--json", ...args], {
+    // The user's keys must not reach the servers that the benchmark starts.
+    env: { ENGINE_API_KEY: "mine", LLAMA_API_KEY: "mine" },
+  });
   return { report: JSON.parse(stdout), ...rest };
 }
 

@@ -32,10 +32,11 @@ test("keys come from flags, a file saved on Windows, or a variable", () => {
   expect(new KeySources(parseFlags(["--api-key", "one,two", "--api-key-file", file], KNOWN)).all).toEqual({
     apiKeys: ["one", "two", "three", "fo#ur"],
     adminKeys: ["five"],
+    namedKeys: [],
   });
   for (const name of ["ENGINE_API_KEY", "LLAMA_API_KEY"]) {
     const flags = environmentFlags({ [name]: "six", ENGINE_ADMIN_KEY: "seven" }, KNOWN);
-    expect(new KeySources(flags).all).toEqual({ apiKeys: ["six"], adminKeys: ["seven"] });
+    expect(new KeySources(flags).all).toEqual({ apiKeys: ["six"], adminKeys: ["seven"], namedKeys: [] });
   }
 });
 

@@ -165,7 +165,7 @@ test("a stored response can be got, counted and deleted, and each request has a 
 
   await until(() => server.log().includes("/completion 400"));
   expect(server.log().match(/(?<=Z )[A-Z]+ \/.*/g)).toEqual([
-    expect.stringMatching(/^POST \/v1\/responses 200: dense, \d+ tokens in, 4 out, [\d.]+ tok\/s, \d+ ms$/),
+    expect.stringMatching(/^POST \/v1\/responses 200: dense, \d+ tokens in, 4 out, [\d.]+ tok\/s, \d+ ms, id req_\w+$/),
     expect.stringContaining("POST /v1/responses/input_tokens 200"),
     expect.stringContaining("DELETE /v1/responses/:id 200"),
     expect.stringContaining("GET /v1/responses/:id 404: not_found"),

@@ -2,6 +2,7 @@ import { UsageError } from "../../common/support/errors.ts";
 import { isLoopback } from "../../common/support/loopback.ts";
 import { readUserText } from "../../common/support/user-text.ts";
 import { type ApiSettings, hasKeys, type Keys } from "../../server/api/settings.ts";
+import { usageFolder } from "../../server/keys/ledger.ts";
 import { type Flags, flag, type Reader } from "./flag.ts";
 import * as read from "./readers.ts";
 
@@ -38,6 +39,11 @@ export const SERVER = {
     "--admin-key ENGINE_ADMIN_KEY",
     read.list(read.text("KEY")),
     "Keys that may also unload models and read logs and metrics (default: the first key)",
+  ),
+  namedKeys: flag(
+    "--named-keys !--no-named-keys ENGINE_NAMED_KEYS",
+    read.toggle,
+    "Ask clients for the keys of engine keys, once there are any (default: on)",
   ),
   shareCache: flag(
     "--share-cache",
@@ -109,6 +115,7 @@ export function apiSettings(flags: Flags, keys: Keys, asLlamaSwap = false): ApiS
     port: flags.get(SERVER.port) ?? port,
     tls,
     ...keys,
+    usageFolder: usageFolder(),
     shareCache: flags.get(SERVER.shareCache),
     allowedHosts: flags.all(SERVER.allowedHosts).flat(),
     allowedOrigins: flags.all(SERVER.allowedOrigins).flat(),

@@ -7,9 +7,9 @@ import { ModelPool } from "../../server/serving/pool.ts";
 import { watchPaths } from "../../server/serving/watch.ts";
 import type { Flags } from "../flags/flag.ts";
 import { warnOfIgnored } from "../flags/foreign.ts";
-import { apiSettings, MANY, SERVER } from "../flags/server-flags.ts";
+import { apiSettings, MANY } from "../flags/server-flags.ts";
 import { catalogPaths, readsSwapConfig, servesDownloads, servesMany } from "./catalog.ts";
-import { KeySources } from "./key-sources.ts";
+import { KeySources, keyPaths } from "./key-sources.ts";
 import { offersOf } from "./offers.ts";
 
 /** Launchers send SIGKILL 5 s after SIGTERM. */
@@ -21,7 +21,7 @@ export async function runServer(flags: Flags): Promise<never> {
   for (const signal of stopSignals()) process.on(signal, onSignal);
   const stopping = new AbortController();
   const watchedCatalog = await watchPaths(await followedPaths(flags));
-  const watchedKeys = await watchPaths(flags.all(SERVER.apiKeyFiles));
+  const watchedKeys = await watchPaths(keyPaths(flags));
   const keySources = new KeySources(flags);
   const metrics = new Metrics();
   warnOfIgnored(flags);

@@ -25,6 +25,8 @@ export class Metrics {
   readonly rejections = this.counter("engine_rejected_requests_total", "Requests refused because the queue was full");
   readonly coldShapes = this.counter("engine_cold_shapes_total", "Batch shapes first met while serving");
   readonly workerRestarts = this.counter("engine_worker_restarts_total", "Workers replaced after a fault");
+  readonly keyRequests = this.counter("engine_key_requests_total", "Requests of a named key", ["key", "model"]);
+  readonly keyTokens = this.counter("engine_key_tokens_total", "Tokens of a named key", ["key", "model", "kind"]);
   readonly usedCells = this.gauge("engine_kv_cells_used", "KV cells in use, cached prompts included");
   readonly totalCells = this.gauge("engine_kv_cells", "KV cells in all");
   readonly warmProgress = this.gauge("engine_warm_progress", "Share of the shape set that is warm");
@@ -65,8 +67,8 @@ export class Metrics {
     });
   }
 
-  private counter(name: string, help: string): Counter {
-    return new Counter({ name, help, registers: [this.registry] });
+  private counter(name: string, help: string, labelNames: string[] = []): Counter {
+    return new Counter({ name, help, labelNames, registers: [this.registry] });
   }
 
   private gauge(name: string, help: string): Gauge {

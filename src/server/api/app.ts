@@ -1,15 +1,15 @@
 import { cors } from "@elysiajs/cors";
 import { Elysia } from "elysia";
-import { RequestError } from "../../common/support/errors.ts";
+import type { RequestError } from "../../common/support/errors.ts";
 import { allRoutes, looking } from "./endpoints.ts";
 import { get, type Match, type Route } from "./http/endpoint.ts";
-import { HttpError } from "./http/errors.ts";
+import { HttpError, NoRoute } from "./http/errors.ts";
 import { respond, type Shared } from "./http/respond.ts";
 import { detailOf, openapiEndpoint } from "./status/openapi.ts";
 
 const CORS = {
   methods: "GET, POST",
-  exposeHeaders: "retry-after, x-engine-route, x-engine-warning",
+  exposeHeaders: "retry-after, x-request-id, x-engine-route, x-engine-warning",
   credentials: false,
   maxAge: 600,
 };
@@ -70,10 +70,7 @@ export function createApp(shared: Shared, stopped: AbortSignal): Elysia {
 }
 
 function noRoute(path: string): Route {
-  return refusing(
-    path,
-    new RequestError("not_found", `there is no route ${path.slice(0, 200)}: /openapi.json lists them`),
-  );
+  return refusing(path, new NoRoute(path));
 }
 
 function wrongMethod(path: string, method: string, taken: string[]): Route {

@@ -2,6 +2,7 @@ import type { Elysia } from "elysia";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { isLoopback } from "../../common/support/loopback.ts";
+import { Ledger } from "../keys/ledger.ts";
 import type { Service } from "../serving/service.ts";
 import { createApp } from "./app.ts";
 import { Access } from "./http/access.ts";
@@ -24,11 +25,12 @@ export interface Listener {
 export async function listen(service: Service, settings: ApiSettings): Promise<Listener> {
   const access = new Access(settings);
   const stopped = new AbortController();
-  const app = createApp({ service, settings, access, requests: new RequestLog() }, stopped.signal);
+  const ledger = await Ledger.open(settings.usageFolder);
+  const app = createApp({ service, settings, access, ledger, requests: new RequestLog() }, stopped.signal);
   const server = bind(app, settings);
   const { host } = settings;
   if (!isLoopback(host) && access.keyless) {
-    log.warn(`anyone who can reach ${host} can use this server: set --api-key`);
+    log.warn(`anyone who can reach ${host} can use this server: set --api-key, or run engine keys add NAME`);
   }
   const port = server.port ?? settings.port;
   return {
@@ -41,7 +43,7 @@ export async function listen(service: Service, settings: ApiSettings): Promise<L
       const deadline = Date.now() + DRAIN_MS;
       do await Bun.sleep(5);
       while (server.pendingRequests > 0 && Date.now() < deadline);
-      await server.stop(true);
+      await Promise.all([server.stop(true), ledger.save()]);
     },
   };
 }

@@ -24,13 +24,17 @@ export interface Activity {
   requests: RecentRequest[];
 }
 
-/** A request for text, or one that was refused. It holds nothing that the client or the model wrote. */
+/** A request for a model's work, or one that was refused. It holds nothing of the request's body or of the reply. */
 export interface RecentRequest {
   id: number;
   time: number;
   path: string;
   state: "waiting" | "generating" | "done" | "cancelled" | "failed";
   failure?: Failure;
+  /** Set if it was refused for another cause than what its body asked. */
+  refusal?: "key" | "forbidden" | "budget" | "route" | "method" | "size";
+  /** The name of its key, if that has one. */
+  key?: string;
   model?: string;
   route?: { device: string; reason: string; class?: string };
   /** The whole prompt, cached tokens included. */

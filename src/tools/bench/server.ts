@@ -28,6 +28,16 @@ interface Launch {
 
 const STOP_SECONDS = 15;
 
+/** These are meant for the user's own server. They would make the one that we start ask for a key that we do not send. */
+const WITHOUT_KEYS = {
+  LLAMA_API_KEY: undefined,
+  LLAMA_ARG_API_KEY: undefined,
+  LLAMA_ARG_API_KEY_FILE: undefined,
+  ENGINE_API_KEY: undefined,
+  ENGINE_ADMIN_KEY: undefined,
+  ENGINE_NAMED_KEYS: "off",
+};
+
 /** A server that the benchmark starts and stops, on a free port of the loopback address. */
 export class StartedServer implements Server {
   readonly #port = freePort();
@@ -48,7 +58,12 @@ export class StartedServer implements Server {
     const log = openSync(logFile, "a");
     const start = now();
     try {
-      const options = { env: { ...process.env, ...env }, stdin: "ignore", stdout: log, stderr: log } as const;
+      const options = {
+        env: { ...process.env, ...WITHOUT_KEYS, ...env },
+        stdin: "ignore",
+        stdout: log,
+        stderr: log,
+      } as const;
       this.#child = Bun.spawn([...command, "--port", `${this.#port}`], options);
     } finally {
       closeSync(log);

@@ -16,8 +16,8 @@ export const CONTEXT_SIZE = 6144;
 /** As long as Lemonade waits for a model to load. */
 const PATIENCE_SECONDS = 600;
 
-/** These are meant for the user's own server. They would make ours ask for a key, or load the model in another way. */
-const SERVER_VARIABLES = /^(LLAMA_ARG_\w+|LLAMA_API_KEY|ENGINE_API_KEY|ENGINE_ADMIN_KEY)$/;
+/** These are meant for the user's own server. They would make ours load the model in another way. */
+const SERVER_VARIABLES = /^LLAMA_ARG_/;
 
 const Step = Type.Object({ top_logprobs: Type.Array(Type.Object({ id: Type.Number(), logprob: Type.Number() })) });
 const Completion = Type.Object({

@@ -1,4 +1,5 @@
 import { RequestError } from "../../../common/support/errors.ts";
+import type { NamedKey } from "../../keys/named-keys.ts";
 import type { ApiSettings, Keys } from "../settings.ts";
 import type { Exchange, Route } from "./endpoint.ts";
 import { HttpError } from "./errors.ts";
@@ -32,6 +33,10 @@ export class Access {
 
   get keyless(): boolean {
     return this.keys.isOpen;
+  }
+
+  get namedKeys(): NamedKey[] {
+    return this.keys.named;
   }
 
   identify(headers: Headers): Caller | undefined {

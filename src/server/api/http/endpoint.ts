@@ -1,4 +1,6 @@
 import type { Static, TSchema } from "@sinclair/typebox";
+import type { Ledger } from "../../keys/ledger.ts";
+import type { NamedKey } from "../../keys/named-keys.ts";
 import type { Service } from "../../serving/service.ts";
 import type { LoggedRequest, RequestLog } from "../replies/request-log.ts";
 import type { ApiSettings } from "../settings.ts";
@@ -8,9 +10,12 @@ import { validator } from "./schema.ts";
 
 /** One request, as its handler sees it. */
 export interface Exchange {
+  /** It has only the models that the caller's key may use. */
   service: Service;
   settings: ApiSettings;
   requests: RequestLog;
+  ledger: Ledger;
+  namedKeys: NamedKey[];
   logged: LoggedRequest;
   /** The route's documented path. */
   path: string;

@@ -11,6 +11,23 @@ export class HttpError extends RequestError {
   }
 }
 
+/** A key has used its tokens for the day. */
+export class BudgetSpent extends RequestError {
+  constructor(key: string, budget: number) {
+    super("busy", `the key ${key} has used its ${budget} tokens for today: it gets more at the server's midnight`);
+  }
+}
+
+/** No route has this path. */
+export class NoRoute extends RequestError {
+  constructor(path: string) {
+    const way = path.startsWith("/v1/v1/")
+      ? "the client adds /v1 itself, so take it off its base URL"
+      : "/openapi.json lists them";
+    super("not_found", `there is no route ${path.slice(0, 200)}: ${way}`);
+  }
+}
+
 /** A dialect's JSON for a failure. */
 export type ErrorShape = (error: RequestError) => object;
 
@@ -43,6 +60,11 @@ export function errorResponse(error: RequestError, shape: ErrorShape): Response 
   const status = statusOf(error);
   const response = Response.json(shape(error), { status });
   if (status === 429 || status === 503) response.headers.set("retry-after", "1");
+  if (error instanceof BudgetSpent) {
+    response.headers.set("retry-after", `${Math.ceil((new Date().setHours(24, 0, 0, 0) - Date.now()) / 1000)}`);
+    // OpenAI's and Anthropic's libraries would otherwise retry, and keep the cause from their user meanwhile.
+    response.headers.set("x-should-retry", "false");
+  }
   if (status === 401) response.headers.set("www-authenticate", "Bearer");
   return response;
 }

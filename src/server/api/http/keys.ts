@@ -1,4 +1,5 @@
 import { createHash, timingSafeEqual } from "node:crypto";
+import type { NamedKey } from "../../keys/named-keys.ts";
 import type { Keys } from "../settings.ts";
 import { HttpError } from "./errors.ts";
 
@@ -10,6 +11,8 @@ export interface Caller {
   /** The hash of the key. A server without keys has none. */
   readonly digest?: string;
   admin: boolean;
+  /** Set for a key of `engine keys`. */
+  named?: NamedKey;
 }
 
 /** Tells from a request's key who sent it. */
@@ -24,16 +27,23 @@ export class KeyRing {
     this.set(keys);
   }
 
-  set({ apiKeys, adminKeys = [] }: Keys): void {
+  get named(): NamedKey[] {
+    return this.holders.flatMap(({ caller }) => caller.named ?? []);
+  }
+
+  set({ apiKeys, adminKeys = [], namedKeys = [] }: Keys): void {
     const admins = new Set(adminKeys.length > 0 ? adminKeys : apiKeys.slice(0, 1));
     const before = new Map(this.holders.map(({ caller }) => [caller.digest, caller]));
-    this.holders = [...new Set([...adminKeys, ...apiKeys])].map((text) => {
-      const key = digestOf(text);
-      const digest = key.toString("hex");
-      const caller = before.get(digest) ?? { digest, admin: false };
-      caller.admin = admins.has(text);
-      return { key, caller };
-    });
+    const terms = new Map<string, Caller>();
+    for (const text of [...adminKeys, ...apiKeys]) {
+      terms.set(digestOf(text).toString("hex"), { admin: admins.has(text), named: undefined });
+    }
+    // A named key keeps its role and its limits even if it is also given as a plain key.
+    for (const named of namedKeys) terms.set(named.sha256, { admin: named.role === "admin", named });
+    this.holders = [...terms].map(([digest, own]) => ({
+      key: Buffer.from(digest, "hex"),
+      caller: Object.assign(before.get(digest) ?? { digest }, own),
+    }));
     this.isOpen &&= this.holders.length === 0;
   }
 

@@ -12,6 +12,7 @@ export async function withModel<Result>(
   name: string | null | undefined,
   use: (lease: Lease) => Result | Promise<Result>,
 ): Promise<Result> {
+  logged.expect(service.lookUp(name || undefined)?.name);
   const lease = await service.acquire(name || undefined, signal, keepSeconds);
   try {
     logged.use(lease.name);

@@ -4,7 +4,9 @@ import { log } from "../../../common/support/log.ts";
 import { applyFilters } from "../../serving/filters.ts";
 import type { Service } from "../../serving/service.ts";
 import { openaiError } from "../openai/errors.ts";
+import type { LoggedRequest } from "../replies/request-log.ts";
 import { type Access, type Admission, isGet } from "./access.ts";
+import { withinAllowance } from "./allowance.ts";
 import { readJson } from "./body.ts";
 import { type Exchange, type Route, unlessAborted } from "./endpoint.ts";
 import { asRequestError, errorResponse } from "./errors.ts";
@@ -13,7 +15,7 @@ import { refuseForeignGet } from "./sites.ts";
 /** Seconds for which a connection may be silent, except while its request waits for the model. */
 export const IDLE_SECONDS = 240;
 
-export interface Shared extends Pick<Exchange, "service" | "settings" | "requests"> {
+export interface Shared extends Pick<Exchange, "service" | "settings" | "requests" | "ledger"> {
   access: Access;
 }
 
@@ -34,6 +36,7 @@ export async function respond(
   const [path = ""] = route.paths;
   const caller = access.identify(request.headers);
   const logged = shared.requests.begin(path, arrivedAt, caller);
+  const id = requestId(request.headers);
   let admission: Admission | undefined;
   let streaming: Promise<unknown> = Promise.resolve();
   const extend = (work: Promise<unknown>) => {
@@ -48,23 +51,45 @@ export async function respond(
     const { signal, requireAdmin } = admission;
     const query = new URLSearchParams(request.url.split("?")[1]);
     const own = { logged, path, arrivedAt, caller, requireAdmin, request, query, params, signal, extend };
-    return handle(route, { ...shared, ...own }, server);
+    const service = withinAllowance(shared.service, caller, shared.ledger);
+    return handle(route, { ...shared, ...own, service, namedKeys: access.namedKeys }, server);
   }
 
   const response = await attempt().catch((thrown) => {
     const error = asRequestError(thrown);
     if (request.signal.aborted) logged.end("cancelled");
     logged.fail(error);
-    if (route.body) logged.list();
+    // The page finds out that it needs a key by asking for `/activity`, which is no fault to show.
+    if (path !== "/activity" && path !== "/favicon.ico") logged.list();
     return errorResponse(error, route.errorShape ?? openaiError);
   });
+  // Anthropic's libraries read the second name.
+  for (const name of ["x-request-id", "request-id"]) response.headers.set(name, id);
   // Monitors and the page poll every second, and their lines would bury the rest of the log.
   const isPoll = isGet(request.method) && (response.status < 400 || route.needs === "nothing");
   void streaming.finally(() => {
     admission?.close();
-    if (shared.settings.logRequests && !isPoll) log.info(logged.line(request.method, response.status));
+    charge(shared, logged);
+    if (shared.settings.logRequests && !isPoll) log.info(`${logged.line(request.method, response.status)}, id ${id}`);
   });
   return response;
+}
+
+/** The client's own id, if it is one word of printable ASCII and so can stand in a header and in the log. */
+function requestId(headers: Headers): string {
+  const given = headers.get("x-request-id") ?? "";
+  return /^[!-~]{1,200}$/.test(given) ? given : `req_${crypto.getRandomValues(new Uint8Array(8)).toHex()}`;
+}
+
+/** Adds a finished request to the usage of its key. */
+function charge({ ledger, service }: Pick<Shared, "ledger" | "service">, { cost }: LoggedRequest): void {
+  if (!cost) return;
+  ledger.record(cost);
+  const labels = { key: cost.key, model: cost.model };
+  service.metrics.keyRequests.inc(labels);
+  for (const kind of ["prompt", "cached", "generated"] as const) {
+    service.metrics.keyTokens.inc({ ...labels, kind }, cost[`${kind}_tokens`]);
+  }
 }
 
 async function handle(route: Route, exchange: Exchange, server: Arrival["server"]): Promise<Response> {

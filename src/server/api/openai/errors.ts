@@ -1,5 +1,5 @@
 import { Overflow, type RequestError } from "../../../common/support/errors.ts";
-import { statusOf } from "../http/errors.ts";
+import { BudgetSpent, statusOf } from "../http/errors.ts";
 
 const KINDS: Record<number, [type: string, code: string]> = {
   401: ["authentication_error", "invalid_api_key"],
@@ -14,7 +14,8 @@ const KINDS: Record<number, [type: string, code: string]> = {
 /** OpenAI's error shape, which llama-server's own routes share. */
 export function openaiError(error: RequestError) {
   const otherwise = error.failure === "overflow" ? "context_length_exceeded" : "invalid_request";
-  const [type, code] = KINDS[statusOf(error)] ?? ["invalid_request_error", otherwise];
+  const kind = error instanceof BudgetSpent ? ["insufficient_quota", "insufficient_quota"] : KINDS[statusOf(error)];
+  const [type, code] = kind ?? ["invalid_request_error", otherwise];
   const sizes = error instanceof Overflow && { n_prompt_tokens: error.tokens, n_ctx: error.contextSize };
   return { error: { message: error.message, type, param: error.field ?? null, code, ...sizes } };
 }

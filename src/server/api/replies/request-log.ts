@@ -1,7 +1,9 @@
 import type { Route } from "../../../common/inference/generation.ts";
 import { RequestError } from "../../../common/support/errors.ts";
 import type { ReplyEvent } from "../../chat/types.ts";
+import type { UsageRow } from "../../keys/usage.ts";
 import type { RecentRequest } from "../../web/activity.ts";
+import { BudgetSpent, HttpError, NoRoute } from "../http/errors.ts";
 import type { Caller } from "../http/keys.ts";
 import { PerCaller } from "../http/per-caller.ts";
 import type { Accepted } from "./job.ts";
@@ -38,7 +40,8 @@ export class RequestLog {
   readonly own = new PerCaller(() => new RequestList());
 
   begin(path: string, arrivedAt: number, caller?: Caller): LoggedRequest {
-    const entry: Entry = { time: Date.now(), path, state: "waiting", generated_tokens: 0 };
+    const key = caller?.named?.name;
+    const entry: Entry = { time: Date.now(), path: path.slice(0, 200), key, state: "waiting", generated_tokens: 0 };
     return new LoggedRequest(entry, arrivedAt, this.all, this.own.of(caller));
   }
 }
@@ -49,6 +52,9 @@ export class LoggedRequest {
   loadMs = 0;
   private field?: string;
   private listed = false;
+  private hadModel = false;
+  /** The prompts of all the choices that have finished. */
+  private prompts?: { computed: number; cached: number };
 
   constructor(
     private readonly entry: Entry,
@@ -63,7 +69,23 @@ export class LoggedRequest {
     this.listed = true;
   }
 
+  /** What it cost, if a named key sent it and a model worked on it. */
+  get cost(): Omit<UsageRow, "day"> | undefined {
+    const { key, model, state, prompt_tokens: prompt = 0, generated_tokens } = this.entry;
+    if (!key || !model || !this.hadModel || !this.listed) return undefined;
+    if (state !== "done" && generated_tokens === 0) return undefined;
+    // A reply that was cut short has not said how much of its prompt was cached, so all of it counts.
+    const { computed, cached } = this.prompts ?? { computed: prompt, cached: 0 };
+    return { key, model, requests: 1, prompt_tokens: computed, cached_tokens: cached, generated_tokens };
+  }
+
+  /** Names the model that it waits for, which may have to load first. */
+  expect(model?: string): void {
+    this.entry.model = model;
+  }
+
   use(model: string): void {
+    this.hadModel = true;
     this.entry.model = model;
     this.loadMs = performance.now() - this.arrivedAt;
   }
@@ -77,9 +99,11 @@ export class LoggedRequest {
     this.entry.route = route && { device: route.device, reason: route.reason, class: route.requestClass };
   }
 
-  /** Records the size of a request that generates nothing, such as an embedding. */
+  /** Records a finished request that generates nothing, such as an embedding. */
   count(promptTokens: number): void {
     this.entry.prompt_tokens = promptTokens;
+    this.end("done");
+    this.list();
   }
 
   observe(event: ReplyEvent, choice: number): void {
@@ -100,6 +124,10 @@ export class LoggedRequest {
       totals.prompt_tokens += event.usage.promptTokens - event.usage.cachedTokens;
     }
     totals.generated_tokens += entry.generated_tokens - before;
+    if (event.type !== "finish") return;
+    this.prompts ??= { computed: 0, cached: 0 };
+    this.prompts.computed += event.usage.promptTokens - event.usage.cachedTokens;
+    this.prompts.cached += event.usage.cachedTokens;
   }
 
   end(state: "done" | "cancelled"): void {
@@ -111,6 +139,7 @@ export class LoggedRequest {
     if (this.entry.state === "cancelled") return;
     this.entry.state = "failed";
     this.entry.failure = error instanceof RequestError ? error.failure : "internal";
+    this.entry.refusal = refusalOf(error);
     this.field = error instanceof RequestError ? error.field?.split(/[.[]/)[0] : undefined;
   }
 
@@ -118,6 +147,7 @@ export class LoggedRequest {
   line(method: string, status: number): string {
     const { path, state, failure, model, prompt_tokens: prompt, cached_tokens: cached, ...entry } = this.entry;
     const facts = [
+      entry.key && `key ${entry.key}`,
       model,
       state === "cancelled" && state,
       failure && [failure, this.field].filter(Boolean).join(" "),
@@ -126,6 +156,13 @@ export class LoggedRequest {
       entry.tokens_per_second && `${entry.tokens_per_second.toFixed(1)} tok/s`,
       `${Math.round(performance.now() - this.arrivedAt)} ms`,
     ];
-    return `${new Date(entry.time).toISOString()} ${method} ${path.slice(0, 200)} ${status}: ${facts.filter(Boolean).join(", ")}`;
+    return `${new Date(entry.time).toISOString()} ${method} ${path} ${status}: ${facts.filter(Boolean).join(", ")}`;
   }
+}
+
+function refusalOf(error: unknown): RecentRequest["refusal"] {
+  if (error instanceof BudgetSpent) return "budget";
+  if (error instanceof NoRoute) return "route";
+  if (!(error instanceof HttpError)) return undefined;
+  return ({ 401: "key", 403: "forbidden", 405: "method", 413: "size" } as const)[error.status];
 }

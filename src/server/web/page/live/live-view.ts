@@ -30,7 +30,7 @@ export class LiveView {
     this.warmBar.value = loaded ? activity.warm_progress : 0;
     setText(this.warmShare, loaded ? percent(activity.warm_progress) : "no model loaded");
     this.plots.update(activity);
-    this.requests.update(activity.requests);
+    this.requests.update(activity);
   }
 
   interrupt(): void {

@@ -1,5 +1,5 @@
 import type { Failure } from "../../../../common/support/errors.ts";
-import type { RecentRequest } from "../../activity.ts";
+import type { Activity, RecentRequest } from "../../activity.ts";
 import { element, find, setText } from "../dom.ts";
 import { compact, duration, facts, promptSize, routeText } from "../format.ts";
 
@@ -12,18 +12,28 @@ const FAILURES: Record<Failure, string> = {
   internal: "server fault",
 };
 
+const REFUSALS: Record<NonNullable<RecentRequest["refusal"]>, string> = {
+  key: "wrong or missing key",
+  forbidden: "not allowed",
+  budget: "daily budget spent",
+  route: "no such route",
+  method: "wrong method",
+  size: "body too large",
+};
+
 /** The latest requests of all clients. Rows are updated in place, which keeps a reader's place and selection. */
 export class RequestList {
   private readonly list = find("requests", HTMLElement);
   private rows = new Map<string, Row>();
 
-  update(requests: RecentRequest[]): void {
+  update({ requests, models }: Activity): void {
+    const loading = models.filter(({ state }) => state === "loading").map(({ id }) => id);
     const rows = new Map<string, Row>();
     for (const request of requests.toReversed()) {
       const key = `${request.time} ${request.id}`;
       const row = this.rows.get(key) ?? new Row(request);
       if (!row.root.isConnected) this.list.prepend(row.root);
-      row.update(request);
+      row.update(request, loading);
       rows.set(key, row);
     }
     for (const [key, row] of this.rows) if (!rows.has(key)) row.root.remove();
@@ -43,8 +53,8 @@ class Row {
     this.root = element("li", {}, [title, this.cost, this.route]);
   }
 
-  update(request: RecentRequest): void {
-    const { state, failure, model, route } = request;
+  update(request: RecentRequest, loading: string[]): void {
+    const { state, key, model, route } = request;
     const { prompt_tokens: prompt, first_token_ms: wait, tokens_per_second: speed } = request;
     const cost = facts(
       prompt !== undefined && promptSize(prompt, request.cached_tokens),
@@ -52,8 +62,15 @@ class Row {
       speed !== undefined && `${compact(speed)} tok/s`,
     );
     this.root.className = state;
-    setText(this.state, failure ? FAILURES[failure] : state);
+    setText(this.state, stateText(request, loading));
     setText(this.cost, cost);
-    setText(this.route, facts(model, route && routeText(route)));
+    setText(this.route, facts(key && `key ${key}`, model, route && routeText(route)));
   }
+}
+
+function stateText({ state, failure, refusal, path, model = "" }: RecentRequest, loading: string[]): string {
+  if (refusal === "route" && path.startsWith("/v1/v1/")) return "take /v1 off the base URL";
+  if (refusal) return REFUSALS[refusal];
+  if (failure) return FAILURES[failure];
+  return state === "waiting" && loading.includes(model) ? "loading the model" : state;
 }
