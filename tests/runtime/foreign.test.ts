@@ -87,14 +87,16 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
     }
   });
 
-  test("is refused without its headers, since its layout is not ours", async () => {
+  test("is recognised without its headers, and gets the adaptation that they give", async () => {
     const tree = scratchFolder();
     symlinkSync(join(PREFIX, "lib"), join(tree, "lib"));
     const other = await machineWith();
-    expect((await other.run(["runtime", "add", "conda", tree])).stderr).toMatch(
-      /parameters out differently.*--headers/,
-    );
-    expect((await other.run(["runtime", "add", "conda", tree, "--headers", PREFIX])).code).toBe(0);
+    const adaptationWith = async (...flags: string[]) => {
+      const { code, stderr } = await other.run(["runtime", "add", "conda", tree, ...flags], NO_COMPILER);
+      expect(code, stderr).toBe(0);
+      return (await Bun.file(join(folderOf(other, "conda"), "runtime.json")).json()).adaptation;
+    };
+    expect(await adaptationWith()).toEqual({ ...(await adaptationWith("--headers", PREFIX)), dryTakesContext: true });
   });
 
   test("is added with no compiler, with the parts of the bridge that its headers allow", async () => {

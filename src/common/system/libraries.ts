@@ -35,7 +35,11 @@ export const { fileOf, prepareLoad, searchPath, loadedLibraries } = bySystem<Lib
         `it or a library that it needs is missing or does not fit (Windows error ${system.GetLastError()})`,
       );
     },
-    searchPath: () => ({}),
+    searchPath(folders) {
+      // Windows ignores the case of a variable's name, so a second spelling would make two of the same variable.
+      const name = Object.keys(process.env).find((each) => /^path$/i.test(each)) ?? "Path";
+      return folders.length > 0 ? { [name]: [...folders, process.env[name]].filter(Boolean).join(";") } : {};
+    },
     loadedLibraries() {
       const system = kernel32();
       const modules = new BigUint64Array(1024);

@@ -1,6 +1,6 @@
 import type { Adaptation } from "../manifest.ts";
 import type { Declarations } from "./declarations.ts";
-import { fieldsOf } from "./fields.ts";
+import { type Field, fieldsOf } from "./fields.ts";
 import { type Needs, STRUCTURES } from "./needs.ts";
 
 /** The size of `Room` in `ffi/core/parameters.h`. */
@@ -24,14 +24,15 @@ export function adapt(needs: Needs, theirs: Declarations): { adaptation: Adaptat
   const renumbered = Object.entries(needs.constants).find(([name, text]) => (theirs.texts.get(name) ?? text) !== text);
   const name = difference("core") ?? renumbered?.[0];
   if (name) throw new Error(theirs.texts.has(name) ? `it declares ${name} differently` : `it has no ${name}`);
+  const place = (kind: keyof typeof STRUCTURES) => placed(kind, needs, fieldsOf(STRUCTURES[kind], theirs));
   return {
-    adaptation: { model: placed("model", needs, theirs), context: placed("context", needs, theirs), dryTakesContext },
+    adaptation: { model: place("model"), context: place("context"), dryTakesContext },
     parts: Object.keys(needs.parts).filter((part) => !difference(part)),
   };
 }
 
-function placed(kind: keyof typeof STRUCTURES, needs: Needs, theirs: Declarations): Adaptation["model"] {
-  const fields = fieldsOf(STRUCTURES[kind], theirs);
+/** Where each of our parameters goes among a library's `fields`. Throws if one that the core needs has no place. */
+export function placed(kind: keyof typeof STRUCTURES, needs: Needs, fields: Field[]): Adaptation["model"] {
   if (fields.some(({ offset, size }) => offset + size > LONGEST_STRUCTURE)) {
     throw new Error(`its ${STRUCTURES[kind]} is too long`);
   }

@@ -21,14 +21,22 @@ const SIZES: Record<string, number> = {
 export function fieldsOf(structure: string, { texts, enumerations, pointers }: Declarations): Field[] {
   const members = (texts.get(structure) ?? "").split(";").filter((member) => member.trim());
   if (members.length === 0) throw new Error(`it has no ${structure}`);
-  let end = 0;
-  return members.map((member) => {
+  const sized = members.map((member) => {
     const [, type = "", name = ""] = /^ ?([\w *]+) (\w+) ?$/.exec(member) ?? [];
     const isPointer = type.endsWith("*") || pointers.has(type);
     const size = isPointer ? 8 : enumerations.has(type) ? 4 : SIZES[texts.get(type) ?? type];
     if (!size) throw new Error(`its ${structure} has a field of an unknown size: ${member.trim()}`);
-    const offset = Math.ceil(end / size) * size;
-    end = offset + size;
-    return { name, type, offset, size };
+    return { name, type, size };
+  });
+  return laidOut(sized);
+}
+
+/** Gives each field its offset, which is the next multiple of its size. */
+export function laidOut<T extends { size: number }>(fields: T[]): (T & { offset: number })[] {
+  let end = 0;
+  return fields.map((field) => {
+    const offset = Math.ceil(end / field.size) * field.size;
+    end = offset + field.size;
+    return { ...field, offset };
   });
 }

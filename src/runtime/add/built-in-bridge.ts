@@ -6,6 +6,7 @@ import { log } from "../../common/support/log.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { fileOf, searchPath } from "../../common/system/libraries.ts";
 import { hasExport, libraryFile, linkageOf } from "../abi/linkage.ts";
+import type { LibraryDescription } from "../layout/describe-library.ts";
 import type { Adaptation, Runtime } from "../manifest.ts";
 
 /** The libraries of MinGW, which the parts need beside them on Windows. */
@@ -14,8 +15,9 @@ const COMPILERS_LIBRARIES = /^lib(stdc\+\+|gcc|winpthread).*\.dll$/;
 /** The libraries of llama.cpp that the parts call. */
 const CALLED = ["libllama.so", "libggml.so", "libggml-base.so", "libllama-common.so", "libmtmd.so"];
 
-/** The name of llama.cpp's twin of the DRY sampler's constructor, in the versions where both take the context's size. */
-const OLDER_DRY = "_Z30llama_sampler_init_dry_testingiffii";
+/** llama.cpp has a twin of the DRY sampler's constructor, whose name shows whether both take the context's size. */
+const DRY_TWIN = "_Z30llama_sampler_init_dry_testing";
+const OLDER_DRY = `${DRY_TWIN}iffii`;
 
 /** Fits the built-in runtime's bridge to the llama.cpp in `folder`, which needs the libraries in `libraryPath`. */
 export class BuiltInBridge {
@@ -52,11 +54,23 @@ export class BuiltInBridge {
     return !theirs ? "unknown" : theirs === ours ? "same" : "different";
   }
 
+  /** What this llama.cpp says of itself, unless it does not load. */
+  async describe(): Promise<LibraryDescription | undefined> {
+    const answer = await this.ask("--describe");
+    return answer ? JSON.parse(answer) : undefined;
+  }
+
+  /** Whether the DRY sampler takes the context's size, if the library exports a name that shows it. */
+  dryTakesContext(): boolean | undefined {
+    const shows = hasExport(this.folder, "libllama.so", DRY_TWIN);
+    return shows ? hasExport(this.folder, "libllama.so", OLDER_DRY) : undefined;
+  }
+
   /** Finds an adaptation by watching the core at `path`, which was compiled for this llama.cpp. */
   async measure(path: string): Promise<Adaptation | undefined> {
     const places = await this.ask(path, this.builtIn.folder);
     if (!places) return undefined;
-    return { ...JSON.parse(places), dryTakesContext: hasExport(this.folder, "libllama.so", OLDER_DRY) };
+    return { ...JSON.parse(places), dryTakesContext: this.dryTakesContext() ?? false };
   }
 
   private async ask(...args: string[]): Promise<string> {

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { copyFile, cp, readdir, realpath, rm } from "node:fs/promises";
 import { basename, dirname, join, relative, sep } from "node:path";
 import { UserError } from "../../common/support/errors.ts";
@@ -31,11 +32,13 @@ export async function fillFromBuild(folder: string, source: BuildSource): Promis
     );
   }
   const libraryPath = build.forWindows
-    ? await copyWhole(build, folder)
+    ? await copyWhole(build, folder, source.libraryPath)
     : await copyOwn(build, folder, source.libraryPath);
   const bridge = new BuiltInBridge(await embeddedRuntime(), folder, libraryPath);
   const hasHeaders = build.headers.core.length > 0;
-  const adaptation = await (hasHeaders ? bridgeFromHeaders(bridge, build.headers) : bridgeWithoutHeaders(bridge));
+  const adaptation = await (hasHeaders
+    ? bridgeFromHeaders(bridge, build.headers)
+    : bridgeWithoutHeaders(bridge, build.version));
   if (hasHeaders) await keepHeaders(build.headers, folder);
   if (adaptation) {
     log.info("this runtime goes without vision and drafting with a model, which need its source tree and a compiler");
@@ -57,9 +60,16 @@ export async function fillFromBuild(folder: string, source: BuildSource): Promis
 }
 
 /** Copies the whole folder. Windows looks for a DLL beside the one that needs it, and ROCm keeps its kernels there. */
-async function copyWhole({ home }: ForeignBuild, folder: string): Promise<string[]> {
+async function copyWhole({ home }: ForeignBuild, folder: string, elsewhere: string[] = []): Promise<string[]> {
   await cp(home, folder, { recursive: true, filter: (path) => !/\.exe$|^engine-/.test(basename(path)) });
-  return [];
+  // Windows searches its own folder before the PATH, and a GPU's driver may have left an older HIP there.
+  for (const other of elsewhere) {
+    const hip = (await readdir(other)).filter(
+      (name) => /^amdhip64.*\.dll$/i.test(name) && !existsSync(join(folder, name)),
+    );
+    for (const name of hip) await copyFile(join(other, name), join(folder, name));
+  }
+  return elsewhere;
 }
 
 /**
@@ -78,7 +88,8 @@ async function copyOwn({ home, libraries }: ForeignBuild, folder: string, elsewh
     .filter((name) => name.startsWith("libhsa-runtime64.so"))
     .map((name) => join(home, name));
   if (hsa.length > 0) folders.push(home, ...(await dependenciesOf(hsa, [home])).map((path) => dirname(path)));
-  return [...new Set(folders.map((each) => join(each)))].filter((each) => !SYSTEM_FOLDER.test(each));
+  // ROCm opens some of its libraries at run time too, so all of the folders that were named for it are kept.
+  return [...new Set([...elsewhere, ...folders].map((each) => join(each)))].filter((each) => !SYSTEM_FOLDER.test(each));
 }
 
 async function dependenciesOf(libraries: string[], folders: string[]): Promise<string[]> {

@@ -48,7 +48,9 @@ export async function replaceBridge(folder: string, stored: StoredRuntime): Prom
   const build = await originalBuild(stored);
   if (!existsSync(join(folder, HEADERS_FILE))) await recoverHeaders(stored.folder, build, folder);
   await using headers = await openHeaders(folder);
-  const adaptation = await (headers ? bridgeFromHeaders(bridge, headers) : bridgeWithoutHeaders(bridge, stored));
+  const adaptation = await (headers
+    ? bridgeFromHeaders(bridge, headers)
+    : bridgeWithoutHeaders(bridge, llamaVersion, stored));
   await bridge.copyMissingParts(capabilities.filter((part) => part !== "layout"));
 
   for (const [part, gives] of Object.entries({ ...OPTIONAL_PARTS, kernels: "our kernels" })) {

@@ -16,6 +16,8 @@ export interface ForeignBuild {
   version: string;
 }
 
+export const UNKNOWN_VERSION = "unknown";
+
 /** llama.cpp's libraries, and the two that HRX's backend is built with. */
 const LIBRARY = /^(lib(?:llama|llama-common|mtmd|ggml|ggml-[\w.-]+?|hrx|loomc)\.so)(\.\d+)?$/;
 
@@ -88,7 +90,11 @@ function sourceOf(build: string): string[] {
 function versionOf(home: string): string {
   const configs = [join(home, "cmake/llama/llama-config.cmake"), join(home, "../llama-config.cmake")];
   const [build] = configs.flatMap((path) => matchIn(path, /set\(LLAMA_BUILD_NUMBER\s+([1-9]\d+)\)/));
-  return build ? `b${build}` : "unknown";
+  // The library's full name ends in 0.0.BUILD, or in the version since llama.cpp has had one.
+  const [, numbered, version] =
+    /^libllama\.so\.(?:0\.0\.([1-9]\d+)|(?!0\.0\.)(\d+\.\d+\.\d+))$/m.exec(readdirSync(home).join("\n")) ?? [];
+  if (build ?? numbered) return `b${build ?? numbered}`;
+  return version ? `v${version}` : UNKNOWN_VERSION;
 }
 
 function matchIn(path: string, pattern: RegExp): string[] {
