@@ -9,7 +9,7 @@ import { cacheFolder } from "../worker/cache/folder.ts";
 const folder = scratchFolder();
 symlinkSync(await syntheticModel("dense"), join(folder, "dense.gguf"));
 symlinkSync(await syntheticModel("moe"), join(folder, "moe.gguf"));
-writeFileSync(join(folder, "broken.gguf"), "");
+writeFileSync(join(folder, "broken.gguf"), "no model");
 
 async function states(server: Server): Promise<Record<string, string>> {
   const { data } = await (await fetch(`${server.url}/v1/models`)).json();

@@ -66,6 +66,11 @@ export const SERVER = {
     read.choice(["refuse", "model"]),
     "model reads token ids sent to /v1/embeddings as the model's own (default: refuse)",
   ),
+  truncateInputs: flag(
+    "--truncate-inputs",
+    read.toggle,
+    "Cut a text to embed or rerank that is longer than the model's context, and warn (default: refuse it)",
+  ),
   page: flag("--ui --webui !--no-ui !--no-webui $UI $WEBUI", read.toggle, "Serve the page at / (default: on)"),
   logRequests: flag(
     "--log-requests !--no-log-requests !--log-disable",
@@ -120,6 +125,7 @@ export function apiSettings(flags: Flags, keys: Keys, asLlamaSwap = false): ApiS
     allowedHosts: flags.all(SERVER.allowedHosts).flat(),
     allowedOrigins: flags.all(SERVER.allowedOrigins).flat(),
     embeddingTokenIds: flags.get(SERVER.embeddingTokenIds) ?? "refuse",
+    truncateInputs: flags.get(SERVER.truncateInputs),
     logRequests: flags.get(SERVER.logRequests) ?? true,
     verbose: Boolean(process.env.ENGINE_VERBOSE),
     page: flags.get(SERVER.page) ?? true,

@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Keys } from "../../server/api/settings.ts";
+import { stillArriving } from "../../server/serving/arriving.ts";
 import { scanFolder } from "../../server/serving/models-folder.ts";
 import type { Catalog } from "../../server/serving/offer.ts";
 import type { Flags } from "../flags/flag.ts";
@@ -43,11 +44,20 @@ export async function readCatalog(flags: Flags): Promise<Required<Catalog> & Key
   );
   const catalogs = await Promise.all([...flags.all(MANY.config), ...inFolders].map(readFile));
   const listed = catalogs.flatMap(({ entries }) => entries);
-  const scanned = flags.all(MANY.folder).flatMap(scanFolder);
+  const scanned = flags
+    .all(MANY.folder)
+    .flatMap(scanFolder)
+    .filter((found) => !listed.some(({ name }) => name === found.name));
+  const delays = await Promise.all(scanned.map(({ source }) => "path" in source && stillArriving(source.path)));
   return {
-    entries: [...listed, ...scanned.filter((found) => !listed.some(({ name }) => name === found.name))],
+    entries: [...listed, ...scanned.filter((_, index) => !delays[index])],
     ...joinKeys(catalogs),
-    warnings: catalogs.flatMap(({ warnings = [] }) => warnings),
+    warnings: [
+      ...catalogs.flatMap(({ warnings = [] }) => warnings),
+      ...scanned.flatMap(({ name }, index) =>
+        delays[index] ? `${name} is offered once it is whole: ${delays[index]}` : [],
+      ),
+    ],
   };
 }
 

@@ -45,7 +45,7 @@ async function singleOffer(flags: Flags, metrics: Metrics): Promise<Offer> {
 }
 
 async function catalogOffer(entry: CatalogEntry, shared: Flags, metrics: Metrics): Promise<Offer> {
-  const { source, args, folder, detectTask, ...terms } = entry;
+  const { source, args, folder, ...terms } = entry;
   const { name, pinned } = terms;
   const idleSeconds = terms.idleSeconds ?? (pinned ? undefined : shared.get(MANY.idleSeconds));
   const common = { ...terms, idleSeconds, identity: JSON.stringify(entry) };
@@ -53,7 +53,7 @@ async function catalogOffer(entry: CatalogEntry, shared: Flags, metrics: Metrics
     if (!("outside" in source)) {
       const own = ownFlags(args, folder);
       const aliases = [...terms.aliases, ...own.all(SOURCE.aliases).flat()];
-      return { ...common, aliases, ...(await loading(name, source, own.over(shared), metrics, detectTask)) };
+      return { ...common, aliases, ...(await loading(name, source, own.over(shared), metrics, { detectTask: true })) };
     }
     const { launch } = source.outside;
     const isCandidate = launch && source.mayRunNatively && startsLlamaServer(launch) && !shared.get(MANY.keepCommands);
@@ -85,7 +85,7 @@ async function loading(
   source: ModelSource,
   flags: Flags,
   metrics: Metrics,
-  detectTask = false,
+  { detectTask = false } = {},
 ): Promise<Loading> {
   // These are called now only to report bad flags at start-up.
   flagSettings(flags);

@@ -1,6 +1,7 @@
 import { readSync } from "node:fs";
 import { UserError } from "../../common/support/errors.ts";
 import { MiB } from "../../common/support/units.ts";
+import { Incomplete } from "./identify.ts";
 import { FIXED_TYPES, type GgufValue, type Scalar, type ScalarType, VALUE_TYPES } from "./metadata.ts";
 
 /** These limits are several times what any model needs. They keep a damaged length field from filling the memory. */
@@ -64,7 +65,7 @@ export class Cursor {
   }
 
   private truncated(): UserError {
-    return new UserError(`${this.file.path} is truncated inside its header: download it again`);
+    return new Incomplete(`${this.file.path} is truncated inside its header: download it again`);
   }
 
   private type(): (typeof VALUE_TYPES)[number] {

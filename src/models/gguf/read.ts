@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { UserError } from "../../common/support/errors.ts";
 import { formatBytes } from "../../common/support/units.ts";
 import { Cursor } from "./cursor.ts";
-import { openModelFile, requireGguf } from "./identify.ts";
+import { Incomplete, openModelFile, requireGguf } from "./identify.ts";
 import { aligned, Metadata } from "./metadata.ts";
 import { shardPaths } from "./shards.ts";
 import { isKnownTensorType, type TensorType, tensorBytes, tensorTypeOf } from "./tensor-types.ts";
@@ -41,7 +41,7 @@ export async function readGguf(path: string, options: ReadOptions = {}): Promise
     throw new UserError(`${path} is one of ${count} shards: name them like model-00001-of-0000N.gguf, as they came`);
   }
   const missing = files.find((file) => !existsSync(file));
-  if (missing) throw new UserError(`${missing} is missing: put all ${count} shards of the model in one folder`);
+  if (missing) throw new Incomplete(`${missing} is missing: put all ${count} shards of the model in one folder`);
   const shards = await Promise.all(files.map((file) => (file === path ? named : readShard(file, options))));
   return { files, metadata: (shards[0] ?? named).metadata, tensors: shards.flatMap((shard) => shard.tensors) };
 }
@@ -88,7 +88,7 @@ async function readShard(path: string, { vocabulary = true }: ReadOptions): Prom
   });
   const needed = tensors.reduce((end, { offset, bytes }) => Math.max(end, offset + bytes), 0);
   if (needed > size) {
-    throw new UserError(`${path} is truncated, ${formatBytes(needed - size)} short of its end: download it again`);
+    throw new Incomplete(`${path} is truncated, ${formatBytes(needed - size)} short of its end: download it again`);
   }
   return { metadata, tensors };
 }

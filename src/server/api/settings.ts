@@ -28,6 +28,8 @@ export interface ApiSettings extends Keys {
   allowedOrigins: string[];
   /** `--embedding-token-ids`: whether token ids sent to `/v1/embeddings` are the model's own. */
   embeddingTokenIds: "refuse" | "model";
+  /** `--truncate-inputs`: whether a text to embed or rerank is cut to fit, unless its request says otherwise. */
+  truncateInputs?: boolean;
   /** Where the usage of named keys is kept. Without it, the counts end with the server. */
   usageFolder?: string;
   /** Whether each request leaves a line in the log. */

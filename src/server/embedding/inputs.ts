@@ -4,6 +4,9 @@ import { RequestError } from "../../common/support/errors.ts";
 /** What embedding and reranking need of a model. */
 export type Embedder = Pick<Inference, "facts" | "vocabulary" | "tokenize" | "reserve" | "embed">;
 
+export const TOO_LONG_ADVICE =
+  "split it into shorter pieces, or start the server with --truncate-inputs to have it cut";
+
 /** Adds up the tokens of a request's list `field`, refusing by its index any entry that the model cannot take. */
 export function countTokens({ facts, vocabulary }: Embedder, sequences: number[][], field: string): number {
   for (const [index, tokens] of sequences.entries()) {
@@ -11,7 +14,7 @@ export function countTokens({ facts, vocabulary }: Embedder, sequences: number[]
     if (tokens.length === 0) throw new RequestError("invalid", `${entry} is empty`, field);
     if (tokens.length > facts.contextSize) {
       const size = `${tokens.length} tokens, which exceeds the available context size (${facts.contextSize} tokens)`;
-      throw new RequestError("overflow", `${entry} comes to ${size}: split it into shorter pieces`, field);
+      throw new RequestError("overflow", `${entry} comes to ${size}: ${TOO_LONG_ADVICE}`, field);
     }
     const stray = tokens.find((token) => !Number.isInteger(token) || token < 0 || token >= vocabulary.size);
     if (stray !== undefined) {
@@ -26,6 +29,21 @@ export function countTokens({ facts, vocabulary }: Embedder, sequences: number[]
 export interface Truncation {
   side: "start" | "end";
   tokens?: number;
+  /** Is told how many inputs were cut, if any were. */
+  report?(count: number, contextSize: number): void;
+}
+
+/** The model's input for one text, and whether part of the text was left out. */
+export interface Fitted {
+  tokens: number[];
+  wasCut: boolean;
+}
+
+/** The tokens of each input. Those that were cut are reported. */
+export function reportingCuts({ facts }: Embedder, inputs: Fitted[], truncation?: Truncation): number[][] {
+  const count = inputs.filter(({ wasCut }) => wasCut).length;
+  if (count > 0) truncation?.report?.(count, facts.contextSize);
+  return inputs.map(({ tokens }) => tokens);
 }
 
 /** At most `most` of the tokens. */

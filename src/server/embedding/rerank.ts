@@ -1,7 +1,7 @@
 import type { PromptPart } from "../../common/inference/generation.ts";
 import { RequestError } from "../../common/support/errors.ts";
 import { tokenizeText } from "../chat/tokenize.ts";
-import { countTokens, cut, type Embedder, type Truncation } from "./inputs.ts";
+import { countTokens, cut, type Embedder, type Fitted, reportingCuts, type Truncation } from "./inputs.ts";
 
 /** The model's score of each document for the query, in the documents' order, and how many tokens that took. */
 export async function rerank(
@@ -16,9 +16,8 @@ export async function rerank(
     throw new RequestError("invalid", "this model is not loaded to rerank: serve a reranker with --reranking");
   }
   const pair = await (templates.rerank ? templated(embedder, templates.rerank, query) : joined(embedder, query));
-  const sequences = await Promise.all(
-    documents.map((document) => (truncation ? fitted(embedder, pair, document, truncation) : pair(document))),
-  );
+  const pairs = await Promise.all(documents.map((document) => fitted(embedder, pair, document, truncation)));
+  const sequences = reportingCuts(embedder, pairs, truncation);
   const tokens = countTokens(embedder, sequences, "documents");
   const outputs = await embedder.embed(sequences, signal);
   return { scores: outputs.map(([score]) => score ?? Number.NaN), tokens };
@@ -28,12 +27,14 @@ export async function rerank(
 type Pair = (document: string | number[]) => Promise<number[]>;
 
 /** A pair whose document is cut to `tokens`, and further until the two fit. The query stays whole. */
-async function fitted(embedder: Embedder, pair: Pair, document: string, { side, tokens = Infinity }: Truncation) {
+async function fitted(embedder: Embedder, pair: Pair, document: string, truncation?: Truncation): Promise<Fitted> {
+  if (!truncation) return { tokens: await pair(document), wasCut: false };
+  const { side, tokens = Infinity } = truncation;
   const all = await tokenizeText(embedder, document);
   for (let most = Math.min(all.length, tokens); ; ) {
     const sequence = await pair(most === all.length ? document : cut(all, most, side));
     const excess = sequence.length - embedder.facts.contextSize;
-    if (excess <= 0 || excess >= most) return sequence;
+    if (excess <= 0 || excess >= most) return { tokens: sequence, wasCut: most < all.length };
     most -= excess;
   }
 }

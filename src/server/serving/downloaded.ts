@@ -72,5 +72,5 @@ function ollamaEntry({ name, path, projector, adapters, system, parameters }: Ol
 }
 
 function served(entry: Pick<CatalogEntry, "name" | "source" | "args" | "aliases">): CatalogEntry {
-  return { ...entry, folder: ".", pinned: false, detectTask: true };
+  return { ...entry, folder: ".", pinned: false };
 }

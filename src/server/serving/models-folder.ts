@@ -20,7 +20,6 @@ interface Found {
 export function scanFolder(folder: string): CatalogEntry[] {
   if (!isFolder(folder)) throw new UserError(`--models: ${folder} is not a folder`);
   const found = scan(folder, 0);
-  if (found.length === 0) throw new UserError(`--models: ${folder} holds no GGUF file and no safetensors folder`);
 
   const stems = found.map(({ path }) => modelStem(basename(path)));
   return found.map(({ path, projector }) => {
@@ -28,7 +27,7 @@ export function scanFolder(folder: string): CatalogEntry[] {
     const unique = stems.indexOf(stem) === stems.lastIndexOf(stem);
     const name = unique ? stem : withSlashes(join(relative(folder, dirname(path)), stem));
     const args = projector ? ["--mmproj", projector] : [];
-    return { name, source: { path }, args, folder, aliases: [], pinned: false, detectTask: true };
+    return { name, source: { path }, args, folder, aliases: [], pinned: false };
   });
 }
 

@@ -48,11 +48,6 @@ export interface CatalogEntry extends Terms {
   args: string[];
   /** Where relative paths in the flags start. */
   folder: string;
-  /**
-   * Set for a model that was found in a folder or among the downloads. Its header then decides whether it generates,
-   * embeds or reranks.
-   */
-  detectTask?: boolean;
 }
 
 export interface Catalog {

@@ -1,6 +1,7 @@
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { SETTLED_MS } from "./arriving.ts";
 import { MAX_DEPTH } from "./models-folder.ts";
 
 /**
@@ -27,8 +28,8 @@ export async function watchPaths(paths: string[]) {
 }
 
 /**
- * A text that changes when the path does. A folder's time changes when a file is added or removed, so only subfolders
- * and YAML files are looked into.
+ * A text that changes when the path does. A folder's time changes when a file is added or removed, so only subfolders,
+ * YAML files and weights are looked into.
  */
 async function stampOf(path: string, depth: number): Promise<string> {
   const stats = await stat(path).catch(() => undefined);
@@ -38,5 +39,15 @@ async function stampOf(path: string, depth: number): Promise<string> {
   const inner = entries.filter((entry) => !entry.isFile() || /\.ya?ml$/i.test(entry.name));
   const looks =
     depth < MAX_DEPTH ? inner.map((entry) => stampOf(join(path, entry.name), entry.isFile() ? 0 : depth + 1)) : [];
-  return [stats.mtimeMs, ...(await Promise.all(looks))].join();
+  const weights = entries.filter((entry) => entry.isFile() && /\.(gguf|safetensors)$/i.test(entry.name));
+  return [
+    stats.mtimeMs,
+    ...(await Promise.all([...looks, ...weights.map(({ name }) => settledStamp(join(path, name)))])),
+  ].join();
+}
+
+/** A text that stays the same while a file is being copied, and changes once when the copy is over. */
+async function settledStamp(path: string): Promise<string> {
+  const changedAt = (await stat(path).catch(() => undefined))?.ctimeMs ?? 0;
+  return Math.abs(Date.now() - changedAt) < SETTLED_MS ? "" : `${changedAt}`;
 }

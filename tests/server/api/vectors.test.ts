@@ -15,6 +15,23 @@ test("a batch gives the same vectors as floats and as the SDK's base64", async (
   expect(await new OpenAI({ baseURL: `${api.url}/v1`, apiKey: "none" }).embeddings.create(body)).toEqual(floats);
 });
 
+test("an input that is too long is refused with the flag that cuts it, and that flag reports each cut", async () => {
+  const input = ["short", "x".repeat(5000), "x".repeat(500_000)];
+  await using strict = await startApi();
+  await using api = await startApi({ truncateInputs: true });
+  for (const { service } of [strict, api]) service.facts.pooling = "mean";
+  for (const long of input.slice(1))
+    expect((await strict.refusal(EMBED, { input: long })).message).toContain("--truncate-inputs");
+
+  const warningOf = async (path, body) => (await api.post(path, body)).headers.get("x-engine-warning");
+  expect(await warningOf(EMBED, { input })).toContain("2 inputs, to fit 4096 tokens");
+  expect(api.service.embedded.map(({ length }) => length)).toEqual([6, 4096, 4096]);
+  expect(await warningOf(EMBED, { input: "short" })).toBeNull();
+  await api.refusal(EMBED, { input, truncate: false });
+  api.service.facts.pooling = "rank";
+  expect(await warningOf("/v1/rerank", { query: "q", documents: input })).toContain("2 inputs");
+});
+
 test("token ids are refused with both ways out", async () => {
   await using api = await startApi();
   for (const input of [[1, 2], [[1, 2]], ["a", [1]]]) {

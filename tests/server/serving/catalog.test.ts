@@ -15,7 +15,7 @@ function folderOf(...files: string[]): string {
   const folder = scratchFolder();
   for (const file of files) {
     mkdirSync(dirname(join(folder, file)), { recursive: true });
-    writeFileSync(join(folder, file), "");
+    writeFileSync(join(folder, file), "weights");
   }
   return folder;
 }
@@ -61,8 +61,8 @@ describe("a models folder", () => {
     ]);
   });
 
-  test("an empty or missing folder is refused", () => {
-    expect(() => scanFolder(folderOf("notes.txt"))).toThrow("holds no GGUF file");
+  test("an empty folder has no models, and a missing one is refused", () => {
+    expect(scanFolder(folderOf("notes.txt"))).toEqual([]);
     expect(() => scanFolder("/no/such/folder")).toThrow("is not a folder");
   });
 });

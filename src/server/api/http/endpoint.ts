@@ -27,6 +27,8 @@ export interface Exchange {
   requireAdmin(what: string): void;
   /** Its body has been read already, unless the endpoint has no `body` schema. */
   request: Request;
+  /** These are added to the response. */
+  replyHeaders: Headers;
   query: URLSearchParams;
   params: Record<string, string | undefined>;
   /** Aborts, with a `RequestError`, when the client leaves, its key is revoked or the server stops. */

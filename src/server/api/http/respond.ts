@@ -37,6 +37,8 @@ export async function respond(
   const caller = access.identify(request.headers);
   const logged = shared.requests.begin(path, arrivedAt, caller);
   const id = requestId(request.headers);
+  // Anthropic's libraries read the second name.
+  const replyHeaders = new Headers({ "x-request-id": id, "request-id": id });
   let admission: Admission | undefined;
   let streaming: Promise<unknown> = Promise.resolve();
   const extend = (work: Promise<unknown>) => {
@@ -50,7 +52,7 @@ export async function respond(
     admission = access.admit(route, request, caller);
     const { signal, requireAdmin } = admission;
     const query = new URLSearchParams(request.url.split("?")[1]);
-    const own = { logged, path, arrivedAt, caller, requireAdmin, request, query, params, signal, extend };
+    const own = { logged, path, arrivedAt, caller, requireAdmin, request, replyHeaders, query, params, signal, extend };
     const service = withinAllowance(shared.service, caller, shared.ledger);
     return handle(route, { ...shared, ...own, service, namedKeys: access.namedKeys }, server);
   }
@@ -63,8 +65,7 @@ export async function respond(
     if (path !== "/activity" && path !== "/favicon.ico") logged.list();
     return errorResponse(error, route.errorShape ?? openaiError);
   });
-  // Anthropic's libraries read the second name.
-  for (const name of ["x-request-id", "request-id"]) response.headers.set(name, id);
+  for (const [name, value] of replyHeaders) response.headers.set(name, value);
   // Monitors and the page poll every second, and their lines would bury the rest of the log.
   const isPoll = isGet(request.method) && (response.status < 400 || route.needs === "nothing");
   void streaming.finally(() => {

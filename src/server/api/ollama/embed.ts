@@ -4,6 +4,7 @@ import { withAbility } from "../http/leases.ts";
 import { options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
 import { embedInputs, spell } from "../vectors/embeddings.ts";
+import { truncationOf } from "../vectors/truncation.ts";
 import { durations, keepAlive, TARGET_FIELDS } from "./route.ts";
 
 const EmbedBody = options({
@@ -35,7 +36,8 @@ export const embeddings = post(
     keepAlive(exchange, body);
     return withAbility(exchange, body.model, "embed", async (embedder) => {
       const raw = embedder.facts.pooling !== "none";
-      const { vectors } = await embedInputs(exchange, embedder, body.prompt ? [[body.prompt]] : [], { raw });
+      const asked = { raw, truncation: truncationOf(exchange, {}) };
+      const { vectors } = await embedInputs(exchange, embedder, body.prompt ? [[body.prompt]] : [], asked);
       return { embedding: [...(vectors[0] ?? [])] };
     });
   },

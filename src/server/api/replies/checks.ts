@@ -1,6 +1,7 @@
 import { RequestError } from "../../../common/support/errors.ts";
 import { refuseUnusable } from "../../chat/attachments/reader.ts";
 import type { ReplyRequest } from "../../chat/types.ts";
+import { TOO_LONG_ADVICE } from "../../embedding/inputs.ts";
 import { invalid } from "../http/errors.ts";
 import { LIMITS } from "../limits.ts";
 
@@ -19,5 +20,5 @@ export function checkRequest({ input, format }: ReplyRequest): void {
 export function checkCharacters(field: string, length: number, contextSize: number): void {
   if (length <= contextSize * LIMITS.charactersPerContextToken) return;
   const size = `${length} characters, which exceeds the available context size (${contextSize} tokens)`;
-  throw new RequestError("overflow", `${field} comes to ${size}: shorten it or raise --ctx-size`, field);
+  throw new RequestError("overflow", `${field} comes to ${size}: ${TOO_LONG_ADVICE}`, field);
 }

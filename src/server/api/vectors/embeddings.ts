@@ -31,7 +31,7 @@ export const embeddings = post(["/v1/embeddings"], "Embed texts", EmbeddingsBody
   const inputs = inputsOf(body.input);
   const hasTokens = inputs.some((pieces) => pieces.some((piece) => typeof piece === "number"));
   if (exchange.settings.embeddingTokenIds === "refuse" && hasTokens) throw invalid("input", WHOSE_TOKENS);
-  const asked = { dimensions: body.dimensions, truncation: truncationOf(body) };
+  const asked = { dimensions: body.dimensions, truncation: truncationOf(exchange, body) };
   return withAbility(exchange, body.model, "embed", async (embedder, lease) => {
     const { vectors, tokens } = await embedInputs(exchange, embedder, inputs, asked);
     const usage = { prompt_tokens: tokens, total_tokens: tokens };
@@ -60,7 +60,7 @@ export const llamaEmbeddings = post(
   (exchange, body) => {
     const given = body.input ?? body.content;
     if (given === undefined) throw invalid("content", "is required");
-    const [inputs, truncation] = [inputsOf(given), truncationOf(body)];
+    const [inputs, truncation] = [inputsOf(given), truncationOf(exchange, body)];
     return withAbility(exchange, body.model, "embed", async (embedder) => {
       const { pooling, embeddingSize: width } = embedder.facts;
       const raw = pooling === "none" || body.embd_normalize === -1;

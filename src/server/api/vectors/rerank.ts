@@ -39,7 +39,11 @@ export const reranking = post(
   RerankBody,
   async (exchange, body) => {
     const tokens = body.max_tokens_per_doc;
-    const { name, ranked, usage } = await rank(exchange, body, tokens ? { side: "end", tokens } : truncationOf(body));
+    const { name, ranked, usage } = await rank(
+      exchange,
+      body,
+      tokens ? { side: "end", tokens } : truncationOf(exchange, body),
+    );
     // A request with `texts` comes from a client of Text Embeddings Inference (TEI), and gets that server's reply.
     if (!body.documents) return ranked.map(({ text, ...entry }) => (body.return_text ? { ...entry, text } : entry));
     const results = ranked.map(({ index, score, text }) => ({

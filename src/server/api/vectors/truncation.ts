@@ -1,5 +1,7 @@
 import { type Static, Type } from "@sinclair/typebox";
+import { log } from "../../../common/support/log.ts";
 import type { Truncation } from "../../embedding/inputs.ts";
+import type { Exchange } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { options } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
@@ -13,7 +15,9 @@ const Fields = options({
 /** How the clients of TEI, Cohere, Jina and vLLM ask for overlong inputs to be cut. */
 export const TRUNCATION_FIELDS = Fields.properties;
 
-export function truncationOf(body: Static<typeof Fields>): Truncation | undefined {
+/** What the request asks for or, if it says nothing, what `--truncate-inputs` does. */
+export function truncationOf(exchange: Exchange, body: Static<typeof Fields>): Truncation | undefined {
+  if (body.truncate === undefined && !body.truncate_prompt_tokens) return serversTruncation(exchange);
   const { truncate = false, truncation_direction: direction = "end", truncate_prompt_tokens: tokens = 0 } = body;
   const word = (typeof truncate === "string" ? truncate : direction).toLowerCase();
   if (word === "none" || (!truncate && tokens === 0)) return undefined;
@@ -22,6 +26,19 @@ export function truncationOf(body: Static<typeof Fields>): Truncation | undefine
     throw invalid(field, "must be start, end, left or right");
   }
   return { side: word === "start" || word === "left" ? "start" : "end", tokens: tokens > 0 ? tokens : undefined };
+}
+
+/** The client has not asked for this, so both it and the log are told. */
+function serversTruncation({ settings, replyHeaders }: Exchange): Truncation | undefined {
+  if (!settings.truncateInputs) return undefined;
+  return {
+    side: "end",
+    report(count, contextSize) {
+      const warning = `--truncate-inputs cut the end off ${count} ${count === 1 ? "input" : "inputs"}, to fit ${contextSize} tokens`;
+      replyHeaders.set("x-engine-warning", JSON.stringify(warning));
+      log.warn(warning);
+    },
+  };
 }
 
 /**
