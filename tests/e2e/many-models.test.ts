@@ -34,7 +34,7 @@ test("a folder's models load on demand and take turns, with no request cut", asy
   await server.json("/models/load", { model: "moe" });
   await expect(complete(server, "broken")).rejects.toMatchObject({
     status: 503,
-    message: expect.stringContaining("empty"),
+    message: expect.stringContaining("is not a GGUF file"),
   });
   await expect(complete(server, "dnese")).rejects.toMatchObject({ status: 404 });
   expect(await states(server)).toEqual({ broken: "unloaded", dense: "unloaded", moe: "loaded" });
