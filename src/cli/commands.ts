@@ -9,6 +9,7 @@ import { gates } from "./gates.ts";
 import { inspect } from "./inspect.ts";
 import { keys } from "./keys.ts";
 import { list } from "./list.ts";
+import { models } from "./models.ts";
 import { node } from "./node.ts";
 import { ps } from "./ps.ts";
 import { pull } from "./pull.ts";
@@ -17,6 +18,7 @@ import { quantize } from "./quantize.ts";
 import { rm } from "./rm.ts";
 import { route } from "./route.ts";
 import { runtime } from "./runtime.ts";
+import { search } from "./search.ts";
 import { serve } from "./serve.ts";
 import { stop } from "./stop.ts";
 import { synth } from "./synth.ts";
@@ -25,6 +27,8 @@ import { warm } from "./warm.ts";
 
 /** Every command, in the order of `--help`. */
 export const COMMANDS: Command[] = [
+  models,
+  pull,
   serve,
   run,
   ps,
@@ -32,7 +36,7 @@ export const COMMANDS: Command[] = [
   keys,
   warm,
   node,
-  pull,
+  search,
   list,
   rm,
   inspect,

@@ -2,7 +2,7 @@ import { mkdtempDisposable } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { userPath } from "../common/support/paths.ts";
-import { findModel, onlySource } from "./flags/chosen-model.ts";
+import { applyHubFlags, findModel, onlySource } from "./flags/chosen-model.ts";
 import { flagCommand, JSON_OUTPUT, printResult } from "./flags/command.ts";
 import { DEVICE, MEMORY, MODEL_SOURCE, SOURCE } from "./flags/model-flags.ts";
 
@@ -12,7 +12,7 @@ const { contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cache
 
 export const inspect = flagCommand({
   name: "inspect",
-  summary: "Show what a model file is, and where it can run",
+  summary: "Show what a model file is and where it can run, or which of a repository's files fit",
   usage: "MODEL [flags]",
   flags: {
     Model: MODEL_SOURCE,
@@ -27,6 +27,12 @@ export const inspect = flagCommand({
     const { inspectModel } = await import("./inspect/report.ts");
     const { describeInspection } = await import("./inspect/text.ts");
     await using outline = await mkdtempDisposable(join(tmpdir(), "engine-inspect-"));
+    if ("repository" in source) {
+      applyHubFlags(flags);
+      const { describeListing, listModelsOf } = await import("./inspect/repository.ts");
+      const listing = await listModelsOf(source.repository, flags, outline.path);
+      if (listing) return printResult(flags, listing, describeListing(listing));
+    }
     const { settings } = await findModel(source, flags, { outlineFolder: outline.path });
     // A safetensors folder is inspected through a temporary GGUF header, whose path would mean nothing to the user.
     const folder = "path" in source && settings.path.startsWith(outline.path) && userPath(source.path);

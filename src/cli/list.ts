@@ -17,7 +17,8 @@ export const list = flagCommand({
       path: model.path,
     }));
     if (flags.get(JSON_OUTPUT)) return printJson(models);
-    if (models.length === 0) return log.info("No models yet: engine pull OWNER/NAME downloads one");
+    if (models.length === 0)
+      return log.info("No models yet: engine models suggests some, and engine pull downloads one");
 
     // The table has no borders, so that a script can cut out a name and pass it to another command.
     const width = Math.max(...models.map(({ name }) => name.length));

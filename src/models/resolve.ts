@@ -9,6 +9,8 @@ import { formatReference, parseReference, splitQuantization } from "./hub/refere
 import { chooseModel, mainModels, quantizationOf, selectFiles } from "./hub/select.ts";
 import { eachCache, hubSettings } from "./hub/settings.ts";
 import type { Imported, ImportRequest } from "./import/import.ts";
+import { fetchDrafter } from "./suggested/drafters.ts";
+import { suggestedModel } from "./suggested/list.ts";
 
 /** What `-m` or `-hf` names. A folder or a repository may end in a quantization, such as `:Q8_0`. */
 export type ModelSource = { path: string } | { repository: string };
@@ -22,7 +24,10 @@ export interface ResolvedModel {
   projector?: string;
 }
 
-export interface ResolveOptions extends Omit<FindOptions, "vet">, Pick<ImportRequest, "outlineFolder"> {}
+export interface ResolveOptions extends Omit<FindOptions, "vet">, Pick<ImportRequest, "outlineFolder"> {
+  /** False leaves out the drafter that goes with a short name. */
+  drafter?: boolean;
+}
 
 /** Finds a model's GGUF file, downloading and converting it if need be. */
 export function resolveModel(source: ModelSource, options: ResolveOptions = {}): Promise<ResolvedModel> {
@@ -63,7 +68,9 @@ async function resolveRepository(text: string, options: ResolveOptions): Promise
     const { readFamily } = await import("./import/families/index.ts");
     const { importType } = await import("./import/import.ts");
     importType(quantization);
-    await readFamily(new Checkpoint(dirname(config), repository), basename(config));
+    await readFamily(new Checkpoint(dirname(config), repository), basename(config)).catch(async (error) => {
+      throw await (await import("./hub/search.ts")).withGgufAdvice(hub, repository, error);
+    });
   }
   const hub = hubSettings();
   const spellings = eachCache(hub).map((each) => cachedSpelling(each, repository));
@@ -71,7 +78,9 @@ async function resolveRepository(text: string, options: ResolveOptions): Promise
   const { folder, selection } = await findModel(hub, reference, { ...options, vet });
   const files =
     selection.format === "gguf" ? inFolder(folder, selection) : await convert({ folder, origin, quantization });
-  return { name: formatReference(reference), ...files };
+  const suggested = suggestedModel(text);
+  if (suggested && options.drafter !== false) await fetchDrafter(hub, suggested, options);
+  return { name: suggested?.name ?? formatReference(reference), ...files };
 }
 
 function inFolder(folder: string, { model, projector }: { model: string; projector?: string }): Imported {

@@ -61,7 +61,8 @@ describe("a model", () => {
     expect(await inspected([path])).toBe(path);
     expect(await inspected(["-m", path])).toBe(path);
     expect(await inspected([], { LLAMA_ARG_MODEL: path })).toBe(path);
-    const downloaded = await inspected(["-hf", "o/tiny"]);
+    await runEngine(["pull", "o/tiny"], { env: hub.env });
+    const downloaded = await inspected(["-hf", "o/tiny:F16"]);
     expect(downloaded).toEndWith("tiny-F16.gguf");
     expect(await inspected(["o/tiny"], { LLAMA_ARG_MODEL: path })).toBe(downloaded);
     expect(await inspected(["tiny"])).toBe(downloaded);

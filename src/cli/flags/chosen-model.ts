@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import type { ModelSettings } from "../../common/inference/settings.ts";
+import type { DraftSettings, ModelSettings } from "../../common/inference/settings.ts";
 import { UsageError, UserError } from "../../common/support/errors.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import type { ModelSource, ResolvedModel, ResolveOptions } from "../../models/resolve.ts";
@@ -47,11 +47,16 @@ function sources(flags: Flags): [ModelSource, ...ModelSource[]] {
   return [first, ...rest];
 }
 
-/** Finds a model's files, downloading and converting them as `--hf-token` and `--offline` allow. */
-export async function fetchModel(source: ModelSource, flags: Flags, options?: ResolveOptions): Promise<ResolvedModel> {
+/** Makes `--hf-token` and `--offline` count for every later call to the hub. */
+export function applyHubFlags(flags: Flags): void {
   const token = flags.get(SOURCE.token);
   if (token) process.env.HF_TOKEN = token;
   if (flags.get(SOURCE.offline)) process.env.HF_HUB_OFFLINE = "1";
+}
+
+/** Finds a model's files, downloading and converting them as the flags allow. */
+export async function fetchModel(source: ModelSource, flags: Flags, options?: ResolveOptions): Promise<ResolvedModel> {
+  applyHubFlags(flags);
   return (await import("../../models/resolve.ts")).resolveModel(source, options);
 }
 
@@ -75,7 +80,11 @@ export async function findModel(source: ModelSource, flags: Flags, options: Find
   const { factsOf } = await import("../../models/facts.ts");
   const { readGguf } = await import("../../models/gguf/read.ts");
   const sees = flags.get(SOURCE.findProjector) !== false;
-  const resolved = await fetchModel(source, flags, { ...options, projector: sees && !flags.has(SOURCE.projector) });
+  const resolved = await fetchModel(source, flags, {
+    ...options,
+    projector: sees && !flags.has(SOURCE.projector),
+    drafter: leavesDrafterOpen(given.draft),
+  });
   const gguf = await readGguf(resolved.path);
   const facts = factsOf(gguf);
   const task = options.detectTask && given.task === "generate" ? taskOf(gguf) : given.task;
@@ -88,10 +97,23 @@ export async function findModel(source: ModelSource, flags: Flags, options: Find
       ...given,
       task,
       path: facts.path,
+      draft: await withListedDrafter(given.draft, facts.path),
       projector: projector ? { path: projector, offload: flags.get(SOURCE.offloadProjector) ?? true } : undefined,
       contextSize: given.contextSize === 0 ? facts.trainedContext || undefined : given.contextSize,
     },
   };
+}
+
+function leavesDrafterOpen(draft: DraftSettings): draft is Extract<DraftSettings, { kind: "ngram" }> {
+  return draft.kind === "ngram" && !draft.alone;
+}
+
+/** Takes the drafter that `engine pull` fetched with the model, unless the flags have chosen how to draft. */
+async function withListedDrafter(draft: DraftSettings, path: string): Promise<DraftSettings> {
+  if (!leavesDrafterOpen(draft)) return draft;
+  const { hubSettings } = await import("../../models/hub/settings.ts");
+  const found = await (await import("../../models/suggested/drafters.ts")).downloadedDrafter(hubSettings(), path);
+  return found ? { ...found, maxTokens: draft.maxTokens, optional: true } : draft;
 }
 
 /** Checks that the files which flags name exist, so that a mistyped path is reported before any download or load. */

@@ -46,7 +46,9 @@ const GENERAL = {
   help: flag("-h --help --usage", toggle, "Show this help"),
 };
 
-const MODEL_OPERAND = { MODEL: "In place of -m or -hf: a path, OWNER/NAME[:QUANT], or a downloaded model's name" };
+const MODEL_OPERAND = {
+  MODEL: "In place of -m or -hf: a path, OWNER/NAME[:QUANT], or a name from engine models or list",
+};
 
 /**
  * Declares a command. Every command is made here, so that all have the same spellings, errors and help.

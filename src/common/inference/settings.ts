@@ -18,6 +18,8 @@ export type DraftSettings =
       minProbability?: number;
       /** Whether every draft is this model's, and as long as it may be. */
       fixed?: true;
+      /** Set if the user did not ask for it, so that the model is loaded without it if it cannot be loaded with it. */
+      optional?: true;
     };
 
 /** Overrides of the model's own RoPE settings. */

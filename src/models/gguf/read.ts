@@ -53,7 +53,8 @@ export function readTensor({ file, offset, bytes }: GgufTensor): Promise<Uint8Ar
     .bytes();
 }
 
-async function readShard(path: string, { vocabulary = true }: ReadOptions): Promise<Omit<Gguf, "files">> {
+/** Reads the header of one file, whether or not its model has other shards. */
+export async function readShard(path: string, { vocabulary = true }: ReadOptions): Promise<Omit<Gguf, "files">> {
   await using file = await openModelFile(path);
   const size = await requireGguf(file, path);
   const cursor = new Cursor({ path, descriptor: file.fd, size });

@@ -88,7 +88,7 @@ async function link(blob: string, path: string): Promise<void> {
   await alias(blob, path);
 }
 
-function nothingToPull({ repository, quantization }: Reference, paths: string[]): UserError {
+export function nothingToPull({ repository, quantization }: Reference, paths: string[]): UserError {
   const offered = [...new Set(mainModels(paths).map(quantizationOf))].sort();
   if (offered.length > 0)
     return new UserError(`${repository} has no ${quantization}: choose from ${offered.join(", ")}`);

@@ -1,4 +1,5 @@
 import { UsageError } from "../../common/support/errors.ts";
+import { adviceForName, suggestedModel } from "../suggested/list.ts";
 
 /** A repository on the hub, and the quantization wanted from it. */
 export interface Reference {
@@ -12,12 +13,15 @@ export function splitQuantization(text: string): [name: string, quantization?: s
   return name && quantization ? [name, quantization.toUpperCase()] : [text];
 }
 
-/** Reads `OWNER/NAME[:QUANT]`, also when it is pasted with the hub's address in front. */
+/** Reads a short name or `OWNER/NAME[:QUANT]`, also when that is pasted with the hub's address in front. */
 export function parseReference(text: string): Reference {
-  const bare = text.trim().replace(/^(https:\/\/)?(huggingface\.co|hf\.co)\/|\/$/g, "");
+  const bare = (suggestedModel(text)?.repository ?? text)
+    .trim()
+    .replace(/^(https:\/\/)?(huggingface\.co|hf\.co)\/|\/$/g, "");
   const [repository, quantization] = splitQuantization(bare);
   if (!/^\w[\w.-]*\/\w[\w.-]*$/.test(repository)) {
-    throw new UsageError(`"${text}" is not a repository: write OWNER/NAME or OWNER/NAME:Q4_K_M`);
+    const way = text.includes("/") ? "write OWNER/NAME or OWNER/NAME:Q4_K_M" : adviceForName(text);
+    throw new UsageError(`"${text}" is not a repository: ${way}`);
   }
   return { repository, quantization: quantization === "LATEST" ? undefined : quantization };
 }

@@ -6,6 +6,8 @@ import { identityOf } from "../../common/support/file-stamp.ts";
 import { userPath } from "../../common/support/paths.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { Conversions } from "../import/store.ts";
+import { storedDrafterName } from "../suggested/drafters.ts";
+import { suggestedModel } from "../suggested/list.ts";
 import { cachedSnapshots, lockOf, namesIn, repositoryFolder } from "./cache.ts";
 import { type StoredModel, storedModels, storedName } from "./inventory.ts";
 import { writingAlone } from "./lock.ts";
@@ -18,6 +20,16 @@ import { eachCache, type Hub } from "./settings.ts";
  * models. It deletes only inside the caches, so a folder that was converted keeps its own files.
  */
 export async function removeModel(hub: Hub, name: string): Promise<StoredModel[]> {
+  const suggested = suggestedModel(name);
+  if (!suggested) return removeStored(hub, name);
+  // A short name stands for a model and its drafter, as it does for a download.
+  const removed = await removeStored(hub, suggested.repository);
+  const drafter = storedDrafterName(suggested);
+  const hasDrafter = (await storedModels(hub)).some((model) => storedName(model) === drafter);
+  return drafter && hasDrafter ? [...removed, ...(await removeStored(hub, drafter))] : removed;
+}
+
+async function removeStored(hub: Hub, name: string): Promise<StoredModel[]> {
   const stored = await storedModels(hub);
   const [named, quantization] = splitQuantization(name);
   const folder = existsSync(userPath(named)) ? realpathSync(userPath(named)) : userPath(named);

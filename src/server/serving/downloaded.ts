@@ -6,6 +6,8 @@ import { Checkpoint } from "../../models/import/checkpoint.ts";
 import { readFamily } from "../../models/import/families/index.ts";
 import { isFloatType } from "../../models/import/floats.ts";
 import { type OllamaModel, ollamaFolders, ollamaModels } from "../../models/ollama-store.ts";
+import { shortNameOf } from "../../models/suggested/list.ts";
+import { modelNamed } from "./names.ts";
 import type { CatalogEntry } from "./offer.ts";
 
 /** The Modelfile parameters that have a flag of the same name. Ollama's context size is short, so it is left out. */
@@ -34,7 +36,14 @@ export async function downloadedModels(): Promise<CatalogEntry[]> {
   const repositories = Map.groupBy(await storedModels(hubSettings()), ({ origin }) => origin);
   const ours = await Promise.all([...repositories].map(([origin, stored]) => repositoryEntries(origin, stored)));
   const entries = [...ours.flat(), ...(await ollamaModels()).map(ollamaEntry)];
-  return entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
+  const distinct = entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
+  return distinct.map((entry) => withShortName(entry, distinct));
+}
+
+/** A suggested model also answers to its short name, unless one of Ollama's has that name. */
+function withShortName(entry: CatalogEntry, all: CatalogEntry[]): CatalogEntry {
+  const short = "repository" in entry.source && shortNameOf(entry.source.repository);
+  return short && !modelNamed(all, short) ? { ...entry, aliases: [...entry.aliases, short] } : entry;
 }
 
 /** The repository's name stands for the file that `-hf` would choose. Other quantizations get names of their own. */

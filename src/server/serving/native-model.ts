@@ -1,4 +1,6 @@
 import type { ModelSettings } from "../../common/inference/settings.ts";
+import { messageOf } from "../../common/support/errors.ts";
+import { log } from "../../common/support/log.ts";
 import type { ChatSettings } from "../chat/types.ts";
 import { type OpenOptions, openModel } from "../placement/open.ts";
 import type { Description, Internals, ServedModel } from "./served-model.ts";
@@ -12,7 +14,12 @@ export async function openNative(
   chatSettings: ChatSettings,
   options: OpenOptions,
 ): Promise<NativeModel> {
-  const inference = await openModel(settings, options);
+  const inference = await openModel(settings, options).catch((error) => {
+    const { draft } = settings;
+    if (!("optional" in draft && draft.optional) || options.signal?.aborted) throw error;
+    log.warn(`loading the model without its drafter, since ${messageOf(error)}`);
+    return openModel({ ...settings, draft: { kind: "ngram", maxTokens: draft.maxTokens } }, options);
+  });
   try {
     const { openChat } = await import("../chat/open.ts");
     return nativeModel(settings.path, { inference, chat: await openChat(inference, chatSettings) });

@@ -17,6 +17,25 @@ export function mockHub(repositories: Record<string, Files>) {
   const refusals: (Record<string, string> | undefined)[] = [];
   const downloads: { path: string; from: number; authorization: string | null }[] = [];
 
+  /** The tags of each repository. One that holds a GGUF file also has `gguf`. */
+  const tags: Record<string, string[]> = {};
+
+  function search(query: URLSearchParams) {
+    const words = query.get("search")?.toLowerCase().split(" ") ?? [];
+    const has = (id: string, tag: string) =>
+      tags[id]?.includes(tag) || Object.keys(repositories[id]).some((path) => path.endsWith(`.${tag}`));
+    return Object.keys(repositories)
+      .filter((id) => words.every((word) => id.toLowerCase().includes(word)))
+      .filter((id) => query.getAll("filter").every((tag) => has(id, tag)))
+      .map((id, index) => ({
+        _id: `${index}`,
+        id,
+        downloads: 1000 - index,
+        gated: false,
+        pipeline_tag: "text-generation",
+      }));
+  }
+
   const storage = Bun.serve({
     hostname: "127.0.0.1",
     port: 0,
@@ -39,6 +58,7 @@ export function mockHub(repositories: Record<string, Files>) {
         /^(?:\/api\/models)?\/([^/]+\/[^/]+)\/(\w+)\/\w+\/?(.*)/.exec(pathname) ?? [];
       const refusal = refusals.shift();
       if (refusal) return new Response("", { status: 429, headers: refusal });
+      if (pathname === "/api/models") return Response.json(search(searchParams));
       const files = repositories[repository];
       if (!files) return new Response("no such repository", { status: 404 });
       if (faults.token && headers.get("authorization") !== `Bearer ${faults.token}`)
@@ -73,5 +93,15 @@ export function mockHub(repositories: Record<string, Files>) {
     ENGINE_CACHE_DIR: join(home, "engine"),
   };
   const stop = async () => void (await Promise.all([server.stop(true), storage.stop(true)]));
-  return { env, hub: hubSettings(env), repositories, faults, refusals, downloads, stop, [Symbol.asyncDispose]: stop };
+  return {
+    env,
+    hub: hubSettings(env),
+    repositories,
+    tags,
+    faults,
+    refusals,
+    downloads,
+    stop,
+    [Symbol.asyncDispose]: stop,
+  };
 }
