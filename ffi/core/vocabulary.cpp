@@ -8,6 +8,7 @@ namespace {
 // As in TokenFlag of src/common/inference/vocabulary.ts.
 constexpr uint8_t kControl = 1;
 constexpr uint8_t kEnd = 2;
+constexpr uint8_t kUserDefined = 4;
 
 void append_piece(std::string& bytes, const llama_vocab* vocab, llama_token token) {
     const size_t start = bytes.size();
@@ -27,9 +28,10 @@ int32_t engine_vocabulary(Model* model) {
         for (llama_token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
             append_piece(bytes, vocab, token);
             offsets.push_back(bytes.size());
-            const bool hidden =
-                llama_vocab_get_attr(vocab, token) & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN);
-            flags.push_back((hidden ? kControl : 0) | (llama_vocab_is_eog(vocab, token) ? kEnd : 0));
+            const auto attributes = llama_vocab_get_attr(vocab, token);
+            const bool hidden = attributes & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN);
+            flags.push_back((hidden ? kControl : 0) | (llama_vocab_is_eog(vocab, token) ? kEnd : 0) |
+                            (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED ? kUserDefined : 0));
         }
         reply(offsets);
         reply(flags);

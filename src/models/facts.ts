@@ -7,6 +7,7 @@ import { type Gguf, type GgufTensor, readGguf } from "./gguf/read.ts";
 import { modelStem } from "./gguf/shards.ts";
 import { elementCount, type TensorType } from "./gguf/tensor-types.ts";
 import { HADAMARD_STAMP } from "./hadamard/stamp.ts";
+import { type TokenizerFacts, tokenizerFactsOf } from "./normalization.ts";
 
 /** What a model's header says, read without loading it. Plain data, so it can cross to another process. */
 export interface ModelFacts {
@@ -32,6 +33,7 @@ export interface ModelFacts {
   geometryKey: string;
   /** The sampling defaults that the model's makers recommend. */
   sampling: Partial<Sampling>;
+  tokenizer: TokenizerFacts;
 }
 
 const SAMPLING_KEYS = [
@@ -75,6 +77,7 @@ export function factsOf({ files, metadata, tensors }: Gguf): ModelFacts {
     hadamardStamp: metadata.get(HADAMARD_STAMP)?.value,
     geometryKey: geometryKey(architecture, metadata, tensors),
     sampling: samplingDefaults(metadata),
+    tokenizer: tokenizerFactsOf(metadata),
   };
 }
 

@@ -1,32 +1,43 @@
 import { Worker, workerData } from "node:worker_threads";
 import type { Prompt, PromptPart } from "../common/inference/generation.ts";
+import { Vocabulary } from "../common/inference/vocabulary.ts";
 import type { Handlers } from "../common/ipc/calls.ts";
 import { answerParent } from "../common/ipc/parent.ts";
 import { TOKENIZER_DESCRIPTOR, type TokenizerCalls } from "../common/protocol/worker.ts";
 import { messageOf, RequestError } from "../common/support/errors.ts";
 import { selfEntry } from "../common/support/self.ts";
+import type { Normalization } from "../models/normalization.ts";
 import { Core } from "../runtime/core/core.ts";
 import { Model } from "../runtime/core/model.ts";
 import { Projector } from "../runtime/vision/projector.ts";
+import { Normalizer } from "./normalizer.ts";
 import { ImageTokenizer } from "./vision/image-tokenizer.ts";
+
+interface Tokenizing {
+  model: Model;
+  normalization: Normalization;
+  projector?: Projector;
+  batchSize: number;
+}
 
 /** Starts the thread that tokenizes with `model`, so that a long text never holds up a step, nor a step a text. */
 export function startTokenizerThread(
-  { model, projector, batchSize }: { model: Model; projector?: Projector; batchSize: number },
+  { model, projector, ...settings }: Tokenizing,
   onFailure: (error: unknown) => void,
 ): void {
-  const shared = { folder: model.core.folder, pointer: model.pointer, projector: projector?.pointer, batchSize };
+  const shared = { folder: model.core.folder, pointer: model.pointer, projector: projector?.pointer, ...settings };
   const thread = new Worker(selfEntry(), { workerData: shared });
   thread.on("error", onFailure);
 }
 
 /** The thread's body. */
 export async function runTokenizerThread(): Promise<void> {
-  const { folder, pointer, projector, batchSize } = workerData;
+  const { folder, pointer, projector, normalization, batchSize } = workerData;
   const model = new Model(new Core(folder), pointer);
+  const normalizer = new Normalizer(normalization, () => new Vocabulary(model.vocabulary()));
   const images = projector ? new ImageTokenizer(new Projector(folder, projector), batchSize) : undefined;
   const handlers: Handlers<TokenizerCalls> = {
-    tokenize: ({ parts, addSpecial }) => tokenize(model, parts, addSpecial, images),
+    tokenize: ({ parts, addSpecial }) => tokenize(model, normalizer.apply(parts), addSpecial, images),
     checkGrammar(grammar) {
       try {
         model.checkGrammar(grammar);

@@ -13,7 +13,8 @@ import { startPeer } from "../support/peer.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 const SOURCE = await pristineSource();
-const UNITS = [..."aAsé日ア한1٣.'$/_ \t\r\n\u00a0\u0301😀"];
+// It has no cased letter beyond ASCII, whose case llama-server does not know.
+const UNITS = [..."aAsא日ア한1٣.'$/_ \t\r\n\u00a0\u0301😀"];
 const core = new Core((await embeddedRuntime()).folder);
 core.loadCpu();
 

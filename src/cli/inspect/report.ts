@@ -14,7 +14,8 @@ export type Placement = { device: string } & (
 );
 
 /** The output of `engine inspect --json`. */
-export interface Inspection extends Omit<ModelFacts, "tensorTypes" | "hadamardStamp" | "geometryKey" | "sampling"> {
+export interface Inspection
+  extends Omit<ModelFacts, "tensorTypes" | "hadamardStamp" | "geometryKey" | "sampling" | "tokenizer"> {
   types: { type: string; tensors: number; bytes: number }[];
   hadamardStamp: NonNullable<ModelFacts["hadamardStamp"]> | null;
   devices: Placement[];
@@ -23,7 +24,7 @@ export interface Inspection extends Omit<ModelFacts, "tensorTypes" | "hadamardSt
 /** Reads a model's header, and asks each device what it would take to load it. */
 export async function inspectModel(given: ModelSettings): Promise<Inspection> {
   const gguf = await readGguf(given.path);
-  const { tensorTypes, hadamardStamp = null, geometryKey, sampling, ...facts } = factsOf(gguf);
+  const { tensorTypes, hadamardStamp = null, geometryKey, sampling, tokenizer, ...facts } = factsOf(gguf);
   const isEncoder = gguf.metadata.boolean(`${facts.architecture}.attention.causal`) === false;
   const settings: ModelSettings = isEncoder && given.task === "generate" ? { ...given, task: "embed" } : given;
   const devices = await Promise.all((await surveyDevices()).map((route) => place(gguf, settings, route)));

@@ -1,5 +1,5 @@
 /** What a token is, as bits. */
-export const TokenFlag = { control: 1, end: 2 } as const;
+export const TokenFlag = { control: 1, end: 2, userDefined: 4 } as const;
 
 /** Tokens with a fixed role; a role that the model lacks is absent. */
 export type SpecialTokens = Partial<
@@ -40,6 +40,11 @@ export class Vocabulary {
 
   isControl(token: number): boolean {
     return ((this.table.flags[token] ?? 0) & TokenFlag.control) !== 0;
+  }
+
+  /** Whether the token is ordinary text that the tokenizer always matches whole, such as Qwen's `<think>`. */
+  isUserDefined(token: number): boolean {
+    return ((this.table.flags[token] ?? 0) & TokenFlag.userDefined) !== 0;
   }
 
   /** Whether the token ends a generation. */

@@ -2,6 +2,7 @@ import type { LoadedFacts } from "../../common/inference/inference.ts";
 import { Vocabulary } from "../../common/inference/vocabulary.ts";
 import type { LoadSpec } from "../../common/protocol/load.ts";
 import type { Loaded } from "../../common/protocol/worker.ts";
+import { normalizationOf, stepsTakenOver } from "../../models/normalization.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import { readWarnings } from "../../runtime/core/log-text.ts";
 import { Model } from "../../runtime/core/model.ts";
@@ -41,10 +42,13 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
   const { companions } = planned.plan;
   const weights = modelOptions(planned.plan, devices, companions);
   const weightFiles = weightFilesOf(planned.plan);
-  const model = Model.load(devices.core, weights);
+  const normalization = normalizationOf(spec.model.tokenizer, weights.metadataOverrides);
+  // Of two overrides of one key, llama.cpp takes the first.
+  const metadataOverrides = [...stepsTakenOver(normalization), ...(weights.metadataOverrides ?? [])];
+  const model = Model.load(devices.core, { ...weights, metadataOverrides });
   const projector = companions.projector && loadProjector(companions.projector, model);
   const { batchSize, cells } = planned.asSet.options;
-  startTokenizerThread({ model, projector, batchSize: Math.min(batchSize, cells) }, die);
+  startTokenizerThread({ model, normalization, projector, batchSize: Math.min(batchSize, cells) }, die);
   const open = openContext(model, planned);
   const { plan, context } = open;
   for (const line of readWarnings(context.facts.warnings).notable) {

@@ -1,5 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { typed } from "../../gguf/metadata.ts";
+import { STRIPPING_KEYS } from "../../normalization.ts";
 import type { Checkpoint } from "../checkpoint.ts";
 import { type Keys, prefixed } from "../keys.ts";
 import { mergesOf, normalizers, preTokenizers, TokenizerConfig, TokenizerFile } from "./files.ts";
@@ -35,7 +36,8 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
   else if (file && isBertTokenizer(file)) kind = wordPiece(file);
   else throw checkpoint.unknown(file ? "its kind of tokenizer" : "a missing tokenizer.json");
 
-  for (const token of await addedTokens(checkpoint, file, config)) {
+  const added = await addedTokens(checkpoint, file, config);
+  for (const token of added) {
     // Text-only Gemma 3 models have this token in their tokenizer, but no embedding for it.
     if (token.id >= size && token.content === "<image_soft_token>") continue;
     kind.tokens.set(token.id, { ...(kind.added ?? addedToken)(token), score: -1000 });
@@ -52,7 +54,16 @@ export async function convertTokenizer(checkpoint: Checkpoint, size: number, mod
     clean_spaces: config.clean_up_tokenization_spaces,
     ...roleKeys(tokens, file, config, modelConfig),
   };
-  return { ...prefixed("tokenizer.ggml", keys), ...(await templateKeys(checkpoint, config)) };
+  return { ...prefixed("tokenizer.ggml", keys), ...strippingKeys(added), ...(await templateKeys(checkpoint, config)) };
+}
+
+function strippingKeys(added: { id: number; lstrip?: boolean | null; rstrip?: boolean | null }[]): Keys {
+  const latest = [...new Map(added.map((token) => [token.id, token])).values()];
+  function idsWith(flag: "lstrip" | "rstrip") {
+    const ids = latest.filter((token) => token[flag]).map(({ id }) => id);
+    return ids.length > 0 ? typed.array("i32", ids) : undefined;
+  }
+  return { [STRIPPING_KEYS.before]: idsWith("lstrip"), [STRIPPING_KEYS.after]: idsWith("rstrip") };
 }
 
 /** `transformers` has kept added tokens in three places over time. Later entries win. */
@@ -73,7 +84,7 @@ function bytePairs(checkpoint: Checkpoint, file: TokenizerFile): Kind {
       model: "gpt2",
       pre: byteLevelSplitting(checkpoint, file),
       merges: typed.array("string", merges),
-      "normalizer.nfc": normalizers(file).length > 0 ? true : undefined,
+      "normalizer.nfc": normalizers(file).length > 0,
     },
   };
 }

@@ -1,7 +1,12 @@
 import { type Static, Type } from "@sinclair/typebox";
 import { Maybe } from "../checkpoint.ts";
 
-const AddedToken = Type.Object({ content: Type.String(), special: Maybe(Type.Boolean()) });
+const AddedToken = Type.Object({
+  content: Type.String(),
+  special: Maybe(Type.Boolean()),
+  lstrip: Maybe(Type.Boolean()),
+  rstrip: Maybe(Type.Boolean()),
+});
 const Piece = Type.Object({ SpecialToken: Type.Optional(Type.Object({ id: Type.String() })) });
 const Processor = Type.Object({ type: Type.String(), single: Type.Optional(Type.Array(Piece)) });
 
