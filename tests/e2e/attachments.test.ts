@@ -1,6 +1,7 @@
 import { afterAll, describe, expect, test } from "bun:test";
 import Anthropic from "@anthropic-ai/sdk";
 import { dataUrl, png } from "../server/api/images.ts";
+import { drawnPng, webpWithExif } from "../support/drawn-images.ts";
 import { type Server, startServer } from "../support/engine.ts";
 import { pdf } from "../support/pdf.ts";
 import { disc } from "../support/pictures.ts";
@@ -109,6 +110,45 @@ describe("a model that sees", () => {
     const upright = await new Bun.Image(sideways).rotate(90).jpeg({ quality: 95 }).buffer();
     expect(await seen(tagged)).toEqual(await seen(upright));
     expect(await seen(tagged)).not.toEqual(await seen(sideways));
+  });
+
+  /** A TIFF header and one entry: an orientation. */
+  const exifOf = (orientation: number) =>
+    Buffer.from(`49492a0008000000010012010300010000000${orientation}00000000000000`, "hex");
+
+  // The corner shows each turn and mirroring. The stored image is given for each of EXIF's orientations from 2 to 8.
+  const corner = (x: number, y: number) => (x < 16 && y < 32 ? [0, 0, 0, 255] : [255, 200, 0, 255]);
+  test.each([
+    [2, (x, y) => corner(63 - x, y)],
+    [3, (x, y) => corner(63 - x, 63 - y)],
+    [4, (x, y) => corner(x, 63 - y)],
+    [5, (x, y) => corner(y, x)],
+    [6, (x, y) => corner(63 - y, x)],
+    [7, (x, y) => corner(63 - y, 63 - x)],
+    [8, (x, y) => corner(y, 63 - x)],
+  ])("turns a PNG and a WebP whose orientation is %d", async (orientation, stored) => {
+    const upright = await seen(drawnPng(corner));
+    expect(await seen(drawnPng(stored))).not.toEqual(upright);
+    expect(await seen(drawnPng(stored, exifOf(orientation)))).toEqual(upright);
+    if (orientation === 6) expect(await seen(await webpWithExif(drawnPng(stored), exifOf(6)))).toEqual(upright);
+  });
+
+  const [BLACK, WHITE, GREY, CLEAR] = [
+    [0, 0, 0, 255],
+    [255, 255, 255, 255],
+    [128, 128, 128, 255],
+    [0, 0, 0, 0],
+  ];
+  test.each([
+    ["black on white", [BLACK, BLACK], WHITE],
+    ["white on black", [WHITE, WHITE], BLACK],
+    ["both on grey", [BLACK, WHITE], GREY],
+  ])("lays a transparent image on a background that shows it: %s", async (_, inks, background) => {
+    const bars = (paper: number[]) => drawnPng((x, y) => (x % 16 < 4 ? inks[y >> 5] : paper));
+    expect(await seen(bars(CLEAR))).toEqual(await seen(bars(background)));
+    expect(await seen(await new Bun.Image(bars(CLEAR)).webp({ lossless: true }).buffer())).toEqual(
+      await seen(bars(background)),
+    );
   });
 
   test("sees an image in a tool's result", async () => {

@@ -13,7 +13,7 @@ export type ContentPart =
 /** A file that has to be converted to text or to another image format. `field` is its place in the request. */
 export interface Convertible {
   kind: "convertible";
-  format: "pdf" | "webp" | "jpeg";
+  format: "pdf" | "webp" | "jpeg" | "png";
   bytes: Uint8Array;
   field: string;
 }

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { imageMeta } from "image-meta";
 import { attempt } from "../../../common/support/attempt.ts";
 import { audioFormat } from "../../../common/support/audio-format.ts";
+import { exifOrientation } from "../../../common/support/exif.ts";
 import type { ContentPart } from "../../chat/types.ts";
 import { LIMITS } from "../limits.ts";
 
@@ -85,5 +86,6 @@ function imageOrPdf(bytes: Buffer, field: string, alternatives = ""): ContentPar
   }
   // The worker's decoder knows neither WebP nor EXIF.
   if (type === "webp") return { kind: "convertible", format: "webp", bytes, field };
+  if (type === "png" && exifOrientation(bytes) > 1) return { kind: "convertible", format: "png", bytes, field };
   return orientation > 1 ? { kind: "convertible", format: "jpeg", bytes, field } : { kind: "image", bytes };
 }
