@@ -10,9 +10,9 @@ constexpr size_t kMostMinutes = 60;
 }  // namespace
 
 bool engine::is_audio(const uint8_t* file, size_t length) {
-    const std::string_view start(reinterpret_cast<const char*>(file), length);
+    const auto magic = std::string_view(reinterpret_cast<const char*>(file), length).substr(0, 4);
     const bool mpeg_frame = length > 1 && file[0] == 0xFF && file[1] >= 0xE0;
-    return mpeg_frame || start.substr(0, 4) == "RIFF" || start.substr(0, 4) == "fLaC" || start.substr(0, 3) == "ID3";
+    return mpeg_frame || magic == "RIFF" || magic == "RF64" || magic == "fLaC" || magic.substr(0, 3) == "ID3";
 }
 
 mtmd::bitmap_ptr engine::decode_sound(const Projector& projector, const uint8_t* file, size_t length) {

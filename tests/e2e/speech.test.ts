@@ -47,6 +47,8 @@ describe.skipIf(NO_VOICE)("Whisper, through OpenAI's client", () => {
     expect(await transcribe(file, { response_format: "vtt" })).toMatch(
       /^WEBVTT\n\n00:00:00\.000 --> [\d:.]+\nThe weather/,
     );
+    // The last language is tried first, so this makes the first guess wrong.
+    await transcribe(file, { language: "de" });
     const whole = await transcribe(file, {
       response_format: "verbose_json",
       timestamp_granularities: ["word"],
@@ -66,11 +68,30 @@ describe.skipIf(NO_VOICE)("Whisper, through OpenAI's client", () => {
     expect((await transcribe(new File([bytes], "piped.wav"))).text).toMatch(HEARD);
   });
 
+  test("gives no text for silence or noise", async () => {
+    const noise = await spoken("a", "wav", ["-af", "apad=whole_dur=5,aeval=0.01*(random(0)-0.5)"]);
+    for (const file of [new File([tone(0, 40)], "silence.wav"), noise]) {
+      expect(await transcribe(file, { response_format: "verbose_json" })).toMatchObject({ text: "", segments: [] });
+    }
+  });
+
+  test("times speech from where it starts, also in noise", async () => {
+    const file = await spoken(SENTENCE, "wav", ["-af", "adelay=35s,aeval=val(0)+0.01*(random(0)-0.5)"]);
+    const { segments, words } = await transcribe(file, {
+      response_format: "verbose_json",
+      timestamp_granularities: ["word"],
+    });
+    expect(segments).toEqual([expect.objectContaining({ text: expect.stringMatching(/weather is very nice/) })]);
+    for (const { start } of [segments[0], words[0]]) expect(start).toBeWithin(34.8, 35.5);
+    expect(segments[0].no_speech_prob).toBeWithin(0.001, 0.3);
+  });
+
   test("gives a recording of several passages its right times", async () => {
     const file = await spoken(SENTENCE, "ogg", ["-af", "adelay=330s"]);
     const { segments, duration } = await transcribe(file, { response_format: "verbose_json" });
     expect(duration).toBeWithin(331, 334);
     expect(segments.at(-1)).toMatchObject({ text: expect.stringMatching(/weather is very nice/i) });
+    expect(segments.at(-1).start).toBeWithin(329.8, 330.5);
     expect(segments.at(-1).end).toBeWithin(331, 334);
   });
 
@@ -131,7 +152,7 @@ describe.skipIf(NO_VOICE)("Whisper, when things go wrong", () => {
     const TMPDIR = scratchFolder();
     await using server = await serve([], { TMPDIR });
     const [speech] = childrenOf(server.child.pid);
-    void transcribe(server, await spoken(SENTENCE, "ogg", ["-af", "apad=pad_dur=900"]));
+    void transcribe(server, await spoken(SENTENCE, "ogg", ["-af", "aloop=loop=300:size=48000"]));
     const ffmpeg = await until(() => childrenOf(speech).find((pid) => hasInCommand(pid, "ffmpeg")));
     expect(readlinkSync(`/proc/${ffmpeg}/fd/0`)).toMatch(RegExp(`^${TMPDIR}/.* \\(deleted\\)$`));
     server.child.kill("SIGKILL");

@@ -6,7 +6,7 @@ import { badFile, SAMPLES_PER_SECOND } from "./recording.ts";
 /**
  * The containers that ffmpeg may read, by its names. Playlists are left out, since they name other files and addresses.
  */
-const CONTAINERS = "ogg,matroska,mov,aac,aiff,caf,mpeg,mp3,amr,asf";
+const CONTAINERS = "ogg,matroska,mov,aac,aiff,caf,mpeg,mp3,amr,asf,wav,w64,flac,au";
 
 /**
  * How long a recording is, up to a little over `mostSeconds`, or 0 if ffmpeg cannot tell. It walks the packets without
@@ -19,13 +19,16 @@ export async function secondsByFfmpeg(file: Uint8Array, mostSeconds: number, sig
   return Number(reports?.at(-1) ?? 0) / 1e6;
 }
 
-/** ffmpeg waits while its output is not read, and ends when this process does. */
-export async function* samplesByFfmpeg(file: Uint8Array): AsyncGenerator<Float32Array> {
-  await using ffmpeg = await start(file, ["-ac", "1", "-ar", `${SAMPLES_PER_SECOND}`, "-f", "s16le", "pipe:1"]);
+/**
+ * A recording's samples in two interleaved channels, since ffmpeg's own mix loses channels in opposite phase. ffmpeg
+ * waits while its output is not read, and ends when this process does.
+ */
+export async function* stereoByFfmpeg(file: Uint8Array): AsyncGenerator<Float32Array> {
+  await using ffmpeg = await start(file, ["-ac", "2", "-ar", `${SAMPLES_PER_SECOND}`, "-f", "s16le", "pipe:1"]);
   let odd = Buffer.alloc(0);
   for await (const chunk of ffmpeg.stdout) {
     const bytes = Buffer.concat([odd, chunk]);
-    const samples = new Float32Array(bytes.length >> 1);
+    const samples = new Float32Array(2 * (bytes.length >> 2));
     for (let index = 0; index < samples.length; index++) samples[index] = bytes.readInt16LE(2 * index) / 2 ** 15;
     odd = bytes.subarray(2 * samples.length);
     yield samples;
@@ -36,7 +39,7 @@ export async function* samplesByFfmpeg(file: Uint8Array): AsyncGenerator<Float32
 
 async function start(file: Uint8Array, output: string[], signal?: AbortSignal) {
   if (!Bun.which("ffmpeg"))
-    throw badFile("is not WAV, MP3 or FLAC: send one of these, or install ffmpeg on the server");
+    throw badFile("is not plain WAV, MP3 or FLAC: send one of these, or install ffmpeg on the server");
   // MP4 has its index at the end, so it cannot be read from a pipe.
   await using input = await unnamedFile(file);
   const { protocol, url } = SEEKABLE_INPUT;

@@ -65,12 +65,32 @@ function describe({ start, end, silence, tokens }: Segment, id: number, { temper
   };
 }
 
-/** A word begins at a token that begins with a space. */
+/** Scripts that put no space between words. */
+const UNSPACED = /^[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Thai}\p{sc=Laoo}\p{sc=Khmr}\p{sc=Mymr}\p{sc=Tibt}]/u;
+
+/** The offsets, in bytes, at which the words of such scripts start in a text, and the words that follow them. */
+function unspacedStarts(text: string): Set<number> {
+  const starts = new Set<number>();
+  let [offset, afterUnspaced] = [0, false];
+  for (const { segment, isWordLike } of new Intl.Segmenter("en", { granularity: "word" }).segment(text)) {
+    if (isWordLike && (afterUnspaced || UNSPACED.test(segment))) starts.add(offset);
+    if (isWordLike) afterUnspaced = UNSPACED.test(segment);
+    offset += Buffer.byteLength(segment);
+  }
+  return starts;
+}
+
+/** A word begins at a token that begins with a space or, in a script without spaces, with a word of the dictionary. */
 function wordsOf({ tokens, end }: Segment) {
+  const starts = unspacedStarts(textOf(tokens));
   const words: Segment["tokens"][] = [];
+  let offset = 0;
   for (const token of tokens) {
-    if (token.bytes.startsWith("20") || words.length === 0) words.push([]);
-    words.at(-1)?.push(token);
+    const word = words.at(-1);
+    const begins = token.bytes.startsWith("20") || starts.has(offset);
+    if (!word || (begins && textOf(word).trim() !== "")) words.push([token]);
+    else word.push(token);
+    offset += token.bytes.length / 2;
   }
   const seconds = (milliseconds = 0) => Math.min(milliseconds, end) / 1000;
   return words.map((word) => ({
