@@ -110,6 +110,16 @@ export interface Reasoning {
   budget?: { tokens: number; closing: number[] };
 }
 
+/** Where later prompts are likely to part from a conversation's prompt, as lengths of it. */
+export interface Landmarks {
+  /** The start that other conversations may share some of, such as instructions, tools and a project's notes. */
+  shared: number;
+  /** The places in the first turn at which a new conversation most likely differs, such as the end of the tools. */
+  beginnings: number[];
+  /** The end of the user's last turn. Many templates render all after it anew once the user speaks again. */
+  question?: number;
+}
+
 /** What every dialect's request comes down to. */
 export interface Generation {
   prompt: Prompt;
@@ -146,6 +156,17 @@ export interface Generation {
   arrivedAt?: number;
   /** For routing: the conversation's first user message, or a plain prompt's text. */
   opening?: string;
+  landmarks?: Landmarks;
+  /** Set if no client has asked for the prompt yet. `replaces` is the id of the run whose tokens it renders anew. */
+  ahead?: { replaces?: number };
+}
+
+/** A prompt that a client is likely to send, to be computed while the model has nothing else to do. */
+export interface AheadWork extends Pick<Generation, "opening"> {
+  /** How long the model must have been idle before the work starts. */
+  pauseMs(): number;
+  /** It is called once, when the work first starts, and gives nothing if there is nothing to compute. */
+  plan(): Promise<Generation | undefined>;
 }
 
 /** One generated token. Log-probabilities are the model's own, before any sampler. */
@@ -158,6 +179,8 @@ export interface Sampled {
 /** The cost of a generation so far. */
 export interface Progress {
   cachedTokens: number;
+  /** How many tokens the prompt had in common with the nearest cached one, if the two then differed. */
+  partedAt?: number;
   /** How much of the prompt is done, cached tokens included. Only under `reportsProgress`. */
   processedTokens?: number;
   promptMs: number;
@@ -181,6 +204,8 @@ export interface Route {
  * too, or at the token limit. Leaving the loop cancels it. A failure is thrown as a `RequestError`.
  */
 export interface Run extends AsyncIterable<Sampled[]> {
+  /** Its worker's number for it. */
+  readonly id?: number;
   readonly route: Route;
   readonly progress: Progress;
 }

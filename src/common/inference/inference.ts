@@ -1,4 +1,4 @@
-import type { Generation, Prompt, PromptPart, Run } from "./generation.ts";
+import type { AheadWork, Generation, Prompt, PromptPart, Run } from "./generation.ts";
 import type { Pooling } from "./settings.ts";
 import type { Vocabulary } from "./vocabulary.ts";
 
@@ -51,6 +51,8 @@ export interface Inference {
   reserve(places: number): Disposable;
   /** Resolves once the request is queued. Rejects on an overlong prompt, a bad token or grammar. */
   generate(generation: Generation, signal: AbortSignal): Promise<Run>;
+  /** Queues work that gives way to every request. It is dropped when `signal` aborts, or the cache is erased. */
+  computeAhead?(work: AheadWork, signal: AbortSignal): void;
   /** One pooled vector an input, not normalized. Under `rank` pooling it holds the scores. */
   embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]>;
   slots(): Promise<SlotStatus[]>;

@@ -19,6 +19,7 @@ export class Metrics {
 
   readonly cachedTokens = this.counter("engine_cached_tokens_total", "Prompt tokens reused instead of computed");
   readonly restoredTokens = this.counter("engine_restored_tokens_total", "Reused tokens that came from RAM or disk");
+  readonly aheadTokens = this.counter("engine_ahead_tokens_total", "Prompt tokens computed before they were asked for");
   readonly draftedTokens = this.counter("engine_drafted_tokens_total", "Draft tokens proposed");
   readonly acceptedDraftTokens = this.counter("engine_accepted_draft_tokens_total", "Draft tokens accepted");
   readonly preemptions = this.counter("engine_preemptions_total", "Requests set aside because the KV pool was full");

@@ -107,6 +107,7 @@ export interface Output {
   tokens: Sampled[];
   finished: boolean;
   cachedTokens: number;
+  partedAt?: number;
   draftedTokens: number;
   /** How many of the drafted tokens came from the request's prediction. */
   predicted?: number;

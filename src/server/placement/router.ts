@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { Generation, Prompt, PromptPart, Run } from "../../common/inference/generation.ts";
+import type { AheadWork, Generation, Prompt, PromptPart, Run } from "../../common/inference/generation.ts";
 import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
 import type { Vocabulary } from "../../common/inference/vocabulary.ts";
 import { type Classifier, classify, LONG_DOC_BYTES, type RequestClass } from "../routing/classes.ts";
@@ -48,13 +48,19 @@ export class Router implements Inference {
   }
 
   async generate(generation: Generation, signal: AbortSignal): Promise<Run> {
-    const { supervisor, reason, requestClass } = await this.placementOf(
-      (this.lanes.dependOnClass && generation.opening) || "",
-    );
+    const { supervisor, reason, requestClass } = await this.placementOf(generation);
     const prefilled = await this.helpers.split?.prefill(supervisor, generation, signal);
     if (!prefilled) return supervisor.generate(generation, signal, { reason, requestClass });
     const run = await supervisor.generate(generation, signal, { reason: `${reason}; ${prefilled.note}`, requestClass });
     return counting(run, prefilled);
+  }
+
+  computeAhead(work: AheadWork, signal: AbortSignal): void {
+    // If the conversation can no longer be placed, its next request reports that.
+    void this.placementOf(work).then(
+      ({ supervisor }) => supervisor.computeAhead(work, signal),
+      () => {},
+    );
   }
 
   embed(inputs: number[][], signal: AbortSignal): Promise<Float32Array[]> {
@@ -81,7 +87,8 @@ export class Router implements Inference {
     return this.lanes.all.filter((each) => each === this.lanes.first || each.health().status !== "failed");
   }
 
-  private async placementOf(opening: string): Promise<Placement> {
+  private async placementOf(request: Pick<Generation, "opening">): Promise<Placement> {
+    const opening = (this.lanes.dependOnClass && request.opening) || "";
     const { conversations } = this;
     const key = Bun.hash(opening.slice(0, LONG_DOC_BYTES));
     const known = conversations.get(key) ?? this.place(opening);

@@ -133,6 +133,7 @@ export class SplitRoute {
 /** The decoder reports handed-over tokens as cached. This run counts them and their time as computed. */
 export function counting(run: Run, { tokens, milliseconds }: Prefilled): Run {
   return {
+    id: run.id,
     route: run.route,
     get progress() {
       const { cachedTokens, promptMs } = run.progress;

@@ -44,8 +44,8 @@ export class ActiveRequest implements Run {
     this.wake();
   }
 
-  receive({ tokens, finished, cachedTokens, draftedTokens, predicted = 0 }: Output, now: number): void {
-    if (this.firstTokenAt === undefined) this.recordPrompt(cachedTokens, now);
+  receive({ tokens, finished, cachedTokens, partedAt, draftedTokens, predicted = 0 }: Output, now: number): void {
+    if (this.firstTokenAt === undefined) this.recordPrompt(cachedTokens, partedAt, now);
     if (this.generation.forced) this.metrics.promptTokens.inc(tokens.length);
     else this.recordTokens(tokens.length, draftedTokens, now);
     if (this.generation.prediction) this.recordPrediction(predicted, Math.min(predicted, tokens.length - 1));
@@ -94,10 +94,11 @@ export class ActiveRequest implements Run {
     progress.rejectedPredictionTokens = (progress.rejectedPredictionTokens ?? 0) + verified - accepted;
   }
 
-  private recordPrompt(cachedTokens: number, now: number): void {
+  private recordPrompt(cachedTokens: number, partedAt: number | undefined, now: number): void {
     const { metrics, progress } = this;
     this.firstTokenAt = now;
     progress.cachedTokens = cachedTokens;
+    progress.partedAt = partedAt;
     progress.promptMs = now - (this.startedAt ?? this.acceptedAt);
     const computed = this.generation.prompt.tokens.length - cachedTokens;
     metrics.cachedTokens.inc(cachedTokens);

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
-import type { Generation, Prompt, PromptPart, Route, Run } from "../../common/inference/generation.ts";
+import type { AheadWork, Generation, Prompt, PromptPart, Route, Run } from "../../common/inference/generation.ts";
 import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
-import type { Metrics } from "../../common/inference/metrics.ts";
+import { Metrics } from "../../common/inference/metrics.ts";
 import type { WarmProgress } from "../../common/inference/shapes.ts";
 import { Vocabulary } from "../../common/inference/vocabulary.ts";
 import { RetriedCalls } from "../../common/ipc/retried-calls.ts";
@@ -12,6 +12,7 @@ import { messageOf, RequestError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { OpenedFiles } from "../../models/opened-files.ts";
 import { ActiveRequest } from "./active-request.ts";
+import { AheadQueue } from "./ahead-queue.ts";
 import { isDeviceLoss, SHORTEST_CHUNK } from "./chunk-limit.ts";
 import type { Launched, Launcher } from "./launcher.ts";
 import type { Ending, WorkerProcess } from "./process.ts";
@@ -50,6 +51,12 @@ export class Supervisor implements Inference {
     usual: () => this.readyWorker(),
     blame: ({ message }) => new RequestError("internal", `this request ended the worker twice: ${message}`),
   });
+  private readonly ahead = new AheadQueue({
+    isIdle: () => this.reserved === 0 && this.requests.size === 0 && this.state.status === "ok",
+    compute: (generation, signal) => this.computeUnasked(generation, signal),
+  });
+  /** Work ahead is counted here, so that the server's series speak of clients' requests alone. */
+  private unreported?: Metrics;
   private watch?: WorkerWatch;
   private readonly stopped = new AbortController();
 
@@ -100,9 +107,11 @@ export class Supervisor implements Inference {
       throw new RequestError("busy", `${maxQueue} requests are already waiting: retry shortly, or raise --max-queue`);
     }
     this.reserved += places;
+    this.ahead.giveWay();
     return {
       [Symbol.dispose]: () => {
         this.reserved -= places;
+        this.ahead.resume();
       },
     };
   }
@@ -113,13 +122,36 @@ export class Supervisor implements Inference {
     if (grammar) await this.calls.ask((worker) => worker.tokenizer.call("checkGrammar", grammar));
     this.requireAvailable();
     signal.throwIfAborted();
+    this.ahead.giveWay();
+    return this.submit(generation, this.metrics, signal, why);
+  }
 
+  computeAhead(work: AheadWork, signal: AbortSignal): void {
+    this.ahead.add(work, signal);
+  }
+
+  private async computeUnasked(given: Generation, signal: AbortSignal): Promise<void> {
+    // A guess is no reason to replace the worker with one whose slots are larger.
+    if (given.prompt.tokens.length + 1 >= (this.plan.joinAbove ?? Infinity)) return;
+    this.unreported ??= new Metrics();
+    const generation = settle({ ...given, reportsProgress: true }, this.facts, this.vocabulary);
+    const run = this.submit(generation, this.unreported, signal);
+    try {
+      await Array.fromAsync(run);
+    } finally {
+      const { cachedTokens, processedTokens = cachedTokens } = run.progress;
+      this.metrics.aheadTokens.inc(processedTokens - cachedTokens);
+    }
+  }
+
+  private submit(generation: Generation, metrics: Metrics, signal: AbortSignal, why?: Omit<Route, "device">): Run {
     const id = this.launcher.nextId();
     const route = { device: this.facts.device, reason: this.target.reason, ...why };
     const cancel = () => request.finish(new RequestError("unavailable", "the request was cancelled"));
-    const request = new ActiveRequest(id, generation, route, this.metrics, () => {
+    const request = new ActiveRequest(id, generation, route, metrics, () => {
       signal.removeEventListener("abort", cancel);
       this.requests.remove(id);
+      this.ahead.resume();
     });
     signal.addEventListener("abort", cancel);
     if (generation.maxTokens > 0) this.requests.add(request);
@@ -147,11 +179,14 @@ export class Supervisor implements Inference {
     }
   }
 
-  slots(): Promise<SlotStatus[]> {
-    return this.calls.ask((worker) => worker.main.call("slots", undefined));
+  /** Work ahead shows in the first slot from when it is queued, so a worker whose slots are all idle has none left. */
+  async slots(): Promise<SlotStatus[]> {
+    const slots = await this.calls.ask((worker) => worker.main.call("slots", undefined));
+    return slots.map((slot, index) => (index === 0 && this.ahead.size > 0 ? { ...slot, processing: true } : slot));
   }
 
   eraseCache(scope: EraseScope): Promise<number> {
+    this.ahead.clear();
     return this.calls.ask((worker) => worker.main.call("eraseCache", scope));
   }
 
@@ -164,6 +199,7 @@ export class Supervisor implements Inference {
     const { process } = this.worker;
     this.state = { status: "stopping", detail: "the model is being unloaded" };
     this.stopped.abort();
+    this.ahead.clear();
     this.watch?.stop();
     this.requests.failAll(new RequestError("unavailable", "the server is stopping"));
     await saveCache(process, SAVE_MS.stop);
@@ -237,6 +273,8 @@ export class Supervisor implements Inference {
     this.state = ending.cause === OUTGROWN ? JOINING : replacing(ending.cause);
     if (this.state === JOINING) this.requests.detach(ending, true);
     const blamesDevice = this.state !== JOINING && this.noteFault(ending);
+    // Work ahead is never tried again, since it may be what ended the worker.
+    this.ahead.clear();
     const attempt = async (count: number) => {
       this.replaced = this.replace(blamesDevice && count === 1);
       if (!(await this.replaced)) throw new Error("the worker was not replaced");

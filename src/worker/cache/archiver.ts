@@ -3,6 +3,7 @@ import type { EraseScope } from "../../common/inference/inference.ts";
 import type { Executor } from "../loop/executor.ts";
 import type { StepObserver, StepRecord } from "../loop/step-record.ts";
 import type { Scheduler } from "../scheduler/scheduler.ts";
+import type { SaveChoice } from "../scheduler/types.ts";
 import type { Copier } from "./block-copier.ts";
 import type { PromptStore } from "./store.ts";
 
@@ -78,7 +79,7 @@ export class Archiver implements StepObserver {
   }
 
   /** Saves one block, and returns whether there was one. */
-  saveNext(which: "due" | "any" = "any"): boolean {
+  saveNext(which: SaveChoice = "any"): boolean {
     const operations = this.scheduler.saveNext(which);
     if (operations) this.executor.apply(operations);
     else this.copier.release?.();

@@ -84,6 +84,12 @@ export class DiskTier implements Tier {
     return state;
   }
 
+  /** Like `read`, but it leaves the thread free meanwhile, and a damaged block is left for `read` to delete. */
+  async readInBackground(name: string): Promise<Uint8Array | undefined> {
+    const file = this.known.has(name) ? await readFile(this.pathOf(name)).catch(() => undefined) : undefined;
+    return file && stateIn(name, file);
+  }
+
   /** Whether `read` would return at once. */
   isAtHand(name: string): boolean {
     return !this.known.has(name) || this.unwritten.has(name) || this.ahead.get(name)?.done === true;
@@ -173,10 +179,7 @@ export class DiskTier implements Tier {
 
   private beginRead(name: string) {
     const read: { done: boolean; state?: Uint8Array } = { done: false };
-    void readFile(this.pathOf(name))
-      .then((file) => stateIn(name, file))
-      .catch(() => undefined)
-      .then((state) => Object.assign(read, { done: true, state }));
+    void this.readInBackground(name).then((state) => Object.assign(read, { done: true, state }));
     return read;
   }
 

@@ -69,6 +69,10 @@ export class SlotArchive implements Archive {
     return this.store.blocksOf(...query);
   }
 
+  savedLength(...query: Parameters<Archive["savedLength"]>): number {
+    return this.store.savedLength(...query);
+  }
+
   /** If the operation names a checkpoint, `checkpoint` is its state. */
   save({ slot, block, start, end }: Save, checkpoint?: Uint8Array): void {
     const { copier } = this;

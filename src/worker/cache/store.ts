@@ -1,6 +1,8 @@
 import type { EraseScope } from "../../common/inference/inference.ts";
 import { MiB } from "../../common/support/units.ts";
-import type { Archive, Block, Content } from "../scheduler/types.ts";
+import { serves } from "../scheduler/marks.ts";
+import { type Archive, type Block, type Content, EXPENSIVE_CELLS } from "../scheduler/types.ts";
+import { Beginnings } from "./beginnings.ts";
 import { BLOCK_CELLS, divide, keysAt } from "./blocks.ts";
 import type { DiskTier } from "./disk.ts";
 import type { RamTier } from "./ram.ts";
@@ -14,6 +16,7 @@ const REFILL_FRACTION = 0.9;
 
 /** The prompt cache beyond the pool: RAM, then disk. A `checkpointed` model resumes only where one was saved. */
 export class PromptStore {
+  readonly beginnings?: Beginnings;
   private readonly tiers: Tier[];
   private lastWrite = { end: -1, usedAt: 0 };
 
@@ -23,6 +26,7 @@ export class PromptStore {
     private readonly disk?: DiskTier,
   ) {
     this.tiers = disk ? [ram, disk] : [ram];
+    this.beginnings = disk && new Beginnings(ram, disk);
   }
 
   get capacity(): number {
@@ -43,12 +47,19 @@ export class PromptStore {
   }
 
   blocksOf(...[content, { from, held, limit }]: Parameters<Archive["blocksOf"]>): Block[] {
+    this.countBeginning(content, from, limit);
     if (this.checkpointed) return this.toCheckpoint(content, from, held, limit);
     const blocks = divide(content, limit);
     this.markUsed(blocks);
     const beyond = blocks.filter(({ end }) => end > from);
     const missing = beyond.findIndex((block) => !this.has(block));
     return missing < 0 ? beyond : beyond.slice(0, missing);
+  }
+
+  savedLength(content: Content, limit: number): number {
+    // Without checkpoints a request starts wherever the saved cells end, so `blocksOf` has said it all.
+    const blocks = this.checkpointed ? divide(content, limit) : [];
+    return blocks.find((block) => !this.has(block))?.start ?? blocks.at(-1)?.end ?? 0;
   }
 
   has(block: Block): boolean {
@@ -82,6 +93,7 @@ export class PromptStore {
   }
 
   async erase(scope: EraseScope = "all"): Promise<void> {
+    this.beginnings?.forget();
     for (const name of [...this.ram.names()]) this.ram.delete(name);
     if (scope === "all") await this.disk?.erase();
   }
@@ -106,15 +118,29 @@ export class PromptStore {
     }
   }
 
+  /** Counts a use of a prompt's beginning, unless the pool holds more of its conversation than that. */
+  private countBeginning(content: Content, from: number, limit: number): void {
+    const { shared = 0, beginnings = [] } = content.landmarks ?? {};
+    const lengths = beginnings.filter((length) => length >= EXPENSIVE_CELLS && length <= limit);
+    if (lengths.length === 0 || from > Math.max(shared, ...lengths)) return;
+    const blocks = divide(content, Math.max(...lengths), this.checkpointed ? lengths.slice(-1) : []);
+    this.beginnings?.count(blocks.map((block) => this.nameOf(block)));
+  }
+
   /** The blocks up to the furthest saved checkpoint of `content` for which no cells are missing. */
   private toCheckpoint(content: Content, from: number, held: number, limit: number): Block[] {
     if (limit < BLOCK_CELLS) return [];
     const names = this.tiers.flatMap((tier) => [...tier.names()].filter((name) => name.endsWith("-checkpoint")));
     const ends = [...new Set(names.map(endOf))].filter((end) => end <= limit).sort((a, b) => a - b);
-    for (const { end, key } of keysAt(content, ends).reverse()) {
-      if (!this.has({ kind: "checkpoint", key, start: end, end })) continue;
+    const saved = keysAt(content, ends)
+      .filter(({ end, key }) => this.has({ kind: "checkpoint", key, start: end, end }))
+      .map(({ end }) => end);
+    const { shared = 0, beginnings = [], question } = content.landmarks ?? {};
+    // Checkpoints at landmarks count as used for as long as their conversation goes on.
+    const lasting = saved.filter((end) => end <= shared || [...beginnings, question].some((each) => serves(end, each)));
+    for (const end of saved.toReversed()) {
       const blocks = divide(content, end, [end]);
-      this.markUsed(blocks);
+      this.markUsed(lasting.length > 0 ? divide(content, end, [...lasting, end]) : blocks);
       if (end <= from) break;
       const needed = blocks.filter((block) => block.end > held || block.kind !== "cells");
       if (needed.every((block) => this.has(block))) return needed;

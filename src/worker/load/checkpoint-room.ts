@@ -1,7 +1,7 @@
 // How many checkpoints a model keeps, and where. Each conversation in the pool needs one for its next turn.
 import { isComfortable, type MemoryPlan } from "../../models/fit.ts";
 import type { MemoryUse } from "../../runtime/memory/memory.ts";
-import { CHECKPOINT_PERIOD } from "../scheduler/marks.ts";
+import { CHECKPOINT_PERIOD, SHARED_PERIOD } from "../scheduler/marks.ts";
 import { MOST_SLOTS, spareOf } from "./sizing.ts";
 
 /** More checkpoints than this gain little. The limit is passed only to give each conversation one. */
@@ -9,6 +9,9 @@ const MOST_CHECKPOINTS = 64;
 
 /** Checkpoints for a conversation's first turn and its last two, where a later prompt most likely departs from it. */
 const FOR_EACH_CONVERSATION = 3;
+
+/** About how long an agent's instructions and tools are, over which checkpoints lie closer together. */
+const SHARED_START = 16_384;
 
 export interface CheckpointNeeds {
   /** The slots that can hold a conversation. */
@@ -39,7 +42,8 @@ export function withCheckpointSlots(
 ): { memory: MemoryPlan; checkpointSlots?: number } {
   // One slot is scratch.
   const unusedIds = MOST_SLOTS - conversations - 1;
-  const useful = FOR_EACH_CONVERSATION * conversations + Math.floor(plan.contextSize / CHECKPOINT_PERIOD);
+  const periodic = plan.contextSize / CHECKPOINT_PERIOD + Math.min(plan.contextSize, SHARED_START) / SHARED_PERIOD;
+  const useful = FOR_EACH_CONVERSATION * conversations + Math.floor(periodic);
   const affordable = Math.floor(Math.min(...plan.needs.map(spareOf)) / Math.max(bytes, 1));
   const wanted = Math.max(conversations, Math.min(MOST_CHECKPOINTS, unusedIds, useful, affordable));
   for (const checkpointSlots of new Set(wanted <= unusedIds ? [wanted, conversations] : [])) {

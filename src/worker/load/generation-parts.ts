@@ -83,6 +83,7 @@ export async function assembleGenerationLoop(open: OpenContext, parts: Parts) {
     adaptersOf(plan, context),
   );
   const archiver = store && new Archiver(scheduler, executor, store, copier);
+  void store?.beginnings?.preload(() => scheduler.load.running === 0);
   const idle = new IdleWork({ scheduler, archiver, warmUp, outbox, checkCells: () => checkCells(scheduler, context) });
   const pace = layout.repliesCostAPass ? new ReplyPace(limits.batchSize) : undefined;
   const crowding = layout.crowds ? crowdingWarning(target.profile.name, warn) : undefined;

@@ -9,6 +9,9 @@ const PAUSE_MS = 250;
 /** Slow saves wait for a longer pause. So does warm-up, if cached prompts have to leave the pool for it. */
 const LONG_PAUSE_MS = 5000;
 
+/** How often idle work looks whether the disk has caught up. */
+const DISK_POLL_MS = 25;
+
 export interface IdleParts extends LoopParts {
   scheduler: Pick<Scheduler, "load" | "eraseCache">;
   archiver?: Pick<Archiver, "congested" | "savesAreSlow" | "saveNext">;
@@ -37,7 +40,9 @@ export class IdleWork implements StepObserver {
 
     const paused = performance.now() - this.workedAt;
     const untilLongPause = Math.max(0, LONG_PAUSE_MS - paused);
-    if (paused < PAUSE_MS || archiver?.congested) return PAUSE_MS;
+    if (archiver?.congested) return DISK_POLL_MS;
+    // An agent's steps may never leave a pause, and its landmarks are what a restart would miss most.
+    if (paused < PAUSE_MS) return archiver?.savesAreSlow === false && archiver.saveNext("landmarks") ? 0 : PAUSE_MS;
     if (archiver?.savesAreSlow && untilLongPause > 0) return untilLongPause;
     if (archiver?.saveNext()) return 0;
     if (!warmUp?.pending) return Infinity;

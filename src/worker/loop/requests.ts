@@ -53,6 +53,8 @@ export class Requests implements RequestState {
       prediction: generation.prediction,
       repeats: generation.seeded ? "seeded" : generation.sampling.temperature === 0 ? "greedy" : undefined,
       turnEnds,
+      landmarks: generation.landmarks,
+      ahead: generation.ahead,
     };
   }
 

@@ -30,10 +30,10 @@ export interface StepObserver {
 export function reportOf(step: StepRecord): StepReport {
   const { plan, result, sampled, advances, milliseconds, prompts, load } = step;
   const { admitted, preempted, transfer, chunks } = plan;
-  const outputs = advances.flatMap(({ id, chunk, finished, cachedTokens }) => {
+  const outputs = advances.flatMap(({ id, chunk, finished, cachedTokens, partedAt }) => {
     const tokens = sampled[chunk] ?? [];
     const { draftCount: draftedTokens = 0, predicted } = chunks[chunk] ?? {};
-    return tokens.length > 0 ? { id, tokens, finished, cachedTokens, draftedTokens, predicted } : [];
+    return tokens.length > 0 ? { id, tokens, finished, cachedTokens, partedAt, draftedTokens, predicted } : [];
   });
   return {
     type: "step",

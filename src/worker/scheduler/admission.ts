@@ -1,9 +1,9 @@
 import type { Pool } from "./pool.ts";
-import type { Reach } from "./prefix-tree.ts";
+import { continuesPast, type Reach } from "./prefix-tree.ts";
 import type { Retention } from "./retention.ts";
 import { byRank, type Sequence } from "./sequence.ts";
 import { commonLength, outsideSpans } from "./spans.ts";
-import type { Archive, Limits } from "./types.ts";
+import { type Archive, EXPENSIVE_CELLS, type Limits } from "./types.ts";
 
 /** A request waits for another to compute their common prefix only if that saves it this many tokens. */
 const WORTH_WAITING_FOR = 32;
@@ -37,7 +37,9 @@ export class Admission {
     const obstacle = this.prefixInProgress(sequence, running, from);
     if (obstacle) return obstacle;
 
-    const held = pool.longestHeld(sequence, limit)?.length ?? 0;
+    const nearest = pool.longestHeld(sequence, limit);
+    const held = nearest?.length ?? 0;
+    const goesOn = nearest !== undefined && held < limit && continuesPast(nearest);
     const blocks = this.archive?.blocksOf(sequence, { from, held, limit }) ?? [];
     if (blocks[0]) match = pool.longestHeld(sequence, blocks[0].start);
     if (!this.fits(sequence, running, match)) {
@@ -46,14 +48,19 @@ export class Admission {
     }
 
     const restores = blocks.length > 0;
-    const slot = this.retention.vacate(match, restores);
+    const slot = this.retention.vacate(match, restores, sequence.request.ahead);
     if (slot === undefined) return { kind: "slot" };
     pool.acquire(slot, sequence, match, restores);
     sequence.slot = slot;
     sequence.reuse(match?.length ?? 0);
     sequence.blocks = blocks;
     sequence.restoredFrom = sequence.computed;
-    pool.state.markPrompt(sequence, held);
+    const start = blocks.at(-1)?.end ?? sequence.computed;
+    // After a restart, only the archive knows how far an earlier prompt agreed with this one.
+    const saved = limit - start >= EXPENSIVE_CELLS ? (this.archive?.savedLength(sequence, limit) ?? 0) : 0;
+    const branch = Math.max(held, saved);
+    if (branch > start || (goesOn && held === start)) sequence.partedAt ??= branch;
+    pool.state.markPrompt(sequence, branch);
     return undefined;
   }
 

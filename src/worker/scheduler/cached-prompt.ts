@@ -9,6 +9,8 @@ const RESTORE_COST = 0.1;
 /** What a request left in its slot, and how much of that the archive lacks. */
 export class CachedPrompt {
   readonly slot: number;
+  /** Whether work ahead renders it anew. It is then of use only if the client's next request is not the expected one. */
+  replaced = false;
   /** The blocks that no save has been tried for, in order. Finding them hashes the prompt, so it is done once. */
   private untried?: Set<Block>;
   /** The lengths of the checkpoints that `untried` was made for. */

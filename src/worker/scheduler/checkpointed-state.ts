@@ -1,11 +1,11 @@
-import { checkpointMarks } from "./marks.ts";
+import { CHECKPOINT_PERIOD, checkpointMarks, SHARED_PERIOD, serves, withBranch } from "./marks.ts";
 import { endOf, type PrefixNode, type PrefixTree, type Reach } from "./prefix-tree.ts";
 import type { Sequence } from "./sequence.ts";
 import type { StateManager } from "./state.ts";
-import { EXPENSIVE_CELLS, type Operation } from "./types.ts";
+import { EXPENSIVE_CELLS, type Landmarks, type Operation } from "./types.ts";
 
-/** The next turn of a conversation most likely starts from its last checkpoint, and otherwise from the one before. */
-const LAST_CHECKPOINTS = 2;
+/** How much a slot needs a checkpoint. The next request most likely starts from the latest. */
+const RANKS = { latest: 4, question: 3, beginning: 2, secondLatest: 1, other: 0 };
 
 /** A sliding window or recurrent state is overwritten as the model reads, so a slot goes back only to checkpoints. */
 export class CheckpointedState implements StateManager {
@@ -13,6 +13,8 @@ export class CheckpointedState implements StateManager {
   private readonly stripped = new Set<number>();
   /** Least recently used first. */
   private readonly checkpoints = new Map<number, PrefixNode>();
+  /** Those of the latest request in each slot. */
+  private readonly landmarks = new Map<number, Landmarks | undefined>();
   private nextCheckpoint = 0;
 
   /** It keeps at most `capacity` checkpoints, and passes the device's part of each change to `enqueue`. */
@@ -53,7 +55,9 @@ export class CheckpointedState implements StateManager {
   }
 
   markPrompt(sequence: Sequence, branch: number): void {
-    if (sequence.request.reuse) sequence.marks = checkpointMarks(sequence, branch);
+    sequence.landmarks &&= withBranch(sequence.landmarks, branch);
+    this.landmarks.set(sequence.slot, sequence.landmarks);
+    if (sequence.request.reuse) sequence.marks = checkpointMarks(sequence, branch, this.capacity);
   }
 
   markPrefix(sequence: Sequence, length: number): void {
@@ -78,13 +82,25 @@ export class CheckpointedState implements StateManager {
 
   /**
    * The slot's latest checkpoint is saved, since the next turn often spells the reply differently. After a long reply
-   * the state at the slot's end is saved too.
+   * the state at the slot's end is saved too, and so are the checkpoints at landmarks.
    */
   checkpointsToSave(slot: number): number[] {
     const length = this.tree.length(slot);
     const [latest = 0] = this.latestFirst(slot).map(endOf);
     const end = this.canContinue(slot) && length - latest >= EXPENSIVE_CELLS ? length : 0;
-    return [latest, end].filter((each) => each >= EXPENSIVE_CELLS);
+    const lengths = new Set([...this.atLandmarks(slot).keys().map(endOf), latest, end]);
+    return [...lengths].filter((each) => each >= EXPENSIVE_CELLS);
+  }
+
+  lastingLength(slot: number): number {
+    const [latest] = this.latestFirst(slot);
+    return Math.max(
+      0,
+      ...this.atLandmarks(slot)
+        .keys()
+        .filter((node) => node !== latest)
+        .map(endOf),
+    );
   }
 
   /** Cells are of no use without the checkpoint after them, so a prompt is saved whole or not at all. */
@@ -97,20 +113,45 @@ export class CheckpointedState implements StateManager {
     return path.filter(({ checkpoint }) => checkpoint !== undefined).reverse();
   }
 
+  /** A slot's checkpoints that stand for its landmarks, with their ranks. */
+  private atLandmarks(slot: number): Map<PrefixNode, number> {
+    const { beginnings = [], question } = this.landmarks.get(slot) ?? {};
+    const nodes = this.latestFirst(slot);
+    const ranked = (landmark: number | undefined, rank: number): [PrefixNode, number][] => {
+      const node = nodes.find((each) => serves(endOf(each), landmark));
+      return node ? [[node, rank]] : [];
+    };
+    return new Map([
+      ...beginnings.flatMap((each) => ranked(each, RANKS.beginning)),
+      ...ranked(question, RANKS.question),
+    ]);
+  }
+
   /**
-   * Forgets one checkpoint, to make room for a new one of the slot `growing`. First choice is the least recently used
-   * of those that are not among any slot's latest two. Next comes a slot's second latest, and only then a slot's
-   * latest; of those, the one with the shortest prefix goes. The new checkpoint counts as the latest of `growing`.
+   * Forgets one checkpoint of the lowest rank, to make room for a new one of the slot `growing`, which counts as its
+   * latest. Within a rank, the one that saves the least work goes, so the rest stay spread over their prompts.
    */
   private forgetLeastValuable(growing: number): void {
     const ranks = new Map<PrefixNode, number>();
+    const gains = new Map<PrefixNode, number>();
+    const raise = (values: Map<PrefixNode, number>, node: PrefixNode, value: number) =>
+      values.set(node, Math.max(values.get(node) ?? 0, value));
     for (const slot of this.tree.slots()) {
-      const highest = slot === growing ? LAST_CHECKPOINTS - 1 : LAST_CHECKPOINTS;
-      for (const [index, node] of this.latestFirst(slot).slice(0, highest).entries())
-        ranks.set(node, Math.max(ranks.get(node) ?? 0, highest - index));
+      const byAge = slot === growing ? [RANKS.secondLatest] : [RANKS.latest, RANKS.secondLatest];
+      const shared = this.landmarks.get(slot)?.shared ?? 0;
+      const ends = this.latestFirst(slot).map((node) => ({ node, end: endOf(node) }));
+      for (const [index, { node, end }] of ends.entries()) {
+        const rank = byAge[index] ?? RANKS.other;
+        // If a slot loses one of its latest, it has usually lost the older ones too.
+        const spared = rank === RANKS.other ? end - (ends[index + 1]?.end ?? 0) : end;
+        raise(ranks, node, rank);
+        raise(gains, node, spared * (rank === RANKS.other && end <= shared ? CHECKPOINT_PERIOD / SHARED_PERIOD : 1));
+      }
+      for (const [node, rank] of this.atLandmarks(slot)) raise(ranks, node, rank);
     }
-    const rank = (node: PrefixNode) => ranks.get(node) ?? 0;
-    const [least] = [...this.checkpoints].sort(([, a], [, b]) => rank(a) - rank(b) || (rank(a) && endOf(a) - endOf(b)));
+    const difference = (values: Map<PrefixNode, number>, a: PrefixNode, b: PrefixNode) =>
+      (values.get(a) ?? 0) - (values.get(b) ?? 0);
+    const [least] = [...this.checkpoints].sort(([, a], [, b]) => difference(ranks, a, b) || difference(gains, a, b));
     if (least) this.forget(least[0]);
   }
 }

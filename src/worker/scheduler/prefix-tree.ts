@@ -24,6 +24,11 @@ export function endOf(node: PrefixNode): number {
   return node.start + node.tokens.length;
 }
 
+/** Whether some slot holds more cells after those of a reach. */
+export function continuesPast({ node, length }: Reach): boolean {
+  return length < endOf(node) || node.children.length > 0;
+}
+
 /**
  * What each slot holds, and which cells they share. It mirrors the pool and not just the text: equal tokens that were
  * computed apart are siblings, since they take cells of their own.

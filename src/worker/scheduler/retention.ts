@@ -3,7 +3,7 @@ import type { Pool } from "./pool.ts";
 import type { PrefixNode, Reach } from "./prefix-tree.ts";
 import type { Sequence } from "./sequence.ts";
 import { outsideSpans } from "./spans.ts";
-import { type Archive, EXPENSIVE_CELLS, type Limits } from "./types.ts";
+import { type Archive, EXPENSIVE_CELLS, type Limits, type Request } from "./types.ts";
 
 /** A request takes a cached prompt's slot, instead of sharing its cells, if at most this fraction of it is lost. */
 const TAKEOVER_LOSS = 0.1;
@@ -61,9 +61,13 @@ export class Retention {
   }
 
   /** Frees a slot for a request that starts from `match`. Returns nothing if every prompt must be saved first. */
-  vacate(match: Reach | undefined, restores: boolean): number | undefined {
+  vacate(match: Reach | undefined, restores: boolean, ahead?: Request["ahead"]): number | undefined {
     const kept = ({ slot }: CachedPrompt) => (match?.node.holders.has(slot) ? match.length : 0);
-    const continued = match && this.promptToTakeOver(match, restores);
+    const replaced = this.replacedBy(ahead);
+    if (replaced) replaced.replaced = true;
+    let continued = match && this.promptToTakeOver(match, restores);
+    // Work ahead leaves the old branch its slot if there is an empty one, since the client may yet continue that.
+    if (match && continued === replaced && this.pool.canCopy(match.length)) continued = undefined;
     const empty = continued ? undefined : this.pool.emptySlot();
     if (empty !== undefined) return empty;
     const prompt = continued ?? this.promptToDrop(kept);
@@ -71,6 +75,7 @@ export class Retention {
     if (!continued) this.beginEviction(prompt);
     this.saveAbove(prompt, kept(prompt));
     this.forget(prompt);
+    if (continued && !ahead) this.dropOldBranch(continued);
     return prompt.slot;
   }
 
@@ -97,10 +102,7 @@ export class Retention {
   /** Drops every cached prompt, and saves none. */
   erase(): void {
     this.owed.clear();
-    for (const prompt of this.cached) {
-      this.pool.shorten(prompt.slot, 0);
-      this.forget(prompt);
-    }
+    for (const prompt of this.cached) this.drop(prompt);
   }
 
   /** Saves a block of the prompt whose slot is wanted, and returns whether there was one. */
@@ -111,20 +113,36 @@ export class Retention {
     return false;
   }
 
-  /** Saves a block of the most recently used prompt that lacks one, and returns whether there was one. */
-  saveAny(): boolean {
+  /**
+   * Saves a block of the most recently used prompt that lacks one, and returns whether there was one. With
+   * `toLandmarks`, each prompt is saved only as far as the checkpoints that outlast its present turn.
+   */
+  saveAny(toLandmarks: boolean): boolean {
     // Older prompts beyond the archive's size would only push newer ones out.
     let room = this.archive?.room ?? 0;
     const counted = new Set<PrefixNode>();
-    for (const prompt of this.cached.filter(({ length }) => length >= EXPENSIVE_CELLS)) {
+    for (const prompt of this.cached.filter(({ length, replaced }) => length >= EXPENSIVE_CELLS && !replaced)) {
       const path = this.pool.path(prompt.slot).filter((node) => !counted.has(node));
       const fresh = path.reduce((cells, { tokens }) => cells + tokens.length, 0);
-      if (prompt.save(0, prompt.length - Math.max(0, fresh - room), 1)) return true;
+      const wanted = toLandmarks ? this.pool.state.lastingLength(prompt.slot) : prompt.length;
+      if (prompt.save(0, Math.min(wanted, prompt.length - Math.max(0, fresh - room)), 1)) return true;
       for (const node of path) counted.add(node);
       room -= fresh;
       if (room <= 0) break;
     }
     return false;
+  }
+
+  private replacedBy(ahead: Request["ahead"]): CachedPrompt | undefined {
+    return ahead && this.cached.find(({ content }) => content.id === ahead.replaces);
+  }
+
+  /** Once a request has continued what was computed ahead, the prompt that this replaced is of no more use. */
+  private dropOldBranch({ content }: CachedPrompt): void {
+    const old = this.replacedBy(content.request.ahead);
+    if (!old) return;
+    this.saveAbove(old, 0);
+    this.drop(old);
   }
 
   /**
@@ -149,7 +167,9 @@ export class Retention {
   private promptToDrop(kept: (prompt: CachedPrompt) => number): CachedPrompt | undefined {
     const bySize = this.cached.sort((a, b) => b.ownCells - a.ownCells);
     const shortest = bySize.at(-1)?.ownCells ?? 0;
-    const spared = bySize.slice(0, this.limits.slots / 2).filter(({ ownCells }) => ownCells > MUCH_LONGER * shortest);
+    const spared = bySize
+      .slice(0, this.limits.slots / 2)
+      .filter(({ ownCells, replaced }) => ownCells > MUCH_LONGER * shortest && !replaced);
     const ranked = this.ranked().sort((a, b) => Number(spared.includes(a)) - Number(spared.includes(b)));
     const ready = ranked.find((prompt) => {
       const from = Math.max(kept(prompt), prompt.length - prompt.ownCells);
@@ -161,18 +181,18 @@ export class Retention {
 
   /** Least valuable first. */
   private ranked(): CachedPrompt[] {
-    const valued = [...this.prompts.values()].map((prompt) => ({ prompt, value: prompt.clock + prompt.cost }));
+    const valued = [...this.prompts.values()].map((prompt) => ({ prompt, value: worthOf(prompt) }));
     return valued.sort((a, b) => a.value - b.value).map(({ prompt }) => prompt);
   }
 
   /** The length up to which a prompt's cells have to be saved if it is evicted. */
-  private owedBy({ slot, length, ownCells }: CachedPrompt): number {
+  private owedBy({ slot, length, ownCells, replaced }: CachedPrompt): number {
     if (!this.archive?.worthWaitingFor) return 0;
-    return ownCells >= EXPENSIVE_CELLS ? length : (this.owed.get(slot) ?? 0);
+    return ownCells >= EXPENSIVE_CELLS && !replaced ? length : (this.owed.get(slot) ?? 0);
   }
 
   private beginEviction(prompt: CachedPrompt): void {
-    this.clock = Math.max(this.clock, prompt.clock + prompt.cost);
+    this.clock = Math.max(this.clock, worthOf(prompt));
     this.owed.set(prompt.slot, this.owedBy(prompt));
   }
 
@@ -191,8 +211,17 @@ export class Retention {
     owed.set(prompt.slot, Math.min(owing, length));
   }
 
+  private drop(prompt: CachedPrompt): void {
+    this.pool.shorten(prompt.slot, 0);
+    this.forget(prompt);
+  }
+
   private forget(prompt: CachedPrompt): void {
     this.prompts.delete(prompt.slot);
     if (this.due === prompt) this.due = undefined;
   }
+}
+
+function worthOf(prompt: CachedPrompt): number {
+  return prompt.replaced ? 0 : prompt.clock + prompt.cost;
 }

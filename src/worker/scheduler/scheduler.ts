@@ -19,6 +19,7 @@ import type {
   Operation,
   Recorder,
   Request,
+  SaveChoice,
   SlotEnd,
   StepPlan,
   StepResult,
@@ -47,8 +48,10 @@ export class Scheduler {
     this.queue = new Queue(new Admission(limits, this.pool, this.retention, helpers.archive), this.retention);
   }
 
+  /** Work ahead does not count as running. */
   get load(): { running: number; waiting: number; usedCells: number } {
-    return { running: this.running.length, waiting: this.queue.size, usedCells: this.pool.usedCells };
+    const running = this.running.filter(({ request }) => !request.ahead).length;
+    return { running, waiting: this.queue.size, usedCells: this.pool.usedCells };
   }
 
   get runningIds(): number[] {
@@ -88,7 +91,8 @@ export class Scheduler {
     this.sequences.delete(id);
     if (this.running.includes(sequence)) this.stop(sequence);
     else this.queue.remove(sequence);
-    if (sequence.computed > 0) this.helpers.history?.add(sequence.request, sequence.tokens, sequence.cachedTokens);
+    const { request, tokens, computed, cachedTokens } = sequence;
+    if (computed > 0 && !request.ahead) this.helpers.history?.add(request, tokens, cachedTokens);
     this.queue.retry();
   }
 
@@ -97,7 +101,9 @@ export class Scheduler {
     const { limits, pool, running } = this;
     const { admitted, preempted } = this.chooseRunning();
     const served = this.turns.select(running);
-    const chunks = cutBatch(served.filter(takesTokens), limits, repliesCanWait);
+    // Work ahead takes short steps, since a request that arrives meanwhile waits for the step to end.
+    const batchSize = running.some(({ request }) => request.ahead) ? limits.busyBatchSize : limits.batchSize;
+    const chunks = cutBatch(served.filter(takesTokens), { ...limits, batchSize }, repliesCanWait);
     const next = nextTransfer(running, served, this.helpers.archive?.cellsPerStep(chunks.length === 0) ?? 0);
     // Only the cells that this step and its drafts need are evicted, so that the step has few blocks to save.
     const needed = tokensIn(chunks) + (next?.cells ?? 0);
@@ -132,13 +138,13 @@ export class Scheduler {
 
       const finished = ended || sequence.room <= 0;
       if (finished) this.remove(chunk.id);
-      return { id: chunk.id, chunk: index, finished, cachedTokens: sequence.cachedTokens };
+      return { id: chunk.id, chunk: index, finished, cachedTokens: sequence.cachedTokens, partedAt: sequence.partedAt };
     });
   }
 
-  /** The operations that save one more block between steps: of the prompt whose slot is wanted (`due`), or of `any`. */
-  saveNext(which: "due" | "any"): Operation[] | undefined {
-    const found = which === "due" ? this.retention.saveDue() : this.retention.saveAny();
+  /** The operations that save one more block between steps, if there is one. */
+  saveNext(which: SaveChoice): Operation[] | undefined {
+    const found = which === "due" ? this.retention.saveDue() : this.retention.saveAny(which === "landmarks");
     return found ? this.pool.takeOperations() : undefined;
   }
 

@@ -1,5 +1,5 @@
 import { positionAt } from "./spans.ts";
-import type { Block, Content, Request, Span } from "./types.ts";
+import type { Block, Content, Landmarks, Request, Span } from "./types.ts";
 
 /** A request's progress. Each step spends part of its budget on the gap between tokens known and tokens computed. */
 export class Sequence implements Content {
@@ -8,6 +8,7 @@ export class Sequence implements Content {
   readonly spans: readonly Span[];
   readonly salt?: string;
   readonly priority: number;
+  landmarks?: Landmarks;
   computed = 0;
   /** The slot that it holds while it runs. */
   slot = -1;
@@ -19,6 +20,8 @@ export class Sequence implements Content {
   /** Lengths up to which other requests wait for its prompt. */
   readonly awaited = new Set<number>();
   cachedTokens = 0;
+  /** Where its prompt parted from the nearest cached one, if it did more than continue that. */
+  partedAt?: number;
   /** The latest step that it took part in, or that admitted it. */
   servedAt = -1;
   /** Whether other requests had most of the prompt tokens in the latest step that computed any. */
@@ -33,6 +36,7 @@ export class Sequence implements Content {
     this.id = request.id;
     this.tokens = [...request.tokens];
     this.spans = request.spans;
+    this.landmarks = request.landmarks;
     // A salt of its own keeps others from sharing its cells while it runs.
     this.salt = request.reuse ? request.salt : `\0${arrival}`;
     this.priority = request.priority ?? 0;

@@ -30,6 +30,8 @@ export interface StateManager {
 
   /** The lengths at which the archive needs a checkpoint of an idle slot. */
   checkpointsToSave(slot: number): number[];
+  /** How far an idle slot has checkpoints at landmarks, other than its latest, which the next step will supersede. */
+  lastingLength(slot: number): number;
   /** How many cells of a prompt are worth saving to an archive that has `room` for so many. */
   savableLength(length: number, room: number): number;
 }
@@ -47,5 +49,6 @@ export const FULL_STATE: StateManager = {
   checkpoint() {},
   forget() {},
   checkpointsToSave: () => [],
+  lastingLength: () => 0,
   savableLength: Math.min,
 };

@@ -8,12 +8,20 @@ export interface Span {
   positions: number;
 }
 
+/** Where later prompts are likely to part from a prompt: within its `shared` start, above all at the other lengths. */
+export interface Landmarks {
+  shared: number;
+  beginnings: readonly number[];
+  question?: number;
+}
+
 /** Cells in order, one token each. A span's cells hold keys of its content, so equal tokens mean equal state. */
 export interface Content {
   readonly tokens: readonly number[];
   readonly spans: readonly Span[];
   /** Content shares state only with content of the same salt. */
   readonly salt?: string;
+  readonly landmarks?: Landmarks;
 }
 
 export interface Request extends Content {
@@ -36,6 +44,8 @@ export interface Request extends Content {
   repeats?: "seeded" | "greedy";
   /** The lengths at which the prompt's turns end. The next prompt is likely to diverge just after one. */
   turnEnds: readonly number[];
+  /** Set for work that no client has asked for yet. It renders the tokens of the request `replaces` anew. */
+  ahead?: { replaces?: number };
 }
 
 /** What the model, the device and the settings allow. */
@@ -92,6 +102,9 @@ export interface Save {
   checkpoint?: number;
 }
 
+/** What to save: the prompt whose slot is wanted, a prompt as far as its landmarks, or anything that is worth it. */
+export type SaveChoice = "due" | "landmarks" | "any";
+
 /** Saved state: the `cells` from `start` up to `end`, or the `checkpoint` at `end`, which has no cells. */
 export interface Block {
   kind: "cells" | "checkpoint";
@@ -116,6 +129,8 @@ export interface Archive {
    * the pool has its cells.
    */
   blocksOf(content: Content, range: { from: number; held: number; limit: number }): Block[];
+  /** How far the saved cells of `content` reach, up to `limit`, whether or not a request could start from there. */
+  savedLength(content: Content, limit: number): number;
 }
 
 /** Cells that enter a slot by some other way than a batch of tokens. */
@@ -207,4 +222,6 @@ export interface Advance {
   finished: boolean;
   /** Prompt tokens that it did not have to compute. */
   cachedTokens: number;
+  /** Where its prompt parted from the nearest cached one. */
+  partedAt?: number;
 }

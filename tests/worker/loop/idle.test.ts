@@ -17,7 +17,7 @@ function open({ savesAreSlow = false } = {}) {
   const warmUp = { pending: true, step: () => Object.assign(warmUp, { pending: !once("warm") }) };
   const idle = new IdleWork({
     scheduler: { load, eraseCache: () => once("erase") && Object.assign(load, { usedCells: 0 }) },
-    archiver: { savesAreSlow, saveNext: () => once("save") },
+    archiver: { savesAreSlow, saveNext: (which) => once(which ?? "save") },
     warmUp,
     outbox: new Outbox(() => {}),
     checkCells: () => done.push("check"),
@@ -32,11 +32,11 @@ function open({ savesAreSlow = false } = {}) {
   };
 }
 
-test("an idle worker checks its cells at once, saves after a pause, and empties the pool for warm-up after a long one", () => {
+test("an idle worker checks its cells and saves landmarks at once, saves the rest after a pause, and empties the pool for warm-up after a long one", () => {
   const at = open();
-  expect(at(0)).toEqual(["check", 250]);
-  expect(at(250)).toEqual(["check,save", 4750]);
-  expect(at(5000)).toEqual(["check,save,erase,warm", Infinity]);
+  expect(at(0)).toEqual(["check,landmarks", 250]);
+  expect(at(250)).toEqual(["check,landmarks,save", 4750]);
+  expect(at(5000)).toEqual(["check,landmarks,save,erase,warm", Infinity]);
 });
 
 test("slow saves wait for the long pause", () => {

@@ -28,6 +28,10 @@ export class ArchiveDouble implements Archive {
     return this.store.blocksOf(...query);
   }
 
+  savedLength(...query: Parameters<Archive["savedLength"]>): number {
+    return this.store.savedLength(...query);
+  }
+
   write(block: Block, state: unknown): void {
     this.written.push(block);
     this.store.write(block, Buffer.from(JSON.stringify(state)));

@@ -7,6 +7,7 @@ import type {
   Operation,
   Request,
   Save,
+  SaveChoice,
   StepPlan,
   Transfer,
 } from "../../../src/worker/scheduler/types.ts";
@@ -112,8 +113,8 @@ export class Rig {
   }
 
   /** Saves what an idle worker would. */
-  saveAll(): this {
-    while (this.saveNext("any"));
+  saveAll(which: SaveChoice = "any"): this {
+    while (this.saveNext(which));
     return this;
   }
 
@@ -137,7 +138,7 @@ export class Rig {
     return true;
   }
 
-  private saveNext(which: "due" | "any"): boolean {
+  private saveNext(which: SaveChoice): boolean {
     const operations = this.scheduler.saveNext(which);
     if (operations) this.applyAll(operations);
     return operations !== undefined;

@@ -19,6 +19,7 @@ const action = fc.oneof(
       kind: fc.constant("add" as const),
       turns: fc.array(turn, { minLength: 1, maxLength: 4 }),
       continues: fc.option(fc.nat()),
+      replaces: fc.option(fc.nat(), { freq: 2 }),
       generate: fc.integer({ min: 1, max: 90 }),
       reuse: fc.integer({ min: 0, max: 7 }).map(Boolean),
       salt: fc.constantFrom(undefined, undefined, undefined, "a", "b"),
@@ -93,7 +94,10 @@ function promptOf(add: Extract<Action, { kind: "add" }>, earlier: Request[], sca
   const { reuse, priority, adapters } = add;
   const salt = [add.salt, adapters].join();
   const generate = Math.min(add.generate, scale * CELLS - tokens.length);
-  return request(earlier.length, tokens, generate, { spans, turnEnds, reuse, priority, adapters, salt });
+  const ahead = add.replaces === null || !reuse ? undefined : { replaces: add.replaces % earlier.length };
+  const landmarks = { shared: turnEnds[1] ?? 0, beginnings: turnEnds.slice(0, 2), question: turnEnds.at(-2) };
+  const more = { spans, turnEnds, reuse, priority, adapters, salt, ahead, landmarks };
+  return request(earlier.length, tokens, generate, more);
 }
 
 // The rig also throws if a request uses state of another salt, or if a private prompt is shared or saved.
@@ -122,7 +126,7 @@ test.each(Object.keys(DEVICES))("every request gets the tokens it would get alon
         cancelled.add(each.which % requests.length);
         rig.scheduler.remove(each.which % requests.length);
       } else if (each.kind === "save") {
-        rig.saveAll();
+        rig.saveAll(each.which % 2 ? "any" : "landmarks");
       } else if (archive?.written.length) {
         archive.damage(archive.written[each.which % archive.written.length]);
       }
