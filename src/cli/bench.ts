@@ -43,6 +43,11 @@ const OPTIONS = {
   warmUp: flag("--warm-up !--no-warm-up", read.toggle, "Run each workload once untimed (default: on)"),
   turns: flag("--turns", read.integer(2, 1000), "The turns that each agent of a team takes (default: 4)"),
   dropReplies: flag("--drop-replies", read.toggle, "A team's agents do not send their replies back"),
+  idle: flag(
+    "--idle",
+    read.integer(1, 60_000, "MS"),
+    "How long a server is idle before a pause of day ends (default: 2000)",
+  ),
   cold: flag("--cold", read.toggle, "Start each server with empty caches, as on a new install"),
   seed: flag("--seed", read.seed, "Chooses the lengths of mixedN and the texts of edit and prose (default: 1)"),
   timeout: flag("--timeout", read.integer(1, 1e6, "SECONDS"), "The limit for a start or a repetition (default: 300)"),
@@ -65,7 +70,9 @@ export const bench = flagCommand({
 
     const names = [...new Set(given.length > 0 ? given : USUAL)];
     const team = { turns: flags.get(OPTIONS.turns), dropReplies: flags.get(OPTIONS.dropReplies) };
-    const workloads = names.map((name) => workloadNamed(name, team));
+    const idleMs = flags.get(OPTIONS.idle);
+    const idleSeconds = idleMs && idleMs / 1000;
+    const workloads = names.map((name) => workloadNamed(name, { ...team, idleSeconds }));
     const contenders = contendersOf(await lineupOf(flags));
     const logFolder = flags.get(OPTIONS.logs);
     if (logFolder) {

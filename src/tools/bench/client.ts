@@ -47,6 +47,8 @@ const Summary = Type.Object({
   ),
 });
 const Tokens = Type.Object({ tokens: Type.Array(Type.Number()) });
+const Rendered = Type.Object({ prompt: Type.String() });
+const Slots = Type.Array(Type.Object({ is_processing: Type.Boolean() }));
 
 const SAMPLING = { seed: 1, temperature: 0.8, top_k: 40, top_p: 0.95, min_p: 0.05 };
 
@@ -76,6 +78,25 @@ export class Client {
     return Value.Check(Tokens, answer) ? answer.tokens : undefined;
   }
 
+  /** The prompt of a chat request, if the server has llama-server's route for that. */
+  async render(request: object): Promise<string | undefined> {
+    const response = await this.#post("/apply-template", JSON.stringify({ model: this.endpoint.model, ...request }));
+    const answer: unknown = await response.json().catch(() => undefined);
+    return Value.Check(Rendered, answer) ? answer.prompt : undefined;
+  }
+
+  /** Whether any slot is at work. A server that does not say counts as busy. */
+  async isBusy(): Promise<boolean> {
+    const request = { headers: headersFor(this.endpoint), keepalive: false, signal: this.signal };
+    const slots: unknown = await (await fetch(`${this.endpoint.url}/slots`, request)).json().catch(() => undefined);
+    return !Value.Check(Slots, slots) || slots.some((slot) => slot.is_processing);
+  }
+
+  /** Sends a request that is not streamed, and gives the JSON of its reply. */
+  async ask(route: string, request: object): Promise<unknown> {
+    return (await this.#accepted(route, JSON.stringify({ model: this.endpoint.model, ...request }))).json();
+  }
+
   /** Lets the model answer, in at most `tokens` tokens. */
   chat(messages: Message[], tokens: number, temperature = SAMPLING.temperature, more = {}): Promise<Reply> {
     return this.#stream("/v1/chat/completions", { messages, max_tokens: tokens, temperature, ...more });
@@ -86,13 +107,18 @@ export class Client {
     return fetch(this.endpoint.url + route, { method: "POST", headers, body, keepalive: false, signal: this.signal });
   }
 
+  async #accepted(route: string, body: string): Promise<Response> {
+    const response = await this.#post(route, body);
+    if (!response.ok) throw new Error(`${route} gave ${response.status}: ${(await response.text()).slice(0, 300)}`);
+    return response;
+  }
+
   async #stream(route: string, request: object, onPiece?: (text: string) => void): Promise<Reply> {
     const { model } = this.endpoint;
     const streaming = { stream: true, stream_options: { include_usage: true } };
     const body = JSON.stringify({ model, ...SAMPLING, ...streaming, ...request });
     const sent = now();
-    const response = await this.#post(route, body);
-    if (!response.ok) throw new Error(`${route} gave ${response.status}: ${(await response.text()).slice(0, 300)}`);
+    const response = await this.#accepted(route, body);
 
     const arrivals: number[] = [];
     let text = "";

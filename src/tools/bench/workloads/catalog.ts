@@ -4,6 +4,7 @@ import { solo, type TeamOptions, team } from "./agents.ts";
 import { edit, prose, restart } from "./chat.ts";
 import { chatter } from "./chatter.ts";
 import { copy } from "./copy.ts";
+import { type DayOptions, day } from "./day/day.ts";
 import { drafting } from "./drafting.ts";
 import { burst, mixed, sharing, stall, unrelated } from "./many-streams.ts";
 import { after, depth, first, prompt, single } from "./one-stream.ts";
@@ -26,10 +27,12 @@ const FIXED = new Map(
   Object.entries({ first, single, solo: solo(), after, stall, copy, edit, prose, drafting, restart, ready, memory }),
 );
 
+type Options = TeamOptions & DayOptions;
+
 const MOST_TOKENS = 2 ** 20;
 
 /** Workloads whose name ends in a number, with the largest that each takes. The client opens 256 requests at most. */
-const SIZED = new Map<string, { make(size: number, length?: number, options?: TeamOptions): Workload; most: number }>([
+const SIZED = new Map<string, { make(size: number, length?: number, options?: Options): Workload; most: number }>([
   ["burst", { make: burst, most: 256 }],
   ["agents", { make: (streams) => sharing(streams, 4000), most: 256 }],
   ["shared", { make: (streams) => sharing(streams, 2000), most: 256 }],
@@ -37,20 +40,21 @@ const SIZED = new Map<string, { make(size: number, length?: number, options?: Te
   ["team", { make: team, most: 256 }],
   ["solo", { make: solo, most: MOST_TOKENS }],
   ["chatter", { make: chatter, most: MOST_TOKENS }],
+  ["day", { make: (percent, _, options) => day(percent, options), most: 400 }],
   ["mixed", { make: mixed, most: 100_000 }],
   ["prompt", { make: prompt, most: MOST_TOKENS }],
   ["depth", { make: depth, most: MOST_TOKENS }],
 ]);
 
 /** The workload of a name such as `single`, `burst16`, `depth32k` or `team4x32k`. */
-export function workloadNamed(name: string, options: TeamOptions = {}): NamedWorkload {
-  const fixed = FIXED.get(name);
+export function workloadNamed(name: string, options: Options = {}): NamedWorkload {
+  const fixed = name === "day" ? day(100, options) : FIXED.get(name);
   if (fixed) return { name, ...fixed };
 
   const [, family = "", count = "", length] = name.match(/^([a-z]+)([1-9]\d*k?)(?:x([1-9]\d*k?))?$/i) ?? [];
   const sized = SIZED.get(family);
   if (!sized || (length && family !== "team")) {
-    const names = [...FIXED.keys(), ...SIZED.keys().map((each) => `${each}N`), "teamNxL"];
+    const names = [...FIXED.keys(), "day", ...SIZED.keys().map((each) => `${each}N`), "teamNxL"];
     throw new UsageError(`there is no workload named ${name}: choose from ${names.join(", ")}`);
   }
   function numberOf(text: string, what: string, most: number): number {
