@@ -1,5 +1,7 @@
 import { basename } from "node:path";
 import type { Sampling } from "../common/inference/generation.ts";
+import { samplerOrder } from "../common/inference/sampler-names.ts";
+import { attempt } from "../common/support/attempt.ts";
 import { UserError } from "../common/support/errors.ts";
 import { contentKey } from "../common/support/hash.ts";
 import type { Metadata, Scalar } from "./gguf/metadata.ts";
@@ -43,6 +45,11 @@ const SAMPLING_KEYS = [
   ["minP", "min_p"],
   ["repeatPenalty", "penalty_repeat"],
   ["repeatLastN", "penalty_last_n"],
+  ["xtcProbability", "xtc_probability"],
+  ["xtcThreshold", "xtc_threshold"],
+  ["mirostat", "mirostat"],
+  ["mirostatTau", "mirostat_tau"],
+  ["mirostatEta", "mirostat_eta"],
 ] as const;
 
 /** Reads a model's facts. If the file is not a model, it throws a `UserError` that says what the file is. */
@@ -96,5 +103,8 @@ function samplingDefaults(metadata: Metadata): Partial<Sampling> {
     // The value is stored as a float32, so without rounding 0.6 would come back as 0.6000000238.
     if (value !== undefined) sampling[field] = Number(value.toPrecision(7));
   }
-  return sampling;
+  // A name that we do not know is skipped, as llama-server skips it.
+  const names = metadata.string("general.sampling.sequence")?.split(";") ?? [];
+  const order = new Set(names.flatMap((name) => attempt(() => samplerOrder([name])) ?? []));
+  return order.size > 0 ? { ...sampling, order: [...order] } : sampling;
 }

@@ -18,8 +18,14 @@ test("a real model's facts come from its header", async () => {
 });
 
 test("sampling defaults read as their makers wrote them", async () => {
-  const path = await stubModel({ metadata: [["general.sampling.temp", typed.f32(0.6)]] });
-  expect((await readFacts(path)).sampling).toEqual({ temperature: 0.6 });
+  const numbers = { temp: 0.6, xtc_probability: 0.5, xtc_threshold: 0.2, mirostat_tau: 4, mirostat_eta: 0.3 };
+  const metadata = Object.entries(numbers).map(([key, value]) => [`general.sampling.${key}`, typed.f32(value)]);
+  metadata.push(["general.sampling.mirostat", typed.i32(2)]);
+  metadata.push(["general.sampling.sequence", typed.string("temp;unheard_of;top-k;xtc")]);
+  expect((await readFacts(await stubModel({ metadata }))).sampling).toEqual({
+    ...{ temperature: 0.6, xtcProbability: 0.5, xtcThreshold: 0.2, mirostat: 2, mirostatTau: 4, mirostatEta: 0.3 },
+    order: ["temperature", "top_k", "xtc"],
+  });
 });
 
 test("fine-tunes share a geometry key", async () => {
