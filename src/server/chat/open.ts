@@ -10,6 +10,7 @@ import { Memo } from "./memo.ts";
 import { ChatProcess } from "./native/process.ts";
 import { Planner } from "./planner.ts";
 import { admit, openingOf } from "./prompt/admission.ts";
+import { repaired } from "./prompt/repairs.ts";
 import { CHATML, Template } from "./prompt/template.ts";
 import { instructs } from "./prompt/turns.ts";
 import { replyEvents } from "./reply/events.ts";
@@ -48,7 +49,7 @@ function templatesOf(inference: Inference, process: ChatProcess, replacement?: s
   const spell = (token?: number) => (token === undefined ? "" : vocabulary.text([token]));
   const tokens = { bos: spell(vocabulary.special.bos), eos: spell(vocabulary.special.eos) };
   const compile = (source = "chatml") =>
-    new Template(process, { source: source === "chatml" ? CHATML : source, ...tokens });
+    new Template(process, { source: source === "chatml" ? CHATML : repaired(source), ...tokens });
   if (replacement !== undefined) return { chat: compile(replacement) };
   const [chat, toolUse] = [facts.templates.chat, facts.templates.toolUse].map((own) => (own?.trim() ? own : undefined));
   return { chat: compile(chat ?? toolUse), toolUse: toolUse ? compile(toolUse) : undefined };
@@ -114,7 +115,7 @@ class ModelChat implements Chat {
     const prediction = await this.predictionOf(request);
     // The server's default format does not apply to a request with tools, since it would leave no way to call one.
     const format = request.format ?? (input.kind === "chat" && input.tools?.length ? undefined : settings.format);
-    const { prompt, grammar, reasoning, ...plan } = await this.planner.plan(input, format);
+    const { prompt, grammar, reasoning, tags, ...plan } = await this.planner.plan(input, format);
     const warnings = [...plan.warnings, ...leftOut];
     for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
     const generation = {
@@ -155,7 +156,7 @@ class ModelChat implements Chat {
       const chosen = Object.entries(given).filter(([, value]) => value !== undefined);
       const sampling = { ...settings.sampling, ...Object.fromEntries(chosen) };
       sampling.logitBias = [...sampling.logitBias, ...textBias];
-      const run = await startRun(inference, { ...generation, sampling }, signal, shift).catch(abandon);
+      const run = await startRun(inference, { ...generation, sampling }, signal, { shift, tags }).catch(abandon);
       return {
         prompt,
         promptLogprobs,

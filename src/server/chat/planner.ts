@@ -8,7 +8,7 @@ import { callableTools, reasoningBudget } from "./prompt/options.ts";
 import { infillPrompt, plainPrompt } from "./prompt/plain.ts";
 import { inlineReasoning, opensReasoning } from "./prompt/reasoning.ts";
 import { type Draft, Renderer } from "./prompt/renderer.ts";
-import { Steering } from "./prompt/steering.ts";
+import { type ReasoningTags, Steering, withBudget } from "./prompt/steering.ts";
 import type { Template } from "./prompt/template.ts";
 import type { Reading } from "./reply/events.ts";
 import { constraintsOf } from "./schema/constraints.ts";
@@ -19,6 +19,8 @@ export interface PlannedGeneration
   extends Pick<Generation, "prompt" | "grammar" | "reasoning">,
     Omit<Reading, "promptTokens"> {
   warnings: string[];
+  /** Present if the reasoning may be closed for the model. */
+  tags?: ReasoningTags;
 }
 
 /** Turns a request's input and output format into the prompt, the grammar and the parser of a generation. */
@@ -77,15 +79,18 @@ export class Planner {
       const allContent = !closable && opensReasoning(rendered.prompt) && constraints.tools.length === 0;
       if (allContent) parser?.release();
       const watchesReasoning = closable && (grammar?.triggers !== undefined || budget !== undefined);
+      const tags = closable ? await this.steering.reasoning(rendered.prompt, draft.template) : undefined;
       const preserved = [...rendered.prompt.preserved, ...format.preserved];
       return {
         prompt: await this.tokenize(draft, rendered.prompt.prompt, conversation.history),
         grammar,
-        reasoning: watchesReasoning ? await this.steering.reasoning(rendered.prompt, budget) : undefined,
+        reasoning: watchesReasoning && tags ? withBudget(tags, budget) : undefined,
         stops: rendered.prompt.stops,
         inlineReasoning: draft.request.separateReasoning || !closable ? undefined : inlineReasoning(rendered.prompt),
         preserved: new Set(preserved.flatMap((spelling) => this.controls.token(spelling) ?? [])),
         parser: allContent ? undefined : parser,
+        // The client's own grammar may not allow the closing tag at that place.
+        tags: wanted?.kind === "grammar" ? undefined : tags,
         warnings: constraints.warnings,
       };
     } catch (error) {

@@ -1,6 +1,8 @@
 import { DEFAULT_SAMPLING, type Generation, type Run, type Sampled } from "../../common/inference/generation.ts";
 import type { Inference } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
+import type { ReasoningTags } from "./prompt/steering.ts";
+import { LoopWatch } from "./reasoning-loops.ts";
 import type { ContextShift } from "./types.ts";
 
 /**
@@ -9,19 +11,29 @@ import type { ContextShift } from "./types.ts";
  */
 const MOST_CONTEXTS = 10;
 
+/** What lets a reply go on in a new run. */
+interface Continuations {
+  shift?: ContextShift;
+  /** With these, reasoning that repeats itself without end is closed. */
+  tags?: ReasoningTags;
+}
+
 /** Starts a generation. One that asks for no tokens still computes its prompt, which is how clients fill the cache. */
 export async function startRun(
   inference: Inference,
   generation: Generation,
   signal: AbortSignal,
-  shift?: ContextShift,
+  given: Continuations = {},
 ): Promise<Run> {
   if (generation.maxTokens === 0 && generation.cachePrompt) {
     return withoutTokens(await inference.generate({ ...generation, maxTokens: 1 }, signal));
   }
   const run = await inference.generate(generation, signal);
   // A prompt with images is never shifted, since the shift could cut an image in two.
-  return shift && generation.prompt.images.length === 0 ? shifting(run, inference, generation, shift, signal) : run;
+  const shift = generation.prompt.images.length === 0 ? given.shift : undefined;
+  // A client that bans the end token, as benchmarks do, wants the model to run on.
+  const tags = generation.sampling.ignoreEos ? undefined : given.tags;
+  return shift || tags ? continued(run, inference, generation, { shift, tags }, signal) : run;
 }
 
 /** The log-probability of each token of a prompt after the first. The prompt stays cached afterwards. */
@@ -57,49 +69,72 @@ function withoutTokens(run: Run): Run {
 }
 
 /**
- * Continues a reply past a full context, by dropping some tokens and starting a new run on the rest. The kept tokens
- * are computed again and not moved in the cache, which works for every kind of model.
+ * Continues a reply in a new run, past a full context or past reasoning that had to be closed. After a shift the kept
+ * tokens are computed again and not moved in the cache, which works for every kind of model.
  */
-function shifting(
+function continued(
   first: Run,
   inference: Inference,
   generation: Generation,
-  shift: ContextShift,
+  { shift, tags }: Continuations,
   signal: AbortSignal,
 ): Run {
   const { facts, vocabulary } = inference;
   const limit = Number.isFinite(generation.maxTokens) ? generation.maxTokens : MOST_CONTEXTS * facts.contextSize;
-  const wanted = shift.keep < 0 ? generation.prompt.tokens.length : shift.keep + Number(vocabulary.table.adds.bos);
-  const keep = Math.max(0, Math.min(wanted, facts.contextSize - 4));
+  const watch = tags && new LoopWatch(tags, vocabulary);
+  const closing = (tags?.closing ?? []).map((token): Sampled => ({ token, logprob: 0, alternatives: [] }));
   const runs = [first];
+  let closedLoops = 0;
   const sum = (field: "promptMs" | "generationMs" | "draftedTokens" | "acceptedDraftTokens") =>
     runs.reduce((total, { progress }) => total + progress[field], 0);
   return {
-    route: first.route,
+    get route() {
+      return first.route;
+    },
     get progress() {
-      const generationMs = sum("generationMs") + sum("promptMs") - first.progress.promptMs;
+      if (runs.length === 1) return first.progress;
       return {
         ...first.progress,
-        generationMs,
+        generationMs: sum("generationMs") + sum("promptMs") - first.progress.promptMs,
         draftedTokens: sum("draftedTokens"),
         acceptedDraftTokens: sum("acceptedDraftTokens"),
+        closedLoops,
       };
     },
     async *[Symbol.asyncIterator]() {
       const reply: number[] = [];
       const held = [...generation.prompt.tokens];
       for (const run of runs) {
+        let closed = false;
         for await (const step of run) {
-          for (const tokens of [reply, held]) tokens.push(...step.map(({ token }) => token));
-          yield step;
+          const kept = step.findIndex(({ token }) => watch?.push(token)) + 1;
+          const room = Math.min(limit - reply.length, facts.contextSize - held.length);
+          closed = kept > 0 && kept + closing.length < room;
+          const sent = closed ? [...step.slice(0, kept), ...closing] : step;
+          for (const tokens of [reply, held]) tokens.push(...sent.map(({ token }) => token));
+          yield sent;
+          if (closed) break;
         }
-        if (reply.length >= limit || held.length < facts.contextSize || vocabulary.isEnd(held.at(-1) ?? 0)) return;
-        const movable = held.length - keep;
-        held.splice(keep, Math.min(shift.discard || Math.floor(movable / 2), movable - 1));
-        const prompt = { tokens: [...held], images: [] };
+        if (closed) {
+          closedLoops++;
+          for (const { token } of closing) watch?.push(token);
+        } else {
+          const full = held.length >= facts.contextSize && !vocabulary.isEnd(held.at(-1) ?? 0);
+          if (!shift || !full || reply.length >= limit) return;
+          makeRoom(held, shift, generation, inference);
+        }
+        const prompt = { tokens: [...held], images: generation.prompt.images };
         const rest = { ...generation, prompt, earlier: [...reply], maxTokens: limit - reply.length };
         runs.push(await inference.generate({ ...rest, reportsProgress: false, arrivedAt: undefined }, signal));
       }
     },
   };
+}
+
+/** Drops the tokens that a shift of the context gives up. */
+function makeRoom(held: number[], shift: ContextShift, { prompt }: Generation, { facts, vocabulary }: Inference): void {
+  const wanted = shift.keep < 0 ? prompt.tokens.length : shift.keep + Number(vocabulary.table.adds.bos);
+  const keep = Math.max(0, Math.min(wanted, facts.contextSize - 4));
+  const movable = held.length - keep;
+  held.splice(keep, Math.min(shift.discard || Math.floor(movable / 2), movable - 1));
 }

@@ -32,11 +32,12 @@ const WRITTEN_OUT: Record<string, string> = {
 const END_TOKEN =
   /<[|｜](ifm\|)?(im_end|end|eot|eo[tm]_id|calls?|role_end|end_of_(text|msg)|END_OF_TURN_TOKEN|end▁of▁sentence|hy_eos:\w+)[|｜]>(?!<\|start\|>)|<(end_of_\w+|seed:eos|sep|turn\||\|tool_response|\/s|\/assistant)>|\[e~\[|<\|message_sep\|>\s*$/;
 
-/** What a model with this template writes to call `read_lines` with `VALUES`, taken from the template itself. */
-export async function toolCallOutput(name: string, chat: Chat): Promise<string> {
+/** What a model with this template writes to call `read_lines` with `values`, taken from the template itself. */
+export async function toolCallOutput(name: string, chat: Chat, values: object = VALUES): Promise<string> {
+  const json = JSON.stringify(values);
   const written = WRITTEN_OUT[name];
-  if (written) return written;
-  const toolCalls = [{ id: "abcdefghi", name: "read_lines", arguments: JSON_VALUES }];
+  if (written) return written.replace(JSON_VALUES, () => json);
+  const toolCalls = [{ id: "abcdefghi", name: "read_lines", arguments: json }];
   const reasoning = name === "tencent-Hy3" ? undefined : "Hmm.";
   const call: Message = { role: "assistant", content: [], reasoning, toolCalls };
   const prompt = await chat.render(conversation([QUESTION], { tools: TOOLS }));

@@ -221,7 +221,7 @@ describe("the chat process", () => {
   });
 
   test("is asked only around the markers of a long reply", async () => {
-    const prose = "if (a < b) go(); ".repeat(1000);
+    const prose = Array.from({ length: 1000 }, (_, line) => `if (a < ${line}) go(); `).join("");
     qwen.model.says(`<think>\n${prose}</think>\n\n${prose}`);
     expect((await callsDuring(() => qwen.ask(WITH_TOOLS))).parses).toBeLessThan(30);
   });

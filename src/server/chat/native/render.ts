@@ -1,12 +1,11 @@
-import { TOOL_FORMS } from "../schema/plain.ts";
 import type { Tool } from "../types.ts";
 import { ExactNumbers } from "./exact-numbers.ts";
 import type { ChatProcess } from "./process.ts";
-import { Refusal, type Rendering, type RenderRequest } from "./protocol.ts";
+import type { Rendering, RenderRequest } from "./protocol.ts";
 
 /**
  * Renders a request with its numbers kept exact, and also returns the request as it was sent. The template sees the
- * `shown` tools, in the first of `TOOL_FORMS` that it accepts. The request's own tools make the grammar and the parser.
+ * `shown` tools. The request's own tools make the grammar and the parser.
  */
 export async function renderExactly(
   process: ChatProcess,
@@ -22,20 +21,11 @@ export async function renderExactly(
     return calls ? { ...message, tool_calls: calls } : message;
   });
   const hidden = { ...request, messages, tools: numbers.hide(request.tools), schema: numbers.hide(request.schema) };
-  let refusal: Refusal | undefined;
-  for (const form of shown.length > 0 ? TOOL_FORMS : [undefined]) {
-    // A variable named `tools` replaces the request's tools in the template, but not in the grammar or the parser.
-    const tools = form && numbers.hide(shown.map(form).map(asTemplatesRead));
-    const sent = { ...hidden, variables: { tools, ...request.variables } };
-    try {
-      const { prompt, grammar, ...rest } = await process.call("render", sent);
-      return { rendering: { ...rest, prompt: numbers.restore(prompt), grammar: numbers.restore(grammar) }, sent };
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      refusal = error;
-    }
-  }
-  throw refusal;
+  // A variable named `tools` replaces the request's tools in the template, but not in the grammar or the parser.
+  const tools = shown.length > 0 ? numbers.hide(shown.map(asTemplatesRead)) : undefined;
+  const sent = { ...hidden, variables: { tools, ...request.variables } };
+  const { prompt, grammar, ...rest } = await process.call("render", sent);
+  return { rendering: { ...rest, prompt: numbers.restore(prompt), grammar: numbers.restore(grammar) }, sent };
 }
 
 function asTemplatesRead({ name, description = "", parameters }: Tool) {

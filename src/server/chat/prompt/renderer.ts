@@ -6,7 +6,7 @@ import { remoteParser } from "../reply/parser.ts";
 import type { Parser } from "../reply/reader.ts";
 import type { Constraints } from "../schema/constraints.ts";
 import { callAtOnce, eitherGrammar, oneCall } from "../schema/grammars.ts";
-import { bareTool, writtenOut } from "../schema/plain.ts";
+import { bareTool } from "../schema/plain.ts";
 import type { ChatSettings, Conversation, Tool } from "../types.ts";
 import type { ControlTokens } from "./control-tokens.ts";
 import { toolsAsText } from "./folds.ts";
@@ -14,11 +14,14 @@ import { genericTemplate, withToolList } from "./generic-tools.ts";
 import { renderOptions } from "./options.ts";
 import { Placeholders } from "./placeholders.ts";
 import { withPythonCalls } from "./python-calls.ts";
+import { inCallOrder } from "./results.ts";
 import type { Template } from "./template.ts";
+import { unmarked } from "./tool-forms.ts";
 import { toTurns } from "./turns.ts";
 
 /** A conversation made ready for its template. */
 export interface Draft {
+  template: Template;
   /** Its tools have no parameters, since llama.cpp would throw on a schema that it cannot enforce. */
   request: RenderRequest;
   /** The tools that the template lists. */
@@ -55,7 +58,7 @@ export class Renderer {
     const traits = await template.traits().catch(blame("messages", "the model's chat template is broken"));
     const generic = traits.tools === "generic";
 
-    let turns = toTurns(conversation.messages, placeholders);
+    let turns = inCallOrder(toTurns(conversation.messages, placeholders));
     const last = turns.at(-1);
     if (last?.role === "assistant" && !last.text && !last.reasoning && last.calls.length === 0) turns.pop();
     if (generic) turns = toolsAsText(turns);
@@ -63,12 +66,14 @@ export class Renderer {
     const listed = tools.length > 0 && traits.tools !== "native";
     if (listed && conversation.toolChoice !== "none") turns = withToolList(turns, tools, generic);
 
-    // Hermes 3 prints a schema whole, but only one that has properties at its top.
-    const fitted = (tool: Tool) => (traits.wholeSchemas && tool.parameters.properties ? tool : writtenOut(tool));
-    const shown = generic ? [] : tools.map(fitted);
-    const options = renderOptions({ ...conversation, tools: shown.map(bareTool) }, turns, this.settings, traits);
+    const bare = generic ? [] : tools.map(bareTool);
+    const options = renderOptions({ ...conversation, tools: bare }, turns, this.settings, traits);
     if (generic) options.toolChoice = "auto";
-    return { request: template.request(await template.fit(turns, options), options), shown, placeholders, generic };
+    const { reasoning_effort: effort, ...variables } = options.variables;
+    if (typeof effort === "string") options.variables.reasoning_effort = await template.effort(effort);
+    const shown = traits.tools === "native" ? await template.toolForms.shown(tools, variables) : bare;
+    const request = template.request(await template.fit(turns, options), options);
+    return { template, request, shown, placeholders, generic };
   }
 
   async prompt({ request, shown }: Draft): Promise<Rendering> {
@@ -112,7 +117,8 @@ export class Renderer {
     const refused = blame("messages", "the chat template refused the request");
     const { rendering, sent } = await renderExactly(this.process, request, shown).catch(refused);
     const grammar = request.parallelToolCalls ? rendering.grammar : oneCall(rendering.grammar);
-    return { rendering: { ...rendering, grammar }, parser: remoteParser(this.process, sent, rendering) };
+    const prompt = unmarked(rendering.prompt);
+    return { rendering: { ...rendering, prompt, grammar }, parser: remoteParser(this.process, sent, rendering) };
   }
 }
 

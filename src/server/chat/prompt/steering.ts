@@ -4,10 +4,16 @@ import { Memo } from "../memo.ts";
 import type { Rendering } from "../native/protocol.ts";
 import { tokenizeText } from "../tokenize.ts";
 import { opensReasoning } from "./reasoning.ts";
+import type { Template } from "./template.ts";
+
+export interface ReasoningTags extends Omit<Reasoning, "budget"> {
+  /** The tokens that end reasoning which the model does not end itself. */
+  closing: number[];
+}
 
 /** Translates a rendering's grammar triggers and reasoning tags from text into the tokens that the sampler needs. */
 export class Steering {
-  private readonly tokenized = new Memo<number[]>(64);
+  private readonly tokenized = new Memo<number[]>(2048);
 
   constructor(private readonly inference: Inference) {}
 
@@ -24,19 +30,19 @@ export class Steering {
     return { gbnf, triggers: { patterns, tokens } };
   }
 
-  async reasoning(rendering: Rendering, budget: number | undefined): Promise<Reasoning | undefined> {
+  /** How reasoning is recognised and closed, if the template has tags for it. */
+  async reasoning(rendering: Rendering, template: Template): Promise<ReasoningTags | undefined> {
     const tags = rendering.reasoningEnds.filter(Boolean);
-    const ends = await Promise.all(tags.map((tag) => this.tokens(tag)));
-    const [closing] = ends;
-    if (rendering.reasoningStart === "" || !closing) return undefined;
+    const [usual] = tags;
+    if (rendering.reasoningStart === "" || !usual) return undefined;
     const start = await this.tokens(rendering.reasoningStart);
     return {
       starts: [start],
-      ends,
+      ends: await Promise.all(tags.map((tag) => this.tokens(tag))),
       // Only the opening tag is given. Prompt tokens after it would use up a small budget, and the sampler would then
       // take them for the closing tag and never force the real one.
       prefill: opensReasoning(rendering) ? start : [],
-      budget: budget === undefined ? undefined : { tokens: budget, closing },
+      closing: await this.tokens(await template.closing(usual)),
     };
   }
 
@@ -53,4 +59,9 @@ export class Steering {
       return first < 0 ? tokens : afterBreak.slice(first);
     });
   }
+}
+
+/** What the sampler needs to follow reasoning, and to close it after `budget` tokens. */
+export function withBudget({ closing, ...tags }: ReasoningTags, budget?: number): Reasoning {
+  return { ...tags, budget: budget === undefined ? undefined : { tokens: budget, closing } };
 }

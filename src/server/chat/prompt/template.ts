@@ -2,10 +2,14 @@ import { contentKey } from "../../../common/support/hash.ts";
 import { Memo } from "../memo.ts";
 import type { ChatProcess } from "../native/process.ts";
 import { type Abilities, ignoreRefusal, type RenderRequest, type TemplateSource } from "../native/protocol.ts";
+import { renderExactly } from "../native/render.ts";
+import { bareTool } from "../schema/plain.ts";
 import type { Tool } from "../types.ts";
+import { nearestEffort } from "./efforts.ts";
 import { neededFolds, type Render, SAMPLE_NAME, skeletonOf } from "./fit.ts";
 import { applyFolds, type Fold, NARROW_FOLDS } from "./folds.ts";
 import { templateFolds } from "./patterns.ts";
+import { ToolForms } from "./tool-forms.ts";
 import { type Turn, toTemplateMessage } from "./turns.ts";
 
 /** The template for a model that has none of its own. */
@@ -20,8 +24,6 @@ export interface Traits extends Abilities {
    * in the system prompt. A `generic` one has no format that llama.cpp knows, so we supply both.
    */
   tools: "native" | "unlisted" | "generic";
-  /** If false, the template prints only the schema keywords that it knows, and so follows no `$ref`. */
-  wholeSchemas: boolean;
 }
 
 /** Everything about a rendering but the template and the messages. */
@@ -34,15 +36,23 @@ const SAMPLE_TOOL: Tool = {
     type: "object",
     properties: { input: { type: "string", description: "How." } },
     required: ["input"],
-    $defs: { unused: { type: "string" } },
   },
 };
+
+const QUESTION: Turn = { role: "user", text: "Act.", calls: [] };
 
 /** One Jinja template, and what has been learnt about it. */
 export class Template {
   private readonly learnt = new Memo<Traits>(1);
   private readonly foldsByTools = new Memo<Fold[]>(2);
   private readonly foldsByShape = new Memo<Fold[]>(256);
+  private readonly efforts = new Memo<string>(16);
+  private readonly closings = new Memo<string>(4);
+  readonly toolForms = new ToolForms(async (tool, variables) => {
+    const options: RenderOptions = { ...sampleOptions([bareTool(tool)], false), toolChoice: "none", variables };
+    const rendered = await renderExactly(this.process, this.request([QUESTION], options), [tool]).catch(ignoreRefusal);
+    return rendered?.rendering.prompt;
+  });
 
   constructor(
     private readonly process: ChatProcess,
@@ -53,7 +63,7 @@ export class Template {
   traits(): Promise<Traits> {
     return this.learnt.get("", async () => {
       const abilities = await this.process.call("describe", { template: this.source });
-      return { ...abilities, ...(await this.toolSupport(abilities)) };
+      return { ...abilities, tools: await this.toolSupport(abilities) };
     });
   }
 
@@ -73,6 +83,26 @@ export class Template {
     return applyFolds(turns, folds);
   }
 
+  /** The effort to give this template when a request asks for `wanted`. */
+  effort(wanted: string): Promise<string> {
+    const render = (effort: string) =>
+      this.renderWith({ ...sampleOptions([], true), variables: { reasoning_effort: effort } })([QUESTION]);
+    return this.efforts.get(wanted, () => nearestEffort(wanted, render));
+  }
+
+  /** The tag that ends reasoning, with the line break that this template puts before it. */
+  closing(tag: string): Promise<string> {
+    return this.closings.get(tag, async () => {
+      const answer: Turn = { role: "assistant", reasoning: "Thought", text: "Answer", calls: [] };
+      const earlier = await this.attempt([QUESTION, answer], { ...sampleOptions([], true), ending: "closed" });
+      // A template that drops earlier reasoning may still write an empty block to turn thinking off.
+      const empty = await this.attempt([QUESTION], sampleOptions([], false));
+      const spaced = (before: string, text = "") =>
+        new RegExp(`${before}(\\n?${RegExp.escape(tag.trim())})`).exec(text)?.[1];
+      return spaced("Thought", earlier?.prompt) ?? spaced("", empty?.generationPrompt) ?? tag;
+    });
+  }
+
   request(turns: Turn[], options: RenderOptions): RenderRequest {
     return { ...options, template: this.source, messages: turns.map(toTemplateMessage) };
   }
@@ -88,15 +118,14 @@ export class Template {
     return async (turns) => (await this.attempt(turns, options))?.prompt;
   }
 
-  private async toolSupport({ listsTools, thinks }: Abilities): Promise<Omit<Traits, keyof Abilities>> {
-    const forced = await this.attempt([{ role: "user", text: "Act.", calls: [] }], {
+  private async toolSupport({ listsTools, thinks }: Abilities): Promise<Traits["tools"]> {
+    const forced = await this.attempt([QUESTION], {
       ...sampleOptions([SAMPLE_TOOL], thinks),
       toolChoice: "required",
     });
     // If the grammar does not name the tool, llama.cpp does not know how this model writes a call.
-    if (!forced?.grammar.includes(SAMPLE_TOOL.name)) return { tools: "generic", wholeSchemas: true };
-    if (!listsTools || !forced.prompt.includes("Acts.")) return { tools: "unlisted", wholeSchemas: true };
-    return { tools: "native", wholeSchemas: forced.prompt.includes("$defs") };
+    if (!forced?.grammar.includes(SAMPLE_TOOL.name)) return "generic";
+    return listsTools && forced.prompt.includes("Acts.") ? "native" : "unlisted";
   }
 
   private attempt(turns: Turn[], options: RenderOptions) {

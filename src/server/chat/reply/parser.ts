@@ -1,5 +1,6 @@
 import type { ChatProcess } from "../native/process.ts";
 import { ignoreRefusal, type Rendering, type RenderRequest } from "../native/protocol.ts";
+import { openingAfter } from "./margins.ts";
 import type { Parser } from "./reader.ts";
 
 /**
@@ -11,6 +12,7 @@ export function remoteParser(process: ChatProcess, request: RenderRequest, rende
   if (parser === undefined || !rendering.parser) return undefined;
   return {
     ...rendering.parser,
+    opening: rendering.parser.prefilled.content === "" ? openingAfter(rendering) : undefined,
     jsonContent: request.schema !== undefined,
     async parse(text, partial) {
       const parse = (origin?: RenderRequest) =>

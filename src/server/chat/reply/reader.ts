@@ -1,5 +1,6 @@
 import type { Parsed } from "../native/protocol.ts";
 import { Deltas } from "./deltas.ts";
+import { Margins, type Opening } from "./margins.ts";
 import { freeText, type Passage, passageOf } from "./passage.ts";
 
 /** llama.cpp's parser for one reply. */
@@ -9,6 +10,8 @@ export interface Parser {
   /** Whether the content is one JSON value. */
   jsonContent: boolean;
   prefilled: Parsed;
+  /** It is absent when the prompt has already begun the content. */
+  opening?: Opening;
   /** Reads the whole reply so far. Undefined when it does not fit the format. */
   parse(text: string, partial: boolean): Promise<Parsed | undefined>;
   release(): void;
@@ -29,6 +32,7 @@ const MARKUP_COST = 8;
 export class ReplyReader {
   readonly deltas: Deltas;
   reasoningTokens = 0;
+  private readonly margins?: Margins;
   private passage?: Passage;
   private text = "";
   /** How much of `text` the deltas account for. */
@@ -40,6 +44,7 @@ export class ReplyReader {
   /** Without a parser the whole reply is content. */
   constructor(private readonly parser?: Parser) {
     this.deltas = new Deltas(parser?.prefilled);
+    this.margins = parser?.opening && new Margins(parser.opening);
     this.passage = parser ? undefined : freeText("content", []);
   }
 
@@ -81,9 +86,12 @@ export class ReplyReader {
   }
 
   private async parse(partial: boolean): Promise<Parsed | undefined> {
-    const parsed = await this.parser?.parse(this.text, partial);
-    if (!parsed || !this.parser) return undefined;
-    this.passage = passageOf(this.text, parsed, this.parser);
+    const { margins, parser } = this;
+    const text = margins ? margins.toParse(this.text, partial) : this.text;
+    const read = text === undefined ? undefined : await parser?.parse(text, partial);
+    if (!read || !parser) return undefined;
+    const parsed = margins && !parser.jsonContent ? margins.indented(this.text, read) : read;
+    this.passage = passageOf(this.text, parsed, parser);
     if (this.deltas.extend(parsed, partial) || this.passage) {
       this.told = this.text.length;
       const thinking = parsed.reasoning !== "" && parsed.content === "" && parsed.toolCalls.length === 0;
