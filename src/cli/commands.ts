@@ -8,6 +8,7 @@ import type { Command } from "./flags/command.ts";
 import { gates } from "./gates.ts";
 import { inspect } from "./inspect.ts";
 import { keys } from "./keys.ts";
+import { launch } from "./launch.ts";
 import { list } from "./list.ts";
 import { models } from "./models.ts";
 import { node } from "./node.ts";
@@ -20,6 +21,7 @@ import { route } from "./route.ts";
 import { runtime } from "./runtime.ts";
 import { search } from "./search.ts";
 import { serve } from "./serve.ts";
+import { service } from "./service.ts";
 import { stop } from "./stop.ts";
 import { synth } from "./synth.ts";
 import { version } from "./version.ts";
@@ -29,10 +31,12 @@ import { warm } from "./warm.ts";
 export const COMMANDS: Command[] = [
   models,
   pull,
+  launch,
   serve,
   run,
   ps,
   stop,
+  service,
   keys,
   warm,
   node,

@@ -1,6 +1,6 @@
 import { log } from "../common/support/log.ts";
 import { flagCommand } from "./flags/command.ts";
-import { ADDRESS, ask, modelsInMemory } from "./running-server.ts";
+import { ADDRESS, addressOf, ask, modelsInMemory } from "./running-server.ts";
 
 export const stop = flagCommand({
   name: "stop",
@@ -13,8 +13,8 @@ export const stop = flagCommand({
     if (names.length === 0) log.info("No model is loaded");
     for (const name of names) {
       // The name is looked up first, because a server with one model would unload it under any name, even a mistyped one.
-      const { id } = await ask<{ id: string }>(flags, `/v1/models/${encodeURIComponent(name)}`);
-      await ask(flags, "/models/unload", { model: id });
+      const { id } = await ask<{ id: string }>(addressOf(flags), `/v1/models/${encodeURIComponent(name)}`);
+      await ask(addressOf(flags), "/models/unload", { model: id });
       log.info(`unloaded ${id}`);
     }
   },

@@ -25,6 +25,8 @@ interface Definition extends Omit<Manual, "operands" | "usage">, Pick<Command, "
    * remaining words. The model is not listed here: see `flagCommand`.
    */
   operands?: Manual["operands"];
+  /** Whether the words after `--` are another program's. They then reach `run` as `flags.passedOn`, and not as operands. */
+  passesOn?: boolean;
   /** Runs the command. The number of operands has been checked. */
   run(flags: Flags, ...operands: string[]): Promise<void>;
 }
@@ -41,7 +43,7 @@ export function printResult(flags: Flags, result: unknown, text: string): void {
   else console.log(text);
 }
 
-const GENERAL = {
+export const GENERAL = {
   verbose: flag("-v --verbose --log-verbose", toggle, "Also log llama.cpp's own lines and each decision"),
   help: flag("-h --help --usage", toggle, "Show this help"),
 };
@@ -76,7 +78,8 @@ export function flagCommand(definition: Definition): Command {
   }
 
   async function start(args: string[]): Promise<void> {
-    const typed = parseFlags(args, known);
+    const end = definition.passesOn && args.includes("--") ? args.indexOf("--") : args.length;
+    const typed = parseFlags(args.slice(0, end), known);
     if (typed.get(GENERAL.help)) {
       const listed = { ...(takesModel && MODEL_OPERAND), ...operands };
       return console.log(helpText({ ...definition, usage, operands: listed, flags: groups }));
@@ -91,7 +94,7 @@ export function flagCommand(definition: Definition): Command {
     }
     if (words.length > most) throw misuse(`"${words[most]}" belongs to no flag`);
     if (words.length < required.length) throw misuse(`${required[words.length]?.replace("...", "")} is missing`);
-    await definition.run(flags, ...words);
+    await definition.run(flags.passingOn(args.slice(end + 1)), ...words);
   }
 
   return { name, alias, summary, flags: known, subcommands: [], start };

@@ -52,6 +52,8 @@ export class Flags {
     private readonly given: ReadonlyMap<Flag, Given> = new Map(),
     /** The words that belong to no flag. Only `parseFlags` sets them. */
     readonly operands: string[] = [],
+    /** The words after `--`, for a command that hands them to another program. */
+    readonly passedOn: string[] = [],
   ) {}
 
   has(flag: Flag): boolean {
@@ -77,6 +79,10 @@ export class Flags {
   over(base: Flags): Flags {
     const inherited = [...base.given].filter(([flag]) => !this.has(flag));
     return new Flags(new Map([...inherited, ...this.given]));
+  }
+
+  passingOn(words: string[]): Flags {
+    return new Flags(this.given, this.operands, words);
   }
 
   without(...flags: Flag[]): Flags {

@@ -3,6 +3,7 @@ import type { ModelListing } from "../serving/service.ts";
 /** What the page and the commands read of an entry of `/v1/models`. */
 export interface ListedModel {
   id: string;
+  aliases?: string[];
   status: { value: ModelListing["state"]; device?: string; unloads_at?: number };
   context_length?: number;
   /** Unknown for an outside server, and for a model that is not downloaded yet. */
