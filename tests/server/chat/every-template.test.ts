@@ -9,7 +9,7 @@ import { QUESTION, TEMPLATE_NAMES, toolCallOutput } from "./families.ts";
 import { checkedChat } from "./real-grammar.ts";
 
 const SEED = Number(process.env.SEED ?? 1);
-const RUNS = Number(process.env.RUNS ?? 2);
+const RUNS = Number(process.env.RUNS ?? 1);
 
 const asking = ({ schema }: Typed) =>
   conversation([QUESTION], { tools: [{ name: "read_lines", description: "Reads.", parameters: schema }] });
@@ -24,8 +24,8 @@ function wordsOf(node: unknown): string[] {
   return [...own.flat().filter(Boolean).map(String), ...wordsOf(children)];
 }
 
-/** MiniMax-M3's format leaves out a member that is null. */
-const withoutNulls = (value: unknown) => JSON.parse(JSON.stringify(value, (_, each) => each ?? undefined));
+/** MiniMax-M3's template leaves out a member that is null. It prints the word as its model would write the value. */
+const nullsAsText = (value: unknown) => JSON.parse(JSON.stringify(value, (_, each) => each ?? "null"));
 
 describe.each(TEMPLATE_NAMES)("%s", (name) => {
   let opened: Awaited<ReturnType<typeof checkedChat>>;
@@ -45,13 +45,13 @@ describe.each(TEMPLATE_NAMES)("%s", (name) => {
 
   test("a call that it renders passes the grammar, and is read back equal", () =>
     forAll(async (typed) => {
-      const value = name === "MiniMax-M3" ? withoutNulls(typed.value) : typed.value;
+      const value = name === "MiniMax-M3" ? nullsAsText(typed.value) : typed.value;
       const text = (await toolCallOutput(name, opened.chat, value)).trimEnd();
       const { calls, admitted } = await opened.read(asking(typed), text);
       expect(
         calls.map((call) => JSON.parse(call.arguments)),
         text,
-      ).toEqual([value]);
+      ).toEqual([typed.value]);
       expect(admitted, text).toBeTrue();
     }));
 

@@ -8,7 +8,6 @@ import { GENERATED } from "./generated-schemas.ts";
 
 const toolOf = (parameters: unknown, name = "act") => ({ name, description: "Acts.", parameters }) as Tool;
 const [, READ_LINES] = TOOLS;
-const LIST_TOP_LEVEL_ONLY = /Seed-OSS|command-r-plus/;
 
 describe.each(TEMPLATE_NAMES)("%s", (name) => {
   test("shows every generated schema, and reads a call whose optional argument comes first", async () => {
@@ -16,7 +15,6 @@ describe.each(TEMPLATE_NAMES)("%s", (name) => {
     const { chat, model, ask } = opened;
     const faults: string[] = [];
     for (const [shape, parameters] of Object.entries(GENERATED)) {
-      if (shape === "a nested model" && LIST_TOP_LEVEL_ONLY.test(name)) continue;
       const fault = await ask(conversation([QUESTION], { tools: [toolOf(parameters)] })).then(
         ({ generation }) => (model.vocabulary.text(generation.prompt.tokens).includes("KEEP") ? "" : "not shown"),
         String,
