@@ -60,6 +60,12 @@ test.each(["google-gemma-4-31B-it", "openai-gpt-oss-120b"])("%s prints a plain t
   expect(prompt).not.toContain('{"');
 });
 
+test("a name too long to tell from the additional ones is refused with the cause", async () => {
+  await using opened = await checkedChat("Qwen3.5-4B");
+  const input = asking({ ["x".repeat(20_000)]: {} }, { additionalProperties: true });
+  await expect(opened.read(input, "")).rejects.toThrow("property name is longer than");
+});
+
 describe("results", () => {
   const order = (ids: string[], ...answers: object[]) => {
     const calls = ids.map((id, index) => ({ id, name: `tool${index}`, arguments: "{}" }));

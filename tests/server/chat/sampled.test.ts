@@ -132,3 +132,13 @@ test("a recursive schema holds a plain prompt's reply", async () => {
   expect(content.replace(/\s/g, "")).toMatch(/^(\{"next":)+null\}+$/);
   expect(JSON.parse(content)).toHaveProperty("next");
 });
+
+test("reasoning in a loop is closed, and the schema then holds the answer", async () => {
+  await using opened = await chatWith("Qwen3.5-4B");
+  const format = { kind: "json", schema: object({ done: { const: true } }) } as const;
+  const { reasoning, content, usage } = await opened.ask(
+    {},
+    { format, maxTokens: 1200, ...(await favouring("z", 100)) },
+  );
+  expect([reasoning, JSON.parse(content), usage.closedLoops]).toEqual(["z".repeat(1024), { done: true }, 1]);
+});
