@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { cachedSnapshots, skippedProjectorMark } from "./cache.ts";
@@ -6,6 +7,7 @@ import type { Downloaded, PullOptions } from "./pull.ts";
 import { formatReference, type Reference } from "./reference.ts";
 import { selectFiles } from "./select.ts";
 import { eachCache, type Hub } from "./settings.ts";
+import { indexedShards, SHARD_INDEX } from "./shard-index.ts";
 
 export interface FindOptions extends PullOptions {
   /** Asks the hub first, for a newer revision. */
@@ -17,7 +19,7 @@ export async function findModel(hub: Hub, reference: Reference, options: FindOpt
   const pull = async (into: Hub) => (await import("./pull.ts")).pullModel(into, reference, options);
   const cached = eachCache(hub).flatMap((home) =>
     cachedSnapshots(home, reference.repository).flatMap(({ folder, paths }) => {
-      const selection = selectFiles(paths, reference.quantization);
+      const selection = selectFiles(paths, reference.quantization, indexedShards(join(folder, SHARD_INDEX)));
       return selection ? [{ home, found: { folder, selection } }] : [];
     }),
   );

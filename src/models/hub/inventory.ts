@@ -5,6 +5,7 @@ import { Conversions } from "../import/store.ts";
 import { cachedRepositories, cachedSnapshots, namesIn, repositoryFolder } from "./cache.ts";
 import { ggufModels, quantizationOf, selectCheckpoint } from "./select.ts";
 import { eachCache, type Hub } from "./settings.ts";
+import { indexedShards, SHARD_INDEX } from "./shard-index.ts";
 
 /** One model on disk. */
 export interface StoredModel {
@@ -53,7 +54,8 @@ function downloadsOf(hub: Hub, origin: string): StoredModel[] {
       const files = shardPaths(path);
       add({ origin, quantization: quantizationOf(model), kind: "gguf", path, files }, files);
     }
-    const files = selectCheckpoint(paths)?.files.map((path) => join(folder, path)) ?? [];
+    const files =
+      selectCheckpoint(paths, indexedShards(join(folder, SHARD_INDEX)))?.files.map((path) => join(folder, path)) ?? [];
     const weights = files.filter((file) => file.endsWith(".safetensors"));
     if (weights.length > 0) add({ origin, kind: "safetensors", path: folder, files }, weights);
   }

@@ -10,8 +10,9 @@ import { listRepository, type RemoteFile } from "./client.ts";
 import { downloadBlob } from "./download.ts";
 import { writingAlone } from "./lock.ts";
 import { formatReference, type Reference } from "./reference.ts";
-import { ggufModels, mainModels, quantizationOf, type Selection, selectFiles } from "./select.ts";
+import { chooseModel, ggufModels, mainModels, quantizationOf, type Selection, selectFiles } from "./select.ts";
 import type { Hub } from "./settings.ts";
+import { indexedShards, SHARD_INDEX } from "./shard-index.ts";
 
 /** A model in the cache. The selection's paths are relative to `folder`. */
 export interface Downloaded {
@@ -33,13 +34,22 @@ export async function pullModel(hub: Hub, reference: Reference, options: PullOpt
   const { vet, projector, onProgress } = options;
   const { commit, files } = await listRepository(hub, reference.repository);
   const paths = files.map(({ path }) => path);
-  const whole = selectFiles(paths, reference.quantization);
-  if (!whole) throw nothingToPull(reference, paths);
-  const selection = projector === false ? withoutProjector(whole) : whole;
-
   const root = repositoryFolder(hub, reference.repository);
   const folder = join(root, "snapshots", commit);
   const blobOf = (file: RemoteFile) => join(root, "blobs", file.checksum);
+  const fetchBlob = async (file: RemoteFile) => {
+    await mkdir(join(root, "blobs"), { recursive: true });
+    if (!existsSync(blobOf(file))) await downloadBlob(hub, file, blobOf(file), () => {});
+    return blobOf(file);
+  };
+
+  // A checkpoint's shards can have any names, so its index is downloaded first.
+  const index = chooseModel(paths, reference.quantization) ? undefined : files.find(({ path }) => path === SHARD_INDEX);
+  const lock = lockOf(hub, reference.repository);
+  const shards = index && indexedShards(await writingAlone(lock, reference.repository, () => fetchBlob(index)));
+  const whole = selectFiles(paths, reference.quantization, shards);
+  if (!whole) throw nothingToPull(reference, paths);
+  const selection = projector === false ? withoutProjector(whole) : whole;
   const wanted = files.filter(({ path }) => selection.files.includes(path));
   const name = selection.format === "gguf" ? formatReference(reference) : reference.repository;
 
@@ -56,13 +66,10 @@ export async function pullModel(hub: Hub, reference: Reference, options: PullOpt
     }
   }
 
-  await writingAlone(lockOf(hub, reference.repository), name, async () => {
+  await writingAlone(lock, name, async () => {
     await mkdir(join(root, "blobs"), { recursive: true });
     const config = wanted.find(({ path }) => path === "config.json");
-    if (config && vet) {
-      if (!existsSync(blobOf(config))) await downloadBlob(hub, config, blobOf(config), () => {});
-      await vet(blobOf(config));
-    }
+    if (config && vet) await vet(await fetchBlob(config));
     const missing = wanted.filter((file) => !existsSync(blobOf(file)));
     if (missing.length > 0) await downloadAll(missing);
 

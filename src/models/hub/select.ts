@@ -16,7 +16,8 @@ const DRAFTER = /^mtp[-_.]|(^|[-_.])(dflash\d?|dspark|eagle-?3)[-_.]/i;
 const DRAFTER_FOLDER = /(^|\/)(mtp|dflash\d?|dspark|eagle-?3|draft(er)?s?)\//i;
 /** A main model can have these words in its name too, so such a file is not excluded, only chosen last. */
 const PERHAPS_DRAFTER = /(^|[-_./])(mtp|draft(er)?)[-_./]/i;
-const WEIGHTS = /^model(-\d+-of-(\d+))?\.safetensors$/;
+/** The usual names of a checkpoint's weights, for one whose index is not at hand. Qwen repeats the extension. */
+const WEIGHTS = /^model(?:\.safetensors)?(-\d+-of-(\d+))?\.safetensors$/;
 const SETTINGS =
   /^([\w.-]+\.json|chat_template\.jinja|additional_chat_templates\/.+|tokenizer\.model|\w+_Pooling\/config\.json)$/;
 
@@ -47,10 +48,13 @@ export function ggufProjectors(paths: string[]): string[] {
   return paths.filter((path) => /^(?!\.).*mmproj.*\.gguf$/i.test(basename(path))).sort();
 }
 
-/** Chooses a model among a repository's files: a GGUF file that fits, or else a checkpoint to convert. */
-export function selectFiles(paths: string[], quantization?: string): Selection | undefined {
+/**
+ * Chooses a model among a repository's files: a GGUF file that fits, or else a checkpoint to convert. `shards` are the
+ * files that a checkpoint's index names.
+ */
+export function selectFiles(paths: string[], quantization?: string, shards?: string[]): Selection | undefined {
   const model = chooseModel(paths, quantization);
-  if (!model) return selectCheckpoint(paths);
+  if (!model) return selectCheckpoint(paths, shards);
   const projector = projectorOf(model, paths);
   return { format: "gguf", model, projector, files: [...shardPaths(model), ...(projector ? [projector] : [])] };
 }
@@ -86,9 +90,11 @@ function findQuantization(paths: string[], wanted: string): string | undefined {
 }
 
 /** The files of a safetensors checkpoint, if `paths` has all that it needs. */
-export function selectCheckpoint(paths: string[]): Selection | undefined {
-  const weights = paths.filter((path) => WEIGHTS.test(path));
-  const shards = Number(WEIGHTS.exec(weights[0] ?? "")?.[2] ?? 1);
+export function selectCheckpoint(paths: string[], indexed?: string[]): Selection | undefined {
+  // As in `transformers`, a whole file wins over an index that an earlier save left behind.
+  const named = paths.includes("model.safetensors") ? ["model.safetensors"] : indexed;
+  const weights = paths.filter((path) => named?.includes(path) ?? WEIGHTS.test(path));
+  const shards = named?.length ?? Number(WEIGHTS.exec(weights[0] ?? "")?.[2] ?? 1);
   const tokenizer = paths.includes("tokenizer.json") || paths.includes("tokenizer.model");
   if (weights.length < shards || !tokenizer || !paths.includes("config.json")) return undefined;
   return { format: "safetensors", files: [...paths.filter((path) => SETTINGS.test(path)), ...weights] };

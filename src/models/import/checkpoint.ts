@@ -35,6 +35,10 @@ export class Checkpoint {
     if (!(await this.file(name).exists())) return undefined;
     const value: unknown = await this.file(name)
       .json()
+      // Python writes `Infinity` into its JSON, as in the settings of models with Mamba layers.
+      .catch(async () =>
+        JSON.parse((await this.file(name).text()).replace(/(?<=[\s:,[-])Infinity(?=\s*[,\]}])/g, "1e999")),
+      )
       .catch((error) => {
         const problem = isSystemError(error) ? "cannot be read" : "is not valid JSON";
         throw new UserError(`${name} of ${this.name} ${problem}: ${messageOf(error)}`);

@@ -31,7 +31,8 @@ export const ATTENTION_NAMES = {
 export const FEED_FORWARD_NAMES = { "mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.down_proj": "ffn_down" };
 
 const TEXT_PREFIX = /^(model\.(language_model\.|text_model\.)?|language_model\.(model\.)?)/;
-const NOT_TEXT = /^(visual|(vision|audio)_tower|multi_modal_projector|embed_(vision|audio))\.|rotary_emb\.inv_freq$/;
+const NOT_TEXT =
+  /^(visual|vision_embedder|(vision|audio)_tower|multi_modal_projector|embed_(vision|audio))\.|rotary_emb\.inv_freq$/;
 
 /** A checkpoint without its vision and audio tensors. */
 export function textPart(source: Source): Source {

@@ -2,6 +2,7 @@ import { readdir } from "node:fs/promises";
 import { Type } from "@sinclair/typebox";
 import { isSystemError, UserError } from "../../common/support/errors.ts";
 import { MiB } from "../../common/support/units.ts";
+import { SHARD_INDEX } from "../hub/shard-index.ts";
 import type { Checkpoint } from "./checkpoint.ts";
 
 export interface StoredTensor {
@@ -25,7 +26,7 @@ export async function readTensors(checkpoint: Checkpoint): Promise<StoredTensor[
 async function shardNames(checkpoint: Checkpoint): Promise<string[]> {
   // As in `transformers`, a whole file wins over an index that an earlier save left behind.
   if (await checkpoint.file("model.safetensors").exists()) return ["model.safetensors"];
-  const index = await checkpoint.optionalJson("model.safetensors.index.json", Index);
+  const index = await checkpoint.optionalJson(SHARD_INDEX, Index);
   if (index) return [...new Set(Object.values(index.weight_map))].sort();
   const names = (await readdir(checkpoint.folder)).filter((name) => /^model.*\.safetensors$/.test(name));
   if (names.length === 0) throw checkpoint.unknown("weights that are not in model.safetensors");

@@ -200,3 +200,20 @@ test("npm start takes the default model, the fallback where the hub refuses that
     process.env = original;
   }
 });
+
+test.each([[["model.safetensors-00001-of-00001.safetensors"]], [["layers-0.safetensors", "outside.safetensors"]]])(
+  "a checkpoint's shards %j are those that its index names",
+  async (shards) => {
+    const index = JSON.stringify({ weight_map: Object.fromEntries(shards.map((shard) => [`in ${shard}`, shard])) });
+    const settings = { "config.json": "{}", "tokenizer.json": "[]", "model.safetensors.index.json": index };
+    const stale = { "model-00001-of-00001.safetensors": "from an earlier save" };
+    await using mock = mockHub({
+      "owner/model": { ...settings, ...stale, ...Object.fromEntries(shards.map((shard) => [shard, shard])) },
+      "owner/partial": { ...settings, ...stale },
+    });
+    const pulled = await findModel(mock.hub, MODEL);
+    expect(readdirSync(pulled.folder).sort()).toEqual([...Object.keys(settings), ...shards].sort());
+    expect((await findModel({ ...mock.hub, offline: true }, MODEL)).folder).toBe(pulled.folder);
+    await expect(findModel(mock.hub, { repository: "owner/partial" })).rejects.toThrow("neither a GGUF file nor");
+  },
+);

@@ -75,6 +75,15 @@ CONFIGS = {
             num_global_key_value_heads=1, enable_moe_block=True, num_experts=4, top_k_experts=2, moe_intermediate_size=32,
         ),
     ),
+    "gemma4-unified": (
+        "Gemma4UnifiedForConditionalGeneration",
+        dict(
+            text_config=dict(GEMMA4, layer_types=[SLIDING, FULL], attention_k_eq_v=True, num_global_key_value_heads=1),
+            vision_config=dict(mm_embed_dim=16, output_proj_dims=16, mm_posemb_size=4, patch_size=2, pooling_kernel_size=1),
+            audio_config=dict(audio_embed_dim=8),
+        ),
+    ),
+    "smollm3": ("SmolLM3ForCausalLM", dict(SIZES, intermediate_size=96, num_hidden_layers=5)),
     "mistral": ("MistralForCausalLM", DENSE),
     "ministral3": (
         "Mistral3ForConditionalGeneration",

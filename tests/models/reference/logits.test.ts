@@ -1,11 +1,15 @@
 import { expect, test } from "bun:test";
+import { join } from "node:path";
 import { DEFAULT_SETTINGS, type ModelSettings } from "../../../src/common/inference/settings.ts";
 import { readFacts } from "../../../src/models/facts.ts";
+import { readGguf } from "../../../src/models/gguf/read.ts";
+import { importCheckpoint } from "../../../src/models/import/import.ts";
 import { chooseTargets } from "../../../src/server/routing/targets.ts";
 import { Trial } from "../../../src/server/supervisor/trial.ts";
 import { startServer } from "../../support/engine.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 import { canRunKernels, ON_SOFTWARE_DEVICE } from "../../support/vulkan.ts";
-import { imported, type Reference, readReference } from "./checkpoint.ts";
+import { imported, type Reference, readReference, writeCheckpoint } from "./checkpoint.ts";
 
 /** How far a logit may be from the reference's. The logits' deviation is about 1. */
 const TOLERANCES = {
@@ -19,10 +23,12 @@ const TOLERANCES = {
   mistral: 1e-3,
   ministral3: 1e-3,
   phi3: 1e-3,
+  smollm3: 1e-3,
   // ggml looks Gemma's GELU up in a table of half floats.
   gemma3: 0.01,
   "gemma4-shared": 0.01,
   "gemma4-moe": 0.01,
+  "gemma4-unified": 0.01,
   // llama.cpp rounds YaRN's range, and multiplies MXFP4 with 8-bit activations.
   "gpt-oss": 0.01,
   "gpt-oss-mxfp4": 0.1,
@@ -97,4 +103,24 @@ test.each(["qwen35", "qwen35-moe"])("%s is imported with its MTP head, which dra
   ]);
   const reply = await server.post("/completion", { prompt: "a b c", n_predict: 12, ignore_eos: true });
   expect((await reply.json()).timings.draft_n).toBeGreaterThan(0);
+});
+
+test("a SmolLM3 whose unrotated layers are not those that llama.cpp assumes is refused", async () => {
+  const reference = await readReference("smollm3");
+  const config = { ...reference.config, no_rope_layers: [1, 0, 1, 0, 1] };
+  await expect(imported({ ...reference, config })).rejects.toThrow("no_rope_layers");
+});
+
+test("the tokens that Gemma 4 must not write are kept", async () => {
+  const folder = await writeCheckpoint(await readReference("gemma4-unified"));
+  await Bun.write(join(folder, "generation_config.json"), '{"suppress_tokens":[7,9]}');
+  const { path } = await importCheckpoint({ folder, origin: folder, root: scratchFolder() });
+  expect((await readGguf(path)).metadata.array("tokenizer.ggml.suppress_tokens")).toEqual([7, 9]);
+});
+
+test("a config that holds Python's Infinity is read", async () => {
+  const folder = await writeCheckpoint(await readReference("zamba2-two-blocks"));
+  const config = Bun.file(join(folder, "config.json"));
+  await config.write((await config.text()).replace("{", '{"unread_limit": [0.0, Infinity],'));
+  expect((await importCheckpoint({ folder, origin: folder, root: scratchFolder() })).path).toEndWith(".gguf");
 });

@@ -37,9 +37,9 @@ const NAMES = {
 };
 const QWEN3_NAMES = { ...NAMES, ...inLayers({ "self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm" }) };
 
-/** Converts a Llama, Mistral, Qwen2 or Qwen3 model, whose settings are `settings`. */
+/** Converts a Llama, Mistral, Qwen2, Qwen3 or SmolLM3 model, whose settings are `settings`. */
 export async function convertDecoder(
-  architecture: "llama" | "mistral3" | "qwen2" | "qwen3",
+  architecture: "llama" | "mistral3" | "qwen2" | "qwen3" | "smollm3",
   source: Source,
   settings: unknown,
   moreKeys: Keys = {},

@@ -8,6 +8,13 @@ import { GEMMA_DEFAULTS, GEMMA_NORMS, GemmaConfig, LocalRope, windowsOf } from "
 
 const DEFAULTS = { ...GEMMA_DEFAULTS, hidden_size_per_layer_input: 256, num_kv_shared_layers: 0 };
 
+/** The 12B has no encoders and no embeddings for each layer, but otherwise the same text model. */
+export const GEMMA_4_UNIFIED_DEFAULTS = {
+  ...DEFAULTS,
+  hidden_size_per_layer_input: 0,
+  max_position_embeddings: 262_144,
+};
+
 const Heads = Type.Object(
   { head_dim: Maybe(Size), num_key_value_heads: Maybe(Count) },
   { additionalProperties: false },
@@ -38,6 +45,11 @@ const Config = Type.Composite([
 ]);
 type Config = Static<typeof Config>;
 
+/** The 12B would otherwise write the tokens that stand for images and sound. */
+const Suppressing = Type.Object({
+  suppress_tokens: Maybe(Type.Array(Type.Integer({ minimum: 0, maximum: 2 ** 31 - 1 }))),
+});
+
 const LAYER = {
   ...GEMMA_NORMS,
   ...FEED_FORWARD_NAMES,
@@ -62,9 +74,9 @@ const EXPERTS = {
 };
 
 /** Converts Gemma 4's text model. */
-export async function convertGemma4(source: Source, given: unknown): Promise<Converted> {
+export async function convertGemma4(source: Source, given: unknown, defaults = DEFAULTS): Promise<Converted> {
   const { checkpoint } = source;
-  const config = checkpoint.check("config.json", Config, textSettings(checkpoint, given, DEFAULTS));
+  const config = checkpoint.check("config.json", Config, textSettings(checkpoint, given, defaults));
   const { full_attention: rope, sliding_attention: localRope } = config.rope_parameters;
   const { sliding, keys: windowKeys } = windowsOf(checkpoint, config, localRope.rope_theta);
   const [local, full] = [headsOf(config), fullHeads(checkpoint, config)];
@@ -85,6 +97,7 @@ export async function convertGemma4(source: Source, given: unknown): Promise<Con
   const widthOf = (index: number) => config.intermediate_size * (config.use_double_wide_mlp && index >= owners ? 2 : 1);
   const widths = sliding.map((_, index) => widthOf(index));
   const keyHeads = sliding.map((slides) => (slides ? local : full).keyHeads);
+  const generation = await checkpoint.optionalJson("generation_config.json", Suppressing);
   const keys = {
     ...windowKeys,
     "rope.freq_base": typed.f32(rope.rope_theta),
@@ -104,7 +117,12 @@ export async function convertGemma4(source: Source, given: unknown): Promise<Con
       expert_feed_forward_length: config.moe_intermediate_size ?? 0,
     }),
   };
-  return languageModel("gemma4", checkpoint, config, { keys, tensors: weights.finish() });
+  const model = await languageModel("gemma4", checkpoint, config, { keys, tensors: weights.finish() });
+  const suppressed = generation?.suppress_tokens;
+  return {
+    ...model,
+    keys: { ...model.keys, "tokenizer.ggml.suppress_tokens": suppressed ? typed.array("i32", suppressed) : undefined },
+  };
 }
 
 /** The head counts and size of the full-attention layers. Newer configs list them for each layer. */

@@ -4,12 +4,13 @@ import type { Converted, Source } from "../weights.ts";
 import { convertBertEmbedder, convertBertReranker } from "./bert.ts";
 import { convertDecoder } from "./decoder.ts";
 import { convertGemma3 } from "./gemma3.ts";
-import { convertGemma4 } from "./gemma4.ts";
+import { convertGemma4, GEMMA_4_UNIFIED_DEFAULTS } from "./gemma4.ts";
 import { convertGptOss } from "./gpt-oss.ts";
 import { convertIdefics3Projector, convertIdefics3Text } from "./idefics3.ts";
 import { convertMistral } from "./mistral.ts";
 import { convertPhi } from "./phi.ts";
 import { convertQwen35 } from "./qwen35.ts";
+import { convertSmolLm3 } from "./smollm3.ts";
 import { convertWhisper } from "./whisper.ts";
 import { convertZamba2 } from "./zamba2.ts";
 import { convertZaya } from "./zaya.ts";
@@ -38,6 +39,8 @@ const FAMILIES: ReadonlyMap<string, Family> = new Map<string, Family>([
   ...textOf("Qwen3_5Moe", (source, config) => convertQwen35("qwen35moe", source, config)),
   ...textOf("Gemma3", convertGemma3),
   ...textOf("Gemma4", convertGemma4),
+  ...textOf("Gemma4Unified", (source, config) => convertGemma4(source, config, GEMMA_4_UNIFIED_DEFAULTS)),
+  ["SmolLM3ForCausalLM", { model: convertSmolLm3 }],
   ["MistralForCausalLM", { model: convertMistral }],
   ["Ministral3ForCausalLM", { model: convertMistral }],
   ["Mistral3ForConditionalGeneration", { model: convertMistral }],
