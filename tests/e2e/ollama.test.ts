@@ -2,7 +2,9 @@ import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Ollama } from "ollama";
+import { typed } from "../../src/models/gguf/metadata.ts";
 import { mockHub } from "../models/hub/mock-hub.ts";
+import { edited } from "../support/edited-models.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
@@ -189,4 +191,35 @@ describe("plain engine serve, through Ollama's client", () => {
       stderr: expect.stringContaining("smol:latest"),
     });
   });
+});
+
+test("of the files that Ollama has converted, one is repaired and one is marked", async () => {
+  const env = { OLLAMA_MODELS: scratchFolder(), HF_HUB_CACHE: scratchFolder() };
+  const dense = await syntheticModel("dense");
+  const bare = await edited(dense, "no-template", (metadata, tensors) => {
+    metadata.delete("tokenizer.chat_template");
+    return tensors;
+  });
+  const own = await edited(dense, "gptoss", (metadata, tensors) => {
+    metadata.set("general.architecture", typed.string("gptoss"));
+    return tensors;
+  });
+  await store(env.OLLAMA_MODELS, "library/old/latest", {
+    model: { path: bare },
+    template: "[INST] {{ .Prompt }} [/INST]",
+  });
+  await store(env.OLLAMA_MODELS, "library/gpt-oss/latest", { model: { path: own } });
+  await using server = await startServer(["-c", "512"], { env });
+
+  const { prompt } = await server.json("/apply-template", { model: "old", messages: FRANCE });
+  expect(prompt).toEndWith(`[INST] ${FRANCE[0].content} [/INST]`);
+  const reply = await server.openai.chat.completions.create({ model: "old", messages: FRANCE, max_tokens: 2 });
+  expect(reply.usage.completion_tokens).toBe(2);
+  expect((await server.openai.models.retrieve("gpt-oss")).status).toEqual({
+    value: "unavailable",
+    reason: expect.stringContaining("only Ollama reads"),
+  });
+  const refused = await server.post("/api/chat", { model: "gpt-oss", messages: FRANCE });
+  expect([refused.status, (await refused.json()).error]).toEqual([400, expect.stringContaining("only Ollama reads")]);
+  expect((await server.openai.models.retrieve("old")).status.value).toBe("loaded");
 });

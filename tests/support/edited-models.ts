@@ -12,7 +12,7 @@ import { TEST_CACHE } from "./scratch.ts";
 type Edit = (metadata: Metadata, tensors: TensorSource[]) => TensorSource[];
 
 /** A changed copy of a GGUF file, under the same file name. It is made again only when the original or this file changes. */
-async function edited(original: string, label: string, edit: Edit): Promise<string> {
+export async function edited(original: string, label: string, edit: Edit): Promise<string> {
   const key = contentKey(original, `${Bun.file(original).lastModified}`, readFileSync(import.meta.path));
   const folder = await ensureFolder(join(TEST_CACHE, "edited", `${label}-${key}`), async (staging) => {
     const { metadata, tensors } = await readGguf(original);

@@ -5,7 +5,8 @@ import { eachCache, hubSettings } from "../../models/hub/settings.ts";
 import { Checkpoint } from "../../models/import/checkpoint.ts";
 import { readFamily } from "../../models/import/families/index.ts";
 import { isFloatType } from "../../models/import/floats.ts";
-import { type OllamaModel, ollamaFolders, ollamaModels } from "../../models/ollama-store.ts";
+import { type OllamaModel, ollamaFolders, ollamaModels } from "../../models/ollama/store.ts";
+import { vet } from "../../models/ollama/vet.ts";
 import { shortNameOf } from "../../models/suggested/list.ts";
 import { modelNamed } from "./names.ts";
 import type { CatalogEntry } from "./offer.ts";
@@ -35,7 +36,9 @@ export function downloadFolders(): string[] {
 export async function downloadedModels(): Promise<CatalogEntry[]> {
   const repositories = Map.groupBy(await storedModels(hubSettings()), ({ origin }) => origin);
   const ours = await Promise.all([...repositories].map(([origin, stored]) => repositoryEntries(origin, stored)));
-  const entries = [...ours.flat(), ...(await ollamaModels()).map(ollamaEntry)];
+  const entries = ours.flat();
+  // Each header takes megabytes, so they are read one at a time.
+  for (const model of await ollamaModels()) entries.push(await ollamaEntry(model));
   const distinct = entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
   return distinct.map((entry) => withShortName(entry, distinct));
 }
@@ -69,8 +72,15 @@ function asFirstOfOne(path: string): string {
   return basename(path).replace(/-\d{5}-of-\d{5}\.gguf$/, ".gguf");
 }
 
-function ollamaEntry({ name, path, projector, adapters, system, parameters }: OllamaModel): CatalogEntry {
+async function ollamaEntry(model: OllamaModel): Promise<CatalogEntry> {
+  const { name, path, projector, adapters, system, parameters } = model;
+  const vetted = await vet(model);
+  if (vetted.kind === "wrong") {
+    return { ...served({ name, source: { path }, args: [], aliases: [] }), about: { unavailable: vetted.why } };
+  }
   const args = [
+    ...vetted.overrides.map((override) => `--override-kv=${override}`),
+    ...(vetted.template ? [`--chat-template=${vetted.template}`] : []),
     ...SAMPLING.flatMap((key) => (typeof parameters[key] === "number" ? `--${key}=${parameters[key]}` : [])),
     ...[parameters.stop].flat().flatMap((stop) => (stop ? `--reverse-prompt=${stop}` : [])),
     ...adapters.map((adapter) => `--lora="${adapter}"`),

@@ -56,7 +56,7 @@ export const show = post(
   },
 );
 
-async function describe(service: Service, { name, path }: ModelListing) {
+async function describe(service: Service, { name, path, about }: ModelListing) {
   const summary = await service.summary(name);
   const { bytes = 0, modifiedAt = 0 } = summary ?? {};
   const entry = {
@@ -67,6 +67,7 @@ async function describe(service: Service, { name, path }: ModelListing) {
     // This digest tells models and their versions apart without reading the weights.
     digest: Bun.SHA256.hash(`${path} ${bytes} ${modifiedAt}`, "hex"),
     details: detailsOf(summary),
+    unavailable: about?.unavailable,
     capabilities: summary ? abilitiesOf(summary) : ["completion", "tools"],
   };
   return { entry, summary };

@@ -34,7 +34,7 @@ export class ModelList {
   }
 
   private row({ id, status, context_length: context, capabilities, meta }: ListedModel): HTMLElement {
-    const verb = status.value === "unloaded" ? "Load" : "Unload";
+    const verb = ["unloaded", "unavailable"].includes(status.value) ? "Load" : "Unload";
     const act = async () => {
       action.disabled = true;
       this.problem.textContent = "";

@@ -2,11 +2,11 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { messageOf } from "../common/support/errors.ts";
-import { isObject, type JsonObject } from "../common/support/json.ts";
-import { log } from "../common/support/log.ts";
-import { userPath } from "../common/support/paths.ts";
-import { readStoredJson } from "../common/support/stored-json.ts";
+import { messageOf } from "../../common/support/errors.ts";
+import { isObject, type JsonObject } from "../../common/support/json.ts";
+import { log } from "../../common/support/log.ts";
+import { userPath } from "../../common/support/paths.ts";
+import { readStoredJson } from "../../common/support/stored-json.ts";
 
 /** A model that Ollama has downloaded. Its files stay where they are. */
 export interface OllamaModel {
@@ -15,15 +15,19 @@ export interface OllamaModel {
   projector?: string;
   adapters: string[];
   system?: string;
+  /** Its chat template, in Go's language. */
+  template?: string;
+  /** Set if its prompts are written by code inside Ollama. */
+  renderer?: string;
   /** Its Modelfile's `PARAMETER` lines. */
   parameters: JsonObject;
 }
 
-const Manifest = Type.Object({
-  layers: Type.Array(
-    Type.Object({ mediaType: Type.String(), digest: Type.String({ pattern: "^sha256[:-][0-9a-fA-F]{64}$" }) }),
-  ),
+const Layer = Type.Object({
+  mediaType: Type.String(),
+  digest: Type.String({ pattern: "^sha256[:-][0-9a-fA-F]{64}$" }),
 });
+const Manifest = Type.Object({ config: Type.Optional(Layer), layers: Type.Array(Layer) });
 
 /** The user's own folder, and that of the service which Ollama's Linux installer sets up. */
 export function ollamaFolders(): string[] {
@@ -49,15 +53,16 @@ export async function ollamaModels(): Promise<OllamaModel[]> {
 async function readModel(folder: string, place: string): Promise<OllamaModel | undefined> {
   const manifest = await readStoredJson(join(folder, "manifests", place));
   if (!Value.Check(Manifest, manifest)) return undefined;
+  const pathOf = ({ digest }: { digest: string }) => join(folder, "blobs", digest.replace(":", "-"));
   const blobs = (kind: string) =>
-    manifest.layers
-      .filter(({ mediaType }) => mediaType === `application/vnd.ollama.image.${kind}`)
-      .map(({ digest }) => join(folder, "blobs", digest.replace(":", "-")));
+    manifest.layers.filter(({ mediaType }) => mediaType === `application/vnd.ollama.image.${kind}`).map(pathOf);
   const [path] = blobs("model");
   const [system] = blobs("system");
+  const [template] = blobs("template");
   const [params] = blobs("params");
   if (!path || !existsSync(path)) return undefined;
   const parameters = params && (await readStoredJson(params));
+  const config = manifest.config && (await readStoredJson(pathOf(manifest.config)));
   const [host, namespace, model, tag] = place.split(/[/\\]/);
   return {
     name: `${host}/${namespace}/${model}:${tag}`.replace(/^registry\.ollama\.ai\/(library\/)?/, ""),
@@ -65,6 +70,8 @@ async function readModel(folder: string, place: string): Promise<OllamaModel | u
     projector: blobs("projector")[0],
     adapters: blobs("adapter"),
     system: system && (await Bun.file(system).text()),
+    template: template && (await Bun.file(template).text()),
+    renderer: isObject(config) && config.renderer ? `${config.renderer}` : undefined,
     parameters: isObject(parameters) ? parameters : {},
   };
 }
