@@ -34,7 +34,7 @@ export function readsSwapConfig(flags: Flags): boolean {
 export async function readCatalog(flags: Flags): Promise<Required<Catalog> & Keys> {
   if (servesDownloads(flags)) {
     const { downloadedModels } = await import("../../server/serving/downloaded.ts");
-    return { entries: await downloadedModels(), apiKeys: [], warnings: [] };
+    return { entries: await downloadedModels(), apiKeys: [], warnings: [], selectors: [], profiles: [] };
   }
   const inFolders = flags.all(MANY.configFolder).flatMap((folder) =>
     readdirSync(folder)
@@ -52,6 +52,8 @@ export async function readCatalog(flags: Flags): Promise<Required<Catalog> & Key
   return {
     entries: [...listed, ...scanned.filter((_, index) => !delays[index])],
     ...joinKeys(catalogs),
+    selectors: catalogs.flatMap(({ selectors = [] }) => selectors),
+    profiles: catalogs.flatMap(({ profiles = [] }) => profiles),
     warnings: [
       ...catalogs.flatMap(({ warnings = [] }) => warnings),
       ...scanned.flatMap(({ name }, index) =>

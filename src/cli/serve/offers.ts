@@ -8,7 +8,8 @@ import type { ModelSource } from "../../models/resolve.ts";
 import { WHISPER } from "../../models/task.ts";
 import type { Keys } from "../../server/api/settings.ts";
 import { secretsOf } from "../../server/outside/secrets.ts";
-import type { CatalogEntry, Offer } from "../../server/serving/offer.ts";
+import type { CatalogEntry, Offer, RedirectRules } from "../../server/serving/offer.ts";
+import { checkRedirects } from "../../server/serving/redirects.ts";
 import { CHAT_FLAGS, chatSettings } from "../flags/chat-flags.ts";
 import { findModel, onlySource } from "../flags/chosen-model.ts";
 import type { Flags } from "../flags/flag.ts";
@@ -24,16 +25,26 @@ import { chosenEngine, engineLoading, type Loading, outsideLoading } from "./out
 const SERVERS_OWN = flagsOf({ SERVER, MANY });
 
 /** The models that `serve`'s flags offer. Every model's flags are checked now, not when it is first asked for. */
-export async function offersOf(flags: Flags, metrics: Metrics): Promise<{ offers: Offer[]; keys: Keys }> {
-  if (!servesMany(flags)) return { offers: [await singleOffer(flags, metrics)], keys: { apiKeys: [] } };
+export async function offersOf(
+  flags: Flags,
+  metrics: Metrics,
+): Promise<{ offers: Offer[]; keys: Keys; redirects: RedirectRules }> {
+  if (!servesMany(flags))
+    return {
+      offers: [await singleOffer(flags, metrics)],
+      keys: { apiKeys: [] },
+      redirects: { selectors: [], profiles: [] },
+    };
 
   const misplaced = [SOURCE.path, SOURCE.repository, SOURCE.aliases].find((flag) => flags.has(flag));
   if (misplaced) throw new UsageError(`${misplaced.name} is for one model: with many, put it in the --config file`);
-  const { entries, warnings, ...keys } = await readCatalog(flags);
+  const { entries, warnings, selectors, profiles, ...keys } = await readCatalog(flags);
   for (const warning of warnings) log.warn(warning);
   const offers = await Promise.all(entries.map((entry) => catalogOffer(entry, flags, metrics)));
   refuseSharedNames(offers);
-  return { offers, keys };
+  const redirects = { selectors, profiles };
+  checkRedirects(redirects, offers);
+  return { offers, keys, redirects };
 }
 
 async function singleOffer(flags: Flags, metrics: Metrics): Promise<Offer> {

@@ -25,11 +25,12 @@ export async function runServer(flags: Flags): Promise<never> {
   const keySources = new KeySources(flags);
   const metrics = new Metrics();
   warnOfIgnored(flags);
-  const { offers, keys } = await offersOf(flags, metrics);
+  const { offers, keys, redirects } = await offersOf(flags, metrics);
   keySources.setConfigured(keys);
   const api = apiSettings(flags, keySources.all, readsSwapConfig(flags));
   const maxLoaded = flags.get(MANY.maxLoaded) || undefined;
   const pool = new ModelPool(offers, metrics, maxLoaded, servesDownloads(flags) ? download : undefined);
+  pool.redirects.update(redirects);
 
   const { listen } = await import("../../server/api/server.ts");
   const server = await listen(pool, api);
@@ -39,6 +40,7 @@ export async function runServer(flags: Flags): Promise<never> {
       keySources.setConfigured(next.keys);
       server.setKeys(keySources.all);
       pool.update(next.offers);
+      pool.redirects.update(next.redirects);
       log.info(`the models have been read again: there are ${next.offers.length}`);
     } catch (error) {
       log.error(`the models stay as they were, and so do the keys: ${messageOf(error)}`);

@@ -67,7 +67,8 @@ function toolFields({ tools = [], deferredTools = [], allowedTools, toolChoice, 
 
 function thinkingFields({ reasoning, templateArguments }: Conversation) {
   if (reasoning?.effort === "none") return { chat_template_kwargs: { enable_thinking: false, ...templateArguments } };
-  return { reasoning_effort: reasoning?.effort, chat_template_kwargs: templateArguments };
+  const variables = reasoning?.budget ? { enable_thinking: true, ...templateArguments } : templateArguments;
+  return { reasoning_effort: reasoning?.effort, chat_template_kwargs: variables };
 }
 
 function formatFields(format?: OutputFormat) {

@@ -1,10 +1,10 @@
 import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
-import { createParser } from "eventsource-parser";
 import type { Finish, ReplyEvent } from "../chat/types.ts";
-import { parsedEvent } from "./event-json.ts";
+import { eventData, parsedEvent } from "./event-json.ts";
 import { failureIn, ReplyEnd } from "./reply-end.ts";
-import type { OutsideServer, Upstream } from "./server.ts";
+import type { OutsideServer } from "./server.ts";
+import type { Upstream } from "./spec.ts";
 import type { UsageMeter } from "./usage.ts";
 
 const maybe = <Schema extends TSchema>(schema: Schema) => Type.Optional(Type.Union([schema, Type.Null()]));
@@ -21,7 +21,8 @@ const Delta = Type.Object({
   reasoning: Text,
   tool_calls: maybe(Type.Array(Call)),
 });
-const Chunk = Type.Object({ choices: maybe(Type.Array(Type.Object({ delta: maybe(Delta), finish_reason: Text }))) });
+const Choice = Type.Object({ delta: maybe(Delta), finish_reason: Text, stop_reason: Type.Optional(Type.Unknown()) });
+const Chunk = Type.Object({ choices: maybe(Type.Array(Choice)) });
 
 /** An outside server's stream of chat completion chunks, as our own events. */
 export async function* chatEvents(
@@ -32,7 +33,8 @@ export async function* chatEvents(
   const calls = new Calls();
   const end = new ReplyEnd();
   let reason: string | null | undefined;
-  for await (const data of eventData(body, meter)) {
+  let stop: unknown;
+  for await (const data of eventData(body, (text) => meter.add(text))) {
     if (data === "[DONE]") {
       end.readDone();
       break;
@@ -42,8 +44,9 @@ export async function* chatEvents(
     const failure = failureIn(chunk);
     if (failure) throw server.garbled(failure);
     end.read(chunk);
-    const { delta, finish_reason } = chunk.choices?.[0] ?? {};
+    const { delta, finish_reason, stop_reason } = chunk.choices?.[0] ?? {};
     reason ||= finish_reason;
+    stop ??= stop_reason;
     const reasoning = delta?.reasoning_content || delta?.reasoning;
     if (delta) yield { type: "tokens", tokens: [] };
     if (reasoning) yield { type: "reasoning", text: reasoning };
@@ -53,7 +56,10 @@ export async function* chatEvents(
   if (end.fault) throw server.garbled(end.fault);
   // Our events have no finish reason for this, and any other reason would present the reply as complete.
   if (reason === "content_filter") throw server.garbled("a reply that its content filter has cut off");
-  const finish: Finish = { reason: reason === "length" ? reason : calls.count > 0 ? "tool_calls" : "end" };
+  const finish: Finish =
+    typeof stop === "string"
+      ? { reason: "stop_string", stop }
+      : { reason: reason === "length" ? reason : calls.count > 0 ? "tool_calls" : "end" };
   yield { type: "finish", finish, usage: meter.end() };
 }
 
@@ -70,17 +76,5 @@ class Calls {
       yield { type: "tool_call", ...call, name: part?.name ?? "" };
     }
     if (part?.arguments) yield { type: "tool_arguments", index: call.index, text: part.arguments };
-  }
-}
-
-async function* eventData(body: Upstream["body"], meter: UsageMeter): AsyncGenerator<string> {
-  const ready: string[] = [];
-  const parser = createParser({ onEvent: ({ data }) => ready.push(data) });
-  const decoder = new TextDecoder();
-  for await (const bytes of body) {
-    const text = decoder.decode(bytes, { stream: true });
-    meter.add(text);
-    parser.feed(text);
-    yield* ready.splice(0);
   }
 }

@@ -5,12 +5,11 @@ import fastflowlm from "../../../config/engines/fastflowlm.json";
 import ryzenai from "../../../config/engines/ryzenai.json";
 import zinc from "../../../config/engines/zinc.json";
 import { UserError } from "../../common/support/errors.ts";
-import { macro, OUTSIDE_DEFAULTS, type OutsideSpec, withMacro } from "./spec.ts";
+import { type Engine, macro, OUTSIDE_DEFAULTS, type OutsideSpec, withMacro } from "./spec.ts";
 
 /** How an engine of another make is started, and what it expects. */
-export interface EngineProfile {
+export interface EngineProfile extends Engine {
   name: string;
-  title: string;
   program: string;
   install: string;
   /** Whether its models are a `path`, or a `tag` of its own. */
@@ -46,6 +45,7 @@ export function specOn(profile: EngineProfile, model: string, contextSize?: numb
   return {
     launch: { command, environment, stopSeconds, install, bytes: file?.isFile() ? file.size : undefined },
     ...{ url, check, routes, silenceSeconds },
+    engine: profile,
     // These engines are for large models, and FastFlowLM downloads a missing one first.
     startSeconds: 5 * startSeconds,
     model: modelField === "kept" ? undefined : modelField === "tag" ? model : null,

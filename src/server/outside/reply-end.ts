@@ -1,7 +1,8 @@
 import { createParser } from "eventsource-parser";
 import { isObject, type JsonObject } from "../../common/support/json.ts";
 import { parsedEvent } from "./event-json.ts";
-import type { OutsideServer, Upstream } from "./server.ts";
+import type { OutsideServer } from "./server.ts";
+import type { Upstream } from "./spec.ts";
 
 /** The finish reasons by which servers say that they have given a reply up. */
 const GIVEN_UP = ["error", "abort"];

@@ -1,11 +1,19 @@
+import { text } from "node:stream/consumers";
+import { Type } from "@sinclair/typebox";
+import { Value } from "@sinclair/typebox/value";
 import pRetry, { AbortError } from "p-retry";
 import { messageOf, RequestError, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { isLoopback } from "../../common/support/loopback.ts";
 import { hideSecrets } from "../../common/support/secrets.ts";
+import { engineReply } from "./engine-reply.ts";
+import { engineRequest } from "./engine-request.ts";
+import { parsed } from "./event-json.ts";
 import { freePort, OutsideProcess } from "./process.ts";
 import { secretsOf } from "./secrets.ts";
-import { type OutsideSpec, withMacro } from "./spec.ts";
+import { type OutsideSpec, type Upstream, withMacro } from "./spec.ts";
+
+export type { Upstream };
 
 const POLL_MS = 25;
 const CHECK_MS = 5000;
@@ -13,12 +21,7 @@ const CHECK_MS = 5000;
 /** After a broken connection, we wait this long for the process to end, since its exit explains the failure better. */
 const EXPLANATION_MS = 300;
 
-/** An answer whose body is read with a limit on silence. A fault of the server is thrown as a `RequestError`. */
-export interface Upstream {
-  status: number;
-  headers: Headers;
-  body: AsyncIterable<Uint8Array>;
-}
+const LoadedList = Type.Object({ models: Type.Array(Type.Object({ name: Type.String() })) });
 
 interface Sent {
   method?: string;
@@ -31,6 +34,8 @@ interface Sent {
 export class OutsideServer {
   private hung?: string;
   private stopping = false;
+  /** The full name of the model that it has loaded, if it says. */
+  private loaded?: string;
 
   private constructor(
     readonly name: string,
@@ -56,6 +61,7 @@ export class OutsideServer {
     claimed.add(port);
     try {
       await server.untilReady(signal);
+      await server.requireModel(signal);
     } catch (error) {
       await server.stop();
       throw error;
@@ -77,14 +83,26 @@ export class OutsideServer {
   }
 
   /** Posts JSON to one of OpenAI's routes, with the `model` that the server expects. */
-  post(route: string, body: Record<string, unknown>, signal: AbortSignal): Promise<Upstream> {
-    const { routes, model = body.model } = this.spec;
+  async post(route: string, body: Record<string, unknown>, signal: AbortSignal): Promise<Upstream> {
+    const { routes, engine, model = body.model } = this.spec;
     if (routes && !routes.includes(route)) {
       const message = `the server of ${this.name} has no ${route}, only ${routes.join(" and ")}`;
       throw new RequestError("invalid", message, "model");
     }
-    const json = JSON.stringify({ ...body, model: model ?? undefined });
-    return this.send(route, { method: "POST", headers: { "content-type": "application/json" }, body: json, signal });
+    const named = { ...body, model: this.loaded ?? model ?? undefined };
+    const request = engine && engineRequest(named, engine.api, engine.title);
+    const headers = { "content-type": "application/json" };
+    const upstream = await this.send(route, {
+      method: "POST",
+      headers,
+      body: JSON.stringify(request?.body ?? named),
+      signal,
+    });
+    return request ? engineReply(this.name, upstream, request) : upstream;
+  }
+
+  get ownKeys(): string[] {
+    return this.spec.ownKeys ?? [];
   }
 
   /** The name that it knows its model by, if the config says. */
@@ -175,6 +193,23 @@ export class OutsideServer {
     const response = await fetch(this.url + (check ?? "/"), init).catch(() => undefined);
     await response?.body?.cancel();
     return check === undefined ? response !== undefined : response?.status === 200;
+  }
+
+  /** FastFlowLM is ready also when its model has failed to load, and loads another in place of a tag that it does not know. */
+  private async requireModel(signal: AbortSignal): Promise<void> {
+    const { engine, model } = this.spec;
+    if (!engine?.listsLoaded) return;
+    const answer = await this.send(engine.listsLoaded, { signal })
+      .then(({ body }) => text(body))
+      .catch(messageOf);
+    const list = parsed(answer);
+    const names = Value.Check(LoadedList, list) ? list.models.map(({ name }) => name) : [];
+    // A tag may leave out its size. FastFlowLM would load the model again for each request that names it so.
+    this.loaded = names.find((name) => name === model || name.startsWith(`${model}:`));
+    if (this.loaded) return;
+    const said = this.process?.lastLine;
+    const way = "check that its list of models has that tag, and see its log";
+    throw new UserError(`${engine.title} has not loaded ${model}: ${way}${said ? `; its last line was: ${said}` : ""}`);
   }
 
   private async untilReady(signal: AbortSignal): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Kept } from "../../common/protocol/keeper.ts";
 import type { Secrets } from "../../common/support/secrets.ts";
+import type { EngineApi } from "./engine-request.ts";
 
 /**
  * A command that serves a model. It is run with no shell, and `${PORT}` in any of its texts is a free port. It is sent
@@ -26,12 +27,30 @@ export interface OutsideSpec {
   /** How long it may send nothing to a request. */
   silenceSeconds: number;
   apiKey?: string;
+  /** The keys that its command sets. Where we have no keys of our own, a client needs one of these for this model. */
+  ownKeys?: string[];
   /** What it is sent as `model`: this name, none for `null`, or else the client's. */
   model?: string | null;
   /** The only routes that it has, where that is known. */
   routes?: string[];
+  /** Set for an engine with a profile, whose requests and replies are rewritten. */
+  engine?: Engine;
   /** What its settings took from the environment. */
   variables?: Secrets;
+}
+
+/** An answer whose body is read with a limit on silence. A fault of the server is thrown as a `RequestError`. */
+export interface Upstream {
+  status: number;
+  headers: Headers;
+  body: AsyncIterable<Uint8Array>;
+}
+
+export interface Engine {
+  title: string;
+  api: EngineApi;
+  /** For an engine that is ready even with no model, or with another: the route that lists the loaded one, as Ollama's does. */
+  listsLoaded?: string;
 }
 
 export const OUTSIDE_DEFAULTS = {

@@ -15,6 +15,7 @@ export interface Terms {
   preload?: boolean;
   idleSeconds?: number;
   group?: Group;
+  matrix?: Matrix;
   /** The most requests that may run or wait. */
   maxRequests?: number;
   filters?: Filters;
@@ -32,12 +33,47 @@ export interface Group {
   persistent: boolean;
 }
 
+/** The sets of models that may be loaded together, and what it costs to unload each model. The usual cost is 1. */
+export interface Matrix {
+  sets: Record<string, Combination>;
+  costs: Record<string, number>;
+}
+
+/** One model, another set by its name, or all or any one of several. */
+export type Combination =
+  { kind: "model"; name: string } | { kind: "set"; name: string } | { kind: "all" | "any"; parts: Combination[] };
+
+/** A name that stands for one of several models, which is chosen for each request. */
+export interface Selector {
+  name: string;
+  /** `pin` takes the first target, `warm` a loaded one, and `spillover` the next once the others are busy. */
+  strategy: "pin" | "warm" | "spillover";
+  targets: string[];
+  /** How many requests make a target busy. */
+  spillover: number;
+  about: About;
+}
+
+/** While a profile is active, each of its pins replaces a name with another. An empty one turns the name off. */
+export interface Profile {
+  id: string;
+  description: string;
+  pins: Record<string, string>;
+}
+
+export interface RedirectRules {
+  selectors: Selector[];
+  profiles: Profile[];
+}
+
 /** What a config says of a model for clients to read. */
 export interface About {
   title?: string;
   description?: string;
   metadata?: JsonObject;
   command?: string;
+  /** Why it is listed but cannot be served, and what to do. */
+  unavailable?: string;
   listed?: "no" | "with aliases";
 }
 
@@ -50,7 +86,7 @@ export interface CatalogEntry extends Terms {
   folder: string;
 }
 
-export interface Catalog {
+export interface Catalog extends Partial<RedirectRules> {
   entries: CatalogEntry[];
   apiKeys?: string[];
   warnings?: string[];

@@ -79,6 +79,7 @@ export class PoolEntry {
       tags,
       url: described?.url,
       hasInternals: this.loaded?.internals && true,
+      requests: this.leases + this.waiters.size || undefined,
       waiting: this.waiters.size || undefined,
       unloadsAt: this.unloadsAt,
     };

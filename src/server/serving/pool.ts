@@ -9,6 +9,8 @@ import { Gate, type Leave } from "./gate.ts";
 import { modelNamed } from "./names.ts";
 import type { Offer } from "./offer.ts";
 import { PoolEntry } from "./pool-entry.ts";
+import { Redirects } from "./redirects.ts";
+import { rivalsOf } from "./rivals.ts";
 import type { Loader, LoadOptions, ServedModel } from "./served-model.ts";
 import type { Lease, ModelListing, Service } from "./service.ts";
 
@@ -24,6 +26,7 @@ const TURN_MS = 5000;
  * all left goes on until it holds up another load.
  */
 export class ModelPool implements Service {
+  readonly redirects = new Redirects();
   /** Models that the config no longer offers stay here until they are unloaded, since they still take memory. */
   private models: PoolEntry[];
   private readonly stopping = new AbortController();
@@ -99,6 +102,9 @@ export class ModelPool implements Service {
   async acquire(name: string | undefined, signal: AbortSignal, keepSeconds?: number): Promise<Lease> {
     if (this.stopping.signal.aborted) throw new RequestError("unavailable", STOPPING);
     const model = this.find(name);
+    const { unavailable } = model.offer.about ?? {};
+    if (unavailable)
+      throw new RequestError("invalid", `${model.offer.name} cannot be served, since ${unavailable}`, "model");
     model.leaveIfOutdated();
     const lease = model.wait(signal, keepSeconds);
     if (model.inMemory && !model.departure && !this.isDraining(model)) model.admit();
@@ -199,7 +205,11 @@ export class ModelPool implements Service {
   private async load(model: PoolEntry, loader: Loader, endTurn?: Leave): Promise<boolean> {
     const { offer } = model;
     while (!model.inMemory && !model.departure && this.isNeeded(model)) {
-      const rivals = this.resident.filter((other) => displaces(offer, other.offer));
+      const leaving = rivalsOf(
+        offer,
+        this.resident.map((other) => other.offer),
+      );
+      const rivals = this.resident.filter((other) => leaving.includes(other.offer));
       if (rivals.length > 0) {
         await this.makeWay(model, rivals);
         continue;
@@ -314,14 +324,4 @@ export class ModelPool implements Service {
     this.change.resolve();
     this.change = Promise.withResolvers();
   }
-}
-
-/**
- * Whether `other` must be unloaded first, even if memory would hold both. An outside server's earlier version may hold
- * its port.
- */
-function displaces({ name, group, outside }: Offer, other: Offer): boolean {
-  if (name === other.name) return outside === true;
-  if (!group || !other.group) return false;
-  return group.name === other.group.name ? group.swap : group.exclusive && !other.group.persistent;
 }

@@ -2,6 +2,7 @@ import type { Health } from "../../common/inference/inference.ts";
 import type { Metrics } from "../../common/inference/metrics.ts";
 import type { ModelSummary } from "../../models/summary.ts";
 import type { Offer } from "./offer.ts";
+import type { Redirects } from "./redirects.ts";
 import type { ServedModel } from "./served-model.ts";
 
 /** A model that a request can name. */
@@ -15,6 +16,8 @@ export interface ModelListing
   url?: string;
   /** Whether it is loaded in a worker of ours, and so has the `internals` that `/props` and `/slots` show. */
   hasInternals?: boolean;
+  /** The requests that it runs or that wait for it. */
+  requests?: number;
   /** The requests that wait for it to load, if any do. */
   waiting?: number;
   /** When it will have been idle for too long, in milliseconds since 1970. */
@@ -31,6 +34,7 @@ export interface Lease {
 /** The models behind one port: all that the API knows of the rest of the server. Failures are `RequestError`s. */
 export interface Service {
   readonly metrics: Metrics;
+  readonly redirects?: Redirects;
   health(): Health;
   list(): ModelListing[];
   /** The model that `acquire` would give, if there is one. */
@@ -47,4 +51,9 @@ export interface Service {
   /** Unloads a model once its requests have finished. A load that no request waits for is given up. */
   unload(name: string): Promise<void>;
   stop(): Promise<void>;
+}
+
+/** The name of the model that is to take a request for `name`, which may be a selector or a profile's pin. */
+export function redirected(service: Service, name: string): string {
+  return service.redirects?.resolve(name, () => service.list()) ?? name;
 }

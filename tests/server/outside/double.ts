@@ -1,13 +1,10 @@
 // A test double of an outside server: double.ts --port PORT [any other arguments]
 //
-// A reply says what the double was sent and how it was started. The last message can ask for a fault instead. Under the
-// name of one of the four engines, in DOUBLE_OF, it keeps that engine's quirks.
+// A reply says what the double was sent and how it was started. The last message can ask for a fault instead.
 import { spawn } from "node:child_process";
 
 const args = process.argv.slice(2);
-const port = Number(args[args.findIndex((word) => word === "--port" || word === "-p") + 1]);
-const engine = process.env.DOUBLE_OF ?? "";
-const CHECKS: Record<string, string> = { flm: "/api/tags", "ds4-server": "/v1/models" };
+const port = Number(args[args.indexOf("--port") + 1]);
 const child = spawn("sleep", ["600"], { stdio: "ignore" });
 if (args.includes("--deaf")) process.on("SIGTERM", () => {});
 if (args.includes("--broken")) {
@@ -79,8 +76,10 @@ Bun.serve({
   idleTimeout: 0,
   async fetch(request) {
     const { pathname, search } = new URL(request.url);
-    if (pathname === (CHECKS[engine] ?? "/health"))
-      return new Response("{}", { status: args.includes("--never-ready") ? 503 : 200 });
+    if (pathname === "/health") return new Response("{}", { status: args.includes("--never-ready") ? 503 : 200 });
+    const key = args.includes("--api-key") && args[args.indexOf("--api-key") + 1];
+    if (key && request.headers.get("authorization") !== `Bearer ${key}`) return new Response("{}", { status: 401 });
+    if (pathname === "/v1/audio/voices" || pathname === "/chat/completions") return Response.json({ pathname, search });
     if (pathname === "/large") return new Response(Buffer.alloc(Number(search.slice(1)) * 2 ** 20, "ab"));
     if (pathname === "/cut-file") return new Response(dying());
     if (pathname in OTHER_DIALECTS) {
@@ -96,16 +95,13 @@ Bun.serve({
     if (pathname !== "/v1/chat/completions") return new Response("no such route", { status: 404 });
 
     const body = await request.json();
-    if (engine === "flm" ? body.model !== args[1] : engine === "zinc" && "model" in body) {
-      return Response.json({ error: "unknown model" }, { status: 400 });
-    }
     console.log("a request came");
     const wish = body.messages.at(-1).content;
     const headers = { "content-type": body.stream ? "text/event-stream" : "application/json" };
     if (wish === "garbage") return new Response("<html>\0", { headers });
     if (wish === "too long") return Response.json({ error: "over the context length" }, { status: 400 });
-    const { MARK, RADV_PERFTEST } = process.env;
-    const report = JSON.stringify({ body, args, MARK, RADV_PERFTEST, key: request.headers.get("authorization") });
+    const { MARK } = process.env;
+    const report = JSON.stringify({ body, args, MARK, key: request.headers.get("authorization") });
     if (body.stream) return new Response(events(wish, report, request.signal), { headers });
     if (wish === "close early")
       return Response.json({ choices: [{ message: { content: "Half" }, finish_reason: null }] });

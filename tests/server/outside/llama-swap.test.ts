@@ -1,8 +1,10 @@
-import { expect, test } from "bun:test";
+import { afterAll, describe, expect, test } from "bun:test";
 import { copyFileSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { keysOfCommand } from "../../../src/server/outside/command-keys.ts";
 import { macro } from "../../../src/server/outside/spec.ts";
 import { readSwapCatalog } from "../../../src/server/serving/llama-swap/catalog.ts";
+import { checkRedirects } from "../../../src/server/serving/redirects.ts";
 import { freePort, scratchFolder, spawnEngine, startServer, until } from "../../support/engine.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 import { DOUBLE, haveEnded, reportOf, saying, serveConfig } from "./rig.ts";
@@ -294,9 +296,86 @@ test("no secret of a command is shown by a route, an error or the log, even if t
   const failure = await (await server.post("/v1/chat/completions", saying("loud", "Hi"))).text();
   expect(failure).toContain(macro("its last line was: *** ", "env.TOKEN"));
   expect(await (await fetch(`${server.url}/upstream/shell/x`)).text()).toContain("HF_TOKEN=*** is not on the PATH");
-  expect((await reportOf(server, "up")).args).toEqual(expect.arrayContaining(secrets.slice(0, 2)));
+  const reply = await server.openai.withOptions({ apiKey: "in-a-flag" }).chat.completions.create(saying("up", "Hi"));
+  expect(JSON.parse(reply.choices[0].message.content).args).toEqual(expect.arrayContaining(secrets.slice(0, 2)));
   const paths = ["/running", "/logs", "/v1/models", "/api/ps", "/api/tags", "/activity", "/metrics"];
   const shown = await Promise.all(paths.map(async (path) => (await fetch(server.url + path)).text()));
   expect(shown[0]).toContain("--api-key *** --mirror=https://me:***@a.test -c 512");
   expect(secrets.filter((secret) => [failure, server.log(), ...shown].join().includes(secret))).toEqual([]);
+});
+
+describe("a config with selectors, profiles and a matrix", async () => {
+  const server = await serveYaml(`models:
+  a:
+    cmd: "@{double} --id a"
+    filters:
+      stripParams: top_k
+      setParams: { max_tokens?: 99, top_k?: 3, stop: null, chat_template_kwargs.mood?: calm }
+  b: { cmd: "@{double} --id b", aliases: [bee] }
+  locked: { cmd: "@{double} --api-key its-own-key" }
+matrix:
+  sets: { both: a & b }
+selectors:
+  ready: { strategy: warm, targets: [a, bee], name: Whichever is loaded }
+  spread: { strategy: spillover, targets: [a, b], unlisted: true }
+profiles:
+  night:
+    pins: { work: ready, a: ~ }
+`);
+  afterAll(() => server.stop());
+  const CHAT = "/v1/chat/completions";
+  const takerOf = async (model: string) => (await reportOf(server, model)).args.at(-1);
+
+  test("a warm selector takes the loaded model, and the matrix lets two run together", async () => {
+    expect([await takerOf("b"), await takerOf("ready"), await takerOf("a"), await takerOf("ready")]).toEqual([
+      ..."bbaa",
+    ]);
+    expect(await server.running()).toEqual(["a", "b"]);
+  });
+
+  test("a spillover selector takes the next model while the first is busy", async () => {
+    const open = await server.post(CHAT, saying("spread", "wait", { stream: true }));
+    expect(await takerOf("spread")).toBe("b");
+    await open.body.cancel();
+  });
+
+  test("a key with a question mark yields to the client's value, and null is sent", async () => {
+    const defaults = { max_tokens: 99, top_k: 3, stop: null, chat_template_kwargs: { mood: "calm" } };
+    expect((await reportOf(server, "a")).body).toEqual(saying("a", "Hi", defaults));
+    const own = { max_tokens: 0, chat_template_kwargs: { mood: null } };
+    expect((await reportOf(server, "a", { ...own, top_k: 7 })).body).toEqual(
+      saying("a", "Hi", { ...defaults, ...own }),
+    );
+  });
+
+  test("voices are listed, and /v/ loses its prefix", async () => {
+    expect(await (await server.get("/v1/audio/voices?model=ready")).json()).toEqual({
+      pathname: "/v1/audio/voices",
+      search: "?model=a",
+    });
+  });
+
+  test("a command's own key is sent to it, and a server without keys asks the client for it", async () => {
+    const statusWith = async (route: string, key: string) => {
+      const body = JSON.stringify(saying("locked", "Hi"));
+      return (await fetch(server.url + route, { method: "POST", body, headers: { "x-api-key": key } })).status;
+    };
+    for (const route of [CHAT, "/v1/messages"]) {
+      expect([await statusWith(route, "its-own-key"), await statusWith(route, "another")]).toEqual([200, 401]);
+    }
+    expect([await server.running(), server.log().includes("its-own-key")]).toEqual([["locked"], false]);
+  });
+});
+
+test("a command's key is found in each place that servers take it from", () => {
+  const command = ["llama-server", "--api-key=one,two", "--api-key-file", fileOf("# keys\r\nthree\r\n\r\n")];
+  expect(keysOfCommand({ command, environment: { VLLM_API_KEY: "four" } })).toEqual(["one", "two", "four", "three"]);
+});
+
+test("a selector or a pin that leads nowhere is refused", () => {
+  const models = [{ name: "a", aliases: [] }];
+  const check = (rules) => () => checkRedirects({ selectors: [], profiles: [], ...rules }, models);
+  expect(check({ selectors: [{ name: "s", targets: ["a", "x"] }] })).toThrow('the target "x"');
+  expect(check({ selectors: [{ name: "a", targets: ["a"] }] })).toThrow("both a selector and a model");
+  expect(check({ profiles: [{ id: "p", pins: { off: "", on: "x" } }] })).toThrow('pins "x"');
 });

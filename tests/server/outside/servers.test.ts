@@ -1,9 +1,8 @@
 import { afterAll, describe, expect, test } from "bun:test";
-import { writeFileSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { join } from "node:path";
 import Anthropic from "@anthropic-ai/sdk";
 import { buildPeer } from "../../../scripts/build/peer.ts";
-import { freePort, runEngine, scratchFolder, startServer, until } from "../../support/engine.ts";
+import { freePort, until } from "../../support/engine.ts";
 import { childrenOf } from "../../support/processes.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 import { DOUBLE, doubleCommand, haveEnded, PORT, reportOf, saying, serveConfig, serveModels } from "./rig.ts";
@@ -212,38 +211,4 @@ test("a real llama-server gives the same text through every dialect", async () =
   const message = await anthropicOf(server).messages.create(asked);
   expect(message).toMatchObject({ content: [{ text }], stop_reason: "max_tokens", usage: { output_tokens: 12 } });
   expect((await server.json("/tokenize", { content: "A" })).tokens).toEqual([65]);
-});
-
-describe("the engines with a profile", () => {
-  const bin = scratchFolder();
-  for (const program of ["flm", "ryzenai-server", "zinc", "ds4-server"]) {
-    writeFileSync(join(bin, program), `#!/bin/sh\nDOUBLE_OF=${program} exec "${DOUBLE.join('" "')}" "$@"\n`, {
-      mode: 0o755,
-    });
-  }
-  const env = { PATH: bin + delimiter + process.env.PATH };
-
-  test.each([
-    [["--device", "npu", "-m", "qwen3:0.6b"], "serve qwen3:0.6b --port P --host H --cors 0 --ctx-len 4096"],
-    [["--engine", "ryzenai", "-m", "/onnx"], "-m /onnx --port P --host H --ctx-size 4096"],
-    [["--engine", "ZINC", "--expose-engine", "-m", "/a.gguf"], "-m /a.gguf -p P -c 4096"],
-    [["--engine", "dwarfstar", "-m", "/a.gguf"], "-m /a.gguf --port P --host H --ctx 4096"],
-  ])("%j starts %s", async (flags, line) => {
-    await using server = await startServer([...flags, "-c", "4096"], { env });
-    const { args, RADV_PERFTEST } = await reportOf(server, "any name");
-    expect(
-      args
-        .join(" ")
-        .replace(/\d{5}/, "P")
-        .replace(/127\.[1-9][\d.]+/, "H"),
-    ).toBe(line);
-    expect(RADV_PERFTEST).toBe(flags.includes("ZINC") ? "coop_matrix" : undefined);
-    expect((await server.post("/v1/messages", saying("any name", "Hi"))).status).toBe(200);
-    expect(await (await server.post("/v1/embeddings", { input: "a" })).text()).toContain("has no /v1/embeddings");
-  });
-
-  test("a missing one is named, with what to install", async () => {
-    const { code, stderr } = await runEngine(["serve", "--device", "npu", "-m", "qwen3:0.6b", "--port", "0"]);
-    expect([code, stderr]).toEqual([1, expect.stringContaining("flm is not on the PATH: install FastFlowLM")]);
-  });
 });

@@ -1,13 +1,12 @@
 import { Type } from "@sinclair/typebox";
 import { RequestError } from "../../../common/support/errors.ts";
 import type { Service } from "../../serving/service.ts";
-import { readForm } from "../http/body.ts";
 import { type Exchange, endpoint } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { withModel } from "../http/leases.ts";
 import { oneOf, options, validator } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
-import { forwardForm } from "../outside/routes.ts";
+import { forwardForm, readModelForm } from "../outside/routes.ts";
 import { RESPONSE_FORMATS, transcriptionResponse } from "./formats.ts";
 
 const readFields = validator(
@@ -28,7 +27,7 @@ export const translations = endpoint("POST", ["/v1/audio/translations"], "Turn s
 );
 
 async function transcribe(exchange: Exchange, translate: boolean): Promise<Response> {
-  const form = await readForm(exchange.request);
+  const form = await readModelForm(exchange);
   const named = exchange.query.get("model") ?? form.get("model")?.toString();
   if (exchange.service.lookUp(named)?.outside) return forwardForm(exchange, form);
 

@@ -28,6 +28,7 @@ export function withinAllowance(service: Service, caller: Caller | undefined, le
 
   return {
     metrics: service.metrics,
+    redirects: service.redirects,
     health: () => service.health(),
     list,
     lookUp: (name) => [service.lookUp(name)].find((model) => model && allows(model)),

@@ -2,7 +2,7 @@ import type { Server } from "bun";
 import { isObject } from "../../../common/support/json.ts";
 import { log } from "../../../common/support/log.ts";
 import { applyFilters } from "../../serving/filters.ts";
-import type { Service } from "../../serving/service.ts";
+import { redirected, type Service } from "../../serving/service.ts";
 import { openaiError } from "../openai/errors.ts";
 import type { LoggedRequest } from "../replies/request-log.ts";
 import { type Access, type Admission, isGet } from "./access.ts";
@@ -10,6 +10,7 @@ import { withinAllowance } from "./allowance.ts";
 import { readJson } from "./body.ts";
 import { type Exchange, type Route, unlessAborted } from "./endpoint.ts";
 import { asRequestError, errorResponse } from "./errors.ts";
+import { withModelKeys } from "./model-keys.ts";
 import { refuseForeignGet } from "./sites.ts";
 
 /** Seconds for which a connection may be silent, except while its request waits for the model. */
@@ -53,7 +54,9 @@ export async function respond(
     const { signal, requireAdmin } = admission;
     const query = new URLSearchParams(request.url.split("?")[1]);
     const own = { logged, path, arrivedAt, caller, requireAdmin, request, replyHeaders, query, params, signal, extend };
-    const service = withinAllowance(shared.service, caller, shared.ledger);
+    const service = access.keyless
+      ? withModelKeys(shared.service, request.headers)
+      : withinAllowance(shared.service, caller, shared.ledger);
     return handle(route, { ...shared, ...own, service, namedKeys: access.namedKeys }, server);
   }
 
@@ -107,9 +110,11 @@ async function handle(route: Route, exchange: Exchange, server: Arrival["server"
   }
 }
 
-/** Changes a body as the config of its model asks. */
+/** Changes a body as the config of its model asks, once its name has been followed to that model. */
 function filter(service: Service, body: unknown): void {
   if (!isObject(body) || typeof body.model !== "string") return;
-  const filters = service.lookUp(body.model)?.filters;
-  if (filters) applyFilters(body, body.model, filters);
+  const name = redirected(service, body.model);
+  body.model = name;
+  const filters = service.lookUp(name)?.filters;
+  if (filters) applyFilters(body, name, filters);
 }

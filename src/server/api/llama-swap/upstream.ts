@@ -2,7 +2,7 @@ import { unescape as percentDecode } from "node:querystring";
 import { RequestError } from "../../../common/support/errors.ts";
 import { isObject } from "../../../common/support/json.ts";
 import { modelNamed } from "../../serving/names.ts";
-import type { ModelListing } from "../../serving/service.ts";
+import type { ModelListing, Service } from "../../serving/service.ts";
 import { readBlob, readJson } from "../http/body.ts";
 import { type Endpoint, type Exchange, endpoint, type Match, type Matcher, type Route } from "../http/endpoint.ts";
 import { withModel } from "../http/leases.ts";
@@ -25,7 +25,7 @@ export function upstreamEndpoints(match: Matcher, ours: Route[], forEveryKey: En
   async function handle(exchange: Exchange): Promise<object> {
     const { request, service, signal } = exchange;
     const { pathname, search } = new URL(request.url);
-    const { model, path } = split(service.list(), pathname.slice("/upstream/".length));
+    const { model, path } = split(service, pathname.slice("/upstream/".length));
     if (path === "") return Response.redirect(`${pathname}/${search}`, 307);
     if (model.state === "unloaded" && STATIC_FILE.test(path)) {
       throw new RequestError("not_found", `${model.name} is not loaded, and a request for a file does not load it`);
@@ -49,11 +49,13 @@ export function upstreamEndpoints(match: Matcher, ours: Route[], forEveryKey: En
 }
 
 /** A model's name may hold slashes, so the longest that begins the path is taken. */
-function split(models: ModelListing[], rest: string): { model: ModelListing; path: string } {
+function split(service: Service, rest: string): { model: ModelListing; path: string } {
+  const models = service.list();
   const steps = rest.split("/");
   for (let count = Math.min(steps.length, 16); count > 0; count--) {
     const name = steps.slice(0, count).join("/");
-    const model = modelNamed(models, percentDecode(name));
+    const asked = percentDecode(name);
+    const model = modelNamed(models, service.redirects?.pinned(asked) ?? asked);
     if (model) return { model, path: rest.slice(name.length) };
   }
   throw new RequestError("not_found", `/upstream/${rest.slice(0, 200)} begins with no model: /v1/models lists them`);

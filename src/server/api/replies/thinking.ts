@@ -22,7 +22,7 @@ export function templateOptions(
   const budget = own.budget ?? body.reasoning_budget_tokens ?? body.thinking_budget_tokens;
   const { enable_thinking, chat_template_kwargs: variables } = body;
   return {
-    reasoning: { effort: own.effort ?? body.reasoning_effort, budget: budget === -1 ? undefined : budget },
+    reasoning: { ...own, effort: own.effort ?? body.reasoning_effort, budget: budget === -1 ? undefined : budget },
     templateArguments: enable_thinking === undefined ? variables : { enable_thinking, ...variables },
   };
 }

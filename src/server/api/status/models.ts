@@ -1,10 +1,11 @@
 import { statSync } from "node:fs";
 import { unescape as percentDecode } from "node:querystring";
 import { Type } from "@sinclair/typebox";
+import { attempt } from "../../../common/support/attempt.ts";
 import { RequestError } from "../../../common/support/errors.ts";
 import { abilitiesOf } from "../../../models/summary.ts";
 import { modelNamed } from "../../serving/names.ts";
-import type { ModelListing, Service } from "../../serving/service.ts";
+import { type ModelListing, redirected, type Service } from "../../serving/service.ts";
 import { type Exchange, get, post } from "../http/endpoint.ts";
 import { withModel } from "../http/leases.ts";
 
@@ -40,21 +41,31 @@ export function modelInPath({ service, params }: Exchange): ModelListing {
 }
 
 export function modelOrRefusal(service: Service, id: string): ModelListing {
-  const model = modelNamed(service.list(), id);
+  const model = modelNamed(service.list(), redirected(service, id));
   if (!model) throw new RequestError("not_found", `there is no model ${id}: /v1/models lists them`, "model");
   return model;
 }
 
 export function listedModels(service: Service): ModelListing[] {
-  return service.list().flatMap((model) => {
+  return withRedirects(service).flatMap((model) => {
     if (model.about?.listed === "no") return [];
     const aliases = model.about?.listed === "with aliases" ? model.aliases : [];
     return [model, ...aliases.map((name) => ({ ...model, name }))];
   });
 }
 
+/** The models, and each further name as the model that it now stands for. */
+function withRedirects(service: Service): ModelListing[] {
+  const models = [...service.list()];
+  for (const { name, about } of service.redirects?.names ?? []) {
+    const target = attempt(() => modelNamed(models, redirected(service, name)));
+    if (target && !models.some((model) => model.name === name)) models.push({ ...target, name, aliases: [], about });
+  }
+  return models;
+}
+
 async function describe(service: Service, { name, aliases, path, state, tags = [], unloadsAt, about }: ModelListing) {
-  const { title, description, metadata } = about ?? {};
+  const { title, description, metadata, unavailable } = about ?? {};
   const summary = await service.summary(name);
   const sizes = summary && {
     n_ctx_train: summary.trainedContext,
@@ -70,7 +81,12 @@ async function describe(service: Service, { name, aliases, path, state, tags = [
     owned_by: "engine",
     aliases,
     tags,
-    status: { value: state, device: summary?.device, unloads_at: unloadsAt && Math.round(unloadsAt / 1000) },
+    status: {
+      value: unavailable ? "unavailable" : state,
+      reason: unavailable,
+      device: summary?.device,
+      unloads_at: unloadsAt && Math.round(unloadsAt / 1000),
+    },
     context_length: summary?.contextSize,
     capabilities: summary && abilitiesOf(summary),
     name: title,

@@ -1,13 +1,15 @@
 import { UserError } from "../../../common/support/errors.ts";
 import { hideSecrets, type Secrets } from "../../../common/support/secrets.ts";
 import { commandWords } from "../../../common/system/command-line.ts";
+import { keysOfCommand } from "../../outside/command-keys.ts";
 import { secretsOf } from "../../outside/secrets.ts";
 import { OUTSIDE_DEFAULTS } from "../../outside/spec.ts";
 import type { Filters } from "../filters.ts";
-import type { Catalog, CatalogEntry, Group } from "../offer.ts";
+import type { Catalog, CatalogEntry, Group, Matrix, RedirectRules } from "../offer.ts";
 import { withoutComments } from "./macros.ts";
+import { matrixOf } from "./matrix.ts";
 import { readSwapFile, type SwapFile } from "./read.ts";
-import type { SwapFilters, SwapModel, SwapPeer } from "./schema.ts";
+import type { SwapConfig, SwapFilters, SwapModel, SwapPeer } from "./schema.ts";
 import { FieldFault } from "./yaml.ts";
 
 /** llama-swap's own defaults. Its models run one at a time unless a group says otherwise. */
@@ -23,8 +25,8 @@ export function readSwapCatalog(file: string): Catalog & { adminKeys?: string[] 
 function catalogOf(file: string, read: SwapFile) {
   const { config, ignored, variables } = read;
   const { models = {}, peers = {}, routing, hooks, apiKeys, adminKeys } = config;
-  const usesMatrix = routing?.router?.use === "matrix";
-  const groups = Object.entries(usesMatrix ? {} : (routing?.router?.settings?.groups ?? config.groups ?? {}));
+  const matrix = chosenMatrix(config);
+  const groups = Object.entries(matrix ? {} : (routing?.router?.settings?.groups ?? config.groups ?? {}));
   const preloaded = hooks?.on_startup?.preload ?? [];
 
   const local = Object.entries(models).map(([name, model]): CatalogEntry => {
@@ -33,7 +35,7 @@ function catalogOf(file: string, read: SwapFile) {
     const entry = localEntry(name, model, read);
     return {
       ...entry,
-      group: group ? { name: groupName, swap, exclusive, persistent } : DEFAULT_GROUP,
+      ...(matrix ? { matrix } : { group: group ? { name: groupName, swap, exclusive, persistent } : DEFAULT_GROUP }),
       preload: [name, ...entry.aliases].some((each) => preloaded.includes(each)),
     };
   });
@@ -48,10 +50,39 @@ function catalogOf(file: string, read: SwapFile) {
   const unknown = mentioned.filter((name) => !taken.includes(name));
   const warnings = [
     ignored.length > 0 && `${file}: these fields have no effect here: ${ignored.join(", ")}`,
-    usesMatrix && `${file}: the matrix router is not supported, so models run one at a time: use groups`,
     unknown.length > 0 && `${file}: groups or hooks name models that it lacks: ${[...new Set(unknown)].join(", ")}`,
   ];
-  return { entries: [...local, ...remote], apiKeys, adminKeys, warnings: warnings.flatMap((each) => each || []) };
+  const entries = [...local, ...remote];
+  return { entries, apiKeys, adminKeys, ...redirectsOf(config), warnings: warnings.flatMap((each) => each || []) };
+}
+
+/** The matrix, if the file uses that router. Older files have it at the top. */
+function chosenMatrix({ matrix, routing, models = {} }: SwapConfig): Matrix | undefined {
+  const { use = "group", settings } = routing?.router ?? {};
+  if (matrix) return matrixOf(matrix, Object.keys(models), ["matrix"]);
+  if (use === "group" || use === "") return undefined;
+  const steps = ["routing", "router"];
+  if (use !== "matrix") throw new FieldFault([...steps, "use"], "routing.router.use must be group or matrix");
+  if (!settings?.matrix) throw new FieldFault(steps, "routing.router uses the matrix, and its settings have none");
+  return matrixOf(settings.matrix, Object.keys(models), [...steps, "settings", "matrix"]);
+}
+
+function redirectsOf({ selectors = {}, profiles = {} }: SwapConfig): RedirectRules {
+  return {
+    selectors: Object.entries(selectors).map(([name, { strategy, targets, settings, ...said }]) => ({
+      name,
+      strategy,
+      targets,
+      spillover: settings?.spillover ?? 1,
+      about: {
+        title: said.name,
+        description: said.description,
+        metadata: said.metadata,
+        listed: said.unlisted ? "no" : undefined,
+      },
+    })),
+    profiles: Object.entries(profiles).map(([id, { description = "", pins = {} }]) => ({ id, description, pins })),
+  };
 }
 
 function localEntry(name: string, model: SwapModel, { config, variables }: SwapFile): CatalogEntry {
@@ -65,8 +96,11 @@ function localEntry(name: string, model: SwapModel, { config, variables }: SwapF
     firstPort: config.startPort ?? FIRST_PORT,
     stopSeconds: model.unloadTimeout || config.unloadTimeout || OUTSIDE_DEFAULTS.stopSeconds,
   };
+  const ownKeys = keysOfCommand(launch);
   const outside = {
     launch,
+    apiKey: ownKeys[0],
+    ownKeys,
     url: proxy?.replace(/\/$/, "") ?? OUTSIDE_DEFAULTS.url,
     check: checkEndpoint === "none" ? undefined : checkEndpoint,
     startSeconds: Math.max(config.healthCheckTimeout ?? OUTSIDE_DEFAULTS.startSeconds, LEAST_START_SECONDS),

@@ -30,11 +30,22 @@ export function readSwapFile<Result>(file: string, use: (read: SwapFile) => Resu
   let yaml: YamlFile | undefined;
   try {
     yaml = new YamlFile(file, text);
-    return use(settingsOf(yaml.value));
+    return use(settingsOf(withoutNulls(yaml.value)));
   } catch (error) {
     if (error instanceof FieldFault && yaml) throw yaml.faultOf(error);
     throw error instanceof UserError ? error : new UserError(`${file}: ${messageOf(error)}`);
   }
+}
+
+/** An empty field is one that is not set. But a request's field can be set to null, and a null pin turns its name off. */
+function withoutNulls(value: unknown, holder?: string): unknown {
+  if (Array.isArray(value)) return value.map((each) => withoutNulls(each));
+  if (!isMapping(value) || holder === "setParams" || holder === "setParamsByID") return value;
+  const fields = Object.entries(value).map(([key, field]) => [
+    key,
+    holder === "pins" ? (field ?? "") : withoutNulls(field, key),
+  ]);
+  return Object.fromEntries(fields.filter(([, field]) => field !== null));
 }
 
 function settingsOf(written: unknown): SwapFile {

@@ -55,6 +55,26 @@ const Groups = Type.Record(
   fields({ swap: Type.Boolean(), exclusive: Type.Boolean(), persistent: Type.Boolean(), members: Names }),
 );
 
+const Texts = Type.Record(Type.String(), Type.String());
+
+const Matrix = Type.Object({
+  sets: Texts,
+  ...fields({ vars: Texts, evict_costs: Type.Record(Type.String(), Type.Integer({ minimum: 1 })) }).properties,
+});
+export type SwapMatrix = Static<typeof Matrix>;
+
+const Selector = Type.Object({
+  strategy: Type.Union([Type.Literal("pin"), Type.Literal("warm"), Type.Literal("spillover")]),
+  targets: Type.Array(Type.String(), { minItems: 1 }),
+  ...fields({
+    name: Type.String(),
+    description: Type.String(),
+    metadata: Anything,
+    unlisted: Type.Boolean(),
+    settings: fields({ spillover: Type.Integer({ minimum: 1 }) }),
+  }).properties,
+});
+
 export const SwapConfig = fields({
   models: Type.Record(Type.String(), Model),
   peers: Type.Record(Type.String(), Peer),
@@ -68,7 +88,10 @@ export const SwapConfig = fields({
   unloadTimeout: Seconds,
   includeAliasesInList: Type.Boolean(),
   groups: Groups,
-  routing: fields({ router: fields({ use: Type.String(), settings: fields({ groups: Groups }) }) }),
+  matrix: Matrix,
+  routing: fields({ router: fields({ use: Type.String(), settings: fields({ groups: Groups, matrix: Matrix }) }) }),
+  selectors: Type.Record(Type.String(), Selector),
+  profiles: Type.Record(Type.String(), fields({ description: Type.String(), pins: Texts })),
   hooks: fields({ on_startup: fields({ preload: Names }) }),
 });
 export type SwapConfig = Static<typeof SwapConfig>;

@@ -50,7 +50,7 @@ export class FieldFault extends Error {
   }
 }
 
-/** A YAML file whose words keep their spelling. A field that is null is left out. */
+/** A YAML file whose words keep their spelling. */
 export class YamlFile {
   readonly value: unknown;
   private readonly lines = new LineCounter();
@@ -78,8 +78,7 @@ export class YamlFile {
         }
       },
     });
-    const reviver = (_key: unknown, value: unknown) => value ?? undefined;
-    this.value = this.document.toJS({ maxAliasCount: MOST_ALIASES, reviver });
+    this.value = this.document.toJS({ maxAliasCount: MOST_ALIASES });
   }
 
   /**
@@ -109,7 +108,7 @@ export function typed(schema: TSchema | undefined, value: unknown): unknown {
   if (isMapping(value)) {
     return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, typed(fieldOf(schema, key), field)]));
   }
-  if (value === undefined) return null;
+  if (value === undefined || value === null) return null;
   if (KindGuard.IsArray(schema)) return [typed(schema.items, value)];
   if (KindGuard.IsString(schema)) return `${value}`;
   const plain = value instanceof Ambiguous ? value.value : value;
