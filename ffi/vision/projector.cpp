@@ -48,6 +48,15 @@ std::runtime_error engine::vision_failure(const std::string& what) {
     return std::runtime_error(cause.empty() ? what : what + ": " + cause);
 }
 
+mtmd::bitmap_ptr Projector::decode(const std::vector<uint8_t>& file) {
+    if (const std::lock_guard lock(measured.mutex); measured.bitmap && measured.file == file) {
+        measured.file = {};
+        return std::move(measured.bitmap);
+    }
+    const bool audio = is_audio(file.data(), file.size());
+    return audio ? decode_sound(*this, file.data(), file.size()) : decode_image(file.data(), file.size());
+}
+
 mtmd::input_chunks_ptr Projector::tokenize(const std::vector<mtmd_input_part>& parts) const {
     std::vector<const mtmd_input_part*> pointers;
     for (const auto& part : parts) pointers.push_back(&part);
@@ -91,9 +100,13 @@ int32_t engine_projector_open(Model* model, const char* records) {
 
 int32_t engine_image_measure(Projector* projector, const uint8_t* file, int32_t length) {
     return guarded([&] {
-        const bool audio = is_audio(file, length);
-        const auto bitmap = audio ? decode_sound(*projector, file, length) : decode_image(file, length);
+        std::vector<uint8_t> bytes(file, file + length);
+        auto bitmap = projector->decode(bytes);
+        const bool audio = mtmd_bitmap_is_audio(bitmap.get());
         reply(std::vector<uint32_t>{mtmd_bitmap_get_nx(bitmap.get()), audio ? 0 : mtmd_bitmap_get_ny(bitmap.get())});
+        const std::lock_guard lock(projector->measured.mutex);
+        projector->measured.file = std::move(bytes);
+        projector->measured.bitmap = std::move(bitmap);
     });
 }
 

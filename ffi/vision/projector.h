@@ -18,6 +18,16 @@ struct Projector {
     // mtmd encodes one tile at a time, into a buffer of its own.
     std::mutex encoding;
 
+    // The file that was measured last, and what it decoded to, which its tiles are about to need.
+    struct Measured {
+        std::mutex mutex;
+        std::vector<uint8_t> file;
+        mtmd::bitmap_ptr bitmap;
+    } measured;
+
+    // A file's pixels or samples.
+    mtmd::bitmap_ptr decode(const std::vector<uint8_t>& file);
+
     // Throws if mtmd cannot cut an image into tiles.
     mtmd::input_chunks_ptr tokenize(const std::vector<mtmd_input_part>& parts) const;
 };

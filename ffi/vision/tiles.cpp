@@ -31,9 +31,7 @@ std::vector<float> Tiles::encode(int32_t tile) {
 }
 
 void Tiles::cut() {
-    const auto bitmap = file_.empty()                          ? blank_image()
-                        : is_audio(file_.data(), file_.size()) ? decode_sound(projector, file_.data(), file_.size())
-                                                               : decode_image(file_.data(), file_.size());
+    const auto bitmap = file_.empty() ? blank_image() : projector.decode(file_);
     mtmd_bitmap_set_id(bitmap.get(), kOwnId);
     // Some models number a prompt's images, so a placeholder without pixels stands in for each earlier one.
     const mtmd::bitmap_ptr outline(mtmd_bitmap_init(kBlankSide, kBlankSide, nullptr));

@@ -1,13 +1,15 @@
-import { DEFAULT_CONTEXT } from "../../common/inference/settings.ts";
+import { DEFAULT_CONTEXT, type MetadataOverride } from "../../common/inference/settings.ts";
 import type { LoadSpec } from "../../common/protocol/load.ts";
 import { hostMemory } from "../../common/system/memory.ts";
 import { attentionScratch } from "../../models/attention-scratch.ts";
 import { asItUsesMemory, fitContext, type MemoryPlan, planAt } from "../../models/fit.ts";
+import type { Metadata } from "../../models/gguf/metadata.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import { attentionHeads } from "../../models/heads.ts";
 import { lazyBytes } from "../../models/lazy.ts";
 import { Context, type ContextOptions } from "../../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../../runtime/core/model.ts";
+import { BUILT_IN } from "../../runtime/embedded.ts";
 import { type MemoryUse, memoryUse } from "../../runtime/memory/memory.ts";
 import { chooseDrafter } from "../drafters/choice.ts";
 import { Pairing } from "../drafters/pairing.ts";
@@ -44,9 +46,15 @@ export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promis
   const { settings } = spec;
   const companions = { drafter: await chooseDrafter(spec), projector: await chooseProjector(spec, devices) };
   const sizes = { ...modelOptions(spec, devices, companions), only: "sizes" } as const;
-  using model = Model.load(devices.core, sizes);
+  const { metadata } = await readGguf(settings.path);
+  // A drafter in a file of its own is compared with the model token by token.
+  const skipped = companions.drafter?.path ? [] : withoutTokenizer(spec, metadata);
+  using model = Model.load(devices.core, {
+    ...sizes,
+    metadataOverrides: [...(sizes.metadataOverrides ?? []), ...skipped],
+  });
   using pairing = companions.drafter && new Pairing(spec, companions.drafter, model, sizes);
-  const heads = devices.offload.length > 0 ? attentionHeads((await readGguf(settings.path)).metadata) : [];
+  const heads = devices.offload.length > 0 ? attentionHeads(metadata) : [];
   const onDisk = await leftOnDisk(spec);
   const { name: device } = devices.offload.at(-1) ?? devices.main;
   const optionsAt = (cells: number, extras: Companions = {}) =>
@@ -129,6 +137,19 @@ export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promis
     : { memory: drafting, checkpointSlots: undefined };
   const options = optionsAt(cells, { rollback, checkpointSlots });
   return { spec, modelFacts: model.facts, memory, options, companions, checkpointBytes: state?.bytes };
+}
+
+/**
+ * Overrides that give a model blank tokens. Building the tokenizer is most of the time of an estimate, which needs only
+ * the number of tokens. Another llama.cpp may not make blank ones.
+ */
+function withoutTokenizer({ target, model }: LoadSpec, metadata: Metadata): MetadataOverride[] {
+  const tokens = metadata.length("tokenizer.ggml.tokens");
+  if (!tokens || target.runtime.manifest.name !== BUILT_IN) return [];
+  return [
+    { key: "tokenizer.ggml.model", type: "str", value: "none" },
+    { key: `${model.architecture}.vocab_size`, type: "int", value: `${tokens}` },
+  ];
 }
 
 /** The bytes of weights that stay in the file. */

@@ -21,7 +21,7 @@ import { WarmUp } from "../warmup/warm-up.ts";
 import { assembleGenerationLoop } from "./generation-parts.ts";
 import { type OpenContext, openContext } from "./open-context.ts";
 import { planLoad } from "./plan.ts";
-import { modelOptions, sequencesPerBatch, usableLength } from "./sizing.ts";
+import { modelOptions, packingOf, usableLength } from "./sizing.ts";
 
 /** How a worker reaches the front. */
 export interface Outlet {
@@ -72,8 +72,7 @@ export async function load(spec: LoadSpec & { selfTest: boolean }, { outbox, die
     const parts = { weightFiles, drafted, projector, vocabulary, warmUp, outbox };
     return { loaded, ...(await assembleGenerationLoop(open, parts)) };
   }
-  const inputs = Math.min(plan.options.slots, sequencesPerBatch(plan.target.profile));
-  return { loaded, loop: new EmbeddingLoop(context, inputs, { warmUp, outbox }) };
+  return { loaded, loop: new EmbeddingLoop(context, packingOf(plan), { warmUp, outbox }) };
 }
 
 function factsOf({ plan, context }: OpenContext, device: string): LoadedFacts {

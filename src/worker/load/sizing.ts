@@ -24,6 +24,9 @@ const LONGEST_CONTEXT = 2 ** 22;
 /** The most inputs in one batch of an embedding model. */
 const EMBEDDING_SLOTS = 64;
 
+/** Attention is computed between all the tokens of a batch and then masked, so on a CPU a fuller batch is a slower one. */
+const CPU_PACKED_TOKENS = 256;
+
 /**
  * The most rows of logits that drafts add to a step, unless a drafting model needs more. With the token before its draft,
  * a single stream then verifies 64 tokens at once.
@@ -81,7 +84,7 @@ export function contextOptions(
   if (settings.task !== "generate") {
     // An input must sit whole in one micro-batch.
     const pooling = settings.task === "rerank" ? "rank" : (settings.pooling ?? "model");
-    return { ...common, pooling, slots: EMBEDDING_SLOTS, batchSize: cells };
+    return { ...common, pooling, slots: EMBEDDING_SLOTS, batchSize: Math.max(cells, packingOf(spec).tokens) };
   }
 
   if (parallel >= MOST_SLOTS) throw new UserError(`--parallel is ${parallel} and can be ${MOST_SLOTS - 1} at most`);
@@ -137,6 +140,19 @@ export function conversationSlots({ slots, unifiedKv }: ContextOptions): number 
 /** llama.cpp splits a batch of several sequences again, into sizes that are on no ladder. */
 export function sequencesPerBatch(profile: DeviceProfile): number {
   return profile.shapes?.kind === "exact" ? 1 : (profile.sequencesPerBatch ?? Infinity);
+}
+
+/** The most that one batch takes. An input that is longer than `tokens` gets a batch of its own. */
+export interface Packing {
+  inputs: number;
+  tokens: number;
+}
+
+/** How many inputs share a batch of an embedding model. A GPU needs a whole micro-batch to be busy. */
+export function packingOf(spec: LoadSpec): Packing {
+  const { profile } = spec.target;
+  const tokens = Math.min(microBatchOf(spec), profile.library ? Infinity : CPU_PACKED_TOKENS);
+  return { inputs: Math.min(EMBEDDING_SLOTS, sequencesPerBatch(profile)), tokens };
 }
 
 /** The longest sequence that the model can make sense of. With RoPE overridden, that is the user's call. */

@@ -1,10 +1,8 @@
 import type { SlotStatus } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
 import type { Context } from "../../runtime/core/context.ts";
+import type { Packing } from "../load/sizing.ts";
 import { BrokenLogits, Loop, type LoopParts, runWarmUpStep } from "./loop.ts";
-
-/** Attention is computed between all the tokens of a batch and then masked, so a fuller batch is a slower one. */
-const PACKED_TOKENS = 256;
 
 interface Embedding {
   inputs: number[][];
@@ -18,7 +16,7 @@ export class EmbeddingLoop extends Loop {
 
   constructor(
     private readonly context: Context,
-    private readonly inputsPerBatch: number,
+    private readonly packing: Packing,
     private readonly parts: LoopParts,
   ) {
     super(parts);
@@ -65,11 +63,11 @@ export class EmbeddingLoop extends Loop {
 
   private pack(): { id: number; embedding: Embedding; input: number[] }[] {
     const batch: ReturnType<EmbeddingLoop["pack"]> = [];
-    let room = Math.min(PACKED_TOKENS, this.context.facts.batchSize);
+    let room = Math.min(this.packing.tokens, this.context.facts.batchSize);
     for (const [id, embedding] of this.pending) {
       const next = embedding.vectors.length;
-      for (const input of embedding.inputs.slice(next, next + this.inputsPerBatch)) {
-        if (batch.length === this.inputsPerBatch || (batch.length > 0 && input.length > room)) return batch;
+      for (const input of embedding.inputs.slice(next, next + this.packing.inputs)) {
+        if (batch.length === this.packing.inputs || (batch.length > 0 && input.length > room)) return batch;
         batch.push({ id, embedding, input });
         room -= input.length;
       }
