@@ -3,6 +3,7 @@
 #   run.sh setup                          assembles ./engine, bin/ and patched/, and lists the devices
 #   run.sh model SHAPE [FLAGS...]         generates a model unless it is there, and prints its path
 #   run.sh bench SHAPE|FILE [ARGUMENTS...]  runs engine bench against llama-server
+#   run.sh quantize FILE TYPE             times engine quantize and llama-quantize, twice each
 #   run.sh cuda [CMAKE FLAGS...]          makes cuda/, which is bin/ on CUDA, and adds it as a runtime
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
@@ -39,6 +40,20 @@ model() {
   echo "$file"
 }
 
+quantize() {
+  out="$here/quantized.gguf"
+  for tool in engine llama-quantize llama-quantize engine; do
+    rm -f "$out"
+    start=$(date +%s%N)
+    case $tool in
+    engine) "$here/engine" quantize "$1" "$out" --type "$2" ;;
+    *) "$here/bin/llama-quantize" "$1" "$out" "$2" ;;
+    esac >"$here/quantize.log" 2>&1 || { tail -3 "$here/quantize.log" >&2 && exit 1; }
+    echo "$tool $(basename "$1") $2: $((($(date +%s%N) - start) / 1000000)) ms"
+  done
+  rm "$out"
+}
+
 cuda() {
   cd "$here"
   cmake -S source -B source/build -G Ninja -DCMAKE_BUILD_TYPE=Release "$@"
@@ -56,6 +71,10 @@ setup:1) exec "$here/bin/llama-server" --list-devices ;;
 cuda:*)
   shift
   cuda "$@"
+  exit
+  ;;
+quantize:3)
+  quantize "$2" "$3"
   exit
   ;;
 model:1 | bench:1) ;;

@@ -49,6 +49,7 @@ const OPTIONS = {
     "How long a server is idle before a pause of day ends (default: 2000)",
   ),
   cold: flag("--cold", read.toggle, "Start each server with empty caches, as on a new install"),
+  cpuTime: flag("--cpu-time", read.toggle, "Also report each server's CPU time, which a busy machine changes less"),
   seed: flag("--seed", read.seed, "Chooses the lengths of mixedN and the texts of edit and prose (default: 1)"),
   timeout: flag("--timeout", read.integer(1, 1e6, "SECONDS"), "The limit for a start or a repetition (default: 300)"),
   logs: flag("--logs", read.path("DIR"), "A folder to keep the servers' logs in"),
@@ -90,6 +91,7 @@ export const bench = flagCommand({
       repetitions: flags.get(OPTIONS.repetitions) ?? 3,
       warmUp: flags.get(OPTIONS.warmUp) ?? true,
       cold: flags.get(OPTIONS.cold) ?? false,
+      cpuTime: flags.get(OPTIONS.cpuTime),
       seed: flags.get(OPTIONS.seed) ?? 1,
       timeoutSeconds: flags.get(OPTIONS.timeout) ?? 300,
     };

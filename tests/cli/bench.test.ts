@@ -1,8 +1,9 @@
-import { expect, test } from "bun:test";
+import { describe, expect, test } from "bun:test";
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildPeer } from "../../scripts/build/peer.ts";
 import type { Result } from "../../src/tools/bench/report.ts";
-import { runEngine, spawnEngine, until } from "../support/engine.ts";
+import { runEngine, scratchFolder, spawnEngine, until } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { serverDouble } from "../tools/bench/double.ts";
 
@@ -49,6 +50,42 @@ test("both servers copy a forced word, and report what a team's later turns comp
     report.results.flatMap(({ figure, median }: Result) => (figure === name ? median : []));
   expect(medians("decode")).toHaveLength(2);
   expect(medians("recomputed")).toEqual([0, 0]);
+});
+
+describe("beyond generation, both servers are timed", () => {
+  async function figuresOf(flags: string, ...workloads: string[]) {
+    const options = ["--only", "engine,llama-server", "--no-warm-up", "--flags", `-t 1 ${flags}`];
+    const { report } = await benchBoth(...options, ...workloads);
+    expect(report.failures).toEqual([]);
+    return (name: string) => report.results.flatMap(({ figure, median }: Result) => (figure === name ? median : []));
+  }
+
+  test("on embeddings and on reranking", async () => {
+    const [embedder, reranker] = [
+      await syntheticModel("bert-base", { layers: 1 }),
+      await syntheticModel("bert-base-reranker", { layers: 1 }),
+    ];
+    expect((await figuresOf(`-m ${embedder} --embeddings`, "embed4x8"))("request")).toHaveLength(2);
+    expect((await figuresOf(`-m ${reranker} --reranking`, "rerank2"))("request")).toHaveLength(2);
+  });
+
+  test("on an image, with their CPU time", async () => {
+    const flags = `-m ${await syntheticModel("mrope")} --mmproj ${await syntheticModel("mrope-projector")}`;
+    const times = (await figuresOf(flags, "image512", "--cpu-time"))("CPU time");
+    expect(times.filter((time: number) => time > 0)).toHaveLength(2);
+  });
+
+  test("on a schema, a load and a restore, of which llama-server computes only the new words", async () => {
+    const figures = await figuresOf(`--slot-save-path ${scratchFolder()}`, "schema2", "load", "restore64");
+    expect([...figures("whole reply"), ...figures("start to first token")]).toHaveLength(4);
+    expect(figures("computed")[1]).toBeLessThan(24);
+  });
+
+  test("on a swap", async () => {
+    const folder = scratchFolder();
+    for (const name of ["a", "b"]) copyFileSync(await syntheticModel("dense"), join(folder, `${name}.gguf`));
+    expect((await figuresOf(`--models-dir ${folder} --models-max 1`, "swap"))("first token")).toHaveLength(2);
+  });
 });
 
 test("a team of one turn is refused", async () => {

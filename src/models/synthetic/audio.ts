@@ -1,7 +1,8 @@
 import { type Blueprint, constant, linear, matrix, table, type Weight } from "./blueprint.ts";
-import { encoder, WIDTH } from "./encoder.ts";
+import { encoder, TINY_ENCODER } from "./encoder.ts";
 import type { Size } from "./transformer.ts";
 
+const WIDTH = TINY_ENCODER.width;
 const MELS = 128;
 
 /** Whisper's encoder has a position for every second frame of 30 s. */

@@ -1,4 +1,5 @@
 import { qwen2AudioProjector } from "./audio.ts";
+import { bert } from "./bert.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { deepseek2, type LatentSize } from "./deepseek2.ts";
 import { type Gemma4Size, gemma4 } from "./gemma4.ts";
@@ -103,6 +104,9 @@ function published<Own extends Size>(
 }
 
 const QWEN3_8B = { layers: 36, width: 4096, feedForward: 12288, heads: 32, kvHeads: 8 };
+const QWEN3_VL_2B = { layers: 28, width: 2048, feedForward: 6144, heads: 16, kvHeads: 8, tied: true };
+const QWEN3_VL_VISION = { width: 1024, feedForward: 4096, heads: 16, patch: 16, image: 768 };
+const BERT_BASE = { layers: 12, width: 768, feedForward: 3072, heads: 12, kvHeads: 12 };
 const ZAYA1_8B = { layers: 40, width: 2048, feedForward: 2048, heads: 8, kvHeads: 2, tied: true };
 
 export const SHAPES = {
@@ -153,6 +157,14 @@ export const SHAPES = {
     kvHeads: 4,
     experts: { count: 128, used: 8 },
   }),
+  "qwen3-vl-2b": real(QWEN3_VL_2B, qwen3vl),
+  "qwen3-vl-2b-projector": {
+    real: { layers: 24 },
+    type: "F16",
+    blueprint: (_, layers = 24) => qwen3vlProjector(QWEN3_VL_2B, { ...QWEN3_VL_VISION, layers }, 4096),
+  },
+  "bert-base": { ...real(BERT_BASE, (size, tokens) => bert(size, tokens, "embedder")), type: "F16" },
+  "bert-base-reranker": { ...real(BERT_BASE, (size, tokens) => bert(size, tokens, "reranker")), type: "F16" },
   "zaya1-8b": real(ZAYA1_8B, (size, tokens) => zaya(size, tokens, 16, 256)),
   // No such model exists. It has ZAYA1-8B's sizes in a plain mixture, to show what the architecture itself costs.
   "qwen3-8b-a1b": real({ ...ZAYA1_8B, experts: { count: 16, used: 1 } }),

@@ -1,68 +1,88 @@
 import { type Blueprint, constant, linear, matrix, norm, type Setting, table, type Weight } from "./blueprint.ts";
-import { encoder, WIDTH } from "./encoder.ts";
+import { type EncoderSize, encoder, TINY_ENCODER } from "./encoder.ts";
 import { qwen3, type Size } from "./transformer.ts";
 
-const PATCH = 8;
-const IMAGE = 64;
+/** An image encoder's size. `patch` and `image` are sides in pixels. */
+export interface VisionSize extends EncoderSize {
+  patch: number;
+  image: number;
+}
+
+const TINY_VISION: VisionSize = { ...TINY_ENCODER, patch: 8, image: 64 };
 
 /** Qwen3-VL's text model, in which an image takes fewer positions than cells (M-RoPE). */
 export function qwen3vl(size: Size, tokens: number): Blueprint {
   const { settings, weights } = qwen3(size, tokens);
-  return { architecture: "qwen3vl", settings: { ...settings, "rope.dimension_sections": [12, 10, 10, 0] }, weights };
+  const sections = [12, 10, 10, 0].map((pairs) => (pairs * size.headSize) / 64);
+  return { architecture: "qwen3vl", settings: { ...settings, "rope.dimension_sections": sections }, weights };
 }
 
-/** Qwen3-VL's projector: a token for each 16 by 16 pixels, from 4 to 256 of them. */
-export function qwen3vlProjector({ width }: Size): Blueprint {
-  const tokenPixels = (2 * PATCH) ** 2;
+/** Qwen3-VL's projector: a token for each two by two patches, from 4 to `mostTokens` of them. */
+export function qwen3vlProjector({ width }: Pick<Size, "width">, size = TINY_VISION, mostTokens = 256): Blueprint {
+  const tokenPixels = (2 * size.patch) ** 2;
   return projector(
+    size,
     {
       projector_type: "qwen3vl_merger",
       "vision.projection_dim": width,
       "vision.spatial_merge_size": 2,
       "vision.image_min_pixels": 4 * tokenPixels,
-      "vision.image_max_pixels": 256 * tokenPixels,
+      "vision.image_max_pixels": mostTokens * tokenPixels,
     },
-    linear("attn_qkv", WIDTH, 3 * WIDTH),
-    [patches("v.patch_embd.weight.1"), ...linear("mm.0", 4 * WIDTH, width), ...linear("mm.2", width, width)],
+    linear("attn_qkv", size.width, 3 * size.width),
+    [patches("v.patch_embd.weight.1", size), ...linear("mm.0", 4 * size.width, width), ...linear("mm.2", width, width)],
   );
 }
 
 /** Gemma 3's projector: 16 tokens an image, which attend to each other in both directions. */
 export function gemma3Projector({ width }: Size): Blueprint {
+  const size = TINY_VISION;
   return projector(
+    size,
     { projector_type: "gemma3", "vision.projection_dim": width, "vision.projector.scale_factor": 2 },
-    ["attn_q", "attn_k", "attn_v"].flatMap((name) => linear(name, WIDTH, WIDTH)),
-    [norm("mm.soft_emb_norm", WIDTH), matrix("mm.input_projection", [width, WIDTH], 1, "F32")],
+    ["attn_q", "attn_k", "attn_v"].flatMap((name) => linear(name, size.width, size.width)),
+    [norm("mm.soft_emb_norm", size.width), matrix("mm.input_projection", [width, size.width], 1, "F32")],
   );
 }
 
-function projector(settings: Record<string, Setting>, attention: Weight[], rest: Weight[]): Blueprint {
+function projector(
+  size: VisionSize,
+  settings: Record<string, Setting>,
+  attention: Weight[],
+  rest: Weight[],
+): Blueprint {
   return {
     architecture: "clip",
     settings: {
       has_vision_encoder: true,
       use_gelu: true,
-      "vision.image_size": IMAGE,
-      "vision.patch_size": PATCH,
-      "vision.embedding_length": WIDTH,
-      "vision.feed_forward_length": 2 * WIDTH,
-      "vision.block_count": 1,
-      "vision.attention.head_count": 2,
+      "vision.image_size": size.image,
+      "vision.patch_size": size.patch,
+      "vision.embedding_length": size.width,
+      "vision.feed_forward_length": size.feedForward,
+      "vision.block_count": size.layers,
+      "vision.attention.head_count": size.heads,
       "vision.attention.layer_norm_epsilon": 1e-6,
       "vision.image_mean": [0.5, 0.5, 0.5],
       "vision.image_std": [0.5, 0.5, 0.5],
       ...settings,
     },
     weights: [
-      patches("v.patch_embd.weight"),
-      constant("v.patch_embd.bias", [WIDTH], 0),
-      table("v.position_embd", WIDTH, (IMAGE / PATCH) ** 2, "F32"),
-      ...encoder("v", attention),
+      patches("v.patch_embd.weight", size),
+      constant("v.patch_embd.bias", [size.width], 0),
+      table("v.position_embd", size.width, (size.image / size.patch) ** 2, "F32"),
+      ...encoder("v", attention, size),
       ...rest,
     ],
   };
 }
 
-function patches(name: string): Weight {
-  return { kind: "random", name, shape: [PATCH, PATCH, 3, WIDTH], deviation: 1 / PATCH, type: "F32" };
+function patches(name: string, size: VisionSize): Weight {
+  return {
+    kind: "random",
+    name,
+    shape: [size.patch, size.patch, 3, size.width],
+    deviation: 1 / size.patch,
+    type: "F32",
+  };
 }

@@ -10,7 +10,8 @@ export interface Endpoint {
 
 export interface Message {
   role: "system" | "user" | "assistant";
-  content: string;
+  /** Text, or OpenAI's content parts. */
+  content: string | object[];
 }
 
 /** One streamed reply. Times are the client's clock in seconds; the token count is the server's. */
@@ -49,6 +50,8 @@ const Summary = Type.Object({
 const Tokens = Type.Object({ tokens: Type.Array(Type.Number()) });
 const Rendered = Type.Object({ prompt: Type.String() });
 const Slots = Type.Array(Type.Object({ is_processing: Type.Boolean() }));
+
+const Models = Type.Object({ data: Type.Array(Type.Object({ id: Type.String() })) });
 
 const SAMPLING = { seed: 1, temperature: 0.8, top_k: 40, top_p: 0.95, min_p: 0.05 };
 
@@ -100,6 +103,22 @@ export class Client {
   /** Lets the model answer, in at most `tokens` tokens. */
   chat(messages: Message[], tokens: number, temperature = SAMPLING.temperature, more = {}): Promise<Reply> {
     return this.#stream("/v1/chat/completions", { messages, max_tokens: tokens, temperature, ...more });
+  }
+
+  /** The seconds until the whole answer to a request has come. */
+  async time(route: string, request: object): Promise<number> {
+    const body = JSON.stringify({ model: this.endpoint.model, ...request });
+    const sent = now();
+    await (await this.#accepted(route, body)).arrayBuffer();
+    return now() - sent;
+  }
+
+  /** The names of the models that the server lists. */
+  async models(): Promise<string[]> {
+    const request = { headers: headersFor(this.endpoint), signal: this.signal };
+    const response = await fetch(`${this.endpoint.url}/v1/models`, request);
+    const answer: unknown = await response.json().catch(() => undefined);
+    return Value.Check(Models, answer) ? answer.data.map(({ id }) => id) : [];
   }
 
   #post(route: string, body: string): Promise<Response> {

@@ -1,10 +1,6 @@
-import { Type } from "@sinclair/typebox";
-import { Value } from "@sinclair/typebox/value";
 import { messageOf } from "../../common/support/errors.ts";
-import { type Endpoint, headersFor } from "./client.ts";
+import { Client, type Endpoint } from "./client.ts";
 import type { Server } from "./server.ts";
-
-const Models = Type.Object({ data: Type.Array(Type.Object({ id: Type.String() })) });
 
 /** A server that the benchmark does not start. If no model is named, requests go to the first that it lists. */
 export function remoteServer(given: Endpoint, signal: AbortSignal): Server {
@@ -15,14 +11,13 @@ export function remoteServer(given: Endpoint, signal: AbortSignal): Server {
     endpoint,
     restart: notOurs,
     memory: notOurs,
+    cpuSeconds: notOurs,
     async ensureRunning() {
       if (endpoint.model) return;
-      const request = { headers: headersFor(endpoint), signal: AbortSignal.any([signal, AbortSignal.timeout(10_000)]) };
-      const response = await fetch(`${endpoint.url}/v1/models`, request).catch((error) => {
+      const client = new Client(endpoint, AbortSignal.any([signal, AbortSignal.timeout(10_000)]));
+      [endpoint.model] = await client.models().catch((error) => {
         throw new Error(`it cannot be reached: ${messageOf(error)}`);
       });
-      const models = await response.json().catch(() => undefined);
-      if (Value.Check(Models, models)) endpoint.model = models.data[0]?.id;
     },
     async [Symbol.asyncDispose]() {},
   };

@@ -11,7 +11,7 @@ import type { Report } from "./report.ts";
 import { type Server, StartedServer } from "./server.ts";
 import { planSessions, type Session, serverFlags } from "./sessions.ts";
 import type { NamedWorkload } from "./workloads/catalog.ts";
-import type { Figure, Trial } from "./workloads/workload.ts";
+import { type Figure, milliseconds, type Trial } from "./workloads/workload.ts";
 
 export interface Benchmark {
   contenders: Contender[];
@@ -21,6 +21,8 @@ export interface Benchmark {
   warmUp: boolean;
   /** Whether each server starts with empty caches, as on a new install. */
   cold: boolean;
+  /** Whether each repetition also reports the CPU time of the server's processes. */
+  cpuTime?: boolean;
   seed: number;
   /** The longest that a start or a repetition may take. */
   timeoutSeconds: number;
@@ -101,7 +103,8 @@ async function measure(workload: NamedWorkload, server: Server, benchmark: Bench
         random: new Random(seed, workload.name, repetition),
         server,
       };
-      if (repetition >= 0) repetitions.push(await workload.run(trial));
+      if (repetition >= 0)
+        repetitions.push(await (benchmark.cpuTime ? withCpuTime(workload, trial) : workload.run(trial)));
       else await (workload.warmUp ?? workload.run)(trial);
     } finally {
       clearTimeout(timer);
@@ -110,4 +113,9 @@ async function measure(workload: NamedWorkload, server: Server, benchmark: Bench
     }
   }
   return repetitions;
+}
+
+async function withCpuTime(workload: NamedWorkload, trial: Trial): Promise<Figure[]> {
+  await trial.server.cpuSeconds();
+  return [...(await workload.run(trial)), milliseconds("CPU time", await trial.server.cpuSeconds())];
 }

@@ -1,7 +1,7 @@
 import { closeSync, openSync } from "node:fs";
 import type { Subprocess } from "bun";
 import { type Endpoint, now } from "./client.ts";
-import { treeMemory } from "./memory.ts";
+import { treeMemory, treeSeconds } from "./process-tree.ts";
 
 /** A server under test. */
 export interface Server extends AsyncDisposable {
@@ -12,6 +12,8 @@ export interface Server extends AsyncDisposable {
   readySeconds?: number;
   /** The proportional set size of all its processes, in bytes. */
   memory(): Promise<number>;
+  /** The CPU time of all its processes since this was last called, or since its latest start. */
+  cpuSeconds(): Promise<number>;
   /** Starts it unless it is running. */
   ensureRunning(): Promise<void>;
 }
@@ -44,6 +46,7 @@ export class StartedServer implements Server {
   readonly endpoint = { url: `http://127.0.0.1:${this.#port}` };
   readySeconds?: number;
   #child?: Subprocess;
+  #countedSeconds = 0;
 
   constructor(private readonly launch: Launch) {}
 
@@ -56,6 +59,7 @@ export class StartedServer implements Server {
     const { command, env, logFile, signal, timeoutSeconds } = this.launch;
     // The log goes straight to a file, so that the process which times the requests spends no time reading it.
     const log = openSync(logFile, "a");
+    this.#countedSeconds = 0;
     const start = now();
     try {
       const options = {
@@ -82,6 +86,12 @@ export class StartedServer implements Server {
     const bytes = this.#child ? await treeMemory(this.#child.pid) : 0;
     if (bytes === 0) throw new Error("this system's /proc gives no proportional set size");
     return bytes;
+  }
+
+  async cpuSeconds(): Promise<number> {
+    const before = this.#countedSeconds;
+    this.#countedSeconds = this.#child ? await treeSeconds(this.#child.pid) : 0;
+    return this.#countedSeconds - before;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

@@ -39,7 +39,7 @@ export function serverFlags(model: string, { parallel, contextSize }: Session, f
   const unless = (short: string, long: string, value: string | number) =>
     sets(flags, short, long) ? [] : [short, `${value}`];
   return [
-    ...unless("-m", "--model", model),
+    ...(sets(flags, "--models-dir") ? [] : unless("-m", "--model", model)),
     ...unless("-c", "--ctx-size", contextSize),
     ...unless("-np", "--parallel", parallel),
     ...flags,

@@ -6,16 +6,15 @@ import { chatter } from "./chatter.ts";
 import { copy } from "./copy.ts";
 import { type DayOptions, day } from "./day/day.ts";
 import { drafting } from "./drafting.ts";
+import { image } from "./image.ts";
+import { load, ready, restore, swap } from "./loading.ts";
 import { burst, mixed, sharing, stall, unrelated } from "./many-streams.ts";
 import { after, depth, first, prompt, single } from "./one-stream.ts";
-import { milliseconds, type Workload } from "./workload.ts";
+import { schema } from "./schema.ts";
+import { embed, rerank } from "./vectors.ts";
+import type { Workload } from "./workload.ts";
 
 export type NamedWorkload = Workload & { name: string };
-
-const ready: Workload = {
-  streams: 1,
-  run: async ({ server }) => [milliseconds("start to ready", await server.restart())],
-};
 
 const memory: Workload = {
   streams: 1,
@@ -24,7 +23,22 @@ const memory: Workload = {
 };
 
 const FIXED = new Map(
-  Object.entries({ first, single, solo: solo(), after, stall, copy, edit, prose, drafting, restart, ready, memory }),
+  Object.entries({
+    first,
+    single,
+    solo: solo(),
+    after,
+    stall,
+    copy,
+    edit,
+    prose,
+    drafting,
+    restart,
+    ready,
+    load,
+    swap,
+    memory,
+  }),
 );
 
 type Options = TeamOptions & DayOptions;
@@ -44,7 +58,15 @@ const SIZED = new Map<string, { make(size: number, length?: number, options?: Op
   ["mixed", { make: mixed, most: 100_000 }],
   ["prompt", { make: prompt, most: MOST_TOKENS }],
   ["depth", { make: depth, most: MOST_TOKENS }],
+  ["restore", { make: restore, most: MOST_TOKENS }],
+  ["embed", { make: embed, most: 2048 }],
+  ["rerank", { make: rerank, most: 2048 }],
+  ["image", { make: image, most: 4096 }],
+  ["schema", { make: schema, most: 4096 }],
 ]);
+
+/** Those that also take a length, as in `team4x32k`. */
+const WITH_LENGTH = ["team", "embed", "rerank"];
 
 /** The workload of a name such as `single`, `burst16`, `depth32k` or `team4x32k`. */
 export function workloadNamed(name: string, options: Options = {}): NamedWorkload {
@@ -53,8 +75,13 @@ export function workloadNamed(name: string, options: Options = {}): NamedWorkloa
 
   const [, family = "", count = "", length] = name.match(/^([a-z]+)([1-9]\d*k?)(?:x([1-9]\d*k?))?$/i) ?? [];
   const sized = SIZED.get(family);
-  if (!sized || (length && family !== "team")) {
-    const names = [...FIXED.keys(), "day", ...SIZED.keys().map((each) => `${each}N`), "teamNxL"];
+  if (!sized || (length && !WITH_LENGTH.includes(family))) {
+    const names = [
+      ...FIXED.keys(),
+      "day",
+      ...SIZED.keys().map((each) => `${each}N`),
+      ...WITH_LENGTH.map((each) => `${each}NxL`),
+    ];
     throw new UsageError(`there is no workload named ${name}: choose from ${names.join(", ")}`);
   }
   function numberOf(text: string, what: string, most: number): number {

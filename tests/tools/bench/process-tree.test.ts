@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { MiB } from "../../../src/common/support/units.ts";
-import { treeMemory } from "../../../src/tools/bench/memory.ts";
+import { treeMemory } from "../../../src/tools/bench/process-tree.ts";
 
 test("a process's memory includes its child's", async () => {
   const hold = `globalThis.held = Buffer.alloc(${128 * MiB}, 1); console.log("held"); await Bun.stdin.text()`;
