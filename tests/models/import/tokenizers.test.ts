@@ -9,7 +9,8 @@ import { fromVocabulary, STAGES } from "./sample-tokenizers.ts";
 
 test.each(Object.keys(STAGES))("%s", async (name) => {
   const original = join(await pristineSource(), `models/ggml-vocab-${name}.gguf`);
-  const tokenizer = await fromVocabulary(name);
+  // llama.cpp recorded Qwen3.5's tokens without the NFC step that `transformers` has.
+  const tokenizer = await fromVocabulary(name, { ...STAGES[name], ...(name === "qwen35" && { normalizer: null }) });
   const size = Object.keys(tokenizer.model.vocab).length;
   const { config, tensors, ...rest } = await readReference("mistral");
   const { "lm_head.weight": _, ...tied } = tensors;
