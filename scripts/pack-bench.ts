@@ -5,12 +5,12 @@ import { parseArgs } from "node:util";
 import { UserError } from "../src/common/support/errors.ts";
 import { userPath } from "../src/common/support/paths.ts";
 import { MiB } from "../src/common/support/units.ts";
-import { buildExecutable } from "./build/executable.ts";
+import { buildExecutable, DEFAULT_BUILD } from "./build/executable.ts";
 import { readFiles } from "./build/files.ts";
 import { buildCachePath, projectPath } from "./build/layout.ts";
 import { pristineSource } from "./build/llama-source.ts";
 import { buildPeer, COMPUTING_LIBRARIES } from "./build/peer.ts";
-import { buildRuntime } from "./build/runtime.ts";
+import { buildRuntime, stageRuntimes } from "./build/runtime.ts";
 import { script } from "./build/shell.ts";
 import { VULKAN_LIBRARY } from "./build/vulkan.ts";
 import { type Member, writeArchive } from "./pack/archive.ts";
@@ -37,8 +37,12 @@ async function binariesIn(folder: string, place: (name: string) => string): Prom
 
 await script(async () => {
   process.env.ENGINE_REQUIRE_KERNELS = "1";
-  const engine = await member("engine", await buildExecutable());
-  const [peer, runtime, source] = [await buildPeer(), await buildRuntime({ vulkan: true }), await pristineSource()];
+  // No benchmark sends a JSON format, and llguidance would add 2 MB.
+  const build = { ...DEFAULT_BUILD, llguidance: false, outfile: projectPath("build/bench/engine") };
+  const engine = await member("engine", await buildExecutable(build));
+  const [peer, runtime, source] = [await buildPeer(), await buildRuntime(build), await pristineSource()];
+  // A run from the source takes the runtime that was staged last.
+  await stageRuntimes([await buildRuntime(DEFAULT_BUILD)]);
   const theirs = await binariesIn(peer, (name) => `bin/${name}`);
   const ours = (
     await binariesIn(runtime, (name) => `${COMPUTING_LIBRARIES.test(name) ? "patched" : "pieces"}/${name}`)

@@ -2,7 +2,7 @@
 const args = process.argv.slice(2);
 
 /** The children that work for a server, and that it ends when it stops. */
-const SERVING_CHILDREN = ["__worker", "__chat", "__probe", "__speech"];
+const SERVING_CHILDREN = ["__worker", "__chat", "__probe", "__speech", "__validate"];
 if (Bun.isMainThread && SERVING_CHILDREN.includes(args[0] ?? "")) {
   (await import("./common/system/signals.ts")).leaveStoppingToParent();
 }
@@ -11,6 +11,7 @@ if (!Bun.isMainThread) await (await import("./worker/tokenizer-thread.ts")).runT
 else if (args[0] === "__worker") await (await import("./worker/main.ts")).runWorker();
 else if (args[0] === "__chat") await (await import("./children/chat.ts")).runChatChild();
 else if (args[0] === "__convert") await (await import("./children/convert.ts")).runConvertChild();
+else if (args[0] === "__validate") await (await import("./children/validate.ts")).runValidateChild();
 else if (args[0] === "__quantize") await (await import("./children/quantize.ts")).runQuantizeChild();
 else if (args[0] === "__probe") await (await import("./children/probe.ts")).runProbeChild();
 else if (args[0] === "__speech") await (await import("./children/speech.ts")).runSpeechChild();

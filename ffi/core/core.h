@@ -27,6 +27,7 @@ ENGINE_API int32_t engine_model_facts(engine::Model* model);
 ENGINE_API int32_t engine_vocabulary(engine::Model* model);
 // Replies with tokens. Any thread may call this and the next.
 ENGINE_API int32_t engine_tokenize(engine::Model* model, const char* text, int32_t length, int32_t parse_special);
+// Replies with nothing once the grammar has proved sound, and with some text while other threads still compile it.
 ENGINE_API int32_t engine_grammar_check(engine::Model* model, const char* options);
 
 // Replies with a Context.

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "llama.h"
 
 namespace engine {
+
+class Guidance;
 
 struct Model {
     // llama.cpp keeps pointers into these.
@@ -19,6 +22,9 @@ struct Model {
     // The model owns its adapters.
     std::vector<llama_adapter_lora*> adapters;
     std::vector<float> adapter_scales;
+    // This is made for the first grammar that needs it.
+    std::shared_ptr<Guidance> guidance;
+    std::mutex guidance_mutex;
 
     const llama_vocab* vocab() const { return llama_model_get_vocab(llama.get()); }
 };

@@ -14,6 +14,9 @@ namespace {
 // Past this many survivors the scan's heap is slower than llama.cpp's sort of the whole vocabulary.
 constexpr int32_t kLargestScan = 1024;
 
+// After a grammar rejects a pick, it first sees the survivors and this many more, and only then the whole vocabulary.
+constexpr int32_t kSpareCandidates = 64;
+
 int32_t bits_of(float value) {
     int32_t bits;
     std::memcpy(&bits, &value, sizeof(bits));
@@ -30,18 +33,18 @@ uint32_t seed_of_draw(uint32_t seed, uint32_t draw) {
 
 }  // namespace
 
-Sampler::Sampler(const llama_vocab* vocab, const Options& options)
-    : vocab_(vocab),
-      vocabulary_size_(llama_vocab_n_tokens(vocab)),
+Sampler::Sampler(Model& model, const Options& options)
+    : vocab_(model.vocab()),
+      vocabulary_size_(llama_vocab_n_tokens(vocab_)),
       alternatives_(options.number("logprobs", -1)),
       seed_(options.number("seed")),
       lazy_(options.number("grammar_lazy")),
       reports_drawn_(options.number("logprobs_after_sampling")),
       forced_(Options::integers(options.text("forced"))),
-      adjustments_(vocab, options),
-      reasoning_(vocab, options),
-      grammar_(compile_grammar(vocab, options)),
-      chain_(vocab, options) {}
+      adjustments_(vocab_, options),
+      reasoning_(vocab_, options),
+      grammar_(compile_grammar(model, options)),
+      chain_(vocab_, options) {}
 
 void Sampler::accept_prompt(llama_token token) {
     adjustments_.accept(token);
@@ -52,10 +55,10 @@ void Sampler::accept_generated(llama_token token) {
     const bool awake = grammar_awake();
     const Reasoning::Tokens* end_marker = reasoning_.accept(token);
     if (awake) {
-        llama_sampler_accept(grammar_.get(), token);
+        grammar_->accept(token);
     } else if (grammar_ && end_marker != nullptr) {
         // In some templates the marker that ends reasoning also opens a tool call.
-        for (const llama_token each : *end_marker) llama_sampler_accept(grammar_.get(), each);
+        for (const llama_token each : *end_marker) grammar_->accept(each);
     }
     accept_prompt(token);
     ++generated_;
@@ -97,12 +100,16 @@ llama_token Sampler::pick(const float* logits) {
         select_all(logits, vocabulary_size_, candidates_);
     }
     const llama_token token = draw(scans, 0);
-    if (!grammar_awake() || grammar_allows(token)) return token;
+    if (!grammar_awake() || grammar_->allows(token)) return token;
 
-    // Checking one token is cheap and usually enough. Only now does the grammar see the whole vocabulary.
+    // Checking one token is cheap and usually enough. If not, the best few often hold all that the samplers will keep.
+    if (scans) {
+        select_top(logits, vocabulary_size_, chain_.survivors() + kSpareCandidates, candidates_);
+        grammar_->narrow(candidates_);
+        if (candidates_.size() >= static_cast<size_t>(chain_.survivors())) return draw(true, 1);
+    }
     select_all(logits, vocabulary_size_, candidates_);
-    llama_token_data_array all{candidates_.data(), candidates_.size(), -1, false};
-    llama_sampler_apply(grammar_.get(), &all);
+    grammar_->narrow(candidates_);
     return draw(false, 1);
 }
 
@@ -116,13 +123,6 @@ llama_token Sampler::draw(bool sorted, uint32_t attempt) {
     drawn_ = {candidates_.data(), candidates_.size(), -1, sorted};
     chain_.draw(drawn_, adjustments_, seed_of_draw(seed_, 2 * generated_ + attempt));
     return drawn_.data[drawn_.selected].id;
-}
-
-bool Sampler::grammar_allows(llama_token token) const {
-    llama_token_data candidate{token, 0, 0};
-    llama_token_data_array array{&candidate, 1, -1, false};
-    llama_sampler_apply(grammar_.get(), &array);
-    return candidate.logit != -INFINITY;
 }
 
 void Sampler::append_logprobs(const float* logits, llama_token token, std::vector<int32_t>& out) {
@@ -149,7 +149,7 @@ void Sampler::append_drawn(llama_token token, std::vector<int32_t>& out) {
 int32_t engine_sampler_create(Model* model, const char* options, const int32_t* tokens, int32_t count,
                               int32_t generated) {
     return guarded([&] {
-        auto sampler = std::make_unique<Sampler>(model->vocab(), Options(options));
+        auto sampler = std::make_unique<Sampler>(*model, Options(options));
         for (int32_t index = 0; index < count - generated; ++index) sampler->accept_prompt(tokens[index]);
         for (int32_t index = count - generated; index < count; ++index) sampler->accept_generated(tokens[index]);
         reply_pointer(sampler.release());

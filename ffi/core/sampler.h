@@ -19,7 +19,7 @@ class Sampler {
     static constexpr int32_t kNoTokenAllowed = -2;
     static constexpr int32_t kAmbiguousGrammar = -3;
 
-    Sampler(const llama_vocab* vocab, const Options& options);
+    Sampler(Model& model, const Options& options);
 
     void accept_prompt(llama_token token);
     void accept_generated(llama_token token);
@@ -30,13 +30,12 @@ class Sampler {
     std::vector<int32_t> sample(const std::vector<float*>& rows, const int32_t* draft) noexcept;
 
     // Null if there is no grammar, or it does not constrain the reply at this point.
-    llama_sampler* awake_grammar() const { return grammar_awake() ? grammar_.get() : nullptr; }
+    Grammar* awake_grammar() const { return grammar_awake() ? grammar_.get() : nullptr; }
 
   private:
     llama_token pick(const float* logits);
     llama_token draw(bool sorted, uint32_t attempt);
     bool grammar_awake() const { return grammar_ && !(lazy_ && reasoning_.inside()); }
-    bool grammar_allows(llama_token token) const;
     void append_logprobs(const float* logits, llama_token token, std::vector<int32_t>& out);
     void append_drawn(llama_token token, std::vector<int32_t>& out);
 
@@ -51,7 +50,7 @@ class Sampler {
     uint32_t generated_ = 0;
     Adjustments adjustments_;
     Reasoning reasoning_;
-    SamplerHandle grammar_;
+    std::unique_ptr<Grammar> grammar_;
     Chain chain_;
     Candidates candidates_;
     // The candidates that the chain left for the latest pick. Empty if the token was not drawn.

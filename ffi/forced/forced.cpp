@@ -1,7 +1,6 @@
 #include "forced.h"
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <string>
 
@@ -14,14 +13,18 @@ namespace {
 
 constexpr size_t kMostCharacters = 128;
 
-std::optional<llama_token> only_allowed(llama_sampler* grammar, const int32_t* characters, int32_t count) {
+// Most places leave a choice, which the first few characters are enough to show.
+constexpr int32_t kCommonCharacters = 8;
+
+std::optional<llama_token> only_allowed(Grammar& grammar, const int32_t* characters, int32_t count) {
     Candidates candidates;
-    for (int32_t index = 0; index < count; ++index) candidates.push_back({characters[index], 0, 0});
-    llama_token_data_array array{candidates.data(), candidates.size(), -1, false};
-    llama_sampler_apply(grammar, &array);
-    const auto allowed = [](const llama_token_data& each) { return each.logit != -INFINITY; };
-    if (std::count_if(candidates.begin(), candidates.end(), allowed) != 1) return std::nullopt;
-    return std::find_if(candidates.begin(), candidates.end(), allowed)->id;
+    for (const int32_t tried : {std::min(kCommonCharacters, count), count}) {
+        candidates.clear();
+        for (int32_t index = 0; index < tried; ++index) candidates.push_back({characters[index], 0, 0});
+        grammar.narrow(candidates);
+        if (candidates.size() > 1) return std::nullopt;
+    }
+    return candidates.empty() ? std::nullopt : std::optional(candidates[0].id);
 }
 
 std::vector<llama_token> tokenize(const llama_vocab* vocab, const std::string& text) {
@@ -35,21 +38,22 @@ std::vector<llama_token> tokenize(const llama_vocab* vocab, const std::string& t
 
 int32_t engine_forced_tokens(Model* model, Sampler* sampler, const int32_t* characters, int32_t count) {
     return guarded([&] {
-        llama_sampler* grammar = sampler->awake_grammar();
-        auto next = grammar ? only_allowed(grammar, characters, count) : std::nullopt;
+        Grammar* grammar = sampler->awake_grammar();
+        auto next = grammar ? only_allowed(*grammar, characters, count) : std::nullopt;
         if (!next) return;
 
         // SentencePiece puts a space before a text. To avoid that, the text follows a line end, whose tokens are
         // dropped.
         const std::string lead = llama_vocab_type(model->vocab()) == LLAMA_VOCAB_TYPE_SPM ? "\n" : "";
         std::string text = lead;
-        const SamplerHandle ahead(llama_sampler_clone(grammar), llama_sampler_free);
-        for (; next && text.size() < kMostCharacters; next = only_allowed(ahead.get(), characters, count)) {
-            char piece[8];
-            text.append(piece,
-                        std::max(0, llama_token_to_piece(model->vocab(), *next, piece, sizeof(piece), 0, false)));
-            llama_sampler_accept(ahead.get(), *next);
-        }
+        grammar->look_ahead([&](Grammar& ahead) {
+            for (; next && text.size() < kMostCharacters; next = only_allowed(ahead, characters, count)) {
+                char piece[8];
+                text.append(piece,
+                            std::max(0, llama_token_to_piece(model->vocab(), *next, piece, sizeof(piece), 0, false)));
+                ahead.accept(*next);
+            }
+        });
         const auto tokens = tokenize(model->vocab(), text);
         const size_t first = lead.empty() ? 0 : tokenize(model->vocab(), lead).size();
         // The last token is left out. The model may join its text with what follows, and a step samples one token

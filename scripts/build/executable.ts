@@ -13,6 +13,7 @@ import { unpackPinned } from "./tarball.ts";
 
 export interface BuildOptions {
   vulkan: boolean;
+  llguidance?: boolean;
   /** Folders of further runtimes to embed. */
   runtimes: string[];
   outfile: string;

@@ -15,6 +15,7 @@ import { filesKey, readFiles } from "./files.ts";
 import { buildCachePath, projectPath } from "./layout.ts";
 import { buildLlama } from "./llama.ts";
 import { readPatches } from "./llama-source.ts";
+import { buildLlguidance } from "./llguidance.ts";
 import { LINUX, type Platform } from "./platform.ts";
 import { run } from "./shell.ts";
 import { buildVulkan } from "./vulkan.ts";
@@ -24,14 +25,17 @@ const DESCRIBER = "{describe.ts,manifest.ts,add/find-traits.ts}";
 /** Builds the built-in runtime, unless it is cached, and returns its folder. */
 export async function buildRuntime({
   vulkan,
+  llguidance = true,
   platform = LINUX,
 }: {
   vulkan: boolean;
+  llguidance?: boolean;
   platform?: Platform;
 }): Promise<string> {
   const llama = await buildLlama(platform);
   const backends = [await buildCpu(platform), ...(vulkan ? [await buildVulkan(platform)] : [])];
   const libraries = [...(await buildBridge(llama, platform)), ...backends];
+  if (llguidance) libraries.push(...(await buildLlguidance(platform)));
   const patches = (await readPatches()).map(({ name, sha256 }) => ({ name, sha256 }));
   const headers = ["include", "ggml/include"].map((folder) => join(llama, "source", folder));
   const needs = JSON.stringify(needsOf(projectPath("ffi"), headers));

@@ -1,8 +1,10 @@
 import { UserError } from "../../src/common/support/errors.ts";
 
+const COMPILERS = ["c++", "g++", "clang++"];
+
 /** Each need is met by any one of its programs. */
 const NEEDS = [
-  { programs: ["c++", "g++", "clang++"], apt: "g++", dnf: "gcc-c++", pacman: "gcc" },
+  { programs: COMPILERS, apt: "g++", dnf: "gcc-c++", pacman: "gcc" },
   { programs: ["cmake"], apt: "cmake", dnf: "cmake", pacman: "cmake" },
   { programs: ["ninja", "make"], apt: "ninja-build", dnf: "ninja-build", pacman: "ninja" },
   { programs: ["git"], apt: "git", dnf: "git", pacman: "git" },
@@ -18,4 +20,9 @@ export function requireToolchain(has: (program: string) => boolean = (program) =
   const manager = (["dnf", "pacman"] as const).find(has) ?? "apt";
   const packages = missing.map((need) => need[manager]).join(" ");
   throw new UserError(`the build needs ${packages}: run sudo ${INSTALL[manager]} ${packages}`);
+}
+
+export function cppCompiler(): string {
+  requireToolchain();
+  return `${COMPILERS.find((name) => Bun.which(name))}`;
 }

@@ -3,9 +3,11 @@ import { readdir } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { UserError } from "../../src/common/support/errors.ts";
 import pins from "../../third_party/llama.cpp.json";
+import llguidance from "../../third_party/llguidance.json";
 import { whisperSource } from "../build/bridge.ts";
 import { projectPath } from "../build/layout.ts";
 import { pristineSource } from "../build/llama-source.ts";
+import { llguidanceWheel } from "../build/llguidance.ts";
 import { run } from "../build/shell.ts";
 import { unpackPinned } from "../build/tarball.ts";
 
@@ -36,7 +38,12 @@ const LGPL = ["/usr/share/common-licenses/LGPL-2.1", "/usr/share/licenses/glibc/
 /** The terms of everything inside the executable, from the very sources and packages that went into it. */
 export async function gatherLicences(): Promise<Map<string, string>> {
   // npm may have installed one version of a package in several places.
-  return new Map([...(await bunLicences()), ...(await llamaLicences()), ...(await packageLicences())]);
+  return new Map([
+    ...(await bunLicences()),
+    ...(await llamaLicences()),
+    await llguidanceLicence(),
+    ...(await packageLicences()),
+  ]);
 }
 
 async function bunLicences(): Promise<Licences> {
@@ -65,6 +72,11 @@ async function llamaLicences(): Promise<Licences> {
     licences.push([`llama.cpp/vendor/${entry.name}`, (await Promise.all(terms)).join("\n\n")]);
   }
   return licences;
+}
+
+async function llguidanceLicence(): Promise<Licences[number]> {
+  const path = join(await llguidanceWheel(), `llguidance-${llguidance.version}.dist-info/licenses/LICENSE`);
+  return ["llguidance/LICENSE", await Bun.file(path).text()];
 }
 
 async function termsIn(path: string): Promise<string> {

@@ -1,5 +1,5 @@
 import { Worker, workerData } from "node:worker_threads";
-import type { Prompt, PromptPart } from "../common/inference/generation.ts";
+import type { Grammar, Prompt, PromptPart } from "../common/inference/generation.ts";
 import { Vocabulary } from "../common/inference/vocabulary.ts";
 import type { Handlers } from "../common/ipc/calls.ts";
 import { answerParent } from "../common/ipc/parent.ts";
@@ -38,15 +38,17 @@ export async function runTokenizerThread(): Promise<void> {
   const images = projector ? new ImageTokenizer(new Projector(folder, projector), batchSize) : undefined;
   const handlers: Handlers<TokenizerCalls> = {
     tokenize: ({ parts, addSpecial }) => tokenize(model, normalizer.apply(parts), addSpecial, images),
-    checkGrammar(grammar) {
-      try {
-        model.checkGrammar(grammar);
-      } catch (error) {
-        throw new RequestError("invalid", messageOf(error), "grammar");
-      }
-    },
+    checkGrammar: (grammar) => model.checkGrammar(grammar).catch((error) => refuse(grammar, messageOf(error))),
   };
   await answerParent(handlers, TOKENIZER_DESCRIPTOR);
+}
+
+function refuse({ guidance }: Grammar, message: string): never {
+  if (!guidance) throw new RequestError("invalid", message, "grammar");
+  const [what, field] = guidance.lark ? ["the schema", "response_format"] : ["a tool's grammar", "tools"];
+  // llguidance goes on to quote the grammar, which for a schema is not what the client wrote.
+  const cause = message.replace(/^at \S+ failed to compile JSON schema: |\n.*/gs, "").slice(0, 300);
+  throw new RequestError("invalid", `${what} cannot be enforced: ${cause}`, field);
 }
 
 function tokenize(model: Model, parts: PromptPart[], addSpecial: boolean, images?: ImageTokenizer): Prompt {

@@ -19,6 +19,25 @@ const integer = fc.tuple(bound, bound).map(([one, other]): Checked => {
   return { schema: { type: "integer", minimum, maximum }, fits };
 });
 
+const fraction = fc.tuple(fc.integer({ min: -500, max: 500 }), fc.integer({ min: 1, max: 500 })).map(
+  ([least, more]): Checked => ({
+    schema: { type: "number", exclusiveMinimum: least / 100, maximum: (least + more) / 100 },
+    fits: (value) => typeof value === "number" && value > least / 100 && value <= (least + more) / 100,
+  }),
+);
+
+const multiple = fc.integer({ min: 2, max: 60 }).map(
+  (multipleOf): Checked => ({
+    schema: { type: "integer", multipleOf, minimum: -1000, maximum: 1000 },
+    fits: (value) => typeof value === "number" && value % multipleOf === 0,
+  }),
+);
+
+const date: Checked = {
+  schema: { type: "string", format: "date" },
+  fits: (value) => typeof value === "string" && new Date(value).toJSON()?.startsWith(`${value}T`),
+};
+
 const string = fc.tuple(count, count).map(
   ([minLength, more]): Checked => ({
     schema: { type: ["string", "null"], minLength, maxLength: minLength + more },
@@ -36,6 +55,9 @@ export const { checked } = fc.letrec<{ checked: Checked }>((tie) => ({
   checked: fc.oneof(
     { maxDepth: 3 },
     integer,
+    fraction,
+    multiple,
+    fc.constant(date),
     string,
     choice.map((values) => ({ schema: { enum: values }, fits: (value) => values.includes(value) })),
     fc.tuple(tie("checked"), count, count).map(([{ schema, fits }, minItems, more]) => ({

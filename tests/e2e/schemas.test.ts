@@ -1,6 +1,7 @@
-import { afterAll, afterEach, expect, test } from "bun:test";
+import { afterAll, afterEach, describe, expect, test } from "bun:test";
 import Anthropic from "@anthropic-ai/sdk";
 import fc from "fast-check";
+import OpenAI from "openai";
 import { GENERATED } from "../server/chat/generated-schemas.ts";
 import { startServer } from "../support/engine.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -81,7 +82,7 @@ test.each([
   ],
   ['{"enum": [1234567890123456789]}', /^1234567890123456789$/],
   ['{"const": 123456789012345678901234567890}', /^123456789012345678901234567890$/],
-  ['{"properties": {"10": {"const": 1.50}, "2": {"const": 2}}, "required": ["2", "10"]}', /^\{"10":1.50,"2":2\}$/],
+  ['{"properties": {"10": {"const": 1.5}, "2": {"const": 2}}, "required": ["2", "10"]}', /^\{"10":1.50*,"2":2\}$/],
 ])("the reply to %s matches %p", async (schema, expected) => {
   const body = `{"prompt": "Go.", "json_schema": ${schema}, "logit_bias": ${JSON.stringify(NO_PADDING)}}`;
   const response = await fetch(`${server.url}/completion`, { method: "POST", body });
@@ -89,7 +90,8 @@ test.each([
 });
 
 test("an integer may have the 20 digits of a 64-bit id", async () => {
-  expect(await complete({ type: "integer" }, { logit_bias: biased("7", 100) })).toBe("7".repeat(20));
+  const more = { logit_bias: biased("7", 100), n_predict: 20 };
+  expect(await complete({ type: "integer" }, more)).toBe("7".repeat(20));
 });
 
 test("an optional property may come where it is listed, before a required one", async () => {
@@ -97,13 +99,46 @@ test("an optional property may come where it is listed, before a required one", 
   expect(await complete(schema, { logit_bias: [...NO_PADDING, ...biased("a", 100)] })).toBe('{"a":1,"b":2}');
 });
 
-test("a bound too large for a grammar is reported to the client", async () => {
-  const { headers } = await server.post("/completion", {
-    prompt: "Go.",
-    n_predict: 1,
-    json_schema: { maxLength: 2001 },
+const openai = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: "none", maxRetries: 0 });
+
+describe("a finished reply that does not fit", () => {
+  // No grammar can know that an item has come before.
+  const schema = { type: "array", items: { const: 1 }, minItems: 2, maxItems: 2, uniqueItems: true };
+  const response_format = { type: "json_schema" as const, json_schema: { name: "pair", schema } };
+  const body = { model: "any", messages, response_format, max_tokens: 400 };
+
+  const ask = async (more?: object) => openai.chat.completions.create({ ...body, ...more });
+
+  test("is an error that names the keyword, streamed or not", async () => {
+    const message = expect.stringContaining("does not fit the schema: at #, uniqueItems");
+    await expect(ask()).rejects.toMatchObject({ status: 500, message });
+    const stream = await openai.chat.completions.create({ ...body, stream: true });
+    await expect(Array.fromAsync(stream)).rejects.toMatchObject({ message });
   });
-  expect(headers.get("x-engine-warning")).toContain("#/maxLength of the schema is not enforced");
+
+  test("is an error if a stop string ended it, and is returned if the limit of tokens did", async () => {
+    await expect(ask({ stop: "," })).rejects.toThrow("a stop string ended");
+    const { choices } = await ask({ max_tokens: 2 });
+    expect(choices[0].finish_reason).toBe("length");
+  });
+});
+
+test("a schema that no value fits is refused", async () => {
+  const json_schema = { type: "integer", minimum: 3, maximum: 2 };
+  const response = await server.post("/completion", { prompt: "Go.", json_schema });
+  expect(`${response.status} ${await response.text()}`).toMatch(/^400.*the schema cannot be enforced.*minimum/);
+});
+
+test("a custom tool's input matches its grammar, and a broken grammar is refused", async () => {
+  const call = async (syntax: "lark" | "regex", definition: string) => {
+    const tools = [{ type: "custom" as const, name: "say", format: { type: "grammar" as const, syntax, definition } }];
+    const body = { model: "any", input: "Go.", tools, tool_choice: tools[0], max_output_tokens: 600 };
+    return (await openai.responses.create({ ...body, seed: 1, logit_bias: NO_PADDING })).output.at(-1);
+  };
+  const lark = 'start: "+" /[a-c]{2}/ LF "\\"end\\""\n%import common.LF';
+  expect(await call("lark", lark)).toMatchObject({ input: expect.stringMatching(/^\+[a-c]{2}\n"end"$/) });
+  expect(await call("regex", "[0-9]/[0-9]")).toMatchObject({ input: expect.stringMatching(/^\d\/\d$/) });
+  await expect(call("lark", "start: absent")).rejects.toMatchObject({ status: 400, param: "tools" });
 });
 
 test("an enum of 30,000 values holds", async () => {

@@ -92,13 +92,27 @@ export const DEFAULT_SAMPLING: Sampling = {
   mirostatEta: 0.1,
 };
 
-/** A GBNF grammar with the rule `root`. */
+/** What a reply must match: `gbnf` or `guidance.lark`, whichever are given, and each of `guidance.inputs`. */
 export interface Grammar {
-  gbnf: string;
+  /** It has the rule `root`. */
+  gbnf?: string;
+  /** The grammars that llguidance follows, and the path of its library. */
+  guidance?: { library: string; lark?: string; inputs: ToolInput[] };
   /** A lazy grammar starts at the first of these regular expressions or tokens, and sleeps during reasoning. */
   triggers?: { patterns: string[]; tokens: number[] };
   /** Tokens that the template already put in the prompt, and that a grammar without triggers must pass first. */
   prefill?: number[];
+}
+
+/** A string in a tool's calls that must match a Lark grammar, and how to find it in a reply. */
+export interface ToolInput {
+  lark: string;
+  /** A regular expression for the text before the string, and the character that it always ends in. */
+  opening: string;
+  lastOfOpening: string;
+  closing: string;
+  /** Whether the string is written with JSON's escapes. */
+  escaped: boolean;
 }
 
 /** How the sampler recognises a reasoning block, and how it closes one that is over budget. */

@@ -81,9 +81,11 @@ export class Model {
     };
   }
 
-  /** Throws a `NativeError` if the grammar is broken. */
-  checkGrammar(grammar: Grammar): void {
-    this.core.bytes(this.core.call.engine_grammar_check(this.pointer, encodeOptions(grammarOptions(grammar))));
+  /** Throws a `NativeError` if the grammar is broken. A sampler that is made next finds its slow parts compiled. */
+  async checkGrammar(grammar: Grammar): Promise<void> {
+    const options = encodeOptions(grammarOptions(grammar));
+    const isCompiling = () => this.core.text(this.core.call.engine_grammar_check(this.pointer, options)) !== "";
+    for (let pause = 1; isCompiling(); pause = Math.min(1.25 * pause, 50)) await Bun.sleep(pause);
   }
 
   [Symbol.dispose](): void {

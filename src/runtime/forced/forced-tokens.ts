@@ -4,6 +4,9 @@ import type { Sampler } from "../core/sampler.ts";
 import { BridgeLibrary } from "../library.ts";
 import { FORCED_SIGNATURES } from "./signatures.ts";
 
+/** Nearly every place that leaves a choice allows two of these. */
+const COMMON_CHARACTERS = ' \n"aeA01';
+
 /** Reads ahead in samplers' grammars. */
 export class ForcedTokens {
   private readonly library: BridgeLibrary<typeof FORCED_SIGNATURES>;
@@ -19,7 +22,8 @@ export class ForcedTokens {
       const bytes = vocabulary.bytes(token);
       if (bytes.length === 1 && !vocabulary.isControl(token)) byByte.set(bytes[0], token);
     }
-    this.characters = Int32Array.from(byByte.values());
+    const common = [...Buffer.from(COMMON_CHARACTERS)].flatMap((byte) => byByte.get(byte) ?? []);
+    this.characters = Int32Array.from(new Set([...common, ...byByte.values()]));
   }
 
   /** The tokens of the text that must come next. A grammar that is too ambiguous fails its request when it samples. */

@@ -6,6 +6,8 @@ import { selfCommand } from "../../common/support/self.ts";
 import { embeddedRuntime } from "../../runtime/embedded.ts";
 import { AdapterScales } from "./adapter-scales.ts";
 import { AttachmentReader } from "./attachments/reader.ts";
+import { llguidanceIn } from "./format/guide.ts";
+import { ReplyValidator } from "./format/validator.ts";
 import { Memo } from "./memo.ts";
 import { ChatProcess } from "./native/process.ts";
 import { Planner } from "./planner.ts";
@@ -24,7 +26,8 @@ import type { Chat, ChatSettings, Conversation, Input, Message, Reply, ReplyRequ
  * own template is checked in the background, and only causes a warning.
  */
 export async function openChat(inference: Inference, settings: ChatSettings): Promise<Chat> {
-  const process = new ChatProcess(selfCommand("__chat", (await embeddedRuntime()).folder));
+  const builtIn = await embeddedRuntime();
+  const process = new ChatProcess(selfCommand("__chat", builtIn.folder));
   const templates = templatesOf(inference, process, settings.template);
   if (inference.facts.generates) {
     const analysed = templates.chat.traits();
@@ -40,7 +43,7 @@ export async function openChat(inference: Inference, settings: ChatSettings): Pr
       });
     }
   }
-  const planner = new Planner(inference, process, templates, settings);
+  const planner = new Planner(inference, process, templates, settings, llguidanceIn(builtIn));
   return new ModelChat(templates.chat.source.source, inference, planner, process, settings);
 }
 
@@ -58,6 +61,7 @@ function templatesOf(inference: Inference, process: ChatProcess, replacement?: s
 class ModelChat implements Chat {
   readonly adapters: AdapterScales;
   private readonly warned = new Memo<void>(1024);
+  private readonly validator = new ReplyValidator();
   private readonly attachments: AttachmentReader;
 
   constructor(
@@ -95,8 +99,8 @@ class ModelChat implements Chat {
     return this.inference.reserve(places);
   }
 
-  stop(): Promise<void> {
-    return this.process.stop();
+  async stop(): Promise<void> {
+    await Promise.all([this.process.stop(), this.validator.stop()]);
   }
 
   private async predictionOf({ prediction }: ReplyRequest): Promise<number[] | undefined> {
@@ -165,7 +169,8 @@ class ModelChat implements Chat {
         get route() {
           return run.route;
         },
-        [Symbol.asyncIterator]: () => replyEvents(run, inference.vocabulary, reading),
+        [Symbol.asyncIterator]: () =>
+          this.validator.checked(replyEvents(run, inference.vocabulary, reading), plan.expected),
       };
     };
   }

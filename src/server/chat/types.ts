@@ -62,6 +62,8 @@ export interface Conversation {
   deferredTools?: Tool[];
   /** The names of the only tools that the reply may call. The prompt still lists them all. */
   allowedTools?: string[];
+  /** For some tools, by name, a Lark grammar that their argument `input` must match. */
+  inputGrammars?: [tool: string, lark: string][];
   toolChoice?: "auto" | "none" | "required" | { name: string };
   parallelToolCalls?: boolean;
   /** `effort: "none"` turns thinking off. `budget` counts tokens. */
@@ -176,7 +178,7 @@ export interface Reply extends AsyncIterable<ReplyEvent> {
   readonly promptLogprobs?: Sampled[];
   /** The settings in effect: the request's, with the server's defaults for the rest. */
   readonly settings?: Pick<Generation, "sampling" | "maxTokens">;
-  /** Constraints of the request's schemas that the reply is not held to, and attachments that were left out. */
+  /** Constraints of the request's tools and grammar that the reply is not held to, and attachments that were left out. */
   readonly warnings?: string[];
 }
 

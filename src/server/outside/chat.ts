@@ -2,6 +2,9 @@ import { text } from "node:stream/consumers";
 import type { Route, Sampling } from "../../common/inference/generation.ts";
 import type { Metrics } from "../../common/inference/metrics.ts";
 import { RequestError } from "../../common/support/errors.ts";
+import { expectedOf } from "../chat/format/standard.ts";
+import { unheldInputs } from "../chat/format/tool-input.ts";
+import { ReplyValidator } from "../chat/format/validator.ts";
 import type { Input, Replier, Reply, ReplyRequest } from "../chat/types.ts";
 import { chatBody } from "./chat-body.ts";
 import { chatEvents } from "./chat-events.ts";
@@ -13,6 +16,7 @@ export const OUTSIDE_ROUTE: Route = { device: "outside", reason: "the model is a
 /** Lets every dialect speak to an outside server, through its chat completions. */
 export class OutsideChat implements Replier {
   readonly sampling = {};
+  private readonly validator = new ReplyValidator();
 
   constructor(
     private readonly server: OutsideServer,
@@ -34,12 +38,14 @@ export class OutsideChat implements Replier {
   private async reply(request: ReplyRequest, signal: AbortSignal): Promise<Reply> {
     const { server } = this;
     const meter = new UsageMeter(this.metrics, request.arrivedAt);
+    const schema = expectedOf(request.format);
     const upstream = await server.post("/v1/chat/completions", { model: server.name, ...chatBody(request) }, signal);
     if (upstream.status !== 200) throw await this.refusal(upstream);
     return {
       prompt: { tokens: [], images: [] },
       route: OUTSIDE_ROUTE,
-      [Symbol.asyncIterator]: () => chatEvents(server, upstream, meter),
+      warnings: unheldInputs(request.input),
+      [Symbol.asyncIterator]: () => this.validator.checked(chatEvents(server, upstream, meter), schema && { schema }),
     };
   }
 

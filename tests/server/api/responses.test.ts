@@ -109,11 +109,9 @@ test("Codex's tools become functions, and their calls come back as what they wer
       { name: "apply_patch", description: expect.stringContaining("*** Begin"), parameters: { required: ["input"] } },
       { name: "tool_search" },
     ],
+    inputGrammars: [["apply_patch", expect.stringContaining("*** Begin")]],
   });
-  expect(warn.mock.calls.flat()).toEqual([
-    expect.stringContaining("not enforced"),
-    expect.stringContaining("web_search"),
-  ]);
+  expect(warn.mock.calls.flat()).toEqual([expect.stringContaining("web_search")]);
 });
 
 test("Codex's history becomes turns, and tools that a search found are offered", async () => {

@@ -29,7 +29,7 @@ const WRITTEN_OUT: Record<string, string> = {
   "CohereForAI-c4ai-command-r-plus-tool_use": `Action:\n\`\`\`json\n[{"tool_name": "read_lines", "parameters": ${JSON_VALUES}}]\`\`\``,
 };
 
-const END_TOKEN =
+export const END_TOKEN =
   /<[|｜](ifm\|)?(im_end|end|eot|eo[tm]_id|calls?|role_end|end_of_(text|msg)|END_OF_TURN_TOKEN|end▁of▁sentence|hy_eos:\w+)[|｜]>(?!<\|start\|>)|<(end_of_\w+|seed:eos|sep|turn\||\|tool_response|\/s|\/assistant)>|\[e~\[|<\|message_sep\|>\s*$/;
 
 /** What a model with this template writes to call `read_lines` with `values`, taken from the template itself. */

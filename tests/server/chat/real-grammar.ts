@@ -5,7 +5,7 @@ import { Model } from "../../../src/runtime/core/model.ts";
 import { Sampler } from "../../../src/runtime/core/sampler.ts";
 import { embeddedRuntime } from "../../../src/runtime/embedded.ts";
 import { openChat } from "../../../src/server/chat/open.ts";
-import type { Conversation } from "../../../src/server/chat/types.ts";
+import type { Conversation, OutputFormat } from "../../../src/server/chat/types.ts";
 import { syntheticModel } from "../../support/synthetic-models.ts";
 import { collect, InferenceDouble, SETTINGS, templateSource } from "./double.ts";
 
@@ -18,10 +18,11 @@ const END = vocabulary.special.eos;
 /** Whether the real sampler lets a model write these tokens and then end. */
 function admits(generation: Generation, tokens: number[]): boolean {
   const logits = new Float32Array(vocabulary.size);
-  logits[END] = 100;
   try {
-    using sampler = new Sampler(native, generation, tokens, tokens.length);
-    return sampler.sample(logits)[0].token === END;
+    using sampler = new Sampler(native, { ...generation, sampling: { ...generation.sampling, temperature: 0 } }, [], 0);
+    return [...tokens, END].every(
+      (token) => sampler.sample(logits.fill(0).fill(100, token, token + 1))[0].token === token,
+    );
   } catch {
     return false;
   }
@@ -47,6 +48,12 @@ export async function checkedChat(name: string) {
         admitted: admits(generation, tokens),
         prompt: vocabulary.text(generation.prompt.tokens),
       };
+    },
+    /** Says of any text whether the grammar of this request allows it as the whole reply. */
+    async admitter(input: Conversation, format?: OutputFormat) {
+      await chat.reply({ input, format, sampling: {} }, new AbortController().signal);
+      const generation = model.generations.at(-1);
+      return (text: string) => admits(generation, model.encode(text, false));
     },
     [Symbol.asyncDispose]: () => chat.stop(),
   };

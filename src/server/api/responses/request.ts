@@ -22,6 +22,7 @@ export function responsesRequest(body: ResponsesBody, items: Item[], recalled: n
     const some = [...tools.values()].filter((offered) => offered.deferred === deferred);
     return some.length > 0 ? some.map(({ tool }) => tool) : undefined;
   };
+  const grammars = [...tools].flatMap(([name, { lark }]): [string, string][] => (lark ? [[name, lark]] : []));
   return {
     ...commonRequest({ ...body, max_tokens: body.max_output_tokens ?? body.max_tokens }, formatOf(body)),
     ...reportsOf(body),
@@ -30,6 +31,7 @@ export function responsesRequest(body: ResponsesBody, items: Item[], recalled: n
       messages,
       tools: toolsWith(false),
       deferredTools: toolsWith(true),
+      inputGrammars: grammars.length > 0 ? grammars : undefined,
       ...choiceOf(body, tools),
       parallelToolCalls: body.parallel_tool_calls,
       ...templateOptions(body, { effort: body.reasoning?.effort }),

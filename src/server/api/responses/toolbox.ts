@@ -11,6 +11,8 @@ export interface Offered {
   type: "function" | "custom" | typeof TOOL_SEARCH;
   name: string;
   namespace?: string;
+  /** The grammar of a custom tool's input. */
+  lark?: string;
   /** Whether it is described where it is loaded, and not in the list at the prompt's start. */
   deferred: boolean;
 }
@@ -63,15 +65,28 @@ function offer(given: ResponsesTool, warn: Warn, space?: ResponsesTool): Offered
   if (!name) throw invalid("tools", `has a ${type} tool without a name`);
 
   const paragraphs = [space?.description, given.description];
-  if (format?.definition) {
-    warn(`the grammar of the custom tool ${name} is shown to the model but not enforced`);
-    paragraphs.push(`The input must match this ${format.syntax} grammar:\n${format.definition}`);
-  }
+  if (format?.definition) paragraphs.push(`The input must match this ${format.syntax} grammar:\n${format.definition}`);
   const namespace = space?.name;
   const tool = {
     name: flatName({ name, namespace }),
     description: paragraphs.filter(Boolean).join("\n\n") || undefined,
     parameters: type === "custom" ? TEXT_INPUT : (given.parameters ?? NO_PARAMETERS),
   };
-  return [{ tool, type, name, namespace, deferred: given.defer_loading === true }];
+  return [
+    {
+      tool,
+      type,
+      name,
+      namespace,
+      lark: type === "custom" ? larkOf(format) : undefined,
+      deferred: given.defer_loading === true,
+    },
+  ];
+}
+
+function larkOf(format: ResponsesTool["format"]): string | undefined {
+  if (!format?.definition) return undefined;
+  if (format.syntax !== "regex") return format.definition;
+  const escaped = (found: string) => ({ "/": "\\/", "\n": "\\n" })[found] ?? found;
+  return `start: /${format.definition.replace(/\\.|[/\n]/g, escaped)}/`;
 }

@@ -5,7 +5,7 @@ import { renderExactly } from "../native/render.ts";
 import { remoteParser } from "../reply/parser.ts";
 import type { Parser } from "../reply/reader.ts";
 import type { Constraints } from "../schema/constraints.ts";
-import { callAtOnce, eitherGrammar, oneCall } from "../schema/grammars.ts";
+import { callAtOnce, oneCall } from "../schema/grammars.ts";
 import { bareTool } from "../schema/plain.ts";
 import type { ChatSettings, Conversation, Tool } from "../types.ts";
 import type { ControlTokens } from "./control-tokens.ts";
@@ -37,6 +37,8 @@ export interface Formatted {
   prompt: Rendering;
   /** The rendering that supplies the grammar. It may be the same one. */
   format: Rendering;
+  /** With both tools and a schema, the grammar of a reply that makes no call. It is empty if the template has none. */
+  answer?: string;
   parser?: Parser;
 }
 
@@ -103,14 +105,9 @@ export class Renderer {
 
     const call = required ? rendering : (await variant({ toolChoice: "required" })).rendering;
     // Free text before the call stays allowed if it may hold a prefill, or reasoning that is left in the content.
-    let grammar = base.ending === "open" && base.separateReasoning ? callAtOnce(call.grammar) : call.grammar;
-    if (!required) {
-      // With both tools and a schema, the reply is a call or else an answer that fits the schema.
-      const { rendering: answer } = await variant({ tools: [], schema });
-      if (answer.grammar === "") return { prompt, format: rendering, parser };
-      grammar = eitherGrammar(grammar, answer.grammar);
-    }
-    return { prompt, format: { ...rendering, grammar, triggers: undefined }, parser };
+    const grammar = base.ending === "open" && base.separateReasoning ? callAtOnce(call.grammar) : call.grammar;
+    const answer = required ? undefined : (await variant({ tools: [], schema })).rendering.grammar;
+    return { prompt, format: { ...rendering, grammar, triggers: undefined }, answer, parser };
   }
 
   private async render(request: RenderRequest, shown: Tool[]): Promise<{ rendering: Rendering; parser?: Parser }> {

@@ -1,5 +1,6 @@
 import type { Grammar, Reasoning } from "../../../common/inference/generation.ts";
 import type { Inference } from "../../../common/inference/inference.ts";
+import { patternOf } from "../format/tool-input.ts";
 import { Memo } from "../memo.ts";
 import type { Rendering } from "../native/protocol.ts";
 import { tokenizeText } from "../tokenize.ts";
@@ -25,7 +26,7 @@ export class Steering {
     for (const word of triggers.words) {
       const spelt = await this.tokens(word);
       if (spelt.length === 1 && this.inference.vocabulary.text(spelt) === word) tokens.push(...spelt);
-      else patterns.push(word.replace(/[.^$|()*+?[\]{}\\]/g, "\\$&"));
+      else patterns.push(patternOf(word));
     }
     return { gbnf, triggers: { patterns, tokens } };
   }

@@ -5,14 +5,6 @@ import { enforceableKeywords, isSet, type Report, typesOf } from "./keywords.ts"
 import { PatternRewriter, UnsupportedPattern } from "./pattern.ts";
 import { intersection, partsOf, propertiesOf, referent, withoutAlternatives } from "./references.ts";
 
-/** A constraint that the grammar will not enforce. */
-export interface Unenforced {
-  /** A JSON pointer, ending in the keyword. */
-  path: string;
-  /** Set if the schema is invalid here, or if ignoring the constraint would allow replies that are far from it. */
-  reason?: string;
-}
-
 /**
  * Rewriting schemas blocks other requests, so the work is capped. The request's size does not bound it, because `allOf`
  * copies the schemas that it includes.
@@ -44,7 +36,8 @@ export class SchemaSet {
  * still will not enforce.
  */
 export class Enforceable {
-  readonly unenforced: Unenforced[] = [];
+  /** JSON pointers, each ending in a keyword. */
+  readonly unenforced: string[] = [];
   private readonly definitions = new Map<JsonObject, { name: string; path: string }>();
 
   constructor(
@@ -84,10 +77,9 @@ export class Enforceable {
     const parts = partsOf(this.root, node);
     this.set.count(parts.length + JSON.stringify(parts).length / CHARACTERS_PER_SCHEMA);
     const report = this.reporter(path);
-    if (parts.some(({ $ref }) => $ref && referent(this.root, $ref) === undefined)) {
-      report("$ref", "it names nothing within the schema");
-    }
-    if (parts.every(({ $ref }) => isObject(referent(this.root, $ref)))) report("$ref", "it is a recursion with no end");
+    const isDangling = parts.some(({ $ref }) => $ref && referent(this.root, $ref) === undefined);
+    const isEndless = parts.every(({ $ref }) => isObject(referent(this.root, $ref)));
+    if (isDangling || isEndless) report("$ref");
     const { schema, whole } = intersection(parts);
     if (!whole) report(node.allOf ? "allOf" : "$ref");
     return schema;
@@ -160,19 +152,19 @@ export class Enforceable {
     try {
       // In a rewritten pattern, braces appear only in quantifiers.
       return this.set.patterns.rewrite(pattern).replace(/\{(\d+),?(\d*)\}/g, (quantifier, least, most) => {
-        if (Number(least) > MAX_REPETITIONS) throw new UnsupportedPattern(`${quantifier} is over ${MAX_REPETITIONS}`);
+        if (Number(least) > MAX_REPETITIONS) throw new UnsupportedPattern();
         if (Number(most) <= MAX_REPETITIONS) return quantifier;
         report("pattern");
         return `{${least},}`;
       });
     } catch (error) {
       if (!(error instanceof UnsupportedPattern)) throw error;
-      report("pattern", error.message);
+      report("pattern");
       return undefined;
     }
   }
 
   private reporter(path: string): Report {
-    return (keyword, reason) => this.unenforced.push({ path: `${path}/${keyword}`, reason });
+    return (keyword) => this.unenforced.push(`${path}/${keyword}`);
   }
 }

@@ -2,8 +2,8 @@
 import { isObject, type JsonObject, numberText } from "../../../common/support/json.ts";
 import { MAX_REPETITIONS } from "./grammars.ts";
 
-/** Records a keyword that the grammar will not enforce. A `reason` says what is wrong with it. */
-export type Report = (keyword: string, reason?: string) => void;
+/** Records a keyword that the grammar will not enforce. */
+export type Report = (keyword: string) => void;
 
 const IGNORED = [
   ...["not", "if", "dependencies", "dependentRequired", "dependentSchemas", "multipleOf", "uniqueItems", "contains"],
@@ -32,10 +32,10 @@ export function typesOf({ type, nullable }: JsonObject): string[] {
 /** The keywords of a node that llama.cpp's converter enforces, in the form that it needs. The others are reported. */
 export function enforceableKeywords(node: JsonObject, report: Report): JsonObject {
   const types = typesOf(node);
-  if (isSet(node.type) && types.length === 0) report("type", "JSON Schema has no such type");
+  if (isSet(node.type) && types.length === 0) report("type");
   for (const keyword of ignoredKeywords(node, types)) report(keyword);
   const values = Array.isArray(node.enum) && node.enum.length > 0 ? node.enum : undefined;
-  if (isSet(node.enum) && !values) report("enum", "it lists no value");
+  if (isSet(node.enum) && !values) report("enum");
   const schema = {
     // The converter would spell an enum out once for each type.
     type: types.length > 1 ? (values ? undefined : types) : types[0],
@@ -75,11 +75,11 @@ function counts(schema: JsonObject, of: "Length" | "Items", report: Report): Jso
   const [least, most] = [`min${of}`, `max${of}`].map((keyword) => {
     const count = Number(numberText(schema[keyword]));
     if (Number.isInteger(count) && count >= 0 && count <= MAX_REPETITIONS) return count;
-    if (isSet(schema[keyword])) report(keyword, count > MAX_REPETITIONS ? undefined : "it is no count");
+    if (isSet(schema[keyword])) report(keyword);
     return undefined;
   });
   const contradicts = least !== undefined && most !== undefined && least > most;
-  if (contradicts) report(`max${of}`, `it is below min${of}`);
+  if (contradicts) report(`max${of}`);
   return { [`min${of}`]: least, [`max${of}`]: contradicts ? undefined : most };
 }
 
@@ -87,7 +87,7 @@ function integerBounds(schema: JsonObject, report: Report): JsonObject {
   const least = tightest(schema, "minimum", "exclusiveMinimum", 1n, report);
   const most = tightest(schema, "maximum", "exclusiveMaximum", -1n, report);
   if (least !== undefined && most !== undefined && least > most) {
-    report("maximum", "no integer lies between the bounds");
+    report("maximum");
     return {};
   }
   // Given only one bound, the converter is right only if that bound is small: with a minimum of 105 it accepts 15. So a
@@ -112,7 +112,7 @@ function tightest(schema: JsonObject, inclusive: string, exclusive: string, inwa
       const bound = excluded ? rounded + inwards : rounded;
       if (bound >= -LARGEST_BOUND && bound <= LARGEST_BOUND) return [bound];
     }
-    report(keyword, text === undefined ? "it is no number" : undefined);
+    report(keyword);
     return [];
   });
   return bounds.sort((a, b) => Number((b - a) * inwards))[0];

@@ -1,14 +1,14 @@
 import { attempt } from "../../../common/support/attempt.ts";
 
-/** A regular expression that cannot be turned into a grammar. The message says why. */
+/** A regular expression that cannot be turned into a grammar. */
 export class UnsupportedPattern extends Error {}
 
 const GROUP = String.raw`\((?:\?(?:<[=!]|<\w+>|.))?`;
 const QUANTIFIER = String.raw`(?:[*+?]|\{\d+(?:,\d*)?\})\??`;
 const CLASS = String.raw`\[(?:\\.|[^\]\\])*\]`;
-const ESCAPE = String.raw`\\(?:[pPu]\{[^}]*\}|u\p{AHex}{4}|x\p{AHex}{2}|c[A-Za-z]|.)`;
-const LEXEME = new RegExp([GROUP, QUANTIFIER, CLASS, ESCAPE, "."].join("|"), "gsu");
-const IS_QUANTIFIER = new RegExp(`^${QUANTIFIER}$`);
+export const ESCAPE = String.raw`\\(?:[pPu]\{[^}]*\}|u\p{AHex}{4}|x\p{AHex}{2}|c[A-Za-z]|.)`;
+export const LEXEME = new RegExp([GROUP, QUANTIFIER, CLASS, ESCAPE, "."].join("|"), "gsu");
+export const IS_QUANTIFIER = new RegExp(`^${QUANTIFIER}$`);
 
 /** Each distinct character class is run over some 63,000 characters, and no other client is served meanwhile. */
 const MAX_CLASSES = 128;
@@ -34,7 +34,7 @@ export class PatternRewriter {
 
   /** Throws an `UnsupportedPattern`. */
   rewrite(pattern: string): string {
-    if (!compile(pattern)) throw new UnsupportedPattern("it is no valid regular expression");
+    if (!compile(pattern)) throw new UnsupportedPattern();
     const branches: string[][] = [[]];
     let depth = 0;
     for (const lexeme of pattern.match(LEXEME) ?? []) {
@@ -57,7 +57,7 @@ export class PatternRewriter {
     if (/^\((\?:|\?<\w+>)?$/.test(lexeme)) return "(";
     // A lazy quantifier admits the same strings as a greedy one.
     if (IS_QUANTIFIER.test(lexeme)) return lexeme.replace(/(.)\?$/, "$1");
-    if (/^(\(|[$^]|\\[bBkAZz1-9])/.test(lexeme)) throw new UnsupportedPattern(`a grammar has nothing like ${lexeme}`);
+    if (/^(\(|[$^]|\\[bBkAZz1-9])/.test(lexeme)) throw new UnsupportedPattern();
     const code = lexeme.codePointAt(0) ?? 0;
     return /\w/.test(lexeme.charAt(0)) || code > 0x7f ? `[${spell(code)}]` : this.atom(lexeme);
   }
@@ -68,9 +68,9 @@ export class PatternRewriter {
 
   // The atom is run over every character to find its ranges, so that we need no parser for character classes.
   private charactersOf(atom: string): string {
-    if (this.atoms.size >= MAX_CLASSES) throw new UnsupportedPattern(`there are over ${MAX_CLASSES} character classes`);
+    if (this.atoms.size >= MAX_CLASSES) throw new UnsupportedPattern();
     const runs = compile(`(?:${atom})+`, "g");
-    if (!runs) throw new UnsupportedPattern(`${atom} is no character class`);
+    if (!runs) throw new UnsupportedPattern();
     const admits = (text: string) => text.match(runs)?.[0] === text;
     this.alphabets ??= PLAIN_RANGES.map(([first, last]) => {
       const codes = Uint16Array.from({ length: last - first + 1 }, (_, index) => first + index);
@@ -83,7 +83,7 @@ export class PatternRewriter {
     const letters = Object.entries(JSON_ESCAPES).flatMap(([value, letter]) => (admits(value) ? [letter] : []));
     const choices = ranges.length > 0 ? [`[${ranges.join("")}]`] : [];
     if (letters.length > 0) choices.push(`[\\x5c][${letters.map((letter) => spell(letter.charCodeAt(0))).join("")}]`);
-    if (choices.length === 0) throw new UnsupportedPattern(`${atom} admits no character that can be written`);
+    if (choices.length === 0) throw new UnsupportedPattern();
     return `(${choices.join("|")})`;
   }
 }

@@ -5,11 +5,7 @@ import type { JsonObject } from "../../../../src/server/chat/types.ts";
 const withField = (field: JsonObject) => ({ type: "object", properties: { field }, required: ["field"] });
 const LOOKAHEAD = withField({ type: "string", pattern: "^(?!a).*$" });
 
-test("a pattern of the reply's format that cannot be enforced is refused by its path", () => {
-  expect(() => constraintsOf({ kind: "json", schema: LOOKAHEAD })).toThrow("#/properties/field/pattern");
-});
-
-test("the same pattern in a tool is a warning", () => {
+test("a pattern in a tool that cannot be enforced is a warning", () => {
   const { warnings } = constraintsOf(undefined, [{ name: "find", parameters: LOOKAHEAD }]);
   expect(warnings).toEqual(["#/properties/field/pattern of the tool find is not enforced"]);
 });
@@ -27,13 +23,30 @@ test.each<[JsonObject, string[]]>([
   [{ type: "string", format: "date" }, []],
   [{ type: "array", uniqueItems: true, minItems: 1 }, ["uniqueItems"]],
   [{ type: "object", properties: { not: { type: "string" } }, required: ["not"] }, []],
-])("%j warns of %j", (field, keywords) => {
-  const { warnings } = constraintsOf({ kind: "json", schema: withField(field) });
-  expect(warnings).toEqual(keywords.map((keyword) => `#/properties/field/${keyword} of the schema is not enforced`));
+])("%j in a tool warns of %j, and in a format of nothing", (field, keywords) => {
+  const schema = withField(field);
+  const { warnings } = constraintsOf({ kind: "json", schema }, [{ name: "act", parameters: schema }]);
+  expect(warnings).toEqual(keywords.map((keyword) => `#/properties/field/${keyword} of the tool act is not enforced`));
 });
 
 test("JSON without a schema is any object", () => {
-  expect(constraintsOf({ kind: "json" }).schema).toEqual({ type: "object" });
+  expect(constraintsOf({ kind: "json" }).standard).toMatchObject({ type: ["object"] });
+});
+
+test("without llguidance, llama.cpp gets the schema", () => {
+  const { guided, schema } = constraintsOf({ kind: "json", schema: withField({ enum: ["a"] }) }, [], false);
+  expect({ guided, schema }).toMatchObject({ guided: undefined, schema: withField({ enum: ["a"] }) });
+});
+
+test.each<[JsonObject, string]>([
+  [{ type: "text" }, "type"],
+  [{ enum: [] }, "enum"],
+  [{ $ref: "#/$defs/absent" }, "$ref"],
+  [{ minLength: -1 }, "minLength"],
+  [{ multipleOf: 0 }, "multipleOf"],
+  [{ pattern: "(a" }, "pattern"],
+])("%j in a format is refused by its path", (field, keyword) => {
+  expect(() => constraintsOf({ kind: "json", schema: withField(field) })).toThrow(`#/properties/field/${keyword} of`);
 });
 
 test("a repetition too long for a grammar is reported", () => {
@@ -55,8 +68,10 @@ test("definitions of one name in two tools stay apart", () => {
 test("allOf that multiplies a schema is refused", () => {
   const many = (each: () => unknown) => Object.fromEntries(Array.from({ length: 500 }, (_, at) => [`p${at}`, each()]));
   const $defs = { base: { properties: many(() => ({})) } };
-  const schema = { $defs, properties: many(() => ({ allOf: [{ $ref: "#/$defs/base" }] })) };
-  expect(() => constraintsOf({ kind: "json", schema })).toThrow("over 50000 nested schemas");
-  const long = { ...schema, $defs: { base: { const: "a".repeat(100_000) } } };
-  expect(() => constraintsOf({ kind: "json", schema: long })).toThrow("over 50000 nested schemas");
+  const schema = { $defs, properties: many(() => ({ allOf: [{ $ref: "#/$defs/base" }], minProperties: 1 })) };
+  const long = { ...schema, $defs: { base: { const: "a".repeat(200_000) } } };
+  for (const each of [schema, long]) {
+    expect(() => constraintsOf({ kind: "json", schema: each })).toThrow("over 50000 nested schemas");
+    expect(() => constraintsOf(undefined, [{ name: "act", parameters: each }])).toThrow("over 50000 nested schemas");
+  }
 });
