@@ -73,3 +73,10 @@ test.each(["deepseek-coder", "deepseek-llm", "falcon", "starcoder"])("%s gives i
   const expected = (await Bun.file(`${path}.out`).text()).split("\n").map((line) => line.trim());
   expect(texts.map((text) => model.tokenize(text, false).join(" "))).toEqual(expected.slice(0, -1));
 });
+
+test("each special token that llama.cpp finds by name has a bracket, as our patch of that search assumes", async () => {
+  const source = await Bun.file(join(SOURCE, "src/llama-vocab.cpp")).text();
+  const names = source.match(/(?<=\bt\.first == ")[^"]+/g);
+  expect(names.length).toBeGreaterThan(50);
+  expect(names.filter((name) => !/[<[]/.test(name))).toEqual([]);
+});
