@@ -17,7 +17,7 @@ import { type Member, writeArchive } from "./pack/archive.ts";
 import { commonMiddle, inPieces } from "./pack/pieces.ts";
 
 const LIMIT_MEGABYTES = 60;
-const UNUSED_TOOLS = /llama-(quantize|imatrix|gguf-split)/;
+const UNUSED_TOOLS = /llama-(imatrix|gguf-split)/;
 const CUDA_SOURCE = "{CMakeLists.txt,cmake/*,include/*,src/*,src/ggml-cpu/*.h,src/ggml-cuda/**}";
 
 const { values } = parseArgs({
