@@ -204,6 +204,8 @@ export interface Progress {
   /** These count the tokens of the client's `prediction` that the model verified. */
   acceptedPredictionTokens?: number;
   rejectedPredictionTokens?: number;
+  /** How often the reasoning was closed because it repeated itself. */
+  closedLoops?: number;
 }
 
 /** Where a request runs, and why. */

@@ -85,6 +85,7 @@ async function reply(exchange: Exchange, body: Shared, input: Input | undefined,
     prompt_eval_duration: nanoseconds(usage.promptMs),
     eval_count: usage.generatedTokens,
     eval_duration: nanoseconds(usage.generationMs),
+    reasoning_loops_closed: usage.closedLoops || undefined,
   });
   const writer: StreamWriter = {
     contentType: NDJSON,
