@@ -44,7 +44,7 @@ test.each([
   ["qwen3vl", {}, []],
   ["mistral3", { "mistral3.rope.scaling_beta": 0.1 }, []],
   ["lfm2", {}, ["output_norm.weight"]],
-  ["bert", { "tokenizer.ggml.precompiled_charsmap": ["A"] }, []],
+  ["bert", { "tokenizer.ggml.model": "t5", "tokenizer.ggml.precompiled_charsmap": ["A"] }, []],
 ])("Ollama's own form of %s with %j and %j is marked", async (architecture, keys, tensors) => {
   const why = "its file is in a form that only Ollama reads: find it on Hugging Face with engine search family";
   expect(await vetted(architecture, keys, tensors)).toEqual({ kind: "wrong", why });

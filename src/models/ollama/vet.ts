@@ -3,6 +3,7 @@
 import substitutes from "../../../config/ollama-substitutes.json";
 import { messageOf } from "../../common/support/errors.ts";
 import { factsOf } from "../facts.ts";
+import type { Metadata } from "../gguf/metadata.ts";
 import { type Gguf, readGguf } from "../gguf/read.ts";
 import { Untranslatable } from "./go-expression.ts";
 import { jinjaOf } from "./go-template.ts";
@@ -40,7 +41,9 @@ const LLAMA_3_END_OF_TURN = { id: 128_009, text: "<|eot_id|>" };
 
 export async function vet(model: OllamaModel): Promise<Vetted> {
   try {
-    const gguf = await readGguf(model.path);
+    // Every model is vetted at each start, so a vocabulary is read only where it matters.
+    const header = await readGguf(model.path, { vocabulary: false });
+    const gguf = needsVocabulary(header) ? await readGguf(model.path) : header;
     const wrong = (cause: string): Vetted => ({ kind: "wrong", why: `${cause}: ${advice(model, gguf)}` });
     if (isOwnFormat(gguf) || (await hasUntypedProjector(model)))
       return wrong("its file is in a form that only Ollama reads");
@@ -56,6 +59,17 @@ export async function vet(model: OllamaModel): Promise<Vetted> {
   } catch (error) {
     return { kind: "wrong", why: messageOf(error) };
   }
+}
+
+function needsVocabulary({ metadata }: Gguf): boolean {
+  const isUnigram = metadata.string("tokenizer.ggml.model") === "t5";
+  return isUnigram || lacksPreTokenizer(metadata) || metadata.string("general.architecture") === "gemma3";
+}
+
+/** llama.cpp then splits words by rules of its own, and the model gets tokens that it was not trained on. */
+function lacksPreTokenizer(metadata: Metadata): boolean {
+  const isBpe = metadata.string("tokenizer.ggml.model") === "gpt2";
+  return isBpe && ["", "default"].includes(metadata.string("tokenizer.ggml.pre") ?? "");
 }
 
 function isOwnFormat({ metadata, tensors }: Gguf): boolean {
@@ -87,8 +101,7 @@ async function hasUntypedProjector({ projector }: OllamaModel): Promise<boolean>
 function repairsOf({ metadata }: Gguf): string[] {
   const architecture = metadata.string("general.architecture");
   const tokenizer = metadata.string("tokenizer.ggml.model");
-  // Without this key llama.cpp splits words by GPT-2's rules, and the model gets tokens that it was not trained on.
-  const lacksPre = tokenizer === "gpt2" && ["", "default"].includes(metadata.string("tokenizer.ggml.pre") ?? "");
+  const lacksPre = lacksPreTokenizer(metadata);
   const isLlama3 = () => metadata.array("tokenizer.ggml.tokens")?.[LLAMA_3_END_OF_TURN.id] === LLAMA_3_END_OF_TURN.text;
   if (architecture === "llama" && lacksPre && isLlama3()) return ["tokenizer.ggml.pre=str:llama-bpe"];
   if (architecture === "qwen2" && lacksPre) return ["tokenizer.ggml.pre=str:qwen2"];

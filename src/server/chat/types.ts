@@ -66,8 +66,8 @@ export interface Conversation {
   inputGrammars?: [tool: string, lark: string][];
   toolChoice?: "auto" | "none" | "required" | { name: string };
   parallelToolCalls?: boolean;
-  /** `effort: "none"` turns thinking off. `budget` counts tokens. */
-  reasoning?: { effort?: string; budget?: number };
+  /** `effort: "none"` turns thinking off. `budget` counts tokens. `asked` says that the client has turned it on. */
+  reasoning?: { effort?: string; budget?: number; asked?: boolean };
   templateArguments?: JsonObject;
   /** False leaves out the opening of the assistant's turn. */
   addGenerationPrompt?: boolean;

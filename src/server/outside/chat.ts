@@ -1,14 +1,14 @@
 import { text } from "node:stream/consumers";
 import type { Route, Sampling } from "../../common/inference/generation.ts";
 import type { Metrics } from "../../common/inference/metrics.ts";
-import { RequestError } from "../../common/support/errors.ts";
 import { expectedOf } from "../chat/format/standard.ts";
 import { unheldInputs } from "../chat/format/tool-input.ts";
 import { ReplyValidator } from "../chat/format/validator.ts";
 import type { Input, Replier, Reply, ReplyRequest } from "../chat/types.ts";
 import { chatBody } from "./chat-body.ts";
 import { chatEvents } from "./chat-events.ts";
-import type { OutsideServer, Upstream } from "./server.ts";
+import { refusalOf } from "./refusal.ts";
+import type { OutsideServer } from "./server.ts";
 import { UsageMeter } from "./usage.ts";
 
 export const OUTSIDE_ROUTE: Route = { device: "outside", reason: "the model is another server's" };
@@ -40,20 +40,12 @@ export class OutsideChat implements Replier {
     const meter = new UsageMeter(this.metrics, request.arrivedAt);
     const schema = expectedOf(request.format);
     const upstream = await server.post("/v1/chat/completions", { model: server.name, ...chatBody(request) }, signal);
-    if (upstream.status !== 200) throw await this.refusal(upstream);
+    if (upstream.status !== 200) throw refusalOf(server.name, upstream.status, await text(upstream.body));
     return {
       prompt: { tokens: [], images: [] },
       route: OUTSIDE_ROUTE,
       warnings: unheldInputs(request.input),
       [Symbol.asyncIterator]: () => this.validator.checked(chatEvents(server, upstream, meter), schema && { schema }),
     };
-  }
-
-  private async refusal({ status, body }: Upstream): Promise<RequestError> {
-    const said = (await text(body)).slice(0, 500);
-    const message = `the server of ${this.server.name} answered ${status}: ${said}`;
-    if (status === 429) return new RequestError("busy", message);
-    if (![400, 413, 422].includes(status)) return new RequestError("unavailable", message);
-    return new RequestError(/context[ _](size|length|window)/i.test(said) ? "overflow" : "invalid", message);
   }
 }

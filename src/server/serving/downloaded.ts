@@ -37,7 +37,7 @@ export async function downloadedModels(): Promise<CatalogEntry[]> {
   const repositories = Map.groupBy(await storedModels(hubSettings()), ({ origin }) => origin);
   const ours = await Promise.all([...repositories].map(([origin, stored]) => repositoryEntries(origin, stored)));
   const entries = ours.flat();
-  // Each header takes megabytes, so they are read one at a time.
+  // A header can take megabytes, so they are read one at a time.
   for (const model of await ollamaModels()) entries.push(await ollamaEntry(model));
   const distinct = entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
   return distinct.map((entry) => withShortName(entry, distinct));
