@@ -13,8 +13,6 @@ import { freePort, OutsideProcess } from "./process.ts";
 import { secretsOf } from "./secrets.ts";
 import { type OutsideSpec, type Upstream, withMacro } from "./spec.ts";
 
-export type { Upstream };
-
 const POLL_MS = 25;
 const CHECK_MS = 5000;
 
