@@ -53,6 +53,10 @@ void Sampler::accept_prompt(llama_token token) {
 
 void Sampler::accept_generated(llama_token token) {
     const bool awake = grammar_awake();
+    // Under a grammar for the whole reply, a quote outside reasoning begins the answer, whose tags are only text.
+    if (awake && !lazy_ && !reasoning_.inside() && text_of(vocab_, token).find('"') != std::string::npos) {
+        reasoning_ = Reasoning(vocab_, Options(""));
+    }
     const Reasoning::Tokens* end_marker = reasoning_.accept(token);
     if (awake) {
         grammar_->accept(token);

@@ -60,6 +60,8 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     for (const question of QUESTIONS) expected.push(await answer(linux, question));
     expect(await answer(windows, QUESTIONS[0])).toBe(expected[0]);
     expect(await Promise.all(QUESTIONS.map((question) => streamed(windows, question)))).toEqual(expected);
+    const fifteens = { prompt: "A number:", json_schema: { type: "integer", multipleOf: 15, minimum: 1, maximum: 29 } };
+    expect((await windows.json("/completion", fifteens)).content).toBe("15");
     const run = { content: "a".repeat(200_000) };
     expect(await windows.json("/tokenize", run)).toEqual(await linux.json("/tokenize", run));
     expect((await windows.openai.models.list()).data[0].id).toBe("modèle 模型");

@@ -104,6 +104,13 @@ describe("Qwen3", () => {
     expect(calls).toHaveLength(1);
   });
 
+  test("a tag of reasoning inside the answer is text, which no budget closes", async () => {
+    await using qwen = await chatWith(QWEN);
+    const format = { kind: "json", schema: { const: "<think>a" } } as const;
+    const reply = await qwen.ask({ reasoning: { budget: 0 } }, { format, ...(await favouring("<think>", 100)) });
+    expect(JSON.parse(reply.content)).toBe("<think>a");
+  });
+
   test("with tools and a schema, a reply is a call or fits the schema", async () => {
     await using qwen = await chatWith(QWEN);
     const input = { tools: DIALS, parallelToolCalls: false, reasoning: { effort: "none" } };
