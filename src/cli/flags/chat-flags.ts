@@ -50,6 +50,11 @@ const REPLIES = {
     read.toggle,
     "Reuse and keep the prompts of requests that send no cache_prompt (default: on)",
   ),
+  computeAhead: flag(
+    "--compute-ahead !--no-compute-ahead",
+    read.toggle,
+    "While idle, compute what a conversation's next request will begin with (default: on)",
+  ),
   keep: flag("--keep", read.integer(-1), "Tokens at the start that a shift keeps; -1 is the whole prompt"),
 };
 
@@ -109,6 +114,7 @@ export function chatSettings(flags: Flags, modelSampling: Partial<Sampling> = {}
     format: formatOf(flags),
     shift: flags.get(REPLIES.shift) ? { keep: flags.get(REPLIES.keep) ?? 0, discard: 0 } : undefined,
     cachePrompt: flags.get(REPLIES.cachePrompt),
+    computeAhead: flags.get(REPLIES.computeAhead),
     template: file ? readTemplate(file) : flags.get(TEMPLATE.source),
     templateArguments: Object.fromEntries([...flags.all(TEMPLATE.variables).flatMap(Object.entries), ...given]),
     reasoningFormat: flags.get(TEMPLATE.format) ?? "auto",

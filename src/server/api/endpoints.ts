@@ -2,9 +2,10 @@ import { anthropicEndpoints } from "./anthropic/messages.ts";
 import { transcriptions, translations } from "./audio/transcriptions.ts";
 import type { Endpoint, Matcher, Route } from "./http/endpoint.ts";
 import { listAdapters, scaleAdapters } from "./llama/adapters.ts";
+import { applyTemplate } from "./llama/apply-template.ts";
 import { completion, infill } from "./llama/completion.ts";
 import { props, slotAction, slots } from "./llama/state.ts";
-import { applyTemplate, detokenize, tokenize } from "./llama/tokens.ts";
+import { detokenize, tokenize } from "./llama/tokens.ts";
 import { logEndpoints } from "./llama-swap/logs.ts";
 import { running, unloadAll, unloadByGet, unloadNamed } from "./llama-swap/models.ts";
 import { upstreamEndpoints } from "./llama-swap/upstream.ts";
@@ -25,7 +26,7 @@ import { cohereReranking, reranking } from "./vectors/rerank.ts";
 /** The endpoints whose requests go unchanged to a model that is an outside server. */
 const PASSED_THROUGH = [
   ...[chatCompletions, completions, embeddings, llamaEmbeddings, reranking, cohereReranking],
-  ...[completion, infill, tokenize, detokenize, applyTemplate],
+  ...[completion, infill, tokenize, detokenize],
 ].map(passedThrough);
 
 export const looking = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
@@ -41,8 +42,9 @@ const acting = (needs: Route["needs"], endpoints: Endpoint[]): Route[] =>
 export function allRoutes(stopped: AbortSignal, withPage: boolean, match: Matcher): Route[] {
   const warn = warnOnce();
   const responses = responsesEndpoints(warn);
+  const passed = [...PASSED_THROUGH, passedThrough(applyTemplate(warn, responses.conversationOf))];
   const ours = [
-    ...acting("key", [...PASSED_THROUGH, chatInputTokens, transcriptions, translations, ...anthropicEndpoints(warn)]),
+    ...acting("key", [...passed, chatInputTokens, transcriptions, translations, ...anthropicEndpoints(warn)]),
     ...acting("key", [responses.create, responses.count, responses.remove, props, listAdapters, loadModel]),
     ...looking("key", [responses.show, listModels, showModel, activity, usage]),
     ...acting("admin", [slots, slotAction, scaleAdapters, unloadModel]),
@@ -56,10 +58,7 @@ export function allRoutes(stopped: AbortSignal, withPage: boolean, match: Matche
     ...acting("admin", [OLLAMA_ENDPOINTS.pull, unloadByGet, unloadAll, unloadNamed]),
     ...looking("admin", [running, ...logEndpoints(stopped)]),
     // Whether these need an administrator depends on the route after the model's name, so their handler checks that.
-    ...acting(
-      "key",
-      upstreamEndpoints(match, ours, [...PASSED_THROUGH, ...outsideOnly, transcriptions, translations, health]),
-    ),
+    ...acting("key", upstreamEndpoints(match, ours, [...passed, ...outsideOnly, transcriptions, translations, health])),
     // The page is where a user types a key, so its files need none.
     ...looking("nothing", withPage ? pageEndpoints() : []),
   ];

@@ -5,6 +5,7 @@ import { log } from "../../common/support/log.ts";
 import { selfCommand } from "../../common/support/self.ts";
 import { embeddedRuntime } from "../../runtime/embedded.ts";
 import { AdapterScales } from "./adapter-scales.ts";
+import { Foresight } from "./ahead/foresight.ts";
 import { AttachmentReader } from "./attachments/reader.ts";
 import { llguidanceIn } from "./format/guide.ts";
 import { ReplyValidator } from "./format/validator.ts";
@@ -12,6 +13,7 @@ import { Memo } from "./memo.ts";
 import { ChatProcess } from "./native/process.ts";
 import { Planner } from "./planner.ts";
 import { admit, openingOf } from "./prompt/admission.ts";
+import { Outline } from "./prompt/outline.ts";
 import { repaired } from "./prompt/repairs.ts";
 import { CHATML, Template } from "./prompt/template.ts";
 import { instructs } from "./prompt/turns.ts";
@@ -63,6 +65,7 @@ class ModelChat implements Chat {
   private readonly warned = new Memo<void>(1024);
   private readonly validator = new ReplyValidator();
   private readonly attachments: AttachmentReader;
+  private readonly foresight?: Foresight;
 
   constructor(
     readonly template: string,
@@ -73,6 +76,7 @@ class ModelChat implements Chat {
   ) {
     this.attachments = new AttachmentReader(inference);
     this.adapters = new AdapterScales(inference.facts);
+    if (settings.computeAhead !== false) this.foresight = new Foresight(inference, planner);
   }
 
   get sampling(): Sampling {
@@ -122,6 +126,8 @@ class ModelChat implements Chat {
     const { prompt, grammar, reasoning, tags, ...plan } = await this.planner.plan(input, format);
     const warnings = [...plan.warnings, ...leftOut];
     for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
+    const fits = prompt.tokens.length < inference.facts.contextSize;
+    const outline = input.kind === "chat" && fits ? new Outline(input, prompt, inference.vocabulary) : undefined;
     const generation = {
       prompt,
       grammar,
@@ -137,14 +143,25 @@ class ModelChat implements Chat {
       owner: request.owner,
       arrivedAt: request.arrivedAt,
       opening: openingOf(request.input),
+      landmarks: outline?.landmarks,
     };
+    this.foresight?.meet(generation);
     const parser = plan.parser && sharedParser(plan.parser, copies);
     const { stopScope = settings.stopScope ?? "answer", lineLimits, reportsUsage } = request;
     const stop = request.stop?.length ? request.stop : (settings.stop ?? []);
     // The reply to a plain prompt is never parsed, so all of it is answer.
     const answerOnly = stopScope === "answer" && input.kind === "chat";
     const stops = answerOnly ? { answerStops: stop } : { stops: [...plan.stops, ...stop] };
-    const reading = { ...plan, parser, ...stops, lineLimits, reportsUsage, promptTokens: prompt.tokens.length };
+    const placeOf = outline?.placeOf.bind(outline);
+    const reading = {
+      ...plan,
+      placeOf,
+      parser,
+      ...stops,
+      lineLimits,
+      reportsUsage,
+      promptTokens: prompt.tokens.length,
+    };
     const shift = settings.shift && { ...settings.shift, ...request.shift };
     const abandon = (error: unknown): never => {
       // The request fails as a whole, so the parser is released for all its copies.
@@ -161,6 +178,9 @@ class ModelChat implements Chat {
       const sampling = { ...settings.sampling, ...Object.fromEntries(chosen) };
       sampling.logitBias = [...sampling.logitBias, ...textBias];
       const run = await startRun(inference, { ...generation, sampling }, signal, { shift, tags }).catch(abandon);
+      const events = () => this.validator.checked(replyEvents(run, inference.vocabulary, reading), plan.expected);
+      // Of several replies, there is no telling which the client will go on with.
+      const foresight = copies === 1 ? this.foresight : undefined;
       return {
         prompt,
         promptLogprobs,
@@ -169,8 +189,7 @@ class ModelChat implements Chat {
         get route() {
           return run.route;
         },
-        [Symbol.asyncIterator]: () =>
-          this.validator.checked(replyEvents(run, inference.vocabulary, reading), plan.expected),
+        [Symbol.asyncIterator]: () => foresight?.follow(events(), input, generation, run.id) ?? events(),
       };
     };
   }
@@ -191,11 +210,15 @@ class ModelChat implements Chat {
     admit(given, facts);
     if (given.kind !== "chat") return { input: given, warnings: [] };
     const { messages, warnings } = await this.attachments.read(given.messages, signal);
-    return { input: { ...given, messages: withSystem(messages, this.settings.system) }, warnings };
+    return { input: withSystem({ ...given, messages }, this.settings.system), warnings };
   }
 }
 
-function withSystem(messages: Message[], text?: string): Message[] {
-  if (!text || messages.some(instructs)) return messages;
-  return [{ role: "system", content: [{ kind: "text", text }] }, ...messages];
+/** A later instruction does not take the default's place, since that would change the start of the prompt. */
+function withSystem<Given extends Conversation>(conversation: Given, text?: string): Given {
+  const { messages, origins } = conversation;
+  if (!text || messages.slice(0, 1).some(instructs)) return conversation;
+  const system: Message = { role: "system", content: [{ kind: "text", text }] };
+  const indices = [-1, ...(origins?.messages ?? messages.keys())];
+  return { ...conversation, messages: [system, ...messages], origins: { ...origins, messages: indices } };
 }

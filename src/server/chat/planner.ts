@@ -62,6 +62,14 @@ export class Planner {
     return this.tokenize(draft, (await this.renderer.prompt(draft)).prompt);
   }
 
+  /** A conversation's prompt up to the place where `text` first stands in it, if it does. */
+  async promptBefore(conversation: Conversation, text: string): Promise<Prompt | undefined> {
+    const draft = await this.renderer.draft(conversation);
+    const { prompt } = await this.renderer.prompt(draft);
+    const end = prompt.indexOf(text);
+    return end < 0 ? undefined : this.tokenize(draft, prompt.slice(0, end), conversation.history);
+  }
+
   async render(conversation: Conversation): Promise<string> {
     const draft = await this.renderer.draft(conversation);
     return draft.placeholders.restore(this.trimmed((await this.renderer.prompt(draft)).prompt));

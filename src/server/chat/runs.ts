@@ -88,6 +88,7 @@ function continued(
   const sum = (field: "promptMs" | "generationMs" | "draftedTokens" | "acceptedDraftTokens") =>
     runs.reduce((total, { progress }) => total + progress[field], 0);
   return {
+    id: first.id,
     get route() {
       return first.route;
     },

@@ -73,6 +73,17 @@ export interface Conversation {
   addGenerationPrompt?: boolean;
   /** The tokens of earlier turns, which go before those of the messages. */
   history?: number[];
+  /**
+   * The index that each message and tool has in the client's request, where a dialect has split or left out some. It is
+   * -1 for a system prompt that the request has in a field of its own.
+   */
+  origins?: { messages: number[]; tools?: (number | undefined)[] };
+}
+
+/** A message or a tool, by its index in the client's request. */
+export interface Place {
+  message?: number;
+  tool?: number;
 }
 
 /** Stands for an image or a recording in the text of a prompt. */
@@ -155,6 +166,8 @@ export interface Usage extends Progress {
   promptTokens: number;
   generatedTokens: number;
   reasoningTokens: number;
+  /** What the token at `partedAt` belongs to. */
+  partedIn?: Place;
 }
 
 /**
@@ -225,6 +238,8 @@ export interface ChatSettings {
   system?: string;
   /** Without it, a reply ends where the context does. */
   shift?: ContextShift;
+  /** Whether to compute the start of a conversation's next request while idle. The default is true. */
+  computeAhead?: boolean;
   /** Whether to cache the prompt of a request that does not say. The default is true. */
   cachePrompt?: boolean;
 }

@@ -40,6 +40,8 @@ export interface RecentRequest {
   /** The whole prompt, cached tokens included. */
   prompt_tokens?: number;
   cached_tokens?: number;
+  /** Where the prompt parted from the nearest cached one, with the index of that token's message or tool. */
+  parted?: { token: number; message?: number; tool?: number };
   generated_tokens: number;
   /** This is measured from the arrival of the request, so it includes loading and queueing. */
   first_token_ms?: number;

@@ -123,7 +123,9 @@ export class Client {
 
   #post(route: string, body: string): Promise<Response> {
     const headers = headersFor(this.endpoint);
-    return fetch(this.endpoint.url + route, { method: "POST", headers, body, keepalive: false, signal: this.signal });
+    // Bun would give up on five silent minutes, which a long prompt can take. The benchmark has a limit of its own.
+    const request = { method: "POST", headers, body, keepalive: false, timeout: false, signal: this.signal };
+    return fetch(this.endpoint.url + route, request);
   }
 
   async #accepted(route: string, body: string): Promise<Response> {

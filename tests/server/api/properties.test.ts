@@ -55,8 +55,10 @@ test("one conversation translates alike from all three chat dialects", async () 
       },
       { role: "user", content: [{ type: "tool_result", tool_use_id: `${id}`, content: one.result }] },
     ]);
-    const inputOf = async (path: string, body: object): Promise<Input | undefined> =>
-      (await api.translate(path, body))?.input;
+    const inputOf = async (path: string, body: object): Promise<Input | undefined> => ({
+      ...(await api.translate(path, body))?.input,
+      origins: undefined,
+    });
     const expected = await inputOf("/v1/chat/completions", {
       messages: [{ role: "system", content: system }, ...chat],
     });

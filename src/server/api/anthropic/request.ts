@@ -21,12 +21,18 @@ export function messagesConversation(body: MessagesBody, warn: Warn): Conversati
   const choice = body.tool_choice;
   const { tools, deferredTools } = toolsOf(body, warn);
   const loaded: Loaded = new Map(deferredTools?.map((tool) => [tool.name, loadedTool(tool)]));
-  const turns = body.messages.flatMap(({ role, content }, index) =>
+  const turns = body.messages.map(({ role, content }, index) =>
     turnMessages(role, blocksOf(content), `messages[${index}].content`, loaded),
   );
+  const system = systemMessages(body);
+  const indices = new Map(body.tools?.map(({ name }, index) => [name, index]));
   return {
     kind: "chat",
-    messages: [...systemMessages(body), ...turns],
+    messages: [...system, ...turns.flat()],
+    origins: {
+      messages: [system, ...turns].flatMap((messages, index) => messages.map(() => index - 1)),
+      tools: tools?.map(({ name }) => indices.get(name)),
+    },
     tools,
     deferredTools,
     toolChoice: choice?.type === "tool" ? { name: choice.name } : choice?.type === "any" ? "required" : choice?.type,

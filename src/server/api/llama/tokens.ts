@@ -6,7 +6,6 @@ import { invalid } from "../http/errors.ts";
 import { withAbility } from "../http/leases.ts";
 import { optional } from "../http/schema.ts";
 import { LIMITS } from "../limits.ts";
-import { ChatBody, chatConversation } from "../openai/chat-request.ts";
 import { TokenId } from "../replies/sampling.ts";
 
 const TokenizeBody = Type.Object({
@@ -40,16 +39,4 @@ export const detokenize = post(["/detokenize"], "Turn tokens into text", Detoken
     if (at >= 0) throw invalid(`tokens[${at}]`, `is not a token of this model, whose last is ${vocabulary.size - 1}`);
     return { content: vocabulary.text(body.tokens) };
   }),
-);
-
-export const applyTemplate = post(
-  ["/apply-template"],
-  "Render a conversation as a prompt",
-  ChatBody,
-  (exchange, body) => {
-    const conversation = chatConversation(body);
-    return withAbility(exchange, body.model, "internals", async ({ chat }) => ({
-      prompt: await chat.render(conversation),
-    }));
-  },
 );

@@ -3,6 +3,7 @@ import { RequestError } from "../../../common/support/errors.ts";
 import type { ReplyEvent } from "../../chat/types.ts";
 import type { UsageRow } from "../../keys/usage.ts";
 import type { RecentRequest } from "../../web/activity.ts";
+import { partingText } from "../../web/parting.ts";
 import { BudgetSpent, HttpError, NoRoute } from "../http/errors.ts";
 import type { Caller } from "../http/keys.ts";
 import { PerCaller } from "../http/per-caller.ts";
@@ -119,6 +120,8 @@ export class LoggedRequest {
       entry.prompt_tokens ??= event.usage.promptTokens;
       entry.generated_tokens ||= event.usage.generatedTokens;
       entry.cached_tokens = event.usage.cachedTokens;
+      const { partedAt: token, partedIn } = event.usage;
+      entry.parted = token === undefined ? undefined : { token, ...partedIn };
       entry.tokens_per_second = timingsOf(event.usage).predicted_per_second || undefined;
       totals.cached_tokens += event.usage.cachedTokens;
       totals.prompt_tokens += event.usage.promptTokens - event.usage.cachedTokens;
@@ -155,6 +158,7 @@ export class LoggedRequest {
       entry.generated_tokens && `${entry.generated_tokens} out`,
       entry.tokens_per_second && `${entry.tokens_per_second.toFixed(1)} tok/s`,
       `${Math.round(performance.now() - this.arrivedAt)} ms`,
+      partingText(entry),
     ];
     return `${new Date(entry.time).toISOString()} ${method} ${path} ${status}: ${facts.filter(Boolean).join(", ")}`;
   }

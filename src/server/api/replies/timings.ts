@@ -1,7 +1,7 @@
 import type { Usage } from "../../chat/types.ts";
 import type { Outcome } from "./transcript.ts";
 
-type Cost = Exclude<keyof Usage, "processedTokens">;
+type Cost = Exclude<keyof Usage, "processedTokens" | "partedAt" | "partedIn">;
 
 /** The cost of several choices. Each run of `copies` choices shares a prompt, which counts once. */
 export function totalUsage(outcomes: Outcome[], copies = 1): Usage {
@@ -20,10 +20,12 @@ export function totalUsage(outcomes: Outcome[], copies = 1): Usage {
     rejectedPredictionTokens: sum(all, "rejectedPredictionTokens"),
     promptMs: longest("promptMs"),
     generationMs: longest("generationMs"),
+    partedAt: all[0]?.partedAt,
+    partedIn: all[0]?.partedIn,
   };
 }
 
-/** llama-server's `timings`. Every field is a finite number, which Lemonade depends on. */
+/** llama-server's `timings`, and why the cache missed. Every field that is there is a finite number, which Lemonade depends on. */
 export function timingsOf(usage: Usage) {
   const ratio = (dividend: number, divisor: number) => (divisor > 0 ? dividend / divisor : 0);
   const computed = usage.promptTokens - usage.cachedTokens;
@@ -31,6 +33,9 @@ export function timingsOf(usage: Usage) {
   const timed = Math.max(usage.generatedTokens - 1, 0);
   return {
     cache_n: usage.cachedTokens,
+    cache_parted_n: usage.partedAt,
+    cache_parted_message: usage.partedIn?.message,
+    cache_parted_tool: usage.partedIn?.tool,
     prompt_n: computed,
     prompt_ms: usage.promptMs,
     prompt_per_token_ms: ratio(usage.promptMs, computed),

@@ -13,10 +13,21 @@ import { flatName, offers, TOOL_SEARCH, type Toolbox } from "./toolbox.ts";
 const COMPACTED = "[Earlier messages were replaced by a summary that cannot be read here. Ask if you need them.]";
 
 /** `items` is the whole conversation, of which the first `recalled` came from the store. */
-export function responsesRequest(body: ResponsesBody, items: Item[], recalled: number, tools: Toolbox): ReplyRequest {
+export function responsesRequest(
+  body: ResponsesBody,
+  items: Item[],
+  recalled: number,
+  tools: Toolbox,
+): ReplyRequest & { input: Conversation } {
   if (body.top_logprobs) throw invalid("top_logprobs", "is not supported here: use /v1/chat/completions");
   const messages: Message[] = body.instructions ? [{ role: "system", content: partsOf(body.instructions, "") }] : [];
-  for (const [index, item] of items.entries()) append(messages, item, `input[${index - recalled}]`, tools);
+  const origins = messages.map(() => -1);
+  for (const [index, item] of items.entries()) {
+    append(messages, item, `input[${index - recalled}]`, tools);
+    while (origins.length < messages.length) origins.push(index);
+  }
+  const indices = new Map(body.tools?.map(({ type, name = type }, index) => [name, index]));
+  const listed = [...tools.values()].filter(({ deferred }) => !deferred);
   if (messages.length === 0) throw invalid("input", "holds no message");
   const toolsWith = (deferred: boolean) => {
     const some = [...tools.values()].filter((offered) => offered.deferred === deferred);
@@ -29,6 +40,7 @@ export function responsesRequest(body: ResponsesBody, items: Item[], recalled: n
     input: {
       kind: "chat",
       messages,
+      origins: { messages: origins, tools: listed.map(({ name, namespace }) => indices.get(namespace ?? name)) },
       tools: toolsWith(false),
       deferredTools: toolsWith(true),
       inputGrammars: grammars.length > 0 ? grammars : undefined,

@@ -1,3 +1,4 @@
+import type { Conversation } from "../../chat/types.ts";
 import { type Endpoint, type Exchange, endpoint, get, post } from "../http/endpoint.ts";
 import { invalid } from "../http/errors.ts";
 import { PerCaller } from "../http/per-caller.ts";
@@ -11,8 +12,12 @@ import { ResponseStore } from "./store.ts";
 import { ResponseStream } from "./stream.ts";
 import { toolbox } from "./toolbox.ts";
 
+interface Responses extends Record<"create" | "count" | "show" | "remove", Endpoint> {
+  conversationOf(exchange: Exchange, body: ResponsesBody): Conversation;
+}
+
 /** OpenAI's Responses API. Each key has a store of its own, so no key finds or evicts another's responses. */
-export function responsesEndpoints(warn: Warn): Record<"create" | "count" | "show" | "remove", Endpoint> {
+export function responsesEndpoints(warn: Warn): Responses {
   const stores = new PerCaller(() => new ResponseStore());
 
   function read(store: ResponseStore, body: ResponsesBody) {
@@ -44,8 +49,12 @@ export function responsesEndpoints(warn: Warn): Record<"create" | "count" | "sho
     });
   }
 
+  function conversationOf({ caller }: Exchange, body: ResponsesBody) {
+    return read(stores.of(caller), body).request.input;
+  }
+
   async function count(exchange: Exchange, body: ResponsesBody) {
-    const { input } = read(stores.of(exchange.caller), body).request;
+    const input = conversationOf(exchange, body);
     return { object: "response.input_tokens", ...(await countInput(exchange, body.model, input)) };
   }
 
@@ -62,6 +71,7 @@ export function responsesEndpoints(warn: Warn): Record<"create" | "count" | "sho
 
   const stored = ["/v1/responses/:id"];
   return {
+    conversationOf,
     create: post(["/v1/responses", "/responses"], "Continue a conversation, as a response", ResponsesBody, create),
     count: post(
       ["/v1/responses/input_tokens", "/responses/input_tokens"],

@@ -1,6 +1,6 @@
 import type { Run } from "../../../common/inference/generation.ts";
 import type { Vocabulary } from "../../../common/inference/vocabulary.ts";
-import type { Finish, LineLimits, ReplyEvent } from "../types.ts";
+import type { Finish, LineLimits, Place, ReplyEvent } from "../types.ts";
 import { AnswerStops, type InlineReasoning } from "./answer-stops.ts";
 import { LineLimiter } from "./line-limiter.ts";
 import { type Parser, ReplyReader } from "./reader.ts";
@@ -19,6 +19,8 @@ export interface Reading {
   parser?: Parser;
   lineLimits?: LineLimits;
   reportsUsage?: boolean;
+  /** The part of the request that a token of the prompt comes from. */
+  placeOf?(token: number): Place;
 }
 
 /**
@@ -70,7 +72,9 @@ export async function* replyEvents(run: Run, vocabulary: Vocabulary, reading: Re
     await reader.end(last.text);
     stop = answer?.end(reader.deltas.take()) ?? last.stop;
     yield* outbox.take();
-    yield { type: "finish", finish: finishOf(ended, stop, outbox.hasToolCalls), usage: usage() };
+    const { partedAt } = run.progress;
+    const partedIn = partedAt === undefined ? undefined : reading.placeOf?.(partedAt);
+    yield { type: "finish", finish: finishOf(ended, stop, outbox.hasToolCalls), usage: { ...usage(), partedIn } };
   } finally {
     reading.parser?.release();
   }

@@ -1,5 +1,6 @@
 import type { Failure } from "../../../../common/support/errors.ts";
 import type { Activity, RecentRequest } from "../../activity.ts";
+import { partingText } from "../../parting.ts";
 import { element, find, setText } from "../dom.ts";
 import { compact, duration, facts, promptSize, routeText } from "../format.ts";
 
@@ -60,6 +61,7 @@ class Row {
       prompt !== undefined && promptSize(prompt, request.cached_tokens),
       wait !== undefined && `first token ${duration(wait)} · ${request.generated_tokens.toLocaleString("en")} out`,
       speed !== undefined && `${compact(speed)} tok/s`,
+      partingText(request),
     );
     this.root.className = state;
     setText(this.state, stateText(request, loading));
