@@ -13,6 +13,9 @@ using namespace engine;
 
 namespace {
 
+// An idle GPU lowers its clock to about a fifth, and raises it again after this much work.
+constexpr std::chrono::milliseconds CLOCK_RISE{200};
+
 ggml_backend_dev_t device_named(const char* name) {
     const ggml_backend_dev_t device = ggml_backend_dev_by_name(name);
     if (device == nullptr) throw std::runtime_error(std::string("there is no device ") + name);
@@ -30,8 +33,23 @@ Selection selection_of(const Json& chosen) {
         for (const uint32_t tokens : chosen.at(key)) counts.set(tokens - 1);
         return counts;
     };
-    return {chosen.at("attention"), chosen.at("promptAttention"), chosen.at("hadamard"), chosen.at("zaya"),
-            chosen.at("deltaNet"),  bits("denseProducts"),        bits("expertProducts")};
+    Selection selection{chosen.at("attention"),
+                        chosen.at("promptAttention"),
+                        chosen.at("hadamard"),
+                        chosen.at("zaya"),
+                        chosen.at("deltaNet"),
+                        bits("denseProducts"),
+                        bits("expertProducts"),
+                        {},
+                        {}};
+    for (const Json& each : chosen.at("productVariants")) {
+        const WeightShape shape{type_named(each.at("type")), each.at("width"), each.at("rows"), each.at("experts")};
+        selection.product_variants[shape] = std::min(each.at("variant").get<uint32_t>(), UPSTREAM);
+    }
+    for (const Json& each : chosen.at("attentionVariants")) {
+        selection.attention_variants[each.at("keySize")] = std::min(each.at("variant").get<uint32_t>(), VARIANTS - 1);
+    }
+    return selection;
 }
 
 // An operation on a device, with the kernels of one selection.
@@ -91,15 +109,20 @@ class Computation {
 
     void run() {
         select();
-        const auto start = std::chrono::steady_clock::now();
         if (ggml_backend_graph_compute(backend_.get(), graph_) != GGML_STATUS_SUCCESS) {
             throw std::runtime_error("computing failed");
         }
+    }
+
+    void time() {
+        const auto start = std::chrono::steady_clock::now();
+        run();
         seconds_.push_back(std::chrono::duration<float>(std::chrono::steady_clock::now() - start).count() / copies_);
     }
 
-    // Appends the three quartiles of the runs' times, and then the result.
+    // Appends the three quartiles of the timed runs, which are 0 if there were none, and then the result.
     void append_to(std::vector<float>& values) {
+        if (seconds_.empty()) seconds_.push_back(0);
         std::sort(seconds_.begin(), seconds_.end());
         for (const size_t quarter : {1, 2, 3}) values.push_back(seconds_[(seconds_.size() - 1) * quarter / 4]);
         const size_t start = values.size();
@@ -160,9 +183,13 @@ int32_t engine_kernels_run(const char* device, const char* description, const ch
                 return;
         }
         for (Computation& computation : computations) computation.allocate();
+        for (Computation& computation : computations) computation.run();
+        const int timed_runs = operation.value("timedRuns", 0);
+        const auto warm_at = std::chrono::steady_clock::now() + CLOCK_RISE;
+        while (timed_runs > 0 && std::chrono::steady_clock::now() < warm_at) computations.front().run();
         // The selections take turns, since a GPU's clock can change severalfold from one moment to the next.
-        for (int run = 0; run <= operation.value("timedRuns", 0); ++run) {
-            for (Computation& computation : computations) computation.run();
+        for (int run = 0; run < timed_runs; ++run) {
+            for (Computation& computation : computations) computation.time();
         }
         std::vector<float> values;
         for (Computation& computation : computations) computation.append_to(values);

@@ -22,6 +22,20 @@ std::vector<char> encode(ggml_type type, int64_t width, int64_t rows,
     return bytes;
 }
 
+// The largest weight of a block whose scale is 1, in the formats that pick from a grid. Zero for other formats.
+float largest_in_grid(ggml_type type) {
+    return type == GGML_TYPE_IQ2_XXS ? 167 : type == GGML_TYPE_IQ3_XXS ? 481 : type == GGML_TYPE_IQ3_S ? 465 : 0;
+}
+
+// Quantizing to a grid takes seconds. Any bytes after a block's scale are valid, and they reach all of the grid.
+std::vector<char> random_blocks(ggml_type type, size_t size, float limit, std::mt19937& generator) {
+    std::vector<char> bytes(size);
+    std::generate(bytes.begin(), bytes.end(), [&] { return char(generator()); });
+    const ggml_fp16_t scale = ggml_fp32_to_fp16(2 * limit / largest_in_grid(type));
+    for (size_t at = 0; at < size; at += ggml_type_size(type)) std::memcpy(&bytes[at], &scale, sizeof(scale));
+    return bytes;
+}
+
 }  // namespace
 
 Operands::Operands(uint32_t seed, int copies)
@@ -39,9 +53,11 @@ ggml_tensor* Operands::add(ggml_type type, Shape shape, const std::function<Byte
 ggml_tensor* Operands::random(ggml_type type, Shape shape, float limit) {
     return add(type, shape, [&] {
         std::uniform_real_distribution<float> value(-limit, limit);
-        const int64_t rows = shape[1] * shape[2];
+        const int64_t rows = shape[1] * shape[2], distinct_rows = std::min(rows, DISTINCT_ROWS);
         const Bytes distinct =
-            encode(type, shape[0], std::min(rows, DISTINCT_ROWS), [&](int64_t, int64_t) { return value(generator_); });
+            largest_in_grid(type)
+                ? random_blocks(type, ggml_row_size(type, shape[0]) * distinct_rows, limit, generator_)
+                : encode(type, shape[0], distinct_rows, [&](int64_t, int64_t) { return value(generator_); });
         Bytes bytes(ggml_row_size(type, shape[0]) * rows);
         for (size_t at = 0; at < bytes.size(); at += distinct.size()) {
             std::copy_n(distinct.begin(), std::min(distinct.size(), bytes.size() - at), bytes.begin() + at);

@@ -4,6 +4,7 @@
 
 #include "delta-layer.h"
 #include "feed-forward.h"
+#include "matrix-loop.h"
 #include "zaya-steps.h"
 
 namespace engine {
@@ -50,7 +51,7 @@ ggml_tensor* dense_product(Operands& operands, const Json& operation) {
     std::vector<std::string> types = operation.value("besideTypes", std::vector<std::string>());
     types.insert(types.begin(), operation.at("type"));
     for (size_t i = 0; i < types.size(); ++i) {
-        const int64_t own = rows + 7 * i;
+        const int64_t own = rows + 8 * i;
         ggml_tensor* result =
             ggml_mul_mat(context, operands.random(type_named(types[i]), {width, own, 1}, 0.1f), input);
         if (operation.contains("add")) {
@@ -75,6 +76,21 @@ ggml_tensor* expert_product(Operands& operands, const Json& operation) {
     ggml_tensor* result = ggml_mul_mat_id(operands.context(), weights, inputs, ids);
     return down ? ggml_mul(operands.context(), result, operands.random(GGML_TYPE_F32, {1, choices, tokens}, 1))
                 : result;
+}
+
+// As latent attention has it: the input is a part of each head's query, and the result joins the other part.
+ggml_tensor* head_product(Operands& operands, const Json& operation) {
+    const int64_t width = operation.at("width"), heads = operation.at("heads"), tokens = operation.at("tokens");
+    ggml_context* context = operands.context();
+    ggml_tensor* weights =
+        operands.random(type_named(operation.at("type")), {width, operation.at("rows"), heads}, 0.1f);
+    ggml_tensor* queries = operands.input({width + 64, heads, tokens}, 1);
+    const auto part = [&](int64_t size, size_t first) {
+        return ggml_view_3d(context, queries, size, heads, tokens, queries->nb[1], queries->nb[2],
+                            first * sizeof(float));
+    };
+    const auto swapped = [&](ggml_tensor* tensor) { return ggml_permute(context, tensor, 0, 2, 1, 3); };
+    return ggml_concat(context, swapped(ggml_mul_mat(context, weights, swapped(part(width, 0)))), part(64, width), 0);
 }
 
 BatchLayout layout_of(const Json& chunks) {
@@ -117,8 +133,10 @@ ggml_tensor* attention(Operands& operands, const Json& operation, bool paged) {
     // Large queries make a few cells stand out, so that reading a wrong one shows.
     ggml_tensor* q = operands.random(GGML_TYPE_F32, {key_size, heads, tokens}, 10);
     ggml_tensor* k = operands.random(type_named(operation.at("keyType")), {key_size, kv_heads, cells}, 1);
-    ggml_tensor* v =
-        operands.random(type_named(operation.at("valueType")), {operation.at("valueSize"), kv_heads, cells}, 1);
+    const int64_t value_size = operation.at("valueSize");
+    ggml_tensor* v = operation.value("latent", false)
+                         ? ggml_view_3d(context, k, value_size, kv_heads, cells, k->nb[1], k->nb[2], 0)
+                         : operands.random(type_named(operation.at("valueType")), {value_size, kv_heads, cells}, 1);
     ggml_tensor* sinks = operation.value("sinks", false) ? operands.random(GGML_TYPE_F32, {heads, 1, 1}, 8) : nullptr;
     const float scale = 1 / std::sqrt(float(key_size)), softcap = operation.value("softcap", 0.0f);
 
@@ -150,8 +168,13 @@ ggml_tensor* build_operation(Operands& operands, const Json& operation, const Se
     if (kind == "attention") return attention(operands, operation, selection.attention);
     if (kind == "dense") return dense_product(operands, operation);
     if (kind == "experts") return expert_product(operands, operation);
+    if (kind == "heads") return head_product(operands, operation);
     if (kind == "feedForward") return feed_forward(operands, operation);
     if (kind == "deltaNet") return delta_layer(operands, operation, selection.delta_net);
+    if (kind == "matrixLoop") {
+        return custom_operation(operands.context(), MatrixLoop{operation.at("products")},
+                                {256, operation.at("subgroups"), 1}, {});
+    }
     if (kind == "rotation") return rotation(operands, operation);
     if (kind == "zaya") return zaya_step(operands, operation, selection.zaya);
     throw std::runtime_error("there is no operation " + kind);

@@ -272,7 +272,7 @@ ggml_custom_op_t widest_variant() {
 ggml_tensor* delta_net(ggml_context* context, const DeltaOperands& operands, const DeltaSizes& sizes,
                        const DeltaBatch& batch, float epsilon) {
     GGML_ASSERT(sizes.is_supported());
-    const Columns result{uint32_t(operands.gates->ne[0]), uint16_t(operands.gates->ne[1]), 0, false};
+    const Columns result = Columns::of(operands.gates->ne[0], operands.gates->ne[1]);
     return custom_operation(context, DeltaNet{result, &batch, sizes, epsilon}, {result.width, result.count, 1},
                             operands.list(), widest_variant());
 }

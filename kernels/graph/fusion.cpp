@@ -35,6 +35,11 @@ class Fusion {
         merge_products();
         for (const Planned& planned : products) add_product(planned);
         graph.finish();
+        for (const auto& [writer, values] : written) {
+            if (graph.is_needed(values)) continue;
+            skip_values<Conversion>(writer);
+            skip_values<Product>(writer);
+        }
         return true;
     }
 
@@ -49,11 +54,14 @@ class Fusion {
     const Placement& placement;
     /** In the order of the graph. */
     std::vector<Planned> products;
-    /** The views of converted columns, by their values, their order and whether they are for matrices. */
-    std::map<std::tuple<const ggml_tensor*, UnitOrder, bool>, ggml_tensor*> copies;
+    /** The views of converted columns, by their values, their order and their layout. */
+    std::map<std::tuple<const ggml_tensor*, UnitOrder, Layout>, ggml_tensor*> copies;
     /** For values that no operation of ours computes, the conversion that reads them. */
     std::unordered_map<const ggml_tensor*, ggml_tensor*> conversions;
-    std::unordered_map<const ggml_tensor*, ggml_tensor*> routes;
+    /** For each operation that writes a converted copy, the values that it is a copy of. */
+    std::unordered_map<ggml_tensor*, const ggml_tensor*> written;
+    /** By the chosen experts, if there are any, and the sizes. */
+    std::map<std::tuple<const ggml_tensor*, uint32_t, uint32_t>, ggml_tensor*> routes;
 
     bool has_kernel(Product product, const ProductOperands& operands) const {
         const OperandList list = product.pack(operands);
@@ -73,9 +81,11 @@ class Fusion {
         for (auto last = graph.nodes().rbegin(); last != graph.nodes().rend(); ++last) {
             auto found = product_ending_at(graph, *last);
             if (!found || replaced.count(found->replaced[0]) || !can_convert(*found)) continue;
-            // The device takes each product in one layout at most.
-            found->product.matrices = !has_kernel(found->product, found->operands);
-            if (found->product.matrices && !has_kernel(found->product, found->operands)) continue;
+            const auto is_taken = [&](Layout layout) {
+                found->product.input_layout = uint16_t(layout);
+                return has_kernel(found->product, found->operands);
+            };
+            if (std::none_of(LAYOUTS.begin(), LAYOUTS.end(), is_taken)) continue;
             replaced.insert(found->replaced.begin(), found->replaced.end());
             products.push_back({*found, {*last}});
         }
@@ -85,11 +95,12 @@ class Fusion {
     /** Puts the products of one input together, such as queries, keys and values, where their types agree. */
     void merge_products() {
         std::vector<Planned> merged;
-        std::map<std::tuple<const ggml_tensor*, ggml_type, bool>, size_t> open;
+        std::map<std::tuple<const ggml_tensor*, ggml_type, bool, Layout>, size_t> open;
         for (Planned& planned : products) {
             const ProductOperands& own = planned.operands;
             if (!planned.product.choices && !planned.product.is_gated() && !own.addends[0]) {
-                const std::tuple key{planned.input, own.weights[0]->type, bool(planned.product.precise)};
+                const std::tuple key{planned.input, own.weights[0]->type, bool(planned.product.precise),
+                                     planned.product.layout()};
                 const auto earlier = open.find(key);
                 if (earlier != open.end() && join(merged[earlier->second], planned)) continue;
                 open[key] = merged.size();
@@ -115,12 +126,10 @@ class Fusion {
         Product& product = planned.product;
         ProductOperands& operands = planned.operands;
         const ggml_tensor* weights = operands.weights[0];
-        operands.columns = columns_of(planned.input, *unit_order(weights->type), product.matrices, weights);
-        if (product.choices && product.tokens > 1) operands.routes = routes_of(operands.routes, weights);
+        operands.columns = columns_of(planned.input, *unit_order(weights->type), product.layout(), weights);
+        if (product.has_routes()) operands.routes = routes_of(operands.routes, Routes::of(product, weights), weights);
         const OperandList list = product.pack(operands);
-        const size_t size =
-            product.is_gated() ? product.result.size() : product.offset_of(operands, operands.matrices());
-        ggml_tensor* node = add(product, size, list, weights);
+        ggml_tensor* node = add(product, product.size(operands), list, weights);
         for (size_t i = 0; i < planned.results.size(); ++i) {
             graph.replace(planned.results[i], node, product.offset_of(operands, i));
         }
@@ -134,27 +143,25 @@ class Fusion {
         return node;
     }
 
-    ggml_tensor* routes_of(ggml_tensor* ids, const ggml_tensor* weights) {
-        ggml_tensor*& node = routes[ids];
-        if (!node) node = add(Routes{}, 4 * ggml_nelements(ids), {ids}, weights);
+    ggml_tensor* routes_of(ggml_tensor* ids, const Routes& sizes, const ggml_tensor* weights) {
+        ggml_tensor*& node = routes[{ids, sizes.tokens, sizes.experts}];
+        if (!node) node = add(sizes, sizes.size(), {ids}, weights);
         return node;
     }
 
-    ggml_tensor* columns_of(ggml_tensor* values, UnitOrder order, bool matrices, const ggml_tensor* weights) {
-        ggml_tensor*& copy = copies[{values, order, matrices}];
+    ggml_tensor* columns_of(ggml_tensor* values, UnitOrder order, Layout layout, const ggml_tensor* weights) {
+        ggml_tensor*& copy = copies[{values, order, layout}];
         if (copy) return copy;
         take_over(values, weights);
         ggml_tensor* writer = values->op == GGML_OP_VIEW ? values->src[0] : nullptr;
-        if (writer && (copy = add_copy(writer, values, order, matrices))) return copy;
+        if (writer && (copy = add_copy(writer, values, order, layout))) return copy;
         ggml_tensor*& conversion = conversions[values];
-        if (conversion && (copy = add_copy(conversion, values, order, matrices))) return copy;
-        conversion = add(Conversion{shape_of(values), false, 0, {}}, 1, {values}, weights);
-        return copy = add_copy(conversion, values, order, matrices);
+        if (conversion && (copy = add_copy(conversion, values, order, layout))) return copy;
+        conversion = add(Conversion{columns_for(values), false, 0, {}}, 1, {values}, weights);
+        return copy = add_copy(conversion, values, order, layout);
     }
 
-    static Columns shape_of(const ggml_tensor* values) {
-        return {uint32_t(values->ne[0]), uint16_t(ggml_nrows(values)), 0, false};
-    }
+    static Columns columns_for(const ggml_tensor* values) { return Columns::of(values->ne[0], ggml_nrows(values)); }
 
     /** Has `values` computed by an operation that can write columns too, if we have one for it. */
     void take_over(ggml_tensor* values, const ggml_tensor* weights) {
@@ -163,32 +170,41 @@ class Fusion {
             if (!placement.has_kernel(values, operands.states)) return;
             graph.replace(values, add(*delta, delta->result.size(), operands.list(), operands.states), 0);
         } else if (auto found = conversion_ending_at(graph, values)) {
-            found->conversion.result = shape_of(values);
+            found->conversion.result = columns_for(values);
             const ggml_tensor node = question(found->conversion, found->operands);
             if (!placement.has_kernel(&node, weights)) return;
             graph.replace(values, add(found->conversion, 1, found->operands, weights), 0);
         }
     }
 
+    template <class Parameters>
+    static void skip_values(ggml_tensor* writer) {
+        auto parameters = parameters_of<Parameters>(writer);
+        if (!parameters) return;
+        parameters->result.only_copies = true;
+        set_parameters(writer, *parameters);
+    }
+
     /** Has `writer` write one more converted copy of `values`, and gives a view of that. Null if it cannot. */
-    ggml_tensor* add_copy(ggml_tensor* writer, const ggml_tensor* values, UnitOrder order, bool matrices) {
-        ggml_tensor* copy = add_copy<Conversion>(writer, values, order, matrices);
-        if (!copy) copy = add_copy<Product>(writer, values, order, matrices);
-        return copy ? copy : add_copy<DeltaNet>(writer, values, order, matrices);
+    ggml_tensor* add_copy(ggml_tensor* writer, const ggml_tensor* values, UnitOrder order, Layout layout) {
+        ggml_tensor* copy = add_copy<Conversion>(writer, values, order, layout);
+        if (!copy) copy = add_copy<Product>(writer, values, order, layout);
+        return copy ? copy : add_copy<DeltaNet>(writer, values, order, layout);
     }
 
     template <class Parameters>
-    ggml_tensor* add_copy(ggml_tensor* writer, const ggml_tensor* values, UnitOrder order, bool matrices) {
+    ggml_tensor* add_copy(ggml_tensor* writer, const ggml_tensor* values, UnitOrder order, Layout layout) {
         auto parameters = parameters_of<Parameters>(writer);
         if (!parameters) return nullptr;
         Columns& result = parameters->result;
         const bool is_whole = result.width == values->ne[0] && result.count == ggml_nrows(values);
-        if (!is_whole || (result.orders && result.matrices != matrices)) return nullptr;
-        result.matrices = matrices;
+        if (!is_whole || (result.orders && result.layout != layout)) return nullptr;
+        result.layout = layout;
         const size_t offset = result.add(order);
         if (!parameters->can_write_result()) return nullptr;
         set_parameters(writer, *parameters);
         resize(writer, result.size());
+        written[writer] = values;
         return ggml_view_1d(context, writer, result.copy_size(), offset * sizeof(float));
     }
 };

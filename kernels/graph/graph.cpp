@@ -1,7 +1,6 @@
 #include "graph.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 namespace engine {
 namespace {
@@ -28,17 +27,23 @@ bool Graph::is_inner(const ggml_tensor* tensor, ggml_op op, int readers) const {
            reader_counts.at(tensor) == readers;
 }
 
+bool Graph::has_views(const ggml_tensor* tensor) const {
+    const auto is_view = [&](const ggml_tensor* node) { return node->view_src && node->src[0] == tensor; };
+    return std::any_of(original.begin(), original.end(), is_view);
+}
+
 void Graph::replace(ggml_tensor* tensor, ggml_tensor* node, size_t offset) {
     tensor->op = GGML_OP_VIEW;
     std::fill_n(tensor->src, GGML_MAX_SRC, nullptr);
     tensor->src[0] = tensor->view_src = node;
     tensor->view_offs = offset * sizeof(float);
+    for (int i = 1; i < GGML_MAX_DIMS; ++i) tensor->nb[i] = tensor->nb[i - 1] * tensor->ne[i - 1];
     // The allocator keeps an output's memory only where the tensor that owns it is marked.
     node->flags |= tensor->flags & GGML_TENSOR_FLAG_OUTPUT;
 }
 
 void Graph::finish() {
-    std::unordered_set<const ggml_tensor*> needed(2 * original.size());
+    needed.reserve(2 * original.size());
     for (ggml_tensor* node : original) {
         // A view must name the tensor that owns the memory.
         if (node->view_src && node->view_src->view_src) {

@@ -1,7 +1,5 @@
 #include "patterns.h"
 
-#include "selection.h"
-
 namespace engine {
 namespace {
 
@@ -78,35 +76,62 @@ class Matcher {
         return found;
     }
 
+    /** Latent attention puts the heads last, multiplies each by a matrix of its own, and puts them back. */
+    Found by_head(ggml_tensor* last) const {
+        const bool copied = last->op == GGML_OP_CONT && graph.is_inner(last->src[0], GGML_OP_PERMUTE);
+        const ggml_tensor* result = copied ? last->src[0] : last;
+        if (!swaps_heads(result) || !graph.is_inner(result->src[0], GGML_OP_MUL_MAT)) return {};
+        ggml_tensor* node = result->src[0];
+        if (!swaps_heads(node->src[1]) || node->src[0]->ne[2] != node->ne[2] || node->ne[3] != 1) return {};
+        if (!copied && graph.has_views(last)) return {};
+        Found found = product_of(node, node->src[1]->src[0], node->ne[1], node->ne[2]);
+        if (found) found->product.by_head = true;
+        return found;
+    }
+
   private:
     const Graph& graph;
+
+    static bool swaps_heads(const ggml_tensor* tensor) {
+        const int32_t axes[] = {0, 2, 1, 3};
+        return tensor->op == GGML_OP_PERMUTE && std::equal(axes, axes + 4, tensor->op_params);
+    }
+
+    /** Nothing if our products cannot read the node's weights or its input, or if it is too large. */
+    static Found product_of(ggml_tensor* node, ggml_tensor* input, int64_t tokens, int64_t choices) {
+        ggml_tensor* weights = node->src[0];
+        if (tokens < 1 || tokens > UINT16_MAX || ggml_nrows(node) > Columns::MAX_COUNT) return {};
+        const bool whole_units = unit_order(weights->type) && weights->ne[0] % 32 == 0;
+        if (weights->op != GGML_OP_NONE || !whole_units || weights->ne[3] != 1) return {};
+        // Some models mark inputs that lose too much as f16.
+        const ggml_prec wanted = ggml_prec_get_src(node, 1), sums = ggml_prec_get_acc(node);
+        if (input->type != GGML_TYPE_F32 || wanted == GGML_PREC_F32 || wanted == GGML_PREC_BF16) return {};
+
+        ProductPattern found{{}, {}, before_reshapes(input), {node}};
+        found.product.result = Columns::of(node->ne[0], ggml_nrows(node));
+        found.product.tokens = tokens;
+        found.product.choices = choices;
+        found.product.precise = sums == GGML_PREC_F32 || sums == GGML_PREC_BF16;
+        found.operands.weights[0] = weights;
+        return found;
+    }
 
     Found inner(ggml_tensor* tensor, Found (Matcher::*match)(ggml_tensor*) const) const {
         return graph.is_inner(tensor, tensor->op) ? (this->*match)(tensor) : Found{};
     }
 
     Found bare(ggml_tensor* node) const {
-        if (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID) return {};
-        ggml_tensor *weights = node->src[0], *input = node->src[1];
-        ggml_tensor* ids = node->op == GGML_OP_MUL_MAT_ID ? node->src[2] : nullptr;
-        // With dense weights, llama.cpp's recurrent layers keep a dimension for the sequences.
-        const int64_t tokens = ids ? input->ne[2] : ggml_nrows(input);
-        if (tokens < 1 || tokens > MAX_PRODUCT_TOKENS || ggml_nrows(node) > UINT16_MAX) return {};
-        const bool readable = weights->op == GGML_OP_NONE && unit_order(weights->type) && weights->ne[3] == 1;
-        const bool each_choice = ids && input->ne[1] == ids->ne[0];
-        if (!readable || (ids ? input->ne[1] != 1 && !each_choice : weights->ne[2] != 1)) return {};
-        // Some models mark inputs that lose too much as f16.
-        const ggml_prec wanted = ggml_prec_get_src(node, 1), sums = ggml_prec_get_acc(node);
-        if (input->type != GGML_TYPE_F32 || wanted == GGML_PREC_F32 || wanted == GGML_PREC_BF16) return {};
-
-        ProductPattern found{{}, {}, before_reshapes(input), {node}};
-        found.product.result = {uint32_t(node->ne[0]), uint16_t(ggml_nrows(node)), 0, false};
-        found.product.tokens = tokens;
-        found.product.choices = ids ? ids->ne[0] : 0;
-        found.product.precise = sums == GGML_PREC_F32 || sums == GGML_PREC_BF16;
-        found.product.shared_input = ids && !each_choice;
-        found.operands.weights[0] = weights;
-        found.operands.routes = ids;
+        ggml_tensor *weights = node->src[0], *input = node->src[1], *ids = node->src[2];
+        if (node->op == GGML_OP_MUL_MAT) {
+            if (weights->ne[2] != 1 || node->op_params[1] == GGML_HINT_SRC0_IS_HADAMARD) return {};
+            // llama.cpp's recurrent layers keep a dimension for the sequences.
+            return product_of(node, input, ggml_nrows(input), 0);
+        }
+        if (node->op != GGML_OP_MUL_MAT_ID || (input->ne[1] != 1 && input->ne[1] != ids->ne[0])) return {};
+        Found found = product_of(node, input, input->ne[2], ids->ne[0]);
+        if (!found) return {};
+        found->product.shared_input = input->ne[1] != ids->ne[0];
+        found->operands.routes = ids;
         return found;
     }
 
@@ -164,7 +189,8 @@ class Matcher {
         return {};
     }
 
-    /** Removes the terms that are the results of one token's experts, if each of those is there once. */
+    /** Removes the terms that are the results of each token's first expert, its second and so on, if each of those is
+     * there once. */
     Found take_sum_of_experts(std::vector<ggml_tensor*>& terms) const {
         const auto is_view = [&](const ggml_tensor* term) { return graph.is_inner(term, GGML_OP_VIEW); };
         const auto first = std::find_if(terms.begin(), terms.end(), is_view);
@@ -174,13 +200,14 @@ class Matcher {
         if (terms.end() - first < choices || !graph.is_inner(all, all->op, choices)) return {};
         for (int64_t choice = 0; choice < choices; ++choice) {
             const ggml_tensor* term = first[choice];
-            const bool is_row = term->ne[0] == all->ne[0] && ggml_nrows(term) == 1;
+            const bool is_row = term->ne[0] == all->ne[0] && ggml_nrows(term) == all->ne[2] &&
+                                (all->ne[2] == 1 || term->nb[1] == all->nb[2]);
             if (!is_view(term) || term->src[0] != all || !is_row || term->view_offs != choice * all->nb[1]) return {};
         }
         Found found = with_router_weights(all);
-        if (!found || found->product.tokens != 1 || found->product.choices != choices) return {};
+        if (!found || found->product.choices != choices) return {};
         found->product.summed = true;
-        found->product.result.count = 1;
+        found->product.result.count = found->product.tokens;
         terms.erase(first, first + choices);
         return found;
     }
@@ -221,7 +248,9 @@ class Matcher {
 }  // namespace
 
 std::optional<ProductPattern> product_ending_at(const Graph& graph, ggml_tensor* last) {
-    if (!(last->flags & GGML_TENSOR_FLAG_COMPUTE) || last->view_src || !is_plain(last)) return {};
+    if (!(last->flags & GGML_TENSOR_FLAG_COMPUTE)) return {};
+    if (last->op == GGML_OP_PERMUTE || last->op == GGML_OP_CONT) return Matcher(graph).by_head(last);
+    if (last->view_src || !is_plain(last)) return {};
     return last->op == GGML_OP_GLU ? Matcher(graph).with_gating(last) : Matcher(graph).with_addends(last);
 }
 

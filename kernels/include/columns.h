@@ -15,9 +15,15 @@ enum class UnitOrder : uint8_t { CONSECUTIVE, WITHIN_64, WITHIN_128 };
 /** Nothing if our products cannot read the type. */
 inline std::optional<UnitOrder> unit_order(ggml_type type) {
     switch (type) {
+        case GGML_TYPE_F16:
+        case GGML_TYPE_BF16:
         case GGML_TYPE_Q4_0:
+        case GGML_TYPE_Q5_0:
         case GGML_TYPE_Q5_1:
         case GGML_TYPE_Q8_0:
+        case GGML_TYPE_IQ2_XXS:
+        case GGML_TYPE_IQ3_XXS:
+        case GGML_TYPE_IQ3_S:
         case GGML_TYPE_IQ4_NL:
         case GGML_TYPE_IQ4_XS:
         case GGML_TYPE_MXFP4:
@@ -37,25 +43,54 @@ inline std::optional<UnitOrder> unit_order(ggml_type type) {
 /** A size in floats, padded so that a shader can bind what follows it. */
 inline size_t bindable(size_t floats) { return GGML_PAD(floats, 64); }
 
+/** How a converted copy is arranged. Each of the three shaders for products reads one. `shaders/columns.glsl` agrees.
+ */
+enum class Layout : uint32_t {
+    /** For `product.comp`: [column][octet of a unit][unit], with a scale for each unit. */
+    UNITS,
+    /** For `product_coopmat.comp`: [16 values][column], with one scale for each column. */
+    MATRICES,
+    /**
+     * For `tiled_product_coopmat.comp`: [64 values][column]. It reads one scale for each column. Its workgroups see
+     * only a part of a column, so they write a scale for each 16 values, as [16 values][column].
+     */
+    TILES
+};
+
+constexpr std::array<Layout, 3> LAYOUTS{Layout::UNITS, Layout::MATRICES, Layout::TILES};
+
 /**
  * The result of an operation that feeds products: its values in f32, and after them up to one converted copy for each
- * `UnitOrder`. A copy is a scale for each 32 values, and then the f16 numbers. Sizes and offsets are in floats.
+ * `UnitOrder`. A copy is its scales, and then the f16 numbers. Sizes and offsets are in floats.
  */
 struct Columns {
     uint32_t width;
-    uint16_t count;
+    uint32_t count : 23;
     /** Two bits for each copy, from the lowest, which hold its `UnitOrder` plus one. */
-    uint8_t orders;
-    /** Whether the copies are laid out for cooperative matrices. Each column then has one scale in all. */
-    bool matrices;
+    uint32_t orders : 6;
+    Layout layout : 2;
+    /** Set if nothing reads the values in f32, which then need not be written. */
+    uint32_t only_copies : 1;
+
+    static constexpr uint32_t MAX_COUNT = (1 << 23) - 1;
+
+    static Columns of(int64_t width, int64_t count, Layout layout = Layout::UNITS) {
+        Columns columns{};
+        columns.width = width;
+        columns.count = count;
+        columns.layout = layout;
+        return columns;
+    }
 
     uint32_t copies() const { return (orders > 0) + (orders > 3) + (orders > 15); }
     UnitOrder first_order() const { return UnitOrder(orders ? (orders & 3) - 1 : 0); }
 
     size_t values_size() const { return bindable(size_t(width) * count); }
-    size_t scales_size() const { return bindable(size_t(width) / 32 * count); }
-    /** The last matrix of 16 columns reads past the last column. */
-    size_t copy_size() const { return scales_size() + bindable(size_t(width) / 2 * count) + (matrices ? 1024 : 0); }
+    size_t scales_size() const { return bindable(size_t(width) / (layout == Layout::TILES ? 16 : 32) * count); }
+    /** With `MATRICES`, the last matrix of 16 columns reads past the last column. */
+    size_t copy_size() const {
+        return scales_size() + bindable(size_t(width) / 2 * count) + (layout == Layout::MATRICES ? 1024 : 0);
+    }
     size_t size() const { return values_size() + copies() * copy_size(); }
 
     /** Adds a copy, and returns its offset. */

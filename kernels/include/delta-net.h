@@ -83,7 +83,8 @@ struct DeltaNet {
 
     /** A workgroup computes one head, which must hold whole units. */
     bool can_write_result() const {
-        return result.copies() <= 1 && !result.matrices && sizes.head % (32 << int(result.first_order())) == 0;
+        const bool whole_units = sizes.head % (32 << int(result.first_order())) == 0;
+        return result.copies() <= 1 && result.layout == Layout::UNITS && whole_units;
     }
 };
 

@@ -1,4 +1,4 @@
-// Quantized weights times a few columns, with the small operations that follow such a product in a model.
+// Weights times columns, with the small operations that follow such a product in a model.
 #pragma once
 
 #include "columns.h"
@@ -12,7 +12,7 @@ constexpr uint32_t MAX_MATRICES = 4;
 struct ProductOperands {
     /** One converted copy of a `Columns`. */
     ggml_tensor* columns;
-    /** The experts that one token has chosen or, for several tokens, the result of `Routes`. */
+    /** The experts that one token has chosen or, if the product `has_routes`, the result of `Routes`. */
     ggml_tensor* routes;
     std::array<ggml_tensor*, MAX_MATRICES> weights, biases;
     /** An expert's product is multiplied by its scale, gets its bias, and is then multiplied by the router's weight. */
@@ -45,19 +45,32 @@ struct Product {
     uint16_t choices;
     /** A bit for each of `ProductOperands::all` that the node has. */
     uint16_t present;
-    /** Whether the columns that it reads are laid out for cooperative matrices. */
-    bool matrices : 1;
+    /** The `Layout` of the columns that it reads. */
+    uint16_t input_layout : 2;
     /** Whether the sums must be in f32 throughout. */
-    bool precise : 1;
+    uint16_t precise : 1;
     /** Whether a token's experts all read one column. */
-    bool shared_input : 1;
-    /** Whether the experts' results, which are of one token, are added up. */
-    bool summed : 1;
+    uint16_t shared_input : 1;
+    /** Whether the results of each token's experts are added up. */
+    uint16_t summed : 1;
+    /** Whether the experts are latent attention's matrices for each head, all of which every token uses in turn. */
+    uint16_t by_head : 1;
 
+    Layout layout() const { return Layout(input_layout); }
     uint32_t columns() const { return tokens * std::max<uint32_t>(choices, 1); }
     bool is_gated() const { return gating.activation != Activation::NONE; }
-    /** A gated product's workgroup computes one unit of one order, and so never sees a whole column. */
-    bool can_write_result() const { return is_gated() && result.copies() <= 1 && !result.matrices; }
+    bool has_routes() const { return choices && (tokens > 1 || by_head); }
+
+    /** A gated product's workgroup computes a few units of one order, and so never sees a whole column. */
+    bool can_write_result() const {
+        return is_gated() && result.copies() <= 1 && result.layout == layout() && layout() != Layout::MATRICES;
+    }
+
+    /** With tiles, a token's experts are in different workgroups. Their results wait in f16, after the sums' place. */
+    std::optional<Columns> terms() const {
+        if (!summed || layout() != Layout::TILES) return {};
+        return Columns::of(result.width, columns(), Layout::TILES);
+    }
 
     /** A node has fewer places than a product has kinds of operands, so it lists only those present. */
     OperandList pack(ProductOperands operands) {
@@ -86,16 +99,44 @@ struct Product {
         for (uint32_t i = 0; i < matrix; ++i) offset += bindable(operands.weights[i]->ne[1] * result.count);
         return offset;
     }
+
+    /** The floats in its node. */
+    size_t size(const ProductOperands& operands) const {
+        if (is_gated()) return result.size();
+        return offset_of(operands, operands.matrices()) + (terms() ? terms()->copy_size() : 0);
+    }
 };
 
 /**
- * Sorts a batch's choices of experts, its one operand, by expert. Each entry of the result is four integers: the
- * column, its expert, and the size of the group of that expert's columns that starts here, or 0.
+ * Sorts a batch's choices of experts by expert. They are its one operand; without that, a token's n-th choice is the
+ * n-th expert. The result has an entry of four integers for each column: the column, its expert, and the size of the
+ * group of that expert's columns that starts here, or 0. An entry for each tile follows: its first column's entry, its
+ * expert, and its size, which can be 0.
  */
 struct Routes {
     static constexpr uint64_t TAG = 0x736574756f726565;
-    /** Few experts have more tokens than this, and each column of a group takes registers. */
+    /** In a short batch few experts have more tokens than this, and each column of a group takes registers. */
     static constexpr uint32_t GROUP = 4;
+
+    uint32_t tokens, choices, experts;
+
+    static Routes of(const Product& product, const ggml_tensor* weights) {
+        return {product.tokens, product.choices, uint32_t(weights->ne[2])};
+    }
+
+    uint32_t columns() const { return tokens * choices; }
+
+    /** The columns of a tile, which are enough for an expert's average. Counts vary most where they are small. */
+    uint32_t tile() const {
+        uint32_t size = columns() <= 8 * experts ? 16 : 32;
+        while (size < 128 && size * experts < columns()) size *= 2;
+        return size;
+    }
+
+    /** Each expert can end in a tile that is not full, and so can the choices of no expert. */
+    uint32_t tiles() const { return columns() / tile() + experts + 1; }
+
+    size_t size() const { return 4 * (columns() + tiles()); }
 };
 
 }  // namespace engine

@@ -1,19 +1,44 @@
 // Which of our kernels a device uses. The CPU has the delta net, attention, and products for any number of tokens.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <bitset>
 #include <cstdint>
 #include <cstdlib>
+#include <map>
+#include <optional>
 #include <string_view>
 
 #include "ggml-backend.h"
 
 namespace engine {
 
-constexpr uint32_t MAX_PRODUCT_TOKENS = 128;
+/** A product with more tokens than this is a prompt's. */
+constexpr uint32_t MAX_SHORT_TOKENS = 128;
 
-/** Bit n - 1 stands for products with n tokens. */
-using TokenCounts = std::bitset<MAX_PRODUCT_TOKENS>;
+/** Bit n - 1 stands for products with n tokens, and the last bit for all those of prompts. */
+using TokenCounts = std::bitset<MAX_SHORT_TOKENS + 1>;
+
+/** Prompts' products and their attention each have so many variants of tile and subgroup size. */
+constexpr uint32_t VARIANTS = 4;
+
+/** In place of a variant, this leaves a prompt's product to llama.cpp. */
+constexpr uint32_t UPSTREAM = VARIANTS;
+
+/** A tensor of weights: its `ggml_type`, its width, its rows and its experts. */
+using WeightShape = std::array<int64_t, 4>;
+
+inline WeightShape shape_of(const ggml_tensor* weights) {
+    return {weights->type, weights->ne[0], weights->ne[1], weights->ne[2]};
+}
+
+/** Nothing if the device's default holds. */
+template <class Key>
+std::optional<uint32_t> variant_in(const std::map<Key, uint32_t>& variants, const Key& key) {
+    const auto found = variants.find(key);
+    return found == variants.end() ? std::nullopt : std::optional(found->second);
+}
 
 struct Selection {
     bool attention;
@@ -24,17 +49,20 @@ struct Selection {
     bool delta_net;
     TokenCounts dense_products;
     TokenCounts expert_products;
+    std::map<WeightShape, uint32_t> product_variants;
+    /** By the size of a key. */
+    std::map<int64_t, uint32_t> attention_variants;
 };
 
 /** For llama.cpp's own tools, which select nothing: all kernels with `ENGINE_KERNELS=on`, else none. */
 inline Selection selection_by_environment() {
     const char* mode = getenv("ENGINE_KERNELS");
     if (!mode || std::string_view(mode) != "on") return {};
-    return {true, true, true, true, true, ~TokenCounts(), ~TokenCounts()};
+    return {true, true, true, true, true, ~TokenCounts(), ~TokenCounts(), {}, {}};
 }
 
 inline bool has_count(const TokenCounts& products, int64_t tokens) {
-    return tokens >= 1 && tokens <= MAX_PRODUCT_TOKENS && products[tokens - 1];
+    return tokens >= 1 && products[std::min<int64_t>(tokens - 1, MAX_SHORT_TOKENS)];
 }
 
 /** Must come before a context is made on the device. Returns false if the device can run none of our kernels. */

@@ -12,6 +12,9 @@ using Entry = std::array<uint32_t, 4>;
 /** Below this, one more partial sum for each token costs more than reading the prefix again. */
 constexpr uint32_t SHORTEST_SHARED = 256;
 
+/** A longer chunk is a prompt's. */
+constexpr uint32_t MAX_DRAFT_TOKENS = 64;
+
 /** Limits on how finely a range is split, since each piece adds a partial sum to merge. */
 constexpr uint32_t MIN_TILES_A_PIECE = 2;
 constexpr uint32_t MAX_PIECES = 256;
@@ -36,15 +39,15 @@ class Planner {
     AttentionPlan run() {
         list_extents();
         find_segments();
-        for (uint32_t tile = 0; tile < 2; ++tile) split_segments(tile);
+        for (uint32_t tile = 0; tile < TILE_COUNT; ++tile) split_segments(tile);
         assign_slots();
-        std::array<std::vector<Entry>, 2> items;
+        std::array<std::vector<Entry>, TILE_COUNT> items;
         plan.tokens = plan.table.size();
         for (const Segment& segment : segments) {
             add_items(segment, items[segment.tile]);
             add_tokens(segment);
         }
-        for (uint32_t tile = 0; tile < 2; ++tile) plan.items[tile] = append(items[tile]);
+        for (uint32_t tile = 0; tile < TILE_COUNT; ++tile) plan.items[tile] = append(items[tile]);
         return std::move(plan);
     }
 
@@ -76,7 +79,7 @@ class Planner {
             const Chunk& chunk = layout.chunks[index];
             if (chunk.tokens >= options.gather_from && chunk.cells > 0) {
                 gather(index);
-            } else if (chunk.tokens * options.heads_per_kv_head < options.tiles[1].rows) {
+            } else if (chunk.tokens * options.heads_per_kv_head < options.tiles[WIDE].rows) {
                 short_chunks.push_back(index);
             } else {
                 add_segment({{index}, 0, chunk.cells});
@@ -100,7 +103,9 @@ class Planner {
             const Chunk& chunk = layout.chunks[index];
             for (uint32_t i = 0; i < chunk.tokens; ++i) segment.tokens.push_back(chunk.first_token + i);
         }
-        segment.tile = rows_of(segment) > options.tiles[0].rows;
+        const uint32_t rows = rows_of(segment);
+        const bool is_prompt = range.chunks.size() == 1 && segment.tokens.size() > MAX_DRAFT_TOKENS;
+        segment.tile = is_prompt ? PROMPT : rows > options.tiles[NARROW].rows ? WIDE : NARROW;
         segments.push_back(std::move(segment));
     }
 

@@ -15,10 +15,12 @@ struct TileShape {
     uint32_t workgroups;
 };
 
+/** The tiles: one for decoding, one for drafts and shared prefixes, and one for prompts. */
+enum Tile : uint32_t { NARROW, WIDE, PROMPT, TILE_COUNT };
+
 struct PlanOptions {
     uint32_t heads_per_kv_head;
-    /** The narrow tile, which is for decoding, and the wide one. */
-    std::array<TileShape, 2> tiles;
+    std::array<TileShape, TILE_COUNT> tiles;
     /** Chunks of at least this many tokens are left out, to attend over a copy of their cells. */
     uint32_t gather_from;
 };
@@ -45,7 +47,7 @@ struct AttentionPlan {
     /** Where the tokens start: {token, first place, end, first slot}. */
     uint32_t tokens;
     /** For each tile, two entries a workgroup: {first token, first row, rows, slot after the first}, {place, end}. */
-    std::array<Span, 2> items;
+    std::array<Span, TILE_COUNT> items;
     /** Tokens with up to `FEW_SLOTS`, then the others: {token, first slot, slots}. */
     std::array<Span, 2> merges;
     uint32_t slots;

@@ -14,7 +14,16 @@ struct AttentionTile {
     TileShape shape;
 };
 
-/** The narrow and the wide tile for a paged attention node, unless its heads outgrow the device's shared memory. */
-std::optional<std::array<AttentionTile, 2>> attention_tiles(const vk_device& device, const ggml_tensor* node);
+/** Whether each cell's values are the start of its key, as in latent attention. */
+inline bool values_are_in_keys(const ggml_tensor* k, const ggml_tensor* v) {
+    return k->data && k->data == v->data && k->type == v->type && k->nb[1] == v->nb[1] && k->nb[2] == v->nb[2] &&
+           v->ne[0] <= k->ne[0];
+}
+
+using AttentionTiles = std::array<AttentionTile, TILE_COUNT>;
+
+/** Nothing if the node's heads outgrow the device's shared memory. The variant is that of the tile for prompts. */
+std::optional<AttentionTiles> attention_tiles(const vk_device& device, const ggml_tensor* node,
+                                              std::optional<uint32_t> variant);
 
 }  // namespace engine

@@ -33,7 +33,8 @@ bool Attention::supports(const vk_device& device, const ggml_tensor* node) {
     return q->type == GGML_TYPE_F32 && q->nb[0] == sizeof(float) && (q->nb[1] | q->nb[2]) % 16 == 0 &&
            is_bindable(device, q) && is_readable_cache(device, k) && is_readable_cache(device, v) &&
            k->ne[1] == v->ne[1] && q->ne[1] % k->ne[1] == 0 &&
-           (!sinks || (sinks->type == GGML_TYPE_F32 && is_bindable(device, sinks))) && attention_tiles(device, node);
+           (!sinks || (sinks->type == GGML_TYPE_F32 && is_bindable(device, sinks))) &&
+           attention_tiles(device, node, std::nullopt);
 }
 
 bool Attention::writes_all(const ggml_tensor* node, bool prompts) { return node->ne[2] < gather_from(node, prompts); }
@@ -58,8 +59,9 @@ void Attention::record(Recorder& recorder, const ggml_tensor* node, bool prompts
 Attention::Batch& Attention::batch_for(Recorder& recorder, const ggml_tensor* node, bool prompts) {
     const ggml_tensor *q = node->src[0], *k = node->src[1], *v = node->src[2];
     const PagedAttention attention = as_paged_attention(node);
-    const PlanKey key{attention.layout,
-                      {q->ne[1], k->ne[0], k->ne[1], k->type, v->ne[0], v->type, attention.softcap != 0}};
+    const PlanKey key{
+        attention.layout,
+        {q->ne[1], k->ne[0], k->ne[1], k->type, v->ne[0], v->type, attention.softcap != 0, values_are_in_keys(k, v)}};
     for (size_t i = 0; i < batches_used; ++i) {
         if (batches[i].key == key) return batches[i];
     }
@@ -67,9 +69,9 @@ Attention::Batch& Attention::batch_for(Recorder& recorder, const ggml_tensor* no
     Batch& batch = batches[batches_used++];
     const vk_device& device = recorder.backend->device;
     batch.key = key;
-    batch.tiles = *attention_tiles(device, node);
+    batch.tiles = *attention_tiles(device, node, variant_in(recorder.selection.attention_variants, k->ne[0]));
     const PlanOptions options{uint32_t(q->ne[1] / k->ne[1]),
-                              {batch.tiles[0].shape, batch.tiles[1].shape},
+                              {batch.tiles[NARROW].shape, batch.tiles[WIDE].shape, batch.tiles[PROMPT].shape},
                               GatheredAttention::supports(device, node) ? gather_from(node, prompts) : UINT32_MAX};
     batch.plan = plan_attention(*attention.layout, options);
     batch.copied_layouts.clear();
@@ -93,7 +95,9 @@ void Attention::upload(Recorder& recorder, Batch& batch, bool with_masks) {
     recorder.upload(batch.table, plan.table.data(), table_bytes);
     recorder.barrier();
     constexpr uint32_t THREADS = 128;
-    const struct { uint32_t extents, cells; } parameters{plan.extents, plan.list_length};
+    const struct {
+        uint32_t extents, cells;
+    } parameters{plan.extents, plan.list_length};
     recorder.dispatch(shaders::list_cells, {THREADS}, {batch.table, batch.cells}, parameters,
                       {std::min(CEIL_DIV(plan.list_length, THREADS), 4096u), 1, 1});
     if (with_masks) batch.masks.write(recorder, plan.gathered, batch.table);
@@ -117,7 +121,7 @@ void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor
     // The shader's scores are powers of two.
     const PagedAttention attention = as_paged_attention(node);
     const float scale = attention.scale * (attention.softcap == 0 ? LOG2_E : 1 / attention.softcap);
-    for (const size_t tile : {1, 0}) {
+    for (const size_t tile : {PROMPT, WIDE, NARROW}) {
         if (plan.items[tile].count == 0) continue;
         const struct {
             uint32_t items, tokens, heads, heads_per_kv_head, query_strides[2], key_strides[2], value_strides[2];

@@ -22,11 +22,11 @@ class Attention {
 
   private:
     /** All of a node that its plan and tiles depend on. */
-    using PlanKey = std::pair<const BatchLayout*, std::array<int64_t, 7>>;
+    using PlanKey = std::pair<const BatchLayout*, std::array<int64_t, 8>>;
 
     struct Batch {
         PlanKey key;
-        std::array<AttentionTile, 2> tiles;
+        AttentionTiles tiles;
         AttentionPlan plan;
         Scratch memory;
         vk_subbuffer table;

@@ -22,11 +22,14 @@ bool has_octets(const vk_device& device, const ggml_tensor* tensor) {
 
 }  // namespace
 
+ShaderCopy copy_at(const Columns& columns, size_t start, UnitOrder order) {
+    return {columns.width / 32, uint32_t(order), uint32_t(start), uint32_t((start + columns.scales_size()) / 4)};
+}
+
 ShaderCopy copy_of(const Columns& columns, uint32_t index) {
     if (index >= columns.copies()) return {};
-    const size_t start = columns.values_size() + index * columns.copy_size();
-    return {columns.width / 32, (columns.orders >> 2 * index & 3u) - 1, uint32_t(start),
-            uint32_t((start + columns.scales_size()) / 4)};
+    const UnitOrder order = UnitOrder((columns.orders >> 2 * index & 3) - 1);
+    return copy_at(columns, columns.values_size() + index * columns.copy_size(), order);
 }
 
 bool supports(const vk_device& device, const ggml_tensor* node, const Conversion&) {
@@ -40,21 +43,24 @@ void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conve
     const struct {
         ShaderCopy copies[3];
         Rows values, gates;
-        uint32_t columns;
+        uint32_t columns, writes_values;
         float epsilon, alpha, limit;
     } parameters{{copy_of(result, 0), copy_of(result, 1), copy_of(result, 2)},
                  rows_of(values),
                  rows_of(factors),
                  result.count,
+                 !result.only_copies && (conversion.norm || gating.activation != Activation::NONE),
                  conversion.epsilon,
                  gating.alpha,
                  gating.limit};
-    const uint32_t threads = most_threads(recorder.backend->device);
-    // For matrices each piece would have to compute the whole column, to find its scale.
-    const uint32_t pieces = result.matrices ? 1 : CEIL_DIV(result.width / 8, threads);
-    recorder.dispatch(shaders::conversion, {threads, result.matrices, conversion.norm, uint32_t(gating.activation)},
+    // With one scale for a column, each piece would have to compute the whole column to find it.
+    const bool whole = result.layout != Layout::UNITS;
+    // A prompt has enough columns to fill the device, and they can be shorter than a large workgroup.
+    const uint32_t threads = result.layout == Layout::TILES ? 128 : most_threads(recorder.backend->device);
+    recorder.dispatch(shaders::conversion,
+                      {threads, uint32_t(result.layout), conversion.norm, uint32_t(gating.activation)},
                       {recorder.buffer(node), recorder.buffer(values), recorder.buffer(factors)}, parameters,
-                      {pieces, result.count, result.copies()});
+                      {result.count, whole ? 1 : CEIL_DIV(result.width / 8, threads), result.copies()});
 }
 
 }  // namespace engine

@@ -11,6 +11,9 @@ struct ShaderCopy {
     uint32_t units, order, scales, octets;
 };
 
+/** A copy that starts at the float `start` of its node. */
+ShaderCopy copy_at(const Columns& columns, size_t start, UnitOrder order);
+
 /** All zeros if `columns` has no such copy. */
 ShaderCopy copy_of(const Columns& columns, uint32_t index);
 

@@ -5,6 +5,7 @@
 #include "delta-layer.h"
 #include "graph-times.h"
 #include "hadamard.h"
+#include "matrix-limit.h"
 #include "products.h"
 #include "small-products.h"
 #include "zaya-steps.h"
@@ -16,8 +17,9 @@ namespace {
 struct Kernels {
     explicit Kernels(const vk_device& device) : pipelines(device) {}
 
-    Selection selection{};
+    std::shared_ptr<const Selection> selection;
     Pipelines pipelines;
+    Scratch grids;
     Attention attention;
     GraphTimes times;
 };
@@ -25,7 +27,7 @@ struct Kernels {
 /** The backend's own structures have no room for these, and a patch that made room would touch its headers. */
 struct Registry {
     std::mutex mutex;
-    std::map<size_t, Selection> selections;
+    std::map<size_t, std::shared_ptr<const Selection>> selections;
     std::map<const ggml_backend_vk_context*, Kernels> kernels;
 };
 
@@ -40,18 +42,29 @@ bool can_run_kernels(const vk_device& device) {
            (device->subgroup_size_control ? device->subgroup_min_size : device->subgroup_size) >= 8;
 }
 
-Selection selection_for(const vk_device& device) {
+std::shared_ptr<const Selection> usable(const vk_device& device, const Selection& selection) {
+    return std::make_shared<Selection>(can_run_kernels(device) ? selection : Selection{});
+}
+
+std::shared_ptr<const Selection> selection_for(const vk_device& device) {
     const std::lock_guard lock(registry.mutex);
-    const auto found = registry.selections.find(device->idx);
-    if (found != registry.selections.end()) return found->second;
-    return can_run_kernels(device) ? selection_by_environment() : Selection{};
+    auto& selection = registry.selections[device->idx];
+    if (!selection) selection = usable(device, selection_by_environment());
+    return selection;
 }
 
 bool select_kernels(ggml_backend_dev_t handle, const Selection& selection) {
     const vk_device device = ggml_vk_get_device(static_cast<ggml_backend_vk_device_context*>(handle->context)->device);
     const std::lock_guard lock(registry.mutex);
-    registry.selections[device->idx] = can_run_kernels(device) ? selection : Selection{};
+    registry.selections[device->idx] = usable(device, selection);
     return can_run_kernels(device);
+}
+
+bool is_selected(const Selection& selection, const ggml_tensor* node, const Product& product) {
+    if (!has_count(product.choices ? selection.expert_products : selection.dense_products, product.tokens))
+        return false;
+    const WeightShape shape = shape_of(product.unpack(node).weights[0]);
+    return product.tokens <= MAX_SHORT_TOKENS || variant_in(selection.product_variants, shape) != UPSTREAM;
 }
 
 /** How many of the next nodes run with this one, or -1 if it is not ours. */
@@ -100,16 +113,15 @@ const char* label_of(const ggml_tensor* node) {
 
 bool supports(const vk_device& device, const ggml_tensor* node) {
     if (const auto product = parameters_of<Product>(node)) {
-        const Selection selection = selection_for(device);
-        const TokenCounts& counts = product->choices ? selection.expert_products : selection.dense_products;
-        return has_count(counts, product->tokens) && supports(device, node, *product);
+        return is_selected(*selection_for(device), node, *product) && supports(device, node, *product);
     }
     if (const auto conversion = parameters_of<Conversion>(node)) return supports(device, node, *conversion);
     if (parameters_of<Routes>(node)) return true;
+    if (const auto loop = parameters_of<MatrixLoop>(node)) return supports(device, node, *loop);
     if (const auto layer = parameters_of<DeltaNet>(node))
-        return selection_for(device).delta_net && supports(device, node, *layer);
-    if (is_zaya_step(node)) return selection_for(device).zaya && supports_zaya_step(device, node);
-    return as_paged_attention(node).layout && selection_for(device).attention && Attention::supports(device, node);
+        return selection_for(device)->delta_net && supports(device, node, *layer);
+    if (is_zaya_step(node)) return selection_for(device)->zaya && supports_zaya_step(device, node);
+    return as_paged_attention(node).layout && selection_for(device)->attention && Attention::supports(device, node);
 }
 
 uint64_t flops(const ggml_tensor* node) {
@@ -129,7 +141,7 @@ uint64_t flops(const ggml_tensor* node) {
 void note(ggml_backend_vk_context* backend, Moment moment) {
     const bool begins = moment == Moment::GRAPH_BEGUN;
     if (!begins && !GraphTimes::is_wanted()) return;
-    const Selection selection = selection_for(backend->device);
+    const auto selection = selection_for(backend->device);
     const std::lock_guard lock(registry.mutex);
     Kernels& kernels = registry.kernels.try_emplace(backend, backend->device).first->second;
     kernels.times.note(backend, moment);
@@ -141,7 +153,7 @@ void note(ggml_backend_vk_context* backend, Moment moment) {
 
 bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index, bool* in_place, const char*& label) {
     if (vk_perf_logger_enabled) label = label_of(graph->nodes[index]);
-    const int fused = fused_nodes(backend->device, current->selection, graph, index);
+    const int fused = fused_nodes(backend->device, *current->selection, graph, index);
     if (fused < 0) return false;
     backend->num_additional_fused_ops = fused;
     // Attention has copied its inputs before it writes, and the others write what they have read.
@@ -150,13 +162,13 @@ bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index,
 }
 
 bool record(ggml_backend_vk_context* backend, vk_context& commands, const ggml_cgraph* graph, int index) {
-    const Selection& selection = current->selection;
+    const Selection& selection = *current->selection;
     const ggml_tensor* node = graph->nodes[index];
     // The backend undoes a fusion whose result would overwrite a part of an operand.
     const int fused = backend->num_additional_fused_ops;
     const ggml_tensor* last = fused ? graph->nodes[index + fused] : nullptr;
-    Recorder recorder{backend, commands, current->pipelines};
-    if (record_any<Product, Conversion, DeltaNet, Routes>(recorder, node)) return true;
+    Recorder recorder{backend, commands, current->pipelines, current->grids, selection};
+    if (record_any<Product, Conversion, DeltaNet, Routes, MatrixLoop>(recorder, node)) return true;
     if (as_paged_attention(node).layout) {
         current->attention.record(recorder, node, selection.prompt_attention, last);
     } else if (is_small_product(backend->device, selection, node)) {

@@ -1,6 +1,7 @@
 #include "product-tiles.h"
 
 #include "shaders.h"
+#include "tilings.h"
 
 namespace engine {
 namespace {
@@ -31,13 +32,6 @@ constexpr uint32_t padded_columns(uint32_t columns) { return columns == 7 || col
 /** product.comp's `ROUTING`. */
 enum Routing : uint32_t { DENSE, GROUPED, CHOICE, SUMMED };
 
-/** The workgroups that cover all matrices, where each takes so many rows of one. */
-uint32_t row_groups(const ProductOperands& operands, uint32_t rows) {
-    uint32_t groups = 0;
-    for (uint32_t i = 0; i < operands.matrices(); ++i) groups += CEIL_DIV(operands.weights[i]->ne[1], rows);
-    return groups;
-}
-
 ProductTile with_matrices(const vk_device& device, const Product& product, const ProductOperands& operands) {
     const uint32_t columns = product.columns();
     // With few rows, each needs more threads to fill the device. Shorter tiles read the columns more often.
@@ -54,7 +48,10 @@ ProductTile with_matrices(const vk_device& device, const Product& product, const
 }
 
 ProductTile with_registers(const vk_device& device, const Product& product, const ProductOperands& operands) {
-    const Routing routing = !product.choices ? DENSE : product.tokens > 1 ? GROUPED : product.summed ? SUMMED : CHOICE;
+    const Routing routing = !product.choices       ? DENSE
+                            : product.has_routes() ? GROUPED
+                            : product.summed       ? SUMMED
+                                                   : CHOICE;
     const uint32_t columns = product.columns();
     const uint32_t groups = routing == DENSE ? CEIL_DIV(columns, MAX_COLUMNS) : routing == SUMMED ? 1 : columns;
     const uint32_t group_columns = routing == DENSE     ? padded_columns(CEIL_DIV(columns, groups))
@@ -79,14 +76,22 @@ ProductTile with_registers(const vk_device& device, const Product& product, cons
 
 }  // namespace
 
-bool has_tile(const vk_device& device, const Product& product) {
-    const bool matrices =
-        !product.choices && cooperative_lanes(device) && (product.precise || product.columns() > MAX_COLUMNS);
-    return product.matrices == matrices && (matrices ? !product.is_gated() : !product.precise);
+std::optional<Layout> layout_for(const vk_device& device, const Product& product, const ProductOperands& operands) {
+    const bool matrices = cooperative_lanes(device), is_short = product.tokens <= MAX_SHORT_TOKENS;
+    const bool wants_tiles = !is_short || gains_by_tiles(device, product, operands);
+    if (matrices && wants_tiles && fits_tiles(product, operands)) return Layout::TILES;
+    if (!is_short || (product.summed && product.has_routes())) return {};
+    if (matrices && !product.choices && (product.precise || product.tokens > MAX_COLUMNS)) {
+        return product.is_gated() ? std::nullopt : std::optional(Layout::MATRICES);
+    }
+    const bool sums_in_f16 = ggml_is_quantized(operands.weights[0]->type);
+    return product.precise && sums_in_f16 ? std::nullopt : std::optional(Layout::UNITS);
 }
 
-ProductTile product_tile(const vk_device& device, const Product& product, const ProductOperands& operands) {
-    return (product.matrices ? with_matrices : with_registers)(device, product, operands);
+ProductTile product_tile(const vk_device& device, const Selection& selection, const Product& product,
+                         const ProductOperands& operands) {
+    if (product.layout() == Layout::TILES) return with_tiles(device, selection, product, operands);
+    return (product.layout() == Layout::MATRICES ? with_matrices : with_registers)(device, product, operands);
 }
 
 }  // namespace engine

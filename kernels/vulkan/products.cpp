@@ -1,6 +1,7 @@
 #include "products.h"
 
 #include "conversion.h"
+#include "grids.h"
 #include "product-tiles.h"
 #include "shaders.h"
 
@@ -9,13 +10,15 @@ namespace {
 
 constexpr uint32_t NONE = UINT32_MAX;
 
-/** The range of a buffer that holds all of a product's weights, biases and scales, which the shader binds as one. */
+/** The shader's bit that asks for the result in f32. It follows those of the optional operands. */
+constexpr uint32_t VALUES = 32;
+
+/** The range of a buffer that holds all of a product's weights and biases, which the shader binds as one. */
 class WeightRange {
   public:
     explicit WeightRange(const ProductOperands& operands) : first(operands.weights[0]) {
         for (const ggml_tensor* each : operands.weights) add(each);
         for (const ggml_tensor* each : operands.biases) add(each);
-        add(operands.expert_scales);
     }
 
     bool is_bindable(const vk_device& device) const {
@@ -53,8 +56,15 @@ class WeightRange {
 };
 
 /** The operands that the shader has a bit for, in the order of those bits and of their bindings. */
-std::array<const ggml_tensor*, 4> optional_operands(const ProductOperands& operands) {
-    return {operands.router_weights, operands.addends[0], operands.addends[1], operands.addend_gate};
+std::array<const ggml_tensor*, 5> optional_operands(const ProductOperands& operands) {
+    return {operands.router_weights, operands.addends[0], operands.addends[1], operands.addend_gate,
+            operands.expert_scales};
+}
+
+/** Where the product writes f16 numbers, if it does. */
+ShaderCopy written_copy(const Product& product) {
+    const auto terms = product.terms();
+    return terms ? copy_at(*terms, product.result.values_size(), UnitOrder::CONSECUTIVE) : copy_of(product.result, 0);
 }
 
 }  // namespace
@@ -66,27 +76,33 @@ bool supports(const vk_device& device, const ggml_tensor* node, const Product& p
     }
     const ggml_tensor* routes = operands.routes;
     if (routes && (routes->nb[0] != sizeof(int32_t) || !is_bindable(device, routes))) return false;
-    return WeightRange(operands).is_bindable(device) && has_tile(device, product);
+    const vk::PhysicalDeviceLimits& limits = device->properties.limits;
+    // An input or a gated result is followed by up to three converted copies.
+    const size_t input = operands.weights[0]->ne[0] * (product.shared_input ? product.tokens : product.columns());
+    const size_t floats = std::max(3 * input, (product.is_gated() ? 2 : 1) * product.size(operands));
+    return floats * sizeof(float) <= std::min<size_t>(limits.maxStorageBufferRange, device->max_buffer_size) &&
+           product.columns() <= limits.maxComputeWorkGroupCount[0] && WeightRange(operands).is_bindable(device) &&
+           layout_for(device, product, operands) == product.layout();
 }
 
 void record(Recorder& recorder, const ggml_tensor* node, const Product& product) {
     const ProductOperands operands = product.unpack(node);
     const ggml_tensor* weights = operands.weights[0];
-    const ProductTile tile = product_tile(recorder.backend->device, product, operands);
+    const ProductTile tile = product_tile(recorder.backend->device, recorder.selection, product, operands);
     const WeightRange range(operands);
     const uint32_t sharing = product.shared_input ? product.choices : 1;
-    const Columns inputs{uint32_t(weights->ne[0]), uint16_t(product.columns() / sharing), 0, product.matrices};
+    const Columns inputs = Columns::of(weights->ne[0], product.columns() / sharing, product.layout());
     struct {
         uint32_t rows[MAX_MATRICES], weights[MAX_MATRICES], biases[MAX_MATRICES], results[MAX_MATRICES];
         ShaderCopy copy;
-        uint32_t row_units, row_bytes, expert_rows, columns, row_threads, input_octets, sharing, expert_scales;
+        uint32_t row_units, row_bytes, expert_rows, columns, row_threads, input_octets, sharing;
         uint32_t present, activation;
         float alpha, limit;
     } parameters{{},
                  {},
                  {},
                  {},
-                 copy_of(product.result, 0),
+                 written_copy(product),
                  uint32_t(weights->ne[0] / 32),
                  uint32_t(weights->nb[1]),
                  uint32_t(weights->ne[1]),
@@ -94,8 +110,7 @@ void record(Recorder& recorder, const ggml_tensor* node, const Product& product)
                  tile.row_threads,
                  uint32_t(inputs.scales_size() / 4),
                  sharing,
-                 range.word_of(operands.expert_scales),
-                 0,
+                 product.result.only_copies || product.terms() ? 0 : VALUES,
                  uint32_t(product.gating.activation),
                  product.gating.alpha,
                  product.gating.limit};
@@ -115,17 +130,35 @@ void record(Recorder& recorder, const ggml_tensor* node, const Product& product)
     const auto bound = [&](const ggml_tensor* operand) { return operand ? recorder.buffer(operand) : columns; };
     const auto optional = optional_operands(operands);
     for (size_t i = 0; i < optional.size(); ++i) parameters.present |= (optional[i] != nullptr) << i;
-    recorder.dispatch(*tile.shader, tile.constants,
-                      {recorder.buffer(node), range.buffer(recorder), columns, bound(operands.routes),
-                       bound(optional[0]), bound(optional[1]), bound(optional[2]), bound(optional[3])},
-                      parameters, tile.workgroups);
+    const vk_subbuffer grid = grid_of(recorder, weights->type).value_or(columns);
+    const auto dispatch = [&](const Shader& shader, const Constants& constants, std::array<uint32_t, 3> workgroups) {
+        recorder.dispatch(
+            shader, constants,
+            {recorder.buffer(node), range.buffer(recorder), columns, bound(operands.routes), bound(optional[0]),
+             bound(optional[1]), bound(optional[2]), bound(optional[3]), bound(optional[4]), grid},
+            parameters, workgroups);
+    };
+    dispatch(*tile.shader, tile.constants, tile.workgroups);
+    if (product.layout() != Layout::TILES || parameters.copy.units == 0) return;
+
+    recorder.barrier();
+    if (product.summed) {
+        dispatch(shaders::expert_sums, {128, product.choices},
+                 {CEIL_DIV(product.tokens, 16u), product.result.width / 64, 1});
+    } else {
+        dispatch(shaders::column_scales, {256, 8}, {CEIL_DIV(product.columns(), 8), 1, 1});
+    }
 }
 
-void record(Recorder& recorder, const ggml_tensor* node, const Routes&) {
+void record(Recorder& recorder, const ggml_tensor* node, const Routes& routes) {
     const ggml_tensor* ids = node->src[0];
-    const struct { uint32_t choices, token_stride; } parameters{uint32_t(ids->ne[0]), uint32_t(ids->nb[1] / 4)};
-    recorder.dispatch(shaders::routes, {128, Routes::GROUP}, {recorder.buffer(node), recorder.buffer(ids)}, parameters,
-                      {uint32_t(ggml_nelements(ids)), 1, 1});
+    const struct {
+        uint32_t columns, choices, token_stride, tile;
+    } parameters{routes.columns(), routes.choices, ids ? uint32_t(ids->nb[1] / 4) : 0, routes.tile()};
+    const uint32_t threads = routes.columns() > 1024 ? most_threads(recorder.backend->device) : 64;
+    recorder.dispatch(shaders::routes, {threads, Routes::GROUP},
+                      {recorder.buffer(node), recorder.buffer(ids ? ids : node)}, parameters,
+                      {routes.experts + 1, 1, 1});
 }
 
 }  // namespace engine

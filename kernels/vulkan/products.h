@@ -1,4 +1,4 @@
-// Records products of quantized weights with a few tokens, dense or through a mixture of experts.
+// Records products of weights with any number of tokens, dense or through a mixture of experts.
 #pragma once
 
 #include "product.h"

@@ -71,15 +71,17 @@ bool is_bindable(const vk_device& device, const ggml_tensor* tensor) {
            ggml_nbytes(tensor) <= limits.maxStorageBufferRange;
 }
 
-uint32_t cooperative_lanes(const vk_device& device) {
+uint32_t cooperative_lanes(const vk_device& device, uint32_t preferred) {
     if (!device->coopmat_support || !device->coopmat_support_16x16x16_f32acc ||
         !device->subgroup_require_full_support || !device->subgroup_size_control || !device->subgroup_vote) {
         return 0;
     }
     static const char* const forced = getenv("ENGINE_KERNEL_LANES");
-    const uint32_t lanes = forced ? atoi(forced) : device->subgroup_size;
-    const bool offered = device->subgroup_min_size <= lanes && lanes <= device->subgroup_max_size;
-    return offered && (lanes == 32 || lanes == 64) ? lanes : 0;
+    for (const uint32_t lanes : {forced ? uint32_t(atoi(forced)) : preferred, device->subgroup_size}) {
+        const bool offered = device->subgroup_min_size <= lanes && lanes <= device->subgroup_max_size;
+        if (offered && (lanes == 32 || lanes == 64)) return lanes;
+    }
+    return 0;
 }
 
 }  // namespace engine

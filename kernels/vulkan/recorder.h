@@ -5,6 +5,7 @@
 
 #include "ggml-cpp.h"
 #include "hooks.h"
+#include "selection.h"
 
 namespace engine {
 
@@ -40,6 +41,9 @@ struct Recorder {
     ggml_backend_vk_context* backend;
     vk_context& commands;
     Pipelines& pipelines;
+    /** Where `grid_of` keeps its tables. */
+    Scratch& grids;
+    const Selection& selection;
 
     template <typename Parameters>
     void dispatch(const Shader& shader, const Constants& constants, Buffers buffers, const Parameters& parameters,
@@ -83,7 +87,11 @@ inline uint32_t compute_units(const vk_device& device) {
     return device->shader_core_count ? device->shader_core_count : 16;
 }
 
-/** The size of the subgroups that multiply 16 by 16 matrices, or 0 if the device has none. */
-uint32_t cooperative_lanes(const vk_device& device);
+/** The variant of a prompt's tiles where none has been measured. */
+inline uint32_t default_variant(const vk_device& device) { return device->vendor_id == VK_VENDOR_ID_AMD; }
+
+/** The size of the subgroups that multiply 16 by 16 matrices, or 0 if the device has none. It is `preferred` if the
+ * device offers that size, and else the driver's own. */
+uint32_t cooperative_lanes(const vk_device& device, uint32_t preferred = 0);
 
 }  // namespace engine

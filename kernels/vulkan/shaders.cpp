@@ -17,6 +17,11 @@ static const uint32_t attention_merge_words[] = {
 };
 const Shader attention_merge{"attention_merge", attention_merge_words, sizeof(attention_merge_words), false};
 
+static const uint32_t column_scales_words[] = {
+#include "column_scales.spv.inc"
+};
+const Shader column_scales{"column_scales", column_scales_words, sizeof(column_scales_words), false};
+
 static const uint32_t conversion_words[] = {
 #include "conversion.spv.inc"
 };
@@ -26,6 +31,11 @@ static const uint32_t delta_net_words[] = {
 #include "delta_net.spv.inc"
 };
 const Shader delta_net{"delta_net", delta_net_words, sizeof(delta_net_words), false};
+
+static const uint32_t expert_sums_words[] = {
+#include "expert_sums.spv.inc"
+};
+const Shader expert_sums{"expert_sums", expert_sums_words, sizeof(expert_sums_words), false};
 
 static const uint32_t gather_cells_words[] = {
 #include "gather_cells.spv.inc"
@@ -42,6 +52,12 @@ static const uint32_t list_cells_words[] = {
 };
 const Shader list_cells{"list_cells", list_cells_words, sizeof(list_cells_words), false};
 
+static const uint32_t matrix_loop_coopmat_words[] = {
+#include "matrix_loop_coopmat.spv.inc"
+};
+const Shader matrix_loop_coopmat{"matrix_loop_coopmat", matrix_loop_coopmat_words, sizeof(matrix_loop_coopmat_words),
+                                 true};
+
 static const uint32_t product_words[] = {
 #include "product.spv.inc"
 };
@@ -56,6 +72,12 @@ static const uint32_t routes_words[] = {
 #include "routes.spv.inc"
 };
 const Shader routes{"routes", routes_words, sizeof(routes_words), false};
+
+static const uint32_t tiled_product_coopmat_words[] = {
+#include "tiled_product_coopmat.spv.inc"
+};
+const Shader tiled_product_coopmat{"tiled_product_coopmat", tiled_product_coopmat_words,
+                                   sizeof(tiled_product_coopmat_words), true};
 
 static const uint32_t window_mask_words[] = {
 #include "window_mask.spv.inc"

@@ -29,11 +29,12 @@ export const doctor = flagCommand({
 
 async function examine(): Promise<Finding[]> {
   const { driverFindings, runtimeFindings } = await import("../tools/doctor/doctor.ts");
+  const { kernelSpeedFindings } = await import("../tools/doctor/kernel-speed.ts");
   const { describeVerdict, surveyVerdicts } = await import("./devices/verdicts.ts");
   const { amdGpus } = await import("../common/system/amdgpu.ts");
   const { hostMemory } = await import("../common/system/memory.ts");
   const [host, gpus] = [hostMemory(), amdGpus()];
-  const { runtimes, routes, probes, checks, gates } = await surveyVerdicts();
+  const { runtimes, routes, kernels, probes, checks, gates } = await surveyVerdicts();
   return [
     { subject: "engine", found: version },
     { subject: "system", found: `${type()} ${release()}` },
@@ -41,6 +42,7 @@ async function examine(): Promise<Finding[]> {
     { subject: "RAM", found: `${formatBytes(host.available)} free of ${formatBytes(host.total)}` },
     ...(gpus ? driverFindings(gpus, host) : []),
     ...runtimeFindings(runtimes, routes),
+    ...kernels.flatMap(kernelSpeedFindings),
     ...probes
       .filter(({ result }) => result !== "pass")
       .map((each) => ({ subject: "probe", found: describeVerdict(each) })),

@@ -23,7 +23,7 @@ interface Result extends WarmProgress {
 
 export const warm = flagCommand({
   name: "warm",
-  summary: "Compile a model's kernels ahead of time",
+  summary: "Tune and compile a model's kernels ahead of time",
   usage: "-m MODEL [-m MODEL...] [flags, as for serve]",
   flags: { Options: OPTIONS, ...MODEL_FLAGS },
   async run(flags) {
@@ -65,7 +65,7 @@ async function warmOne(
     bar.update(skipped + compiled);
   };
   return onFirstPresent(settings, async (found) => {
-    const spec = { ...found, warmUp };
+    const spec = { ...found, warmUp: { ...warmUp, tune: !checkOnly } };
     const work = checkOnly ? worker.checkWarmth(spec) : worker.warmUp(spec, show);
     const progress = await work.finally(() => bar?.stop());
     const seconds = Math.round(performance.now() - began) / 1000;

@@ -27,5 +27,8 @@ export function attentionScratch(
   // cache in place. llama.cpp's own shader also needs a mask.
   const inPlace = kernels.promptAttention && context.cacheTypeK === "f16" && context.cacheTypeV === "f16";
   const maskBytes = kernels.promptAttention ? 0 : 2 * context.batchSize;
-  return inPlace ? 0 : Math.ceil(SLACK * Math.min(context.cells, context.longest) * (layerBytes + maskBytes));
+  const copyBytes = inPlace ? 0 : Math.min(context.cells, context.longest) * (layerBytes + maskBytes);
+  // Our shader leaves each token's sums in f32, with two totals for each head, until they are merged.
+  const tokenBytes = Math.max(0, ...shapes.map(({ heads, valueSize }) => 4 * heads * (valueSize + 2)));
+  return Math.ceil(SLACK * (copyBytes + (kernels.promptAttention ? context.batchSize * tokenBytes : 0)));
 }

@@ -5,6 +5,9 @@ import type { LoadSpec, Target } from "../common/protocol/load.ts";
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
 const OWN_POOLS = ["minimax-m3"];
 
+/** llama-server's default for `--batch-size`. */
+const USUAL_MOST_TOKENS = 2048;
+
 /** The user's settings, changed as the device, the model and the spec's limits require. A load's plan starts from these. */
 export function requiredSettings({ target, settings, model, limits = {}, memory }: LoadSpec): ModelSettings {
   const { profile } = target;
@@ -38,5 +41,5 @@ export function lacksSplitMode({ registry }: DeviceProfile, { split, rpc }: Mode
 
 /** The most tokens of one step. */
 export function microBatchOf({ settings, target }: LoadSpec): number {
-  return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize);
+  return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize ?? USUAL_MOST_TOKENS);
 }

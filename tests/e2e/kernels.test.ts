@@ -108,7 +108,7 @@ describe.skipIf(!(await canRunKernels()))("on Mesa's software device", () => {
 
     const records = await load();
     expect(records).toHaveLength(1);
-    expect(records[0].verdicts).toContainEqual({ kernel: "attention", speedUp: expect.any(Number) });
+    expect(records[0].verdicts).toContainEqual({ kernel: "attention" });
     expect((await runEngine(["devices"], launch)).stdout).toContain("engine's kernels on Vulkan0 for dense.gguf: ");
     expect(await load()).toEqual(records);
   });

@@ -1,6 +1,6 @@
 import { describe, test } from "bun:test";
 import { ALLOWED_ERROR, type Attention, causalChunk, type Operation } from "../../src/runtime/kernels/operations.ts";
-import { ALL_KERNELS } from "../../src/runtime/kernels/selection.ts";
+import { ALL_KERNELS, PRODUCT_TYPES, VARIANTS } from "../../src/runtime/kernels/selection.ts";
 import { canRunKernels } from "../support/vulkan.ts";
 import { expectErrorsWithin, onCpu, RUNS, series } from "./compare.ts";
 import type { Computation } from "./device-child.ts";
@@ -37,14 +37,42 @@ describe.skipIf(!(await canRunKernels()))("on random shapes", () => {
     );
   });
 
-  test.each([1, 5, 40])("so do %i tokens whose activations are far beyond the range of f16", async (tokens) => {
-    const sizes = { kind: "feedForward", type: "q8_0", width: 256, inner: 512, tokens, gain: 600 } as const;
-    const operations = [sizes, { ...sizes, upType: "q4_0" }, { ...sizes, experts: 4, choices: 2 }];
+  test("so does each type of weights, in a row of several blocks", async () => {
+    const operations = PRODUCT_TYPES.map((type) => ({ kind: "dense", type, width: 768, rows: 9, tokens: 1 }));
     await expectErrorsWithin(
       ALLOWED_ERROR,
       operations.map((each) => [ours(each), onCpu(each)]),
     );
   });
+
+  test.skipIf(!ON_GPU).each(VARIANTS)("so do prompts with variant %i of the tiles", async (variant) => {
+    const operations = PRODUCT_TYPES.flatMap((type) => [
+      { kind: "dense", type, width: 256, rows: 9000, tokens: 1000, experts: 1 },
+      { kind: "experts", type, width: 512, rows: 264, tokens: 200, experts: 3, choices: 2 },
+    ]);
+    const attentions = series(randomAttention).map((each) => ({ ...each, chunks: [causalChunk([[3, 200]], 150)] }));
+    const selection = {
+      ...ALL_KERNELS,
+      productVariants: operations.map((shape) => ({ ...shape, variant })),
+      attentionVariants: attentions.map(({ keySize }) => ({ keySize, variant })),
+    };
+    await expectErrorsWithin(
+      ALLOWED_ERROR,
+      [...operations, ...attentions].map((each) => [ours(each, selection), onCpu(each)]),
+    );
+  });
+
+  test.each([1, 5, 40, ...(ON_GPU ? [300] : [])])(
+    "so do %i tokens whose activations are far beyond the range of f16",
+    async (tokens) => {
+      const sizes = { kind: "feedForward", type: "q8_0", width: 256, inner: 512, tokens, gain: 600 } as const;
+      const operations = [sizes, { ...sizes, upType: "q4_0" }, { ...sizes, experts: 4, choices: 2 }];
+      await expectErrorsWithin(
+        ALLOWED_ERROR,
+        operations.map((each) => [ours(each), onCpu(each)]),
+      );
+    },
+  );
 
   test("so does a prompt that upstream's shader computes over a copy of its cells", async () => {
     const copying = { ...ALL_KERNELS, promptAttention: false };

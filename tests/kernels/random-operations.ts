@@ -9,7 +9,7 @@ import {
   type Operation,
   type ZayaStep,
 } from "../../src/runtime/kernels/operations.ts";
-import { MOST_PRODUCT_TOKENS, PRODUCT_TYPES } from "../../src/runtime/kernels/selection.ts";
+import { PRODUCT_TYPES, PROMPT_TOKENS } from "../../src/runtime/kernels/selection.ts";
 import { DELTA_HEAD_SIZES } from "../../src/runtime/probes/kernels/delta-net.ts";
 import { ZAYA_MATRIX_TYPES } from "../../src/runtime/probes/kernels/zaya-steps.ts";
 
@@ -21,9 +21,13 @@ const HEAD_SIZES = [
   [128, 128],
   [192, 128],
   [256, 256],
+  [512, 512],
   [576, 512],
 ];
 const CACHE_TYPES = ["f16", "q8_0", "q4_0"];
+
+/** Only a real GPU has products for prompts. */
+const MOST_TOKENS = process.env.ON_GPU ? 700 : PROMPT_TOKENS - 1;
 
 const between = (random: Random, least: number, most: number) => least + random.below(most - least + 1);
 const oneOf = <T>(random: Random, choices: readonly T[]) => choices[random.below(choices.length)];
@@ -50,14 +54,16 @@ export function randomAttention(random: Random): Attention {
   const [keySize, valueSize] = oneOf(random, HEAD_SIZES);
   const kvHeads = between(random, 1, 3);
   const { chunks, end } = randomChunks(random);
+  const [keyType, latent] = [oneOf(random, CACHE_TYPES), keySize > valueSize && oneIn(random, 2)];
   return {
     kind: "attention",
     heads: kvHeads * oneOf(random, [1, 2, 3, 4, 8]),
     kvHeads,
     keySize,
     valueSize,
-    keyType: oneOf(random, CACHE_TYPES),
-    valueType: oneOf(random, CACHE_TYPES),
+    keyType,
+    valueType: latent ? keyType : oneOf(random, CACHE_TYPES),
+    latent,
     poolCells: 256 * Math.ceil(end / 256),
     chunks,
     sinks: oneIn(random, 4),
@@ -71,14 +77,16 @@ const someTypes = (random: Random, most: number) =>
 
 /** A length that a row of each of these types can have. */
 function widthFor(random: Random, types: string[], most: number): number {
-  const block = types.some((type) => /K|iq4_xs/.test(type)) ? 256 : 32;
+  const block = types.some((type) => /K|xs|iq3/.test(type)) ? 256 : 32;
   return block * between(random, 1, most / block);
 }
 
 function randomProduct(random: Random, index: number, otherTypes: string[] = []) {
   const type = PRODUCT_TYPES[index % PRODUCT_TYPES.length];
-  const tokens = between(random, 1, oneOf(random, [2, 32, MOST_PRODUCT_TOKENS]));
-  return { type, width: widthFor(random, [type, ...otherTypes], 2304), rows: between(random, 1, 150), tokens };
+  const tokens = between(random, 1, oneOf(random, [2, 32, MOST_TOKENS]));
+  // Tiles need rows in eights.
+  const rows = oneIn(random, 2) ? between(random, 1, 150) : 8 * between(random, 1, 40);
+  return { type, width: widthFor(random, [type, ...otherTypes], 2304), rows, tokens };
 }
 
 function randomDense(random: Random, index: number): DenseProduct {
@@ -98,7 +106,7 @@ function randomFeedForward(random: Random, index: number): FeedForward {
     ...{ type, upType, downType },
     width: widthFor(random, [type, upType], 1024),
     inner: widthFor(random, [downType], 768),
-    tokens: oneOf(random, [1, 1, between(random, 2, 10), between(random, 11, 70)]),
+    tokens: oneOf(random, [1, 1, between(random, 2, 10), between(random, 11, MOST_TOKENS / 2)]),
     activation: oneOf(random, ["swiglu", "geglu", "swigluOai"] as const),
     biases: oneIn(random, 2),
     merged: oneIn(random, 3),
@@ -136,7 +144,10 @@ function randomZayaStep(random: Random, index: number): ZayaStep {
 }
 
 /** For each kind of operation, the `index`-th of a series. The products take the types in turn. */
-export const RANDOM_OPERATIONS: Record<Operation["kind"], (random: Random, index: number) => Operation> = {
+export const RANDOM_OPERATIONS: Record<
+  Exclude<Operation["kind"], "matrixLoop">,
+  (random: Random, index: number) => Operation
+> = {
   attention: randomAttention,
   dense: randomDense,
   feedForward: randomFeedForward,
@@ -154,6 +165,7 @@ export const RANDOM_OPERATIONS: Record<Operation["kind"], (random: Random, index
     down: oneIn(random, 2),
     skips: oneIn(random, 4),
   }),
+  heads: (random, index) => ({ kind: "heads", ...randomProduct(random, index), heads: between(random, 2, 5) }),
   rotation: (random, index) => ({
     kind: "rotation",
     before: (["none", "norm", "swiglu"] as const)[index % 3],

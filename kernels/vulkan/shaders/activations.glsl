@@ -12,3 +12,8 @@ float gated(uint activation, float gate, float value, float alpha, float limit) 
     const float bounded = min(gate, limit);
     return bounded * sigmoid(alpha * bounded) * (1 + clamp(value, -limit, limit));
 }
+
+vec4 gatedQuad(uint activation, vec4 gates, vec4 values, float alpha, float limit) {
+    [[unroll]] for (uint i = 0; i < 4; ++i) values[i] = gated(activation, gates[i], values[i], alpha, limit);
+    return values;
+}

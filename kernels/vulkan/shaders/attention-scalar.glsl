@@ -3,7 +3,11 @@
 const uint LANE_OCTETS = PART_OCTETS / ROW_LANES;
 vec4 sums[2 * LANE_OCTETS];
 
-void takeQueries() {}
+void takeQueries() {
+    for (uint octet = part * ROW_LANES + rowLane; octet < KEY_SIZE / 8; octet += PARTS * ROW_LANES) {
+        tile[TILE_SIZE + row * KEY_STRIDE + octet] = queryOctet(row, octet);
+    }
+}
 
 void clearSums() {
     [[unroll]] for (uint i = 0; i < 2 * LANE_OCTETS; ++i) sums[i] = vec4(0);
@@ -12,11 +16,11 @@ void clearSums() {
 void multiplyKeys() {
     for (uint quad = rowLane; quad < CELLS / 4; quad += ROW_LANES) {
         vec4 four = vec4(0);
-        for (uint octet = 0; octet < KEY_SIZE / 8; ++octet) {
+        for (uint octet = part; octet < KEY_SIZE / 8; octet += PARTS) {
             const uvec4 query = tile[TILE_SIZE + row * KEY_STRIDE + octet];
             [[unroll]] for (uint i = 0; i < 4; ++i) four[i] += dotOctets(query, tile[(4 * quad + i) * KEY_STRIDE + octet]);
         }
-        scores[row * SCORE_STRIDE + quad] = four;
+        scores[(subgroup * GROUP_ROWS + row % GROUP_ROWS) * SCORE_STRIDE + quad] = four;
     }
 }
 
@@ -26,8 +30,11 @@ float highestOfRow(float highest, uint firstCell) {
     return max(max(four.x, four.y), max(four.z, four.w));
 }
 
-void multiplyValues() {
+void correctSums() {
     [[unroll]] for (uint i = 0; i < 2 * LANE_OCTETS; ++i) sums[i] *= corrections[row];
+}
+
+void multiplyValues() {
     [[dont_unroll]] for (uint quad = 0; quad < CELLS / 4; ++quad) {
         const vec4 weight = fromHalves(weights[2 * row * WEIGHT_STRIDE + quad]);
         [[unroll]] for (uint c = 0; c < 4; ++c) {

@@ -4,16 +4,25 @@
 #include "common.glsl"
 
 layout(constant_id = 1) const uint LANES = 32;
-// A group of rows belongs to one subgroup, or to VALUE_PARTS of them, when a row's sums exceed one's registers.
+// A group of rows belongs to one subgroup, or to PARTS of them, when a row's query and sums exceed one's registers. Each
+// of those takes a part of the keys' values, of the rows' softmax, and of the values.
 layout(constant_id = 2) const uint GROUP_ROWS = 16;
-layout(constant_id = 3) const uint VALUE_PARTS = 1;
+layout(constant_id = 3) const uint PARTS = 1;
 layout(constant_id = 4) const uint CELLS = 16;
 layout(constant_id = 5) const uint KEY_SIZE = 128;
 layout(constant_id = 6) const uint VALUE_SIZE = 128;
 layout(constant_id = 7) const uint KEY_TYPE = 1;
 layout(constant_id = 8) const uint VALUE_TYPE = 1;
-layout(constant_id = 9) const bool QUERIES_IN_REGISTERS = true;
-layout(constant_id = 10) const bool SOFTCAP = false;
+layout(constant_id = 9) const bool SOFTCAP = false;
+// How many of a group's subgroups share its softmax. It is a power of two.
+layout(constant_id = 10) const uint SOFTMAX_PARTS = 1;
+// Whether f16 values are staged as [value][cell]. RDNA reads a matrix quickly only along the dimension that is summed.
+layout(constant_id = 11) const bool TRANSPOSED = false;
+// Whether a load has a whole tile's time to arrive, or half of it. RADV waits for loads at the end of a loop's turn,
+// and moves them past any branch that precedes their use. So the loop without this has no branch between the two.
+layout(constant_id = 12) const bool FAR_AHEAD = true;
+// Latent attention's values are the start of its keys, so they need no loads of their own.
+layout(constant_id = 13) const bool VALUES_IN_KEYS = false;
 
 layout(push_constant) uniform Parameters {
     uint items;
@@ -33,6 +42,7 @@ layout(binding = 1) readonly buffer KeyWords { uint keyWords[]; };
 layout(binding = 1) readonly buffer KeyQuads { uvec4 keyQuads[]; };
 layout(binding = 2) readonly buffer ValueWords { uint valueWords[]; };
 layout(binding = 2) readonly buffer ValueQuads { uvec4 valueQuads[]; };
+layout(binding = 2) readonly buffer ValuePairs { uvec2 valuePairs[]; };
 // Its entries are described in attention-plan.h.
 layout(binding = 3) readonly buffer Plan { uvec4 plan[]; };
 layout(binding = 4) readonly buffer Cells { uint cellList[]; };
@@ -44,26 +54,38 @@ uint readWord(uint source, uint index) { return source == KEYS ? keyWords[index]
 uvec4 readQuad(uint source, uint index) { return source == KEYS ? keyQuads[index] : valueQuads[index]; }
 #include "dequantize.glsl"
 
+#ifdef COOPMAT
+const bool HOLDS_QUERIES = true;
+#else
+const bool HOLDS_QUERIES = false;
+#endif
+
 const uint SUBGROUPS = THREADS / LANES;
-const uint GROUPS = SUBGROUPS / VALUE_PARTS;
+const uint GROUPS = SUBGROUPS / PARTS;
+const uint PART_OCTETS = VALUE_SIZE / 8 / PARTS;
+// For the sums, ROW_LANES lanes of each part share a row. For the softmax, SOFTMAX_LANES lanes of one part do.
 const uint ROW_LANES = LANES / GROUP_ROWS;
-const uint LANE_QUADS = CELLS / 4 / ROW_LANES;
-const uint PART_OCTETS = VALUE_SIZE / 8 / VALUE_PARTS;
+const uint SOFTMAX_ROWS = GROUP_ROWS / SOFTMAX_PARTS;
+const uint SOFTMAX_LANES = LANES / SOFTMAX_ROWS;
+const uint LANE_QUADS = CELLS / 4 / SOFTMAX_LANES;
 
 // Odd strides spread a column over the banks of shared memory.
 const uint KEY_STRIDE = KEY_SIZE / 8 + 1;
-const uint VALUE_STRIDE = VALUE_SIZE / 8 + 1;
+const uint VALUE_STRIDE = VALUES_IN_KEYS ? KEY_STRIDE : (TRANSPOSED ? CELLS : VALUE_SIZE) / 8 + 1;
 const uint SCORE_STRIDE = CELLS / 4 + 1;
 const uint WEIGHT_STRIDE = CELLS / 8 + 1;
-const uint KV_SIZE = CELLS * (KEY_STRIDE > VALUE_STRIDE ? KEY_STRIDE : VALUE_STRIDE);
+const uint VALUES_SIZE = (TRANSPOSED ? VALUE_SIZE : CELLS) * VALUE_STRIDE;
+const uint KV_SIZE = CELLS * KEY_STRIDE > VALUES_SIZE ? CELLS * KEY_STRIDE : VALUES_SIZE;
 const uint TILE_SIZE = KV_SIZE > 64 * SUBGROUPS ? KV_SIZE : 64 * SUBGROUPS;
 
-// Holds keys and values in turn, and after them the queries that are not in registers.
-shared uvec4 tile[TILE_SIZE + (QUERIES_IN_REGISTERS ? 0 : GROUPS * GROUP_ROWS * KEY_STRIDE)];
-shared vec4 scores[GROUPS * GROUP_ROWS * SCORE_STRIDE];
+// Holds keys and values in turn, and after them the queries, unless those are in registers.
+shared uvec4 tile[TILE_SIZE + (HOLDS_QUERIES ? 0 : GROUPS * GROUP_ROWS * KEY_STRIDE)];
+// Each subgroup's part of its rows' scores.
+shared vec4 scores[SUBGROUPS * GROUP_ROWS * SCORE_STRIDE];
 shared uvec2 weights[GROUPS * GROUP_ROWS * WEIGHT_STRIDE * 2];
 shared float corrections[GROUPS * GROUP_ROWS];
-shared uint tileCells[CELLS];
+// The cells of two tiles in a row.
+shared uint tileCells[2 * CELLS];
 
 // Sums are rescaled only when a score exceeds their reference by this much, as a power of two. That is seldom.
 const float HEADROOM = 8;
@@ -71,15 +93,33 @@ const float HEADROOM = 8;
 uint subgroup;
 uint group;
 uint part;
-// Each lane works on one row, with ROW_LANES - 1 others.
+// The lane's row for the sums, and its place among the lanes of that row.
 uint row;
 uint rowLane;
+// The same for the softmax, and the cells that this row sees.
+uint softmaxRow;
+uint softmaxLane;
 uvec2 window;
+
+// The workgroup's item of the plan: its first token, its first row, its rows, and its slot after the first.
+uvec4 item = plan[p.items + 2 * gl_WorkGroupID.y];
+
+// Rows past the last repeat it.
+uvec4 tokenOf(uint r) { return plan[p.tokens + item.x + (item.y + min(r, item.z - 1)) / p.headsPerKvHead]; }
+uint headOf(uint r) { return gl_WorkGroupID.x * p.headsPerKvHead + (item.y + min(r, item.z - 1)) % p.headsPerKvHead; }
+uint slotOf(uint r) { return (tokenOf(r).w + item.w) * p.heads + headOf(r); }
 
 #include "attention-tiles.glsl"
 
+uvec4 queryOctet(uint r, uint octet) {
+    const uint at = tokenOf(r).x * p.queryStrides.y + headOf(r) * p.queryStrides.x + 2 * octet;
+    return uvec4(toHalves(orderAs(KEY_TYPE, queries[at] * p.scale)), toHalves(orderAs(KEY_TYPE, queries[at + 1] * p.scale)));
+}
+
 vec4 visibleScores(uint quad, uint firstCell) {
-    vec4 four = scores[row * SCORE_STRIDE + quad];
+    const uint at = (group * PARTS * GROUP_ROWS + softmaxRow % GROUP_ROWS) * SCORE_STRIDE + quad;
+    vec4 four = scores[at];
+    [[unroll]] for (uint i = 1; i < PARTS; ++i) four += scores[at + i * GROUP_ROWS * SCORE_STRIDE];
     if (SOFTCAP) four = p.softcap * (1 - 2 / (exp(2 * four) + 1));
     const uvec4 place = firstCell + 4 * quad + uvec4(0, 1, 2, 3) - window.x;
     return mix(vec4(uintBitsToFloat(0xff800000)), four, lessThan(place, uvec4(window.y - window.x)));
@@ -98,7 +138,7 @@ void weighScores(uint firstCell) {
     vec4 own[LANE_QUADS];
     vec4 highest = vec4(reference);
     [[unroll]] for (uint i = 0; i < LANE_QUADS; ++i) {
-        own[i] = visibleScores(rowLane * LANE_QUADS + i, firstCell);
+        own[i] = visibleScores(softmaxLane * LANE_QUADS + i, firstCell);
         highest = max(highest, own[i]);
     }
     const float peak = highestOfRow(max(max(highest.x, highest.y), max(highest.z, highest.w)), firstCell);
@@ -107,11 +147,11 @@ void weighScores(uint firstCell) {
         correction = exp2(reference - peak);
         reference = peak;
     }
-    if (rowLane == 0) corrections[row] = correction;
+    if (softmaxLane == 0) corrections[softmaxRow] = correction;
     vec4 sum = vec4(0);
     [[unroll]] for (uint i = 0; i < LANE_QUADS; ++i) {
         const vec4 weight = exp2(own[i] - reference);
-        weights[2 * row * WEIGHT_STRIDE + rowLane * LANE_QUADS + i] = toHalves(weight);
+        weights[2 * softmaxRow * WEIGHT_STRIDE + softmaxLane * LANE_QUADS + i] = toHalves(weight);
         sum += weight;
     }
     total = total * correction + (sum.x + sum.y) + (sum.z + sum.w);
@@ -126,66 +166,59 @@ void main() {
     subgroup = thread / LANES;
     const uint lane = thread % LANES;
 #endif
-    group = subgroup / VALUE_PARTS;
-    part = subgroup % VALUE_PARTS;
+    group = subgroup / PARTS;
+    part = subgroup % PARTS;
     row = group * GROUP_ROWS + lane % GROUP_ROWS;
     rowLane = lane / GROUP_ROWS;
+    softmaxRow = group * GROUP_ROWS + part % SOFTMAX_PARTS * SOFTMAX_ROWS + lane % SOFTMAX_ROWS;
+    softmaxLane = lane / SOFTMAX_ROWS;
 
-    const uvec4 rows = plan[p.items + 2 * gl_WorkGroupID.y];
     const uvec2 range = plan[p.items + 2 * gl_WorkGroupID.y + 1].xy;
-    const uint firstToken = p.tokens + rows.x, firstRow = rows.y, rowCount = rows.z, split = rows.w;
-#define TOKEN_OF(row) plan[firstToken + (firstRow + min(row, rowCount - 1)) / p.headsPerKvHead]
-#define HEAD_OF(row) (gl_WorkGroupID.x * p.headsPerKvHead + (firstRow + min(row, rowCount - 1)) % p.headsPerKvHead)
-#define CELL_AT(first) cellList[min(first + thread % CELLS, range.y - 1)]
-    const uvec4 token = TOKEN_OF(row);
-    window = uvec2(min(token.y, range.y), min(token.z, range.y));
-    const bool working = group * GROUP_ROWS < rowCount;
+#define CELL_AT(place) cellList[min(place, range.y - 1)]
+    window = min(tokenOf(softmaxRow).yz, range.y);
+    const uint rowCount = item.z;
+    const bool working = !FAR_AHEAD || group * GROUP_ROWS < rowCount;
+    const bool weighing = working && (PARTS == SOFTMAX_PARTS || part < SOFTMAX_PARTS);
 
-    if (thread < CELLS) tileCells[thread] = CELL_AT(range.x);
-    uint nextCell = CELL_AT(range.x + CELLS);
+    for (uint i = thread; i < 2 * CELLS; i += THREADS) tileCells[i] = CELL_AT(range.x + i);
     barrier();
-    fetchKeys();
-    fetchValues();
-
-    for (uint g = 0; g * GROUP_ROWS < rowCount; ++g) {
-        const uint at = QUERIES_IN_REGISTERS ? 0 : TILE_SIZE + g * GROUP_ROWS * KEY_STRIDE;
-        [[unroll]] for (uint pass = 0; pass < (GROUP_ROWS * KEY_SIZE / 8 + THREADS - 1) / THREADS; ++pass) {
-            const uint i = min(thread + pass * THREADS, GROUP_ROWS * KEY_SIZE / 8 - 1);
-            const uint r = i / (KEY_SIZE / 8), octet = i % (KEY_SIZE / 8);
-            const uint from = TOKEN_OF(g * GROUP_ROWS + r).x * p.queryStrides.y +
-                              HEAD_OF(g * GROUP_ROWS + r) * p.queryStrides.x + 2 * octet;
-            tile[at + r * KEY_STRIDE + octet] = uvec4(toHalves(orderAs(KEY_TYPE, queries[from] * p.scale)),
-                                                      toHalves(orderAs(KEY_TYPE, queries[from + 1] * p.scale)));
-        }
-        barrier();
-        if (g == group) takeQueries();
-        barrier();
-    }
+    fetchKeys(0);
+    if (FAR_AHEAD) fetchValues(0);
+    takeQueries();
     clearSums();
+    barrier();
 
+    // Where this tile's cells are in `tileCells`.
+    uint own = 0;
+    stageKeys();
+    barrier();
     [[dont_unroll]] for (uint first = range.x; first < range.y; first += CELLS) {
         const bool more = first + CELLS < range.y;
-        stageKeys();
-        if (thread < CELLS) tileCells[thread] = nextCell;
-        barrier();
-        nextCell = CELL_AT(first + 2 * CELLS);
-        if (more) fetchKeys();
-        if (working && part == 0) multiplyKeys();
+        const uint next = CELLS - own, laterCell = CELL_AT(first + 2 * CELLS + thread % CELLS);
+        if (FAR_AHEAD && more) fetchKeys(next);
+        if (!FAR_AHEAD) fetchValues(own);
+        if (working) multiplyKeys();
         barrier();
         stageValues();
-        if (more) fetchValues();
-        if (working && part == 0) weighScores(first);
+        tileCells[own + thread % CELLS] = laterCell;
+        if (FAR_AHEAD && more) fetchValues(next);
+        if (weighing) weighScores(first);
         barrier();
+        if (working) correctSums();
+        if (!FAR_AHEAD) fetchKeys(next);
         if (working) multiplyValues();
+        barrier();
+        if (FAR_AHEAD && !more) break;
+        stageKeys();
+        own = next;
         barrier();
     }
 
-    if (part == 0) scores[row * ROW_LANES + rowLane].x = total;
+    if (weighing) scores[softmaxRow * SCORE_STRIDE + softmaxLane].x = total;
     barrier();
-    const uint slot = (token.w + split) * p.heads + HEAD_OF(row);
-    if (part == 0 && rowLane == 0 && row < rowCount) {
-        [[unroll]] for (uint i = 1; i < ROW_LANES; ++i) total += scores[row * ROW_LANES + i].x;
-        partialTotals[p.totalsOffset + slot] = vec2(reference, total);
+    if (weighing && softmaxLane == 0 && softmaxRow < rowCount) {
+        [[unroll]] for (uint i = 1; i < SOFTMAX_LANES; ++i) total += scores[softmaxRow * SCORE_STRIDE + i].x;
+        partialTotals[p.totalsOffset + slotOf(softmaxRow)] = vec2(reference, total);
     }
-    if (working) storeSums(slot * VALUE_SIZE / 4 + part * 2 * PART_OCTETS, row < rowCount);
+    if (working) storeSums(slotOf(row) * VALUE_SIZE / 4 + part * 2 * PART_OCTETS, row < rowCount);
 }

@@ -2,9 +2,22 @@
 #extension GL_KHR_shader_subgroup_shuffle : require
 #include "units.glsl"
 
-layout(binding = 0) writeonly buffer Result { float result[]; };
-layout(binding = 0) writeonly buffer ResultQuads { vec4 resultQuads[]; };
-layout(binding = 0) writeonly buffer ResultOctets { uvec4 resultOctets[]; };
+// Only the shaders that finish another's result read it.
+#ifndef RESULT_ACCESS
+#define RESULT_ACCESS writeonly
+#endif
+layout(binding = 0) RESULT_ACCESS buffer Result { float result[]; };
+layout(binding = 0) RESULT_ACCESS buffer ResultQuads { vec4 resultQuads[]; };
+layout(binding = 0) RESULT_ACCESS buffer ResultOctets { uvec4 resultOctets[]; };
+
+// The values of `Layout`.
+const uint UNITS = 0, MATRICES = 1, TILES = 2;
+
+// Where a column's octet lies among the numbers of a copy for `MATRICES` or `TILES`.
+uint placeIn(uint arrangement, uint columns, uint column, uint place) {
+    const uint run = arrangement == TILES ? 8 : 2;
+    return (place / run * columns + column) * run + place % run;
+}
 
 // One converted copy. Its scales start at a float, and its numbers at an octet.
 struct Copy {

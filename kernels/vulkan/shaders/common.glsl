@@ -26,6 +26,16 @@ vec4 fromHalves(uvec2 halves) {
     return vec4(unpackFloat2x16(halves.x), unpackFloat2x16(halves.y));
 }
 
+// Exchanges the second and third of four f16 values.
+uvec2 swapMiddle(uvec2 halves) {
+    return uvec2((halves.x & 0xffff) | (halves.y << 16), (halves.x >> 16) | (halves.y & 0xffff0000));
+}
+
+uvec4 timesHalf(uvec4 octet, float16_t factor) {
+    [[unroll]] for (uint pair = 0; pair < 4; ++pair) octet[pair] = packFloat2x16(unpackFloat2x16(octet[pair]) * factor);
+    return octet;
+}
+
 float dotOctets(uvec4 a, uvec4 b) {
     return dot(fromHalves(a.xy), fromHalves(b.xy)) + dot(fromHalves(a.zw), fromHalves(b.zw));
 }

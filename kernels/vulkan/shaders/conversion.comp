@@ -4,7 +4,7 @@
 #include "activations.glsl"
 #include "columns.glsl"
 
-layout(constant_id = 1) const bool MATRICES = false;
+layout(constant_id = 1) const uint LAYOUT = 0;
 layout(constant_id = 2) const bool NORM = false;
 layout(constant_id = 3) const uint ACTIVATION = 0;
 
@@ -21,6 +21,7 @@ layout(push_constant) uniform Parameters {
     Rows values;
     Rows gates;
     uint columns;
+    bool writesValues;
     float epsilon;
     float alpha;
     float limit;
@@ -32,7 +33,7 @@ layout(binding = 2) readonly buffer Factors { vec4 factors[]; };
 
 shared vec2 partials[THREADS / 8];
 
-uint column = gl_WorkGroupID.y;
+uint column = gl_WorkGroupID.x;
 uint octets = 4 * p.copies[0].units;
 
 uint placeOf(Rows rows, uint octet) {
@@ -49,11 +50,8 @@ Octet computed(uint octet, inout float squares) {
         own = Octet(own.low * factors[2 * octet], own.high * factors[2 * octet + 1]);
     } else if (ACTIVATION != 0) {
         const uint gate = placeOf(p.gates, octet);
-        const vec4 low = factors[gate], high = factors[gate + 1];
-        [[unroll]] for (uint i = 0; i < 4; ++i) {
-            own.low[i] = gated(ACTIVATION, low[i], own.low[i], p.alpha, p.limit);
-            own.high[i] = gated(ACTIVATION, high[i], own.high[i], p.alpha, p.limit);
-        }
+        own = Octet(gatedQuad(ACTIVATION, factors[gate], own.low, p.alpha, p.limit),
+                    gatedQuad(ACTIVATION, factors[gate + 1], own.high, p.alpha, p.limit));
     }
     return own;
 }
@@ -82,24 +80,23 @@ vec2 totalsOfColumn() {
 
 void main() {
     const Copy copy = p.copies[gl_WorkGroupID.z];
-    const vec2 totals = NORM || MATRICES ? totalsOfColumn() : vec2(0);
+    const vec2 totals = NORM || LAYOUT != UNITS ? totalsOfColumn() : vec2(0);
     const float factor = NORM ? inversesqrt(totals.x / (8 * octets) + p.epsilon) : 1;
     // Matrices sum in f32, so their numbers can use all of f16's range.
     const float scale = scaleFor(totals.y * factor, 14);
 
-    for (uint place = gl_GlobalInvocationID.x; place < octets; place += gl_NumWorkGroups.x * THREADS) {
+    for (uint place = gl_WorkGroupID.y * THREADS + gl_LocalInvocationID.x; place < octets; place += gl_NumWorkGroups.y * THREADS) {
         const uint octet = octetIndex(copy.order, place / 4, place % 4);
         float unused = 0;
         Octet own = computed(octet, unused);
         own = Octet(own.low * factor, own.high * factor);
-        if ((NORM || ACTIVATION != 0) && gl_WorkGroupID.z == 0) {
+        if (p.writesValues && gl_WorkGroupID.z == 0) {
             resultQuads[2 * (column * octets + octet)] = own.low;
             resultQuads[2 * (column * octets + octet) + 1] = own.high;
         }
-        if (MATRICES) {
-            // product_coopmat.comp reads [16 values][column].
+        if (LAYOUT != UNITS) {
             if (place == 0) result[copy.scales + column] = scale;
-            resultOctets[copy.octets + 2 * (place / 2 * p.columns + column) + place % 2] = scaledOctet(own, scale);
+            resultOctets[copy.octets + placeIn(LAYOUT, p.columns, column, place)] = scaledOctet(own, scale);
         } else {
             storeUnit(copy, column, place / 4, place % 4, own);
         }

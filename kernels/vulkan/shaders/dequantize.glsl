@@ -8,7 +8,7 @@
 #include "units.glsl"
 
 struct Unit {
-    uint words[13];
+    uint words[16];
     // Blocks are aligned to two bytes only, and this one starts in the middle of a word.
     bool odd;
 };

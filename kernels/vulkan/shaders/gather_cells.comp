@@ -25,11 +25,6 @@ uvec4 readQuad(uint source, uint index) { return quads[index]; }
 
 const uint OCTETS = HEAD_SIZE / 8;
 
-// From the order of dequantize.glsl back to the plain one.
-uvec2 inOrder(uvec2 halves) {
-    return uvec2((halves.x & 0xffff) | (halves.y << 16), (halves.x >> 16) | (halves.y & 0xffff0000));
-}
-
 uvec4 readOctet(uint start, uint octet) {
     if (TYPE == F16) return quads[start / 16 + octet];
     // Each thread decodes the one octet that it writes, so that neighbours write neighbours.
@@ -42,7 +37,7 @@ uvec4 readOctet(uint start, uint octet) {
     const uvec2 bytes = bytesAfterScale(unit, 0);
     const uvec4 values = TYPE == Q8_0 ? scaleBytes(bytes ^ 0x80808080, 255, 128, halfAt(unit, 3), 0.0hf)
                                       : scaleBytes(bytes >> (octet % 4 / 2 * 4), 15, 8, halfAt(unit, 3), 0.0hf);
-    return uvec4(inOrder(values.xy), inOrder(values.zw));
+    return uvec4(swapMiddle(values.xy), swapMiddle(values.zw));
 }
 
 void main() {

@@ -1,8 +1,10 @@
 #version 450
-// Quantized weights times a few columns. A thread dequantizes a unit of four rows into its registers, and multiplies
-// those with every column, two f16 values an instruction. Sums across units are in f32.
+// Weights times a few columns. A thread decodes a unit of four rows into its registers, and multiplies
+// those with every column, two f16 values an instruction. Sums across units are in f32. For weights that are not
+// quantized all sums are, since f16 would be their largest error.
 #extension GL_KHR_shader_subgroup_basic : require
 #include "product.glsl"
+#include "dequantize-weights.glsl"
 
 layout(constant_id = 1) const uint COLUMNS = 1;
 
@@ -42,15 +44,21 @@ void decodeRows(uvec4 starts, uint unit) {
 // The four rows' products with one unit of a column.
 vec4 multiply(uint column, uint unit) {
     f16vec2 pairs[4] = {f16vec2(0), f16vec2(0), f16vec2(0), f16vec2(0)};
+    vec4 floats = vec4(0);
     const float scale = inputScales[column * p.rowUnits + unit];
     [[unroll]] for (uint i = 0; i < 4; ++i) {
         const uvec4 octet = inputs[p.inputOctets + (4 * column + i) * p.rowUnits + unit];
+        if (IS_FLOAT) {
+            [[unroll]] for (uint r = 0; r < 4; ++r) floats[r] += dotOctets(weights[r][i], octet);
+            continue;
+        }
         [[unroll]] for (uint pair = 0; pair < 4; ++pair) {
             [[unroll]] for (uint r = 0; r < 4; ++r) {
                 pairs[r] = fma(unpackFloat2x16(weights[r][i][pair]), unpackFloat2x16(octet[pair]), pairs[r]);
             }
         }
     }
+    if (IS_FLOAT) return scale * floats;
     return scale * weightScales * vec4(pairs[0].x + pairs[0].y, pairs[1].x + pairs[1].y, pairs[2].x + pairs[2].y, pairs[3].x + pairs[3].y);
 }
 
@@ -110,17 +118,17 @@ float valueOf(uint index, uint c, uint expert) {
     return sum;
 }
 
-vec4 gatedQuad(uint at) { return vec4(gatedValues[at], gatedValues[at + 1], gatedValues[at + 2], gatedValues[at + 3]); }
+vec4 gatedValuesAt(uint at) { return vec4(gatedValues[at], gatedValues[at + 1], gatedValues[at + 2], gatedValues[at + 3]); }
 
 void storeGated(uint expert, uint columnCount) {
     for (uint i = thread; i < 32 * columnCount; i += THREADS) {
         const uint index = i % 32, c = i / 32;
         gatedValues[i] = gated(p.activation, valueOf(index, c, expert), valueOf(32 + index, c, expert), p.alpha, p.limit);
-        storeResult(0, rowAt(index).y, resultColumn(c), gatedValues[i]);
+        if ((p.present & VALUES) != 0) storeResult(0, rowAt(index).y, resultColumn(c), gatedValues[i]);
     }
     barrier();
     if (p.copy.units == 0 || thread >= 4 * columnCount) return;
-    const Octet own = Octet(gatedQuad(8 * thread), gatedQuad(8 * thread + 4));
+    const Octet own = Octet(gatedValuesAt(8 * thread), gatedValuesAt(8 * thread + 4));
     storeUnit(p.copy, resultColumn(thread / 4), gl_WorkGroupID.x, thread % 4, own);
 }
 

@@ -1,9 +1,7 @@
-// What the two shaders for the `Product` of include/product.h have in common.
+// What the shaders for the `Product` of include/product.h have in common.
 #include "common.glsl"
 #include "activations.glsl"
 #include "columns.glsl"
-
-layout(constant_id = 2) const uint TYPE = 2;
 
 layout(push_constant) uniform Parameters {
     // For each matrix: its rows, the byte at which it starts, the word at which its bias does, and its result's float.
@@ -11,7 +9,7 @@ layout(push_constant) uniform Parameters {
     uvec4 weights;
     uvec4 biases;
     uvec4 results;
-    // What a gated product writes for the next one. It has no units if there is none.
+    // What a gated product writes for the next one, or where experts' results wait for their sum. It may have no units.
     Copy copy;
     uint rowUnits;
     uint rowBytes;
@@ -23,20 +21,18 @@ layout(push_constant) uniform Parameters {
     uint inputOctets;
     // How many columns of the result have one input.
     uint sharing;
-    // The word at which the experts' scales start.
-    uint expertScales;
-    // A bit for each of the operands below.
+    // A bit for each of the operands below, and one that says whether the result is wanted in f32.
     uint present;
     uint activation;
     float alpha;
     float limit;
 } p;
-const uint ROUTER_WEIGHTS = 1, FIRST_ADDEND = 2, SECOND_ADDEND = 4, ADDEND_GATE = 8;
+const uint ROUTER_WEIGHTS = 1, FIRST_ADDEND = 2, SECOND_ADDEND = 4, ADDEND_GATE = 8, EXPERT_SCALES = 16, VALUES = 32;
 
-// A bias or scales that the product lacks, and the id of no expert, whose product is zero.
+// A bias that the product lacks, and the id of no expert, whose product is zero.
 const uint NONE = ~0u;
 
-// One range holds all the matrices, biases and scales.
+// One range holds all the matrices and biases.
 layout(binding = 1) readonly buffer WeightWords { uint weightWords[]; };
 layout(binding = 1) readonly buffer WeightQuads { uvec4 weightQuads[]; };
 layout(binding = 2) readonly buffer Inputs { uvec4 inputs[]; };
@@ -46,12 +42,11 @@ layout(binding = 3) readonly buffer Ids { uint ids[]; };
 layout(binding = 4) readonly buffer RouterWeights { float routerWeights[]; };
 layout(binding = 5) readonly buffer FirstAddend { float firstAddend[]; };
 layout(binding = 6) readonly buffer SecondAddend { float secondAddend[]; };
+layout(binding = 5) readonly buffer FirstAddendQuads { vec4 firstAddendQuads[]; };
+layout(binding = 6) readonly buffer SecondAddendQuads { vec4 secondAddendQuads[]; };
 layout(binding = 7) readonly buffer AddendGate { float addendGate[]; };
-
-uint readWord(uint source, uint index) { return weightWords[index]; }
-uvec4 readQuad(uint source, uint index) { return weightQuads[index]; }
-#include "dequantize.glsl"
-#include "dequantize-weights.glsl"
+layout(binding = 8) readonly buffer ExpertScales { float expertScales[]; };
+layout(binding = 9) readonly buffer Grids { uint grids[]; };
 
 // The matrices' workgroups follow one another, and each has 2^`shift` rows. Gives a workgroup's matrix and first row.
 uvec2 matrixAndRow(uint shift) {
@@ -68,18 +63,31 @@ float biasOf(uint matrix, uint expert, uint row) {
     return uintBitsToFloat(weightWords[p.biases[matrix] + expert * p.expertRows + row]);
 }
 
-float scaleOf(uint expert) {
-    return p.expertScales == NONE || expert == NONE ? 1 : uintBitsToFloat(weightWords[p.expertScales + expert]);
-}
+float scaleOf(uint expert) { return (p.present & EXPERT_SCALES) != 0 && expert != NONE ? expertScales[expert] : 1; }
 
 float routerWeightOf(uint column) { return (p.present & ROUTER_WEIGHTS) != 0 ? routerWeights[column] : 1; }
+
+float firstAddendFactor(uint column) { return (p.present & ADDEND_GATE) != 0 ? sigmoid(addendGate[column]) : 1; }
 
 // Adds the addends.
 void storeResult(uint matrix, uint row, uint column, float value) {
     const uint at = column * p.rows[matrix] + row;
-    if ((p.present & FIRST_ADDEND) != 0) {
-        value += firstAddend[at] * ((p.present & ADDEND_GATE) != 0 ? sigmoid(addendGate[column]) : 1);
-    }
+    if ((p.present & FIRST_ADDEND) != 0) value += firstAddend[at] * firstAddendFactor(column);
     if ((p.present & SECOND_ADDEND) != 0) value += secondAddend[at];
     result[p.results[matrix] + at] = value;
+}
+
+// The same for eight rows, where the matrix has a multiple of eight.
+void storeResults(uint matrix, uint row, uint column, Octet values) {
+    const uint at = (column * p.rows[matrix] + row) / 4;
+    if ((p.present & FIRST_ADDEND) != 0) {
+        values.low += firstAddendQuads[at] * firstAddendFactor(column);
+        values.high += firstAddendQuads[at + 1] * firstAddendFactor(column);
+    }
+    if ((p.present & SECOND_ADDEND) != 0) {
+        values.low += secondAddendQuads[at];
+        values.high += secondAddendQuads[at + 1];
+    }
+    resultQuads[p.results[matrix] / 4 + at] = values.low;
+    resultQuads[p.results[matrix] / 4 + at + 1] = values.high;
 }

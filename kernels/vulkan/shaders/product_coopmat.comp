@@ -1,9 +1,10 @@
 #version 450
-// Dense quantized weights times COLUMN_TILES matrices of 16 columns. A workgroup takes ROWS rows, and walks along them in
+// Dense weights times COLUMN_TILES matrices of 16 columns. A workgroup takes ROWS rows, and walks along them in
 // steps: each thread dequantizes one unit into shared memory, and each subgroup multiplies its own slice of the step. So a
 // weight is read and dequantized once, for all those columns. The subgroups' sums are added at the end, in a fixed order.
 #define COOPMAT
 #include "product.glsl"
+#include "dequantize-weights.glsl"
 
 layout(constant_id = 1) const uint LANES = 32;
 layout(constant_id = 3) const uint ROWS = 32;
@@ -26,7 +27,7 @@ uint firstColumn() { return gl_WorkGroupID.y * 16 * COLUMN_TILES; }
 void multiply(uint firstTile) {
     [[unroll]] for (uint i = 0; i < SLICE; ++i) {
         const uint tile = gl_SubgroupID * SLICE + i;
-        const uint at = p.inputOctets + 2 * (min(firstTile + tile, 2 * p.rowUnits - 1) * p.columns + firstColumn());
+        const uint at = p.inputOctets + placeIn(MATRICES, p.columns, firstColumn(), 2 * min(firstTile + tile, 2 * p.rowUnits - 1));
         // Columns past the last hold whatever follows in the buffer, and their sums are never stored.
         RightMatrix columns[COLUMN_TILES];
         [[unroll]] for (uint c = 0; c < COLUMN_TILES; ++c) coopMatLoad(columns[c], inputs, at + 32 * c, 2, BY_COLUMNS);

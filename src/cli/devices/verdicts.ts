@@ -20,7 +20,11 @@ export async function surveyVerdicts() {
     storedVerdicts(runtimes.map(({ manifest }) => manifest.hash)),
   ]);
   const probes = stored.map(({ format, evidence, ...verdict }) => verdict);
-  return { runtimes, routes, checks, gates, kernels: stored.flatMap(kernelsInUse), probes };
+  const all = stored.flatMap(kernelsInUse);
+  // A model's tuned verdict is used in place of the one from its first load.
+  const isReplaced = ({ device, model }: (typeof all)[number]) =>
+    all.some((other) => other.limits && other.device === device && other.model === model);
+  return { runtimes, routes, checks, gates, kernels: all.filter((each) => each.limits || !isReplaced(each)), probes };
 }
 
 type Survey = Omit<Awaited<ReturnType<typeof surveyVerdicts>>, "runtimes">;
@@ -28,7 +32,8 @@ type Survey = Omit<Awaited<ReturnType<typeof surveyVerdicts>>, "runtimes">;
 /** Which of our kernels a GPU uses for a model. The list is empty unless this is a conclusive verdict on those. */
 function kernelsInUse({ probe, result, device, model, date, evidence }: StoredVerdict) {
   if (probe !== "kernels" || result === "inconclusive" || !Value.Check(KernelEvidence, evidence)) return [];
-  return [{ device, model, date, inUse: selectionOf(evidence.measurements), verdicts: evidence.measurements }];
+  const { measurements, limits } = evidence;
+  return [{ device, model, date, inUse: selectionOf(measurements), verdicts: measurements, limits }];
 }
 
 export function describeVerdicts({ routes, checks, gates, kernels, probes }: Survey): string {

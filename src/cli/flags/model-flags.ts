@@ -170,7 +170,11 @@ export const MEMORY = {
     read.integer(0),
     `Requests that may wait; more get 429 (default: ${DEFAULTS.maxQueue})`,
   ),
-  batchSize: flag("-b --batch-size $BATCH", read.integer(1), `Most tokens in a step (default: ${DEFAULTS.batchSize})`),
+  batchSize: flag(
+    "-b --batch-size $BATCH",
+    read.integer(1),
+    "Most tokens in a step (default: 2048, or a longer micro-batch that engine chooses)",
+  ),
   microBatchSize: flag("-ub --ubatch-size $UBATCH", read.integer(1), "Most tokens that the device computes at once"),
   flashAttention: flag("-fa --flash-attn $FLASH_ATTN", read.onOffAuto, "Flash attention (default: auto)"),
   cacheTypeK: flag("-ctk --cache-type-k $CACHE_TYPE_K", cacheType, `${CACHE_TYPES.join(", ")} (default: f16)`),

@@ -36,7 +36,7 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
     threads: flags.get(DEVICE.threads),
     gpuLayers: flags.get(DEVICE.gpuLayers),
     tensorOverrides: tensorOverrides(flags),
-    batchSize: flags.get(MEMORY.batchSize) ?? DEFAULTS.batchSize,
+    batchSize: flags.get(MEMORY.batchSize),
     microBatchSize: flags.get(MEMORY.microBatchSize),
     flashAttention: flags.get(MEMORY.flashAttention) ?? DEFAULTS.flashAttention,
     cacheTypeK: flags.get(MEMORY.cacheTypeK) ?? DEFAULTS.cacheTypeK,

@@ -24,8 +24,8 @@ export interface DeviceProfile {
   /** The default micro-batch, and the most that a step takes on while any request is decoding. */
   batchSize: number;
   busyBatchSize: number;
-  /** The default micro-batch where a longer one pays and there is memory for it. */
-  longBatchSize?: number;
+  /** The longer micro-batches that are chosen where they pay and there is memory for them, the longest first. */
+  longBatchSizes?: number[];
   sequencesPerBatch?: number;
   /** The longest context that the backend takes. */
   mostCells?: number;

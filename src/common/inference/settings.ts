@@ -73,7 +73,7 @@ export interface ModelSettings {
   gpuLayers?: number;
   /** `PATTERN=BUFFER_TYPE`, as llama-server's `-ot` takes them. */
   tensorOverrides: string[];
-  batchSize: number;
+  batchSize?: number;
   microBatchSize?: number;
   flashAttention: "auto" | "on" | "off";
   cacheTypeK: CacheType;
@@ -109,7 +109,6 @@ export const DEFAULT_SETTINGS: Omit<ModelSettings, "path"> = {
   parallel: 4,
   maxQueue: 1024,
   tensorOverrides: [],
-  batchSize: 2048,
   flashAttention: "auto",
   cacheTypeK: "f16",
   cacheTypeV: "f16",

@@ -1,6 +1,5 @@
-import type { NativeDevice } from "../../runtime/core/core.ts";
-import type { Finding } from "../../runtime/probes/kernels/measurements.ts";
-import type { Probe } from "../../runtime/probes/kernels/probes.ts";
+import type { DeviceLimits, Finding } from "../../runtime/probes/kernels/measurements.ts";
+import type { Probe } from "../../runtime/probes/kernels/probe.ts";
 import type { Site } from "../../runtime/probes/verdict.ts";
 import type { ModelSettings } from "../inference/settings.ts";
 import type { Target } from "./load.ts";
@@ -10,5 +9,6 @@ export interface ProbeCalls {
   /** Identifies the target's driver and devices. */
   site(job: { target: Target; split: ModelSettings["split"] }): Site;
   /** Compares one of our kernels with llama.cpp's. */
-  compare(job: { target: Target; device: NativeDevice; probe: Probe }): Finding | undefined;
+  compare(job: { target: Target; device: string; probe: Probe }): Finding | undefined;
+  limits(job: { target: Target; device: string }): DeviceLimits;
 }

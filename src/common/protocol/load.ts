@@ -39,8 +39,8 @@ export interface LoadSpec {
   limits?: LoadLimits;
   /** The built-in runtime's estimate, for a runtime that cannot make its own. */
   memory?: MemoryPlan;
-  /** Narrows the shape set to prompts of this length, or replaces it. */
-  warmUp?: { maxPrompt?: number; shapes?: Shape[] };
+  /** Narrows the shape set to prompts of this length, or replaces it. With `tune`, kernels are timed first. */
+  warmUp?: { maxPrompt?: number; shapes?: Shape[]; tune?: boolean };
 }
 
 /** How a spec is loaded, with every choice made. The worker makes it, and the front believes nothing else. */

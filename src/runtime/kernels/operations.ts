@@ -27,6 +27,19 @@ export interface ExpertProduct extends Product {
   skips?: boolean;
 }
 
+/** Latent attention's product with a matrix for each head. */
+export interface HeadProduct extends Product {
+  kind: "heads";
+  heads: number;
+}
+
+/** Each of `subgroups` multiplies so many matrices of 16 by 16 in its registers. Only matrix units can run it. */
+export interface MatrixLoop {
+  kind: "matrixLoop";
+  subgroups: number;
+  products: number;
+}
+
 /** A layer's norm, its gated network and the sum with its input. `type` is that of each matrix without its own. */
 export interface FeedForward {
   kind: "feedForward";
@@ -99,13 +112,17 @@ export interface Attention extends Heads {
   valueType: string;
   poolCells: number;
   chunks: AttentionChunk[];
+  /** Whether the values are the start of the keys. */
+  latent?: boolean;
   sinks?: boolean;
   softcap?: number;
   rotate?: boolean;
 }
 
+type AnyProduct = DenseProduct | ExpertProduct | HeadProduct | FeedForward;
+
 /** One operation of a model's graph, on random operands that follow from `seed`. */
-export type Operation = (DenseProduct | ExpertProduct | FeedForward | DeltaLayer | Rotation | ZayaStep | Attention) & {
+export type Operation = (AnyProduct | DeltaLayer | Rotation | ZayaStep | Attention | MatrixLoop) & {
   seed?: number;
   /** The graph holds `copies` of the operation, each with its own operands, and is timed `timedRuns` times. */
   copies?: number;

@@ -1,3 +1,11 @@
+/** A tensor of weights. A dense one has one expert. */
+export interface WeightShape {
+  type: string;
+  width: number;
+  rows: number;
+  experts: number;
+}
+
 /** Which of our kernels a device uses. `kernels/include/selection.h` is its twin. */
 export interface Selection {
   attention: boolean;
@@ -6,14 +14,23 @@ export interface Selection {
   hadamard: boolean;
   zaya: boolean;
   deltaNet: boolean;
-  /** The numbers of tokens for which a product is ours. */
+  /** The numbers of tokens for which a product is ours. `PROMPT_TOKENS` stands for all larger ones too. */
   denseProducts: number[];
   expertProducts: number[];
+  /** The variants of tile for prompts. What is not listed gets the default for the device's maker. */
+  productVariants: (WeightShape & { variant: number })[];
+  attentionVariants: { keySize: number; variant: number }[];
 }
 
-export type Kernel = keyof Selection;
+export type Kernel = Exclude<keyof Selection, "productVariants" | "attentionVariants">;
 
-export const MOST_PRODUCT_TOKENS = 128;
+/** A product with this many tokens or more is a prompt's. */
+export const PROMPT_TOKENS = 129;
+
+export const VARIANTS = [0, 1, 2, 3];
+
+/** In place of a variant, this leaves a prompt's product to llama.cpp. */
+export const UPSTREAM = VARIANTS.length;
 
 /** The types of weights that our products read, on Vulkan and on the CPU. */
 export const PRODUCT_TYPES = [
@@ -28,6 +45,12 @@ export const PRODUCT_TYPES = [
   "iq4_nl",
   "iq4_xs",
   "mxfp4",
+  "q5_0",
+  "iq2_xxs",
+  "iq3_xxs",
+  "iq3_s",
+  "f16",
+  "bf16",
 ];
 export const CPU_PRODUCT_TYPES = ["q4_0", "q8_0", "q4_K", "q6_K"];
 
@@ -43,14 +66,17 @@ export const NO_KERNELS: Selection = {
   deltaNet: false,
   denseProducts: [],
   expertProducts: [],
+  productVariants: [],
+  attentionVariants: [],
 };
 
 export const ALL_KERNELS: Selection = {
+  ...NO_KERNELS,
   attention: true,
   promptAttention: true,
   hadamard: true,
   zaya: true,
   deltaNet: true,
-  denseProducts: countsBetween(1, MOST_PRODUCT_TOKENS),
-  expertProducts: countsBetween(1, MOST_PRODUCT_TOKENS),
+  denseProducts: countsBetween(1, PROMPT_TOKENS),
+  expertProducts: countsBetween(1, PROMPT_TOKENS),
 };

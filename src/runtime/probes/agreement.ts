@@ -6,11 +6,8 @@ import { ALLOWED_ERROR, relativeError } from "../kernels/operations.ts";
 const TOLERANCES = {
   /** The relative error of one operation's output. */
   operation: ALLOWED_ERROR,
-  /**
-   * The same against the CPU on very large activations. The CPU rounds its inputs to 8 bits, which alone takes half of
-   * the usual tolerance. An overflow is far beyond either.
-   */
-  outliers: 10 * ALLOWED_ERROR,
+  /** The same against the CPU, which rounds its inputs to 8 bits. That alone takes half of the usual tolerance. */
+  cpu: 4 * ALLOWED_ERROR,
   /** Rounding on a sound backend costs thousandths of KL divergence, and four-bit activations cost hundredths. */
   klDivergence: 0.1,
   sameTopToken: 0.7,
@@ -25,7 +22,7 @@ const TOLERANCES = {
 };
 
 /** Compares the outputs of one operation. A value that is not finite fails. */
-export function compareOutputs(values: Float32Array, reference: Float32Array, tolerance: "operation" | "outliers") {
+export function compareOutputs(values: Float32Array, reference: Float32Array, tolerance: "operation" | "cpu") {
   const error = relativeError(values, reference);
   return { error, passed: error <= TOLERANCES[tolerance] };
 }

@@ -43,7 +43,7 @@ async function builtInEstimate(spec: LoadSpec): Promise<MemoryPlan | undefined> 
       const [standIn] = await chooseTargets(settings);
       if (!standIn) continue;
       const { mostCells, batchSize, usesOneHeap } = target.profile;
-      const profile = { ...standIn.profile, mostCells, batchSize, usesOneHeap, longBatchSize: undefined };
+      const profile = { ...standIn.profile, mostCells, batchSize, usesOneHeap, longBatchSizes: undefined };
       return (await askWorker(standIn, "plan", { target: { ...standIn, profile }, settings, model })).memory;
     } catch (error) {
       if (error instanceof UnknownArchitecture) break;

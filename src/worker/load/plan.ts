@@ -3,8 +3,8 @@ import { DoesNotFit, UserError } from "../../common/support/errors.ts";
 import { slotCellsOf } from "../../models/division.ts";
 import { isComfortable, withKvFor } from "../../models/fit.ts";
 import { hasPagedAttention, microBatchOf, requiredSettings } from "../../models/load-settings.ts";
+import { PROMPT_TOKENS } from "../../runtime/kernels/selection.ts";
 import { NativeError } from "../../runtime/library.ts";
-import type { OpenDevices } from "../../runtime/open-devices.ts";
 import { withOwnHead } from "../drafters/choice.ts";
 import { withCpuKernels } from "../drafters/costs.ts";
 import { type Estimate, estimate, leftOnDisk } from "./estimate.ts";
@@ -33,7 +33,11 @@ export async function planLoad({ limits, ...given }: LoadSpec, kernels: "stored"
   const devices = await openWithKernels(required, kernels);
   const plain = await fit(devices.cpuKernels ? withCpuKernels(required) : required, devices);
   const headed = await ifRoomy(plain, await withOwnHead(plain.spec), devices);
-  const { spec, memory, modelFacts, ...details } = await ifRoomy(headed, withLongChunks(headed.spec, devices), devices);
+  const { spec, memory, modelFacts, ...details } = await firstRoomy(
+    headed,
+    withLongChunks(headed.spec, devices),
+    devices,
+  );
   const settings = { ...spec.settings, contextSize: memory.contextSize, microBatchSize: microBatchOf(spec) };
   const layout = details.options.unifiedKv === false ? "divided" : "shared";
   const asSet: WorkerPlan = { ...spec, ...details, settings, layout, memory: spec.memory ?? memory };
@@ -75,14 +79,30 @@ async function ifRoomy(plain: Estimate, faster: LoadSpec | undefined, devices: S
   }
 }
 
+async function firstRoomy(plain: Estimate, faster: LoadSpec[], devices: SelectedDevices): Promise<Estimate> {
+  for (const spec of faster) {
+    const chosen = await ifRoomy(plain, spec, devices);
+    if (chosen !== plain) return chosen;
+  }
+  return plain;
+}
+
+/** The spec with each longer micro-batch that is worth its memory, the longest first. There are none if a flag has chosen. */
+export function withLongChunks(spec: LoadSpec, devices: SelectedDevices): LoadSpec[] {
+  const { settings, target } = spec;
+  if (settings.microBatchSize !== undefined || settings.task !== "generate") return [];
+  if (settings.prefill || settings.rpc.length > 0 || !hasPagedAttention(target)) return [];
+  const longest = Math.min(devices.chunk ?? likelyChunk(spec, devices), settings.batchSize ?? Infinity);
+  return (target.profile.longBatchSizes ?? [])
+    .filter((size) => size <= longest)
+    .map((size) => ({ ...spec, settings: { ...settings, microBatchSize: size, batchSize: size } }));
+}
+
 /**
- * The spec with its device's long micro-batch, if no flag has chosen and that is likely to pay. A mixture reads all its
- * experts for each chunk, and a graphics card has more compute units than a short chunk can fill.
+ * The best length of a chunk where none has been measured. A mixture reads all its experts for each chunk, and a
+ * graphics card has more compute units than a short chunk can fill. Only our own products gain beyond 2,048 tokens.
  */
-export function withLongChunks(spec: LoadSpec, { main }: OpenDevices): LoadSpec | undefined {
-  const { settings, target, model } = spec;
-  const microBatchSize = target.profile.longBatchSize;
-  if (!microBatchSize || settings.microBatchSize !== undefined || settings.task !== "generate") return undefined;
-  if (settings.prefill || settings.rpc.length > 0 || !hasPagedAttention(target)) return undefined;
-  return model.experts > 0 || main.kind === "gpu" ? { ...spec, settings: { ...settings, microBatchSize } } : undefined;
+function likelyChunk({ model }: LoadSpec, { main, kernels }: SelectedDevices): number {
+  if (model.experts === 0) return main.kind === "gpu" ? 2048 : 0;
+  return kernels[0]?.expertProducts.includes(PROMPT_TOKENS) ? 4096 : 2048;
 }

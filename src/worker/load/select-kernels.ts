@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { basename } from "node:path";
 import { sendToParent } from "../../common/ipc/parent.ts";
 import type { LoadSpec, Target } from "../../common/protocol/load.ts";
@@ -7,7 +8,15 @@ import type { NativeDevice } from "../../runtime/core/core.ts";
 import { Kernels } from "../../runtime/kernels/kernels.ts";
 import { ALL_KERNELS, NO_KERNELS, type Selection } from "../../runtime/kernels/selection.ts";
 import { type OpenDevices, openDevices } from "../../runtime/open-devices.ts";
-import { KERNEL_NAMES, KernelEvidence, selectionOf } from "../../runtime/probes/kernels/measurements.ts";
+import { isTimed } from "../../runtime/probes/kernels/compare.ts";
+import {
+  cheapestChunk,
+  KERNEL_NAMES,
+  KernelEvidence,
+  type Measurement,
+  selectionOf,
+} from "../../runtime/probes/kernels/measurements.ts";
+import type { Effort } from "../../runtime/probes/kernels/probe.ts";
 import { probesFor } from "../../runtime/probes/kernels/probes.ts";
 import { type Prober, runProbes } from "../../runtime/probes/kernels/run-probes.ts";
 import { PROBER_SECONDS, startProber } from "../../runtime/probes/prober.ts";
@@ -16,15 +25,20 @@ import { recall, verdictOn } from "../../runtime/probes/store.ts";
 import type { Key } from "../../runtime/probes/verdict.ts";
 import { selectCpuKernels } from "./cpu-kernels.ts";
 
+/** Each prober takes a few hundred megabytes of RAM and of the device's memory. */
+const MOST_PROBERS = 8;
+
 export interface SelectedDevices extends OpenDevices {
   /** For each device that can run our kernels, those that it uses. One that has not been probed has `undefined`. */
   kernels: (Selection | undefined)[];
   cpuKernels: boolean;
+  /** The length at which a prompt's chunk costs least, if `engine warm` has measured that. */
+  chunk?: number;
 }
 
 /**
  * Opens a spec's devices, and has each use those of our kernels that suit it. With `stored`, a GPU's kernels are not
- * probed, which can take minutes: only a verdict from an earlier start is used.
+ * probed: only a verdict from an earlier start is used.
  */
 export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed"): Promise<SelectedDevices> {
   const { target, settings } = spec;
@@ -36,48 +50,55 @@ export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed
   const cpu = devices.core.devices().find(({ kind }) => kind === "cpu") ?? devices.main;
   selected.cpuKernels = await selectCpuKernels(kernels, settings.kernels, siteOf(target, "", cpu), warn);
   for (const device of devices.offload.filter(({ name }) => kernels.select(name, NO_KERNELS))) {
-    const selection =
-      settings.kernels === "auto"
-        ? await provenKernels(spec, device, devices.driver, source)
-        : { on: ALL_KERNELS, off: NO_KERNELS }[settings.kernels];
+    const mode = settings.kernels;
+    const measurements = mode === "auto" ? await measurementsOn(device, spec, devices.driver, source) : undefined;
+    const selection = { auto: measurements && selectionOf(measurements), on: ALL_KERNELS, off: NO_KERNELS }[mode];
+    selected.chunk ??= measurements && cheapestChunk(measurements);
     kernels.select(device.name, selection ?? NO_KERNELS);
     selected.kernels.push(selection);
   }
   return selected;
 }
 
-async function provenKernels(
-  { target, settings, model }: LoadSpec,
+/** What is known of our kernels on a device. A tuned verdict serves every load, and a checked one all but `engine warm`. */
+async function measurementsOn(
   device: NativeDevice,
+  { target, settings, model, warmUp }: LoadSpec,
   driver: string,
   source: "stored" | "probed",
-): Promise<Selection | undefined> {
+): Promise<Measurement[] | undefined> {
+  const gguf = await readGguf(settings.path);
   const drafters = "path" in settings.draft && settings.draft.path ? [await readGguf(settings.draft.path)] : [];
-  const probes = probesFor(await readGguf(settings.path), drafters, settings);
-  const key: Key<typeof KernelEvidence> = {
-    probe: "kernels",
-    site: siteOf(target, driver, device),
-    kind: probes,
-    model: basename(model.path),
-    evidence: KernelEvidence,
-  };
-  if (source === "stored") {
-    const stored = recall(key);
-    return stored && stored.result !== "inconclusive" ? selectionOf(stored.evidence.measurements) : undefined;
-  }
+  const keyFor = (effort: Effort) =>
+    ({
+      probe: "kernels",
+      site: siteOf(target, driver, device),
+      kind: probesFor(gguf, drafters, settings, effort),
+      model: basename(model.path),
+      evidence: KernelEvidence,
+    }) satisfies Key<typeof KernelEvidence>;
+  const tuned = keyFor("tune");
+  const isKnown = (key: typeof tuned) => ["pass", "fail"].includes(recall(key)?.result ?? "");
+  const key = isKnown(tuned) || (warmUp?.tune && isTimed(device)) ? tuned : keyFor("check");
+  if (source === "stored") return isKnown(key) ? recall(key)?.evidence.measurements : undefined;
 
-  const start = () => proberOn(target, device);
-  const verdict = await verdictOn(key, (earlier) => runProbes(probes, start, PROBER_SECONDS, earlier?.evidence), warn);
-  for (const { kernel, fault } of verdict.evidence.measurements) {
+  const count = Math.min(Math.ceil(availableParallelism() / 2), MOST_PROBERS);
+  const probers = { start: () => proberOn(target, device.name), count, seconds: PROBER_SECONDS };
+  const { evidence } = await verdictOn(key, (earlier) => runProbes(key.kind, probers, earlier?.evidence), warn);
+  for (const { kernel, fault } of evidence.measurements) {
     if (!fault) continue;
     warn(`${device.name} uses llama.cpp's kernel in place of engine's ${KERNEL_NAMES[kernel]}, since ${fault}`);
   }
-  return selectionOf(verdict.evidence.measurements);
+  return evidence.measurements;
 }
 
-function proberOn(target: Target, device: NativeDevice): Prober {
+function proberOn(target: Target, device: string): Prober {
   const { calls, kill } = startProber(target);
-  return { compare: (probe) => calls.call("compare", { target, device, probe }), kill };
+  return {
+    compare: (probe) => calls.call("compare", { target, device, probe }),
+    limits: () => calls.call("limits", { target, device }),
+    kill,
+  };
 }
 
 function warn(message: string): void {

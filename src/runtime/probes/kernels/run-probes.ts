@@ -2,8 +2,15 @@ import { ChildLost } from "../../../common/ipc/calls.ts";
 import { within } from "../../../common/ipc/restartable.ts";
 import { messageOf } from "../../../common/support/errors.ts";
 import type { Verdict } from "../verdict.ts";
-import { type Finding, isFaulty, KERNEL_NAMES, type KernelEvidence, type Measurement } from "./measurements.ts";
-import type { Probe } from "./probes.ts";
+import {
+  type DeviceLimits,
+  type Finding,
+  isFaulty,
+  KERNEL_NAMES,
+  type KernelEvidence,
+  type Measurement,
+} from "./measurements.ts";
+import type { Probe } from "./probe.ts";
 
 /** One unsteady timing among dozens happens on an idle GPU too, so a device counts as busy only after this many. */
 const TIMINGS = 3;
@@ -11,50 +18,87 @@ const TIMINGS = 3;
 /** A process that compares kernels. Once it has been killed or has crashed, a call fails with `ChildLost`. */
 export interface Prober {
   compare(probe: Probe): Promise<Finding | undefined>;
+  limits(): Promise<DeviceLimits>;
   kill(cause?: string): Promise<unknown>;
 }
 
+export interface Probers {
+  start(): Prober;
+  /** How many may check kernels side by side. A check's time is mostly the driver's compiler, on one core. */
+  count: number;
+  /** The limit on one probe's time. */
+  seconds: number;
+}
+
 /**
- * Runs each probe for at most `seconds`. A kernel that fails is not tried again, and the rest get a new process.
- * A crash or a hang may be due to the machine, so it is conclusive only if the `earlier` run had one too.
+ * Runs the probes' checks, and then times their operations one after another. A kernel that fails is not tried again,
+ * and the rest get a new process. A crash or a hang may be due to the machine, so it is conclusive only if the
+ * `earlier` run had one too.
  */
 export async function runProbes(
   probes: Probe[],
-  start: () => Prober,
-  seconds: number,
+  probers: Probers,
   earlier?: KernelEvidence,
 ): Promise<Verdict<KernelEvidence>> {
-  const measurements: Measurement[] = [];
-  let lost = false;
-  let doubt: string | undefined;
-  let prober: Prober | undefined;
-  for (const probe of probes) {
-    const { kernel, tokens } = probe;
-    if (isFaulty(kernel, measurements)) continue;
-    prober ??= start();
-    try {
-      const finding = await measure(prober, probe, seconds, doubt ? 1 : TIMINGS);
-      if (finding) measurements.push({ kernel, tokens, ...finding });
-      if (finding?.busy) doubt ??= "the device was busy";
-    } catch (error) {
-      measurements.push({ kernel, tokens, fault: `its trial failed: ${messageOf(error)}` });
-      lost ||= error instanceof ChildLost;
-      const repeated = error instanceof ChildLost && earlier?.lost;
-      if (!repeated) doubt ??= `${KERNEL_NAMES[kernel]} failed in a way that may pass`;
-      await prober.kill();
-      prober = undefined;
-    }
-  }
-  await prober?.kill();
+  const trials = new Trials(probers, earlier?.lost ?? false);
+  const unchecked = [...probes];
+  await Promise.all(Array.from({ length: probers.count }, () => trials.run(unchecked, { timed: [] })));
+  const timed = probes.filter((probe) => probe.timed.length > 0 && trials.results.has(probe));
+  const limits = timed.length > 0 ? await measureLimits(probers) : undefined;
+  await trials.run(timed, { checks: [] });
 
-  const evidence = { measurements, lost };
-  if (doubt) return { result: "inconclusive", why: doubt, evidence };
-  const faulty = measurements.filter(({ fault }) => fault).map(({ kernel }) => KERNEL_NAMES[kernel]);
-  if (faulty.length === 0) return { result: "pass", evidence };
-  return { result: "fail", why: `${faulty.join(" and ")} cannot be used`, evidence };
+  const measurements = probes.flatMap((probe) => trials.results.get(probe) ?? []);
+  const evidence = { measurements, lost: trials.lost, limits };
+  if (trials.doubt) return { result: "inconclusive", why: trials.doubt, evidence };
+  const faulty = new Set(measurements.filter(({ fault }) => fault).map(({ kernel }) => KERNEL_NAMES[kernel]));
+  if (faulty.size === 0) return { result: "pass", evidence };
+  return { result: "fail", why: `${[...faulty].join(" and ")} cannot be used`, evidence };
 }
 
-async function measure(prober: Prober, probe: Probe, seconds: number, tries: number): Promise<Finding | undefined> {
-  const finding = await within(prober, { seconds }, prober.compare(probe));
-  return finding?.busy && tries > 1 ? measure(prober, probe, seconds, tries - 1) : finding;
+/** The limits only go into reports, so a device that cannot measure them loses no kernel. */
+async function measureLimits({ start, seconds }: Probers): Promise<DeviceLimits> {
+  const prober = start();
+  const limits = await within(prober, { seconds }, prober.limits()).catch(() => ({}));
+  await prober.kill();
+  return limits;
+}
+
+class Trials {
+  readonly results = new Map<Probe, Measurement>();
+  lost = false;
+  /** Why the results may not hold at the next start. */
+  doubt: string | undefined;
+
+  constructor(
+    private readonly probers: Probers,
+    private readonly lostBefore: boolean,
+  ) {}
+
+  /** Takes probes from `queue` until it is empty, and runs each without the operations that `without` empties. */
+  async run(queue: Probe[], without: Partial<Probe>): Promise<void> {
+    let prober: Prober | undefined;
+    for (let probe = queue.shift(); probe; probe = queue.shift()) {
+      const { ours, theirs, variants, needsMatrices, checks, timed, ...candidate } = probe;
+      if (isFaulty(probe.kernel, [...this.results.values()])) continue;
+      prober ??= this.probers.start();
+      try {
+        const finding = await this.measure(prober, { ...probe, ...without }, this.doubt ? 1 : TIMINGS);
+        if (finding) this.results.set(probe, { ...candidate, ...finding });
+        if (finding?.busy) this.doubt ??= "the device was busy";
+      } catch (error) {
+        this.results.set(probe, { ...candidate, fault: `its trial failed: ${messageOf(error)}` });
+        this.lost ||= error instanceof ChildLost;
+        const repeated = error instanceof ChildLost && this.lostBefore;
+        if (!repeated) this.doubt ??= `${KERNEL_NAMES[probe.kernel]} failed in a way that may pass`;
+        await prober.kill();
+        prober = undefined;
+      }
+    }
+    await prober?.kill();
+  }
+
+  private async measure(prober: Prober, probe: Probe, tries: number): Promise<Finding | undefined> {
+    const finding = await within(prober, { seconds: this.probers.seconds }, prober.compare(probe));
+    return finding?.busy && tries > 1 ? this.measure(prober, probe, tries - 1) : finding;
+  }
 }

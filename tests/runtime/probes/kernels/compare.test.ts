@@ -5,45 +5,55 @@ import { ALL_KERNELS, NO_KERNELS } from "../../../../src/runtime/kernels/selecti
 import { compare } from "../../../../src/runtime/probes/kernels/compare.ts";
 
 const rotation = (tokens: number): Operation => ({ kind: "rotation", before: "none", width: 32, tokens });
+const computed = (values, seconds = 1, spread = 1.1) => ({ values: new Float32Array(values), seconds, spread });
+const PROBE = { kernel: "hadamard", ours: ALL_KERNELS, theirs: NO_KERNELS, checks: [], timed: [] } as const;
 
-/** Compares on a double of the bridge, where upstream's kernel gives `[1, 2]` in 3 s. */
-function findingFor(ours: Computed | undefined) {
-  const theirs = { values: Float32Array.of(1, 2), seconds: 3, spread: 1.1 };
-  const double = { run: () => (ours ? [ours, theirs] : []) };
-  const probe = { ours: ALL_KERNELS, theirs: NO_KERNELS, checks: [rotation(1)], timed: [rotation(2)] };
-  return compare(double, { name: "Vulkan0", description: "a GPU" }, { kernel: "hadamard", ...probe });
+/** Times ours and its variants on a double of the bridge, where upstream's kernel gives `[1, 2]` in 3 s. */
+function timingOf(ours: Computed | undefined, ...variants: Computed[]) {
+  const double = { run: () => (ours ? [ours, computed([1, 2], 3), ...variants] : []) };
+  return compare(double, "Vulkan0", { ...PROBE, timed: [rotation(2)], variants: variants.map(() => ALL_KERNELS) });
+}
+
+/** Checks an operation for each result, on a double of the bridge where the CPU gives `[1, 2]`. */
+function checkOf(results: (number[] | undefined)[], more = {}) {
+  const double = {
+    run: (device, _, { tokens }) =>
+      device === "CPU" ? [computed([1, 2])] : results[tokens] ? [computed(results[tokens])] : [],
+  };
+  return compare(double, "Vulkan0", { ...PROBE, checks: results.map((_, index) => rotation(index)), ...more });
 }
 
 test("a kernel that agrees gets the ratio of the times", () => {
-  expect(findingFor({ values: Float32Array.of(1, 2.001), seconds: 2, spread: 1.1 })).toEqual({ speedUp: 1.5 });
+  expect(timingOf(computed([1, 2.001], 2))).toEqual({ speedUp: 1.5, seconds: 2 });
 });
 
-test.each([[[1, 2.2]], [[1, Number.NaN]], [[1]]])("a fast kernel that gives %j is at fault", (values) => {
-  const finding = findingFor({ values: new Float32Array(values), seconds: 1, spread: 1.1 });
-  expect(finding).toEqual({ fault: expect.stringContaining("its result differs") });
-});
+test.each([[[1, 2.2]], [[1, Number.NaN]], [[1]], [[Infinity, 2]]])(
+  "a fast kernel that gives %j is at fault",
+  (values) => {
+    expect(timingOf(computed(values))).toEqual({
+      fault: expect.stringContaining("its result differs from llama.cpp's"),
+    });
+    expect(checkOf([[1, 2], values])).toEqual({ fault: expect.stringContaining("its result differs from the CPU's") });
+  },
+);
 
 test("there is no finding on a kernel that the device cannot run", () => {
-  expect(findingFor(undefined)).toBeUndefined();
+  expect(timingOf(undefined)).toBeUndefined();
+  expect(checkOf([undefined])).toBeUndefined();
+  expect(checkOf([[1, 2]], { needsMatrices: true })).toBeUndefined();
+});
+
+test("one shape that the device cannot run leaves the kernel to the others", () => {
+  expect(checkOf([undefined, [1, 2]])).toEqual({});
 });
 
 test("times that spread widely mark the device as busy, unless the kernels differ by more", () => {
-  expect(findingFor({ values: Float32Array.of(1, 2), seconds: 1, spread: 2 })).toEqual({ speedUp: 3 });
-  expect(findingFor({ values: Float32Array.of(1, 2), seconds: 2, spread: 4 })?.busy).toBe(true);
+  expect(timingOf(computed([1, 2], 1, 2))).toEqual({ speedUp: 3, seconds: 1 });
+  expect(timingOf(computed([1, 2], 2, 4))?.busy).toBe(true);
 });
 
-test.each([
-  ["overflows", [Number.POSITIVE_INFINITY, 2], { fault: expect.stringContaining("on large activations") }],
-  ["agrees with the CPU", [1, 2], { speedUp: 1 }],
-])("on large activations, a kernel that %s is judged so", (_, values, expected) => {
-  const [usual, outlier] = [rotation(1), rotation(2)];
-  const computed = (numbers) => ({ values: new Float32Array(numbers), seconds: 1, spread: 1 });
-  const double = {
-    run: (device, selections, operation) =>
-      selections.map(() => computed(device !== "CPU" && operation === outlier ? values : [1, 2])),
-  };
-  const probe = { ours: ALL_KERNELS, theirs: NO_KERNELS, checks: [], outliers: [outlier], timed: [usual] };
-  expect(compare(double, { name: "Vulkan0", description: "a GPU" }, { kernel: "hadamard", ...probe })).toEqual(
-    expected,
-  );
+test("the quickest variant that is right replaces the default, if it is clearly quicker", () => {
+  const [usual, wrong] = [computed([1, 2], 2), computed([0, 0], 0.1)];
+  expect(timingOf(usual, wrong, computed([1, 2], 1), usual)).toEqual({ variant: 1, speedUp: 3, seconds: 1 });
+  expect(timingOf(usual, wrong, computed([1, 2], 1.99))).toEqual({ speedUp: 1.5, seconds: 2 });
 });
