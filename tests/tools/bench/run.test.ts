@@ -80,7 +80,11 @@ test("solo drops its replies, has a short untimed pass, and times its last turn'
   const { results } = await bench([server], ["solo4k"], { repetitions: 1 });
   expect(server.requests.map(sizeOf)).toEqual([2848, 3648, 4096, 4896, 5696, 6496].map((length) => `${length}+160`));
   expect(server.requests[5].prompt).toStartWith(`${server.requests[4].prompt} `);
-  expect(results.map(({ figure }) => figure)).toEqual(["wall time", "last turn's first token"]);
+  expect(results.map(({ figure }) => figure)).toEqual([
+    "wall time",
+    "last turn's first token",
+    "first turn's first token",
+  ]);
   expect(results[1].median).toBeGreaterThan(190);
 });
 

@@ -55,8 +55,8 @@ function mostRecomputed(turns: Round[]): Figure[] {
   return counts.length > 0 ? [{ name: "recomputed", unit: "tokens", value: Math.max(...counts) }] : [];
 }
 
-/** A workload whose figures are the wall time, `ownFigure`, and the tokens that were computed again. */
-function conversations(agents: number, conversation: Conversation, ownFigure: (turns: Round[]) => Figure): Workload {
+/** A workload whose figures are the wall time, `ownFigures`, and the tokens that were computed again. */
+function conversations(agents: number, conversation: Conversation, ownFigures: (turns: Round[]) => Figure[]): Workload {
   const { firstPrompt, added, reply, turns, dropReplies } = conversation;
   const shortPrompt = Math.min(firstPrompt, WARM_UP.context + added);
   // A reply that is sent back as text can tokenize to more tokens than were generated, so it gets twice the room.
@@ -67,7 +67,7 @@ function conversations(agents: number, conversation: Conversation, ownFigure: (t
     warmUp: (trial) => takeTurns(trial, agents, { ...conversation, firstPrompt: shortPrompt, turns: WARM_UP.turns }),
     async run(trial) {
       const taken = await takeTurns(trial, agents, conversation);
-      return [seconds("wall time", totalTime(taken)), ownFigure(taken), ...mostRecomputed(taken)];
+      return [seconds("wall time", totalTime(taken)), ...ownFigures(taken), ...mostRecomputed(taken)];
     },
   };
 }
@@ -76,13 +76,16 @@ function conversations(agents: number, conversation: Conversation, ownFigure: (t
 export function team(agents: number, length = 12_000, { turns = 4, dropReplies = false }: TeamOptions = {}): Workload {
   const added = 600;
   const conversation = { firstPrompt: length + added, added, reply: 128, turns, dropReplies };
-  return conversations(agents, conversation, (taken) => seconds("later turns", totalTime(taken.slice(1))));
+  return conversations(agents, conversation, (taken) => [seconds("later turns", totalTime(taken.slice(1)))]);
 }
 
 /** One agent whose first prompt has `length` tokens, and whose replies are not sent back. */
 export function solo(length = 16_000): Workload {
   return conversations(1, { firstPrompt: length, added: 800, reply: 160, turns: 4, dropReplies: true }, (taken) => {
     const waits = taken.flatMap(({ replies }) => replies.map(waited));
-    return milliseconds("last turn's first token", waits.at(-1) ?? 0);
+    return [
+      milliseconds("last turn's first token", waits.at(-1) ?? 0),
+      milliseconds("first turn's first token", waits[0] ?? 0),
+    ];
   });
 }
