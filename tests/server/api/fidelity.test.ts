@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "bun:test";
-import { call, finish, HELLO, say, startApi } from "./double.ts";
+import { call, finish, HELLO, say, startApi, USAGE } from "./double.ts";
 
 const api = await startApi();
 afterAll(api.stop);
@@ -47,6 +47,21 @@ test.each([
   const stream = await (await api.post(path, { ...body, stream: true })).text();
   for (const escaped of ["\\u2028", "\\u2029", "\\u0085"]) expect(stream).toContain(escaped);
   expect(stream).not.toMatch(/[\u2028\u2029\u0085]/);
+});
+
+test.each([
+  [CHAT, HELLO],
+  ["/v1/messages", HELLO],
+  ["/v1/responses", { input: "Hi" }],
+  ["/api/chat", HELLO],
+])("%s says so when a loop in the reasoning was closed", async (path, body) => {
+  for (const closedLoops of [0, 1]) {
+    api.service.script = () => [...say("Hi"), finish(undefined, { ...USAGE, closedLoops })];
+    for (const stream of [false, true]) {
+      const reply = await (await api.post(path, { ...body, stream })).text();
+      expect(reply.match(/"reasoning_loops_closed":(\d)/)?.[1]).toBe(closedLoops ? "1" : undefined);
+    }
+  }
 });
 
 test("the tools that Anthropic's servers ran become calls and results", async () => {

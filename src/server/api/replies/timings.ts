@@ -18,6 +18,7 @@ export function totalUsage(outcomes: Outcome[], copies = 1): Usage {
     acceptedDraftTokens: sum(all, "acceptedDraftTokens"),
     acceptedPredictionTokens: sum(all, "acceptedPredictionTokens"),
     rejectedPredictionTokens: sum(all, "rejectedPredictionTokens"),
+    closedLoops: sum(all, "closedLoops"),
     promptMs: longest("promptMs"),
     generationMs: longest("generationMs"),
     partedAt: all[0]?.partedAt,
@@ -46,5 +47,6 @@ export function timingsOf(usage: Usage) {
     predicted_per_second: ratio(timed * 1000, usage.generationMs),
     draft_n: usage.draftedTokens,
     draft_n_accepted: usage.acceptedDraftTokens,
+    reasoning_loops_closed: usage.closedLoops || undefined,
   };
 }
