@@ -16,6 +16,9 @@ const SIZES = { reasoning: 100, result: 1700, longest: 30_000 };
 const QUESTION_TOKENS = 20;
 const LOOP_STEPS = 6;
 
+/** A long, a middling and a short prompt, since each may take other kernels. */
+const WARM_UP_PROMPTS = [2600, 200, 30];
+
 /** The time that a user takes to read an answer and write again. */
 const PAUSE_SECONDS = 60;
 
@@ -144,7 +147,9 @@ export function day(percent = 100, { idleSeconds = IDLE_SECONDS }: DayOptions = 
     streams: 4,
     // The template's own text, around each tool and message, does not shrink with the scale.
     tokens: Math.ceil(SIZES.longest * scale) + 8192,
-    warmUp: ({ client, fresh }) => client.complete(fresh(2600), 4),
+    async warmUp({ client, fresh }) {
+      for (const length of WARM_UP_PROMPTS) await client.complete(fresh(length), 4);
+    },
     async run(trial) {
       const played = new Day(trial, scale, idleSeconds);
       const yesterday = await played.play();
