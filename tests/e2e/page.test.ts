@@ -1,8 +1,11 @@
 import { describe, expect, test } from "bun:test";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { parseReference } from "../../src/models/hub/reference.ts";
+import { mockHub } from "../models/hub/mock-hub.ts";
 import { NO_BROWSER, useBrowser } from "../server/web/browser.ts";
-import { scratchFolder, spawnEngine, startServer } from "../support/engine.ts";
+import { scratchFolder, spawnEngine, startServer, TEST_CACHE } from "../support/engine.ts";
+import { pdf } from "../support/pdf.ts";
 import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -45,6 +48,30 @@ describe.skipIf(NO_BROWSER)("the executable's page", () => {
     await tab.page.getByText(/^firstloaded on CPU/).waitFor();
     await tab.page.getByRole("button", { name: "Unload first" }).waitFor();
     expect((await server.openai.models.list()).data.map(({ status }) => status.value)).toEqual(["loaded", "unloaded"]);
+    expect(tab.faults).toEqual([]);
+  });
+
+  test("on an empty folder, suggests models, downloads one and chats with it", async () => {
+    await using hub = mockHub({});
+    const env = { ...hub.env, ENGINE_CACHE_DIR: TEST_CACHE };
+    await using server = await startServer(["--models", scratchFolder(), "-n", "4", "-c", "512", "--device", "cpu"], {
+      env,
+    });
+    await using tab = await open(server.url);
+    const download = tab.page.getByRole("button", { name: "Download" }).first();
+    await download.click();
+    await tab.page.getByText(/Cannot download .*404/).waitFor();
+    const { repository, quantization } = parseReference((await download.getAttribute("aria-label")).split(" ")[1]);
+    hub.repositories[repository] = {
+      [`m-${quantization}.gguf`]: await Bun.file(await syntheticModel("dense")).bytes(),
+    };
+    await download.click();
+    await tab.page.getByText("Ask anything").waitFor();
+    expect(await (await tab.ask("Hello")).innerText()).toContain(`m-${quantization} · CPU`);
+
+    await tab.page.setInputFiles("#files", { name: "scan.pdf", mimeType: "application/pdf", buffer: pdf([""]) });
+    await tab.send("Read it");
+    await tab.page.getByText("there is no text in scan.pdf, as with a scan: run it through OCR").waitFor();
     expect(tab.faults).toEqual([]);
   });
 

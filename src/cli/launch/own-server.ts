@@ -4,6 +4,7 @@ import { UserError } from "../../common/support/errors.ts";
 import { log, watchLog } from "../../common/support/log.ts";
 import { cachePath } from "../../common/support/paths.ts";
 import { selfCommand } from "../../common/support/self.ts";
+import type { ModelSource } from "../../models/resolve.ts";
 import { abilitiesOf } from "../../models/summary.ts";
 import { newKey } from "../../server/keys/named-keys.ts";
 import { freePort, OutsideProcess } from "../../server/outside/process.ts";
@@ -20,14 +21,19 @@ import { summaryOf } from "../serve/summary.ts";
 /** The downloaded models, as a server would list them. */
 export async function downloadedListing(flags: Flags): Promise<ListedModel[]> {
   const entries = await downloadedModels();
-  const listed = await Promise.all(entries.map(({ name, aliases }) => describeOnDisk(name, flags, aliases)));
-  return listed.filter(({ capabilities }) => capabilities);
+  const described = entries.flatMap(({ name, source, aliases }) =>
+    "outside" in source ? [] : describe(name, source, flags, aliases),
+  );
+  return (await Promise.all(described)).filter(({ capabilities }) => capabilities);
 }
 
 /** What a server would say of a model. Of one that is not on disk, only the name is known. */
-export async function describeOnDisk(id: string, flags: Flags, aliases: string[] = []): Promise<ListedModel> {
-  const own = await flagsForModel(id);
-  const summary = await summaryOf(onlySource(own), flags.over(own)).catch(() => undefined);
+export async function describeOnDisk(id: string, flags: Flags): Promise<ListedModel> {
+  return describe(id, onlySource(await flagsForModel(id)), flags);
+}
+
+async function describe(id: string, source: ModelSource, flags: Flags, aliases: string[] = []): Promise<ListedModel> {
+  const summary = await summaryOf(source, flags).catch(() => undefined);
   const known = summary && {
     context_length: summary.contextSize,
     capabilities: abilitiesOf(summary),

@@ -29,7 +29,9 @@ export async function runServer(flags: Flags): Promise<never> {
   keySources.setConfigured(keys);
   const api = apiSettings(flags, keySources.all, readsSwapConfig(flags));
   const maxLoaded = flags.get(MANY.maxLoaded) || undefined;
-  const pool = new ModelPool(offers, metrics, maxLoaded, servesDownloads(flags) ? download : undefined);
+  const [folder] = flags.all(MANY.folder);
+  const downloads = servesDownloads(flags) || folder !== undefined;
+  const pool = new ModelPool(offers, metrics, maxLoaded, downloads ? download : undefined, servesDownloads(flags));
   pool.redirects.update(redirects);
 
   const { listen } = await import("../../server/api/server.ts");
@@ -60,7 +62,8 @@ export async function runServer(flags: Flags): Promise<never> {
   }
   async function download(repository: string, onProgress: (done: number, total: number) => void): Promise<void> {
     const { resolveModel } = await import("../../models/resolve.ts");
-    await resolveModel({ repository }, { refresh: true, onProgress });
+    const model = await resolveModel({ repository }, { refresh: true, onProgress });
+    if (folder) await (await import("../../server/serving/models-folder.ts")).linkInto(folder, model);
     await reload();
   }
   void watchedCatalog.follow(stopping.signal, reload);
@@ -89,5 +92,5 @@ async function announce(pool: ModelPool, url: string, many: boolean): Promise<vo
   if (pool.health().status === "stopping") return;
   const names = pool.list().map(({ name }) => name);
   log.info(`serving ${names.length === 1 ? names[0] : `${names.length} models`} on ${url}`);
-  if (names.length === 0) log.info("engine pull OWNER/NAME downloads a model, which is then offered at once");
+  if (names.length === 0) log.info(`there is no model yet: choose one on the page at ${url}, or see engine models`);
 }

@@ -19,6 +19,7 @@ import { activity } from "./status/activity.ts";
 import { health, metrics } from "./status/health.ts";
 import { listModels, loadModel, showModel, unloadModel } from "./status/models.ts";
 import { pageEndpoints } from "./status/page.ts";
+import { suggestedEndpoint } from "./status/suggested.ts";
 import { usage } from "./status/usage.ts";
 import { embeddings, llamaEmbeddings } from "./vectors/embeddings.ts";
 import { cohereReranking, reranking } from "./vectors/rerank.ts";
@@ -46,7 +47,7 @@ export function allRoutes(stopped: AbortSignal, withPage: boolean, match: Matche
   const ours = [
     ...acting("key", [...passed, chatInputTokens, transcriptions, translations, ...anthropicEndpoints(warn)]),
     ...acting("key", [responses.create, responses.count, responses.remove, props, listAdapters, loadModel]),
-    ...looking("key", [responses.show, listModels, showModel, activity, usage]),
+    ...looking("key", [responses.show, listModels, showModel, activity, usage, suggestedEndpoint()]),
     ...acting("admin", [slots, slotAction, scaleAdapters, unloadModel]),
     ...looking("admin", [metrics]),
     ...looking("nothing", [health]),

@@ -29,8 +29,8 @@ export function countTokens({ facts, vocabulary }: Embedder, sequences: number[]
 export interface Truncation {
   side: "start" | "end";
   tokens?: number;
-  /** Is told how many inputs were cut, if any were. */
-  report?(count: number, contextSize: number): void;
+  /** Is told of each input that is cut, once or twice. */
+  onCut?(index: number, contextSize: number): void;
 }
 
 /** The model's input for one text, and whether part of the text was left out. */
@@ -41,8 +41,7 @@ export interface Fitted {
 
 /** The tokens of each input. Those that were cut are reported. */
 export function reportingCuts({ facts }: Embedder, inputs: Fitted[], truncation?: Truncation): number[][] {
-  const count = inputs.filter(({ wasCut }) => wasCut).length;
-  if (count > 0) truncation?.report?.(count, facts.contextSize);
+  for (const [index, { wasCut }] of inputs.entries()) if (wasCut) truncation?.onCut?.(index, facts.contextSize);
   return inputs.map(({ tokens }) => tokens);
 }
 

@@ -1,10 +1,12 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { mkdir, rm } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
-import { withSlashes } from "../../common/system/files.ts";
-import { modelStem } from "../../models/gguf/shards.ts";
+import { alias, withSlashes } from "../../common/system/files.ts";
+import { modelStem, shardPaths } from "../../models/gguf/shards.ts";
 import { isCompanion } from "../../models/hub/select.ts";
+import type { ResolvedModel } from "../../models/resolve.ts";
 import type { CatalogEntry } from "./offer.ts";
 
 /** This is deep enough for publisher/model/quantization, and it ends any loop of symbolic links. */
@@ -29,6 +31,18 @@ export function scanFolder(folder: string): CatalogEntry[] {
     const args = projector ? ["--mmproj", projector] : [];
     return { name, source: { path }, args, folder, aliases: [], pinned: false };
   });
+}
+
+/** Puts a downloaded model in a subfolder of its own, as links. A file that is there and is no link stays as it is. */
+export async function linkInto(folder: string, { path, projector }: ResolvedModel): Promise<void> {
+  const own = join(folder, modelStem(basename(path)));
+  await mkdir(own, { recursive: true });
+  // The first shard comes last, since the model is offered as soon as that is there.
+  for (const file of [...shardPaths(path), ...(projector ? [projector] : [])].reverse()) {
+    const link = join(realpathSync(own), basename(file));
+    if (lstatSync(link, { throwIfNoEntry: false })?.isSymbolicLink()) await rm(link);
+    if (!existsSync(link)) await alias(realpathSync(file), link);
+  }
 }
 
 function scan(folder: string, depth: number): Found[] {

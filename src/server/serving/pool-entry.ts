@@ -82,6 +82,7 @@ export class PoolEntry {
       requests: this.leases + this.waiters.size || undefined,
       waiting: this.waiters.size || undefined,
       unloadsAt: this.unloadsAt,
+      unloading: this.departure && true,
     };
   }
 

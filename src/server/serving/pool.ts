@@ -53,6 +53,8 @@ export class ModelPool implements Service {
     readonly metrics: Metrics,
     private readonly maxLoaded = Infinity,
     readonly download?: Service["download"],
+    /** Set for a server of all the downloaded models, whose clients take a 404 as the cue to pull a model. */
+    private readonly needsExactNames = false,
   ) {
     this.models = offers.map((offer) => new PoolEntry(offer, () => this.announceChange()));
   }
@@ -161,9 +163,8 @@ export class ModelPool implements Service {
 
   private named(name: string | undefined): PoolEntry | undefined {
     const { offered } = this;
-    // A lone model answers to any name, unless the server can download: its clients take a 404 as the cue to pull the
-    // model.
-    if (offered.length === 1 && !(this.download && name)) return offered[0];
+    // A lone model usually answers to any name.
+    if (offered.length === 1 && !(this.needsExactNames && name)) return offered[0];
     const offers = offered.map(({ offer }) => offer);
     const found = modelNamed(offers, name ?? "");
     return offered.find(({ offer }) => offer === found);
@@ -173,7 +174,7 @@ export class ModelPool implements Service {
     const model = this.named(name);
     if (model) return model;
     const names = this.offered.filter(({ offer }) => offer.about?.listed !== "no").map(({ offer }) => offer.name);
-    const served = `this server has ${names.join(", ") || "none, until engine pull OWNER/NAME downloads one"}`;
+    const served = `this server has ${names.join(", ") || "none yet: engine models suggests some"}`;
     if (!name) throw new RequestError("invalid", `name a model: ${served}`, "model");
     throw new RequestError("not_found", `there is no model "${name}": ${suggestion(name, names) ?? served}`, "model");
   }

@@ -12,6 +12,8 @@ export interface ModelListing
     "name" | "aliases" | "path" | "outside" | "remote" | "idleSeconds" | "filters" | "about" | "tags"
   > {
   state: "unloaded" | "loading" | "loaded";
+  /** Set from when it is told to leave until its requests have finished and its memory is free. */
+  unloading?: true;
   /** Where its outside server is, while that runs. */
   url?: string;
   /** Whether it is loaded in a worker of ours, and so has the `internals` that `/props` and `/slots` show. */
@@ -46,7 +48,7 @@ export interface Service {
   acquire(name: string | undefined, signal: AbortSignal, keepSeconds?: number): Promise<Lease>;
   /** Nothing for an outside server, or a model that is not on disk. */
   summary(name: string): Promise<ModelSummary | undefined>;
-  /** Downloads a repository's model and offers it. Only a server of all the downloaded models has this. */
+  /** Downloads a repository's model and offers it. A server of all the downloaded models has this, and one of a folder. */
   download?(repository: string, onProgress: (done: number, total: number) => void): Promise<void>;
   /** Unloads a model once its requests have finished. A load that no request waits for is given up. */
   unload(name: string): Promise<void>;

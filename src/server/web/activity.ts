@@ -8,8 +8,12 @@ import type { ModelListing } from "../serving/service.ts";
  */
 export interface Activity {
   time: number;
+  /** When the server started. A change tells the page that what it shows is of an earlier server. */
+  started: number;
   health: Health;
-  models: { id: string; state: ModelListing["state"] }[];
+  /** Whether there are named keys, whose usage `GET /usage` gives. */
+  counts_usage: boolean;
+  models: { id: string; state: ModelListing["state"]; unloading?: true }[];
   running: number;
   queued: number;
   kv_cells: number;

@@ -1,4 +1,11 @@
+import type { Suggestion } from "../../models/suggested/fit.ts";
 import type { ModelListing } from "../serving/service.ts";
+
+/** The answer to `GET /models/suggested`. A server that cannot download suggests nothing. */
+export interface SuggestedModels {
+  device?: string;
+  suggestions: Suggestion[];
+}
 
 /** What the page and the commands read of an entry of `/v1/models`. */
 export interface ListedModel {

@@ -53,6 +53,7 @@ test.each([
   const text = await response.text();
   expect(text).toStartWith(first);
   expect(text).toContain('"é"');
+  expect(text).toContain('\n: x-engine-route: device="CPU"');
 });
 
 test("a heartbeat in mid-response is an in_progress event that the SDK can go on from", async () => {

@@ -81,19 +81,28 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
     expect([api.service.acquired, api.service.signals[1].aborted]).toEqual([["org/tiny", "org/tiny"], false]);
   });
 
-  test("a slow load counts as waiting and its reply has a route, and refusals are listed", async () => {
+  test("a slow load has a row and counts in the wait, and each refusal's row names its cause", async () => {
     await using api = await startApi();
     const loaded = Promise.withResolvers<void>();
     Object.assign(api.service, { loading: loaded.promise });
-    Object.assign(api.service.listing, { state: "unloaded", waiting: 1 });
+    Object.assign(api.service.listing, { state: "loading", waiting: 1 });
     await api.post("/v1/chat/completions", { messages: 1 });
+    await api.post("/v1/v1/chat/completions", HELLO);
     await using tab = await open(api.url);
     const reply = tab.ask("Hello");
-    for (const text of ["Loading org/tiny", "1 waiting", "bad request"]) await tab.page.getByText(text).waitFor();
-    // Nothing is streaming yet, so no header can go out before the route is known.
-    expect((await api.get("/activity")).requests).toHaveLength(1);
+    for (const text of [
+      "Loading org/tiny",
+      "1 waiting",
+      "bad request",
+      "take /v1 off the base URL",
+      "loading the model",
+    ]) {
+      await tab.page.getByText(text).waitFor();
+    }
+    const waited = Date.now() - (await api.get("/activity")).requests[0].time;
     loaded.resolve();
     expect(await (await reply).innerText()).toContain("org/tiny · CPU (the only device)");
+    expect((await api.get("/activity")).requests[0].first_token_ms).toBeGreaterThan(waited - 2);
   });
 
   test("a key that may not load or unload is told so, and still chats with a model that is not loaded", async () => {
@@ -167,7 +176,7 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
     api.service.script = overflow;
     await using tab = await open(api.url);
     await tab.send("Too long");
-    await tab.page.getByRole("alert").getByText("this conversation is too long").waitFor();
+    await tab.page.getByRole("alert").getByText("this message is too long").waitFor();
     expect([await tab.message.inputValue(), await tab.replies.count()]).toEqual(["Too long", 0]);
 
     api.service.script = async function* (_, signal) {
@@ -240,5 +249,8 @@ describe.skipIf(NO_BROWSER)("the page, over a test double of the models", () => 
     await tab.page.getByRole("button", { name: "Live" }).click();
     await tab.page.getByText("/v1/chat/completions").waitFor();
     expect([await overflowing(), await tab.message.isVisible()]).toEqual([0, false]);
+    await tab.click("New chat");
+    await tab.shows();
+    expect(await tab.message.isVisible()).toBe(true);
   });
 });

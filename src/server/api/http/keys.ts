@@ -62,7 +62,7 @@ export function keyRefusal(headers: Headers): HttpError {
   return new HttpError(401, `${problem}: send it as "Authorization: Bearer KEY" or "x-api-key: KEY"`);
 }
 
-function offeredKeys(headers: Headers): string[] {
+export function offeredKeys(headers: Headers): string[] {
   const offered = [headers.get("authorization")?.replace(/^bearer\s+/i, ""), headers.get("x-api-key")];
   return offered.flatMap((key) => key || []);
 }

@@ -10,6 +10,7 @@ import { withinAllowance } from "./allowance.ts";
 import { readJson } from "./body.ts";
 import { type Exchange, type Route, unlessAborted } from "./endpoint.ts";
 import { asRequestError, errorResponse } from "./errors.ts";
+import { offeredKeys } from "./keys.ts";
 import { withModelKeys } from "./model-keys.ts";
 import { refuseForeignGet } from "./sites.ts";
 
@@ -70,7 +71,8 @@ export async function respond(
   });
   for (const [name, value] of replyHeaders) response.headers.set(name, value);
   // Monitors and the page poll every second, and their lines would bury the rest of the log.
-  const isPoll = isGet(request.method) && (response.status < 400 || route.needs === "nothing");
+  const pageLacksKey = path === "/activity" && offeredKeys(request.headers).length === 0;
+  const isPoll = isGet(request.method) && (response.status < 400 || route.needs === "nothing" || pageLacksKey);
   void streaming.finally(() => {
     admission?.close();
     charge(shared, logged);

@@ -1,5 +1,6 @@
 import { Type } from "@sinclair/typebox";
 import { isSystemError, messageOf, RequestError, UserError } from "../../../common/support/errors.ts";
+import { suggestedModel } from "../../../models/suggested/list.ts";
 import { modelNamed } from "../../serving/names.ts";
 import type { Service } from "../../serving/service.ts";
 import { post, unlessAborted } from "../http/endpoint.ts";
@@ -42,7 +43,7 @@ function download(service: Service, name: string, onProgress: (done: number, tot
   const offered = modelNamed(service.list(), name);
   const isRepository = offered
     ? offered.name === offered.path.split(":")[0] || offered.name === offered.path
-    : name.includes("/");
+    : name.includes("/") || suggestedModel(name) !== undefined;
   if (service.download && isRepository) {
     return service.download(name, onProgress).catch((error) => {
       throw error instanceof UserError || isSystemError(error)
@@ -52,7 +53,7 @@ function download(service: Service, name: string, onProgress: (done: number, tot
   }
   if (offered) return Promise.resolve();
   const way = service.download
-    ? "name one on Hugging Face as hf.co/OWNER/NAME:QUANT, or fetch it with ollama pull"
-    : "only engine serve with no model named downloads others";
+    ? "name one that engine models lists, or one on Hugging Face as hf.co/OWNER/NAME:QUANT, or fetch it with ollama pull"
+    : "only engine serve with no model named, or with --models, downloads others";
   throw new RequestError("not_found", `there is no model "${name.slice(0, 200)}" here: ${way}`, "model");
 }

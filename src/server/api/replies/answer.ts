@@ -7,7 +7,7 @@ import { COMMENT_FRAME, EventStream } from "../http/event-stream.ts";
 import { abilityOf, withModel } from "../http/leases.ts";
 import { LIMITS } from "../limits.ts";
 import { checkRequest } from "./checks.ts";
-import { withHeaders } from "./headers.ts";
+import { headerComments, withHeaders } from "./headers.ts";
 import type { Accepted, Job, OneOrMore, StreamWriter } from "./job.ts";
 import { type Outcome, Transcript } from "./transcript.ts";
 
@@ -40,13 +40,16 @@ function answerWhole(exchange: Exchange, job: Job): Promise<Response> {
 function answerStreamed(exchange: Exchange, job: Job, writer: StreamWriter): Promise<Response> {
   const { promise, resolve, reject } = Promise.withResolvers<Response>();
   const stream = new EventStream(writer.contentType);
+  let headersSent = false;
   const heartbeat = setInterval(() => {
+    headersSent = true;
     stream.write(writer.heartbeat());
     resolve(stream.response);
   }, HEARTBEAT_MS);
 
   const work = run(exchange, job, async (accepted) => {
     const frames = writer.begin(accepted);
+    if (headersSent && !writer.contentType) stream.write(headerComments(accepted));
     // Bun sends the headers only with the body's first bytes.
     stream.write(frames.opening ?? COMMENT_FRAME);
     resolve(withHeaders(stream.response, accepted));

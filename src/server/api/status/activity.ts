@@ -4,16 +4,18 @@ import type { Activity, RecentRequest } from "../../web/activity.ts";
 import { get } from "../http/endpoint.ts";
 import type { RequestList } from "../replies/request-log.ts";
 
-type Load = Omit<Activity, "time" | "health" | "models" | "warm_progress">;
+type Load = Omit<Activity, "time" | "started" | "health" | "counts_usage" | "models" | "warm_progress">;
 
 /** It takes no lease, so watching neither loads a model nor keeps one loaded. */
 export const activity = get(
   ["/activity"],
   "The load now, and the latest requests",
-  async ({ service, requests, caller }): Promise<Activity> => ({
+  async ({ service, requests, caller, namedKeys }): Promise<Activity> => ({
     time: Date.now(),
+    started: performance.timeOrigin,
     health: service.health(),
-    models: service.list().map(({ name, state }) => ({ id: name, state })),
+    counts_usage: namedKeys.length > 0,
+    models: service.list().map(({ name, state, unloading }) => ({ id: name, state, unloading })),
     warm_progress: await read(service.metrics.warmProgress),
     ...(caller?.admin ? await wholeLoad(service, requests.all) : ownLoad(requests.own.of(caller))),
   }),

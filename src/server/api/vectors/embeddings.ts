@@ -86,7 +86,7 @@ export async function embedInputs(exchange: Exchange, embedder: Embedder, given:
   const { contextSize } = embedder.facts;
   const inputs = given.map((pieces, index) => {
     const kept = pieces.map((piece) =>
-      typeof piece === "string" ? shortened(piece, contextSize, asked.truncation) : piece,
+      typeof piece === "string" ? shortened(piece, index, contextSize, asked.truncation) : piece,
     );
     const length = kept.reduce<number>((sum, piece) => sum + (typeof piece === "string" ? piece.length : 1), 0);
     checkCharacters(`input[${index}]`, length, contextSize);

@@ -82,7 +82,7 @@ function rank(exchange: Exchange, body: RerankBody, truncation?: Truncation) {
   return withAbility(exchange, body.model, "embed", async (embedder, { name }) => {
     using _place = embedder.reserve(1);
     const { contextSize, templates } = embedder.facts;
-    const kept = texts.map((text) => shortened(text, contextSize, truncation));
+    const kept = texts.map((text, index) => shortened(text, index, contextSize, truncation));
     for (const [index, { length }] of kept.entries()) {
       checkCharacters(`documents[${index}]`, body.query.length + length, contextSize);
     }

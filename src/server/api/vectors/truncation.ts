@@ -31,12 +31,15 @@ export function truncationOf(exchange: Exchange, body: Static<typeof Fields>): T
 /** The client has not asked for this, so both it and the log are told. */
 function serversTruncation({ settings, replyHeaders }: Exchange): Truncation | undefined {
   if (!settings.truncateInputs) return undefined;
+  const cut = new Set<number>();
   return {
     side: "end",
-    report(count, contextSize) {
-      const warning = `--truncate-inputs cut the end off ${count} ${count === 1 ? "input" : "inputs"}, to fit ${contextSize} tokens`;
+    onCut(index, contextSize) {
+      if (cut.size === 0)
+        log.warn(`--truncate-inputs cuts the end off a text that is longer than ${contextSize} tokens`);
+      const { size } = cut.add(index);
+      const warning = `--truncate-inputs cut ${size} ${size === 1 ? "input" : "inputs"}, to fit ${contextSize} tokens`;
       replyHeaders.set("x-engine-warning", JSON.stringify(warning));
-      log.warn(warning);
     },
   };
 }
@@ -44,8 +47,9 @@ function serversTruncation({ settings, replyHeaders }: Exchange): Truncation | u
 /**
  * Cuts a text that is far longer than the context before it is tokenized, since truncation would drop that part anyway.
  */
-export function shortened(text: string, contextSize: number, truncation?: Truncation): string {
+export function shortened(text: string, index: number, contextSize: number, truncation?: Truncation): string {
   const most = (contextSize * LIMITS.charactersPerContextToken) / 2;
   if (!truncation || text.length <= most) return text;
+  truncation.onCut?.(index, contextSize);
   return (truncation.side === "end" ? text.slice(0, most) : text.slice(-most)).toWellFormed();
 }

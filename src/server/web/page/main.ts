@@ -11,38 +11,59 @@ import { Unsaved } from "./history/unsaved.ts";
 import { LiveView } from "./live/live-view.ts";
 import { ModelList } from "./models/model-list.ts";
 import { ModelPicker } from "./models/model-picker.ts";
-import { Server } from "./server.ts";
+import { Suggestions } from "./models/suggestions.ts";
+import { KeyNeeded, Server } from "./server.ts";
+import { UsageView } from "./usage-view.ts";
 
 const POLL_MS = 1000;
 
 const banner = new Banner();
 const notices = new Notices();
-const server = new Server(() => banner.showTrouble("the server needs an API key"));
+const server = new Server();
 const picker = new ModelPicker();
-const models = new ModelList(server, (listed) => picker.update(listed));
+const suggestions = new Suggestions(server, picker);
+const models = new ModelList(server, picker, (listed) => suggestions.update(listed));
+const usage = new UsageView(server);
 const unsaved = new Unsaved();
 const store = new ChatStore(unsaved);
 const draftStore = new DraftStore(unsaved);
 const composer = new Composer(notices, picker);
-const conversation = new Conversation({ server, composer, notices, picker, store, draftStore });
 const live = new LiveView();
-new ChatList(store, draftStore, conversation);
+const conversation = new Conversation({
+  server,
+  composer,
+  notices,
+  picker,
+  store,
+  draftStore,
+  onOpen: () => live.makeWay(),
+});
+new ChatList(store, draftStore, conversation, picker);
 conversation.start();
 
-async function poll(): Promise<void> {
+/** `started` is when the server had started, as the last answer gave it. */
+async function poll(started?: number): Promise<void> {
+  let activity: Activity | undefined;
   try {
-    const activity = await server.json<Activity>("activity");
+    activity = await server.json<Activity>("activity");
+    if (started !== undefined && started !== activity.started) {
+      notices.serverRestarted();
+      models.forget();
+      suggestions.forget();
+      live.interrupt();
+    }
+    usage.follow(activity);
     await models.follow(activity.models);
     banner.showHealth(activity.health);
     live.update(activity);
     if (activity.health.status === "ok") notices.serverAnswers();
   } catch (error) {
-    banner.showTrouble(`${messageOf(error)}: trying again`);
+    banner.showTrouble(error instanceof KeyNeeded ? error.message : `${messageOf(error)}: trying again`);
     notices.serverIsSilent();
     models.forget();
     live.interrupt();
   }
-  setTimeout(poll, POLL_MS);
+  setTimeout(() => poll(activity?.started ?? started), POLL_MS);
 }
 
 void poll();

@@ -8,6 +8,9 @@ const STORED_KEY = "engine-api-key";
 /** The server did not answer. The page clears this error once it answers again. */
 export class Unreachable extends Error {}
 
+/** The server asks for a key that the page does not have. */
+export class KeyNeeded extends Error {}
+
 /** An error that the server sent. One in the middle of a stream has no status. */
 export class Refusal extends Error {
   constructor(
@@ -27,7 +30,7 @@ export class Server {
   private key = recall(STORED_KEY);
   private asking?: PromiseWithResolvers<void>;
 
-  constructor(private readonly onKeyNeeded: () => void) {
+  constructor() {
     this.reopen.onclick = () => this.dialog.showModal();
     find("key-form", HTMLFormElement).onsubmit = (event) => {
       event.preventDefault();
@@ -35,7 +38,10 @@ export class Server {
     };
   }
 
-  /** Returns a successful response. On a 401 it asks the user for a key and tries again. Other errors are thrown. */
+  /**
+   * Returns a successful response. On a 401 it asks the user for a key. A request with a time limit then throws, and any
+   * other waits for the key and tries again. Other errors are thrown.
+   */
   private async request(path: string, init: RequestInit = {}, patienceMs?: number): Promise<Response> {
     const { key } = this;
     const headers = { "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
@@ -44,15 +50,21 @@ export class Server {
       const timedOut = patienceMs && signal?.aborted;
       throw new Unreachable(timedOut ? "the server does not answer" : "the server cannot be reached");
     });
+    // The key is no longer needed if the server has restarted without keys.
+    if (response.ok && this.asking && key === this.key) this.stopAsking();
     if (response.ok) return response;
     if (response.status !== 401) throw await refusalOf(response);
-    if (key === this.key) await this.askForKey(init.signal);
+    if (key !== this.key) return this.request(path, init, patienceMs);
+    // Polls go on in the background, so they open the dialog only once.
+    const entered = patienceMs && this.asking ? this.asking.promise : this.askForKey(init.signal);
+    if (patienceMs) throw new KeyNeeded("the server needs an API key");
+    await entered;
     return this.request(path, init, patienceMs);
   }
 
   /** Gets a route that answers at once. It has a time limit, since a frozen server still accepts the connection. */
-  async json<Body>(path: string): Promise<Body> {
-    return (await this.request(path, {}, PATIENCE_MS)).json();
+  async json<Body>(path: string, patienceMs = PATIENCE_MS): Promise<Body> {
+    return (await this.request(path, {}, patienceMs)).json();
   }
 
   post(path: string, body: object, signal?: AbortSignal): Promise<Response> {
@@ -62,8 +74,9 @@ export class Server {
   private askForKey(signal?: AbortSignal | null): Promise<void> {
     this.asking ??= Promise.withResolvers();
     this.problem.textContent = this.key ? "The server refused that key." : "";
+    // A refused key is not sent again, or each poll would add a line to the server's log.
+    this.key = undefined;
     this.reopen.hidden = false;
-    this.onKeyNeeded();
     if (!this.dialog.open) this.dialog.showModal();
     const { promise } = this.asking;
     return new Promise((resolve, reject) => {
@@ -75,6 +88,10 @@ export class Server {
   private useKey(key: string): void {
     this.key = key;
     remember(STORED_KEY, key);
+    this.stopAsking();
+  }
+
+  private stopAsking(): void {
     this.field.value = "";
     this.reopen.hidden = true;
     this.dialog.close();

@@ -7,6 +7,9 @@ const LONGEST_SIDE = 2048;
 
 const MOST_BYTES = 16 * MiB;
 
+/** The files of office programs and e-books. */
+const DOCUMENT = /\.(docx?|xlsx?|pptx?|od[tsp]|pages|numbers|key|epub)$/i;
+
 export interface Attachment {
   kind: "image" | "pdf" | "text";
   name: string;
@@ -22,9 +25,13 @@ export function isImage({ type }: File): boolean {
 export async function readAttachment(file: File): Promise<Attachment> {
   const { name } = file;
   if (isImage(file)) return { kind: "image", name, content: await redraw(file) };
-  if (file.size > MOST_BYTES) throw new Error(`${name} is over the limit of ${formatBytes(MOST_BYTES)}`);
+  if (file.size > MOST_BYTES)
+    throw new Error(`the file ${name} is over the limit of ${formatBytes(MOST_BYTES)}: attach a part of it`);
   const bytes = new Uint8Array(await file.arrayBuffer());
   if (file.type === "application/pdf") return { kind: "pdf", name, content: bytes.toBase64() };
+  if (DOCUMENT.test(name) && bytes.includes(0)) {
+    throw new Error(`the page cannot read ${name}: export it as a PDF or as plain text, and attach that`);
+  }
   const text = decodeUserText(bytes, name);
   if (text.includes("\0")) throw new Error(`${name} is not an image, a PDF or text`);
   return { kind: "text", name, content: text };

@@ -40,6 +40,8 @@ export class Composer {
     this.button.onclick = (event) => (event.detail > 1 ? event.preventDefault() : undefined);
     this.field.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+      // A keyboard on a screen has no Shift-Enter, so there Enter breaks the line and the button sends.
+      if (matchMedia("(pointer: coarse)").matches && !event.ctrlKey && !event.metaKey) return;
       event.preventDefault();
       if (!this.busy) this.form.requestSubmit();
     };

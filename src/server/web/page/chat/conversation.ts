@@ -22,6 +22,8 @@ interface Parts {
   picker: ModelPicker;
   store: ChatStore;
   draftStore: DraftStore;
+  /** Called when a conversation is opened or begun. */
+  onOpen(): void;
 }
 
 /** The browser's history entry for a conversation that has not begun. It holds the inherited settings. */
@@ -60,9 +62,11 @@ export class Conversation {
       askForSettings(this.chat.saved.settings, (settings) => void this.write({ settings }));
     };
     window.onhashchange = () => this.open();
+    // After a reload, the model that the user had picked stays, whichever one wrote the last reply.
+    const keepsModel = this.parts.picker.hasChoice;
     window.addEventListener("beforeunload", () => this.flush());
     store.watch((id) => id === this.chat.saved.id && this.refresh());
-    this.open();
+    this.open(keepsModel);
   }
 
   /** If the conversation with this id is open, replaces it with a new one that has the same settings. */
@@ -77,7 +81,7 @@ export class Conversation {
     this.replying?.reply.flush();
   }
 
-  private open(): void {
+  private open(keepsModel = false): void {
     const { store, notices, composer, picker } = this.parts;
     const id = location.hash.slice(1);
     const visit: Visit | null = history.state;
@@ -89,7 +93,9 @@ export class Conversation {
     const chat = new OpenChat(emptyChat(id || newId(), settings), store);
     this.chat = chat;
     this.opening = Promise.all([this.drafts.open(id), this.refresh()]);
-    void this.opening.then(() => picker.prefer(chat.thread.findLast((turn) => turn.role === "assistant")?.model));
+    const lastModel = () => chat.thread.findLast((turn) => turn.role === "assistant")?.model;
+    if (!keepsModel) void this.opening.then(() => picker.prefer(lastModel()));
+    this.parts.onOpen();
     notices.clear();
     this.show();
     composer.focus();
@@ -202,7 +208,7 @@ export class Conversation {
       this.transcript.show(turns, chat.saved.turns);
       const view = this.transcript.begin(reply.answer);
       await before;
-      const problem = await reply.receive(server, picker, view).catch(explain);
+      const problem = await reply.receive(server, picker, view).catch((error) => explain(error, turns));
       // If the user has left the conversation, an unanswered message stays in it instead of returning to the box.
       if (chat === this.chat && !reply.received) await hooks?.onNothing();
       if (chat !== this.chat) return;

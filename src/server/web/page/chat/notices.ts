@@ -23,6 +23,11 @@ export class Notices {
     this.wasSilent = false;
   }
 
+  /** Whatever the server refused before it restarted may work now. */
+  serverRestarted(): void {
+    this.showProblem("");
+  }
+
   offer(text: string, label: string, act: () => void): void {
     this.notice.hidden = false;
     setText(find("notice-text", HTMLElement), text);

@@ -19,5 +19,7 @@ export function askForSettings({ system, sampling }: Settings, save: (changed: P
     if (`${given()}` !== before) changed.sampling = Object.fromEntries(given());
     if (Object.keys(changed).length > 0) save(changed);
   };
-  find("settings-dialog", HTMLDialogElement).showModal();
+  const dialog = find("settings-dialog", HTMLDialogElement);
+  find("cancel-settings", HTMLButtonElement).onclick = () => dialog.close();
+  dialog.showModal();
 }

@@ -1,5 +1,6 @@
 import type { Conversation } from "../chat/conversation.ts";
 import { button, element, find } from "../dom.ts";
+import type { ModelPicker } from "../models/model-picker.ts";
 import type { DraftStore } from "./draft-store.ts";
 import { exportJson, exportMarkdown } from "./export.ts";
 import { type SavedChat, titleOf } from "./saved-chat.ts";
@@ -14,6 +15,7 @@ export class ChatList {
     private readonly store: ChatStore,
     private readonly drafts: DraftStore,
     private readonly conversation: Conversation,
+    private readonly picker: ModelPicker,
   ) {
     find("show-chats", HTMLButtonElement).onclick = async () => {
       const chats = await this.store.all();
@@ -31,7 +33,7 @@ export class ChatList {
       element("div", {}, [link, element("small", {}, [new Date(chat.changedAt).toLocaleString()])]),
       action("Rename", () => this.rename(row, chat)),
       action("Markdown", async () => exportMarkdown(await this.latest(chat))),
-      action("JSON", async () => exportJson(await this.latest(chat))),
+      action("JSON", async () => exportJson(await this.latest(chat), this.picker.current)),
       action("Delete", () => this.remove(row, chat)),
     );
     return row;

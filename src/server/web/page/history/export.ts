@@ -4,8 +4,11 @@ import { otherThreads, threadOf } from "../chat/versions.ts";
 import { element } from "../dom.ts";
 import { type SavedChat, titleOf } from "./saved-chat.ts";
 
-/** Downloads a conversation as the body of a chat completion request, so that a program can continue it. */
-export function exportJson(chat: SavedChat): void {
+/**
+ * Downloads a conversation as the body of a chat completion request, so that a program can continue it. It names the model
+ * of the last reply or, before there is one, the model that is `picked`.
+ */
+export function exportJson(chat: SavedChat, picked?: string): void {
   const { settings, turns, chosen } = chat;
   const thread = threadOf(turns, chosen);
   const others = otherThreads(turns, thread).map(({ from, turns }) => ({
@@ -14,6 +17,7 @@ export function exportJson(chat: SavedChat): void {
   }));
   const body = {
     title: titleOf(chat),
+    model: thread.findLast((turn) => turn.role === "assistant")?.model ?? picked,
     ...settings.sampling,
     messages: messagesOf(thread, settings),
     other_versions: others.length > 0 ? others : undefined,

@@ -33,6 +33,11 @@ export class LiveView {
     this.requests.update(activity);
   }
 
+  /** Gives the chat its place back, if this view has taken it. */
+  makeWay(): void {
+    if (!matchMedia(WIDE).matches) this.setShown(false);
+  }
+
   interrupt(): void {
     this.stale.hidden = false;
     this.plots.interrupt();
