@@ -3,7 +3,7 @@ import { SchemaSet } from "../schema/enforceable.ts";
 import { partsOf, propertiesOf } from "../schema/references.ts";
 import { guidedPattern } from "./regex.ts";
 import { namesIn, type Schema } from "./standard.ts";
-import { commonTypes, isBeyondGuidance, valueKeywords } from "./values.ts";
+import { commonTypes, isBeyondGuidance, stepOf, valueKeywords } from "./values.ts";
 
 const OPTIONS = {
   // llguidance then leaves to the validator what it cannot hold, such as most uses of `minProperties`.
@@ -41,7 +41,12 @@ class Merger {
   private readonly ids = new Map<unknown, number>();
   private readonly known = new Map<string, Definition>();
   private readonly named: Definition[] = [];
+  /** The list of each `anyOf` and `oneOf` that an alternative belongs to. */
+  private readonly choiceOf = new Map<unknown, unknown[]>();
+  /** Merged objects that have both names and a pattern of names. */
+  private readonly mixed: JsonObject[] = [];
   private depth = 0;
+  private isRecursive = false;
   private isBeyondGuidance = false;
 
   constructor(private readonly root: JsonObject) {}
@@ -50,6 +55,7 @@ class Merger {
     const top = this.visit([this.root]);
     const $defs: JsonObject = {};
     for (const each of this.named) $defs[`${each.name}`] = each.merged ?? this.merge(each);
+    if (this.isRecursive) this.mixed.forEach(dropPattern);
     return this.isBeyondGuidance ? undefined : { allOf: [top], $defs, "x-guidance": OPTIONS };
   }
 
@@ -59,37 +65,49 @@ class Merger {
     const parts = partsOf(this.root, { allOf: given }).slice(1);
     this.set.count(parts.length / 10);
     const constraining = parts.filter((part) => Object.keys(part).some((key) => key !== "$ref" && key !== "allOf"));
-    const ids = [...constraining, ...openChoices(parts)].map((each) => this.ids.getOrInsert(each, this.ids.size));
+    const ids = [...constraining, ...this.openChoices(parts)].map((each) => this.ids.getOrInsert(each, this.ids.size));
     const key = ids.sort((a, b) => a - b).join();
     const isNew = !this.known.has(key);
     const definition = this.known.getOrInsert(key, { parts, cases });
     if (isNew && this.depth < DEEPEST) return this.merge(definition);
     if (definition.merged !== undefined && isSimple(definition.merged)) return definition.merged;
+    this.isRecursive ||= definition.merged === undefined;
     definition.name ??= `d${this.named.push(definition)}`;
     return { $ref: `#/$defs/${definition.name}` };
   }
 
   private merge(definition: Definition): Schema {
     const { parts, cases } = definition;
-    const [choice] = cases < MOST_CASES ? openChoices(parts) : [];
+    const [choice] = cases < MOST_CASES ? this.openChoices(parts) : [];
     this.depth++;
+    for (const each of choice ?? []) this.choiceOf.set(each, choice ?? []);
     const anyOf = choice?.map((each) => this.visit([...parts, each], cases * choice.length)).filter(Boolean);
     definition.merged = anyOf ? anyOf.length > 0 && { anyOf } : this.withoutChoice(parts);
     this.depth--;
     return definition.merged;
   }
 
+  /** The lists of `anyOf` and `oneOf` of which no alternative is among `parts` yet. */
+  private openChoices(parts: JsonObject[]): unknown[][] {
+    const made = new Set(parts.map((part) => this.choiceOf.get(part)));
+    return parts.flatMap(({ anyOf, oneOf }) => [anyOf, oneOf].filter(Array.isArray)).filter((each) => !made.has(each));
+  }
+
   private withoutChoice(parts: JsonObject[]): Schema {
     const type = commonTypes(parts);
     if (type?.length === 0) return false;
     this.isBeyondGuidance ||= parts.some(isBeyondGuidance);
-    const allOf = parts.flatMap(valueKeywords).map((each) => ({ type, ...each }));
+    const step = stepOf(parts);
+    this.set.count((step?.remainders ?? 0) / 10);
+    const allOf = [...parts.flatMap(valueKeywords), ...(step ? [step.schema] : [])].map((each) => ({ type, ...each }));
     this.set.count(JSON.stringify(allOf).length / 1000);
     if (parts.some((part) => part.enum !== undefined || part.const !== undefined)) return { allOf };
     const members = type?.includes("object") ? this.members(parts) : {};
     if (!members && type?.length === 1) return false;
     const items = type?.includes("array") ? this.items(parts) : {};
-    return { type, ...members, ...items, allOf: allOf.length > 0 ? allOf : undefined };
+    const merged: JsonObject = { type, ...members, ...items, allOf: allOf.length > 0 ? allOf : undefined };
+    if (merged.patternProperties && propertiesOf(merged).length > 0) this.mixed.push(merged);
+    return merged;
   }
 
   /** False if a required property can have no value. */
@@ -148,11 +166,15 @@ function isSimple(schema: Schema): boolean {
   return Object.entries(schema).every(([keyword, value]) => keyword === "type" || value === undefined);
 }
 
-/** The lists of `anyOf` and `oneOf` of which no alternative is among `parts` yet. */
-function openChoices(parts: JsonObject[]): unknown[][] {
-  const taken = new Set<unknown>(parts);
-  const choices = parts.flatMap(({ anyOf, oneOf }) => [anyOf, oneOf].filter(Array.isArray));
-  return choices.filter((choice) => !choice.some((each) => taken.has(each)));
+/**
+ * llguidance combines a listed property's schema with that of a pattern which matches its name, and refuses to if one is
+ * recursive. So any other name is allowed in the pattern's place, and the validator checks it.
+ */
+function dropPattern(object: JsonObject): void {
+  const [value] = Object.values(Object(object.patternProperties));
+  if (JSON.stringify(value) === "{}") return;
+  object.additionalProperties ||= value;
+  object.patternProperties = undefined;
 }
 
 /** Patterns of names are left to llguidance, since running a client's pattern here could hold up other requests. */

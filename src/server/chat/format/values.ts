@@ -11,7 +11,7 @@ const IMPLIED_TYPES = {
   number: ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"],
 };
 
-const COPIED = ["enum", "const", "multipleOf", "minLength", "minItems", "minProperties"];
+const COPIED = ["enum", "const", "minLength", "minItems", "minProperties"];
 const MAXIMA = ["maxLength", "maxItems", "maxProperties"];
 /** The direction in which each bound tightens. */
 const BOUNDS = { minimum: 1, exclusiveMinimum: 1, maximum: -1, exclusiveMaximum: -1 };
@@ -20,6 +20,9 @@ const BOUNDS = { minimum: 1, exclusiveMinimum: 1, maximum: -1, exclusiveMaximum:
 const LARGEST_BOUND = 2 ** 63 - 1024;
 /** No reply reaches a greater maximum of a count. */
 const LARGEST_COUNT = 1e6;
+
+/** llguidance has a state for each remainder of a `multipleOf`, and its limits on work do not count them. */
+const MOST_REMAINDERS = 10_000;
 
 const DAY = String.raw`(0[13-9]-\d\d|1\d-\d\d|02-([01]\d|2[0-8]))`;
 const LEAP_YEAR = String.raw`(\d\d(0[48]|[2468][048]|[13579][26])|(0[48]|[2468][048]|[13579][26])00)`;
@@ -61,16 +64,20 @@ export function valueKeywords(part: JsonObject): JsonObject[] {
     else if (Math.abs(bound) <= 2 ** 63)
       schema[keyword] = -inwards * Math.min(Math.abs(bound) * (1 - 2 ** -52), LARGEST_BOUND);
   }
-  if (part.multipleOf) {
-    // A number with more digits than a double holds is no multiple once it has been read.
-    const largest = Math.floor(1e15 * Math.min(1, Number(numberText(part.multipleOf))));
-    schema.minimum ??= -largest;
-    schema.maximum ??= largest;
-  }
   if (part.format) schema.format = part.format;
   const patterns = [...namesIn(part.pattern).map(guidedPattern), FORMAT_PATTERNS.get(`${part.format}`)];
   const all = [schema, ...patterns.flatMap((pattern) => (pattern ? [{ pattern }] : []))];
   return all.filter((each) => Object.keys(each).length > 0);
+}
+
+/** A schema for the first `multipleOf` among `parts`, unless that is too fine or too large for llguidance. */
+export function stepOf(parts: JsonObject[]): { schema: JsonObject; remainders: number } | undefined {
+  const multipleOf = Number(numberText(parts.find((part) => part.multipleOf)?.multipleOf));
+  const remainders = Number(`${multipleOf}`.replace(".", ""));
+  if (!(remainders <= MOST_REMAINDERS) || multipleOf < 1e-6) return undefined;
+  // A number with more digits than a double holds is no multiple once it has been read.
+  const maximum = Math.floor(1e15 * Math.min(1, multipleOf));
+  return { schema: { multipleOf, minimum: -maximum, maximum }, remainders };
 }
 
 /** Whether `part` asks for an integer that a double cannot hold, and that llguidance would therefore round. */

@@ -16,6 +16,8 @@ describe("a schema's grammar", async () => {
   test.each<[JsonObject, unknown[], unknown[]]>([
     [{ type: "number", minimum: 0, maximum: 1 }, [0, 0.55, 1], [90.55, -0.1]],
     [{ type: "integer", multipleOf: 15 }, [0, 45, -15], [20]],
+    [{ type: "integer", multipleOf: 86_400_000, maximum: 1e9 }, [86_400_000], [0.5]],
+    [{ properties: { a: { $ref: "#" } }, patternProperties: { ".*": { $ref: "#" } } }, [{ a: { b: {} } }], [{ b: 1 }]],
     [{ type: "integer", minimum: 1, exclusiveMinimum: true }, [2], [1]],
     [{ type: "integer", minimum: 0, maximum: 2 ** 63 }, [JSON.rawJSON("1234567890123456789")], [-1]],
     [{ type: "string", format: "uri" }, ["https://example.com/a?b=c"], ["example dot com"]],
