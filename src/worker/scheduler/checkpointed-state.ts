@@ -1,7 +1,7 @@
 import { CHECKPOINT_PERIOD, checkpointMarks, SHARED_PERIOD, serves, withBranch } from "./marks.ts";
 import { endOf, type PrefixNode, type PrefixTree, type Reach } from "./prefix-tree.ts";
 import type { Sequence } from "./sequence.ts";
-import type { StateManager } from "./state.ts";
+import type { Rescue, StateManager } from "./state.ts";
 import { EXPENSIVE_CELLS, type Landmarks, type Operation } from "./types.ts";
 
 /** How much a slot needs a checkpoint. The next request most likely starts from the latest. */
@@ -64,10 +64,10 @@ export class CheckpointedState implements StateManager {
     sequence.marks.add(length);
   }
 
-  checkpoint(slot: number, position: number): void {
+  checkpoint(slot: number, position: number, rescue: Rescue): void {
     const node = this.tree.tip(slot);
     if (node.checkpoint !== undefined) return;
-    if (this.checkpoints.size >= this.capacity) this.forgetLeastValuable(slot);
+    if (this.checkpoints.size >= this.capacity) this.forgetLeastValuable(slot, rescue);
     node.checkpoint = this.nextCheckpoint++;
     this.checkpoints.set(node.checkpoint, node);
     this.enqueue({ kind: "checkpoint", slot, checkpoint: node.checkpoint, position });
@@ -131,7 +131,7 @@ export class CheckpointedState implements StateManager {
    * Forgets one checkpoint of the lowest rank, to make room for a new one of the slot `growing`, which counts as its
    * latest. Within a rank, the one that saves the least work goes, so the rest stay spread over their prompts.
    */
-  private forgetLeastValuable(growing: number): void {
+  private forgetLeastValuable(growing: number, rescue: Rescue): void {
     const ranks = new Map<PrefixNode, number>();
     const gains = new Map<PrefixNode, number>();
     const raise = (values: Map<PrefixNode, number>, node: PrefixNode, value: number) =>
@@ -152,6 +152,10 @@ export class CheckpointedState implements StateManager {
     const difference = (values: Map<PrefixNode, number>, a: PrefixNode, b: PrefixNode) =>
       (values.get(a) ?? 0) - (values.get(b) ?? 0);
     const [least] = [...this.checkpoints].sort(([, a], [, b]) => difference(ranks, a, b) || difference(gains, a, b));
-    if (least) this.forget(least[0]);
+    if (!least) return;
+    const [checkpoint, node] = least;
+    const needing = [...node.holders].find((slot) => this.atLandmarks(slot).has(node));
+    if (needing !== undefined) rescue(needing, endOf(node));
+    this.forget(checkpoint);
   }
 }

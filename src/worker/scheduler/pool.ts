@@ -1,7 +1,7 @@
 import { CheckpointedState } from "./checkpointed-state.ts";
 import { endOf, type PrefixNode, PrefixTree, type Reach } from "./prefix-tree.ts";
 import { outsideSpans, positionAt } from "./spans.ts";
-import { FULL_STATE, type StateManager } from "./state.ts";
+import { FULL_STATE, type Rescue, type StateManager } from "./state.ts";
 import type { Block, Content, Limits, Operation, SlotEnd } from "./types.ts";
 
 /**
@@ -133,7 +133,7 @@ export class Pool {
     this.trim(slot, length);
   }
 
-  /** Has the device copy a block of an idle slot to the archive. A checkpoint that has been forgotten is skipped. */
+  /** Has the device copy a block of a slot to the archive. A checkpoint that has been forgotten is skipped. */
   save(slot: number, block: Block): void {
     const [start, end] = [this.positionIn(slot, block.start), this.positionIn(slot, block.end)];
     const checkpoint = this.path(slot).find((node) => endOf(node) === block.end)?.checkpoint;
@@ -142,8 +142,13 @@ export class Pool {
       this.operations.push({ kind: "save", slot, block, start, end, checkpoint });
   }
 
-  checkpoint(slot: number): void {
-    this.state.checkpoint(slot, this.end(slot));
+  /** What the latest request in a slot holds. */
+  contentOf(slot: number): Content | undefined {
+    return this.contents.get(slot);
+  }
+
+  checkpoint(slot: number, rescue: Rescue): void {
+    this.state.checkpoint(slot, this.end(slot), rescue);
   }
 
   /** The prefixes of `content` whose cells the pool holds, the longest first. */

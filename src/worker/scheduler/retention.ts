@@ -105,6 +105,18 @@ export class Retention {
     for (const prompt of this.cached) this.drop(prompt);
   }
 
+  /**
+   * Saves a checkpoint that is about to be forgotten, with the short block that leads up to it. The whole blocks before
+   * those are saved with the rest of the prompt. In a divided context, that would hold the step up for too long.
+   */
+  saveCheckpoint(slot: number, length: number): void {
+    const { archive, pool } = this;
+    const content = pool.contentOf(slot);
+    if (!archive || !content || !this.limits.shares || length < EXPENSIVE_CELLS || length > archive.room) return;
+    const blocks = archive.divide(content, length, [length]).slice(-2);
+    for (const block of blocks) if (!archive.has(block)) pool.save(slot, block);
+  }
+
   /** Saves a block of the prompt whose slot is wanted, and returns whether there was one. */
   saveDue(): boolean {
     const { due } = this;

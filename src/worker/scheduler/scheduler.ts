@@ -228,7 +228,8 @@ export class Scheduler {
     sequence.computed += cells;
     sequence.servedAt = this.steps;
     // A slot that is being restored has no state for a checkpoint until its last block has come.
-    if (sequence.blocks.length === 0 && sequence.marks.delete(sequence.computed)) this.pool.checkpoint(sequence.slot);
+    if (sequence.blocks.length > 0 || !sequence.marks.delete(sequence.computed)) return;
+    this.pool.checkpoint(sequence.slot, (slot, length) => this.retention.saveCheckpoint(slot, length));
   }
 
   private stop(sequence: Sequence): void {

@@ -1,6 +1,9 @@
 import type { PrefixNode, Reach } from "./prefix-tree.ts";
 import type { Sequence } from "./sequence.ts";
 
+/** Is told of a slot's checkpoint at a landmark, just before that is forgotten to make room for another. */
+export type Rescue = (slot: number, length: number) => void;
+
 /**
  * Manages what a model keeps beside its cells, which decides where a slot can be resumed. There is one manager for full
  * attention and one for the state that needs checkpoints. A sliding window and a recurrent state differ only in how the
@@ -25,7 +28,7 @@ export interface StateManager {
   /** Makes sure that another request will be able to start from the first `length` cells of a running one. */
   markPrefix(sequence: Sequence, length: number): void;
   /** Keeps the state at a slot's end, which lies at `position`. */
-  checkpoint(slot: number, position: number): void;
+  checkpoint(slot: number, position: number, rescue: Rescue): void;
   forget(checkpoint: number): void;
 
   /** The lengths at which the archive needs a checkpoint of an idle slot. */

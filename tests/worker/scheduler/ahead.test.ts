@@ -71,16 +71,19 @@ test.each([700, 1001, 2047, 2990])("a conversation that parts at %i of a shared 
   expect(at - rig.cached.get(30)).toBeLessThan(512);
 });
 
-test("landmarks are saved without a pause, and a new worker starts from each", () => {
-  const archive = new ArchiveDouble(true);
-  afterLoop({ checkpoints: 5 }, archive).saveAll("landmarks");
-  expect(Math.max(...archive.written.map(({ end }) => end))).toBe(3000);
-  for (const length of [1000, 2950, 3000]) {
-    const rig = new Rig({ ...SIZES, checkpoints: 5 }, { archive });
-    rig.add(request(0, [...OPENING.slice(0, length), ...range(9)], 1)).drain();
-    expect(rig.cached.get(0)).toBe(length);
-  }
-});
+test.each([5, 2])(
+  "with %i checkpoints, landmarks are saved at once, and a new worker starts from each",
+  (checkpoints) => {
+    const archive = new ArchiveDouble(true);
+    afterLoop({ checkpoints }, archive).saveAll("landmarks");
+    expect(Math.max(...archive.written.map(({ end }) => end))).toBe(3000);
+    for (const length of [1000, 2950, 3000]) {
+      const rig = new Rig({ ...SIZES, checkpoints: 5 }, { archive });
+      rig.add(request(0, [...OPENING.slice(0, length), ...range(9)], 1)).drain();
+      expect(rig.cached.get(0)).toBe(length);
+    }
+  },
+);
 
 test("the place where two conversations have parted is saved for the next restart", () => {
   const archive = new ArchiveDouble(true);
