@@ -67,7 +67,7 @@ function toolFields({ tools = [], deferredTools = [], allowedTools, toolChoice, 
 
 function thinkingFields({ reasoning, templateArguments }: Conversation) {
   if (reasoning?.effort === "none") return { chat_template_kwargs: { enable_thinking: false, ...templateArguments } };
-  const variables = reasoning?.budget ? { enable_thinking: true, ...templateArguments } : templateArguments;
+  const variables = reasoning?.asked ? { enable_thinking: true, ...templateArguments } : templateArguments;
   return { reasoning_effort: reasoning?.effort, chat_template_kwargs: variables };
 }
 

@@ -229,8 +229,10 @@ export class Supervisor implements Inference {
   }
 
   private limitOn(worker: Launched): SlotLimit | undefined {
-    const { joinAbove } = worker.loaded.plan;
-    return joinAbove ? new SlotLimit(joinAbove, this.vocabulary, () => void this.joinPools(worker)) : undefined;
+    const { joinAbove = Infinity, settings } = worker.loaded.plan;
+    // A request that fills a pool as large as the whole context would gain nothing from joining them.
+    if (joinAbove >= settings.contextSize) return undefined;
+    return new SlotLimit(joinAbove, this.vocabulary, () => void this.joinPools(worker));
   }
 
   /** Replaces a worker whose context is divided by one with a single pool, which goes on with every generation. */

@@ -116,6 +116,7 @@ describe.each(["FastFlowLM", "ZINC", "DwarfStar"])("%s", (title) => {
       (await report(CHAT, { chat_template_kwargs: { enable_thinking: on } })).choices[0].message.content,
       (await report(CHAT, { reasoning_effort: on ? "xhigh" : "none" })).choices[0].message.content,
       (await report("/v1/messages", { thinking, max_tokens: 2048 })).content[0].text,
+      (await report("/v1/messages", { thinking: on ? { type: "adaptive" } : undefined })).content[0].text,
       (await report("/api/chat", { think: on, stream: false })).message.content,
     ];
     expect(reports.map((text) => JSON.parse(text).think)).toEqual(reports.map(() => on));

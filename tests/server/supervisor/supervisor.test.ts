@@ -51,6 +51,14 @@ describe("in a divided context", () => {
   }
   const divided = (flush = () => {}) => supervise({ load, flush });
 
+  test("a pool as large as the whole context sets no limit of its own", async () => {
+    await using rig = await supervise({ load }, { contextSize: 4 });
+    const { reply } = await rig.ask();
+    rig.workers[0].give(5);
+    rig.workers[0].give(6, true);
+    expect([await reply, rig.workers.length]).toEqual([[5, 6], 1]);
+  });
+
   test("a reply that ends with its share leaves the pools as they are", async () => {
     await using rig = await divided();
     const { reply } = await rig.ask();
