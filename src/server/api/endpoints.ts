@@ -8,7 +8,9 @@ import { props, slotAction, slots } from "./llama/state.ts";
 import { detokenize, tokenize } from "./llama/tokens.ts";
 import { logEndpoints } from "./llama-swap/logs.ts";
 import { running, unloadAll, unloadByGet, unloadNamed } from "./llama-swap/models.ts";
+import { activateProfile, listProfiles } from "./llama-swap/profiles.ts";
 import { upstreamEndpoints } from "./llama-swap/upstream.ts";
+import { versionlessEndpoints } from "./llama-swap/versionless.ts";
 import { OLLAMA_ENDPOINTS } from "./ollama/endpoints.ts";
 import { chatCompletions, chatInputTokens } from "./openai/chat.ts";
 import { completions } from "./openai/completions.ts";
@@ -54,10 +56,10 @@ export function allRoutes(stopped: AbortSignal, withPage: boolean, match: Matche
   ];
   return [
     ...ours,
-    ...acting("key", [...OLLAMA_ENDPOINTS.work, ...outsideOnly]),
+    ...acting("key", [...OLLAMA_ENDPOINTS.work, ...outsideOnly, ...versionlessEndpoints(ours)]),
     ...looking("key", OLLAMA_ENDPOINTS.lists),
-    ...acting("admin", [OLLAMA_ENDPOINTS.pull, unloadByGet, unloadAll, unloadNamed]),
-    ...looking("admin", [running, ...logEndpoints(stopped)]),
+    ...acting("admin", [OLLAMA_ENDPOINTS.pull, unloadByGet, unloadAll, unloadNamed, activateProfile]),
+    ...looking("admin", [running, listProfiles, ...logEndpoints(stopped)]),
     // Whether these need an administrator depends on the route after the model's name, so their handler checks that.
     ...acting("key", upstreamEndpoints(match, ours, [...passed, ...outsideOnly, transcriptions, translations, health])),
     // The page is where a user types a key, so its files need none.

@@ -38,3 +38,13 @@ test("the OpenAPI document gives a wildcard as a parameter, and leaves out other
   expect(Object.keys(paths["/v1/chat/completions"])).toEqual(["post"]);
   expect(["/", "/chat/completions", "/openapi.json"].filter((path) => path in paths)).toEqual([]);
 });
+
+test("a model of ours answers llama-swap's paths without a version", async () => {
+  await using api = await startApi({ apiKeys: ["ann"] });
+  for (const path of ["/v/chat/completions", "/v/messages"]) {
+    expect([
+      (await api.as("ann", path, { body: HELLO })).status,
+      (await api.as("nobody", path, { body: HELLO })).status,
+    ]).toEqual([200, 401]);
+  }
+});

@@ -348,11 +348,35 @@ profiles:
     );
   });
 
+  const listed = async () => (await (await server.get("/v1/models")).json()).data.map(({ id }) => id);
+  const activate = (name) =>
+    fetch(`${server.url}/api/profiles/active`, { method: "PUT", body: JSON.stringify({ name }) });
+
+  test("a profile's pins hold only while it is active", async () => {
+    expect(await listed()).toEqual(["a", "b", "locked", "ready"]);
+    expect([(await activate("day")).status, await (await activate("night")).json()]).toEqual([
+      404,
+      { active: "night" },
+    ]);
+    expect(await (await server.get("/api/profiles")).json()).toEqual({
+      active: "night",
+      profiles: [{ id: "night", description: "", pins: { work: "ready", a: "" } }],
+    });
+    expect([await takerOf("work"), (await listed()).at(-1)]).toEqual(["a", "work"]);
+    expect([
+      (await server.post(CHAT, saying("a", "Hi"))).status,
+      (await server.get("/upstream/a/state")).status,
+    ]).toEqual([404, 404]);
+    await activate(null);
+    expect((await server.post(CHAT, saying("work", "Hi"))).status).toBe(404);
+  });
+
   test("voices are listed, and /v/ loses its prefix", async () => {
     expect(await (await server.get("/v1/audio/voices?model=ready")).json()).toEqual({
       pathname: "/v1/audio/voices",
       search: "?model=a",
     });
+    expect((await server.json("/v/chat/completions", saying("b", "Hi"))).pathname).toBe("/chat/completions");
   });
 
   test("a command's own key is sent to it, and a server without keys asks the client for it", async () => {

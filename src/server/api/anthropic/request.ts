@@ -65,7 +65,9 @@ function reasoningOf(body: MessagesBody): Conversation["reasoning"] {
   const { thinking, reasoning_effort: effort } = body;
   const enabled = body.chat_template_kwargs?.enable_thinking ?? body.enable_thinking;
   const asked = thinking ? thinking.type !== "disabled" : effort !== undefined || enabled;
-  return asked ? { effort: body.output_config?.effort, budget: thinking?.budget_tokens, asked: true } : { effort: "none" };
+  return asked
+    ? { effort: body.output_config?.effort, budget: thinking?.budget_tokens, asked: true }
+    : { effort: "none" };
 }
 
 function systemMessages({ system = "" }: MessagesBody): Message[] {
