@@ -5,7 +5,7 @@ import { environmentFlags, flagsOf, parseFlags } from "../../src/cli/flags/parse
 import { apiSettings } from "../../src/cli/flags/server-flags.ts";
 import { KeySources } from "../../src/cli/serve/key-sources.ts";
 import { SERVE_FLAGS } from "../../src/cli/serve.ts";
-import { DOUBLE, doubleCommand, reportOf, saying, serveConfig, serveModels } from "../server/outside/rig.ts";
+import { doubleCommand, saying, serveConfig, serveModels } from "../server/outside/rig.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
 
 const MODELS = `models:\n  a: { cmd: "${doubleCommand().join(" ")}" }\n`;
@@ -124,7 +124,8 @@ test("an engine that cannot be kept off the network starts only when the user as
 
 test("another engine listens where no page would look, and its prompts go through no proxy", async () => {
   const bin = scratchFolder();
-  writeFileSync(join(bin, "flm"), `#!/bin/sh\nDOUBLE_OF=flm exec "${DOUBLE.join('" "')}" "$@"\n`, { mode: 0o755 });
+  const double = `"${process.execPath}" "${join(import.meta.dir, "../server/outside/engine-double.ts")}"`;
+  writeFileSync(join(bin, "flm"), `#!/bin/sh\nDOUBLE_OF=flm exec ${double} "$@"\n`, { mode: 0o755 });
   const proxied: string[] = [];
   await using proxy = Bun.serve({
     hostname: "127.0.0.1",
@@ -133,6 +134,7 @@ test("another engine listens where no page would look, and its prompts go throug
   });
   const env = { PATH: bin + delimiter + process.env.PATH, http_proxy: proxy.url.origin, no_proxy: "127.0.0.1" };
   await using server = await startServer(["--engine", "fastflowlm", "-m", "qwen3:0.6b"], { env });
-  expect((await reportOf(server, "any")).args.join(" ")).toMatch(/--host 127\.[1-9]\d*\.\d+\.\d+ --cors 0/);
+  const { choices } = await server.json("/v1/chat/completions", saying("any", "report"));
+  expect(JSON.parse(choices[0].message.content).args.join(" ")).toMatch(/--host 127\.[1-9]\d*\.\d+\.\d+ --cors 0/);
   expect(proxied).toEqual([]);
 });
