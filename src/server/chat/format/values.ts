@@ -31,13 +31,14 @@ const TIME = String.raw`\d\d:\d\d:[0-5].*`;
 const PATH = String.raw`([\w.~!$&'()*+,;=@/?-]|%[\dA-Fa-f]{2})`;
 const LATER = `(${PATH}|:)*`;
 
-/** Patterns for formats that llguidance lacks, and for those where it allows any 29 February or a 60th second. */
+/** Patterns for formats that llguidance lacks, and for those where it allows too much, such as any 29 February. */
 const FORMAT_PATTERNS = new Map(
   Object.entries({
     date: `^${DATE}$`,
     time: `^${TIME}$`,
     "date-time": `^${DATE}.${TIME}$`,
     "uri-reference": String.raw`^([A-Za-z][A-Za-z\d+.-]*:${LATER}|${PATH}*([/?]${LATER})?)(#${LATER})?$`,
+    email: String.raw`^[^@]{1,64}@[^.]{1,63}(\.[^.]{1,63})*$`,
     "json-pointer": "^(/([^~/]|~[01])*)*$",
   }),
 );

@@ -23,7 +23,11 @@ describe("a schema's grammar", async () => {
     [{ type: "string", format: "uri" }, ["https://example.com/a?b=c"], ["example dot com"]],
     [{ type: "string", format: "date" }, ["2024-02-29", "2000-02-29", "1999-12-31"], ["3027-02-30", "1900-02-29"]],
     [{ type: "string", format: "date-time" }, ["2027-01-02T08:00:59Z"], ["2027-01-02T08:00:60Z"]],
-    [{ type: "string", format: "email", pattern: ZOD_EMAIL }, ["a.b@example.com"], ["a at example.com"]],
+    [
+      { type: "string", format: "email", pattern: ZOD_EMAIL },
+      ["a.b@example.com"],
+      ["a at example.com", `${"a".repeat(65)}@b.de`],
+    ],
     [{ pattern: String.raw`^[\w-.[]+\_\Z`, maxLength: 4 }, ["a-._", "[_"], ["a b_", "abcd_", 1]],
     [{ type: "str", nullable: true, maxLength: 2001, minLength: null }, ["é\n", null], ["a".repeat(2002)]],
     [{ allOf: kinds }, [{ a: 1, b: 2 }, {}], [{ a: 2 }, { c: 3 }]],
