@@ -16,8 +16,9 @@ struct AttentionTile {
 
 /** Whether each cell's values are the start of its key, as in latent attention. */
 inline bool values_are_in_keys(const ggml_tensor* k, const ggml_tensor* v) {
-    return k->data && k->data == v->data && k->type == v->type && k->nb[1] == v->nb[1] && k->nb[2] == v->nb[2] &&
-           v->ne[0] <= k->ne[0];
+    // The backend gives every buffer the same base address.
+    const bool same_start = k->data && k->buffer == v->buffer && k->data == v->data;
+    return same_start && k->type == v->type && k->nb[1] == v->nb[1] && k->nb[2] == v->nb[2] && v->ne[0] <= k->ne[0];
 }
 
 using AttentionTiles = std::array<AttentionTile, TILE_COUNT>;

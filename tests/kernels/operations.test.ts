@@ -74,6 +74,12 @@ describe.skipIf(!(await canRunKernels()))("on random shapes", () => {
     },
   );
 
+  test("so does a prompt over copies of a quantized cache, which start at one address in two buffers", async () => {
+    const heads = { heads: 2, kvHeads: 1, keySize: 64, valueSize: 64, keyType: "q8_0", valueType: "q8_0" };
+    const operation = { kind: "attention", ...heads, poolCells: 256, chunks: [causalChunk([[3, 200]], 150)] };
+    await expectErrorsWithin(ALLOWED_ERROR, [[ours(operation), onCpu(operation)]]);
+  });
+
   test("so does a prompt that upstream's shader computes over a copy of its cells", async () => {
     const copying = { ...ALL_KERNELS, promptAttention: false };
     const prompt = causalChunk(
