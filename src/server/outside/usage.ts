@@ -25,24 +25,40 @@ export class UsageMeter {
   /** Gives the reply's cost, and adds it to the server's series. */
   end(): Usage {
     const { metrics, sentAt, firstAt = performance.now() } = this;
-    const cachedTokens = this.count("cached_tokens") ?? this.count("cache_n") ?? 0;
+    const { promptTokens, cachedTokens, generatedTokens } = this.tokens();
     const usage = {
-      promptTokens: this.count("prompt_tokens") ?? cachedTokens + (this.count("prompt_n") ?? 0),
+      // Some servers leave the cached tokens out of the prompt's count, which must not make the rest negative.
+      promptTokens: promptTokens < cachedTokens ? promptTokens + cachedTokens : promptTokens,
       cachedTokens,
-      generatedTokens: this.count("completion_tokens") ?? this.count("predicted_n") ?? 0,
+      generatedTokens,
       reasoningTokens: this.count("reasoning_tokens") ?? 0,
       promptMs: this.count("prompt_ms") ?? firstAt - sentAt,
       generationMs: this.count("predicted_ms") ?? performance.now() - firstAt,
       draftedTokens: this.count("draft_n") ?? 0,
       acceptedDraftTokens: this.count("draft_n_accepted") ?? 0,
     };
-    metrics.promptTokens.inc(Math.max(0, usage.promptTokens - cachedTokens));
+    metrics.promptTokens.inc(usage.promptTokens - cachedTokens);
     metrics.cachedTokens.inc(cachedTokens);
     metrics.generatedTokens.inc(usage.generatedTokens);
     metrics.promptSeconds.inc(usage.promptMs / 1000);
     metrics.generationSeconds.inc(usage.generationMs / 1000);
     if (usage.generatedTokens > 0) metrics.firstTokenSeconds.observe((firstAt - this.arrivedAt) / 1000);
     return usage;
+  }
+
+  /** The counts under the names of chat completions, of Responses and Messages, or of llama-server's timings. */
+  private tokens(): Pick<Usage, "promptTokens" | "cachedTokens" | "generatedTokens"> {
+    // Messages counts these apart from `input_tokens`.
+    const cacheRead = this.count("cache_read_input_tokens");
+    const cachedTokens = this.count("cached_tokens") ?? this.count("cache_n") ?? cacheRead ?? 0;
+    const output = this.count("output_tokens");
+    // A route that only counts a prompt also answers with `input_tokens`, and has computed none of them.
+    const input = output === undefined ? undefined : (this.count("input_tokens") ?? 0) + (cacheRead ?? 0);
+    return {
+      promptTokens: this.count("prompt_tokens") ?? input ?? cachedTokens + (this.count("prompt_n") ?? 0),
+      cachedTokens,
+      generatedTokens: this.count("completion_tokens") ?? output ?? this.count("predicted_n") ?? 0,
+    };
   }
 
   // A quote inside a JSON string is escaped, so a model's own text cannot pass for a field.

@@ -39,6 +39,9 @@ export function upstreamEndpoints(match: Matcher, ours: Route[], forEveryKey: En
     // The spelling must be exact, because the other server may read a path differently than Elysia does.
     const isForEveryKey = forEveryKey.some(({ method, paths }) => method === request.method && paths.includes(path));
     if (!isForEveryKey) exchange.requireAdmin("this route of an outside server");
+    // The body goes there unread, and may name any other model that the same server has.
+    if (exchange.caller?.named?.models)
+      exchange.requireAdmin("/upstream to an outside server, if the key has --models,");
     const body = request.body ? await readBlob(request) : undefined;
     const headers = Object.fromEntries([...request.headers].filter(([name]) => PASSED_ON.test(name)));
     const sent = { method: request.method, headers, body, signal };

@@ -18,6 +18,8 @@ const NOT_PASSED_ON =
 
 const EVENT_START = /^\s*($|:|data|event|id|retry)/;
 
+const DATA_LINE = /^data: ?\{/gm;
+
 /** The routes whose streams say when they have finished, here or under `/upstream`. */
 const REPLY_ROUTE = /\/(completions?|infill|messages|responses)\/?$/;
 
@@ -74,12 +76,14 @@ export async function forward(
     }
 
     const route = request.method === "POST" ? REPLY_ROUTE.exec(new URL(request.url).pathname)?.[1] : undefined;
+    const mayHoldCounts = request.method === "POST" && upstream.headers.get("content-type")?.includes("json");
     const stream = new ReadAhead();
     const pass = async () => {
       const pieces = isEvents ? eventsOf(server, upstream.body, meter) : upstream.body;
       for await (const bytes of isEvents && route && upstream.status < 300 ? checkedReply(server, pieces) : pieces) {
+        if (mayHoldCounts) meter.add(latin1(bytes));
+        logged.relay(isEvents && route ? (latin1(bytes).match(DATA_LINE)?.length ?? 0) : 0);
         await stream.write(bytes);
-        logged.observe({ type: "tokens", tokens: [] }, 0);
       }
       finish();
       stream.close();
@@ -101,12 +105,17 @@ export async function forward(
 async function* eventsOf(server: OutsideServer, body: Upstream["body"], meter: UsageMeter): AsyncGenerator<Uint8Array> {
   let first = true;
   for await (const bytes of body) {
-    const piece = Buffer.from(bytes).toString("latin1");
+    const piece = latin1(bytes);
     if (first && !EVENT_START.test(piece)) throw server.garbled("a stream that holds no events");
     first = false;
     meter.add(piece);
     yield bytes;
   }
+}
+
+/** Field names and numbers are ASCII, so a piece that ends inside a character needs no care. */
+function latin1(bytes: Uint8Array): string {
+  return Buffer.from(bytes).toString("latin1");
 }
 
 /**

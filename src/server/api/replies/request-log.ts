@@ -54,6 +54,8 @@ export class LoggedRequest {
   private field?: string;
   private listed = false;
   private hadModel = false;
+  /** The events of an outside server's reply. Each stands for a token if that server gives no count in the end. */
+  private relayed = 0;
   /** The prompts of all the choices that have finished. */
   private prompts?: { computed: number; cached: number };
 
@@ -72,7 +74,8 @@ export class LoggedRequest {
 
   /** What it cost, if a named key sent it and a model worked on it. */
   get cost(): Omit<UsageRow, "day"> | undefined {
-    const { key, model, state, prompt_tokens: prompt = 0, generated_tokens } = this.entry;
+    const { key, model, state, prompt_tokens: prompt = 0 } = this.entry;
+    const generated_tokens = this.entry.generated_tokens || this.relayed;
     if (!key || !model || !this.hadModel || !this.listed) return undefined;
     if (state !== "done" && generated_tokens === 0) return undefined;
     // A reply that was cut short has not said how much of its prompt was cached, so all of it counts.
@@ -107,13 +110,20 @@ export class LoggedRequest {
     this.list();
   }
 
+  /** Notes that a piece of the reply has come, with this many `events` whose tokens are not known. */
+  relay(events: number): void {
+    const { entry } = this;
+    if (entry.state === "waiting") entry.state = "generating";
+    entry.first_token_ms ??= performance.now() - this.arrivedAt;
+    this.relayed += events;
+  }
+
   observe(event: ReplyEvent, choice: number): void {
     const { entry } = this;
     const { totals } = this.own;
     const before = entry.generated_tokens;
     if (event.type === "tokens") {
-      if (entry.state === "waiting") entry.state = "generating";
-      entry.first_token_ms ??= performance.now() - this.arrivedAt;
+      this.relay(event.tokens.length === 0 ? 1 : 0);
       entry.generated_tokens += event.tokens.length;
     } else if (event.type === "finish" && choice === 0) {
       // An outside server gives its counts only at the end.
