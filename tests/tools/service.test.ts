@@ -49,6 +49,9 @@ test("a wrong flag, a key that would leak or be lost, and a missing manager are 
   expect((await service(["install", "--", "--prot", "1"])).stderr).toContain("did you mean --port");
   expect((await service(["install", "--", "--api-key", "k"])).stderr).toContain("engine keys add");
   expect((await service(["install"], { ENGINE_API_KEY: "k" })).stderr).toContain("would not get ENGINE_API_KEY");
+  const named = { ENGINE_API_KEY: "k", ENGINE_DATA_DIR: scratchFolder() };
+  await runEngine(["keys", "add", "owner"], { env: named });
+  expect((await service(["install", "--", "--no-named-keys"], named)).stderr).toContain("would not get ENGINE_API_KEY");
   expect((await service(["install"], { STATE: "none" })).stderr).toContain("Failed to connect to bus");
   expect(existsSync(unit)).toBe(false);
 });

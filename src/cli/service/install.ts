@@ -4,7 +4,6 @@ import { UsageError, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { isLoopback } from "../../common/support/loopback.ts";
 import { selfCommand } from "../../common/support/self.ts";
-import { namedKeysPath } from "../../server/keys/named-keys.ts";
 import type { Systemd } from "../../tools/service/systemd.ts";
 import { type ServicePlan, unitText } from "../../tools/service/unit.ts";
 import { GENERAL } from "../flags/command.ts";
@@ -13,6 +12,7 @@ import { SOURCE } from "../flags/model-flags.ts";
 import { flagsOf, parseFlags } from "../flags/parse.ts";
 import { apiSettings, SERVER } from "../flags/server-flags.ts";
 import { readsSwapConfig } from "../serve/catalog.ts";
+import { keyPaths } from "../serve/key-sources.ts";
 import { SERVE_FLAGS } from "../serve.ts";
 
 /** systemd calls a service started once its program runs, so one that fails at once is watched for this long. */
@@ -61,7 +61,7 @@ export async function installService(manager: Systemd, args: string[]): Promise<
 function refuseLostKey(flags: Flags): void {
   const variables = [SERVER.apiKeys, SERVER.adminKeys, SERVER.apiKeyFiles].flatMap(({ variables }) => variables);
   const set = variables.find((name) => process.env[name]);
-  if (!set || flags.has(SERVER.apiKeyFiles) || existsSync(namedKeysPath())) return;
+  if (!set || flags.has(SERVER.apiKeyFiles) || keyPaths(flags).some(existsSync)) return;
   throw new UserError(`the service would not get ${set}, and so be open: run engine keys add NAME first, or unset it`);
 }
 
