@@ -1,6 +1,6 @@
 import { messageOf, UserError } from "../common/support/errors.ts";
 import { isObject } from "../common/support/json.ts";
-import type { ListedModel } from "../server/web/listed-model.ts";
+import { isInMemory, type ListedModel } from "../server/web/listed-model.ts";
 import { type Flags, flag } from "./flags/flag.ts";
 import { text } from "./flags/readers.ts";
 
@@ -39,7 +39,7 @@ export async function listedModels(address: Address): Promise<ListedModel[]> {
 
 /** The models that are loaded or loading. */
 export async function modelsInMemory(flags: Flags): Promise<ListedModel[]> {
-  return (await listedModels(addressOf(flags))).filter(({ status }) => status.value !== "unloaded");
+  return (await listedModels(addressOf(flags))).filter(isInMemory);
 }
 
 /** Gets a route's JSON or, with a body, posts to it. */

@@ -3,6 +3,7 @@ import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Ollama } from "ollama";
 import { typed } from "../../src/models/gguf/metadata.ts";
+import { suggestedModel } from "../../src/models/suggested/list.ts";
 import { mockHub } from "../models/hub/mock-hub.ts";
 import { edited } from "../support/edited-models.ts";
 import { runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
@@ -222,4 +223,22 @@ test("of the files that Ollama has converted, one is repaired and one is marked"
   const refused = await server.post("/api/chat", { model: "gpt-oss", messages: FRANCE });
   expect([refused.status, (await refused.json()).error]).toEqual([400, expect.stringContaining("only Ollama reads")]);
   expect((await server.openai.models.retrieve("old")).status.value).toBe("loaded");
+
+  const command = (...args: string[]) => runEngine(args, { env: { ...env, ENGINE_URL: server.url } });
+  expect(JSON.parse((await command("ps", "--json")).stdout).map(({ id }) => id)).toEqual(["old:latest"]);
+  expect(await command("route", "gpt-oss")).toMatchObject({ code: 1, stderr: expect.stringContaining("only Ollama") });
+});
+
+test("a marked model does not keep the suggested model of the same name from being pulled and served", async () => {
+  const dense = await syntheticModel("dense");
+  const name = "qwen3.5:4b";
+  const [repository, quantization] = suggestedModel(name).repository.split(":");
+  const hub = mockHub({ [repository]: { [`model-${quantization}.gguf`]: await Bun.file(dense).bytes() } });
+  await using _ = { [Symbol.asyncDispose]: async () => hub.stop() };
+  const env = { ...hub.env, OLLAMA_MODELS: scratchFolder() };
+  await store(env.OLLAMA_MODELS, "library/qwen3.5/4b", { model: "no model" });
+  await using server = await startServer(["-c", "512"], { env });
+  expect((await server.openai.models.retrieve(name)).status.value).toBe("unavailable");
+  await new Ollama({ host: server.url }).pull({ model: name });
+  expect(await server.openai.models.retrieve(name)).toMatchObject({ id: repository, status: { value: "unloaded" } });
 });

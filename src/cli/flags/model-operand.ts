@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { UsageError } from "../../common/support/errors.ts";
+import { UsageError, UserError } from "../../common/support/errors.ts";
 import { userPath } from "../../common/support/paths.ts";
 import { suggestion } from "../../common/support/suggest.ts";
 import { splitQuantization } from "../../models/hub/reference.ts";
@@ -22,8 +22,12 @@ async function argumentsFor(word: string): Promise<string[]> {
   const entries = await (await import("../../server/serving/downloaded.ts")).downloadedModels();
   const ownerless = entries.filter(({ name }) => name.toLowerCase().endsWith(`/${word.toLowerCase()}`));
   const entry = modelNamed(entries, word) ?? (ownerless.length === 1 ? ownerless[0] : undefined);
-  if (entry && "path" in entry.source) return [`--model=${entry.source.path}`, `--alias=${entry.name}`, ...entry.args];
+  const unavailable = entry?.about?.unavailable;
+  if (entry && !unavailable && "path" in entry.source) {
+    return [`--model=${entry.source.path}`, `--alias=${entry.name}`, ...entry.args];
+  }
   if (suggestedModel(word)) return [`--hf-repo=${word}`];
+  if (unavailable) throw new UserError(`${entry.name} cannot be served, since ${unavailable}`);
   if (entry && "repository" in entry.source) return [`--hf-repo=${entry.source.repository}`, ...entry.args];
 
   const looksLikePath = /^[.~/]|\\|\.gguf$/i.test(word) || existsSync(splitQuantization(word)[0]);

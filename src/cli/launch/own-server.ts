@@ -18,11 +18,11 @@ import { flagsForModel } from "../flags/model-operand.ts";
 import type { Address } from "../running-server.ts";
 import { summaryOf } from "../serve/summary.ts";
 
-/** The downloaded models, as a server would list them. */
+/** The downloaded models that can be served, as a server would list them. */
 export async function downloadedListing(flags: Flags): Promise<ListedModel[]> {
   const entries = await downloadedModels();
-  const described = entries.flatMap(({ name, source, aliases }) =>
-    "outside" in source ? [] : describe(name, source, flags, aliases),
+  const described = entries.flatMap(({ name, source, aliases, about }) =>
+    "outside" in source || about?.unavailable ? [] : describe(name, source, flags, aliases),
   );
   return (await Promise.all(described)).filter(({ capabilities }) => capabilities);
 }

@@ -37,16 +37,25 @@ export async function downloadedModels(): Promise<CatalogEntry[]> {
   const repositories = Map.groupBy(await storedModels(hubSettings()), ({ origin }) => origin);
   const ours = await Promise.all([...repositories].map(([origin, stored]) => repositoryEntries(origin, stored)));
   const entries = ours.flat();
+  const shortNames = entries.map(shortNameFor);
   // A header can take megabytes, so they are read one at a time.
-  for (const model of await ollamaModels()) entries.push(await ollamaEntry(model));
+  for (const model of await ollamaModels()) {
+    const entry = await ollamaEntry(model);
+    // A model that cannot be served gives up its name to the suggested one that was downloaded in its place.
+    if (!entry.about?.unavailable || !shortNames.includes(entry.name)) entries.push(entry);
+  }
   const distinct = entries.filter((entry, index) => entries.findIndex(({ name }) => name === entry.name) === index);
   return distinct.map((entry) => withShortName(entry, distinct));
 }
 
 /** A suggested model also answers to its short name, unless one of Ollama's has that name. */
 function withShortName(entry: CatalogEntry, all: CatalogEntry[]): CatalogEntry {
-  const short = "repository" in entry.source && shortNameOf(entry.source.repository);
+  const short = shortNameFor(entry);
   return short && !modelNamed(all, short) ? { ...entry, aliases: [...entry.aliases, short] } : entry;
+}
+
+function shortNameFor({ source }: CatalogEntry): string | undefined {
+  return "repository" in source ? shortNameOf(source.repository) : undefined;
 }
 
 /** The repository's name stands for the file that `-hf` would choose. Other quantizations get names of their own. */

@@ -11,9 +11,22 @@ export interface SuggestedModels {
 export interface ListedModel {
   id: string;
   aliases?: string[];
-  status: { value: ModelListing["state"]; device?: string; unloads_at?: number };
+  /** An `unavailable` model is never loaded, and `reason` says why. */
+  status: { value: ModelListing["state"] | "unavailable"; reason?: string; device?: string; unloads_at?: number };
   context_length?: number;
   /** Unknown for an outside server, and for a model that is not downloaded yet. */
   capabilities?: string[];
   meta?: { size?: number };
+}
+
+export function isAvailable({ status }: ListedModel): boolean {
+  return status.value !== "unavailable";
+}
+
+export function isInMemory({ status }: ListedModel): boolean {
+  return status.value === "loading" || status.value === "loaded";
+}
+
+export function canChat(model: ListedModel): boolean {
+  return isAvailable(model) && (model.capabilities?.includes("completion") ?? true);
 }

@@ -83,13 +83,14 @@ test.each([...AGENTS])(
   },
 );
 
-test("the default is a loaded model, else one suggested for coding, else the largest, and never an embedder", () => {
+test("the default is a loaded model, else one suggested for coding, else the largest, and never one that cannot chat", () => {
   const models = [
+    listed("marked", { meta: { size: 9 }, status: { value: "unavailable" } }),
     listed("embedder", { capabilities: ["embedding"], status: { value: "loaded" } }),
     listed("small", { meta: { size: 1 } }),
     listed("large", { meta: { size: 2 } }),
     listed("coder", { aliases: ["qwen3.5:4b"] }),
     listed("loaded", { status: { value: "loaded" } }),
   ];
-  expect([5, 4, 3].map((count) => defaultModel(models.slice(0, count)).id)).toEqual(["loaded", "coder", "large"]);
+  expect([6, 5, 4].map((count) => defaultModel(models.slice(0, count)).id)).toEqual(["loaded", "coder", "large"]);
 });

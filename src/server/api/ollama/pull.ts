@@ -41,9 +41,10 @@ export const pull = post(["/api/pull"], "Download a model from Hugging Face", Pu
 /** Throws at once if the name cannot be downloaded. A download goes on after its client has left. */
 function download(service: Service, name: string, onProgress: (done: number, total: number) => void): Promise<void> {
   const offered = modelNamed(service.list(), name);
+  const isSuggested = suggestedModel(name) !== undefined;
   const isRepository = offered
-    ? offered.name === offered.path.split(":")[0] || offered.name === offered.path
-    : name.includes("/") || suggestedModel(name) !== undefined;
+    ? [offered.path, offered.path.split(":")[0]].includes(offered.name) || (isSuggested && offered.about?.unavailable)
+    : name.includes("/") || isSuggested;
   if (service.download && isRepository) {
     return service.download(name, onProgress).catch((error) => {
       throw error instanceof UserError || isSystemError(error)

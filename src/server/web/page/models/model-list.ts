@@ -1,7 +1,7 @@
 import { messageOf } from "../../../../common/support/errors.ts";
 import { formatBytes } from "../../../../common/support/units.ts";
 import type { Activity } from "../../activity.ts";
-import type { ListedModel } from "../../listed-model.ts";
+import { isInMemory, type ListedModel } from "../../listed-model.ts";
 import { button, element, find, setText } from "../dom.ts";
 import { facts, tokens } from "../format.ts";
 import type { Server } from "../server.ts";
@@ -72,8 +72,9 @@ class Row {
 
   constructor(private readonly act: (verb: Verb) => Promise<void>) {}
 
-  update({ id, status, context_length: context, capabilities, meta }: ListedModel, unloading = false): void {
-    this.verb = ["unloaded", "unavailable"].includes(status.value) ? "Load" : "Unload";
+  update(model: ListedModel, unloading = false): void {
+    const { id, status, context_length: context, capabilities, meta } = model;
+    this.verb = isInMemory(model) ? "Unload" : "Load";
     const state = status.device ? `${status.value} on ${status.device}` : status.value;
     const details = facts(
       unloading ? "unloading, once its requests have finished" : state,

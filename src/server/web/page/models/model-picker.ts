@@ -1,4 +1,4 @@
-import type { ListedModel } from "../../listed-model.ts";
+import { canChat, type ListedModel } from "../../listed-model.ts";
 import { find, setText } from "../dom.ts";
 import { recall, remember } from "../tab-storage.ts";
 
@@ -38,7 +38,7 @@ export class ModelPicker {
   }
 
   update(all: ListedModel[]): void {
-    const models = all.filter(({ capabilities }) => capabilities?.includes("completion") ?? true);
+    const models = all.filter(canChat);
     this.models = models;
     const kept = this.named(this.choice) ?? this.named(this.menu.value);
     const chosen = kept ?? models.find(({ status }) => status.value === "loaded") ?? models[0];

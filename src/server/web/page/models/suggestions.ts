@@ -1,7 +1,7 @@
 import { messageOf } from "../../../../common/support/errors.ts";
 import { formatBytes } from "../../../../common/support/units.ts";
 import type { Suggestion } from "../../../../models/suggested/fit.ts";
-import type { ListedModel, SuggestedModels } from "../../listed-model.ts";
+import { isAvailable, type ListedModel, type SuggestedModels } from "../../listed-model.ts";
 import { linesOf } from "../chat/stream.ts";
 import { button, element, find, setText } from "../dom.ts";
 import { facts, percent, tokens } from "../format.ts";
@@ -39,7 +39,7 @@ export class Suggestions {
   }
 
   update(offered: ListedModel[]): void {
-    this.offered = offered;
+    this.offered = offered.filter(isAvailable);
     const hasNone = this.picker.current === undefined;
     const place = hasNone ? find("scroller", HTMLElement) : this.dialog;
     if (this.root.parentElement !== place) place.append(this.root);
