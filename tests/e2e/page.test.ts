@@ -118,7 +118,8 @@ describe.skipIf(NO_BROWSER)("the executable's page", () => {
     const again = spawnEngine(["serve", ...flags, "--port", new URL(server.url).port]);
     try {
       await error.waitFor({ state: "hidden" });
-      expect([await tab.page.locator("#requests li").count(), await tab.message.inputValue()]).toEqual([0, "Two"]);
+      await tab.page.locator("#requests li").waitFor({ state: "detached" });
+      expect(await tab.message.inputValue()).toBe("Two");
     } finally {
       again.kill();
     }

@@ -64,9 +64,11 @@ test("one conversation translates alike from all three chat dialects", async () 
     });
     expect(expected).toHaveProperty("messages.length", 1 + 3 * rounds.length);
     expect(await inputOf("/v1/responses", { instructions: system, input: responses })).toEqual(expected);
-    expect(await inputOf("/v1/messages", { system, messages: anthropic, thinking: { type: "adaptive" } })).toEqual(
-      expected,
-    );
+    // Anthropic's dialect reasons only when it is asked to, and outside engines are told that it was.
+    expect(await inputOf("/v1/messages", { system, messages: anthropic, thinking: { type: "adaptive" } })).toEqual({
+      ...expected,
+      reasoning: { ...expected.reasoning, asked: true },
+    });
   });
   await fc.assert(property, SEEDED);
 });
