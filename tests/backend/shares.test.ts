@@ -7,7 +7,7 @@ import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { disc } from "../support/pictures.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { begin, resume } from "../worker/cache/conversation.ts";
+import { begin, resume, TO_TAIL } from "../worker/cache/conversation.ts";
 import { machineWith } from "./double.ts";
 import { greedy } from "./traffic.ts";
 
@@ -62,7 +62,7 @@ test("a prompt beyond its share joins the pools, and prompts come back from the 
 
   expect((await complete(server, tokensOf("long", SHARE), 4)).tokens).toHaveLength(4);
   expect(server.log()).toContain(JOINED);
-  expect(await resume(server, "a")).toBe(1024);
+  expect(await resume(server, "a")).toBe(TO_TAIL);
 });
 
 test.each(["dense", "hybrid"] as const)(

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { runEngine, scratchFolder, startServer, until } from "../support/engine.ts";
 import { signalWorker, untilHealth } from "../support/processes.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { begin, resume } from "../worker/cache/conversation.ts";
+import { begin, resume, TO_TAIL } from "../worker/cache/conversation.ts";
 import { cacheFolder } from "../worker/cache/folder.ts";
 
 const dense = await syntheticModel("dense");
@@ -66,13 +66,13 @@ describe("it costs only the cache when its folder", () => {
     const cache = cacheFolder();
     await using first = await cache.serve(dense);
     await begin(first, "a");
-    await until(async () => (await cache.files()).filter(({ name }) => name.endsWith(".kv")).length === 8);
+    await until(async () => (await cache.files()).filter(({ name }) => name.endsWith(".kv")).length === 10);
     await runEngine(["cache", "clear"], cache);
     while ((await cache.files()).length === 0) await begin(first, "a");
     await first.stop();
     expect((await runEngine(["cache"], cache)).stdout).toContain(dense);
     await using second = await cache.serve(dense);
-    expect(await resume(second, "a")).toBe(1024);
+    expect(await resume(second, "a")).toBe(TO_TAIL);
   });
 
   test("is deleted whole under a running server, whose worker then has to be replaced", async () => {
@@ -98,6 +98,6 @@ test("two instances share a new cache folder, and a third finds what both saved"
   for (const log of await Promise.all(logs)) expect(log).not.toContain("warning");
   for (const name of ["a", "b", "both"]) {
     await using server = await serve();
-    expect(await resume(server, name)).toBe(1024);
+    expect(await resume(server, name)).toBe(TO_TAIL);
   }
 });

@@ -5,7 +5,7 @@ import { ENGINE, freePort, type Launch, runEngine, scratchFolder, spawnEngine, u
 import { REAL_MODELS, realCheckpoint, realModel, TEST_HUB_CACHE } from "../support/real-models.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
-import { begin, resume } from "../worker/cache/conversation.ts";
+import { begin, resume, TO_TAIL } from "../worker/cache/conversation.ts";
 import { cacheFolder } from "../worker/cache/folder.ts";
 
 const dense = await syntheticModel("dense");
@@ -180,7 +180,7 @@ test("Lemonade's erase frees memory and keeps the disk cache, and anyone else's 
   const erase = (headers = {}) => server.post("/slots/0?action=erase", {}, { headers });
   await begin(server, "a");
   await erase({ "user-agent": "lemon.cpp/1.0" });
-  expect(await resume(server, "a")).toBe(1024);
+  expect(await resume(server, "a")).toBe(TO_TAIL);
   await erase();
   expect(await resume(server, "a")).toBe(0);
 });

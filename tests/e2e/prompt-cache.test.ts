@@ -3,15 +3,16 @@ import { copyFileSync, existsSync, readFileSync, statSync, truncateSync, writeFi
 import { dirname, join } from "node:path";
 import { MiB } from "../../src/common/support/units.ts";
 import { ENGINE, freePort, runEngine, scratchFolder, until } from "../support/engine.ts";
+import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { narrowModel } from "../support/narrow-models.ts";
 import { tokensOf } from "../support/requests.ts";
-import { begin, PROMPT_TOKENS, resume } from "../worker/cache/conversation.ts";
+import { begin, PROMPT_TOKENS, resume, TO_TAIL } from "../worker/cache/conversation.ts";
 import { cacheFolder } from "../worker/cache/folder.ts";
 
 const dense = await narrowModel("dense");
 
-/** Whole blocks of 128 tokens, or up to the checkpoint 16 tokens before the prompt's end. */
-const [IN_BLOCKS, TO_CHECKPOINT] = [1024, PROMPT_TOKENS - 16];
+/** The last checkpoint lies 16 tokens before the prompt's end. */
+const TO_CHECKPOINT = PROMPT_TOKENS - 16;
 
 const QUANTIZED = ["-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"];
 
@@ -24,9 +25,9 @@ async function savedBy(model: string, ...flags: string[]) {
 }
 
 describe.each([
-  ["dense", [], IN_BLOCKS],
-  ["dense", ["-fa", "off"], IN_BLOCKS],
-  ["dense", QUANTIZED, IN_BLOCKS],
+  ["dense", [], TO_TAIL],
+  ["dense", ["-fa", "off"], TO_TAIL],
+  ["dense", QUANTIZED, TO_TAIL],
   ["sliding", [], TO_CHECKPOINT],
   ["sliding", QUANTIZED, TO_CHECKPOINT],
   ["recurrent", [], TO_CHECKPOINT],
@@ -59,6 +60,25 @@ describe.each([
   });
 });
 
+test("after each restart a conversation computes only its new tokens, and its outgrown tails are deleted", async () => {
+  const cache = cacheFolder();
+  const greedy = { n_predict: 8, temperature: 0, n_probs: 2, ignore_eos: true, return_tokens: true };
+  const computed = [];
+  let prompt = tokensOf("a", 600);
+  for (const turn of ["b", "c", "d"]) {
+    await using server = await cache.serve(dense);
+    const reply = await server.json("/completion", { prompt, ...greedy });
+    const uncached = await server.json("/completion", { prompt, ...greedy, cache_prompt: false });
+    expectAgreement(stepsOf(reply.completion_probabilities), stepsOf(uncached.completion_probabilities));
+    computed.push(reply.timings.prompt_n);
+    prompt = [...prompt, ...reply.tokens, ...tokensOf(turn, 20)];
+  }
+  // A reply's last token is first computed with the next turn.
+  expect(computed).toEqual([600, 21, 21]);
+  const ends = (await cache.files()).map(({ name }) => Number.parseInt(name, 10));
+  expect(ends.sort()).toEqual([128, 256, 384, 512, 635, 640, 655, 663]);
+});
+
 test("under --no-cache-prompt only a request that asks for it leaves its prompt on the disk", async () => {
   const cache = await savedBy(dense, "--no-cache-prompt");
   expect(await cache.files()).toEqual([]);
@@ -82,13 +102,13 @@ test("a server whose terminal is closed saves its prompts, though it can no long
   child.terminal.close();
   expect(await child.exited).toBe(0);
   await using next = await cache.serve(dense);
-  expect(await resume(next, "a")).toBe(IN_BLOCKS);
+  expect(await resume(next, "a")).toBe(PROMPT_TOKENS);
 });
 
 test.each([
-  ["dense", [], IN_BLOCKS],
-  ["dense", QUANTIZED, IN_BLOCKS],
-  ["mrope", [], IN_BLOCKS],
+  ["dense", [], TO_TAIL],
+  ["dense", QUANTIZED, TO_TAIL],
+  ["mrope", [], TO_TAIL],
   ["hybrid", [], TO_CHECKPOINT],
   ["zamba2", [], TO_CHECKPOINT],
 ] as const)(
@@ -116,7 +136,7 @@ test("with --cache-disk 0 nothing is written, and RAM still restores", async () 
     await begin(server, "a");
     await Bun.sleep(500);
     await begin(server, "b");
-    return (await resume(server, "a")) === IN_BLOCKS;
+    return (await resume(server, "a")) === TO_TAIL;
   });
   await server.stop();
   expect(existsSync(cache.prompts)).toBeFalse();
@@ -127,12 +147,12 @@ test("files and folders are private, and engine cache lists and clears them", as
   const files = await cache.files();
   const mode = (path: string) => statSync(path).mode & 0o777;
   const namespace = dirname(files[0].path);
-  expect([...files.map(({ path }) => path), join(namespace, "about.json")].map(mode)).toEqual(Array(9).fill(0o600));
+  expect([...files.map(({ path }) => path), join(namespace, "about.json")].map(mode)).toEqual(Array(11).fill(0o600));
   expect([cache.prompts, namespace].map(mode)).toEqual([0o700, 0o700]);
 
   const bytes = files.reduce((sum, file) => sum + file.bytes, 0);
   const listed = JSON.parse((await runEngine(["cache", "--json"], cache)).stdout);
-  expect(listed).toMatchObject({ bytes, entries: [{ model: dense, device: "cpu", blocks: 8, bytes }] });
+  expect(listed).toMatchObject({ bytes, entries: [{ model: dense, device: "cpu", blocks: 10, bytes }] });
   expect((await runEngine(["cache"], cache)).stdout).toContain(dense);
   expect((await runEngine(["cache", "clear"], cache)).code).toBe(0);
   expect(await cache.files()).toEqual([]);
@@ -143,7 +163,8 @@ test("a damaged block is a miss, those before it still count, and it is written 
   const [{ path }] = (await cache.files()).filter(({ name }) => name.startsWith("512-"));
   const file = readFileSync(path);
   writeFileSync(path, file.fill(0x3c, 5000, 6000));
-  for (const restored of [384, IN_BLOCKS]) {
+  // The second server finds what the first saved, which has the next turn's 20 tokens too.
+  for (const restored of [384, TO_TAIL + 20]) {
     await using server = await cache.serve(dense);
     expect(await resume(server, "a")).toBe(restored);
   }
@@ -167,7 +188,7 @@ test("what other settings or other weights under the same name saved is a miss",
   };
   expect(await restoredWith("--rope-freq-base", "5000")).toBe(0);
   expect(await restoredWith("-ctk", "f32")).toBe(0);
-  expect(await restoredWith("-c", "2048", "-np", "2")).toBe(IN_BLOCKS);
+  expect(await restoredWith("-c", "2048", "-np", "2")).toBe(TO_TAIL);
   copyFileSync(await narrowModel("dense", { seed: 2 }), path);
   expect(await restoredWith()).toBe(0);
 });
@@ -176,7 +197,7 @@ test("a conversation resumes with a copy of its model", async () => {
   const path = join(scratchFolder(), "moved.gguf");
   copyFileSync(dense, path);
   await using server = await (await savedBy(dense)).serve(path);
-  expect(await resume(server, "a")).toBe(IN_BLOCKS);
+  expect(await resume(server, "a")).toBe(TO_TAIL);
 });
 
 test("the disk stays within --cache-disk, and keeps the latest conversation", async () => {
@@ -188,5 +209,5 @@ test("the disk stays within --cache-disk, and keeps the latest conversation", as
     expect((await cache.files()).reduce((sum, { bytes }) => sum + bytes, 0)).toBeWithin(MiB, 2 * MiB + 1);
   }
   await using server = await cache.serve(dense, "--cache-disk", "2");
-  expect(await resume(server, "c")).toBe(IN_BLOCKS);
+  expect(await resume(server, "c")).toBe(TO_TAIL);
 });

@@ -9,7 +9,7 @@ import { realModel } from "../support/real-models.ts";
 import { scratchFolder, TEST_CACHE } from "../support/scratch.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { until } from "../support/until.ts";
-import { begin, resume } from "../worker/cache/conversation.ts";
+import { begin, resume, TO_TAIL } from "../worker/cache/conversation.ts";
 import { folderOf, listed, makeEarlier, NO_COMPILER } from "./earlier.ts";
 
 /** A real llama.cpp whose structs are laid out differently from ours. */
@@ -148,9 +148,13 @@ describe.skipIf(!available)("conda-forge's llama.cpp build 9222", async () => {
     await using first = await serve("--no-kv-unified");
     await begin(first, "a");
     await first.stop();
-    for (const layout of ["--kv-unified", "--no-kv-unified"]) {
+    // The last server also finds the next turn's 20 tokens, which the one before it saved.
+    for (const [layout, restored] of [
+      ["--kv-unified", TO_TAIL],
+      ["--no-kv-unified", TO_TAIL + 20],
+    ] as const) {
       await using server = await serve(layout);
-      expect(await resume(server, "a")).toBe(1024);
+      expect(await resume(server, "a")).toBe(restored);
     }
   });
 

@@ -2,17 +2,18 @@ import { contentKey } from "../../common/support/hash.ts";
 import { outsideSpans } from "../scheduler/spans.ts";
 import type { Block, Content } from "../scheduler/types.ts";
 
-/** A block is short, so that moving one does not stall other streams, and the unsaved rest of a prompt is small. */
+/** A block is short, so that moving one does not stall other streams, and a prompt's tail is small. */
 export const BLOCK_CELLS = 128;
 
 /**
  * The whole blocks in the first `length` cells of `content`, in order. Each of `checkpoints` adds itself and the
- * shorter block that leads up to it.
+ * shorter block that leads up to it. Each of `tails` adds only that shorter block.
  */
-export function divide(content: Content, length: number, checkpoints: number[] = []): Block[] {
+export function divide(content: Content, length: number, checkpoints: number[] = [], tails: number[] = []): Block[] {
   const grid = Array.from({ length: Math.floor(length / BLOCK_CELLS) }, (_, index) => (index + 1) * BLOCK_CELLS);
   const whole = new Set(grid.filter((end) => outsideSpans(content.spans, end) === end));
-  const ends = [...new Set([...whole, ...checkpoints])].sort((a, b) => a - b);
+  const tailEnds = tails.map((end) => outsideSpans(content.spans, end)).filter((end) => end > 0);
+  const ends = [...new Set([...whole, ...checkpoints, ...tailEnds])].sort((a, b) => a - b);
   let start = 0;
   return keysAt(content, ends).flatMap(({ end, key }): Block[] => {
     const cells: Block = { kind: "cells", key, start, end };

@@ -48,12 +48,8 @@ export class PromptStore {
 
   blocksOf(...[content, { from, held, limit }]: Parameters<Archive["blocksOf"]>): Block[] {
     this.countBeginning(content, from, limit);
-    if (this.checkpointed) return this.toCheckpoint(content, from, held, limit);
-    const blocks = divide(content, limit);
-    this.markUsed(blocks);
-    const beyond = blocks.filter(({ end }) => end > from);
-    const missing = beyond.findIndex((block) => !this.has(block));
-    return missing < 0 ? beyond : beyond.slice(0, missing);
+    if (limit < BLOCK_CELLS) return [];
+    return this.checkpointed ? this.toCheckpoint(content, from, held, limit) : this.toLastCell(content, from, limit);
   }
 
   savedLength(content: Content, limit: number): number {
@@ -83,7 +79,8 @@ export class PromptStore {
   write(block: Block, state: Uint8Array): boolean {
     // Consecutive blocks get one time of use, so that a tier drops the end of their prompt before its start.
     const usedAt = block.start === this.lastWrite.end ? this.lastWrite.usedAt : Date.now();
-    this.lastWrite = { end: block.end, usedAt };
+    // The block after a tail starts where the tail does.
+    this.lastWrite = { end: this.isTail(block.end) ? block.start : block.end, usedAt };
     for (const tier of this.tiers) tier.write(this.nameOf(block), state, usedAt);
     return this.has(block);
   }
@@ -127,11 +124,29 @@ export class PromptStore {
     this.beginnings?.count(blocks.map((block) => this.nameOf(block)));
   }
 
+  /**
+   * The whole blocks up to the first that is missing, and then the longest tail that follows them. Tails that `content`
+   * has outgrown are deleted, or a conversation would leave some behind with every turn.
+   */
+  private toLastCell(content: Content, from: number, limit: number): Block[] {
+    const tailEnds = this.savedEnds(limit, (name) => this.isTail(endOf(name)));
+    const blocks = divide(content, limit, [], tailEnds);
+    const whole = blocks.filter(({ end }) => !this.isTail(end));
+    const tails = blocks.filter((block) => this.isTail(block.end) && this.has(block));
+    const beyond = whole.filter(({ end }) => end > from);
+    const missing = beyond.findIndex((block) => !this.has(block));
+    const found = missing < 0 ? beyond : beyond.slice(0, missing);
+    const reached = found.at(-1)?.end ?? from;
+    const tail = tails.findLast(({ start, end }) => start <= reached && end > reached);
+    const outgrown = ({ end }: Block) => end < (tail?.end ?? reached);
+    for (const each of tails.filter(outgrown)) this.discard(each);
+    this.markUsed([...whole, ...tails.filter((each) => !outgrown(each))]);
+    return tail ? [...found, tail] : found;
+  }
+
   /** The blocks up to the furthest saved checkpoint of `content` for which no cells are missing. */
   private toCheckpoint(content: Content, from: number, held: number, limit: number): Block[] {
-    if (limit < BLOCK_CELLS) return [];
-    const names = this.tiers.flatMap((tier) => [...tier.names()].filter((name) => name.endsWith("-checkpoint")));
-    const ends = [...new Set(names.map(endOf))].filter((end) => end <= limit).sort((a, b) => a - b);
+    const ends = this.savedEnds(limit, (name) => name.endsWith("-checkpoint"));
     const saved = keysAt(content, ends)
       .filter(({ end, key }) => this.has({ kind: "checkpoint", key, start: end, end }))
       .map(({ end }) => end);
@@ -146,6 +161,17 @@ export class PromptStore {
       if (needed.every((block) => this.has(block))) return needed;
     }
     return [];
+  }
+
+  /** The lengths up to `limit`, rising, at which a `wanted` block of any prompt ends. */
+  private savedEnds(limit: number, wanted: (name: string) => boolean): number[] {
+    const names = this.tiers.flatMap((tier) => [...tier.names()].filter(wanted));
+    return [...new Set(names.map(endOf))].filter((end) => end <= limit).sort((a, b) => a - b);
+  }
+
+  /** Whether a block that ends here is a tail: the cells that a prompt has after its last whole block. */
+  private isTail(end: number): boolean {
+    return !this.checkpointed && end % BLOCK_CELLS !== 0;
   }
 
   /** A checkpoint has the same end and key as the cells before it, so the kind tells them apart. */

@@ -15,6 +15,8 @@ export class CachedPrompt {
   private untried?: Set<Block>;
   /** The lengths of the checkpoints that `untried` was made for. */
   private planned = "";
+  /** These are fixed when the request ends, since no request would resume where an eviction has cut the prompt. */
+  private readonly tails: number[];
 
   /** `clock` is what the clock of `Retention` read when the request ended. */
   constructor(
@@ -24,6 +26,7 @@ export class CachedPrompt {
     private readonly archive?: Archive,
   ) {
     this.slot = content.slot;
+    this.tails = pool.state.tailsToSave(this.length, content.request.tokens.length);
   }
 
   get length(): number {
@@ -78,7 +81,7 @@ export class CachedPrompt {
     const checkpoints = this.pool.state.checkpointsToSave(this.slot);
     // The pool may have forgotten a checkpoint since, and then the state at the end takes its place.
     if (!this.untried || (this.canContinue && checkpoints.join() !== this.planned)) {
-      this.untried = new Set(archive.divide(this.content, this.length, checkpoints));
+      this.untried = new Set(archive.divide(this.content, this.length, checkpoints, this.tails));
       this.planned = checkpoints.join();
     }
     for (const block of this.untried) if (block.end > from && block.end <= limit && !archive.has(block)) yield block;

@@ -92,6 +92,10 @@ export class CheckpointedState implements StateManager {
     return [...lengths].filter((each) => each >= EXPENSIVE_CELLS);
   }
 
+  tailsToSave(): number[] {
+    return [];
+  }
+
   lastingLength(slot: number): number {
     const [latest] = this.latestFirst(slot);
     return Math.max(

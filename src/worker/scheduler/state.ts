@@ -33,6 +33,8 @@ export interface StateManager {
 
   /** The lengths at which the archive needs a checkpoint of an idle slot. */
   checkpointsToSave(slot: number): number[];
+  /** The lengths, other than those of checkpoints, at which a later request is likely to resume a finished one. */
+  tailsToSave(length: number, promptLength: number): number[];
   /** How far an idle slot has checkpoints at landmarks, other than its latest, which the next step will supersede. */
   lastingLength(slot: number): number;
   /** How many cells of a prompt are worth saving to an archive that has `room` for so many. */
@@ -52,6 +54,8 @@ export const FULL_STATE: StateManager = {
   checkpoint() {},
   forget() {},
   checkpointsToSave: () => [],
+  // The client may not send the reply back, or may repeat the prompt, whose last token is always computed.
+  tailsToSave: (length, promptLength) => (length > promptLength ? [promptLength - 1, length] : [length]),
   lastingLength: () => 0,
   savableLength: Math.min,
 };

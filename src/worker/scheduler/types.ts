@@ -121,8 +121,11 @@ export interface Archive {
   readonly worthWaitingFor: boolean;
   /** How many cells a step may restore without holding up the requests that it serves. */
   cellsPerStep(alone: boolean): number;
-  /** The blocks that the first `length` cells of `content` are saved as, with a checkpoint at each of `checkpoints`. */
-  divide(content: Content, length: number, checkpoints: number[]): Block[];
+  /**
+   * The blocks that the first `length` cells of `content` are saved as, with a checkpoint at each of `checkpoints`, and
+   * a shorter block that ends at each of `tails`.
+   */
+  divide(content: Content, length: number, checkpoints: number[], tails?: number[]): Block[];
   has(block: Block): boolean;
   /**
    * Consecutive blocks that take `content` past `from` and end by `limit`. They start at or before `held`, up to which

@@ -5,6 +5,9 @@ import { tokensOf } from "../../support/requests.ts";
 
 export const PROMPT_TOKENS = 1100;
 
+/** What `resume` restores on a model without checkpoints. It does not send the reply back. */
+export const TO_TAIL = PROMPT_TOKENS - 1;
+
 const GREEDY = { n_predict: 8, temperature: 0, n_probs: 2 };
 
 export function begin(server: Server, name: string) {

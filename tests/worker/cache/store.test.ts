@@ -75,6 +75,51 @@ test("what the disk has lost is written again from RAM when the prompt is used",
   expect(await open({ ram: 0, disk: 10 }, root).restore("a")).toBe(4);
 });
 
+describe("a prompt's tail", () => {
+  const content = { tokens: tokensOf("a", 400), spans: [] };
+
+  function saved(...tails: number[]) {
+    const store = new PromptStore(false, new RamTier(100));
+    const blocks = divide(content, 300, [], tails);
+    for (const block of blocks) store.write(block, Uint8Array.of(1));
+    return {
+      store,
+      blocks,
+      kept: () => blocks.filter((block) => store.has(block)).map(({ end }) => end),
+      found: (other = {}, from = 0, limit = 399) =>
+        store.blocksOf({ ...content, ...other }, { from, held: from, limit }).map(({ end }) => end),
+    };
+  }
+
+  test("follows the whole blocks, and is deleted once a longer one or the pool has passed it", () => {
+    const { found, kept } = saved(200, 270, 300);
+    expect(found({}, 0, 299)).toEqual([128, 256, 270]);
+    expect(kept()).toEqual([128, 256, 270, 300]);
+    expect(found({}, 260)).toEqual([300]);
+    expect([found({}, 300), kept()]).toEqual([[], [128, 256, 300]]);
+    expect([found({}, 301), kept()]).toEqual([[], [128, 256]]);
+  });
+
+  test("is neither found nor deleted under another salt, or by a prompt that differs in it", () => {
+    const { found, kept } = saved(300);
+    const tokens = content.tokens.with(299, content.tokens[299] + 1);
+    expect([found({ salt: "x" }), found({ salt: "x" }, 350)]).toEqual([[], []]);
+    expect([found({ tokens }), found({ tokens }, 350)]).toEqual([[128, 256], []]);
+    expect(kept()).toEqual([128, 256, 300]);
+  });
+
+  test("is not used after a missing block", () => {
+    const { store, blocks, found } = saved(300);
+    store.discard(blocks[1]);
+    expect(found()).toEqual([128]);
+  });
+
+  test("does not end inside an image", () => {
+    const spans = [{ start: 280, cells: 20, positions: 5 }];
+    expect(divide({ ...content, spans }, 300, [], [299]).at(-1)).toMatchObject({ start: 256, end: 280 });
+  });
+});
+
 describe("the names of blocks", () => {
   const content = { tokens: Array.from({ length: 300 }, (_, index) => index), spans: [] };
   const nameAt = (end: number) =>
