@@ -246,7 +246,9 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     const listing = await run(["x86_64-w64-mingw32-objdump", "-p", ...own], folder);
     const imports = [...listing.matchAll(/DLL Name: (.+)/g)].map(([, name]) => name.toLowerCase());
     const others = [...new Set(imports)].filter((name) => !own.includes(name)).sort();
-    expect(others).toEqual(["advapi32.dll", "kernel32.dll", "msvcrt.dll", "vulkan-1.dll", "ws2_32.dll"]);
+    // Windows 10 has all of these but Vulkan's. The names that start with `api-ms-win-` stand for parts of the others.
+    const expected = ["advapi32", "bcryptprimitives", "kernel32", "msvcrt", "ntdll", "ucrtbase", "vulkan-1", "ws2_32"];
+    expect(others.filter((name) => !name.startsWith("api-ms-win-"))).toEqual(expected.map((name) => `${name}.dll`));
   });
 
   test.skipIf(NO_VOICE)("turns speech into text", async () => {
