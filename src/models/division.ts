@@ -2,7 +2,7 @@
 // a seed does not repeat its reply. So engine divides the context there, and gives each slot a pool of its own.
 import { KV_PADDING } from "../common/inference/shapes.ts";
 import type { LoadSpec } from "../common/protocol/load.ts";
-import type { MemoryPlan } from "./fit.ts";
+import { type MemoryPlan, totalOf } from "./fit.ts";
 import { hasPagedAttention, requiredSettings } from "./load-settings.ts";
 
 /** With smaller pools than this, conversations slow each other little, and most would soon outgrow theirs. */
@@ -33,7 +33,7 @@ export function slotCellsOf(spec: LoadSpec, memory: MemoryPlan, savableBytes: nu
   if (!mayDivide(spec)) return undefined;
   const { contextSize, needs, uses } = memory;
   const { parallel } = spec.settings;
-  const kvBytes = uses.reduce((sum, { kv }) => sum + kv, 0);
+  const kvBytes = totalOf(uses, "kv");
   // A runtime that cannot report its KV cache gives no way to tell what a larger one would take.
   const grows = spec.settings.contextSize === undefined && kvBytes > 0;
   const affordable = needs.map(({ bytes, free, kv }) => (kv > 0 ? 1 + (GROWTH_SHARE * (free - bytes)) / kv : Infinity));

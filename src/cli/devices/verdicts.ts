@@ -21,7 +21,7 @@ export async function surveyVerdicts() {
   ]);
   const probes = stored.map(({ format, evidence, ...verdict }) => verdict);
   const all = stored.flatMap(kernelsInUse);
-  // A model's tuned verdict is used in place of the one from its first load.
+  // Only `engine warm` records a device's `limits`. Loads use its verdict, so the one from the first load is not listed.
   const isReplaced = ({ device, model }: (typeof all)[number]) =>
     all.some((other) => other.limits && other.device === device && other.model === model);
   return { runtimes, routes, checks, gates, kernels: all.filter((each) => each.limits || !isReplaced(each)), probes };

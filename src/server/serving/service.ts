@@ -55,6 +55,23 @@ export interface Service {
   stop(): Promise<void>;
 }
 
+/** A service that behaves as `service` does, except for the members in `overrides`. */
+export function withOverrides(service: Service, overrides: Partial<Service>): Service {
+  return {
+    metrics: service.metrics,
+    redirects: service.redirects,
+    download: service.download,
+    health: () => service.health(),
+    list: () => service.list(),
+    lookUp: (name) => service.lookUp(name),
+    acquire: (...request) => service.acquire(...request),
+    summary: (name) => service.summary(name),
+    unload: (name) => service.unload(name),
+    stop: () => service.stop(),
+    ...overrides,
+  };
+}
+
 /** The name of the model that is to take a request for `name`, which may be a selector or a profile's pin. */
 export function redirected(service: Service, name: string): string {
   return service.redirects?.resolve(name, () => service.list()) ?? name;

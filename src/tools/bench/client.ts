@@ -1,4 +1,4 @@
-import { type Static, Type } from "@sinclair/typebox";
+import { type Static, type TSchema, Type } from "@sinclair/typebox";
 import { Value } from "@sinclair/typebox/value";
 
 /** An OpenAI-compatible server. `url` ends before `/v1`. */
@@ -77,22 +77,20 @@ export class Client {
     // llama-server reads `content`, and vLLM reads `prompt`.
     const body = JSON.stringify({ model: this.endpoint.model, content: text, prompt: text });
     const response = await this.#post("/tokenize", body);
-    const answer: unknown = await response.json().catch(() => undefined);
-    return Value.Check(Tokens, answer) ? answer.tokens : undefined;
+    return (await bodyAs(Tokens, response))?.tokens;
   }
 
   /** The prompt of a chat request, if the server has llama-server's route for that. */
   async render(request: object): Promise<string | undefined> {
     const response = await this.#post("/apply-template", JSON.stringify({ model: this.endpoint.model, ...request }));
-    const answer: unknown = await response.json().catch(() => undefined);
-    return Value.Check(Rendered, answer) ? answer.prompt : undefined;
+    return (await bodyAs(Rendered, response))?.prompt;
   }
 
   /** Whether any slot is at work. A server that does not say counts as busy. */
   async isBusy(): Promise<boolean> {
     const request = { headers: headersFor(this.endpoint), keepalive: false, signal: this.signal };
-    const slots: unknown = await (await fetch(`${this.endpoint.url}/slots`, request)).json().catch(() => undefined);
-    return !Value.Check(Slots, slots) || slots.some((slot) => slot.is_processing);
+    const slots = await bodyAs(Slots, await fetch(`${this.endpoint.url}/slots`, request));
+    return slots?.some((slot) => slot.is_processing) ?? true;
   }
 
   /** Sends a request that is not streamed, and gives the JSON of its reply. */
@@ -117,8 +115,7 @@ export class Client {
   async models(): Promise<string[]> {
     const request = { headers: headersFor(this.endpoint), signal: this.signal };
     const response = await fetch(`${this.endpoint.url}/v1/models`, request);
-    const answer: unknown = await response.json().catch(() => undefined);
-    return Value.Check(Models, answer) ? answer.data.map(({ id }) => id) : [];
+    return (await bodyAs(Models, response))?.data.map(({ id }) => id) ?? [];
   }
 
   #post(route: string, body: string): Promise<Response> {
@@ -171,6 +168,12 @@ export class Client {
 
 export function headersFor({ apiKey }: Endpoint): Record<string, string> {
   return { "content-type": "application/json", ...(apiKey && { authorization: `Bearer ${apiKey}` }) };
+}
+
+/** A response's body, if it is JSON that fits `schema`. */
+async function bodyAs<T extends TSchema>(schema: T, response: Response): Promise<Static<T> | undefined> {
+  const body: unknown = await response.json().catch(() => undefined);
+  return Value.Check(schema, body) ? body : undefined;
 }
 
 async function forEachEvent(response: Response, take: (event: Record<string, unknown>, time: number) => void) {

@@ -32,7 +32,7 @@ export async function planLoad({ limits, ...given }: LoadSpec, kernels: "stored"
   const required = { ...given, settings: requiredSettings({ ...given, limits }) };
   const devices = await openWithKernels(required, kernels);
   const plain = await fit(devices.cpuKernels ? withCpuKernels(required) : required, devices);
-  const headed = await ifRoomy(plain, await withOwnHead(plain.spec), devices);
+  const headed = await firstRoomy(plain, [await withOwnHead(plain.spec)], devices);
   const { spec, memory, modelFacts, ...details } = await firstRoomy(
     headed,
     withLongChunks(headed.spec, devices),
@@ -65,24 +65,23 @@ async function fit(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> 
 }
 
 /**
- * The estimate for `faster`, which is the spec of `plain` with an optional speed-up. It gives `plain` instead if the
- * speed-up would shorten the context, leave too little memory free, or move the checkpoints from the device to RAM.
+ * The estimate for the first spec in `faster` that there is room for, or else `plain`. Each is the spec of `plain` with
+ * an optional speed-up. There is no room for one that would shorten the context, leave too little memory free, or move
+ * the checkpoints from the device to RAM.
  */
-async function ifRoomy(plain: Estimate, faster: LoadSpec | undefined, devices: SelectedDevices): Promise<Estimate> {
-  try {
-    const other = faster && (await estimate(faster, devices));
-    if (!other || (plain.options.checkpointSlots && !other.options.checkpointSlots)) return plain;
-    return isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize ? other : plain;
-  } catch (error) {
-    if (error instanceof UserError || error instanceof NativeError) return plain;
-    throw error;
-  }
-}
-
-async function firstRoomy(plain: Estimate, faster: LoadSpec[], devices: SelectedDevices): Promise<Estimate> {
+async function firstRoomy(
+  plain: Estimate,
+  faster: (LoadSpec | undefined)[],
+  devices: SelectedDevices,
+): Promise<Estimate> {
   for (const spec of faster) {
-    const chosen = await ifRoomy(plain, spec, devices);
-    if (chosen !== plain) return chosen;
+    try {
+      const other = spec && (await estimate(spec, devices));
+      if (!other || (plain.options.checkpointSlots && !other.options.checkpointSlots)) continue;
+      if (isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize) return other;
+    } catch (error) {
+      if (!(error instanceof UserError || error instanceof NativeError)) throw error;
+    }
   }
   return plain;
 }

@@ -60,7 +60,10 @@ export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed
   return selected;
 }
 
-/** What is known of our kernels on a device. A tuned verdict serves every load, and a checked one all but `engine warm`. */
+/**
+ * What is known of our kernels on a device. If `engine warm` has timed them for this model, its stored results are used.
+ * Otherwise `engine warm` times them now, and any other load only checks that they are right.
+ */
 async function measurementsOn(
   device: NativeDevice,
   { target, settings, model, warmUp }: LoadSpec,
@@ -78,9 +81,13 @@ async function measurementsOn(
       evidence: KernelEvidence,
     }) satisfies Key<typeof KernelEvidence>;
   const tuned = keyFor("tune");
-  const isKnown = (key: typeof tuned) => ["pass", "fail"].includes(recall(key)?.result ?? "");
-  const key = isKnown(tuned) || (warmUp?.tune && isTimed(device)) ? tuned : keyFor("check");
-  if (source === "stored") return isKnown(key) ? recall(key)?.evidence.measurements : undefined;
+  const conclusive = (key: typeof tuned) => {
+    const verdict = recall(key);
+    return verdict?.result === "inconclusive" ? undefined : verdict;
+  };
+  const tunedVerdict = conclusive(tuned);
+  const key = tunedVerdict || (warmUp?.tune && isTimed(device)) ? tuned : keyFor("check");
+  if (source === "stored") return (tunedVerdict ?? conclusive(key))?.evidence.measurements;
 
   const count = Math.min(Math.ceil(availableParallelism() / 2), MOST_PROBERS);
   const probers = { start: () => proberOn(target, device.name), count, seconds: PROBER_SECONDS };

@@ -3,7 +3,7 @@ import type { MatrixLoop } from "../../kernels/operations.ts";
 import { NO_KERNELS } from "../../kernels/selection.ts";
 import type { DeviceLimits } from "./measurements.ts";
 
-/** It fills any GPU several times over, and takes about 10 ms on a Strix Halo. */
+/** A loop of nothing but matrix products, with enough subgroups to fill any GPU several times over. */
 const LOOP: MatrixLoop = { kind: "matrixLoop", subgroups: 16384, products: 4096 };
 
 /** One token times a matrix of f16 does little but read it. The copies are 512 MiB in all. */

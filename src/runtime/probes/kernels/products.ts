@@ -58,7 +58,7 @@ export function chunkProbes(weights: Weights): Probe[] {
   const { network, expertsShare } = timedNetwork(weights, weights.types[0] ?? "");
   return CHUNKS.map((chunk) => {
     const timed = [{ ...network, tokens: Math.max(PROMPT_TOKENS, Math.round(chunk * expertsShare)) }];
-    return { ...probeOf(weights, [PROMPT_TOKENS, PROMPT_TOKENS]), needsMatrices: true, chunk, timed };
+    return { ...emptyPromptProbe(weights), chunk, timed };
   });
 }
 
@@ -75,6 +75,11 @@ function probeOf({ choices }: Weights, tokens: [number, number]): Probe {
   const kernel = choices ? "expertProducts" : "denseProducts";
   const ours = { ...NO_KERNELS, [kernel]: countsBetween(...tokens) };
   return { kernel, tokens, ours, theirs: NO_KERNELS, checks: [], timed: [] };
+}
+
+/** A probe of the products of a whole prompt, to which the caller adds what is checked or timed. */
+function emptyPromptProbe(weights: Weights): Probe {
+  return { ...probeOf(weights, [PROMPT_TOKENS, PROMPT_TOKENS]), needsMatrices: true };
 }
 
 function shortProbe(weights: Weights, { tokens, checked, timed }: Range, effort: Effort): Probe {
@@ -102,7 +107,7 @@ function promptProbe(weights: Weights): Probe {
   const sizes = weights.choices ? {} : { width: LARGEST_BLOCK, inner: 9 * LARGEST_BLOCK };
   const networks = smallNetworks(weights, weights.types, weights.choices ? 300 : 1000);
   const checks = networks.map((network) => ({ ...network, ...sizes }));
-  return { ...probeOf(weights, [PROMPT_TOKENS, PROMPT_TOKENS]), needsMatrices: true, checks };
+  return { ...emptyPromptProbe(weights), checks };
 }
 
 /** Times each variant for each of the model's types and shapes. */
@@ -117,11 +122,10 @@ function shapeProbes(weights: Weights): Probe[] {
       ? Math.max(Math.floor((TIMED_TOKENS.expert * experts) / choices), PROMPT_TOKENS)
       : TIMED_TOKENS.dense;
     const product = { type, width, rows, tokens };
-    const probe = probeOf(weights, [PROMPT_TOKENS, PROMPT_TOKENS]);
+    const probe = emptyPromptProbe(weights);
     return {
       ...probe,
       shape,
-      needsMatrices: true,
       variants: VARIANTS.map((variant) => ({ ...probe.ours, productVariants: [{ ...shape, experts, variant }] })),
       timed: [choices ? { kind: "experts", ...product, experts, choices } : { kind: "dense", ...product, copies: 4 }],
       work: { limit: "matrices", amount: 2 * width * rows * tokens * (choices ?? 1) },
@@ -133,7 +137,8 @@ function shapeProbes(weights: Weights): Probe[] {
 function smallNetworks({ choices }: Weights, types: string[], tokens: number): FeedForward[] {
   const mixture = choices && { experts: choices + 2, choices, expertScales: true };
   const small = { kind: "feedForward", width: 512, inner: 256, tokens, biases: true, ...mixture } as const;
-  // The CPU's own products with these overflow, since it keeps their inputs, or sums of them, in f16.
+  // The CPU is the reference, but for Q5_1 and F16 weights it keeps a product's inputs, or sums of them, in f16. Those
+  // would overflow here, so the down projection, which reads the large activations, has Q8_0 instead.
   const outlying = types.slice(0, 1).map((type) => ({ type, downType: /q5_1|^f16/.test(type) ? "q8_0" : type }));
   return [
     ...types.map((type) => ({ ...small, type })),

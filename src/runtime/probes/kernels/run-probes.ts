@@ -42,10 +42,10 @@ export async function runProbes(
 ): Promise<Verdict<KernelEvidence>> {
   const trials = new Trials(probers, earlier?.lost ?? false);
   const unchecked = [...probes];
-  await Promise.all(Array.from({ length: probers.count }, () => trials.run(unchecked, { timed: [] })));
+  await Promise.all(Array.from({ length: probers.count }, () => trials.run(unchecked, "check")));
   const timed = probes.filter((probe) => probe.timed.length > 0 && trials.results.has(probe));
-  const limits = timed.length > 0 ? await measureLimits(probers) : undefined;
-  await trials.run(timed, { checks: [] });
+  const limits = timed.length > 0 ? await limitsIfMeasurable(probers) : undefined;
+  await trials.run(timed, "time");
 
   const measurements = probes.flatMap((probe) => trials.results.get(probe) ?? []);
   const evidence = { measurements, lost: trials.lost, limits };
@@ -56,7 +56,7 @@ export async function runProbes(
 }
 
 /** The limits only go into reports, so a device that cannot measure them loses no kernel. */
-async function measureLimits({ start, seconds }: Probers): Promise<DeviceLimits> {
+async function limitsIfMeasurable({ start, seconds }: Probers): Promise<DeviceLimits> {
   const prober = start();
   const limits = await within(prober, { seconds }, prober.limits()).catch(() => ({}));
   await prober.kill();
@@ -74,15 +74,16 @@ class Trials {
     private readonly lostBefore: boolean,
   ) {}
 
-  /** Takes probes from `queue` until it is empty, and runs each without the operations that `without` empties. */
-  async run(queue: Probe[], without: Partial<Probe>): Promise<void> {
+  /** Takes probes from `queue` until it is empty, and runs either the checks of each or its timed operations. */
+  async run(queue: Probe[], stage: "check" | "time"): Promise<void> {
+    const skipped = stage === "check" ? { timed: [] } : { checks: [] };
     let prober: Prober | undefined;
     for (let probe = queue.shift(); probe; probe = queue.shift()) {
       const { ours, theirs, variants, needsMatrices, checks, timed, ...candidate } = probe;
       if (isFaulty(probe.kernel, [...this.results.values()])) continue;
       prober ??= this.probers.start();
       try {
-        const finding = await this.measure(prober, { ...probe, ...without }, this.doubt ? 1 : TIMINGS);
+        const finding = await this.measure(prober, { ...probe, ...skipped }, this.doubt ? 1 : TIMINGS);
         if (finding) this.results.set(probe, { ...candidate, ...finding });
         if (finding?.busy) this.doubt ??= "the device was busy";
       } catch (error) {

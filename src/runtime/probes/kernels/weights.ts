@@ -21,8 +21,10 @@ export function weightsOf(own: GgufTensor[], others: GgufTensor[], choices: numb
         return known ? [{ type: known, width, rows, experts, bytes, isDown: name.includes("ffn_down") }] : [];
       });
     const tensors = readable(own.filter(({ name }) => name.startsWith("blk.")));
-    const types = [...new Set(readable([...own, ...others]).map(({ type }) => type))];
-    types.sort((a, b) => shareOf(tensors, { type: b }) - shareOf(tensors, { type: a }));
+    const types = [...new Set(readable([...own, ...others]).map(({ type }) => type))]
+      .map((type) => ({ type, share: shareOf(tensors, { type }) }))
+      .sort((a, b) => b.share - a.share)
+      .map(({ type }) => type);
     return tensors.length > 0 ? [{ tensors, types, choices: isOfKind === isExperts ? choices : undefined }] : [];
   });
 }

@@ -1,7 +1,7 @@
 import { RequestError } from "../../../common/support/errors.ts";
 import type { Ledger } from "../../keys/ledger.ts";
 import { modelNamed } from "../../serving/names.ts";
-import type { ModelListing, Service } from "../../serving/service.ts";
+import { type ModelListing, type Service, withOverrides } from "../../serving/service.ts";
 import { BudgetSpent, HttpError } from "./errors.ts";
 import type { Caller } from "./keys.ts";
 
@@ -13,7 +13,6 @@ export function withinAllowance(service: Service, caller: Caller | undefined, le
   if (!caller?.named?.models && !caller?.named?.daily_tokens) return service;
   const { name: key, models, daily_tokens: budget = Infinity } = caller.named;
   const allows = (model: ModelListing) => models?.some((name) => modelNamed([model], name)) ?? true;
-  const list = () => service.list().filter(allows);
 
   function requireAllowed(name: string | undefined): void {
     if (!models) return;
@@ -26,15 +25,12 @@ export function withinAllowance(service: Service, caller: Caller | undefined, le
     throw new RequestError("not_found", `there is no model "${name.slice(0, 200)}": ${own}`, "model");
   }
 
-  return {
-    metrics: service.metrics,
-    redirects: service.redirects,
-    health: () => service.health(),
-    list,
-    lookUp: (name) => [service.lookUp(name)].find((model) => model && allows(model)),
-    summary: (name) => service.summary(name),
-    download: service.download,
-    stop: () => service.stop(),
+  return withOverrides(service, {
+    list: () => service.list().filter(allows),
+    lookUp(name) {
+      const model = service.lookUp(name);
+      return model && allows(model) ? model : undefined;
+    },
     async acquire(name, signal, keepSeconds) {
       requireAllowed(name);
       if (ledger.spentToday(key) >= budget) throw new BudgetSpent(key, budget);
@@ -44,5 +40,5 @@ export function withinAllowance(service: Service, caller: Caller | undefined, le
       requireAllowed(name);
       return service.unload(name);
     },
-  };
+  });
 }

@@ -1,4 +1,4 @@
-import type { Service } from "../../serving/service.ts";
+import { type Service, withOverrides } from "../../serving/service.ts";
 import { KeyRing, keyRefusal } from "./keys.ts";
 
 /**
@@ -6,16 +6,7 @@ import { KeyRing, keyRefusal } from "./keys.ts";
  * the client must show that key too. Otherwise the model would be open, though its config has closed it.
  */
 export function withModelKeys(service: Service, headers: Headers): Service {
-  return {
-    metrics: service.metrics,
-    redirects: service.redirects,
-    download: service.download,
-    health: () => service.health(),
-    list: () => service.list(),
-    lookUp: (name) => service.lookUp(name),
-    summary: (name) => service.summary(name),
-    unload: (name) => service.unload(name),
-    stop: () => service.stop(),
+  return withOverrides(service, {
     async acquire(...request) {
       const lease = await service.acquire(...request);
       const apiKeys = lease.model.proxy?.ownKeys;
@@ -23,5 +14,5 @@ export function withModelKeys(service: Service, headers: Headers): Service {
       lease.release();
       throw keyRefusal(headers);
     },
-  };
+  });
 }
