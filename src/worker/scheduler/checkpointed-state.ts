@@ -57,7 +57,8 @@ export class CheckpointedState implements StateManager {
   markPrompt(sequence: Sequence, branch: number): void {
     sequence.landmarks &&= withBranch(sequence.landmarks, branch);
     this.landmarks.set(sequence.slot, sequence.landmarks);
-    if (sequence.request.reuse) sequence.marks = checkpointMarks(sequence, branch, this.capacity);
+    const [latest = 0] = this.latestFirst(sequence.slot).map(endOf);
+    if (sequence.request.reuse) sequence.marks = checkpointMarks(sequence, branch, latest, this.capacity);
   }
 
   markPrefix(sequence: Sequence, length: number): void {

@@ -20,9 +20,9 @@ const NEAR = 64;
 /**
  * Where to take checkpoints while a prompt is computed: the places at which a later prompt is likely to diverge.
  * `branch` is where this prompt differs from the cached ones. Each checkpoint costs a step and memory, so there are
- * few, and the shared start gets no more than the `capacity` that can be kept.
+ * few, and the shared start gets no more than the `capacity` that can be kept. `latest` is the slot's latest checkpoint.
  */
-export function checkpointMarks(sequence: Sequence, branch: number, capacity: number): Set<number> {
+export function checkpointMarks(sequence: Sequence, branch: number, latest: number, capacity: number): Set<number> {
   const { tokens, turnEnds } = sequence.request;
   const { shared = 0, beginnings = [], question } = sequence.landmarks ?? {};
   const tail = tokens.length - TAIL;
@@ -42,7 +42,11 @@ export function checkpointMarks(sequence: Sequence, branch: number, capacity: nu
   ];
   const start = sequence.blocks.at(-1)?.end ?? sequence.computed;
   const usable = (mark: number) => mark >= start + TAIL && mark <= sequence.reusable;
-  return new Set(marks.map((mark) => outsideSpans(sequence.spans, mark)).filter(usable));
+  const chosen = marks.map((mark) => outsideSpans(sequence.spans, mark)).filter(usable);
+  if (chosen.length > 0 || sequence.blocks.length > 0) return new Set(chosen);
+  // A short turn that continues its slot still needs one, or a run of such turns would leave the latest far behind.
+  const last = outsideSpans(sequence.spans, Math.max(start + 1, marks.at(-1) ?? 0));
+  return new Set(last > start && last >= latest + TAIL && last <= sequence.reusable ? [last] : []);
 }
 
 /** The landmarks, with `branch` as one more beginning if two conversations have parted there, far from any other. */

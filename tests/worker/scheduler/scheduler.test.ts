@@ -151,6 +151,18 @@ describe("the cache", () => {
     expect([...rig.cached.values()]).toEqual([0, 0, 300]);
   });
 
+  test.each([2, 17, 30])("recurrent state keeps a checkpoint near the end of turns that add %i tokens", (added) => {
+    const rig = new Rig({ checkpoints: 8 });
+    let last = request(0, range(40), 20);
+    for (const id of range(10, 1)) {
+      rig.add(last).drain();
+      last = request(id, [...last.tokens, ...expectedTokens(last), ...range(added, 100 * id)], 20);
+    }
+    rig.add(last).drain();
+    rig.add(request(11, [...last.tokens, 9999], 1)).drain();
+    expect(last.tokens.length - rig.cached.get(11)).toBeLessThanOrEqual(16);
+  });
+
   test("an image is reused whole or not at all", () => {
     const spans = [{ start: 40, cells: 10, positions: 2 }];
     const withImage = (id: number, key: number) =>
