@@ -22,7 +22,7 @@ ggml_type type_named(const std::string& name) {
 void read_params(const Options& options, llama_context_params& params) {
     options.assign("n_ctx", params.n_ctx);
     options.assign("n_batch", params.n_batch);
-    options.assign("n_batch", params.n_ubatch);
+    options.assign("n_ubatch", params.n_ubatch);
     options.assign("n_seq_max", params.n_seq_max);
     options.assign("n_threads", params.n_threads);
     options.assign("n_threads", params.n_threads_batch);

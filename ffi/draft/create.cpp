@@ -69,7 +69,8 @@ void Drafter::create_context(common_speculative_type type, int32_t most, bool ch
     const uint32_t draft_cells = params.n_seq_max * (most + 1);
     // The drafter needs extra cells, since a draft is made in full before it is cut to the target's free room.
     params.n_ctx = llama_n_ctx(target_.llama.get()) + draft_cells;
-    params.n_batch = params.n_ubatch = std::max(llama_n_ubatch(target_.llama.get()), draft_cells);
+    params.n_batch = std::max(llama_n_batch(target_.llama.get()), draft_cells);
+    params.n_ubatch = std::max(llama_n_ubatch(target_.llama.get()), draft_cells);
     params.n_outputs_max = drafts_blocks(type) ? draft_cells : params.n_seq_max;
     params.n_rs_seq = 0;
     params.type_k = params.type_v = GGML_TYPE_F16;

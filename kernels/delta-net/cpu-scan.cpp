@@ -1,4 +1,6 @@
 // The delta net on the CPU. A thread takes whole value heads, and each head's chunks in their order.
+#include "cpu-scan.h"
+
 #include <cmath>
 
 #include "exports.h"
@@ -262,19 +264,19 @@ __attribute__((target("avx512f,fma"), flatten)) void compute_avx512(ggml_tensor*
     compute<16>(node, thread, threads);
 }
 
-ggml_custom_op_t widest_variant() {
+}  // namespace
+
+ggml_custom_op_t cpu_scan() {
     if (__builtin_cpu_supports("avx512f")) return compute_avx512;
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? compute_avx2 : compute_sse;
 }
-
-}  // namespace
 
 ggml_tensor* delta_net(ggml_context* context, const DeltaOperands& operands, const DeltaSizes& sizes,
                        const DeltaBatch& batch, float epsilon) {
     GGML_ASSERT(sizes.is_supported());
     const Columns result = Columns::of(operands.gates->ne[0], operands.gates->ne[1]);
     return custom_operation(context, DeltaNet{result, &batch, sizes, epsilon}, {result.width, result.count, 1},
-                            operands.list(), widest_variant());
+                            operands.list(), cpu_scan());
 }
 
 }  // namespace engine

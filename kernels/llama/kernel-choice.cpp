@@ -30,7 +30,7 @@ bool has_cpu_delta_net() { return cpu_delta_net; }
 bool is_on_our_gpu(const ggml_tensor* tensor) { return gpu_of(tensor) && kernel_selector(gpu_of(tensor)); }
 
 bool has_kernel(const ggml_tensor* node, const ggml_tensor* operand) {
-    // RPC claims every operation, so asking is not enough.
+    // Another backend may claim every custom operation, so asking is not enough.
     return is_on_our_gpu(operand) && ggml_backend_dev_supports_op(gpu_of(operand), node);
 }
 

@@ -10,14 +10,15 @@ import { siteOf } from "../runtime/probes/site.ts";
 /** The prober. It is a process of its own, so that a kernel or a driver that crashes or hangs ends no worker. */
 export function runProbeChild(): Promise<void> {
   let kernels: Kernels | undefined;
-  const kernelsOf = (target: Target) => (kernels ??= new Kernels(openDevices(target, []).core.folder));
+  const kernelsOf = (target: Target, nodes: string[] = []) =>
+    (kernels ??= new Kernels(openDevices(target, nodes).core.folder));
   return answerParent<ProbeCalls>({
     site({ target, split }) {
       const { main, offload, driver } = openDevices(target, [], split);
       const description = [...new Set([main, ...offload].map((device) => device.description))].join(", ");
       return siteOf(target, driver, { name: main.name, description });
     },
-    compare: ({ target, device, probe }) => compare(kernelsOf(target), device, probe),
+    compare: ({ target, nodes, device, probe }) => compare(kernelsOf(target, nodes), device, probe),
     limits: ({ target, device }) => measureLimits(kernelsOf(target), device),
   });
 }

@@ -10,7 +10,8 @@ const OPTIONS = {
   device: flag("-d --device", read.text("DEVICE"), "What to offer, by a name from `engine devices` (default: auto)"),
   runtime: flag("--runtime", read.text("NAME"), "The llama.cpp build to run on (default: the one with the device)"),
   threads: flag("-t --threads", read.integer(1, 512), "CPU threads"),
-  cache: flag("--cache", read.toggle, "Keep large tensors on disk, so that they cross the network once"),
+  cache: flag("--cache !--no-cache", read.toggle, "Keep weights on disk, so that they are sent once (default: on)"),
+  cacheDisk: flag("--cache-disk", read.mebibytes, "Disk for those (default: half of what is free, up to 128 GiB)"),
 };
 
 export const node = flagCommand({
@@ -29,7 +30,8 @@ export const node = flagCommand({
       device: flags.get(OPTIONS.device) ?? "auto",
       runtime: flags.get(OPTIONS.runtime),
       threads: flags.get(OPTIONS.threads),
-      cache: flags.get(OPTIONS.cache) ?? false,
+      cache: flags.get(OPTIONS.cache),
+      cacheBytes: flags.get(OPTIONS.cacheDisk),
     });
   },
 });

@@ -39,7 +39,19 @@ export function lacksSplitMode({ registry }: DeviceProfile, { split, rpc }: Mode
   return split?.mode === "tensor" || (split?.mode === "row" && !hasRows);
 }
 
-/** The most tokens of one step. */
+/** The most tokens that a device computes at once. */
 export function microBatchOf({ settings, target }: LoadSpec): number {
   return Math.min(settings.microBatchSize ?? target.profile.batchSize, settings.batchSize ?? USUAL_MOST_TOKENS);
+}
+
+/**
+ * How many micro-batches a step of prompts has, in a context of so many cells. Where the layers are split over machines,
+ * one machine computes a micro-batch while the next has the one before. Anywhere else several would gain nothing.
+ */
+export function microBatchesOf(spec: LoadSpec, cells: number): number {
+  const { rpc, split, batchSize = USUAL_MOST_TOKENS } = spec.settings;
+  const { library, shapes } = spec.target.profile;
+  const machines = rpc.length + (library ? 1 : 0);
+  if (machines < 2 || split?.mode === "none" || shapes?.kind === "exact") return 1;
+  return Math.max(1, Math.floor(Math.min(batchSize, cells) / microBatchOf(spec)));
 }

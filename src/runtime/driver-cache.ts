@@ -1,6 +1,7 @@
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { DeviceProfile } from "../common/inference/profile.ts";
+import { folderBytes } from "../common/support/folder-bytes.ts";
 import { cachePath } from "../common/support/paths.ts";
 import { loadedLibraries } from "../common/system/libraries.ts";
 
@@ -29,8 +30,7 @@ export class DriverCaches {
   }
 
   bytes(): number {
-    const files = this.folders.flatMap((folder) => filesIn(folder).filter((file) => !file.endsWith(MARKER)));
-    return files.reduce((sum, file) => sum + (statSync(file, { throwIfNoEntry: false })?.size ?? 0), 0);
+    return this.folders.reduce((sum, folder) => sum + folderBytes(folder, MARKER), 0);
   }
 }
 
@@ -65,14 +65,5 @@ function marker(folder: string): string {
     return readFileSync(path, "utf8");
   } catch {
     return "";
-  }
-}
-
-function filesIn(folder: string): string[] {
-  try {
-    const entries = readdirSync(folder, { recursive: true, withFileTypes: true });
-    return entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
-  } catch {
-    return [];
   }
 }

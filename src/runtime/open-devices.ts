@@ -4,7 +4,9 @@ import type { Target } from "../common/protocol/load.ts";
 import { messageOf, UserError } from "../common/support/errors.ts";
 import { Core, type NativeDevice } from "./core/core.ts";
 import { DriverCaches, driverFingerprint } from "./driver-cache.ts";
+import { BUILT_IN } from "./embedded.ts";
 import { libraryIn, type Runtime } from "./manifest.ts";
+import { describeNodeDevice, type NodeDevice } from "./node/description.ts";
 
 const NODE_CHECK_MS = 2000;
 
@@ -17,6 +19,8 @@ export interface OpenDevices {
   /** Changes with the drivers' version. */
   driver: string;
   caches: DriverCaches;
+  /** By name, those of `offload` that are on nodes. One whose node does not describe it has `undefined`. */
+  onNodes: Map<string, NodeDevice | undefined>;
 }
 
 /** Loads a target's runtime and backends into this process. Throws `DeviceAbsent` if its device is not there. */
@@ -44,14 +48,19 @@ export function openDevices(
   const [main] = chosen;
   if (!main) throw absent(`${profile.registry} finds no device`);
   const local = chosen.filter(({ kind }) => kind === "gpu" || kind === "integrated");
-  const all = [...connect(core, nodes), ...local];
+  const remote = connect(core, nodes, runtime);
+  const all = [...remote, ...local];
   const sole = only === undefined ? undefined : (all[only] ?? all.at(-1));
+  const offload = sole ? [sole] : all;
+  const describe = (name: string) =>
+    runtime.manifest.capabilities.includes("node") ? describeNodeDevice(core, name) : undefined;
   return {
     core,
     main: sole && local.includes(sole) ? sole : main,
     caches,
     driver: driverFingerprint(runtime.folder),
-    offload: sole ? [sole] : all,
+    offload,
+    onNodes: new Map(remote.filter((each) => offload.includes(each)).map(({ name }) => [name, describe(name)])),
   };
 
   function named(name: string, devices: NativeDevice[]): NativeDevice {
@@ -74,7 +83,7 @@ function openCore({ folder, manifest }: Runtime): Core {
   }
 }
 
-function connect(core: Core, nodes: string[]): NativeDevice[] {
+function connect(core: Core, nodes: string[], { manifest }: Runtime): NativeDevice[] {
   if (nodes.length === 0) return [];
   core.loadBackend("libggml-rpc.so");
   for (const node of nodes) {
@@ -84,7 +93,8 @@ function connect(core: Core, nodes: string[]): NativeDevice[] {
       throw new UserError(`cannot use the node ${node} (${messageOf(error)}): start engine node there`);
     }
   }
-  // Asking a lost node for its memory aborts this worker, so /health shows the loss before a request meets it.
-  setInterval(() => core.devices(), NODE_CHECK_MS).unref();
+  // Asking a lost node for its memory aborts this worker, so /health shows the loss before a request meets it. The
+  // built-in runtime pings its nodes itself.
+  if (manifest.name !== BUILT_IN) setInterval(() => core.devices(), NODE_CHECK_MS).unref();
   return core.devices().filter(({ name }) => name.startsWith("RPC"));
 }

@@ -33,7 +33,8 @@ export function runWorker(): Promise<void> {
     async warmth(spec) {
       // There is nothing to warm on a device that compiles no kernels. It is opened all the same, so that the call fails
       // if the device is absent.
-      if (!spec.target.profile.shapes) return openWithKernels(spec, "stored").then(() => warmthOf(undefined));
+      const mayCompile = spec.target.profile.shapes || spec.settings.rpc.length > 0;
+      if (!mayCompile) return openWithKernels(spec, "stored").then(() => warmthOf(undefined));
       const { plan, devices } = await planLoad(spec, "stored");
       return warmthOf(await planWarmUp(plan, devices, plan.options));
     },

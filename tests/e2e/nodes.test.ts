@@ -1,52 +1,17 @@
 import { describe, expect, test } from "bun:test";
+import { join } from "node:path";
 import { exposureOf } from "../../src/cli/node/address.ts";
 import { quantized } from "../models/hadamard/variants.ts";
-import { follow, freePort, runEngine, type Server, spawnEngine, startServer, until } from "../support/engine.ts";
-import { expectAgreement, type Steps, stepsOf, TOLERANCE } from "../support/greedy.ts";
-import { childOf, isRunning } from "../support/processes.ts";
+import { freePort, runEngine, type Server, scratchFolder, startServer, until } from "../support/engine.ts";
+import { expectAgreement, TOLERANCE } from "../support/greedy.ts";
+import { flagsOf, greedy, onOneMachine, PROMPT, startNode } from "../support/nodes.ts";
+import { isRunning } from "../support/processes.ts";
+import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
-import { ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
+import { canRunKernels, ON_SOFTWARE_DEVICE, SOFTWARE_DRIVER } from "../support/vulkan.ts";
+import { cacheFolder } from "../worker/cache/folder.ts";
 
-const PROMPT = "The model is split over two machines, and";
-
-async function startNode(port = 0, device = "cpu") {
-  const child = spawnEngine(["node", "--port", `${port}`, "--device", device, "-t", "1"], { env: ON_SOFTWARE_DEVICE });
-  const log = follow(child.stderr);
-  const endpoint = await until(() => {
-    if (child.exitCode !== null) throw new Error(`engine node ended early:\n${log()}`);
-    return log().match(/^offering .* on (\S+)$/m)?.[1];
-  });
-  async function stop(signal: NodeJS.Signals = "SIGTERM"): Promise<number> {
-    child.kill(signal);
-    return child.exited;
-  }
-  const holder = await childOf({ child }, "__node");
-  return {
-    endpoint,
-    port: Number(endpoint.split(":")[1]),
-    child,
-    /** The process that holds the devices. */
-    holder,
-    log,
-    stop,
-    [Symbol.asyncDispose]: async () => void (await stop()),
-  };
-}
-
-const flagsOf = (model: string, ...nodes: { endpoint: string }[]) => [
-  ...["-m", model, "-c", "2048", "--device", "cpu"],
-  ...nodes.flatMap(({ endpoint }) => ["--rpc", endpoint]),
-];
-
-async function greedy(server: Server): Promise<Steps> {
-  const reply = await server.json("/completion", { prompt: PROMPT, n_predict: 32, temperature: 0, n_probs: 2 });
-  return stepsOf(reply.completion_probabilities);
-}
-
-async function onOneMachine(model: string): Promise<Steps> {
-  await using server = await startServer(flagsOf(model));
-  return await greedy(server);
-}
+const HAS_KERNELS = await canRunKernels();
 
 async function health(server: Server): Promise<{ status: number; text: string }> {
   const response = await fetch(`${server.url}/health`);
@@ -66,16 +31,16 @@ describe("engine node", () => {
     expect(exposureOf({ hostname: "0.0.0.0", port: 50_052 })).toContain("whoever reaches 0.0.0.0:50052 can read");
   });
 
-  test("ends with a message when its devices' process does", async () => {
+  test("starts its devices' process again when that ends, and says why", async () => {
     await using node = await startNode();
     process.kill(node.holder, "SIGKILL");
-    expect(await node.child.exited).toBe(1);
-    await until(() => node.log().includes("error: the process that held the devices failed (it ended on SIGKILL)"));
+    await until(() => node.log().match(/^offering/gm)?.length === 2);
+    expect(node.log()).toContain("warning: the process that held the devices failed (it ended on SIGKILL)");
   });
 
   test("refuses a busy port in one line", async () => {
     await using node = await startNode();
-    const { stderr, code } = await runEngine(["node", "--port", `${node.port}`]);
+    const { stderr, code } = await runEngine(["node", "--port", node.port]);
     expect(stderr).toBe(
       `error: port ${node.port} on 127.0.0.1 is in use: stop what holds it, or choose another --port\n`,
     );
@@ -105,18 +70,20 @@ describe("serve --rpc", () => {
     const model = await make();
     await using first = await startNode();
     await using second = await startNode();
-    await using server = await startServer([...flagsOf(model, first, second), "--verbose"]);
+    await using server = await startServer([...flagsOf(model, first, second), "-ub", "64", "--verbose"]);
     for (const { endpoint } of [first, second]) {
       const sizes = [...server.log().matchAll(new RegExp(`\\[${endpoint}\\] model buffer size = +([\\d.]+) MiB`, "g"))];
       expect(Number(sizes.at(-1)?.[1]), `MiB of weights on ${endpoint}`).toBeGreaterThan(0);
     }
-    expectAgreement(await greedy(server), await onOneMachine(model), tolerance);
+    // The prompt's first step has several micro-batches, which overlap on the nodes.
+    const prompt = tokensOf("overlap", 300);
+    expectAgreement(await greedy(server, prompt), await onOneMachine(model, prompt), tolerance);
   });
 
   test("a killed node is named by requests and /health, idle or not, and serving resumes when it is back", async () => {
     const model = await syntheticModel("dense");
     await using first = await startNode();
-    await using second = await startNode(freePort());
+    await using second = await startNode(["--port", `${freePort()}`]);
     await using server = await startServer(flagsOf(model, first, second));
     const before = await greedy(server);
     const absence = `the node ${second.endpoint} cannot be reached`;
@@ -128,7 +95,7 @@ describe("serve --rpc", () => {
     expect(refused.status).toBe(503);
     expect(await refused.text()).toContain(absence);
 
-    await using again = await startNode(second.port);
+    await using again = await startNode(["--port", second.port]);
     await until(async () => (await health(server)).status === 200);
     expectAgreement(await greedy(server), before);
 
@@ -157,16 +124,41 @@ describe("serve --rpc", () => {
   });
 });
 
-test.skipIf(!SOFTWARE_DRIVER)(
-  "a Vulkan node is sent no operation that it lacks, so a later request is right too",
-  async () => {
+describe.skipIf(!SOFTWARE_DRIVER)("a Vulkan node", () => {
+  const VULKAN = ["--device", "vulkan"];
+
+  test("is sent no operation that it lacks, so a later request is right too", async () => {
     const model = await syntheticModel("dense");
-    await using node = await startNode(0, "vulkan");
-    await using server = await startServer(flagsOf(model, node));
+    await using node = await startNode(VULKAN);
+    await using server = await startServer([...flagsOf(model, node), "--kernels", "off", "--warm", "off"]);
     await server.json("/completion", { prompt: "Another request takes the pool's first cells.", n_predict: 2 });
     expectAgreement(await greedy(server), await onOneMachine(model), 2 * TOLERANCE);
-  },
-);
+  });
+
+  test.skipIf(!HAS_KERNELS)("runs our kernels beside this machine's GPU, and agrees with the CPU", async () => {
+    const model = await syntheticModel("hybrid-moe", { type: "Q8_0" });
+    await using node = await startNode(VULKAN, { env: { GGML_VK_PERF_LOGGER: "1", ENGINE_VERBOSE: "1" } });
+    const flags = [...flagsOf(model, node), ...VULKAN, "-ts", "4,1", "-ub", "32", "--kernels", "on", "--warm", "off"];
+    await using server = await startServer(flags, { env: ON_SOFTWARE_DEVICE });
+    // Equal chunks reuse one graph, so the node must be told anew where each one's cells lie.
+    const prompt = tokensOf("kernels", 97);
+    expectAgreement(await greedy(server, prompt), await onOneMachine(model, prompt), 4 * TOLERANCE);
+    for (const kernel of ["attention", "delta net", "product q8_0", "experts q8_0"])
+      expect(node.log()).toContain(kernel);
+  });
+
+  test("is warmed by a server that has no GPU", async () => {
+    const shapes = join(scratchFolder(), "shapes.json");
+    await Bun.write(shapes, JSON.stringify({ version: 1, shapes: [{ tokens: 1 }] }));
+    await using node = await startNode(VULKAN);
+    const flags = [...flagsOf(await syntheticModel("dense"), node), "--kernels", "off", "--shapes", shapes, "--json"];
+    const { env } = cacheFolder();
+    const warm = async (...more: string[]) =>
+      JSON.parse((await runEngine(["warm", ...flags, ...more], { env })).stdout);
+    expect(await warm()).toMatchObject({ warm: true, compiled: 1 });
+    expect(await warm("--check")).toMatchObject({ warm: true, skipped: 1 });
+  });
+});
 
 test.each([
   [

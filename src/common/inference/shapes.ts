@@ -70,7 +70,9 @@ export function within({ sequences, tokens, depth, draft }: Shape, reach: Reach)
 
 /** The warm-up shape whose kernels a batch uses. `cells` is how many are in use once it is computed. */
 export function shapeOf(profile: ShapeProfile, reach: Reach, chunkLengths: number[], cells: number): Shape {
-  const total = chunkLengths.reduce((sum, length) => sum + length, 0);
+  const inBatch = chunkLengths.reduce((sum, length) => sum + length, 0);
+  // A batch of several micro-batches counts as its first.
+  const total = Math.min(inBatch, reach.batchSize);
   const ladder = ladderOf(profile, reach.batchSize);
   if (profile.kind === "exact")
     return { sequences: 1, tokens: total, depth: padded(cells) - padded(total), draft: false };

@@ -8,7 +8,7 @@ import type { Target } from "./load.ts";
 export interface ProbeCalls {
   /** Identifies the target's driver and devices. */
   site(job: { target: Target; split: ModelSettings["split"] }): Site;
-  /** Compares one of our kernels with llama.cpp's. */
-  compare(job: { target: Target; device: string; probe: Probe }): Finding | undefined;
+  /** Compares one of our kernels with llama.cpp's. `nodes` are all of `--rpc` if the device is on one, or else none. */
+  compare(job: { target: Target; nodes: string[]; device: string; probe: Probe }): Finding | undefined;
   limits(job: { target: Target; device: string }): DeviceLimits;
 }

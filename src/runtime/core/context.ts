@@ -10,8 +10,10 @@ export interface ContextOptions
   slots: number;
   /** Extra slots that only hold checkpoints. They are numbered after the ordinary ones. */
   checkpointSlots?: number;
-  /** The most tokens in one call, which is also the micro-batch. */
+  /** The micro-batch: the most tokens that a device computes at once. */
   batchSize: number;
+  /** How many micro-batches one call may have; by default, one. */
+  microBatches?: number;
   /** The most rows of logits in one call; by default, one for each token. */
   outputs?: number;
   /** How many tokens a recurrent state must be able to take back. */
@@ -179,9 +181,11 @@ function pack<Chunk extends Placed>(chunks: readonly Chunk[], lastField: (chunk:
 function nativeOptions({ rope = {}, pooling, ...options }: ContextOptions) {
   // llama.cpp keeps a row of output for each slot, and no more rows than a batch has tokens.
   const slots = options.slots + (options.checkpointSlots ?? 0);
+  const microBatch = Math.max(options.batchSize, slots);
   return {
     n_ctx: options.cells,
-    n_batch: Math.max(options.batchSize, slots),
+    n_batch: microBatch * (options.microBatches ?? 1),
+    n_ubatch: microBatch,
     n_seq_max: slots,
     n_outputs_max: options.outputs && Math.max(options.outputs, slots),
     n_rs_seq: options.rollback,

@@ -4,8 +4,8 @@ import { log } from "../../common/support/log.ts";
 import type { MemoryPlan } from "../../models/fit.ts";
 import { lacksSplitMode, requiredSettings } from "../../models/load-settings.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
+import { requireNodes } from "../../runtime/node/reach.ts";
 import { chooseTargets } from "../routing/targets.ts";
-import { requireNodes } from "../supervisor/nodes.ts";
 import { askWorker, UnknownArchitecture } from "../supervisor/process.ts";
 
 /**

@@ -5,8 +5,8 @@ import type { Loaded } from "../../common/protocol/worker.ts";
 import { messageOf, UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { BUILT_IN, embeddedRuntime } from "../../runtime/embedded.ts";
+import { requireNodes } from "../../runtime/node/reach.ts";
 import { ChunkLimit } from "./chunk-limit.ts";
-import { requireNodes } from "./nodes.ts";
 import { loadFailure, nameOf, WorkerProcess } from "./process.ts";
 
 /** A worker with its model loaded. */

@@ -249,7 +249,7 @@ export class Supervisor implements Inference {
   private watchOver({ process, target }: Launched): WorkerWatch {
     return new WorkerWatch(process, {
       seconds: this.plan.settings.watchdogSeconds,
-      compiles: target.profile.shapes !== undefined,
+      compiles: target.profile.shapes !== undefined || this.plan.settings.rpc.length > 0,
       hasWork: () => this.requests.size > 0 || this.health().status === "warming",
       isOpen: (id) => this.requests.has(id),
       onStall: (seconds) => {

@@ -31,6 +31,9 @@ import { measureState } from "./state-size.ts";
 /** A context that shrinks to fit goes no lower. */
 const LEAST_CONTEXT = 2048;
 
+/** An allowance for the hidden states that are kept of each token for a drafter, which may read those of several layers. */
+const HIDDEN_STATES = 8;
+
 export interface Estimate {
   spec: LoadSpec;
   modelFacts: NativeModelFacts;
@@ -54,7 +57,7 @@ export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promis
     metadataOverrides: [...(sizes.metadataOverrides ?? []), ...skipped],
   });
   using pairing = companions.drafter && new Pairing(spec, companions.drafter, model, sizes);
-  const heads = devices.offload.length > 0 ? attentionHeads(metadata) : [];
+  const heads = attentionHeads(metadata);
   const onDisk = await leftOnDisk(spec);
   const { name: device } = devices.offload.at(-1) ?? devices.main;
   const optionsAt = (cells: number, extras: Companions = {}) =>
@@ -91,16 +94,21 @@ export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promis
     const options = optionsAt(cells, extras);
     const longest = usableLength(spec, model.facts);
     const sizes = { ...settings, cells, batchSize: options.batchSize, longest };
-    const scratch = attentionScratch(heads, sizes, devices.kernels.at(-1));
     // A runtime that cannot report its buffers is known to need the weights at least.
     const weights = spec.model.weightBytes + sizeOf([companions.drafter]);
     const { own, drafter } = reportsMemory
       ? dryRun(options, true)
       : { own: [{ device, weights, kv: 0, scratch: 0 }], drafter: [] };
+    const attention = devices.offload.flatMap(({ name }, at) => {
+      const hasLayers = own.some((use) => use.device === name && use.weights > 0);
+      return hasLayers ? scratchOn(name, attentionScratch(heads, sizes, devices.kernels[at])) : [];
+    });
     return [
       ...own,
       ...drafter,
-      { device, weights: sizeOf(settings.adapters), kv: 0, scratch },
+      ...attention,
+      { device, weights: sizeOf(settings.adapters), kv: 0, scratch: 0 },
+      scratchOn("CPU", companions.drafter ? hiddenStateBytes(options, model.facts) : 0),
       ...(companions.projector?.uses ?? []),
       ...(state && !extras.checkpointSlots ? [copiedCheckpointsUse(needs)] : []),
     ];
@@ -161,6 +169,15 @@ export async function leftOnDisk({ settings, target }: LoadSpec): Promise<number
 function withoutOnHost(uses: MemoryUse[], bytes: number): MemoryUse[] {
   const holder = uses.find(({ device, weights }) => device === "CPU" && weights >= bytes);
   return uses.map((use) => (use === holder ? { ...use, weights: use.weights - bytes } : use));
+}
+
+function scratchOn(device: string, scratch: number): MemoryUse {
+  return { device, weights: 0, kv: 0, scratch };
+}
+
+/** What a drafter's input grows by when a step has several micro-batches. llama.cpp's own figures leave it out. */
+function hiddenStateBytes({ batchSize, microBatches = 1 }: ContextOptions, model: NativeModelFacts): number {
+  return (microBatches - 1) * batchSize * HIDDEN_STATES * model.embeddingSize * Float32Array.BYTES_PER_ELEMENT;
 }
 
 function sizeOf(files: ({ path?: string } | undefined)[]): number {

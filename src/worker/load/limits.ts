@@ -17,6 +17,7 @@ export function schedulerLimits({ plan, context, layout }: OpenContext, checkpoi
     parallel: settings.parallel,
     checkpoints: needsCheckpoints(context.model.facts) ? checkpoints : undefined,
     batchSize,
+    microBatches: options.microBatches,
     busyBatchSize: Math.min(batchSize, busyBatchSize(target.profile, settings.parallel)),
     draftTokens: (options.outputs ?? 0) - settings.parallel,
     sequencesPerBatch: sequencesPerBatch(target.profile),

@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { basename } from "node:path";
+import pRetry from "p-retry";
 import { sendToParent } from "../../common/ipc/parent.ts";
 import type { LoadSpec, Target } from "../../common/protocol/load.ts";
 import type { FromWorker } from "../../common/protocol/worker.ts";
@@ -7,7 +8,9 @@ import { readGguf } from "../../models/gguf/read.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { Kernels } from "../../runtime/kernels/kernels.ts";
 import { ALL_KERNELS, NO_KERNELS, type Selection } from "../../runtime/kernels/selection.ts";
+import { requireNodes } from "../../runtime/node/reach.ts";
 import { type OpenDevices, openDevices } from "../../runtime/open-devices.ts";
+import { selectCpuKernels } from "../../runtime/probes/cpu-kernels.ts";
 import { isTimed } from "../../runtime/probes/kernels/compare.ts";
 import {
   cheapestChunk,
@@ -22,14 +25,16 @@ import { type Prober, runProbes } from "../../runtime/probes/kernels/run-probes.
 import { PROBER_SECONDS, startProber } from "../../runtime/probes/prober.ts";
 import { siteOf } from "../../runtime/probes/site.ts";
 import { recall, verdictOn } from "../../runtime/probes/store.ts";
-import type { Key } from "../../runtime/probes/verdict.ts";
-import { selectCpuKernels } from "./cpu-kernels.ts";
+import type { Key, Site } from "../../runtime/probes/verdict.ts";
 
 /** Each prober takes a few hundred megabytes of RAM and of the device's memory. */
 const MOST_PROBERS = 8;
 
+/** Waits about 8 s for a node to start its process again. */
+const NODE_RESTART = { retries: 5, minTimeout: 250 };
+
 export interface SelectedDevices extends OpenDevices {
-  /** For each device that can run our kernels, those that it uses. One that has not been probed has `undefined`. */
+  /** For each device of `offload`, those of our kernels that it uses. One that has not been probed has `undefined`. */
   kernels: (Selection | undefined)[];
   cpuKernels: boolean;
   /** The length at which a prompt's chunk costs least, if `engine warm` has measured that. */
@@ -49,25 +54,51 @@ export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed
   const kernels = new Kernels(devices.core.folder);
   const cpu = devices.core.devices().find(({ kind }) => kind === "cpu") ?? devices.main;
   selected.cpuKernels = await selectCpuKernels(kernels, settings.kernels, siteOf(target, "", cpu), warn);
-  for (const device of devices.offload.filter(({ name }) => kernels.select(name, NO_KERNELS))) {
-    const mode = settings.kernels;
-    const measurements = mode === "auto" ? await measurementsOn(device, spec, devices.driver, source) : undefined;
-    const selection = { auto: measurements && selectionOf(measurements), on: ALL_KERNELS, off: NO_KERNELS }[mode];
-    selected.chunk ??= measurements && cheapestChunk(measurements);
-    kernels.select(device.name, selection ?? NO_KERNELS);
-    selected.kernels.push(selection);
+  // This machine's devices come last and go first, since a node with the same GPU and driver shares their verdict.
+  for (const device of devices.offload.toReversed()) {
+    const { selection, chunk } = await choiceFor(device, kernels, spec, devices, source);
+    selected.chunk = chunk ?? selected.chunk;
+    selected.kernels.unshift(selection);
   }
   return selected;
 }
 
+/** Selects a device's kernels, and returns which they are. */
+async function choiceFor(
+  device: NativeDevice,
+  kernels: Kernels,
+  spec: LoadSpec,
+  { onNodes, driver }: OpenDevices,
+  source: "stored" | "probed",
+): Promise<{ selection?: Selection; chunk?: number }> {
+  const mode = spec.settings.kernels;
+  const node = onNodes.get(device.name);
+  if (onNodes.has(device.name) && !node && mode !== "off" && source === "probed") {
+    warn(
+      `${device.name} uses none of engine's kernels, since the node ${device.description} runs another version or runtime`,
+    );
+  }
+  const canRun = onNodes.has(device.name) ? node && node.kernels !== "none" : kernels.select(device.name, NO_KERNELS);
+  if (!canRun) return { selection: NO_KERNELS };
+
+  const isProbedHere = mode === "auto" && (!node || node.kernels === "unprobed");
+  const subject = { device, site: node?.site ?? siteOf(spec.target, driver, device), isOnNode: node !== undefined };
+  const measurements = isProbedHere ? await measurementsOn(subject, spec, source) : undefined;
+  const byNode = node?.kernels === "pass" ? ALL_KERNELS : NO_KERNELS;
+  const auto = isProbedHere ? measurements && selectionOf(measurements) : byNode;
+  const selection = { auto, on: ALL_KERNELS, off: NO_KERNELS }[mode];
+  kernels.select(device.name, selection ?? NO_KERNELS);
+  return { selection, chunk: measurements && cheapestChunk(measurements) };
+}
+
 /**
  * What is known of our kernels on a device. If `engine warm` has timed them for this model, its stored results are used.
- * Otherwise `engine warm` times them now, and any other load only checks that they are right.
+ * Otherwise `engine warm` times them now, and any other load only checks that they are right. A node's are never
+ * timed, since the network's delay would be counted with them.
  */
 async function measurementsOn(
-  device: NativeDevice,
+  { device, site, isOnNode }: { device: NativeDevice; site: Site; isOnNode: boolean },
   { target, settings, model, warmUp }: LoadSpec,
-  driver: string,
   source: "stored" | "probed",
 ): Promise<Measurement[] | undefined> {
   const gguf = await readGguf(settings.path);
@@ -75,7 +106,7 @@ async function measurementsOn(
   const keyFor = (effort: Effort) =>
     ({
       probe: "kernels",
-      site: siteOf(target, driver, device),
+      site,
       kind: probesFor(gguf, drafters, settings, effort),
       model: basename(model.path),
       evidence: KernelEvidence,
@@ -86,11 +117,16 @@ async function measurementsOn(
     return verdict?.result === "inconclusive" ? undefined : verdict;
   };
   const tunedVerdict = conclusive(tuned);
-  const key = tunedVerdict || (warmUp?.tune && isTimed(device)) ? tuned : keyFor("check");
+  const key = tunedVerdict || (warmUp?.tune && isTimed(device) && !isOnNode) ? tuned : keyFor("check");
   if (source === "stored") return (tunedVerdict ?? conclusive(key))?.evidence.measurements;
 
-  const count = Math.min(Math.ceil(availableParallelism() / 2), MOST_PROBERS);
-  const probers = { start: () => proberOn(target, device.name), count, seconds: PROBER_SECONDS };
+  // A node takes one connection at a time.
+  const count = isOnNode ? 1 : Math.min(Math.ceil(availableParallelism() / 2), MOST_PROBERS);
+  const probers = {
+    start: () => proberOn(target, device.name, isOnNode ? settings.rpc : []),
+    count,
+    seconds: PROBER_SECONDS,
+  };
   const { evidence } = await verdictOn(key, (earlier) => runProbes(key.kind, probers, earlier?.evidence), warn);
   for (const { kernel, fault } of evidence.measurements) {
     if (!fault) continue;
@@ -99,12 +135,16 @@ async function measurementsOn(
   return evidence.measurements;
 }
 
-function proberOn(target: Target, device: string): Prober {
+function proberOn(target: Target, device: string, nodes: string[]): Prober {
   const { calls, kill } = startProber(target);
   return {
-    compare: (probe) => calls.call("compare", { target, device, probe }),
+    compare: (probe) => calls.call("compare", { target, nodes, device, probe }),
     limits: () => calls.call("limits", { target, device }),
-    kill,
+    async kill(cause) {
+      await kill(cause);
+      // A kernel that crashes ends the node's process. Until that is back, the other kernels' probes would fail too.
+      await pRetry(() => requireNodes(nodes), NODE_RESTART).catch(() => {});
+    },
   };
 }
 

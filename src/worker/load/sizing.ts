@@ -5,7 +5,7 @@ import { UserError } from "../../common/support/errors.ts";
 import { GiB } from "../../common/support/units.ts";
 import { threadCount } from "../../common/system/cores.ts";
 import { type MemoryPlan, type Need, RAM } from "../../models/fit.ts";
-import { microBatchOf } from "../../models/load-settings.ts";
+import { microBatchesOf, microBatchOf } from "../../models/load-settings.ts";
 import type { ContextOptions } from "../../runtime/core/context.ts";
 import type { ModelOptions, NativeModelFacts } from "../../runtime/core/model.ts";
 import type { OpenDevices } from "../../runtime/open-devices.ts";
@@ -100,7 +100,8 @@ export function contextOptions(
   const draftRows = settings.draft.kind === "none" ? 0 : Math.max(DRAFT_ROWS, parallel * draftTokens);
   const outputs = Math.min(batchSize, Math.max(slots, parallel + draftRows));
   const samplingThreads = Math.min(parallel, 8, availableParallelism());
-  return { ...common, unifiedKv, slots, checkpointSlots, batchSize, outputs, rollback, samplingThreads };
+  const batches = { batchSize, microBatches: microBatchesOf(spec, cells) };
+  return { ...common, ...batches, unifiedKv, slots, checkpointSlots, outputs, rollback, samplingThreads };
 }
 
 /** Whether a slot with a pool of its own can start from a copy of another. */

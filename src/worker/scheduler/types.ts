@@ -67,7 +67,10 @@ export interface Limits {
    * `StateManager`.
    */
   checkpoints?: number;
+  /** The micro-batch. */
   batchSize: number;
+  /** How many micro-batches a step may have while no request is decoding; by default, one. */
+  microBatches?: number;
   /** The batch size while any request is decoding, which bounds the gaps in its stream. */
   busyBatchSize: number;
   /** The most draft tokens in one batch. */

@@ -43,14 +43,16 @@ export interface WarmPlan {
   inMemoryOnly: boolean;
 }
 
-/** Plans a warm-up without loading any weights. There is no plan for a device that compiles nothing. */
+/** Plans a warm-up without loading any weights. There is no plan if no device compiles anything. */
 export async function planWarmUp(
   spec: LoadSpec,
   devices: SelectedDevices,
   options: ContextOptions,
 ): Promise<WarmPlan | undefined> {
   const { target, settings, warmUp = {} } = spec;
-  const profile = target.profile.shapes;
+  // Batches are cut to exact sizes only for this machine's device, so a node that needs that cannot be warmed.
+  const onNode = [...devices.onNodes.values()].find((node) => node?.shapes?.kind === "classes");
+  const profile = target.profile.shapes ?? onNode?.shapes;
   if (!profile) return undefined;
 
   const generates = settings.task === "generate";
@@ -115,6 +117,7 @@ async function keyOf(
     JSON.stringify([devices.main, ...devices.offload].map(({ description }) => description)),
     JSON.stringify([model.geometryKey, geometries, gpuLayers, tensorOverrides, driverSwitches()]),
     JSON.stringify([flashAttention, cacheTypeK, cacheTypeV, unifiedKv, pooling, rollback, rope]),
+    ...[...devices.onNodes.values()].map((node) => JSON.stringify([node?.site, node?.cacheGeneration])),
     ...devices.kernels.map((selection) => JSON.stringify(selection ?? "not probed")),
   );
 }

@@ -253,7 +253,9 @@ export class Rig {
     }
     const computing = [...chunks, ...(transfer?.kind === "span" ? [transfer] : [])];
     check(this.usedCells <= limits.cells, "the pool overflows");
-    check(lengths.reduce((sum, length) => sum + length, 0) <= limits.batchSize, "the batch overflows");
+    // A draft that llama.cpp cut into two micro-batches could not be taken back.
+    const microBatches = chunks.some(({ draftCount }) => draftCount > 0) ? 1 : (limits.microBatches ?? 1);
+    check(lengths.reduce((sum, length) => sum + length, 0) <= microBatches * limits.batchSize, "the batch overflows");
     check(chunks.reduce((sum, chunk) => sum + chunk.draftCount, 0) <= limits.draftTokens, "too many draft tokens");
     check(chunks.length <= Math.min(limits.parallel, limits.sequencesPerBatch), "too many sequences");
     check(!limits.ladder || lengths.every((length) => limits.ladder?.includes(length)), "a chunk off the ladder");

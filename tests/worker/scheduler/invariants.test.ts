@@ -36,6 +36,7 @@ const sizes = fc.record({
   parallel: fc.integer({ min: 1, max: 4 }),
   spareSlots: fc.integer({ min: 0, max: 2 }),
   batchSize: fc.constantFrom(8, 33, 128),
+  microBatches: fc.constantFrom(1, 1, 3),
   minChunk: fc.constantFrom(1, 12),
 });
 

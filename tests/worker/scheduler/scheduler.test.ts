@@ -33,8 +33,19 @@ describe("batching", () => {
     expect(lengthsOf(rig).slice(1, 13)).toEqual([...Array(11).fill([1, 511]), [1, 379]]);
   });
 
-  test("chunks get shorter deep in a long prompt, down to a busy batch", () => {
-    const scheduler = new Scheduler({ ...LIMITS, cells: 2 ** 18, batchSize: 2048, busyBatchSize: 512 });
+  test("a step has several micro-batches only while no request is decoding", () => {
+    const rig = new Rig({ cells: 1024, microBatches: 3 }).add(request(0, range(200), 3));
+    rig.step();
+    rig.step();
+    rig.add(request(1, range(300, 10), 1)).drain();
+    expect(lengthsOf(rig)).toEqual([[192], [8], [1, 31], [1, 31], [192], [46]]);
+  });
+
+  test.each([
+    [1, { 2048: 0, 1024: 34_816, 512: 66_560 }],
+    [2, { 4096: 0, 1024: 36_864, 512: 66_560 }],
+  ])("steps of %i micro-batches get shorter deep in a long prompt, down to a busy batch", (microBatches, depths) => {
+    const scheduler = new Scheduler({ ...LIMITS, cells: 2 ** 18, batchSize: 2048, busyBatchSize: 512, microBatches });
     scheduler.add(request(0, range(2 ** 18 - 1), 1));
     const firstDepths = new Map();
     for (let plan = scheduler.plan(); !plan.chunks[0].samples; plan = scheduler.plan()) {
@@ -42,7 +53,7 @@ describe("batching", () => {
       firstDepths.set(tokens.length, firstDepths.get(tokens.length) ?? position);
       scheduler.commit(plan, { picks: [{ tokens: [], ended: false }] });
     }
-    expect(Object.fromEntries(firstDepths)).toEqual({ 2048: 0, 1024: 34_816, 512: 66_560 });
+    expect(Object.fromEntries(firstDepths)).toEqual(depths);
   });
 
   test("a minimum chunk shortens the chunk before a short tail", () => {

@@ -1,12 +1,12 @@
 import { Type } from "@sinclair/typebox";
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import { log } from "../../common/support/log.ts";
-import type { Kernels } from "../../runtime/kernels/kernels.ts";
-import { causalChunk, type Operation } from "../../runtime/kernels/operations.ts";
-import { ALL_KERNELS, CPU_PRODUCT_TYPES, NO_KERNELS } from "../../runtime/kernels/selection.ts";
-import { compareOutputs } from "../../runtime/probes/agreement.ts";
-import { verdictOn } from "../../runtime/probes/store.ts";
-import type { Site, Verdict } from "../../runtime/probes/verdict.ts";
+import type { Kernels } from "../kernels/kernels.ts";
+import { causalChunk, type Operation } from "../kernels/operations.ts";
+import { ALL_KERNELS, CPU_PRODUCT_TYPES, NO_KERNELS } from "../kernels/selection.ts";
+import { compareOutputs } from "./agreement.ts";
+import { verdictOn } from "./store.ts";
+import type { Site, Verdict } from "./verdict.ts";
 
 /** The probes of our products and attention, which need AVX-512. A compiler can get a kernel wrong, as a driver can. */
 const PROBES: Operation[] = [
@@ -43,15 +43,23 @@ export async function selectCpuKernels(
   warn: (message: string) => void,
 ): Promise<boolean> {
   const hasProducts = kernels.select("CPU", NO_KERNELS);
-  if (mode === "off") return false;
-  const probes = [DELTA_NET, ...(hasProducts ? PROBES : [])];
+  const used = mode === "on" || (mode === "auto" && (await cpuKernelsPass(kernels, site, warn)));
+  kernels.select("CPU", used ? ALL_KERNELS : NO_KERNELS);
+  return used && hasProducts;
+}
+
+/** Whether our kernels give llama.cpp's results on this processor. It changes which are selected. */
+export async function cpuKernelsPass(
+  kernels: Pick<Kernels, "select" | "run">,
+  site: Site,
+  warn: (message: string) => void,
+): Promise<boolean> {
+  const probes = [DELTA_NET, ...(kernels.select("CPU", NO_KERNELS) ? PROBES : [])];
   const key = { probe: "cpu-kernels", site, kind: probes, evidence: Type.Null() } as const;
   // The probes take a few milliseconds, so a verdict that cannot be stored is not worth a warning.
-  const verdict = mode === "auto" ? await verdictOn(key, async () => run(kernels, probes), log.debug) : undefined;
-  const sound = verdict?.result !== "fail";
-  if (!sound) warn(`the CPU uses llama.cpp's kernels in place of engine's, since ${verdict.why}`);
-  kernels.select("CPU", sound ? ALL_KERNELS : NO_KERNELS);
-  return sound && hasProducts;
+  const { result, why } = await verdictOn(key, async () => run(kernels, probes), log.debug);
+  if (result === "fail") warn(`the CPU uses llama.cpp's kernels in place of engine's, since ${why}`);
+  return result !== "fail";
 }
 
 function run(kernels: Pick<Kernels, "run">, probes: Operation[]): Verdict<null> {

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { ALL_KERNELS, NO_KERNELS, type Selection } from "../../../src/runtime/kernels/selection.ts";
-import { selectCpuKernels } from "../../../src/worker/load/cpu-kernels.ts";
-import { useScratchCache } from "../../runtime/probes/scratch-cache.ts";
+import { selectCpuKernels } from "../../../src/runtime/probes/cpu-kernels.ts";
+import { useScratchCache } from "./scratch-cache.ts";
 
 useScratchCache();
 
