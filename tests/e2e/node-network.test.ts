@@ -1,9 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
-import { startServer, until } from "../support/engine.ts";
+import { until } from "../support/engine.ts";
 import { expectAgreement } from "../support/greedy.ts";
 import { CAN_MAKE_NETWORKS, twoMachines } from "../support/network/machines.ts";
-import { flagsOf, greedy, onOneMachine, PROMPT, startNode } from "../support/nodes.ts";
+import { flagsOf, greedy, onOneMachine, PROMPT } from "../support/nodes.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { cacheFolder } from "../worker/cache/folder.ts";
@@ -65,19 +65,19 @@ describe.skipIf(!CAN_MAKE_NETWORKS).concurrent("over a cable with delay and loss
     expect(refused.status).toBe(503);
     expect(await refused.text()).toContain(`the node ${node.endpoint} does not answer`);
   });
-});
 
-test.concurrent("a node that is only slow is waited for, though it reads nothing of a long prompt", async () => {
-  await using node = await startNode();
-  await using server = await startServer([...flagsOf(model, node), ...PATIENT]);
-  const prompt = tokensOf("slow", 512);
-  const body = { prompt, n_predict: 1, cache_prompt: false };
-  // After this the server has no question to ask, so it sends the next prompt without waiting for any answer.
-  await server.json("/completion", body);
-  process.kill(node.holder, "SIGSTOP");
-  const reply = server.json("/completion", body);
-  await Bun.sleep(LONG_PAUSE_MS);
-  process.kill(node.holder, "SIGCONT");
-  expect((await reply).tokens_predicted).toBe(1);
-  expect(await server.metric("engine_worker_restarts_total")).toBe(0);
+  test("a node that is only slow is waited for, though a prompt's inputs overfill its socket", async () => {
+    using machines = await twoMachines();
+    await using node = await machines.startNode();
+    await using server = await machines.startServer([...flagsOf(model, node), ...PATIENT, "--cache-ram", "0"]);
+    const body = { prompt: tokensOf("slow", 512), n_predict: 1, cache_prompt: false };
+    // After this the server has no question to ask, so it sends the same prompt without waiting for any answer.
+    await server.json("/completion", body);
+    process.kill(node.holder, "SIGSTOP");
+    const reply = server.json("/completion", body);
+    await Bun.sleep(LONG_PAUSE_MS);
+    process.kill(node.holder, "SIGCONT");
+    expect((await reply).tokens_predicted).toBe(1);
+    expect(server.log()).not.toContain("was lost");
+  });
 });

@@ -16,9 +16,7 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanW
   const prompting = serving.filter(({ gap }) => gap > 1);
   const promptsAlone = repliesCanWait && prompting.reduce((sum, { gap }) => sum + gap, 0) >= limits.batchSize;
   const decoding = promptsAlone ? [] : serving.filter(({ gap }) => gap === 1);
-  const microBatches = prompting.length === serving.length ? (limits.microBatches ?? 1) : 1;
-  let budget =
-    decoding.length > 0 ? limits.busyBatchSize - decoding.length : idleBudget(prompting, limits, microBatches);
+  let budget = (decoding.length > 0 ? limits.busyBatchSize : idleBudget(prompting, limits)) - decoding.length;
   const chunks = decoding.map((sequence) => chunkOf(sequence, 1));
 
   for (const sequence of shortFirst(prompting)) {
@@ -36,7 +34,7 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanW
  * prompts get deeper, to keep within `MOST_PAIRS`. It never falls below `busyBatchSize`. llama.cpp cuts a longer batch
  * into full micro-batches, so there are several only while those keep within the limit.
  */
-function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize }: Limits, microBatches: number): number {
+function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize, microBatches = 1 }: Limits): number {
   const depth = Math.max(1, ...prompting.map(({ computed }) => computed));
   const bearable = 2 ** Math.floor(Math.log2(MOST_PAIRS / depth));
   const tokens = Math.max(busyBatchSize, bearable);

@@ -102,8 +102,11 @@ export class Scheduler {
     const { admitted, preempted } = this.chooseRunning();
     const served = this.turns.select(running);
     // Work ahead takes short steps, since a request that arrives meanwhile waits for the step to end.
-    const short = running.some(({ request }) => request.ahead) && { batchSize: limits.busyBatchSize, microBatches: 1 };
-    const chunks = cutBatch(served.filter(takesTokens), { ...limits, ...short }, repliesCanWait);
+    const worksAhead = running.some(({ request }) => request.ahead);
+    const batchSize = worksAhead ? limits.busyBatchSize : limits.batchSize;
+    // A stream waits for the step too, even one that sits it out.
+    const microBatches = worksAhead || running.some(({ gap }) => gap === 1) ? 1 : limits.microBatches;
+    const chunks = cutBatch(served.filter(takesTokens), { ...limits, batchSize, microBatches }, repliesCanWait);
     const next = nextTransfer(running, served, this.helpers.archive?.cellsPerStep(chunks.length === 0) ?? 0);
     // Only the cells that this step and its drafts need are evicted, so that the step has few blocks to save.
     const needed = tokensIn(chunks) + (next?.cells ?? 0);

@@ -31,8 +31,14 @@ async function tunIn(pid: string, name: keyof typeof ADDRESSES): Promise<number>
   request.writeUInt16LE(IFF_TUN_WITHOUT_HEADER, 16);
   if (libc.ioctl(descriptor, TUNSETIFF, request) !== 0) throw new Error(`the device ${name} cannot be made`);
   await $`ip link set ${name} netns ${pid}`;
-  const setUp = `ip link set lo up && ip address add ${ADDRESSES[name]}/24 dev ${name} && ip link set ${name} mtu ${MTU} up`;
-  await $`nsenter --net --target ${pid} sh -c ${setUp}`;
+  const setUp = [
+    "ip link set lo up",
+    `ip address add ${ADDRESSES[name]}/24 dev ${name}`,
+    `ip link set ${name} mtu ${MTU} up`,
+    // A socket's buffer keeps its first size, so that even a tiny model's inputs can fill it.
+    "echo 0 >/proc/sys/net/ipv4/tcp_moderate_rcvbuf",
+  ];
+  await $`nsenter --net --target ${pid} sh -c ${setUp.join(" && ")}`;
   return descriptor;
 }
 
