@@ -31,6 +31,7 @@ struct Network {
     ggml_tensor* gated(ggml_tensor* gate, ggml_tensor* up) const {
         const std::string activation = operation.value("activation", "swiglu");
         if (activation == "swigluOai") return ggml_swiglu_oai(operands.context(), gate, up, 1.702f, 1.5f);
+        if (activation == "swigluClamp") return ggml_swiglu_clamp(operands.context(), gate, up, 1.5f);
         return (activation == "geglu" ? ggml_geglu_split : ggml_swiglu_split)(operands.context(), gate, up);
     }
 

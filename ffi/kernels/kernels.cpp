@@ -38,6 +38,8 @@ Selection selection_of(const Json& chosen) {
                         chosen.at("hadamard"),
                         chosen.at("zaya"),
                         chosen.at("deltaNet"),
+ chosen.at("sparseAttention"),
+ chosen.at("streams"),
                         bits("denseProducts"),
                         bits("expertProducts"),
                         {},
@@ -63,9 +65,10 @@ class Computation {
           graph_(ggml_new_graph(operands_.context())) {
         if (!backend_) throw std::runtime_error(std::string(ggml_backend_dev_name(device)) + " does not start");
         const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
-        // On the CPU only the delta net changes the graph. Its other kernels compute ggml's own operations.
+        // On the CPU only the delta net and sparse attention change the graph. Its other kernels compute ggml's own operations.
         Selection operations = on_cpu ? Selection{} : selection;
         operations.delta_net = selection.delta_net;
+        operations.sparse_attention = selection.sparse_attention;
         // Each copy has its own operands, so that together they overflow the device's caches, as a model's layers do.
         for (int copy = 0; copy < copies_; ++copy) {
             operands_.start_copy();
@@ -169,7 +172,7 @@ int32_t engine_kernels_select(const char* name, const char* selection) {
         const ggml_backend_dev_t device = device_named(name);
         const SelectKernels select = kernel_selector(device);
         const Selection chosen = selection_of(Json::parse(selection));
-        if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) select_cpu_delta_net(chosen.delta_net);
+        if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) select_portable_kernels(chosen);
         if (select && select(device, chosen)) reply("y");
     });
 }

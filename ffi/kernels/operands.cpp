@@ -76,6 +76,11 @@ ggml_tensor* Operands::computed(ggml_type type, Shape shape, const std::function
     return add(type, shape, [&] { return encode(type, shape[0], shape[1] * shape[2], value); });
 }
 
+ggml_tensor* Operands::integers(const std::vector<int32_t>& values) {
+    const char* bytes = reinterpret_cast<const char*>(values.data());
+    return add(GGML_TYPE_I32, {int64_t(values.size()), 1, 1}, [&] { return Bytes(bytes, bytes + values.size() * sizeof(int32_t)); });
+}
+
 ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips) {
     // As in a model, the ids are a view of the start of each token's ranking of all experts.
     ggml_tensor* rankings = add(GGML_TYPE_I32, {experts, tokens, 1}, [&] {

@@ -31,6 +31,8 @@ class Operands {
 
     ggml_tensor* computed(ggml_type type, Shape shape, const std::function<float(int64_t column, int64_t row)>& value);
 
+    ggml_tensor* integers(const std::vector<int32_t>& values);
+
     // `choices` different experts for each token. With `skips`, the first expert's id is -1.
     ggml_tensor* expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips);
 

@@ -5,6 +5,8 @@
 #include "delta-layer.h"
 #include "feed-forward.h"
 #include "matrix-loop.h"
+#include "sparse-attention.h"
+#include "stream-steps.h"
 #include "zaya-steps.h"
 
 namespace engine {
@@ -107,8 +109,7 @@ BatchLayout layout_of(const Json& chunks) {
     return layout;
 }
 
-ggml_tensor* pool_mask(Operands& operands, int64_t pool_cells) {
-    const BatchLayout& layout = operands.layout;
+std::vector<bool> visible_cells(const BatchLayout& layout, int64_t pool_cells) {
     std::vector<bool> visible(pool_cells * layout.windows.size());
     for (const Chunk& chunk : layout.chunks) {
         std::vector<uint32_t> cells;
@@ -120,40 +121,45 @@ ggml_tensor* pool_mask(Operands& operands, int64_t pool_cells) {
             for (uint32_t i = window.begin; i < window.end; ++i) visible[token * pool_cells + cells.at(i)] = true;
         }
     }
-    return operands.computed(
-        GGML_TYPE_F16, {pool_cells, int64_t(layout.windows.size()), 1},
-        [&](int64_t cell, int64_t token) { return visible[token * pool_cells + cell] ? 0 : -INFINITY; });
+    return visible;
 }
 
 ggml_tensor* attention(Operands& operands, const Json& operation, bool paged) {
-    ggml_context* context = operands.context();
-    operands.layout = layout_of(operation.at("chunks"));
-    const int64_t heads = operation.at("heads"), kv_heads = operation.at("kvHeads"), cells = operation.at("poolCells");
-    const int64_t key_size = operation.at("keySize"), tokens = operands.layout.windows.size();
-    // Large queries make a few cells stand out, so that reading a wrong one shows.
-    ggml_tensor* q = operands.random(GGML_TYPE_F32, {key_size, heads, tokens}, 10);
-    ggml_tensor* k = operands.random(type_named(operation.at("keyType")), {key_size, kv_heads, cells}, 1);
-    const int64_t value_size = operation.at("valueSize");
-    ggml_tensor* v = operation.value("latent", false)
-                         ? ggml_view_3d(context, k, value_size, kv_heads, cells, k->nb[1], k->nb[2], 0)
-                         : operands.random(type_named(operation.at("valueType")), {value_size, kv_heads, cells}, 1);
-    ggml_tensor* sinks = operation.value("sinks", false) ? operands.random(GGML_TYPE_F32, {heads, 1, 1}, 8) : nullptr;
-    const float scale = 1 / std::sqrt(float(key_size)), softcap = operation.value("softcap", 0.0f);
-
-    ggml_tensor* result;
-    if (paged) {
-        result = paged_attention(context, q, k, v, sinks, {&operands.layout, scale, softcap});
-    } else {
-        const auto by_head = [&](ggml_tensor* tensor) { return ggml_permute(context, tensor, 0, 2, 1, 3); };
-        result = ggml_flash_attn_ext(context, by_head(q), by_head(k), by_head(v), pool_mask(operands, cells), scale, 0,
-                                     softcap);
-        ggml_flash_attn_ext_add_sinks(result, sinks);
-        ggml_prec_set_acc(result, GGML_PREC_F32);
-    }
+    const BatchLayout& layout = operands.layout = layout_of(operation.at("chunks"));
+    const int64_t cells = operation.at("poolCells");
+    const AttentionOperands heads = attention_operands(operands, operation, layout.windows.size(), cells);
+    const float softcap = operation.value("softcap", 0.0f);
+    ggml_tensor* result = paged ? paged_attention(operands.context(), heads.q, heads.k, heads.v, heads.sinks, {&layout, heads.scale, softcap})
+                                : masked_attention(operands, heads, visible_cells(layout, cells), softcap);
     return operation.value("rotate", false) ? rotated(operands, result) : result;
 }
 
 }  // namespace
+
+AttentionOperands attention_operands(Operands& operands, const Json& operation, int64_t tokens, int64_t cells) {
+    const int64_t heads = operation.at("heads"), kv_heads = operation.at("kvHeads");
+    const int64_t key_size = operation.at("keySize"), value_size = operation.at("valueSize");
+    // Large queries make a few cells stand out, so that reading a wrong one shows.
+    ggml_tensor* q = operands.random(GGML_TYPE_F32, {key_size, heads, tokens}, 10);
+    ggml_tensor* k = operands.random(type_named(operation.at("keyType")), {key_size, kv_heads, cells}, 1);
+    ggml_tensor* v = operation.value("latent", false)
+                         ? ggml_view_3d(operands.context(), k, value_size, kv_heads, cells, k->nb[1], k->nb[2], 0)
+                         : operands.random(type_named(operation.at("valueType")), {value_size, kv_heads, cells}, 1);
+    ggml_tensor* sinks = operation.value("sinks", false) ? operands.random(GGML_TYPE_F32, {heads, 1, 1}, 8) : nullptr;
+    return {q, k, v, sinks, 1 / std::sqrt(float(key_size))};
+}
+
+ggml_tensor* masked_attention(Operands& operands, const AttentionOperands& heads, const std::vector<bool>& visible, float softcap) {
+    ggml_context* context = operands.context();
+    const int64_t cells = heads.k->ne[2];
+    ggml_tensor* mask = operands.computed(GGML_TYPE_F16, {cells, heads.q->ne[2], 1},
+                                          [&](int64_t cell, int64_t token) { return visible[token * cells + cell] ? 0 : -INFINITY; });
+    const auto by_head = [&](ggml_tensor* tensor) { return ggml_permute(context, tensor, 0, 2, 1, 3); };
+    ggml_tensor* result = ggml_flash_attn_ext(context, by_head(heads.q), by_head(heads.k), by_head(heads.v), mask, heads.scale, 0, softcap);
+    ggml_flash_attn_ext_add_sinks(result, heads.sinks);
+    ggml_prec_set_acc(result, GGML_PREC_F32);
+    return result;
+}
 
 ggml_type type_named(const std::string& name) {
     for (int type = 0; type < GGML_TYPE_COUNT; ++type) {
@@ -171,6 +177,8 @@ ggml_tensor* build_operation(Operands& operands, const Json& operation, const Se
     if (kind == "heads") return head_product(operands, operation);
     if (kind == "feedForward") return feed_forward(operands, operation);
     if (kind == "deltaNet") return delta_layer(operands, operation, selection.delta_net);
+    if (kind == "sparseAttention") return sparse_attention(operands, operation, selection.sparse_attention);
+    if (kind == "streams") return stream_steps(operands, operation, selection.streams);
     if (kind == "matrixLoop") {
         return custom_operation(operands.context(), MatrixLoop{operation.at("products")},
                                 {256, operation.at("subgroups"), 1}, {});

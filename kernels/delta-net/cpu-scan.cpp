@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "exports.h"
+#include "vectors.h"
 
 namespace engine {
 namespace {
@@ -10,21 +11,6 @@ constexpr uint32_t MAX_HEAD = 128;
 
 /** So many tokens pass through a few rows of the state while those are in the nearest cache. */
 constexpr uint32_t TILE = 16, BLOCK_ROWS = 16;
-
-template <class Element, int LANES>
-struct Vector {
-    typedef Element Type __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-};
-
-template <int LANES>
-float sum_of(const typename Vector<float, LANES>::Type& lanes) {
-    if constexpr (LANES == 4) {
-        return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]);
-    } else {
-        const auto* halves = reinterpret_cast<const typename Vector<float, LANES / 2>::Type*>(&lanes);
-        return sum_of<LANES / 2>(halves[0] + halves[1]);
-    }
-}
 
 const float* floats_of(const ggml_tensor* tensor) { return static_cast<const float*>(tensor->data); }
 
@@ -89,15 +75,15 @@ class HeadScan {
     static Floats& at(float* first) { return *reinterpret_cast<Floats*>(first); }
     static const Floats& at(const float* first) { return *reinterpret_cast<const Floats*>(first); }
 
-    /** Multiplies each value by its sigmoid. The exponential is a power of two times a short series. */
-    static void apply_silu(Floats& x) {
+    /** Multiplies `product` by the sigmoid of `x`. The exponential is a power of two times a short series. */
+    static void apply_sigmoid(const Floats& x, Floats& product) {
         constexpr float LIMIT = 120, ROUNDER = 0x1.8p23f;
         Floats power = x * -1.44269504f;
         power = power > LIMIT ? Floats{} + LIMIT : power < -LIMIT ? Floats{} - LIMIT : power;
         const Floats whole = (power + ROUNDER) - ROUNDER, rest = (power - whole) * 0.69314718f;
         Floats series = Floats{} + 1;
         for (int term = 7; term > 0; --term) series = 1 + series * rest * (1.0f / term);
-        x /= 1 + series * Floats((__builtin_convertvector(whole, Integers) + 127) << 23);
+        product /= 1 + series * Floats((__builtin_convertvector(whole, Integers) + 127) << 23);
     }
 
     float sum_of_squares(const float* values) const {
@@ -172,7 +158,7 @@ class HeadScan {
                     sum += at(history[part][tap] + i) * at(taps[part][tap] + i);
                     at(history[part][tap] + i) = tap + 1 < DELTA_HISTORY ? at(history[part][tap + 1] + i) : newest;
                 }
-                apply_silu(sum);
+                apply_sigmoid(sum, sum);
                 at(values + i) = sum;
             }
             if (part == VALUE) continue;
@@ -215,8 +201,9 @@ class HeadScan {
         const float size = sizes.head;
         const float factor = 1 / std::sqrt(sum_of_squares(token.scanned) / size + size * epsilon);
         for (uint32_t i = 0; i < sizes.head; i += LANES) {
-            Floats gates = at(floats_of(operands.gates) + start + i);
-            apply_silu(gates);
+            const Floats& raw = at(floats_of(operands.gates) + start + i);
+            Floats gates = sizes.sigmoid_gates ? Floats{} + 1 : raw;
+            apply_sigmoid(raw, gates);
             at(result + start + i) = factor * at(token.scanned + i) * at(floats_of(operands.norm) + i) * gates;
         }
     }
@@ -240,32 +227,15 @@ class HeadScan {
 };
 
 template <int LANES>
-void compute(ggml_tensor* node, int thread, int threads) {
-    const DeltaNet layer = *parameters_of<DeltaNet>(node);
-    alignas(64) float spare[MAX_HEAD * MAX_HEAD];
-    for (uint32_t head = thread; head < layer.sizes.value_heads; head += threads) {
-        for (const DeltaChunk& chunk : layer.batch->chunks) HeadScan<LANES>(node, layer, chunk, head).run(spare);
+struct Scan {
+    static void compute(ggml_tensor* node, int thread, int threads) {
+        const DeltaNet layer = *parameters_of<DeltaNet>(node);
+        alignas(64) float spare[MAX_HEAD * MAX_HEAD];
+        for (uint32_t head = thread; head < layer.sizes.value_heads; head += threads) {
+            for (const DeltaChunk& chunk : layer.batch->chunks) HeadScan<LANES>(node, layer, chunk, head).run(spare);
+        }
     }
-}
-
-// libllama is built for any x86-64 processor. The variant is chosen by hand, since the compiler's own choice among
-// clones needs a loader that Windows lacks.
-__attribute__((flatten)) void compute_sse(ggml_tensor* node, int thread, int threads, void*) {
-    compute<4>(node, thread, threads);
-}
-
-__attribute__((target("avx2,fma"), flatten)) void compute_avx2(ggml_tensor* node, int thread, int threads, void*) {
-    compute<8>(node, thread, threads);
-}
-
-__attribute__((target("avx512f,fma"), flatten)) void compute_avx512(ggml_tensor* node, int thread, int threads, void*) {
-    compute<16>(node, thread, threads);
-}
-
-ggml_custom_op_t widest_variant() {
-    if (__builtin_cpu_supports("avx512f")) return compute_avx512;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? compute_avx2 : compute_sse;
-}
+};
 
 }  // namespace
 
@@ -274,7 +244,7 @@ ggml_tensor* delta_net(ggml_context* context, const DeltaOperands& operands, con
     GGML_ASSERT(sizes.is_supported());
     const Columns result = Columns::of(operands.gates->ne[0], operands.gates->ne[1]);
     return custom_operation(context, DeltaNet{result, &batch, sizes, epsilon}, {result.width, result.count, 1},
-                            operands.list(), widest_variant());
+                            operands.list(), Variants<Scan>::widest());
 }
 
 }  // namespace engine

@@ -1,63 +1,37 @@
 #include "delta-memory.h"
 
-#include <stdexcept>
-
 #include "kernel-choice.h"
 #include "llama-context.h"
-#include "llama-kv-cache.h"
+#include "pooled-cache.h"
+#include "sparse-architecture.h"
 #include "states.h"
+#include "weight-parts.h"
 
 namespace engine {
 namespace {
 
-class DeltaContext : public llama_kv_cache_context {
-  public:
-    template <class... Arguments>
-    explicit DeltaContext(DeltaStates& states, Arguments&&... arguments)
-        : llama_kv_cache_context(std::forward<Arguments>(arguments)...), states(states) {}
-
-    bool apply() override {
-        states.batch = states.ledger.plan(get_ubatch());
-        return llama_kv_cache_context::apply();
-    }
-
-    DeltaStates& states;
-};
-
 /**
- * The KV cache of the attention layers, with the states of the others. llama.cpp's hybrid memory needs a pass over the
- * weights for each length of chunk in a batch. This takes any lengths in one.
+ * The KV pool, with what each sequence has only for its end: delta-net states, and rows for its last tokens. llama.cpp's
+ * hybrid memory needs a pass over the weights for each length of chunk in a batch. This takes any lengths in one.
  */
-class DeltaMemory : public llama_kv_cache {
+class DeltaMemory : public PooledCache {
   public:
     DeltaMemory(const llama_model& model, const llama_memory_params& params, const llama_cparams& cparams)
-        : llama_kv_cache(
-              model, params.no_alloc, model.hparams, params.type_k, params.type_v, !cparams.flash_attn, true, true,
-              cparams.n_ctx_seq, cparams.n_seq_max, 0, LLAMA_SWA_TYPE_NONE, nullptr,
-              [&](uint32_t layer) { return layer < model.hparams.n_layer() && !model.hparams.is_recr(layer); }, nullptr,
-              nullptr),
-          states(model, cparams, params.no_alloc) {}
+        : PooledCache(model, params, cparams), states(model, cparams, params.no_alloc) {}
 
-    llama_memory_context_ptr init_batch(llama_batch_allocr& batch, uint32_t most_tokens, bool) override {
-        batch.split_reset();
-        std::vector<llama_ubatch> ubatches;
-        for (llama_ubatch next; (next = batch.split_simple(most_tokens)).n_tokens > 0;) ubatches.push_back(next);
-        const auto can_plan = [&](const llama_ubatch& ubatch) { return states.ledger.can_plan(ubatch); };
-        slot_info_vec_t cells;
-        if (std::all_of(ubatches.begin(), ubatches.end(), can_plan)) cells = prepare(ubatches);
-        if (cells.empty()) return std::make_unique<llama_kv_cache_context>(LLAMA_MEMORY_STATUS_FAILED_PREPARE);
-        return std::make_unique<DeltaContext>(states, this, std::move(cells), std::move(ubatches));
+    /** Saving a sequence may have to replay its tokens first. A model with no delta net has only the ledger. */
+    mutable DeltaStates states;
+
+    void advance(const llama_ubatch& ubatch) override {
+        states.batch = states.ledger.plan(ubatch);
+        if (sparse) sparse->advance(ubatch, [&](llama_seq_id sequence) { return states.ledger.logged(sequence); });
     }
-
-    llama_memory_context_ptr init_full() override { return std::make_unique<DeltaContext>(states, this); }
 
     /** llama.cpp calls this before each batch, so the context is known by the time that a token has been logged. */
     llama_memory_context_ptr init_update(llama_context* owner, bool optimize) override {
         context = owner;
         return llama_kv_cache::init_update(owner, optimize);
     }
-
-    bool get_can_shift() const override { return false; }
 
     void clear(bool data) override {
         llama_kv_cache::clear(data);
@@ -71,9 +45,10 @@ class DeltaMemory : public llama_kv_cache {
             release_all_but(-1);
         } else if (last >= 0 && start <= last && (end < 0 || last < end)) {
             if (start <= 0) {
-                states.ledger.release(sequence);
-            } else if (!states.ledger.take_back(sequence, start)) {
-                return false;
+                release(sequence);
+            } else {
+                if (!states.ledger.take_back(sequence, start)) return false;
+                for_recent([&](RecentRows& rows) { rows.take_back(sequence, last + 1 - start); });
             }
         }
         return llama_kv_cache::seq_rm(sequence, start, end);
@@ -83,6 +58,7 @@ class DeltaMemory : public llama_kv_cache {
     void seq_cp(llama_seq_id from, llama_seq_id to, llama_pos start, llama_pos end) override {
         llama_kv_cache::seq_cp(from, to, start, end);
         states.ledger.share(from, to);
+        for_recent([&](RecentRows& rows) { rows.share(from, to); });
     }
 
     void seq_keep(llama_seq_id sequence) override {
@@ -99,23 +75,23 @@ class DeltaMemory : public llama_kv_cache {
     }
 
     std::map<ggml_backend_buffer_type_t, size_t> memory_breakdown() const override {
-        auto all = llama_kv_cache::memory_breakdown();
+        auto all = PooledCache::memory_breakdown();
         for (const auto& [type, bytes] : states.memory_breakdown()) all[type] += bytes;
         return all;
     }
 
     void state_write(llama_io_write_i& io, llama_seq_id sequence, llama_state_seq_flags flags) const override {
-        require_one(sequence);
-        if (states.ledger.has_replay(sequence)) states.settle(context->get_sched());
-        llama_kv_cache::state_write(io, sequence, flags);
+        if (states.ledger.logged(sequence) > 0) states.settle(context->get_sched());
+        PooledCache::state_write(io, sequence, flags);
         states.write(io, sequence);
+        for_recent([&](RecentRows& rows) { rows.write(io, sequence); });
     }
 
     void state_read(llama_io_read_i& io, llama_seq_id sequence, llama_state_seq_flags flags) override {
-        require_one(sequence);
         try {
-            llama_kv_cache::state_read(io, sequence, flags);
+            PooledCache::state_read(io, sequence, flags);
             states.read(io, sequence);
+            for_recent([&](RecentRows& rows) { rows.read(io, sequence); });
         } catch (...) {
             seq_rm(sequence, -1, -1);
             throw;
@@ -123,50 +99,78 @@ class DeltaMemory : public llama_kv_cache {
     }
 
   private:
-    /** Saving a sequence may have to replay its tokens first. */
-    mutable DeltaStates states;
     llama_context* context = nullptr;
+
+    template <class Use>
+    void for_recent(const Use& use) const {
+        if (sparse) std::for_each(sparse->recent.begin(), sparse->recent.end(), use);
+    }
+
+    void release(llama_seq_id sequence) {
+        states.ledger.release(sequence);
+        for_recent([&](RecentRows& rows) { rows.release(sequence); });
+    }
 
     void release_all_but(llama_seq_id kept) {
         for (llama_seq_id sequence = 0; sequence < llama_seq_id(get_n_seq_max()); ++sequence) {
-            if (sequence != kept) states.ledger.release(sequence);
+            if (sequence != kept) release(sequence);
         }
     }
-
-    static void require_one(llama_seq_id sequence) {
-        if (sequence < 0) throw std::runtime_error("delta-net states are saved one sequence at a time");
-    }
 };
+
+bool has_known_delta_nets(const llama_model& model) {
+    const llama_hparams& hparams = model.hparams;
+    const DeltaSizes sizes = DeltaStates::sizes_of(model);
+    return (model.arch == LLM_ARCH_QWEN35 || model.arch == LLM_ARCH_QWEN35MOE || model.arch == LLM_ARCH_QWEN4EXP) &&
+           sizes.is_supported() && hparams.ssm_d_conv == DELTA_HISTORY + 1 && hparams.n_embd_s() == sizes.state_size() &&
+           hparams.swa_type == LLAMA_SWA_TYPE_NONE;
+}
+
+bool has_sparse_kernels(const llama_model& model, llama_memory_params params, const llama_cparams& cparams) {
+    params.no_alloc = true;
+    return PooledCache(model, params, cparams).is_usable();
+}
 
 }  // namespace
 
 llama_memory_i* new_delta_memory(const llama_model& model, const llama_memory_params& params,
                                  const llama_cparams& cparams) {
-    const llama_hparams& hparams = model.hparams;
-    const DeltaSizes sizes = DeltaStates::sizes_of(hparams);
-    const bool known = (model.arch == LLM_ARCH_QWEN35 || model.arch == LLM_ARCH_QWEN35MOE) && sizes.is_supported() &&
-                       hparams.ssm_d_conv == DELTA_HISTORY + 1 && hparams.n_embd_s() == sizes.state_size() &&
-                       hparams.swa_type == LLAMA_SWA_TYPE_NONE && params.ctx_type == LLAMA_CONTEXT_TYPE_DEFAULT;
-    const bool suited =
-        cparams.kv_unified && cparams.offload_kqv && !cparams.embeddings && cparams.n_ubatch <= INT16_MAX;
-    if (!known || !suited || !DeltaStates(model, cparams, true).has_kernels()) return nullptr;
-    return new DeltaMemory(model, params, cparams);
+    const bool is_sparse = sparse_architecture_of(model);
+    const bool suited = cparams.kv_unified && cparams.offload_kqv && !cparams.embeddings && cparams.n_ubatch <= INT16_MAX;
+    if (!suited || (is_sparse && !has_sparse_kernels(model, params, cparams))) return nullptr;
+    // An MTP head has no recurrent layer, so it needs a memory of ours only for sparse attention.
+    if (params.ctx_type != LLAMA_CONTEXT_TYPE_DEFAULT) return is_sparse ? new PooledCache(model, params, cparams) : nullptr;
+    const bool runs = model.arch == LLM_ARCH_DEEPSEEK4 || (has_known_delta_nets(model) && DeltaStates(model, cparams, true).has_kernels());
+    return runs ? new DeltaMemory(model, params, cparams) : nullptr;
 }
 
 bool is_delta_memory(const llama_memory_i* memory) { return dynamic_cast<const DeltaMemory*>(memory) != nullptr; }
 
-bool has_delta_memory(const llm_graph_context& graph) {
-    return dynamic_cast<const DeltaContext*>(graph.mctx) != nullptr;
+std::unique_ptr<llm_graph_context> build_sparse_graph(const llama_model& model, const llm_graph_params& params) {
+    const PooledContext* context = PooledContext::of(params.mctx);
+    return context && context->cache.sparse ? sparse_architecture_of(model)->build_graph(model, params) : nullptr;
 }
+
+bool has_delta_memory(const llm_graph_context& graph) { return PooledContext::of(graph.mctx) != nullptr; }
 
 ggml_tensor* delta_layer(const llm_graph_context& graph, const llama_model& model, ggml_tensor* input, int layer) {
     const llama_layer& weights = model.layers[layer];
+    const DeltaSizes sizes = DeltaStates::sizes_of(model);
     DeltaOperands products{};
-    products.channels = graph.build_lora_mm(weights.wqkv, input, weights.wqkv_s);
-    products.gates = graph.build_lora_mm(weights.wqkv_gate, input, weights.wqkv_gate_s);
-    products.alphas = graph.build_lora_mm(weights.ssm_alpha, input, weights.ssm_alpha_s);
-    products.betas = graph.build_lora_mm(weights.ssm_beta, input, weights.ssm_beta_s);
-    ggml_tensor* node = static_cast<const DeltaContext*>(graph.mctx)->states.node(graph.ctx0, layer, products);
+    if (weights.wqkv_z) {
+        std::tie(products.channels, products.gates) = split_product(graph, weights.wqkv_z, sizes.channels(), input);
+    } else {
+        products.channels = graph.build_lora_mm(weights.wqkv, input, weights.wqkv_s);
+        products.gates = graph.build_lora_mm(weights.wqkv_gate, input, weights.wqkv_gate_s);
+    }
+    if (weights.ssm_beta_alpha_cat) {
+        std::tie(products.betas, products.alphas) = split_product(graph, weights.ssm_beta_alpha_cat, sizes.value_heads, input);
+    } else {
+        products.alphas = graph.build_lora_mm(weights.ssm_alpha, input, weights.ssm_alpha_s);
+        products.betas = graph.build_lora_mm(weights.ssm_beta, input, weights.ssm_beta_s);
+    }
+    const DeltaStates& states = static_cast<const DeltaMemory&>(PooledContext::of(graph.mctx)->cache).states;
+    ggml_tensor* node = states.node(graph.ctx0, layer, products);
     // On any other backend it would change a copy of the states.
     ggml_backend_sched_set_tensor_backend(graph.sched, node, backend_of(graph.sched, DeltaOperands::of(node).states));
     return graph.build_lora_mm(weights.ssm_out, node, weights.ssm_out_s);

@@ -1,4 +1,4 @@
-// What llama.cpp's Qwen3.5 calls of ours to keep its delta-net states in place.
+// What llama.cpp calls of ours for the models whose memory is ours: Qwen3.5, Flash-Next and DeepSeek V4.
 #pragma once
 
 #include "llama-graph.h"
@@ -6,11 +6,14 @@
 
 namespace engine {
 
-/** Our memory for a Qwen3.5 context, or null where llama.cpp's must serve. */
+/** Our memory for a context, or null where llama.cpp's must serve. */
 llama_memory_i* new_delta_memory(const llama_model& model, const llama_memory_params& params,
                                  const llama_cparams& cparams);
 
 bool is_delta_memory(const llama_memory_i* memory);
+
+/** Our graph for a memory of ours that has sparse attention. Null for any other memory. */
+std::unique_ptr<llm_graph_context> build_sparse_graph(const llama_model& model, const llm_graph_params& params);
 
 /** Whether a graph is built for our memory. Its attention layers then see a plain KV cache. */
 bool has_delta_memory(const llm_graph_context& graph);

@@ -14,8 +14,8 @@ llama_pos Ledger::position(llama_seq_id sequence) const {
     return known ? states[*state_of[sequence]].position : -1;
 }
 
-bool Ledger::has_replay(llama_seq_id sequence) const {
-    return position(sequence) >= 0 && states[*state_of[sequence]].logged > 0;
+uint32_t Ledger::logged(llama_seq_id sequence) const {
+    return position(sequence) >= 0 ? states[*state_of[sequence]].logged : 0;
 }
 
 void Ledger::release(llama_seq_id sequence) {
@@ -44,15 +44,6 @@ bool Ledger::take_back(llama_seq_id sequence, llama_pos position) {
     state.logged -= count;
     state.position -= count;
     return true;
-}
-
-bool Ledger::can_plan(const llama_ubatch& ubatch) const {
-    uint32_t runs = 0;
-    for (uint32_t i = 0; i < ubatch.n_tokens; ++i) {
-        if (ubatch.n_seq_id[i] != 1 || size_t(ubatch.seq_id[i][0]) >= state_of.size()) return false;
-        runs += i == 0 || ubatch.seq_id[i][0] != ubatch.seq_id[i - 1][0];
-    }
-    return runs == ubatch.n_seqs_unq;
 }
 
 DeltaChunk Ledger::continue_state(State& state) {

@@ -26,7 +26,8 @@ class Ledger {
     /** The history, as in `DeltaChunk`, of a sequence that has a state. */
     uint16_t history(llama_seq_id sequence) const { return states[*state_of[sequence]].history; }
 
-    bool has_replay(llama_seq_id sequence) const;
+    /** How many of a sequence's last tokens are in the log. */
+    uint32_t logged(llama_seq_id sequence) const;
 
     void release(llama_seq_id sequence);
     void share(llama_seq_id from, llama_seq_id to);
@@ -36,9 +37,6 @@ class Ledger {
 
     /** Takes back the tokens from `position` on. Only logged tokens of an unshared state can be. */
     bool take_back(llama_seq_id sequence, llama_pos position);
-
-    /** Whether each token is of one sequence, and each sequence's tokens lie together. */
-    bool can_plan(const llama_ubatch& ubatch) const;
 
     /**
      * The chunks that compute `ubatch`. They also replay every logged token, of any sequence, since the next batch

@@ -4,54 +4,34 @@
 
 #include "exports.h"
 #include "kernel-choice.h"
-#include "llama-cparams.h"
+#include "pooled-cache.h"
+#include "state-io.h"
 
 namespace engine {
 namespace {
-
-/** Enough for the longest draft of each sequence, or for as many as a batch can have rows of logits. */
-uint32_t log_size_for(const llama_cparams& cparams) {
-    return std::min({cparams.n_rs_seq * cparams.n_seq_max, cparams.n_outputs_max, uint32_t(INT16_MAX)});
-}
 
 ggml_context_ptr context_for(size_t tensors) {
     return ggml_context_ptr(ggml_init({tensors * ggml_tensor_overhead() + ggml_graph_overhead(), nullptr, true}));
 }
 
-template <class Value>
-void put(llama_io_write_i& io, Value value) {
-    io.write(&value, sizeof(value));
-}
-
-template <class Value>
-Value get(llama_io_read_i& io) {
-    Value value;
-    io.read(&value, sizeof(value));
-    return value;
-}
-
-template <class Value>
-void expect(llama_io_read_i& io, Value value) {
-    if (get<Value>(io) != value) throw std::runtime_error("the recurrent state is not of this model");
-}
-
 }  // namespace
 
-DeltaSizes DeltaStates::sizes_of(const llama_hparams& hparams) {
-    return {uint16_t(hparams.ssm_d_state), uint16_t(hparams.ssm_n_group), uint16_t(hparams.ssm_dt_rank)};
+DeltaSizes DeltaStates::sizes_of(const llama_model& model) {
+    const llama_hparams& hparams = model.hparams;
+    return {uint16_t(hparams.ssm_d_state), uint16_t(hparams.ssm_n_group), uint16_t(hparams.ssm_dt_rank), model.arch == LLM_ARCH_QWEN4EXP};
 }
 
 DeltaStates::DeltaStates(const llama_model& model, const llama_cparams& cparams, bool no_alloc)
-    : ledger(cparams.n_seq_max, cparams.n_rs_seq, log_size_for(cparams)),
+    : ledger(cparams.n_seq_max, cparams.n_rs_seq, most_batch_drafts(cparams)),
       model(model),
-      sizes(sizes_of(model.hparams)),
+      sizes(sizes_of(model)),
       buffers(no_alloc) {
     std::map<ggml_backend_buffer_type_t, ggml_context_ptr> contexts;
     for (uint32_t layer = 0; layer < model.hparams.n_layer(); ++layer) {
         if (!model.hparams.is_recr(layer)) continue;
         ggml_context_ptr& context = contexts[ggml_backend_dev_buffer_type(model.dev_layer(layer))];
         if (!context) context = context_for(2 * model.hparams.n_layer());
-        const size_t inputs = sizes.inputs_size(cparams.n_seq_max, 2 * log_size_for(cparams));
+        const size_t inputs = sizes.inputs_size(cparams.n_seq_max, 2 * most_batch_drafts(cparams));
         layers[layer] = {ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, sizes.state_size(), cparams.n_seq_max),
                          ggml_new_tensor_1d(context.get(), GGML_TYPE_F32, inputs)};
     }
@@ -100,7 +80,7 @@ bool DeltaStates::has_kernels() const {
                                                                     ggml_backend_buffer_get_type(states->buffer));
         };
         return std::all_of(node->src, std::end(node->src), is_beside) &&
-               (on_host ? has_cpu_delta_net() : has_kernel(node, states));
+               (on_host ? portable_kernels().delta_net : has_kernel(node, states));
     });
 }
 

@@ -12,7 +12,7 @@ class DeltaStates {
   public:
     DeltaStates(const llama_model& model, const llama_cparams& cparams, bool no_alloc);
 
-    static DeltaSizes sizes_of(const llama_hparams& hparams);
+    static DeltaSizes sizes_of(const llama_model& model);
 
     /** Whether the device of each delta-net layer has a kernel for it. */
     bool has_kernels() const;

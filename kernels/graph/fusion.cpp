@@ -3,6 +3,7 @@
 
 #include "exports.h"
 #include "patterns.h"
+#include "streams.h"
 
 namespace engine {
 namespace {
@@ -18,7 +19,8 @@ ggml_tensor question(const Parameters& parameters, const OperandList& operands) 
     return node;
 }
 
-void resize(ggml_tensor* node, size_t floats) {
+void grow(ggml_tensor* node, size_t floats) {
+    if (floats <= size_t(ggml_nelements(node))) return;
     node->ne[0] = floats;
     node->ne[1] = node->ne[2] = node->ne[3] = 1;
     node->nb[1] = node->nb[2] = node->nb[3] = floats * sizeof(float);
@@ -39,6 +41,7 @@ class Fusion {
             if (graph.is_needed(values)) continue;
             skip_values<Conversion>(writer);
             skip_values<Product>(writer);
+            skip_values<StreamStep>(writer);
         }
         return true;
     }
@@ -153,7 +156,7 @@ class Fusion {
         ggml_tensor*& copy = copies[{values, order, layout}];
         if (copy) return copy;
         take_over(values, weights);
-        ggml_tensor* writer = values->op == GGML_OP_VIEW ? values->src[0] : nullptr;
+        ggml_tensor* writer = values->op == GGML_OP_VIEW && values->view_offs == 0 ? values->src[0] : nullptr;
         if (writer && (copy = add_copy(writer, values, order, layout))) return copy;
         ggml_tensor*& conversion = conversions[values];
         if (conversion && (copy = add_copy(conversion, values, order, layout))) return copy;
@@ -189,6 +192,7 @@ class Fusion {
     ggml_tensor* add_copy(ggml_tensor* writer, const ggml_tensor* values, UnitOrder order, Layout layout) {
         ggml_tensor* copy = add_copy<Conversion>(writer, values, order, layout);
         if (!copy) copy = add_copy<Product>(writer, values, order, layout);
+        if (!copy) copy = add_copy<StreamStep>(writer, values, order, layout);
         return copy ? copy : add_copy<DeltaNet>(writer, values, order, layout);
     }
 
@@ -203,7 +207,7 @@ class Fusion {
         const size_t offset = result.add(order);
         if (!parameters->can_write_result()) return nullptr;
         set_parameters(writer, *parameters);
-        resize(writer, result.size());
+        grow(writer, result.size());
         written[writer] = values;
         return ggml_view_1d(context, writer, result.copy_size(), offset * sizeof(float));
     }

@@ -24,20 +24,25 @@ ggml_tensor* before_reshapes(ggml_tensor* tensor) {
     return tensor;
 }
 
+float float_parameter(const ggml_tensor* node, int index) {
+    float value;
+    std::memcpy(&value, &node->op_params[index], sizeof(value));
+    return value;
+}
+
+bool is_unary(const ggml_tensor* node, ggml_unary_op op) { return node->op == GGML_OP_UNARY && ggml_get_unary_op(node) == op; }
+
 std::optional<Gating> gating_of(const ggml_tensor* node) {
     if (node->op != GGML_OP_GLU || !node->src[1]) return {};
-    const auto parameter = [&](int index) {
-        float value;
-        std::memcpy(&value, &node->op_params[index], sizeof(value));
-        return value;
-    };
     switch (ggml_get_glu_op(node)) {
         case GGML_GLU_OP_SWIGLU:
             return Gating{Activation::SWIGLU, 0, 0};
         case GGML_GLU_OP_GEGLU:
             return Gating{Activation::GEGLU, 0, 0};
         case GGML_GLU_OP_SWIGLU_OAI:
-            return Gating{Activation::SWIGLU_OAI, parameter(2), parameter(3)};
+            return Gating{Activation::SWIGLU_OAI, float_parameter(node, 2), float_parameter(node, 3)};
+        case GGML_GLU_OP_SWIGLU_CLAMP:
+            return Gating{Activation::SWIGLU_CLAMP, 0, float_parameter(node, 3)};
         default:
             return {};
     }
@@ -258,11 +263,12 @@ std::optional<ConversionPattern> conversion_ending_at(const Graph& graph, ggml_t
     if (values->view_src || !is_plain(values)) return {};
     ggml_tensor *first = values->src[0], *second = values->src[1];
     if (const auto gating = gating_of(values)) return ConversionPattern{{{}, false, 0, *gating}, {second, first}};
+    if (is_unary(values, GGML_UNARY_OP_SILU) && graph.is_inner(first, GGML_OP_SCALE) && float_parameter(first, 1) == 0) {
+        return ConversionPattern{{{}, false, 0, {Activation::SILU, float_parameter(first, 0), 0}}, {first->src[0]}};
+    }
     if (values->op != GGML_OP_MUL) return {};
     if (graph.is_inner(first, GGML_OP_RMS_NORM) && is_weight_row(second, values->ne[0])) {
-        ConversionPattern found{{{}, true, 0, {}}, {first->src[0], second}};
-        std::memcpy(&found.conversion.epsilon, first->op_params, sizeof(float));
-        return found;
+        return ConversionPattern{{{}, true, float_parameter(first, 0), {}}, {first->src[0], second}};
     }
     const bool is_sigmoid = graph.is_inner(second, GGML_OP_UNARY) && ggml_get_unary_op(second) == GGML_UNARY_OP_SIGMOID;
     if (!is_sigmoid || !ggml_are_same_shape(first, second)) return {};

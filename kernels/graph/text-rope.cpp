@@ -1,6 +1,7 @@
 #include "text-rope.h"
 
 #include <numeric>
+#include <string_view>
 
 namespace engine {
 namespace {
@@ -23,7 +24,10 @@ void simplify_text_rope(ggml_cgraph* graph) {
     for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
         ggml_tensor* node = ggml_graph_node(graph, i);
         int32_t* parameters = node->op_params;
-        if (node->op == GGML_OP_ROPE && parameters[MODE] == GGML_ROPE_TYPE_IMROPE &&
+        if (node->op != GGML_OP_ROPE) continue;
+        // Sparse attention also rotates blocks of earlier cells, which can be an image's.
+        const bool rotates_batch = std::string_view(node->src[1]->name) == "inp_pos";
+        if (rotates_batch && parameters[MODE] == GGML_ROPE_TYPE_IMROPE &&
             leaves_fourth_axis_unused(parameters + SECTIONS)) {
             parameters[MODE] = GGML_ROPE_TYPE_NEOX;
         }

@@ -102,11 +102,11 @@ struct Columns {
 };
 
 /** ggml's gated activations. `shaders/activations.glsl` has the same numbers. */
-enum class Activation : uint8_t { NONE, SWIGLU, GEGLU, SWIGLU_OAI, SIGMOID };
+enum class Activation : uint8_t { NONE, SWIGLU, GEGLU, SWIGLU_OAI, SIGMOID, SWIGLU_CLAMP, SILU };
 
 struct Gating {
     Activation activation;
-    /** Of `SWIGLU_OAI`. */
+    /** `SWIGLU_OAI` has both. `SWIGLU_CLAMP` has a limit, and `SILU` scales its input by `alpha` and ignores the gate. */
     float alpha, limit;
 };
 

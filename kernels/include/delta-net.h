@@ -39,6 +39,8 @@ struct DeltaBatch {
 
 struct DeltaSizes {
     uint16_t head, key_heads, value_heads;
+    /** Whether the result is multiplied by its gates' sigmoids, as in Flash-Next, in place of their SiLUs. */
+    bool sigmoid_gates = false;
 
     bool is_supported() const { return (head == 64 || head == 128) && key_heads > 0 && value_heads % key_heads == 0; }
 

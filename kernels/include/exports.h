@@ -5,6 +5,8 @@
 
 #include "delta-net.h"
 #include "llama.h"
+#include "selection.h"
+#include "sparse-attention.h"
 
 namespace engine {
 
@@ -24,8 +26,16 @@ LLAMA_API bool fuse_products(ggml_context* context, ggml_cgraph* graph, const Pl
 LLAMA_API ggml_tensor* delta_net(ggml_context* context, const DeltaOperands& operands, const DeltaSizes& sizes,
                                  const DeltaBatch& batch, float epsilon);
 
-/** The delta net is in libllama, so every processor has it. This must come before a context is made. */
-LLAMA_API void select_cpu_delta_net(bool selected);
+/** The two operations of sparse attention. The CPU can compute them too. */
+LLAMA_API ggml_tensor* choose_cells(ggml_context* context, const Choice& choice, const ChoiceOperands& operands);
+LLAMA_API ggml_tensor* listed_attention(ggml_context* context, ggml_tensor* q, ggml_tensor* k, ggml_tensor* v,
+                                        ggml_tensor* sinks, const PagedAttention& attention, ggml_tensor* lists);
+
+/**
+ * The delta net and sparse attention are in libllama, so every processor has them. This must come before a context is
+ * made.
+ */
+LLAMA_API void select_portable_kernels(const Selection& selection);
 
 /** The tokens from `start` up to `end`. */
 struct TokenGap {

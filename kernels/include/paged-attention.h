@@ -45,12 +45,16 @@ struct PagedAttention {
 
 /**
  * `q` is [head size, heads, tokens], `k` and `v` are [head size, KV heads, the pool's cells], and `sinks` is [heads] or
- * null. The result is [V's head size, heads, tokens].
+ * null. The result is [V's head size, heads, tokens]. With `lists`, as in sparse-attention.h, the extents are of places in
+ * those, which hold the cells.
  */
 inline ggml_tensor* paged_attention(ggml_context* context, ggml_tensor* q, ggml_tensor* k, ggml_tensor* v,
-                                    ggml_tensor* sinks, const PagedAttention& attention) {
-    return custom_operation(context, attention, {v->ne[0], q->ne[1], q->ne[2]}, {q, k, v, sinks});
+                                    ggml_tensor* sinks, const PagedAttention& attention, ggml_tensor* lists = nullptr,
+                                    ggml_custom_op_t on_cpu = no_cpu_kernel) {
+    return custom_operation(context, attention, {v->ne[0], q->ne[1], q->ne[2]}, {q, k, v, sinks, lists}, on_cpu);
 }
+
+inline const ggml_tensor* lists_of(const ggml_tensor* attention) { return attention->src[4]; }
 
 /** The node's parameters. Their `layout` is null if it is another operation. */
 inline PagedAttention as_paged_attention(const ggml_tensor* node) {

@@ -1,4 +1,4 @@
-// Which of our kernels a device uses. The CPU has the delta net, attention, and products for any number of tokens.
+// Which of our kernels a device uses. The CPU has the delta net, both kinds of attention, and products for any number of tokens.
 #pragma once
 
 #include <algorithm>
@@ -47,6 +47,8 @@ struct Selection {
     bool hadamard;
     bool zaya;
     bool delta_net;
+    bool sparse_attention;
+    bool streams;
     TokenCounts dense_products;
     TokenCounts expert_products;
     std::map<WeightShape, uint32_t> product_variants;
@@ -58,7 +60,7 @@ struct Selection {
 inline Selection selection_by_environment() {
     const char* mode = getenv("ENGINE_KERNELS");
     if (!mode || std::string_view(mode) != "on") return {};
-    return {true, true, true, true, true, ~TokenCounts(), ~TokenCounts(), {}, {}};
+    return {true, true, true, true, true, true, true, ~TokenCounts(), ~TokenCounts(), {}, {}};
 }
 
 inline bool has_count(const TokenCounts& products, int64_t tokens) {

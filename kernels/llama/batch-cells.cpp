@@ -75,6 +75,10 @@ std::vector<Extent> extents_of(const Order& order, Window range) {
 
 }  // namespace
 
+const std::vector<int32_t>& cells_in_order(const llama_kv_cells& pool, llama_seq_id sequence) {
+    return order_of(pool, sequence).cells;
+}
+
 BatchCells find_batch_cells(const llama_kv_cells& pool, const llama_ubatch& ubatch, const Visibility& visibility) {
     const auto sequence_of = [&](uint32_t token) { return ubatch.seq_id[token][0]; };
     struct Start {

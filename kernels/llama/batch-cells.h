@@ -25,6 +25,9 @@ struct BatchCells {
     std::vector<const llama_pos*> positions;
 };
 
+/** A sequence's cells by position. The list holds until the cache changes. */
+const std::vector<int32_t>& cells_in_order(const llama_kv_cells& pool, llama_seq_id sequence);
+
 BatchCells find_batch_cells(const llama_kv_cells& pool, const llama_ubatch& ubatch, const Visibility& visibility);
 
 }  // namespace engine

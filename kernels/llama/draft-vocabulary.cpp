@@ -2,6 +2,7 @@
 
 #include "exports.h"
 #include "kernel-choice.h"
+#include "weight-parts.h"
 
 namespace engine {
 namespace {
@@ -19,14 +20,6 @@ class GapInput : public llm_graph_input_i {
   private:
     const TokenGap gap = chosen_gap;
 };
-
-/** Some rows of a matrix as a weight of their own. Our products take no views. */
-ggml_tensor* rows_of(ggml_context* context, const ggml_tensor* matrix, int64_t start, int64_t end) {
-    ggml_tensor* rows = ggml_new_tensor_2d(context, matrix->type, matrix->ne[0], end - start);
-    rows->buffer = matrix->buffer;
-    rows->data = static_cast<char*>(matrix->data) + start * matrix->nb[1];
-    return rows;
-}
 
 }  // namespace
 

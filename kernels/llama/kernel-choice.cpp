@@ -7,7 +7,7 @@
 namespace engine {
 namespace {
 
-bool cpu_delta_net = selection_by_environment().delta_net;
+Selection portable = selection_by_environment();
 
 ggml_backend_dev_t gpu_of(const ggml_tensor* operand) {
     // A layer on the CPU may lie in host memory that a GPU's backend has pinned.
@@ -23,9 +23,9 @@ bool can_run(ggml_backend_sched_t scheduler, const ggml_tensor* node, const ggml
 
 }  // namespace
 
-void select_cpu_delta_net(bool selected) { cpu_delta_net = selected; }
+void select_portable_kernels(const Selection& selection) { portable = selection; }
 
-bool has_cpu_delta_net() { return cpu_delta_net; }
+const Selection& portable_kernels() { return portable; }
 
 bool is_on_our_gpu(const ggml_tensor* tensor) { return gpu_of(tensor) && kernel_selector(gpu_of(tensor)); }
 

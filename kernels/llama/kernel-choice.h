@@ -1,7 +1,7 @@
 // Sends a custom operation to the device that runs it.
 #pragma once
 
-#include "ggml-backend.h"
+#include "selection.h"
 
 namespace engine {
 
@@ -11,7 +11,8 @@ bool is_on_our_gpu(const ggml_tensor* tensor);
 /** Whether the GPU that holds `operand` has a kernel of ours for the node. */
 bool has_kernel(const ggml_tensor* node, const ggml_tensor* operand);
 
-bool has_cpu_delta_net();
+/** Which of the kernels in libllama the CPU uses. */
+const Selection& portable_kernels();
 
 /** The scheduler's backend that computes where `operand` lies. */
 ggml_backend_t backend_of(ggml_backend_sched_t scheduler, const ggml_tensor* operand);

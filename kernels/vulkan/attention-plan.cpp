@@ -58,6 +58,10 @@ class Planner {
     }
 
     void list_extents() {
+        if (options.listed) {
+            for (const Chunk& chunk : layout.chunks) list_starts.push_back(chunk.extents.at(0).cell);
+            return;
+        }
         const auto add = [&](const Extent& extent) {
             const uint32_t half = plan.extents++ % 2 * 2;
             if (half == 0) plan.table.emplace_back();
@@ -79,7 +83,7 @@ class Planner {
             const Chunk& chunk = layout.chunks[index];
             if (chunk.tokens >= options.gather_from && chunk.cells > 0) {
                 gather(index);
-            } else if (chunk.tokens * options.heads_per_kv_head < options.tiles[WIDE].rows) {
+            } else if (!options.listed && chunk.tokens * options.heads_per_kv_head < options.tiles[WIDE].rows) {
                 short_chunks.push_back(index);
             } else {
                 add_segment({{index}, 0, chunk.cells});

@@ -23,6 +23,8 @@ struct PlanOptions {
     std::array<TileShape, TILE_COUNT> tiles;
     /** Chunks of at least this many tokens are left out, to attend over a copy of their cells. */
     uint32_t gather_from;
+    /** Whether another operation has listed the cells. A chunk's one extent is then its part of that list. */
+    bool listed;
 };
 
 /** Entries of the table. */

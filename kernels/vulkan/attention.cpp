@@ -21,6 +21,7 @@ bool is_readable_cache(const vk_device& device, const ggml_tensor* cache) {
 
 /** The shortest chunk that attends over a copy of its cells. */
 uint32_t gather_from(const ggml_tensor* node, bool prompts) {
+    if (lists_of(node)) return UINT32_MAX;
     if (!prompts) return PROMPT_TOKENS;
     const bool quantized = ggml_is_quantized(node->src[1]->type) || ggml_is_quantized(node->src[2]->type);
     return quantized ? DEQUANTIZE_ONCE_TOKENS : UINT32_MAX;
@@ -72,7 +73,8 @@ Attention::Batch& Attention::batch_for(Recorder& recorder, const ggml_tensor* no
     batch.tiles = *attention_tiles(device, node, variant_in(recorder.selection.attention_variants, k->ne[0]));
     const PlanOptions options{uint32_t(q->ne[1] / k->ne[1]),
                               {batch.tiles[NARROW].shape, batch.tiles[WIDE].shape, batch.tiles[PROMPT].shape},
-                              GatheredAttention::supports(device, node) ? gather_from(node, prompts) : UINT32_MAX};
+                              GatheredAttention::supports(device, node) ? gather_from(node, prompts) : UINT32_MAX,
+ lists_of(node) != nullptr};
     batch.plan = plan_attention(*attention.layout, options);
     batch.copied_layouts.clear();
     for (const GatheredChunk& each : batch.plan.gathered)
@@ -94,6 +96,7 @@ void Attention::upload(Recorder& recorder, Batch& batch, bool with_masks) {
     recorder.barrier();
     recorder.upload(batch.table, plan.table.data(), table_bytes);
     recorder.barrier();
+    if (plan.extents == 0) return;
     constexpr uint32_t THREADS = 128;
     const struct {
         uint32_t extents, cells;
@@ -121,6 +124,7 @@ void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor
     // The shader's scores are powers of two.
     const PagedAttention attention = as_paged_attention(node);
     const float scale = attention.scale * (attention.softcap == 0 ? LOG2_E : 1 / attention.softcap);
+    const vk_subbuffer cells = lists_of(node) ? recorder.buffer(lists_of(node)) : batch.cells;
     for (const size_t tile : {PROMPT, WIDE, NARROW}) {
         if (plan.items[tile].count == 0) continue;
         const struct {
@@ -139,7 +143,7 @@ void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor
                      attention.softcap * LOG2_E};
         recorder.dispatch(
             *batch.tiles[tile].shader, batch.tiles[tile].constants,
-            {recorder.buffer(q), recorder.buffer(k), recorder.buffer(v), batch.table, batch.cells, partials},
+            {recorder.buffer(q), recorder.buffer(k), recorder.buffer(v), batch.table, cells, partials},
             parameters, {kv_heads, plan.items[tile].count / 2, 1});
     }
     recorder.barrier();

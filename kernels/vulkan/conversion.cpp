@@ -32,6 +32,14 @@ ShaderCopy copy_of(const Columns& columns, uint32_t index) {
     return copy_at(columns, columns.values_size() + index * columns.copy_size(), order);
 }
 
+ColumnWork work_for(const vk_device& device, const Columns& result) {
+    // With one scale for a column, each piece would have to compute the whole column to find it.
+    const bool whole = result.layout != Layout::UNITS || result.count > MAX_SHORT_TOKENS;
+    // A prompt has enough columns to fill the device, and they can be shorter than a large workgroup.
+    const uint32_t threads = result.layout == Layout::TILES ? 128 : most_threads(device);
+    return {threads, {result.count, whole ? 1 : CEIL_DIV(result.width / 8, threads), std::max(result.copies(), 1u)}};
+}
+
 bool supports(const vk_device& device, const ggml_tensor* node, const Conversion&) {
     return has_octets(device, node->src[0]) && (!node->src[1] || has_octets(device, node->src[1]));
 }
@@ -53,14 +61,11 @@ void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conve
                  conversion.epsilon,
                  gating.alpha,
                  gating.limit};
-    // With one scale for a column, each piece would have to compute the whole column to find it.
-    const bool whole = result.layout != Layout::UNITS;
-    // A prompt has enough columns to fill the device, and they can be shorter than a large workgroup.
-    const uint32_t threads = result.layout == Layout::TILES ? 128 : most_threads(recorder.backend->device);
+    const ColumnWork work = work_for(recorder.backend->device, result);
     recorder.dispatch(shaders::conversion,
-                      {threads, uint32_t(result.layout), conversion.norm, uint32_t(gating.activation)},
+                      {work.threads, uint32_t(result.layout), conversion.norm, uint32_t(gating.activation)},
                       {recorder.buffer(node), recorder.buffer(values), recorder.buffer(factors)}, parameters,
-                      {result.count, whole ? 1 : CEIL_DIV(result.width / 8, threads), result.copies()});
+                      work.workgroups);
 }
 
 }  // namespace engine

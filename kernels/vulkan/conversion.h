@@ -17,6 +17,14 @@ ShaderCopy copy_at(const Columns& columns, size_t start, UnitOrder order);
 /** All zeros if `columns` has no such copy. */
 ShaderCopy copy_of(const Columns& columns, uint32_t index);
 
+/** How a shader that includes shaders/conversion.glsl is dispatched. */
+struct ColumnWork {
+    uint32_t threads;
+    std::array<uint32_t, 3> workgroups;
+};
+
+ColumnWork work_for(const vk_device& device, const Columns& result);
+
 bool supports(const vk_device& device, const ggml_tensor* node, const Conversion& conversion);
 
 void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conversion);

@@ -26,7 +26,7 @@ void record_chunks(Recorder& recorder, const ggml_tensor* node, const DeltaNet& 
     for (; first < end; first += MAX_CHUNKS) {
         const uint32_t count = std::min(MAX_CHUNKS, end - first);
         std::copy_n(&layer.batch->chunks[first], count, parameters.chunks);
-        recorder.dispatch(shaders::delta_net, {threads_for(layer.sizes)},
+        recorder.dispatch(shaders::delta_net, {threads_for(layer.sizes), layer.sizes.sigmoid_gates},
                           {recorder.buffer(node), at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9)},
                           parameters, {layer.sizes.value_heads, count, 1});
     }

@@ -1,6 +1,7 @@
 #include "hooks.h"
 
 #include "attention.h"
+#include "choice.h"
 #include "conversion.h"
 #include "delta-layer.h"
 #include "graph-times.h"
@@ -8,6 +9,7 @@
 #include "matrix-limit.h"
 #include "products.h"
 #include "small-products.h"
+#include "stream-steps.h"
 #include "zaya-steps.h"
 
 namespace engine {
@@ -97,6 +99,8 @@ const char* label_of(const ggml_tensor* node) {
     if (parameters_of<DeltaNet>(node)) return "delta net";
     if (parameters_of<Conversion>(node)) return "conversion";
     if (parameters_of<Routes>(node)) return "routes";
+    if (parameters_of<Choice>(node)) return "choice";
+    if (parameters_of<StreamStep>(node)) return "streams";
     if (as_paged_attention(node).layout) return "attention";
     const auto product = parameters_of<Product>(node);
     if (!product) return nullptr;
@@ -121,7 +125,13 @@ bool supports(const vk_device& device, const ggml_tensor* node) {
     if (const auto layer = parameters_of<DeltaNet>(node))
         return selection_for(device)->delta_net && supports(device, node, *layer);
     if (is_zaya_step(node)) return selection_for(device)->zaya && supports_zaya_step(device, node);
-    return as_paged_attention(node).layout && selection_for(device)->attention && Attention::supports(device, node);
+    if (const auto step = parameters_of<StreamStep>(node))
+        return selection_for(device)->streams && supports(device, node, *step);
+    if (const auto choice = parameters_of<Choice>(node))
+        return selection_for(device)->sparse_attention && supports(device, node, *choice);
+    if (!as_paged_attention(node).layout) return false;
+    const auto selection = selection_for(device);
+    return (lists_of(node) ? selection->sparse_attention : selection->attention) && Attention::supports(device, node);
 }
 
 uint64_t flops(const ggml_tensor* node) {
@@ -130,6 +140,9 @@ uint64_t flops(const ggml_tensor* node) {
         for (const ggml_tensor* matrix : product->unpack(node).weights)
             weights += matrix ? matrix->ne[0] * matrix->ne[1] : 0;
         return 2 * weights * product->columns();
+    }
+    if (const auto choice = parameters_of<Choice>(node); choice && choice->needs_scores()) {
+        return 2 * uint64_t(choice->most_blocks) * ggml_nelements(ChoiceOperands::of(node).queries);
     }
     const BatchLayout* layout = as_paged_attention(node).layout;
     if (!layout) return 0;
@@ -168,7 +181,7 @@ bool record(ggml_backend_vk_context* backend, vk_context& commands, const ggml_c
     const int fused = backend->num_additional_fused_ops;
     const ggml_tensor* last = fused ? graph->nodes[index + fused] : nullptr;
     Recorder recorder{backend, commands, current->pipelines, current->grids, selection};
-    if (record_any<Product, Conversion, DeltaNet, Routes, MatrixLoop>(recorder, node)) return true;
+    if (record_any<Product, Conversion, DeltaNet, Routes, MatrixLoop, Choice, StreamStep>(recorder, node)) return true;
     if (as_paged_attention(node).layout) {
         current->attention.record(recorder, node, selection.prompt_attention, last);
     } else if (is_small_product(backend->device, selection, node)) {

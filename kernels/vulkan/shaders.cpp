@@ -17,6 +17,21 @@ static const uint32_t attention_merge_words[] = {
 };
 const Shader attention_merge{"attention_merge", attention_merge_words, sizeof(attention_merge_words), false};
 
+static const uint32_t block_scores_words[] = {
+#include "block_scores.spv.inc"
+};
+const Shader block_scores{"block_scores", block_scores_words, sizeof(block_scores_words), false};
+
+static const uint32_t block_scores_coopmat_words[] = {
+#include "block_scores_coopmat.spv.inc"
+};
+const Shader block_scores_coopmat{"block_scores_coopmat", block_scores_coopmat_words, sizeof(block_scores_coopmat_words), true};
+
+static const uint32_t choose_cells_words[] = {
+#include "choose_cells.spv.inc"
+};
+const Shader choose_cells{"choose_cells", choose_cells_words, sizeof(choose_cells_words), false};
+
 static const uint32_t column_scales_words[] = {
 #include "column_scales.spv.inc"
 };
@@ -72,6 +87,11 @@ static const uint32_t routes_words[] = {
 #include "routes.spv.inc"
 };
 const Shader routes{"routes", routes_words, sizeof(routes_words), false};
+
+static const uint32_t streams_words[] = {
+#include "streams.spv.inc"
+};
+const Shader streams{"streams", streams_words, sizeof(streams_words), false};
 
 static const uint32_t tiled_product_coopmat_words[] = {
 #include "tiled_product_coopmat.spv.inc"

@@ -5,6 +5,9 @@ import type { LoadSpec, Target } from "../common/protocol/load.ts";
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
 const OWN_POOLS = ["minimax-m3"];
 
+/** llama.cpp's own memories for these abort when a part of a sequence is copied, as sharing one pool does. */
+const WHOLE_COPIES = ["qwen4exp", "deepseek4", "deepseek41", "glm5-next"];
+
 /** llama-server's default for `--batch-size`. */
 const USUAL_MOST_TOKENS = 2048;
 
@@ -26,6 +29,11 @@ export function requiredSettings({ target, settings, model, limits = {}, memory 
     split: lacksSplitMode(profile, settings) ? { ...settings.split, mode: "layer" } : settings.split,
     warm: limits.noWarmUp ? "off" : settings.warm,
   };
+}
+
+/** Whether a model needs a pool for each slot unless our kernels, which bring a memory of their own, can run it. */
+export function needsOurMemoryToShare({ model, settings }: LoadSpec): boolean {
+  return settings.task === "generate" && WHOLE_COPIES.includes(model.architecture);
 }
 
 /** Our patches give it to the CPU and to Vulkan. Other backends attend as they do upstream, in a patched runtime too. */

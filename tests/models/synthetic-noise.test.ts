@@ -5,7 +5,7 @@ import { buildPeer } from "../../scripts/build/peer.ts";
 import { Noise, WEIGHT_TYPES, type WeightType } from "../../src/models/synthetic/noise.ts";
 
 const COUNT = 2 ** 20;
-const QUANTIZED = WEIGHT_TYPES.filter((type) => !type.startsWith("F"));
+const QUANTIZED = WEIGHT_TYPES.filter((type) => !/F(16|32)/.test(type));
 
 /** Noise of this type, as ggml itself reads it. */
 async function weightsOf(type: WeightType, deviation: number): Promise<Float32Array> {

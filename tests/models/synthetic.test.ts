@@ -26,26 +26,33 @@ async function llamaServer(model: string, ...flags: string[]) {
 const TEXT = randomWords(200, new Random("text"));
 
 const PUBLISHED_ARCHITECTURES = ["hybrid-moe", "gpt-oss", "gemma4", "gemma4-moe", "latent"] as const;
+/** Some of their matrices have rows that are too short for a K-quant. */
+const SPARSE_ARCHITECTURES = ["flash-next", "deepseek4"] as const;
 
-test.each(["dense", "moe", "sliding", "hybrid", "recurrent", "mrope", ...PUBLISHED_ARCHITECTURES] as const)(
-  "%s writes varied, printable text whose odds depend on the first token",
-  async (shape) => {
-    await using server = await llamaServer(await syntheticModel(shape));
-    const { content, tokens } = await server.greedy(TEXT, 40);
-    expect(content).toMatch(/^[ -~\n]+$/);
-    expect(new Set(tokens).size).toBeGreaterThan(20);
+test.each([
+  "dense",
+  "moe",
+  "sliding",
+  "hybrid",
+  "recurrent",
+  "mrope",
+  ...PUBLISHED_ARCHITECTURES,
+  ...SPARSE_ARCHITECTURES,
+] as const)("%s writes varied, printable text whose odds depend on the first token", async (shape) => {
+  await using server = await llamaServer(await syntheticModel(shape));
+  const { content, tokens } = await server.greedy(TEXT, 40);
+  expect(content).toMatch(/^[ -~\n]+$/);
+  expect(new Set(tokens).size).toBeGreaterThan(20);
 
-    async function odds(start: string): Promise<Map<number, number>> {
-      const [{ top_logprobs }] = (await server.greedy(`${start} ${TEXT}`, 1, { n_probs: 200 }))
-        .completion_probabilities;
-      return new Map(top_logprobs.map(({ id, logprob }: { id: number; logprob: number }) => [id, logprob]));
-    }
-    const [one, other] = [await odds("a"), await odds("b")];
-    const changes = [...one].slice(0, 10).map(([id, logprob]) => Math.abs(logprob - Number(other.get(id))));
-    // Rounding alone changes them by thousandths. Two of the published architectures reach only 0.07.
-    expect(Math.max(...changes)).toBeGreaterThan(PUBLISHED_ARCHITECTURES.includes(shape) ? 0.05 : 0.1);
-  },
-);
+  async function odds(start: string): Promise<Map<number, number>> {
+    const [{ top_logprobs }] = (await server.greedy(`${start} ${TEXT}`, 1, { n_probs: 200 })).completion_probabilities;
+    return new Map(top_logprobs.map(({ id, logprob }: { id: number; logprob: number }) => [id, logprob]));
+  }
+  const [one, other] = [await odds("a"), await odds("b")];
+  const changes = [...one].slice(0, 10).map(([id, logprob]) => Math.abs(logprob - Number(other.get(id))));
+  // Rounding alone changes them by thousandths. Two of the published architectures reach only 0.07.
+  expect(Math.max(...changes)).toBeGreaterThan(PUBLISHED_ARCHITECTURES.includes(shape) ? 0.05 : 0.1);
+});
 
 test("token N is byte N, and a benchmark's word or a template's marker is one token", async () => {
   await using server = await llamaServer(await syntheticModel("dense", { template: "{{ '<|own|>' }}" }));

@@ -56,10 +56,10 @@ export async function openRig(
   const companions = { drafter, rollback: drafter?.maxTokens ?? rollback, checkpointSlots };
   const options = contextOptions(spec, model.facts, cells, companions);
   // The selection holds for the whole process, which runs other tests too.
-  kernels.select("CPU", { ...NO_KERNELS, deltaNet });
+  kernels.select("CPU", { ...NO_KERNELS, deltaNet, sparseAttention: deltaNet });
   const context = stack.use(new Context(model, options));
-  kernels.select("CPU", NO_KERNELS);
   const drafted = drafter && stack.use(stack.use(new Pairing(spec, drafter, model, weights)).attach(context));
+  kernels.select("CPU", NO_KERNELS);
   const splicer = options.unifiedKv || drafted ? undefined : SplicingCopier.open(context, options.slots);
   const layout = layoutOf(spec, context, options, splicer);
   const plan = { ...spec, options, settings: { ...spec.settings, microBatchSize: microBatchOf(spec) } };

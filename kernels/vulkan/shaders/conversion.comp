@@ -1,5 +1,5 @@
 #version 450
-// The `Conversion` of include/columns.h. A workgroup takes one column, or a piece of one, for one of the copies.
+// The `Conversion` of include/columns.h.
 #include "common.glsl"
 #include "activations.glsl"
 #include "columns.glsl"
@@ -31,7 +31,7 @@ layout(binding = 1) readonly buffer Values { vec4 values[]; };
 // The norm's weights, or the gates.
 layout(binding = 2) readonly buffer Factors { vec4 factors[]; };
 
-shared vec2 partials[THREADS / 8];
+const uint NORMS = NORM ? 1 : 0;
 
 uint column = gl_WorkGroupID.x;
 uint octets = 4 * p.copies[0].units;
@@ -41,8 +41,7 @@ uint placeOf(Rows rows, uint octet) {
     return quad % rows.size + row % rows.perPlane * rows.stride + row / rows.perPlane * rows.planeStride;
 }
 
-// All but the norm's division. `squares` gains the squares that decide that.
-Octet computed(uint octet, inout float squares) {
+Octet computed(uint octet, inout float squares, bool last) {
     const uint at = placeOf(p.values, octet);
     Octet own = Octet(values[at], values[at + 1]);
     if (NORM) {
@@ -56,49 +55,6 @@ Octet computed(uint octet, inout float squares) {
     return own;
 }
 
-// Both are a sum of squares and a largest size.
-vec2 combined(vec2 a, vec2 b) { return vec2(a.x + b.x, max(a.y, b.y)); }
+#include "conversion.glsl"
 
-vec2 combinedOverEight(vec2 totals) {
-    [[unroll]] for (uint apart = 1; apart < 8; apart *= 2) totals = combined(totals, subgroupShuffleXor(totals, apart));
-    return totals;
-}
-
-vec2 totalsOfColumn() {
-    const uint thread = gl_LocalInvocationID.x;
-    vec2 totals = vec2(0);
-    for (uint octet = thread; octet < octets; octet += THREADS) {
-        totals.y = max(totals.y, largestOf(computed(octet, totals.x)));
-    }
-    totals = combinedOverEight(totals);
-    if (thread % 8 == 0) partials[thread / 8] = totals;
-    barrier();
-    totals = vec2(0);
-    [[unroll]] for (uint i = 0; i < THREADS / 64; ++i) totals = combined(totals, partials[8 * i + thread % 8]);
-    return combinedOverEight(totals);
-}
-
-void main() {
-    const Copy copy = p.copies[gl_WorkGroupID.z];
-    const vec2 totals = NORM || LAYOUT != UNITS ? totalsOfColumn() : vec2(0);
-    const float factor = NORM ? inversesqrt(totals.x / (8 * octets) + p.epsilon) : 1;
-    // Matrices sum in f32, so their numbers can use all of f16's range.
-    const float scale = scaleFor(totals.y * factor, 14);
-
-    for (uint place = gl_WorkGroupID.y * THREADS + gl_LocalInvocationID.x; place < octets; place += gl_NumWorkGroups.y * THREADS) {
-        const uint octet = octetIndex(copy.order, place / 4, place % 4);
-        float unused = 0;
-        Octet own = computed(octet, unused);
-        own = Octet(own.low * factor, own.high * factor);
-        if (p.writesValues && gl_WorkGroupID.z == 0) {
-            resultQuads[2 * (column * octets + octet)] = own.low;
-            resultQuads[2 * (column * octets + octet) + 1] = own.high;
-        }
-        if (LAYOUT != UNITS) {
-            if (place == 0) result[copy.scales + column] = scale;
-            resultOctets[copy.octets + placeIn(LAYOUT, p.columns, column, place)] = scaledOctet(own, scale);
-        } else {
-            storeUnit(copy, column, place / 4, place % 4, own);
-        }
-    }
-}
+void main() { convertColumn(); }

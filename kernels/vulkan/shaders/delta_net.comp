@@ -7,6 +7,8 @@
 #include "columns.glsl"
 #include "sums.glsl"
 
+layout(constant_id = 1) const bool SIGMOID_GATES = false;
+
 const uint HEAD = THREADS / 4;
 const uint QUADS = HEAD / 4;
 const uint LANE_QUADS = HEAD / 32;
@@ -148,13 +150,15 @@ void scanToken(uint i) {
 
 vec4 scannedQuad(uint i, uint quad) { return vec4(scanned[i][2 * quad], scanned[i][2 * quad + 1]); }
 
+vec4 opened(vec4 gate) { return (SIGMOID_GATES ? vec4(1) : gate) / (1 + exp(-gate)); }
+
 // A thread finishes one octet of a token. `place` is that octet's in the converted copy.
 void storeOctet(uint i, uint token, uint place, uint octet, Octet gate) {
     float squares = 0;
     [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) squares += dot(scannedQuad(i, 8 * j + lane), scannedQuad(i, 8 * j + lane));
     const float factor = inversesqrt(sumOfEight(squares) / HEAD + p.epsilon);
-    const Octet own = Octet(factor * scannedQuad(i, 2 * octet) * norm[2 * octet] * gate.low / (1 + exp(-gate.low)),
-                            factor * scannedQuad(i, 2 * octet + 1) * norm[2 * octet + 1] * gate.high / (1 + exp(-gate.high)));
+    const Octet own = Octet(factor * scannedQuad(i, 2 * octet) * norm[2 * octet] * opened(gate.low),
+                            factor * scannedQuad(i, 2 * octet + 1) * norm[2 * octet + 1] * opened(gate.high));
     const uint at = (token * heads + head) * QUADS + 2 * octet;
     resultQuads[at] = own.low;
     resultQuads[at + 1] = own.high;

@@ -4,7 +4,7 @@ import type { WeightType } from "./noise.ts";
 /** One tensor of a generated model. Shapes are in ggml's order, the input dimension first. */
 export type Weight =
   | { kind: "random"; name: string; shape: number[]; deviation: number; type?: WeightType }
-  | { kind: "computed"; name: string; shape: number[]; at(index: number): number };
+  | { kind: "computed"; name: string; shape: number[]; at(index: number): number; type?: "I32" };
 
 /** A whole number is written as an integer, unless it comes with its type. */
 export type Setting = string | boolean | number | number[] | GgufValue;
@@ -34,8 +34,8 @@ export function vector(name: string, shape: number[], deviation: number): Weight
   return { kind: "random", name, shape, deviation, type: "F32" };
 }
 
-export function computed(name: string, shape: number[], at: (index: number) => number): Weight {
-  return { kind: "computed", name, shape, at };
+export function computed(name: string, shape: number[], at: (index: number) => number, type?: "I32"): Weight {
+  return { kind: "computed", name, shape, at, type };
 }
 
 export function constant(name: string, shape: number[], value: number): Weight {

@@ -30,6 +30,14 @@ export function smallExperts(label: QuantizationType, gateAndUp: WeightType, dow
   return { ...uniform("Q8_0"), label, typeOf };
 }
 
+/** `mix`, but with types of their own for the kinds of matrices that match a pattern. */
+export function except(mix: Mix, ...rules: [kinds: RegExp, type: WeightType][]): Mix {
+  return {
+    ...mix,
+    typeOf: (kind, ...place) => rules.find(([kinds]) => kinds.test(kind))?.[1] ?? mix.typeOf(kind, ...place),
+  };
+}
+
 /** llama.cpp's recipe: the first and last eighth of the layers, and every third between, have Q6_K down and V matrices. */
 export const Q4_K_M: Mix = {
   label: "Q4_K_M",
@@ -78,6 +86,8 @@ const SHORTER_BLOCKS: Partial<Record<WeightType, WeightType>> = {
   Q3_K: "Q4_0",
   IQ4_XS: "IQ4_NL",
   IQ3_S: "IQ4_NL",
+  Q2_K: "Q4_0",
+  IQ2_XXS: "IQ4_NL",
 };
 
 /** `type`, or its fallback if a row of this length is not a whole number of its blocks. */

@@ -41,6 +41,17 @@ function withMinimums(levels: number): Format {
   };
 }
 
+/** Q2_K: 16 weights share a byte that holds a scale and a minimum of four bits each. Making those equal centres them. */
+const Q2_K: Format = (pool, offset, deviation, random) => {
+  for (let at = offset; at < offset + 16; at++) pool.setUint8(at, 0x11 * (pool.getUint8(at) & 0xf));
+  shifted(1.5, 9.843)(pool, offset + 80, deviation, random);
+};
+
+/** BF16 is the upper half of an F32. */
+const BF16: Format = (pool, offset, deviation, random) => {
+  pool.setUint16(offset, new Uint16Array(Float32Array.of(random.around(deviation)).buffer)[1] ?? 0, true);
+};
+
 /** MXFP4's scale must be a power of two, so each block picks at random one of the two around the wanted scale. */
 const MXFP4: Format = (pool, offset, deviation, random) => {
   const scale = deviation / 5.852;
@@ -51,12 +62,13 @@ const MXFP4: Format = (pool, offset, deviation, random) => {
 
 /** The root mean square of the 16 values of IQ4_NL and IQ4_XS. */
 const IQ4_VALUES = 67.44;
-/** The root mean square of the scales within a block: -32 to 31 or, in IQ3_S, the odd numbers up to 31. */
+/** The root mean square of the scales within a block: -32 to 31 or, in IQ3_S and IQ2_XXS, the odd numbers up to 31. */
 const INNER_SCALES = 18.47;
 
 const FORMATS: Record<WeightType, Format> = {
   F32: (pool, offset, deviation, random) => pool.setFloat32(offset, random.around(deviation), true),
   F16: (pool, offset, deviation, random) => pool.setFloat16(offset, random.around(deviation), true),
+  BF16,
   Q8_0: scaled(0, 73.9),
   Q6_K: scaled(208, 73.9 * 18.5),
   Q5_K: withMinimums(32),
@@ -69,10 +81,12 @@ const FORMATS: Record<WeightType, Format> = {
   MXFP4,
   Q3_K: scaled(108, 2.345 * INNER_SCALES),
   IQ3_S: scaled(0, 7.594 * INNER_SCALES),
+  Q2_K,
+  IQ2_XXS: scaled(0, 2.896 * INNER_SCALES),
 };
 
-// biome-ignore format: one row reads better than fourteen.
-export const WEIGHT_TYPES = ["F32", "F16", "Q8_0", "Q6_K", "Q5_K", "Q5_1", "Q5_0", "Q4_K", "Q4_0", "IQ4_NL", "IQ4_XS", "MXFP4", "Q3_K", "IQ3_S"] as const;
+// biome-ignore format: one row reads better than seventeen.
+export const WEIGHT_TYPES = ["F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K", "Q5_1", "Q5_0", "Q4_K", "Q4_0", "IQ4_NL", "IQ4_XS", "MXFP4", "Q3_K", "IQ3_S", "Q2_K", "IQ2_XXS"] as const;
 export type WeightType = (typeof WEIGHT_TYPES)[number];
 
 /** The most blocks in a slice. A pool of random bytes holds two slices, which is up to 220 MB for 256-weight blocks. */

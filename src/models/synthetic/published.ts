@@ -1,5 +1,7 @@
 // The sizes of published models, from their configurations.
 import type { LatentSize } from "./deepseek2.ts";
+import type { DeepSeek4Size } from "./deepseek4.ts";
+import type { FlashNextSize } from "./flash-next.ts";
 import type { Gemma4Size } from "./gemma4.ts";
 import type { Qwen35Size } from "./qwen35.ts";
 import type { Size } from "./transformer.ts";
@@ -28,6 +30,20 @@ export const QWEN36_35B: Qwen35Size = {
   kvHeads: 2,
   deltaNet: { keyHeads: 16, valueHeads: 32, headSize: 128 },
   experts: { count: 256, used: 8 },
+};
+
+export const QWEN38_FLASH_NEXT: FlashNextSize = {
+  ...QWEN35,
+  layers: 48,
+  width: 2560,
+  feedForward: 640,
+  heads: 24,
+  kvHeads: 2,
+  deltaNet: { keyHeads: 16, valueHeads: 48, headSize: 128 },
+  experts: { count: 512, used: 10 },
+  streamRank: 320,
+  indexer: { heads: 4, headSize: 128, chosen: 2048 },
+  ngrams: { layer: 1, rowsPerLayer: 320_000_000 / 48 },
 };
 
 const GEMMA4 = { ...ODDS, headSize: 256, period: 6, window: 1024, context: 262_144, tied: true };
@@ -77,4 +93,24 @@ export const GLM47_FLASH: LatentSize = {
   queryRank: 768,
   experts: { count: 64, used: 4 },
   context: 202_752,
+};
+
+export const DEEPSEEK4_TOKENS = 129_280;
+export const DEEPSEEK4_FLASH: DeepSeek4Size = {
+  ...ODDS,
+  layers: 43,
+  width: 4096,
+  feedForward: 2048,
+  heads: 64,
+  kvHeads: 1,
+  headSize: 512,
+  queryRank: 1024,
+  output: { groups: 8, rank: 1024 },
+  window: 128,
+  indexer: { heads: 64, headSize: 128, chosen: 512 },
+  plainLayers: 2,
+  hashedLayers: 3,
+  experts: { count: 256, used: 6 },
+  context: 1_048_576,
+  ropeBase: 1e4,
 };

@@ -2,12 +2,16 @@ import { qwen2AudioProjector } from "./audio.ts";
 import { bert } from "./bert.ts";
 import type { Blueprint } from "./blueprint.ts";
 import { deepseek2, type LatentSize } from "./deepseek2.ts";
+import { type DeepSeek4Size, deepseek4 } from "./deepseek4.ts";
+import { type FlashNextSize, flashNext } from "./flash-next.ts";
 import { type Gemma4Size, gemma4 } from "./gemma4.ts";
 import { gptOss } from "./gpt-oss.ts";
 import { laya } from "./laya.ts";
-import { DYNAMIC_Q4_K_XL, type Mix, Q4_K_M, smallExperts } from "./mixes.ts";
+import { DYNAMIC_Q4_K_XL, except, type Mix, Q4_K_M, smallExperts } from "./mixes.ts";
 import type { WeightType } from "./noise.ts";
 import {
+  DEEPSEEK4_FLASH,
+  DEEPSEEK4_TOKENS,
   GEMMA4_26B,
   GEMMA4_31B,
   GEMMA4_TOKENS,
@@ -18,6 +22,7 @@ import {
   QWEN35_TOKENS,
   QWEN36_35B,
   QWEN38_27B,
+  QWEN38_FLASH_NEXT,
 } from "./published.ts";
 import { qwen35 } from "./qwen35.ts";
 import { mamba2 } from "./recurrent.ts";
@@ -62,6 +67,29 @@ const TINY_LATENT: LatentSize = {
   experts: TINY_EXPERTS,
   denseFeedForward: 512,
   queryRank: 256,
+};
+
+/** Both read only a part of a prompt of 100 tokens. With few heads, many of an indexer's scores would tie at zero. */
+const TINY_INDEXER = { heads: 32, headSize: 128 };
+export const TINY_FLASH_NEXT: FlashNextSize = {
+  ...TINY,
+  experts: TINY_EXPERTS,
+  streamRank: 64,
+  indexer: { ...TINY_INDEXER, chosen: 64 },
+  ngrams: { layer: 0, rowsPerLayer: 4000 },
+};
+export const TINY_DEEPSEEK4: DeepSeek4Size = {
+  ...TINY,
+  layers: 3,
+  kvHeads: 1,
+  headSize: 256,
+  experts: TINY_EXPERTS,
+  queryRank: 64,
+  output: { groups: 2, rank: 128 },
+  window: 32,
+  indexer: { ...TINY_INDEXER, chosen: 16 },
+  plainLayers: 1,
+  hashedLayers: 1,
 };
 
 /** The narrowest matrices that can be quantized, for shapes with a real model's state but almost no computation. */
@@ -109,6 +137,9 @@ const QWEN3_VL_VISION = { width: 1024, feedForward: 4096, heads: 16, patch: 16, 
 const BERT_BASE = { layers: 12, width: 768, feedForward: 3072, heads: 12, kvHeads: 12 };
 const ZAYA1_8B = { layers: 40, width: 2048, feedForward: 2048, heads: 8, kvHeads: 2, tied: true };
 
+const FLASH_NEXT_MIX = except(smallExperts("Q4_K_M", "Q4_K", "Q5_1"), [/indexer/, "BF16"], [/per_layer/, "IQ4_NL"]);
+const DEEPSEEK4_MIX = except(smallExperts("IQ2_XXS", "IQ2_XXS", "Q2_K"), [/hc_|compressor|indexer/, "F16"]);
+
 export const SHAPES = {
   dense: { blueprint: (tokens) => qwen3(TINY, tokens) },
   moe: { blueprint: (tokens) => qwen3({ ...TINY, experts: TINY_EXPERTS }, tokens) },
@@ -124,6 +155,11 @@ export const SHAPES = {
     blueprint: (tokens) => gemma4({ ...TINY_GEMMA4, experts: { ...TINY_EXPERTS, feedForward: 256 } }, tokens),
   },
   latent: { blueprint: (tokens) => deepseek2(TINY_LATENT, tokens) },
+  "flash-next": { blueprint: (tokens) => flashNext(TINY_FLASH_NEXT, tokens) },
+  "flash-next-mtp": { blueprint: (tokens) => flashNext({ ...TINY_FLASH_NEXT, merged: true }, tokens, "inside") },
+  "flash-next-mtp-head": { blueprint: (tokens) => flashNext(TINY_FLASH_NEXT, tokens, "alone") },
+  deepseek4: { blueprint: (tokens) => deepseek4(TINY_DEEPSEEK4, tokens) },
+  "deepseek4-mtp": { blueprint: (tokens) => deepseek4(TINY_DEEPSEEK4, tokens, "inside") },
   "thin-27b": {
     type: "Q4_0",
     blueprint: (tokens) => qwen35({ ...QWEN38_27B, ...THIN, heads: QWEN38_27B.kvHeads }, tokens),
@@ -183,6 +219,8 @@ export const SHAPES = {
   "gemma4-26b-a4b": published(GEMMA4_26B, GEMMA4_TOKENS, smallExperts("Q4_K_M", "Q4_K", "Q5_1"), gemma4),
   "gemma4-31b": published(GEMMA4_31B, GEMMA4_TOKENS, Q4_K_M, gemma4),
   "glm-4.7-flash": published(GLM47_FLASH, GLM47_TOKENS, Q4_K_M, deepseek2),
+  "qwen3.8-flash-next": published(QWEN38_FLASH_NEXT, QWEN35_TOKENS, FLASH_NEXT_MIX, flashNext),
+  "deepseek-v4-flash": published(DEEPSEEK4_FLASH, DEEPSEEK4_TOKENS, DEEPSEEK4_MIX, deepseek4),
 } satisfies Record<string, Shape>;
 
 export type ShapeName = keyof typeof SHAPES;

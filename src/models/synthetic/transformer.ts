@@ -25,6 +25,24 @@ export interface Size {
   confidence: number;
 }
 
+/** The part of sparse attention that scores earlier tokens, of which the `chosen` best are then read. */
+export interface Indexer {
+  heads: number;
+  headSize: number;
+  chosen: number;
+}
+
+/** The residual streams of a model with hyper-connections. */
+export const STREAMS = 4;
+
+export function indexerSettings({ heads, headSize, chosen }: Indexer): Record<string, Setting> {
+  return {
+    "attention.indexer.head_count": heads,
+    "attention.indexer.key_length": headSize,
+    "attention.indexer.top_k": chosen,
+  };
+}
+
 export function settingsOf(size: Size): Record<string, Setting> {
   const { experts, context = 131072, ropeBase = 1e6 } = size;
   return {

@@ -113,7 +113,14 @@ function sourceOf(weight: Weight, modelType: WeightType, noise: Noise, smallPool
   const { name, shape } = weight;
   const count = elementCount(shape);
   if (weight.kind === "computed") {
-    return { name, shape, type: "F32", chunks: () => [Float32Array.from({ length: count }, (_, at) => weight.at(at))] };
+    const values = () => Array.from({ length: count }, (_, at) => weight.at(at));
+    const { type = "F32" } = weight;
+    return {
+      name,
+      shape,
+      type,
+      chunks: () => [type === "I32" ? new Int32Array(values()) : new Float32Array(values())],
+    };
   }
   const type = weight.type ?? fitted(modelType, shape[0] ?? 1);
   return { name, shape, type, chunks: () => noise.slices(name, type, count, weight.deviation, smallPool) };

@@ -49,7 +49,7 @@ export interface FeedForward {
   width: number;
   inner: number;
   tokens: number;
-  activation?: "swiglu" | "geglu" | "swigluOai";
+  activation?: "swiglu" | "geglu" | "swigluOai" | "swigluClamp";
   biases?: boolean;
   /** Whether the gate and the up projection are one matrix. */
   merged?: boolean;
@@ -65,6 +65,8 @@ export interface DeltaHeads {
   headSize: number;
   keyHeads: number;
   valueHeads: number;
+  /** Whether the result is gated by sigmoids, as in Flash-Next. */
+  sigmoidGates?: boolean;
 }
 
 /** A delta-net layer on `tokens` of each sequence. With `drafts` among those, a second step follows the accepted ones. */
@@ -119,10 +121,29 @@ export interface Attention extends Heads {
   rotate?: boolean;
 }
 
+/** Attention over the `budget` best blocks of each token's sequence, and over the cells after its last whole block. */
+export interface SparseAttention extends Pick<Attention, keyof Heads | "keyType" | "valueType" | "latent" | "sinks"> {
+  kind: "sparseAttention";
+  indexer: { heads: number; headSize: number; weighted?: boolean };
+  budget: number;
+  block: number;
+  chunks: [length: number, newTokens: number][];
+}
+
+/** A join and a read of `kernels/include/streams.h`. `type` is that of the products between and after them. */
+export interface StreamSteps {
+  kind: "streams";
+  connection: "gated" | "mixed";
+  type: string;
+  width: number;
+  tokens: number;
+}
+
+type AnyAttention = Attention | SparseAttention;
 type AnyProduct = DenseProduct | ExpertProduct | HeadProduct | FeedForward;
 
 /** One operation of a model's graph, on random operands that follow from `seed`. */
-export type Operation = (AnyProduct | DeltaLayer | Rotation | ZayaStep | Attention | MatrixLoop) & {
+export type Operation = (AnyProduct | DeltaLayer | Rotation | ZayaStep | StreamSteps | AnyAttention | MatrixLoop) & {
   seed?: number;
   /** The graph holds `copies` of the operation, each with its own operands, and is timed `timedRuns` times. */
   copies?: number;

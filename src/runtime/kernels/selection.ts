@@ -14,6 +14,9 @@ export interface Selection {
   hadamard: boolean;
   zaya: boolean;
   deltaNet: boolean;
+  sparseAttention: boolean;
+  /** The steps of hyper-connections. */
+  streams: boolean;
   /** The numbers of tokens for which a product is ours. `PROMPT_TOKENS` stands for all larger ones too. */
   denseProducts: number[];
   expertProducts: number[];
@@ -64,6 +67,8 @@ export const NO_KERNELS: Selection = {
   hadamard: false,
   zaya: false,
   deltaNet: false,
+  sparseAttention: false,
+  streams: false,
   denseProducts: [],
   expertProducts: [],
   productVariants: [],
@@ -77,6 +82,8 @@ export const ALL_KERNELS: Selection = {
   hadamard: true,
   zaya: true,
   deltaNet: true,
+  sparseAttention: true,
+  streams: true,
   denseProducts: countsBetween(1, PROMPT_TOKENS),
   expertProducts: countsBetween(1, PROMPT_TOKENS),
 };

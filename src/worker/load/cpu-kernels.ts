@@ -20,17 +20,15 @@ const PROBES: Operation[] = [
   },
 ];
 
-/** The probe of our delta-net kernel, which runs on every processor. */
-const DELTA_NET: Operation = {
-  kind: "deltaNet",
-  headSize: 64,
-  keyHeads: 1,
-  valueHeads: 2,
-  sequences: 1,
-  tokens: 3,
-  drafts: 2,
-  accepted: 1,
-};
+/** The probes of our delta net and our sparse attention, which run on every processor. */
+const PORTABLE: Operation[] = [
+  { kind: "deltaNet", headSize: 64, keyHeads: 1, valueHeads: 2, sequences: 1, tokens: 3, drafts: 2, accepted: 1 },
+  {
+    kind: "sparseAttention",
+    ...{ heads: 2, kvHeads: 1, keySize: 64, valueSize: 64, keyType: "f16", valueType: "f16" },
+    ...{ indexer: { heads: 4, headSize: 32 }, budget: 3, block: 4, chunks: [[50, 3]] },
+  },
+];
 
 /**
  * Has the CPU use our kernels, if they give llama.cpp's results. Returns whether it uses our products and attention,
@@ -44,7 +42,7 @@ export async function selectCpuKernels(
 ): Promise<boolean> {
   const hasProducts = kernels.select("CPU", NO_KERNELS);
   if (mode === "off") return false;
-  const probes = [DELTA_NET, ...(hasProducts ? PROBES : [])];
+  const probes = [...PORTABLE, ...(hasProducts ? PROBES : [])];
   const key = { probe: "cpu-kernels", site, kind: probes, evidence: Type.Null() } as const;
   // The probes take a few milliseconds, so a verdict that cannot be stored is not worth a warning.
   const verdict = mode === "auto" ? await verdictOn(key, async () => run(kernels, probes), log.debug) : undefined;

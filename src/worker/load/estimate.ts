@@ -7,6 +7,7 @@ import type { Metadata } from "../../models/gguf/metadata.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import { attentionHeads } from "../../models/heads.ts";
 import { lazyBytes } from "../../models/lazy.ts";
+import { needsOurMemoryToShare } from "../../models/load-settings.ts";
 import { Context, type ContextOptions } from "../../runtime/core/context.ts";
 import { Model, type NativeModelFacts } from "../../runtime/core/model.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
@@ -85,6 +86,9 @@ export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promis
   const smallest = optionsAt(LEAST_CONTEXT);
   const state =
     checkpointed && reportsMemory ? measureState(smallest, model.facts.slidingWindow, withoutRollback) : undefined;
+  if (settings.unifiedKv !== false && !state?.replaysDrafts && needsOurMemoryToShare(spec)) {
+    return estimate({ ...spec, settings: { ...settings, unifiedKv: false } }, devices);
+  }
   const needs = { conversations: conversationSlots(smallest), bytes: state?.bytes };
 
   function usesAt(cells: number, extras: Companions): MemoryUse[] {

@@ -42,6 +42,8 @@ function scoreAlone(model: Model, text: number[], replyLength: number): number[]
 /** As few checkpoints as a context can have, in spare slots. Our delta net also takes longer drafts back. */
 const SHARED = { checkpointSlots: 7 };
 const IN_PLACE = { ...SHARED, deltaNet: true, rollback: 10 };
+const IN_RAM = { ...IN_PLACE, checkpointSlots: 0 };
+const LONG_MTP = { draft: { kind: "mtp", maxTokens: IN_PLACE.rollback } } as const;
 
 const CASES: [string, NarrowShape, Partial<ModelSettings>, Partial<typeof IN_PLACE>?][] = [
   ["plain attention", "dense", {}],
@@ -52,8 +54,8 @@ const CASES: [string, NarrowShape, Partial<ModelSettings>, Partial<typeof IN_PLA
   ["a sliding window whose checkpoints share its cells", "sliding", { flashAttention: "on" }, SHARED],
   ["a hybrid", "hybrid", {}],
   ["our delta net", "hybrid", {}, IN_PLACE],
-  ["our delta net with checkpoints in RAM", "hybrid", { flashAttention: "on" }, { ...IN_PLACE, checkpointSlots: 0 }],
-  ["our delta net with an MTP head", "hybrid-mtp", { draft: { kind: "mtp", maxTokens: IN_PLACE.rollback } }, IN_PLACE],
+  ["our delta net with checkpoints in RAM", "hybrid", { flashAttention: "on" }, IN_RAM],
+  ["our delta net with an MTP head", "hybrid-mtp", LONG_MTP, IN_PLACE],
   ["a hybrid with a pool for each slot", "hybrid", { unifiedKv: false }],
   ["the same with flash attention", "hybrid", { flashAttention: "on", unifiedKv: false }],
   ["a hybrid with an MTP head", "hybrid-mtp", { draft: { kind: "mtp", maxTokens: LONGEST_DRAFT } }],
@@ -64,6 +66,12 @@ const CASES: [string, NarrowShape, Partial<ModelSettings>, Partial<typeof IN_PLA
   ],
   ["ZAYA", "zaya", {}],
   ["Zamba2", "zamba2", {}],
+  ["Flash-Next", "flash-next", {}, IN_PLACE],
+  ["Flash-Next with an MTP head and checkpoints in RAM", "flash-next-mtp", LONG_MTP, IN_RAM],
+  ["llama.cpp's Flash-Next", "flash-next", { unifiedKv: false }],
+  ["DeepSeek V4", "deepseek4", {}, IN_PLACE],
+  ["DeepSeek V4 with an MTP head and checkpoints in RAM", "deepseek4-mtp", LONG_MTP, IN_RAM],
+  ["llama.cpp's DeepSeek V4", "deepseek4", { unifiedKv: false }],
 ];
 
 const named = CASES.map(([name, shape, settings, layout = {}]) => ({ name, shape, settings, layout }));

@@ -6,9 +6,11 @@ export const KERNEL_NAMES: Record<Kernel, string> = {
   promptAttention: "prompt attention",
   denseProducts: "dense products",
   expertProducts: "expert products",
+  deltaNet: "delta net",
+  sparseAttention: "sparse attention",
+  streams: "hyper-connections",
   hadamard: "Hadamard rotation",
   zaya: "ZAYA's steps",
-  deltaNet: "delta net",
 };
 
 /** The bytes that a device can read in a second, and the floating-point operations that its matrix units can do. */
@@ -81,6 +83,8 @@ export function selectionOf(measurements: Measurement[]): Selection {
     hadamard: kept("hadamard").length > 0,
     zaya: kept("zaya").length > 0,
     deltaNet: kept("deltaNet").length > 0,
+    sparseAttention: kept("sparseAttention").length > 0,
+    streams: kept("streams").length > 0,
     denseProducts: counts("denseProducts"),
     expertProducts: counts("expertProducts"),
     productVariants: sound.flatMap(({ shape, speedUp = 1, variant: quickest }) => {
@@ -104,18 +108,12 @@ export function cheapestChunk(measurements: Measurement[]): number | undefined {
 
 /** Such as `paged attention, dense products for 2 and 5 to 32 tokens`. */
 export function describeSelection(selection: Selection): string {
-  const { attention, promptAttention, hadamard, zaya, deltaNet, denseProducts, expertProducts } = selection;
-  const products = (name: string, counts: number[]) => counts.length > 0 && `${name} for ${ranges(counts)} tokens`;
-  const used = [
-    attention && KERNEL_NAMES.attention,
-    promptAttention && KERNEL_NAMES.promptAttention,
-    products(KERNEL_NAMES.denseProducts, denseProducts),
-    products(KERNEL_NAMES.expertProducts, expertProducts),
-    deltaNet && KERNEL_NAMES.deltaNet,
-    hadamard && KERNEL_NAMES.hadamard,
-    zaya && KERNEL_NAMES.zaya,
-  ];
-  return used.filter(Boolean).join(", ") || "none";
+  const described = (kernel: Kernel) => {
+    const used = selection[kernel];
+    if (typeof used === "boolean") return used && KERNEL_NAMES[kernel];
+    return used.length > 0 && `${KERNEL_NAMES[kernel]} for ${ranges(used)} tokens`;
+  };
+  return (Object.keys(KERNEL_NAMES) as Kernel[]).map(described).filter(Boolean).join(", ") || "none";
 }
 
 function ranges(counts: number[]): string {

@@ -6,6 +6,7 @@ import { attentionLayers, attentionProbes, type CacheTypes } from "./attention.t
 import { deltaHeads } from "./delta-net.ts";
 import { type Effort, MOST_COPIES, type Probe } from "./probe.ts";
 import { chunkProbes, headProbe, productProbes } from "./products.ts";
+import { sparseProbes } from "./sparse.ts";
 import { weightsOf } from "./weights.ts";
 import { zayaSteps } from "./zaya-steps.ts";
 
@@ -31,6 +32,7 @@ export function probesFor(model: Gguf, others: Gguf[], cache: CacheTypes, effort
       all.flatMap((each) => attentionLayers(each, cache)),
       effort,
     ),
+    ...sparseProbes(model, cache),
     ...weights.flatMap((each) => productProbes(each, effort)),
     ...(headTypes.length > 0 ? [headProbe(headTypes)] : []),
     ...(effort === "tune"

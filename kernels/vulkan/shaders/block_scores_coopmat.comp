@@ -1,0 +1,3 @@
+#version 450
+#define COOPMAT
+#include "block-scores.glsl"
