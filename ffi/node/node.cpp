@@ -7,6 +7,7 @@
 
 #include "ggml-backend.h"
 #include "ggml-rpc.h"
+#include "shared/system.h"
 
 namespace {
 
@@ -36,8 +37,9 @@ int32_t engine_node_serve(const char* endpoint, const char* devices, const char*
         for (std::string name; std::getline(names, name, ',');) offered.push_back(device_named(name));
 
         const char* folder = *cache == '\0' ? nullptr : cache;
-        const auto configure = rpc_function<void(const char*, const char*, uint64_t)>("engine_configure_node");
-        if (configure != nullptr) configure(descriptions, folder, cache_bytes);
+        const auto configure = rpc_function<void(const char*, const char*, uint64_t, void*)>("engine_configure_node");
+        if (configure != nullptr)
+            configure(descriptions, folder, cache_bytes, engine::find_in_llama("engine_cpu_function"));
         serve(endpoint, folder, threads, offered.size(), offered.data());
         throw std::runtime_error(std::string("ggml's server gave up: ") + std::strerror(errno));
     });

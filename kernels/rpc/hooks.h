@@ -55,9 +55,9 @@ class Session {
   private:
     struct Device {
         ggml_backend_t backend;
-        /** The selection of kernels in use, as it was sent. */
-        std::string selection;
-        bool cpu_delta_net = false;
+        /** The selection of kernels in use, and the bytes in which it was sent. */
+        Selection selection;
+        std::string selection_bytes;
         /** For the next graph, if the server has prepared one. */
         std::optional<HostData> prepared;
     };
@@ -75,10 +75,13 @@ class Session {
     static bool supports(const Device& device, const Question& question);
 };
 
+/** The type of libllama's `engine_cpu_function`, to which this backend cannot link. */
+using CpuFunction = ggml_custom_op_t (*)(const ggml_tensor* node, const Selection& selection);
+
 /**
  * Tells a node what to say of its devices, in a line for each, and how many bytes of weights `folder` may hold. If it
  * holds more, the excess is deleted. `folder` may be null.
  */
-void configure_node(const char* descriptions, const char* folder, uint64_t most_bytes);
+void configure_node(const char* descriptions, const char* folder, uint64_t most_bytes, CpuFunction cpu_function);
 
 }  // namespace engine::rpc

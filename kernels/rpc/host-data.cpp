@@ -1,6 +1,5 @@
 #include "host-data.h"
 
-#include "../delta-net/cpu-scan.h"
 #include "ggml-impl.h"
 
 namespace engine::rpc {
@@ -52,13 +51,12 @@ HostData HostData::of(const ggml_cgraph* graph) {
     return {collect(graph, &PagedAttention::layout), collect(graph, &DeltaNet::batch)};
 }
 
-void HostData::bind(ggml_cgraph* graph) const {
+void HostData::bind(ggml_cgraph* graph, const FunctionOf& function_of) const {
     point_all(graph, &PagedAttention::layout, attention);
     point_all(graph, &DeltaNet::batch, delta_net);
     for (int i = 0; i < graph->n_nodes; ++i) {
         ggml_tensor* node = graph->nodes[i];
-        if (node->op != GGML_OP_CUSTOM) continue;
-        set_function(node, parameters_of<DeltaNet>(node) ? cpu_scan() : no_cpu_kernel);
+        if (node->op == GGML_OP_CUSTOM) set_function(node, function_of(node));
     }
 }
 

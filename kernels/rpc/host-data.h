@@ -2,6 +2,8 @@
 // the graph stays the same. A node is sent those descriptions before each pass, and points its copy of the graph there.
 #pragma once
 
+#include <functional>
+
 #include "messages.h"
 
 namespace engine::rpc {
@@ -18,10 +20,13 @@ struct HostData {
     Batches<BatchLayout> attention;
     Batches<DeltaBatch> delta_net;
 
+    using FunctionOf = std::function<ggml_custom_op_t(const ggml_tensor* node)>;
+
     static HostData of(const ggml_cgraph* graph);
 
-    /** Replaces each of the server's pointers in a node's graph. Throws if this is another graph's data. */
-    void bind(ggml_cgraph* graph) const;
+    /** Replaces the server's pointers, to batches and to functions, in a node's graph. Throws if it is another graph.
+     */
+    void bind(ggml_cgraph* graph, const FunctionOf& function_of) const;
 };
 
 /** Points an operation to an empty batch. That is enough to ask whether a device supports it. */

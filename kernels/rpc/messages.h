@@ -33,8 +33,8 @@ constexpr size_t DESCRIPTION_SIZE = 4096;
 
 template <class Archive>
 void fields(Archive& archive, Selection& selection) {
-    auto& [attention, prompt_attention, hadamard, zaya, delta_net, dense, experts, products, attentions] = selection;
-    archive(attention, prompt_attention, hadamard, zaya, delta_net, dense, experts, products, attentions);
+    auto& [attention, prompts, hadamard, zaya, delta_net, sparse, streams, dense, experts, products, keys] = selection;
+    archive(attention, prompts, hadamard, zaya, delta_net, sparse, streams, dense, experts, products, keys);
 }
 
 template <class Archive>

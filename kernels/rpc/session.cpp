@@ -10,6 +10,7 @@ namespace {
 
 std::vector<std::string> device_descriptions;
 uint64_t most_stored_bytes = UINT64_MAX;
+CpuFunction cpu_function_of = [](const ggml_tensor*, const Selection&) -> ggml_custom_op_t { return nullptr; };
 
 bool is_cpu(ggml_backend_t backend) {
     return ggml_backend_dev_type(ggml_backend_get_device(backend)) == GGML_BACKEND_DEVICE_TYPE_CPU;
@@ -17,10 +18,11 @@ bool is_cpu(ggml_backend_t backend) {
 
 }  // namespace
 
-void configure_node(const char* descriptions, const char* folder, uint64_t most_bytes) {
+void configure_node(const char* descriptions, const char* folder, uint64_t most_bytes, CpuFunction cpu_function) {
     std::istringstream lines(descriptions);
     for (std::string line; std::getline(lines, line);) device_descriptions.push_back(line);
     most_stored_bytes = most_bytes;
+    if (cpu_function) cpu_function_of = cpu_function;
     if (folder) WeightStore(folder, most_bytes).make_room(0);
 }
 
@@ -28,7 +30,7 @@ Session::Session(const std::vector<ggml_backend_t>& backends, const char* folder
     : upstream_hash(upstream_hash) {
     // The last server's selection is not this one's, which may know nothing of our kernels.
     for (ggml_backend_t backend : backends)
-        select(devices.emplace_back(Device{backend, {}, false, {}}), encoded(Selection{}));
+        select(devices.emplace_back(Device{backend, {}, {}, {}}), encoded(Selection{}));
     if (folder) store.emplace(folder, most_stored_bytes);
 }
 
@@ -67,20 +69,20 @@ std::string Session::answer(Reader& reader) {
 }
 
 void Session::select(Device& device, const std::string& bytes) {
-    if (bytes == device.selection) return;
+    if (bytes == device.selection_bytes) return;
     const auto selection = Reader(bytes.data(), bytes.size()).read<Selection>();
     finish();
     const ggml_backend_dev_t handle = ggml_backend_get_device(device.backend);
     if (const SelectKernels select_kernels = kernel_selector(handle)) select_kernels(handle, selection);
-    device.selection = bytes;
-    device.cpu_delta_net = selection.delta_net;
+    device.selection = selection;
+    device.selection_bytes = bytes;
 }
 
 bool Session::supports(const Device& device, const Question& question) {
     const AskedOperation asked(question);
     const ggml_tensor* node = &asked.node;
     // The CPU's backend claims every custom operation, since it only calls the function in it.
-    if (is_cpu(device.backend)) return device.cpu_delta_net && parameters_of<DeltaNet>(node);
+    if (is_cpu(device.backend)) return cpu_function_of(node, device.selection) != nullptr;
     return kernel_selector(ggml_backend_get_device(device.backend)) && ggml_backend_supports_op(device.backend, node);
 }
 
@@ -90,7 +92,7 @@ ggml_status Session::compute(uint32_t index, ggml_cgraph* graph) {
     if (!device.prepared) return ggml_backend_graph_compute_async(device.backend, graph);
     bound = *std::exchange(device.prepared, {});
     try {
-        bound.bind(graph);
+        bound.bind(graph, [&](const ggml_tensor* node) { return cpu_function_of(node, device.selection); });
     } catch (const std::out_of_range&) {
         return GGML_STATUS_FAILED;
     }
