@@ -64,6 +64,7 @@ describe("serve --rpc", () => {
   test.each([
     ["dense", () => syntheticModel("dense"), TOLERANCE],
     ["hybrid", () => syntheticModel("hybrid"), TOLERANCE],
+    ["sparse", () => syntheticModel("flash-next"), TOLERANCE],
     // One machine repacks Q4_0 for other kernels than a node's. A missed rotation would be off by more than 1.
     ["Hadamard-rotated", rotated, 3 * TOLERANCE],
   ])("a %s model on two nodes has layers on both, and agrees with one machine", async (_, make, tolerance) => {
