@@ -71,9 +71,9 @@ class engine::Image {
     std::future<std::vector<float>> work_;
 };
 
-int32_t engine_image_open(Projector* projector, const uint8_t* file, int32_t length, int32_t earlier) {
+int32_t engine_image_open(Projector* projector, const uint8_t* file, int32_t length, int32_t earlier, int32_t start) {
     return guarded([&] {
-        reply_pointer(new Image(std::make_shared<Tiles>(*projector, std::vector(file, file + length), earlier)));
+        reply_pointer(new Image(std::make_shared<Tiles>(*projector, std::vector(file, file + length), earlier, start)));
     });
 }
 

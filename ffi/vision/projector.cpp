@@ -25,13 +25,14 @@ mtmd_context_params read_params(const Options& options) {
     return params;
 }
 
-void reply_chunk(const Projector& projector, const mtmd_input_chunk* chunk) {
-    const int32_t cells = mtmd_input_chunk_get_n_tokens(chunk);
+// Leaves out the first `skipped` tokens of a text.
+void reply_chunk(const Projector& projector, const mtmd_input_chunk* chunk, int32_t skipped) {
+    const int32_t cells = mtmd_input_chunk_get_n_tokens(chunk) - skipped;
     if (mtmd_input_chunk_get_type(chunk) == MTMD_INPUT_CHUNK_TYPE_TEXT) {
         size_t count = 0;
         const llama_token* tokens = mtmd_input_chunk_get_tokens_text(chunk, &count);
         reply(std::vector<int32_t>{-1, cells});
-        reply(tokens, count);
+        reply(tokens + skipped, cells);
     } else {
         reply(std::vector<int32_t>{std::atoi(mtmd_input_chunk_get_id(chunk)), cells, mtmd_input_chunk_get_n_pos(chunk),
                                    mtmd_decode_use_non_causal(projector.mtmd.get(), chunk)});
@@ -55,6 +56,16 @@ mtmd::bitmap_ptr Projector::decode(const std::vector<uint8_t>& file) {
     }
     const bool audio = is_audio(file.data(), file.size());
     return audio ? decode_sound(*this, file.data(), file.size()) : decode_image(file.data(), file.size());
+}
+
+std::vector<mtmd_input_part> engine::filler_for(int32_t cells) {
+    // A letter is one token in DeepSeek V4's vocabulary. For other models the number of tokens does not matter.
+    static const mtmd_input_text letter{"x", 1, false, false};
+    return std::vector<mtmd_input_part>(cells & 3, {&letter, nullptr});
+}
+
+int32_t Projector::count_cells(const std::vector<mtmd_input_part>& parts) const {
+    return parts.empty() ? 0 : mtmd_helper_get_n_tokens(tokenize(parts).get());
 }
 
 mtmd::input_chunks_ptr Projector::tokenize(const std::vector<mtmd_input_part>& parts) const {
@@ -112,10 +123,12 @@ int32_t engine_image_measure(Projector* projector, const uint8_t* file, int32_t 
 
 int32_t engine_projector_lay_out(Projector* projector, const char* records) {
     return guarded([&] {
-        const auto given = Options(records).all("part");
+        const Options options(records);
+        const auto given = options.all("part");
         std::vector<mtmd_input_text> texts(given.size());
         std::vector<mtmd::bitmap_ptr> outlines(given.size());
-        std::vector<mtmd_input_part> parts;
+        std::vector<mtmd_input_part> parts = filler_for(options.number("start"));
+        const int32_t filler = projector->count_cells(parts);
         for (size_t index = 0; index < given.size(); ++index) {
             const std::string& part = given[index];
             if (part[0] == 'i') {
@@ -132,7 +145,7 @@ int32_t engine_projector_lay_out(Projector* projector, const char* records) {
         }
         const auto chunks = projector->tokenize(parts);
         for (size_t index = 0; index < mtmd_input_chunks_size(chunks.get()); ++index) {
-            reply_chunk(*projector, mtmd_input_chunks_get(chunks.get(), index));
+            reply_chunk(*projector, mtmd_input_chunks_get(chunks.get(), index), index == 0 ? filler : 0);
         }
     });
 }

@@ -30,6 +30,7 @@ struct Projector {
 
     // Throws if mtmd cannot cut an image into tiles.
     mtmd::input_chunks_ptr tokenize(const std::vector<mtmd_input_part>& parts) const;
+    int32_t count_cells(const std::vector<mtmd_input_part>& parts) const;
 };
 
 // `what`, and the first cause that mtmd has logged on this thread since the last failure.
@@ -42,5 +43,9 @@ mtmd::bitmap_ptr decode_image(const uint8_t* file, size_t length);
 bool is_audio(const uint8_t* file, size_t length);
 // Its samples, at the projector's rate.
 mtmd::bitmap_ptr decode_sound(const Projector& projector, const uint8_t* file, size_t length);
+
+// Text that stands in for so many cells before an image. DeepSeek V4's projector pads an image by the remainder of that
+// number over 4, so that its patches start a compressed block.
+std::vector<mtmd_input_part> filler_for(int32_t cells);
 
 }  // namespace engine

@@ -36,6 +36,7 @@ void Tiles::cut() {
     // Some models number a prompt's images, so a placeholder without pixels stands in for each earlier one.
     const mtmd::bitmap_ptr outline(mtmd_bitmap_init(kBlankSide, kBlankSide, nullptr));
     std::vector<mtmd_input_part> parts(mtmd_bitmap_is_audio(bitmap.get()) ? 0 : earlier_, {nullptr, outline.get()});
+    for (const mtmd_input_part& part : filler_for(start_ - projector.count_cells(parts))) parts.push_back(part);
     parts.push_back({nullptr, bitmap.get()});
     chunks_ = projector.tokenize(parts);
     for (size_t index = 0; index < mtmd_input_chunks_size(chunks_.get()); ++index) {

@@ -120,11 +120,19 @@ const OPENING = [words(40, "before"), WIDE, words(20, "after")];
 const FIRST = chat(OPENING, ["I see."], [TALL, WIDE, words(30, "first")]);
 const EDITED = chat(OPENING, ["I see."], [TALL, disc("blue", 160, 96), words(30, "edited")]);
 
-describe.each(["mrope", "sliding"] as const)("a generated %s model", async (shape) => {
-  const model = await syntheticModel(shape);
-  const flags = ["-m", model, "--mmproj", await syntheticModel(`${shape}-projector`), "-c", "2048"];
+async function flagsFor(shape, projector = `${shape}-projector`) {
+  // Rounding to f16 can change which cells sparse attention reads, and in a tiny model each of those counts.
+  const exact = ["flash-next", "deepseek4"].includes(shape) ? ["-fa", "off", "-ctk", "f32", "-ctv", "f32"] : [];
+  return ["-m", await syntheticModel(shape), "--mmproj", await syntheticModel(projector), "-c", "2048", ...exact];
+}
 
-  test("agrees with llama-server, and with an uncached run after an edited turn", async () => {
+test.each([
+  ["mrope", "mrope-projector"],
+  ["sliding", "sliding-projector"],
+  ["flash-next", "mrope-projector"],
+  ["deepseek4", "deepseek4-projector"],
+])("%s agrees with llama-server, and with an uncached run after an edited turn", async (shape, projector) => {
+  const flags = await flagsFor(shape, projector);
     await using server = await startServer(flags);
     await using peer = await startPeer(flags);
     const [first, theirs] = [await ask(server, FIRST), await ask(peer, FIRST)];
@@ -136,7 +144,23 @@ describe.each(["mrope", "sliding"] as const)("a generated %s model", async (shap
     expect(edited.text).not.toBe(first.text);
     expectAgreement(edited.steps, (await ask(server, EDITED, { cache_prompt: false })).steps);
     expectAgreement(edited.steps, (await ask(peer, EDITED, { cache_prompt: false })).steps);
-  });
+});
+
+test("DeepSeek V4 pads each image for its own place in the prompt", async () => {
+  const flags = await flagsFor("deepseek4");
+  await using server = await startServer(flags);
+  await using peer = await startPeer(flags);
+  for (const count of [1, 2, 3, 4]) {
+    const messages = chat([words(count, "before"), TALL, words(count, "between"), WIDE]);
+    const [ours, theirs] = [await ask(server, messages, { max_tokens: 2 }), await ask(peer, messages, { max_tokens: 2 })];
+    expect(ours.length).toBe(theirs.length);
+    expectAgreement(ours.steps, theirs.steps);
+  }
+});
+
+describe.each(["mrope", "sliding"] as const)("a generated %s model", async (shape) => {
+  const model = await syntheticModel(shape);
+  const flags = await flagsFor(shape);
 
   test("agrees with itself in parallel, with a micro-batch smaller than an image, and with a drafter", async () => {
     const prompts = [FIRST, EDITED, chat([TALL, "Well?"]), chat([words(50, "text")])];

@@ -11,7 +11,7 @@ import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 import { PASSAGE } from "../tools/quality/judged.ts";
 import { expectErrorsWithin, onCpu, RUNS, series } from "./compare.ts";
-import { RANDOM_OPERATIONS, randomAttention, randomDeltaLayer } from "./random-operations.ts";
+import { RANDOM_OPERATIONS, randomAttention, randomDeltaLayer, randomSparseAttention } from "./random-operations.ts";
 
 function product(kind: "dense" | "experts") {
   return (random: Random, index: number) => {
@@ -43,6 +43,14 @@ test("the delta net, which every processor has, gives the result of llama.cpp's 
   const operations = series((random, index) => ({ ...randomDeltaLayer(random), threads: 1 + (index % 3) }), 2 * RUNS);
   await expectErrorsWithin(
     1e-10,
+    operations.map((each) => [onCpu(each, ALL_KERNELS), onCpu(each)]),
+  );
+});
+
+test("sparse attention, which every processor has, gives the result of llama.cpp's under a mask", async () => {
+  const operations = series((random, index) => ({ ...randomSparseAttention(random), threads: 1 + (index % 3) }));
+  await expectErrorsWithin(
+    ALLOWED_ERROR,
     operations.map((each) => [onCpu(each, ALL_KERNELS), onCpu(each)]),
   );
 });

@@ -7,6 +7,7 @@ import {
   type DenseProduct,
   type FeedForward,
   type Operation,
+  type SparseAttention,
   type ZayaStep,
 } from "../../src/runtime/kernels/operations.ts";
 import { PRODUCT_TYPES, PROMPT_TOKENS } from "../../src/runtime/kernels/selection.ts";
@@ -72,6 +73,22 @@ export function randomAttention(random: Random): Attention {
   };
 }
 
+/** Some sequences are shorter than the budget, and some have more blocks than a workgroup has threads. */
+export function randomSparseAttention(random: Random): SparseAttention {
+  const [kvHeads, size, keyType] = [between(random, 1, 2), oneOf(random, [64, 128]), oneOf(random, CACHE_TYPES)];
+  const chunks = Array.from({ length: between(random, 1, 3) }, (): [number, number] => {
+    const tokens = oneOf(random, [1, between(random, 2, 9), between(random, 10, 90)]);
+    return [tokens + random.below(oneOf(random, [1, 100, 1500])), tokens];
+  });
+  return {
+    kind: "sparseAttention",
+    ...{ heads: kvHeads * oneOf(random, [1, 12, 32]), kvHeads, keySize: size, valueSize: size },
+    ...{ keyType, valueType: keyType, latent: oneIn(random, 2), sinks: oneIn(random, 2) },
+    indexer: { heads: oneOf(random, [3, 4, 32]), headSize: oneOf(random, [32, 128]), weighted: oneIn(random, 2) },
+    ...{ budget: between(random, 1, 40), block: oneOf(random, [1, 4]), chunks },
+  };
+}
+
 const someTypes = (random: Random, most: number) =>
   Array.from({ length: random.below(most + 1) }, () => oneOf(random, PRODUCT_TYPES));
 
@@ -107,7 +124,7 @@ function randomFeedForward(random: Random, index: number): FeedForward {
     width: widthFor(random, [type, upType], 1024),
     inner: widthFor(random, [downType], 768),
     tokens: oneOf(random, [1, 1, between(random, 2, 10), between(random, 11, MOST_TOKENS / 2)]),
-    activation: oneOf(random, ["swiglu", "geglu", "swigluOai"] as const),
+    activation: oneOf(random, ["swiglu", "geglu", "swigluOai", "swigluClamp"] as const),
     biases: oneIn(random, 2),
     merged: oneIn(random, 3),
     ...(oneIn(random, 2) && { ...mixture, expertScales: oneIn(random, 3), sharedExpert: oneIn(random, 2) }),
@@ -122,6 +139,7 @@ export function randomDeltaLayer(random: Random): DeltaLayer {
     kind: "deltaNet",
     ...{ headSize: oneOf(random, DELTA_HEAD_SIZES), keyHeads, valueHeads: keyHeads * between(random, 1, 3) },
     ...{ sequences: oneOf(random, [1, 2, 8]), tokens, drafts, accepted: random.below(drafts + 1) },
+    sigmoidGates: oneIn(random, 2),
   };
 }
 
@@ -171,6 +189,14 @@ export const RANDOM_OPERATIONS: Record<
     before: (["none", "norm", "swiglu"] as const)[index % 3],
     width: 32 * between(random, 1, 130),
     tokens: between(random, 1, 40),
+  }),
+  sparseAttention: randomSparseAttention,
+  streams: (random, index) => ({
+    kind: "streams",
+    connection: index % 2 === 0 ? "gated" : "mixed",
+    type: oneOf(random, ["f32", "f16", "bf16"]),
+    width: 32 * between(random, 1, 40),
+    tokens: between(random, 1, oneOf(random, [2, 32, MOST_TOKENS])),
   }),
   zaya: randomZayaStep,
 };

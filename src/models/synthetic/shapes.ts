@@ -27,7 +27,7 @@ import {
 import { qwen35 } from "./qwen35.ts";
 import { mamba2 } from "./recurrent.ts";
 import { dflash, gemma3, qwen3, type Size } from "./transformer.ts";
-import { gemma3Projector, qwen3vl, qwen3vlProjector } from "./vision.ts";
+import { deepseek4Projector, gemma3Projector, qwen3vl, qwen3vlProjector } from "./vision.ts";
 import { MARKERS } from "./vocabulary.ts";
 import { zamba2, zaya } from "./zyphra.ts";
 
@@ -175,6 +175,7 @@ export const SHAPES = {
   mrope: { blueprint: (tokens) => qwen3vl(TINY, tokens) },
   "mrope-projector": { blueprint: () => qwen3vlProjector(TINY) },
   "sliding-projector": { blueprint: () => gemma3Projector(TINY) },
+  "deepseek4-projector": { blueprint: () => deepseek4Projector(TINY) },
   "audio-projector": { blueprint: () => qwen2AudioProjector(TINY) },
   laya: { roles: { mask: MARKERS.mask, seperator: MARKERS.separator }, blueprint: (tokens) => laya(TINY, tokens) },
   "qwen3-0.6b": real({ layers: 28, width: 1024, feedForward: 3072, heads: 16, kvHeads: 8, tied: true }),

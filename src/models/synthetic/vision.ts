@@ -1,4 +1,4 @@
-import { type Blueprint, constant, linear, matrix, norm, type Setting, table, type Weight } from "./blueprint.ts";
+import { type Blueprint, constant, linear, matrix, norm, type Setting, table, vector, type Weight } from "./blueprint.ts";
 import { type EncoderSize, encoder, TINY_ENCODER } from "./encoder.ts";
 import { qwen3, type Size } from "./transformer.ts";
 
@@ -42,6 +42,27 @@ export function gemma3Projector({ width }: Size): Blueprint {
     { projector_type: "gemma3", "vision.projection_dim": width, "vision.projector.scale_factor": 2 },
     ["attn_q", "attn_k", "attn_v"].flatMap((name) => linear(name, size.width, size.width)),
     [norm("mm.soft_emb_norm", size.width), matrix("mm.input_projection", [width, size.width], 1, "F32")],
+  );
+}
+
+/** DeepSeek V4's projector: a token for each three by three patches, among padding that depends on the image's place. */
+export function deepseek4Projector({ width }: Size): Blueprint {
+  const size = TINY_VISION;
+  const markers = ["image_newline", "token_embd.img_start", "token_embd.img_end", "token_embd.img_pad"];
+  return projector(
+    size,
+    {
+      projector_type: "deepseek4v",
+      "vision.projection_dim": width,
+      "vision.projector.scale_factor": 3,
+      "vision.image_min_pixels": (6 * size.patch) ** 2,
+    },
+    ["attn_q", "attn_k", "attn_v"].flatMap((name) => linear(name, size.width, size.width)),
+    [
+      ...linear("mm.1", 9 * size.width, width),
+      ...linear("mm.2", width, width),
+      ...markers.map((name) => vector(`v.${name}`, [width], 1)),
+    ],
   );
 }
 

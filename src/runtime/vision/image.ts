@@ -14,10 +14,10 @@ export class Image {
   private readonly library: Projector["library"];
   private readonly pointer: Pointer;
 
-  /** `earlier` images stand before it in its prompt. An empty file is a blank picture. */
-  constructor({ library, pointer }: Projector, file: Uint8Array, earlier: number) {
+  /** `earlier` images stand before it in its prompt, where it begins at the cell `start`. An empty file is a blank picture. */
+  constructor({ library, pointer }: Projector, file: Uint8Array, earlier: number, start: number) {
     this.library = library;
-    this.pointer = library.pointer(library.call.engine_image_open(pointer, file, file.length, earlier));
+    this.pointer = library.pointer(library.call.engine_image_open(pointer, file, file.length, earlier, start));
   }
 
   /** Has another thread get a tile ready, and returns whether it was ready within the time. */

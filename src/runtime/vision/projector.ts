@@ -65,13 +65,13 @@ export class Projector {
     return { width, height };
   }
 
-  /** The tokens of the texts, the tiles of the images, and the tokens that the model wants around each tile. */
-  layOut(parts: readonly Outline[]): Run[] {
+  /** The tokens of the texts, the tiles of the images, and the tokens that the model wants around each tile. `start` tokens come first. */
+  layOut(parts: readonly Outline[], start: number): Run[] {
     const part = parts.map((each) =>
       each.kind === "image" ? `i${each.width},${each.height}` : `${each.special ? "s" : "t"}${each.text}`,
     );
     const reply = this.library.integers(
-      this.library.call.engine_projector_lay_out(this.pointer, encodeOptions({ part })),
+      this.library.call.engine_projector_lay_out(this.pointer, encodeOptions({ part, start })),
     );
     const runs: Run[] = [];
     for (let at = 0; at < reply.length; ) {

@@ -49,17 +49,17 @@ export class ImageFeed {
     this.open = undefined;
   }
 
-  private imageOf({ bytes }: ImageSpan, index: number): Image {
+  private imageOf({ bytes, start }: ImageSpan, index: number): Image {
     const earlier = this.spans.slice(1, index + 1).filter(({ tile }) => tile === 0).length;
     if (this.open?.earlier !== earlier) this[Symbol.dispose]();
-    this.open ??= { image: new Image(this.vision.projector, bytes, earlier), earlier };
+    this.open ??= { image: new Image(this.vision.projector, bytes, earlier, start), earlier };
     return this.open.image;
   }
 }
 
 /** Runs a blank picture through an empty slot, and empties it again. */
 export function rehearseProjector(projector: Projector, canvas: Canvas): void {
-  using image = new Image(projector, new Uint8Array(), 0);
+  using image = new Image(projector, new Uint8Array(), 0, 0);
   try {
     while (!image.prepare(0, PATIENCE_MS));
     image.place(canvas, 0, 0);

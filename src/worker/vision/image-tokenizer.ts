@@ -28,7 +28,7 @@ export class ImageTokenizer {
     const images: ImageSpan[] = [];
     let start = before.length;
     let previous = { part: -1, tile: 0 };
-    for (const run of refusing("an image cannot be used", () => this.projector.layOut(outlines))) {
+    for (const run of refusing("an image cannot be used", () => this.projector.layOut(outlines, before.length))) {
       const part = run.kind === "tile" ? parts[run.part] : undefined;
       if (run.kind === "text") runs.push(run.tokens);
       else if (part?.kind === "image") {
