@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "core/context.h"
 #include "exports.h"
 #include "ggml-alloc.h"
 #include "operations.h"
@@ -201,3 +202,7 @@ int32_t engine_kernels_run(const char* device, const char* description, const ch
 }
 
 void engine_kernels_limit_drafts(int32_t start, int32_t end) { limit_draft_vocabulary({start, end}); }
+
+int32_t engine_kernels_read_ahead(Context* context, const int32_t* tokens, int32_t count) {
+    return guarded([&] { read_ngrams_ahead(context->llama.get(), tokens, count); });
+}

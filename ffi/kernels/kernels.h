@@ -2,7 +2,7 @@
 // the kernels, and so this part.
 #pragma once
 
-#include "shared/reply.h"
+#include "core/core.h"
 
 // `selection` is JSON. Replies with one byte if the device can run our kernels, and with none if it cannot.
 ENGINE_API int32_t engine_kernels_select(const char* device, const char* selection);
@@ -15,3 +15,6 @@ ENGINE_API int32_t engine_kernels_run(const char* device, const char* operation,
 
 // MTP heads on a GPU leave the tokens from `start` up to `end` out of their drafts from now on.
 ENGINE_API void engine_kernels_limit_drafts(int32_t start, int32_t end);
+
+// Starts reading the rows of an n-gram table that these tokens will need. The first few are only their predecessors.
+ENGINE_API int32_t engine_kernels_read_ahead(engine::Context* context, const int32_t* tokens, int32_t count);

@@ -1,6 +1,9 @@
 #include "ngram-rows.h"
 
+#include "exports.h"
+#include "llama-context.h"
 #include "llama-impl.h"
+#include "pooled-cache.h"
 
 namespace engine {
 
@@ -23,6 +26,16 @@ void add_ngram_rows(const llama_hparams& hparams, const llama_token* earlier, ll
 void prefetch_ngram_rows(const llama_model& model, const RowList& rows) {
     const ggml_tensor* table = model.per_layer_tok_embd;
     if (model.can_prefetch.count(table)) llama_prefetch_rows(table, rows.data(), rows.size());
+}
+
+void read_ngrams_ahead(llama_context* context, const llama_token* tokens, size_t count) {
+    const llama_model& model = context->get_model();
+    auto* cache = dynamic_cast<PooledCache*>(context->get_memory());
+    if (!cache || model.hparams.ple_n_heads == 0) return;
+    RowList rows;
+    const size_t before = model.hparams.ple_ngram_size - 1;
+    for (size_t i = before; i < count; ++i) add_ngram_rows(model.hparams, tokens + i - before, tokens[i], rows);
+    cache->reading_ahead = std::async(std::launch::async, prefetch_ngram_rows, std::cref(model), std::move(rows));
 }
 
 }  // namespace engine

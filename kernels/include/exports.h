@@ -37,6 +37,12 @@ LLAMA_API ggml_tensor* listed_attention(ggml_context* context, ggml_tensor* q, g
  */
 LLAMA_API void select_portable_kernels(const Selection& selection);
 
+/**
+ * Has another thread read from the file what Flash-Next's n-gram table has for some consecutive tokens. The first few
+ * are only the start of the others' n-grams. It does nothing for any other model.
+ */
+LLAMA_API void read_ngrams_ahead(llama_context* context, const llama_token* tokens, size_t count);
+
 /** The tokens from `start` up to `end`. */
 struct TokenGap {
     int32_t start, end;

@@ -4,12 +4,19 @@
 #include "delta-memory.h"
 #include "llama-context.h"
 #include "llama-kv-cache-iswa.h"
+#include "pooled-cache.h"
 
 extern "C" {
 
 /** Whether a recurrent state takes drafts back by replaying them, and a batch may mix chunks of any lengths. */
 LLAMA_API bool engine_replays_drafts(const llama_context* context) {
     return engine::is_delta_memory(context->get_memory());
+}
+
+/** Whether a token reads only a chosen part of its sequence, by our kernels. */
+LLAMA_API bool engine_attends_sparsely(const llama_context* context) {
+    const auto* cache = dynamic_cast<const engine::PooledCache*>(context->get_memory());
+    return cache && cache->sparse;
 }
 
 /** Whether a sequence id can keep another's recurrent state or sliding window, at no cost in time to either. */

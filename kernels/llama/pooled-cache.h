@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "llama-kv-cache.h"
 #include "sparse-input.h"
 
@@ -15,6 +17,9 @@ class PooledCache : public llama_kv_cache {
 
     /** Null unless the model has sparse attention. */
     std::unique_ptr<SparseRows> sparse;
+
+    /** The read of n-gram rows that is under way. Replacing it or destroying it waits for its end. */
+    std::future<void> reading_ahead;
 
     /** False if the model has sparse attention that we cannot run. */
     bool is_usable() const { return usable; }

@@ -105,7 +105,18 @@ export function defaultCases(): Case[] {
     { kind: "zaya", tokens: 1, step: "convolution", type, heads: 8, kvHeads: 2, headSize: 128, sequences: 1 },
     { kind: "zaya", tokens: 1, step: "router", type, stateSize: 256, experts: 16, carries: true },
   ]);
-  const all = [...attentions, ...products, ...conversions, ...deltaNets, ...rotations, ...zaya];
+  const sparse = [256, 512].map(
+    (size): Operation => ({
+      kind: "sparseAttention",
+      ...{ heads: size / 8, kvHeads: 1, keySize: size, valueSize: size, keyType: "f16", valueType: "f16" },
+      ...{ latent: size === 512, indexer: { heads: size === 512 ? 64 : 4, headSize: 128, weighted: size === 512 } },
+      ...{ budget: 18, block: 4, chunks: [[90, 90]] },
+    }),
+  );
+  const streams = (["gated", "mixed"] as const).flatMap((connection) =>
+    [1, 16, 256].map((tokens): Operation => ({ kind: "streams", connection, type: "f16", width: 256, tokens })),
+  );
+  const all = [...attentions, ...products, ...conversions, ...deltaNets, ...sparse, ...streams, ...rotations, ...zaya];
   return [
     ...all.map((operation) => ({ operation, selection: ALL_KERNELS })),
     ...attentions.map((operation) => ({ operation, selection: { ...ALL_KERNELS, promptAttention: false } })),

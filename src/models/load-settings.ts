@@ -8,6 +8,9 @@ const OWN_POOLS = ["minimax-m3"];
 /** llama.cpp's own memories for these abort when a part of a sequence is copied, as sharing one pool does. */
 const WHOLE_COPIES = ["qwen4exp", "deepseek4", "deepseek41", "glm5-next"];
 
+/** Their lookup table is a quarter of the file, and a token reads 16 short rows of it. So it stays in the file. */
+const LARGE_TABLES = ["qwen4exp"];
+
 /** llama-server's default for `--batch-size`. */
 const USUAL_MOST_TOKENS = 2048;
 
@@ -26,6 +29,7 @@ export function requiredSettings({ target, settings, model, limits = {}, memory 
       limits.microBatchSize ??
       settings.microBatchSize ??
       (rotatedExperts ? profile.rotated?.expertBatchSize : undefined),
+    lazy: settings.lazy ?? (LARGE_TABLES.includes(model.architecture) || undefined),
     split: lacksSplitMode(profile, settings) ? { ...settings.split, mode: "layer" } : settings.split,
     warm: limits.noWarmUp ? "off" : settings.warm,
   };

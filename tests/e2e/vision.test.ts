@@ -133,17 +133,17 @@ test.each([
   ["deepseek4", "deepseek4-projector"],
 ])("%s agrees with llama-server, and with an uncached run after an edited turn", async (shape, projector) => {
   const flags = await flagsFor(shape, projector);
-    await using server = await startServer(flags);
-    await using peer = await startPeer(flags);
-    const [first, theirs] = [await ask(server, FIRST), await ask(peer, FIRST)];
-    expect(first.length).toBe(theirs.length);
-    expectAgreement(first.steps, theirs.steps);
+  await using server = await startServer(flags);
+  await using peer = await startPeer(flags);
+  const [first, theirs] = [await ask(server, FIRST), await ask(peer, FIRST)];
+  expect(first.length).toBe(theirs.length);
+  expectAgreement(first.steps, theirs.steps);
 
-    const edited = await ask(server, EDITED);
-    expect(edited.cache_n).toBeGreaterThan(76);
-    expect(edited.text).not.toBe(first.text);
-    expectAgreement(edited.steps, (await ask(server, EDITED, { cache_prompt: false })).steps);
-    expectAgreement(edited.steps, (await ask(peer, EDITED, { cache_prompt: false })).steps);
+  const edited = await ask(server, EDITED);
+  expect(edited.cache_n).toBeGreaterThan(76);
+  expect(edited.text).not.toBe(first.text);
+  expectAgreement(edited.steps, (await ask(server, EDITED, { cache_prompt: false })).steps);
+  expectAgreement(edited.steps, (await ask(peer, EDITED, { cache_prompt: false })).steps);
 });
 
 test("DeepSeek V4 pads each image for its own place in the prompt", async () => {
@@ -152,7 +152,10 @@ test("DeepSeek V4 pads each image for its own place in the prompt", async () => 
   await using peer = await startPeer(flags);
   for (const count of [1, 2, 3, 4]) {
     const messages = chat([words(count, "before"), TALL, words(count, "between"), WIDE]);
-    const [ours, theirs] = [await ask(server, messages, { max_tokens: 2 }), await ask(peer, messages, { max_tokens: 2 })];
+    const [ours, theirs] = [
+      await ask(server, messages, { max_tokens: 2 }),
+      await ask(peer, messages, { max_tokens: 2 }),
+    ];
     expect(ours.length).toBe(theirs.length);
     expectAgreement(ours.steps, theirs.steps);
   }

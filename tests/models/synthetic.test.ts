@@ -151,6 +151,8 @@ test.each([
   ["gemma4-26b-a4b", 15.7, { Q4_K: 51, Q5_1: 34, Q8_0: 15 }],
   ["gemma4-31b", 17.4, { Q4_K: 76, Q6_K: 24 }],
   ["glm-4.7-flash", 16.9, { Q4_K: 78, Q6_K: 22 }],
+  ["qwen3.8-flash-next", 102.2, { Q4_K: 41, Q5_1: 27.5, IQ4_NL: 26, Q8_0: 5 }],
+  ["deepseek-v4-flash", 80.4, { IQ2_XXS: 55, Q2_K: 35, Q8_0: 8 }],
 ] as const)("%s has %d GiB, with these percentages in each type: %j", async (name, size, shares) => {
   const { tensors } = await syntheticContents(name);
   expect(bytesOf(tensors) / GiB).toBeCloseTo(size, 1);

@@ -1,4 +1,14 @@
-import { type Blueprint, constant, linear, matrix, norm, type Setting, table, vector, type Weight } from "./blueprint.ts";
+import {
+  type Blueprint,
+  constant,
+  linear,
+  matrix,
+  norm,
+  type Setting,
+  table,
+  vector,
+  type Weight,
+} from "./blueprint.ts";
 import { type EncoderSize, encoder, TINY_ENCODER } from "./encoder.ts";
 import { qwen3, type Size } from "./transformer.ts";
 

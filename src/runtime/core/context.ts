@@ -36,6 +36,8 @@ export interface ContextFacts {
   replaysDrafts?: boolean;
   /** Whether a slot can keep another's recurrent state or window, at no cost in time. */
   sharesCheckpoints?: boolean;
+  /** Whether a token reads only a chosen part of its sequence, by our kernels. */
+  attendsSparsely?: boolean;
   pooling?: Pooling;
   /** False for an encoder, which has no KV cache. */
   remembers: boolean;

@@ -1,3 +1,4 @@
+import type { Context } from "../core/context.ts";
 import { BridgeLibrary, cString } from "../library.ts";
 import type { Operation } from "./operations.ts";
 import type { Selection } from "./selection.ts";
@@ -31,6 +32,11 @@ export class Kernels extends BridgeLibrary<typeof KERNELS_SIGNATURES> {
   /** From their next pass on, this process's MTP heads on a GPU leave those tokens out. */
   limitDraftVocabulary({ start, end }: TokenGap): void {
     this.call.engine_kernels_limit_drafts(start, end);
+  }
+
+  /** Starts reading the rows of an n-gram table that these tokens will need. The first two only start their n-grams. */
+  readAhead({ pointer }: Context, tokens: readonly number[]): void {
+    this.bytes(this.call.engine_kernels_read_ahead(pointer, Int32Array.from(tokens), tokens.length));
   }
 
   /** Computes an operation with the kernels of each selection. There are no results if the device lacks a kernel. */

@@ -6,6 +6,7 @@ import { Adapters } from "../../runtime/adapters/adapters.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import type { DraftedContext } from "../../runtime/draft/drafted-context.ts";
 import { ForcedTokens } from "../../runtime/forced/forced-tokens.ts";
+import { Kernels } from "../../runtime/kernels/kernels.ts";
 import type { Projector } from "../../runtime/vision/projector.ts";
 import { Archiver } from "../cache/archiver.ts";
 import { Handover } from "../cache/handover.ts";
@@ -19,6 +20,7 @@ import { crowdingWarning } from "../loop/crowding.ts";
 import { Executor } from "../loop/executor.ts";
 import { GenerationLoop } from "../loop/generation-loop.ts";
 import { IdleWork } from "../loop/idle.ts";
+import { NgramReader } from "../loop/ngram-reader.ts";
 import type { Outbox } from "../loop/outbox.ts";
 import { PromptSpeed } from "../loop/prompt-speed.ts";
 import { ReplyPace } from "../loop/reply-pace.ts";
@@ -97,11 +99,18 @@ export async function assembleGenerationLoop(open: OpenContext, parts: Parts) {
     idle,
     pace,
     archiver,
+    ngrams: ngramReaderOf(plan, context),
     warmUp,
     parallel: settings.parallel,
     outbox,
   });
   return { loop, handover: archive && new Handover(scheduler, executor, archive) };
+}
+
+function ngramReaderOf({ settings }: LoadSpec, context: Context): NgramReader | undefined {
+  if (!settings.lazy || !context.facts.attendsSparsely) return undefined;
+  const kernels = new Kernels(context.model.core.folder);
+  return new NgramReader((tokens) => kernels.readAhead(context, tokens), context.facts.batchSize);
 }
 
 function adaptersOf({ settings, target }: LoadSpec, context: Context): Adapters | undefined {

@@ -18,6 +18,7 @@ export function schedulerLimits({ plan, context, layout }: OpenContext, checkpoi
     checkpoints: needsCheckpoints(context.model.facts) ? checkpoints : undefined,
     batchSize,
     busyBatchSize: Math.min(batchSize, busyBatchSize(target.profile, settings.parallel)),
+    sparse: context.facts.attendsSparsely,
     draftTokens: (options.outputs ?? 0) - settings.parallel,
     sequencesPerBatch: sequencesPerBatch(target.profile),
     ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,

@@ -11,6 +11,7 @@ import type { StepPlan, StepResult } from "../scheduler/types.ts";
 import type { Executor } from "./executor.ts";
 import type { IdleWork } from "./idle.ts";
 import { BrokenLogits, Loop, type LoopParts } from "./loop.ts";
+import type { NgramReader } from "./ngram-reader.ts";
 import type { ReplyPace } from "./reply-pace.ts";
 import type { Requests } from "./requests.ts";
 import { reportOf, type StepObserver, type StepRecord } from "./step-record.ts";
@@ -30,6 +31,7 @@ export interface GenerationParts extends LoopParts {
   idle: Pick<IdleWork, "advance">;
   pace?: Pick<ReplyPace, "canWait">;
   archiver?: Archiver;
+  ngrams?: NgramReader;
   parallel: number;
 }
 
@@ -68,6 +70,7 @@ export class GenerationLoop extends Loop {
     const { draftRoom } = planned;
     const plan = drafter && draftRoom ? scheduler.withDrafts(planned, drafter.propose(draftRoom)) : planned;
 
+    this.readAhead(plan);
     const { picked, transferred, restored } = executor.run(plan, requests);
     const sampled = this.requireSound(plan, picked);
     const result = { transferred, restored, picks: this.picksOf(plan, sampled) };
@@ -80,6 +83,13 @@ export class GenerationLoop extends Loop {
     const milliseconds = plan.chunks.length > 0 || plan.transfer ? performance.now() - began : 0;
     const coldShape = warmUp?.coldShapeOf(plan.chunks, load.usedCells);
     return { plan, result, sampled, advances, milliseconds, prompts, load, coldShape };
+  }
+
+  private readAhead({ chunks }: StepPlan): void {
+    const { ngrams, requests, scheduler } = this.parts;
+    for (const { id, tokens, samples } of chunks) {
+      if (!samples) ngrams?.beforeStep(requests.generationOf(id), scheduler.progressOf(id).computed + tokens.length);
+    }
   }
 
   /** The loop pauses while its only work is a save for which the disk is too far behind. Otherwise it would spin. */

@@ -10,6 +10,9 @@ const SIZE_RATIO = 4;
  */
 const MOST_PAIRS = 2 ** 26;
 
+/** With sparse attention only the indexer's time grows so, and it scores one block for every four cells. */
+const SPARSE_GAIN = 4;
+
 /** Cuts one batch from sequences whose next cell is a token. Decodes go first, and prompts fill the rest of the budget. */
 export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanWait: boolean): Chunk[] {
   const serving = takingTurns(ready, Math.min(limits.sequencesPerBatch, limits.busyBatchSize));
@@ -33,9 +36,9 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanW
  * How many prompt tokens a batch may have while no request is decoding. It starts at `batchSize`, and halves as the
  * prompts get deeper, to keep within `MOST_PAIRS`. It never falls below `busyBatchSize`.
  */
-function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize }: Limits): number {
+function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize, sparse }: Limits): number {
   const depth = Math.max(1, ...prompting.map(({ computed }) => computed));
-  const bearable = 2 ** Math.floor(Math.log2(MOST_PAIRS / depth));
+  const bearable = 2 ** Math.floor(Math.log2(((sparse ? SPARSE_GAIN : 1) * MOST_PAIRS) / depth));
   return Math.min(batchSize, Math.max(busyBatchSize, bearable));
 }
 

@@ -70,6 +70,8 @@ export interface Limits {
   batchSize: number;
   /** The batch size while any request is decoding, which bounds the gaps in its stream. */
   busyBatchSize: number;
+  /** Whether a token reads only a chosen part of its sequence. */
+  sparse?: boolean;
   /** The most draft tokens in one batch. */
   draftTokens: number;
   sequencesPerBatch: number;

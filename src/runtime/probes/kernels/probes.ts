@@ -20,7 +20,7 @@ export function probesFor(model: Gguf, others: Gguf[], cache: CacheTypes, effort
     choices,
   );
   const headTypes = PRODUCT_TYPES.filter((type) =>
-    model.tensors.some((each) => /attn_[kv]_b\./.test(each.name) && each.type === type.toUpperCase()),
+    model.tensors.some((each) => /attn_([kv]_b|output_a)\./.test(each.name) && each.type === type.toUpperCase()),
   );
   const fused = [
     ...deltaNetProbes(all.flatMap(deltaHeads)),
