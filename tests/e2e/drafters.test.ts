@@ -58,6 +58,8 @@ const PAIRS: [target: ShapeName, flag: string, drafter: ShapeName | undefined][]
   ["hybrid", "--dflash", "dflash"],
   ["hybrid", "--mtp", "mtp-head"],
   ["hybrid-mtp", "--spec-type draft-mtp", undefined],
+  ["flash-next", "--mtp", "flash-next-mtp-head"],
+  ["deepseek4-mtp", "--spec-type draft-mtp", undefined],
 ];
 
 describe.each(PAIRS)("%s with %s %p", (target, flag, drafter) => {

@@ -1,3 +1,5 @@
+import { workerOf } from "../support/processes.ts";
+import { tokensOf } from "../support/requests.ts";
 import { expect, test } from "bun:test";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
@@ -65,6 +67,25 @@ test("--lazy-mode on changes no reply", async () => {
     replies.push((await server.json("/completion", request)).tokens);
   }
   expect(replies[0]).toEqual(replies[1]);
+});
+
+test("Flash-Next's n-gram table stays in the file, and a prompt of several chunks gets the same reply", async () => {
+  const flags = ["-m", await syntheticModel("flash-next"), "-c", "512", "-ub", "64", "--no-mmap"];
+  const [replies, mapped] = [[], []];
+  for (const more of [[], ["--lazy-mode", "off"]]) {
+    await using server = await startServer([...flags, ...more]);
+    replies.push((await server.json("/completion", { ...request, prompt: tokensOf("a", 300) })).tokens);
+    mapped.push((await Bun.file(`/proc/${await workerOf(server)}/maps`).text()).includes("flash-next.gguf"));
+  }
+  expect(replies[0]).toEqual(replies[1]);
+  expect(mapped).toEqual([true, false]);
+});
+
+test.each(["flash-next", "deepseek4"])("without our kernels, %s gets a pool for each slot", async (shape) => {
+  const route = async (kernels: string) =>
+    (await runEngine(["route", "-m", await syntheticModel(shape), "-dev", "cpu", "-c", "512", "--kernels", kernels])).stdout;
+  expect(await route("auto")).toContain("shared");
+  expect(await route("off")).toContain("divided");
 });
 
 test("a warning of llama.cpp's that bears on replies is shown, once", async () => {

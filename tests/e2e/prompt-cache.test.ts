@@ -35,6 +35,8 @@ describe.each([
   ["zaya", [], TO_CHECKPOINT],
   ["zamba2", [], TO_CHECKPOINT],
   ["hybrid", QUANTIZED, TO_CHECKPOINT],
+  ["flash-next", QUANTIZED, TO_CHECKPOINT],
+  ["deepseek4", [], TO_CHECKPOINT],
 ] as const)("a conversation with a %s model and %j", (shape, flags, stored) => {
   // Rounding to 8 bits magnifies what the shape of a batch changes.
   const tolerance = flags === QUANTIZED ? 0.15 : undefined;
