@@ -151,6 +151,7 @@ int32_t engine_model_facts(Model* model) {
         reply(JsonObject()
                   .number("vocabularySize", llama_vocab_n_tokens(model->vocab()))
                   .number("trainedContext", llama_model_n_ctx_train(llama))
+                  .number("width", llama_model_n_embd(llama))
                   .number("embeddingSize", llama_model_n_embd_out(llama))
                   .number("slidingWindow", llama_model_n_swa(llama))
                   .flag("recurrent", recurrent)

@@ -59,6 +59,8 @@ const PAIRS: [target: ShapeName, flag: string, drafter: ShapeName | undefined][]
   ["hybrid", "--mtp", "mtp-head"],
   ["hybrid-mtp", "--spec-type draft-mtp", undefined],
   ["flash-next", "--mtp", "flash-next-mtp-head"],
+  ["flash-next", "--dflash", "dflash"],
+  ["deepseek4", "--dflash", "dflash"],
   ["deepseek4-mtp", "--spec-type draft-mtp", undefined],
 ];
 

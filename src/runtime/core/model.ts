@@ -26,6 +26,9 @@ export interface ModelOptions
 export interface NativeModelFacts extends Pick<VocabularyTable, "special" | "adds">, Pick<LoadedFacts, "templates"> {
   vocabularySize: number;
   trainedContext: number;
+  /** Of a layer's input. */
+  width: number;
+  /** Of the model's last hidden state, which holds every stream where there are hyper-connections. */
   embeddingSize: number;
   /** 0 if the model has no sliding window. */
   slidingWindow: number;

@@ -75,8 +75,7 @@ function difference({ type }: DrafterChoice, own: NativeModelFacts, target: Nati
     return `it knows ${own.vocabularySize} tokens and the model ${target.vocabularySize}`;
   }
   if (type === "draft-simple") return own.autoregressive ? undefined : "it does not generate a token at a time";
-  // The others read the target's hidden state.
-  return own.embeddingSize === target.embeddingSize
-    ? undefined
-    : `it is ${own.embeddingSize} wide and the model ${target.embeddingSize}`;
+  // An MTP head reads the target's last hidden state, and the others read the inputs of its layers.
+  const size = type === "draft-mtp" ? "embeddingSize" : "width";
+  return own[size] === target[size] ? undefined : `it is ${own[size]} wide and the model ${target[size]}`;
 }
