@@ -100,14 +100,17 @@ struct Layer {
             ggml_cpy(c, ggml_view_1d(c, scanned, ggml_nelements(states), sequences * length * token_bytes),
                      states_from(sequences)));
         ggml_tensor* normed = ggml_mul(c, ggml_rms_norm(c, last, EPSILON), kept.norm);
-        return ggml_reshape(c, ggml_mul(c, normed, (sizes.sigmoid_gates ? ggml_sigmoid : ggml_silu)(c, ggml_reshape(c, gates, normed))), gates);
+        return ggml_reshape(
+            c, ggml_mul(c, normed, (sizes.sigmoid_gates ? ggml_sigmoid : ggml_silu)(c, ggml_reshape(c, gates, normed))),
+            gates);
     }
 };
 
 }  // namespace
 
 ggml_tensor* delta_layer(Operands& operands, const Json& operation, bool fused) {
-    const DeltaSizes sizes{operation.at("headSize"), operation.at("keyHeads"), operation.at("valueHeads"), operation.value("sigmoidGates", false)};
+    const DeltaSizes sizes{operation.at("headSize"), operation.at("keyHeads"), operation.at("valueHeads"),
+                           operation.value("sigmoidGates", false)};
     Layer layer{operands,
                 sizes,
                 operation.at("sequences"),

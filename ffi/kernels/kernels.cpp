@@ -39,8 +39,8 @@ Selection selection_of(const Json& chosen) {
                         chosen.at("hadamard"),
                         chosen.at("zaya"),
                         chosen.at("deltaNet"),
- chosen.at("sparseAttention"),
- chosen.at("streams"),
+                        chosen.at("sparseAttention"),
+                        chosen.at("streams"),
                         bits("denseProducts"),
                         bits("expertProducts"),
                         {},
@@ -66,7 +66,8 @@ class Computation {
           graph_(ggml_new_graph(operands_.context())) {
         if (!backend_) throw std::runtime_error(std::string(ggml_backend_dev_name(device)) + " does not start");
         const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
-        // On the CPU only the delta net and sparse attention change the graph. Its other kernels compute ggml's own operations.
+        // On the CPU only the delta net and sparse attention change the graph. Its other kernels compute ggml's own
+        // operations.
         Selection operations = on_cpu ? Selection{} : selection;
         operations.delta_net = selection.delta_net;
         operations.sparse_attention = selection.sparse_attention;

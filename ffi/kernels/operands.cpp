@@ -78,7 +78,8 @@ ggml_tensor* Operands::computed(ggml_type type, Shape shape, const std::function
 
 ggml_tensor* Operands::integers(const std::vector<int32_t>& values) {
     const char* bytes = reinterpret_cast<const char*>(values.data());
-    return add(GGML_TYPE_I32, {int64_t(values.size()), 1, 1}, [&] { return Bytes(bytes, bytes + values.size() * sizeof(int32_t)); });
+    return add(GGML_TYPE_I32, {int64_t(values.size()), 1, 1},
+               [&] { return Bytes(bytes, bytes + values.size() * sizeof(int32_t)); });
 }
 
 ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips) {

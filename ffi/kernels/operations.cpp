@@ -129,7 +129,8 @@ ggml_tensor* attention(Operands& operands, const Json& operation, bool paged) {
     const int64_t cells = operation.at("poolCells");
     const AttentionOperands heads = attention_operands(operands, operation, layout.windows.size(), cells);
     const float softcap = operation.value("softcap", 0.0f);
-    ggml_tensor* result = paged ? paged_attention(operands.context(), heads.q, heads.k, heads.v, heads.sinks, {&layout, heads.scale, softcap})
+    ggml_tensor* result = paged ? paged_attention(operands.context(), heads.q, heads.k, heads.v, heads.sinks,
+                                                  {&layout, heads.scale, softcap})
                                 : masked_attention(operands, heads, visible_cells(layout, cells), softcap);
     return operation.value("rotate", false) ? rotated(operands, result) : result;
 }
@@ -149,13 +150,16 @@ AttentionOperands attention_operands(Operands& operands, const Json& operation, 
     return {q, k, v, sinks, 1 / std::sqrt(float(key_size))};
 }
 
-ggml_tensor* masked_attention(Operands& operands, const AttentionOperands& heads, const std::vector<bool>& visible, float softcap) {
+ggml_tensor* masked_attention(Operands& operands, const AttentionOperands& heads, const std::vector<bool>& visible,
+                              float softcap) {
     ggml_context* context = operands.context();
     const int64_t cells = heads.k->ne[2];
-    ggml_tensor* mask = operands.computed(GGML_TYPE_F16, {cells, heads.q->ne[2], 1},
-                                          [&](int64_t cell, int64_t token) { return visible[token * cells + cell] ? 0 : -INFINITY; });
+    ggml_tensor* mask = operands.computed(GGML_TYPE_F16, {cells, heads.q->ne[2], 1}, [&](int64_t cell, int64_t token) {
+        return visible[token * cells + cell] ? 0 : -INFINITY;
+    });
     const auto by_head = [&](ggml_tensor* tensor) { return ggml_permute(context, tensor, 0, 2, 1, 3); };
-    ggml_tensor* result = ggml_flash_attn_ext(context, by_head(heads.q), by_head(heads.k), by_head(heads.v), mask, heads.scale, 0, softcap);
+    ggml_tensor* result = ggml_flash_attn_ext(context, by_head(heads.q), by_head(heads.k), by_head(heads.v), mask,
+                                              heads.scale, 0, softcap);
     ggml_flash_attn_ext_add_sinks(result, heads.sinks);
     ggml_prec_set_acc(result, GGML_PREC_F32);
     return result;

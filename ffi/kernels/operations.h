@@ -20,7 +20,8 @@ struct AttentionOperands {
 AttentionOperands attention_operands(Operands& operands, const Json& operation, int64_t tokens, int64_t cells);
 
 // llama.cpp's attention. `visible` says for each token and each cell whether the token reads it.
-ggml_tensor* masked_attention(Operands& operands, const AttentionOperands& heads, const std::vector<bool>& visible, float softcap);
+ggml_tensor* masked_attention(Operands& operands, const AttentionOperands& heads, const std::vector<bool>& visible,
+                              float softcap);
 
 ggml_type type_named(const std::string& name);
 

@@ -38,7 +38,8 @@ Batch batch_of(const Json& operation) {
     batch.table.resize(Sight::WORDS * choice.tokens);
     int32_t next_cell = batch.cells;
     for (const Json& chunk : operation.at("chunks")) {
-        const int32_t length = chunk.at(0), block = choice.block, keys = batch.table.size(), members = keys + length / block;
+        const int32_t length = chunk.at(0), block = choice.block, keys = batch.table.size(),
+                      members = keys + length / block;
         for (int32_t i = 0; i < length / block; ++i) batch.table.push_back(next_cell - 1 - i);
         for (int32_t i = 0; i < length; ++i) batch.table.push_back(--next_cell);
         for (int32_t depth = length - int32_t(chunk.at(1)) + 1; depth <= length; ++depth) {
@@ -61,7 +62,8 @@ std::vector<bool> chosen_cells(const Batch& batch, const Json& indexer) {
             for (int64_t head = 0; head < heads; ++head) {
                 float product = 0;
                 for (int64_t i = 0; i < size; ++i) {
-                    product += small_number(QUERIES, i, token * heads + head) * small_number(KEYS, i, batch.table[sight.keys + block]);
+                    product += small_number(QUERIES, i, token * heads + head) *
+                               small_number(KEYS, i, batch.table[sight.keys + block]);
                 }
                 scores[block] += (weighted ? small_number(WEIGHTS, head, token) : 1) * std::max(product, 0.0f);
             }
@@ -82,7 +84,8 @@ std::vector<bool> chosen_cells(const Batch& batch, const Json& indexer) {
 ggml_tensor* lists_for(Operands& operands, const Batch& batch, const Json& indexer) {
     const int64_t heads = indexer.at("heads"), size = indexer.at("headSize"), tokens = batch.choice.tokens;
     const auto numbers = [&](Operand operand, ggml_type type, Operands::Shape shape) {
-        return operands.computed(type, shape, [&](int64_t column, int64_t row) { return small_number(operand, column, row); });
+        return operands.computed(type, shape,
+                                 [&](int64_t column, int64_t row) { return small_number(operand, column, row); });
     };
     ChoiceOperands all{operands.integers(batch.table)};
     if (batch.choice.needs_scores()) {
@@ -101,7 +104,8 @@ ggml_tensor* sparse_attention(Operands& operands, const Json& operation, bool fu
     const AttentionOperands heads = attention_operands(operands, operation, tokens, batch.cells);
     if (fused) {
         operands.layout = listed_layout(batch.choice, batch.sights.data());
-        return listed_attention(operands.context(), heads.q, heads.k, heads.v, heads.sinks, {&operands.layout, heads.scale, 0},
+        return listed_attention(operands.context(), heads.q, heads.k, heads.v, heads.sinks,
+                                {&operands.layout, heads.scale, 0},
                                 lists_for(operands, batch, operation.at("indexer")));
     }
     return masked_attention(operands, heads, chosen_cells(batch, operation.at("indexer")), 0);

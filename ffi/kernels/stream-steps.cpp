@@ -8,7 +8,9 @@ ggml_tensor* stream_steps(Operands& operands, const Json& operation, bool fused)
     ggml_context* context = operands.context();
     const StreamBuilder builder({context, [&](ggml_tensor*, const ggml_tensor*) { return fused; }, nullptr, 1e-6f});
     const int64_t width = operation.at("width"), tokens = operation.at("tokens");
-    const auto weights = [&](int64_t size, int64_t rows = 1) { return operands.random(GGML_TYPE_F32, {size, rows, 1}, 2); };
+    const auto weights = [&](int64_t size, int64_t rows = 1) {
+        return operands.random(GGML_TYPE_F32, {size, rows, 1}, 2);
+    };
     const auto product = [&](ggml_tensor* x, int64_t rows) {
         const float limit = std::sqrt(3.0f / x->ne[0]);
         return ggml_mul_mat(context, operands.random(type_named(operation.at("type")), {x->ne[0], rows, 1}, limit), x);

@@ -16,14 +16,15 @@ ENGINE_API int32_t engine_projector_open(engine::Model* model, const char* optio
 
 // Decodes an image file, and replies with its width and height. For audio, those are its count of samples and 0.
 ENGINE_API int32_t engine_image_measure(engine::Projector* projector, const uint8_t* file, int32_t length);
-// Tokenizes the `part` records, which follow `start` tokens: `t` and a text, `s` and a text with control tokens, or `i` and an image's
-// `WIDTH,HEIGHT`. Replies with runs of integers: -1, a count and that many tokens; or for a tile, the index of its
-// part, its cells, its positions and whether it must be computed whole.
+// Tokenizes the `part` records, which follow `start` tokens: `t` and a text, `s` and a text with control tokens, or `i`
+// and an image's `WIDTH,HEIGHT`. Replies with runs of integers: -1, a count and that many tokens; or for a tile, the
+// index of its part, its cells, its positions and whether it must be computed whole.
 ENGINE_API int32_t engine_projector_lay_out(engine::Projector* projector, const char* parts);
 
-// Replies with an Image, which follows `earlier` others in its prompt and begins at its cell `start`. Without a file it is a blank one.
-ENGINE_API int32_t engine_image_open(engine::Projector* projector, const uint8_t* file, int32_t length,
-                                     int32_t earlier, int32_t start);
+// Replies with an Image, which follows `earlier` others in its prompt and begins at its cell `start`. Without a file it
+// is a blank one.
+ENGINE_API int32_t engine_image_open(engine::Projector* projector, const uint8_t* file, int32_t length, int32_t earlier,
+                                     int32_t start);
 ENGINE_API void engine_image_free(engine::Image* image);
 // Has another thread get a tile ready. Replies with 1 if it is ready within the time, else with 0.
 ENGINE_API int32_t engine_image_prepare(engine::Image* image, int32_t tile, int32_t milliseconds);

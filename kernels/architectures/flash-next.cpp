@@ -26,7 +26,8 @@ bool lay_out(SparseRows& rows, const llama_kv_cache& cache, const llama_memory_p
     for (const uint32_t layer : layers) {
         if (hparams.dsv4_compress_ratios[layer] == 0) return false;
         for (const Kind kind : {CELL_KEYS, BLOCK_KEYS}) {
-            rows.add_tensor(layer, kind, unquantized(params.type_k), hparams.indexer_head_size, {&rows.blocks[kind].pool});
+            rows.add_tensor(layer, kind, unquantized(params.type_k), hparams.indexer_head_size,
+                            {&rows.blocks[kind].pool});
         }
     }
     for (uint32_t layer = 0; layer < hparams.n_layer() && params.ctx_type != LLAMA_CONTEXT_TYPE_MTP; ++layer) {
@@ -64,7 +65,8 @@ class Graph : public llama_model_qwen4exp::graph {
     ggml_tensor *cells, *cell_rows, *member_rows = nullptr, *block_rows = nullptr, *block_positions = nullptr;
     Listing* listing;
 
-    /** The weights that make a block's input from the streams. `merged` holds `down` and `inject` where the file does. */
+    /** The weights that make a block's input from the streams. `merged` holds `down` and `inject` where the file does.
+     */
     struct Connection {
         ggml_tensor *down, *up, *inject, *merged;
     };
@@ -80,7 +82,8 @@ class Graph : public llama_model_qwen4exp::graph {
         for (int index = 0; index < n_layer; ++index) {
             const bool is_last = index == n_layer - 1;
             offer_layer_input(*this, now.plain, index);
-            if (hparams.is_ple(index)) now = streams.normed(with_ngrams(now.plain, ngrams, index), model.layers[index].hc_attn_norm);
+            if (hparams.is_ple(index))
+                now = streams.normed(with_ngrams(now.plain, ngrams, index), model.layers[index].hc_attn_norm);
             ggml_tensor* next_norm = is_last ? model.hc_head_norm : model.layers[index + 1].hc_attn_norm;
             now = layer(now, index, next_norm, is_last && crop_before_nextn(output_ids));
         }
@@ -100,7 +103,8 @@ class Graph : public llama_model_qwen4exp::graph {
         ggml_tensor* hidden = ggml_reshape_3d(ctx0, given->h, n_embd, STREAMS, n_tokens);
         res->add_input(std::move(given));
 
-        ggml_tensor* both = ggml_concat(ctx0, as_streams(ctx0, normed(embedding, weights.nextn.enorm)), normed(hidden, weights.nextn.hnorm), 0);
+        ggml_tensor* both = ggml_concat(ctx0, as_streams(ctx0, normed(embedding, weights.nextn.enorm)),
+                                        normed(hidden, weights.nextn.hnorm), 0);
         Streams now = streams.normed(build_lora_mm(weights.nextn.eh_proj, both), weights.hc_attn_norm);
         const bool crops_early = output_ids && cparams.embeddings_nextn_masked;
         now = layer(now, index, weights.nextn.hc_head_norm, crops_early);
@@ -110,8 +114,10 @@ class Graph : public llama_model_qwen4exp::graph {
     /** With `crops`, only the tokens that have outputs go on after attention. */
     Streams layer(Streams now, int index, ggml_tensor* next_norm, bool crops) {
         const llama_layer& weights = model.layers[index];
-        Read own = read(now, {weights.hc_attn_down, weights.hc_attn_up, weights.hc_attn_inject, weights.hc_attn_down_inject});
-        ggml_tensor* result = hparams.is_recr(index) ? delta_layer(*this, model, own.input, index) : attention(own.input, index);
+        Read own =
+            read(now, {weights.hc_attn_down, weights.hc_attn_up, weights.hc_attn_inject, weights.hc_attn_down_inject});
+        ggml_tensor* result =
+            hparams.is_recr(index) ? delta_layer(*this, model, own.input, index) : attention(own.input, index);
         if (crops) {
             now.plain = streams_of_tokens(ctx0, now.plain, output_ids);
             result = ggml_get_rows(ctx0, result, output_ids);
@@ -129,7 +135,9 @@ class Graph : public llama_model_qwen4exp::graph {
         res->t_logits = build_lora_mm(model.output, res->t_embd, model.output_s);
     }
 
-    ggml_tensor* normed(ggml_tensor* x, ggml_tensor* weight) const { return build_norm(x, weight, nullptr, LLM_NORM_RMS, -1); }
+    ggml_tensor* normed(ggml_tensor* x, ggml_tensor* weight) const {
+        return build_norm(x, weight, nullptr, LLM_NORM_RMS, -1);
+    }
 
     Read read(const Streams& now, const Connection& weights) const {
         ggml_tensor *inner, *strengths = nullptr;
@@ -151,20 +159,23 @@ class Graph : public llama_model_qwen4exp::graph {
         const SparseRows* all = &rows;
         const uint32_t size = block;
         const auto new_cells = [all](const llama_ubatch&, RowList& out) {
-            for (const SequenceChunk& chunk : all->chunks) out.insert(out.end(), chunk.cells->end() - chunk.tokens, chunk.cells->end());
+            for (const SequenceChunk& chunk : all->chunks)
+                out.insert(out.end(), chunk.cells->end() - chunk.tokens, chunk.cells->end());
         };
         // Vulkan fuses the rotation of keys with their storing only for indices of this type.
         cells = input.indices(n_tokens, new_cells, GGML_TYPE_I64);
         cell_rows = input.block_rows(CELL_KEYS);
 
-        const Choice choice{uint32_t(n_tokens), hparams.indexer_top_k / block, block, input.shape.depth / block, block - 1};
+        const Choice choice{uint32_t(n_tokens), hparams.indexer_top_k / block, block, input.shape.depth / block,
+                            block - 1};
         listing = &input.listing(choice, input.shape.total + input.shape.total / block, [all, size](Table& table) {
             for (const SequenceChunk& chunk : all->chunks) {
                 const int32_t keys = table.add_blocks(all->blocks[BLOCK_KEYS], *chunk.cells), members = table.end();
                 table.add(chunk.cells->data(), chunk.cells->size());
                 for (uint32_t i = 0; i < chunk.tokens; ++i) {
                     const int32_t depth = chunk.depth_at(i), rest = depth % size;
-                    table.set(chunk.first_token + i, {int32_t(depth / size), keys, members, members + depth - rest, rest});
+                    table.set(chunk.first_token + i,
+                              {int32_t(depth / size), keys, members, members + depth - rest, rest});
                 }
             }
         });
@@ -178,10 +189,13 @@ class Graph : public llama_model_qwen4exp::graph {
             return all->blocks[CELL_KEYS].row_of(member(end, i));
         });
         // A block is rotated as its first cell is, which may be an image's.
-        ggml_tensor* by_block = input.block_indices(BLOCK_KEYS, GGML_MROPE_SECTIONS, [all, member](const BlockEnd& end, uint32_t axis) {
-            const int32_t cell = member(end, 0);
-            return axis == 1 ? all->cells.ext_get(cell).y : axis == 2 ? all->cells.ext_get(cell).x : all->cells.pos_get(cell);
-        });
+        ggml_tensor* by_block =
+            input.block_indices(BLOCK_KEYS, GGML_MROPE_SECTIONS, [all, member](const BlockEnd& end, uint32_t axis) {
+                const int32_t cell = member(end, 0);
+                return axis == 1   ? all->cells.ext_get(cell).y
+                       : axis == 2 ? all->cells.ext_get(cell).x
+                                   : all->cells.pos_get(cell);
+            });
         by_block = ggml_reshape_2d(ctx0, by_block, GGML_MROPE_SECTIONS, block_rows->ne[0]);
         block_positions = ggml_cont_1d(ctx0, ggml_transpose(ctx0, by_block), ggml_nelements(by_block));
     }
@@ -197,18 +211,22 @@ class Graph : public llama_model_qwen4exp::graph {
     ggml_tensor* store_index_keys(ggml_tensor* x, int index) const {
         const llama_layer& weights = model.layers[index];
         const int64_t size = hparams.indexer_head_size;
-        ggml_tensor* by_cell = ggml_set_rows(ctx0, rows.tensor(index, CELL_KEYS), build_lora_mm(weights.index_k_proj, x), cell_rows);
+        ggml_tensor* by_cell =
+            ggml_set_rows(ctx0, rows.tensor(index, CELL_KEYS), build_lora_mm(weights.index_k_proj, x), cell_rows);
         ggml_build_forward_expand(gf, by_cell);
         if (!block_rows) return rows.tensor(index, BLOCK_KEYS);
 
         ggml_tensor *members = ggml_get_rows(ctx0, by_cell, member_rows), *sum = nullptr;
         for (uint32_t i = 0; i < block; ++i) {
             const size_t stride = block * members->nb[1];
-            ggml_tensor* own = ggml_view_3d(ctx0, members, size, 1, block_rows->ne[0], stride, stride, i * members->nb[1]);
+            ggml_tensor* own =
+                ggml_view_3d(ctx0, members, size, 1, block_rows->ne[0], stride, stride, i * members->nb[1]);
             sum = sum ? ggml_add(ctx0, sum, own) : own;
         }
-        ggml_tensor* keys = normed_and_rotated(ggml_scale(ctx0, sum, 1.0f / block), weights.index_k_norm, block_positions);
-        keys = ggml_set_rows(ctx0, rows.tensor(index, BLOCK_KEYS), ggml_reshape_2d(ctx0, keys, size, keys->ne[2]), block_rows);
+        ggml_tensor* keys =
+            normed_and_rotated(ggml_scale(ctx0, sum, 1.0f / block), weights.index_k_norm, block_positions);
+        keys = ggml_set_rows(ctx0, rows.tensor(index, BLOCK_KEYS), ggml_reshape_2d(ctx0, keys, size, keys->ne[2]),
+                             block_rows);
         ggml_build_forward_expand(gf, keys);
         return keys;
     }
@@ -228,7 +246,8 @@ class Graph : public llama_model_qwen4exp::graph {
         // Each head's query is followed by its gate.
         ggml_tensor* both = build_lora_mm(weights.wq, x, weights.wq_s);
         const auto half = [&](int which) {
-            return ggml_view_3d(ctx0, both, size, n_head, n_tokens, 2 * size * sizeof(float), both->nb[1], which * size * sizeof(float));
+            return ggml_view_3d(ctx0, both, size, n_head, n_tokens, 2 * size * sizeof(float), both->nb[1],
+                                which * size * sizeof(float));
         };
         ggml_tensor* q = spread(normed_and_rotated(half(0), weights.attn_q_norm, positions), key_rotation);
         ggml_tensor* k = by_head(build_lora_mm(weights.wk, x, weights.wk_s), size);
@@ -240,10 +259,12 @@ class Graph : public llama_model_qwen4exp::graph {
         ggml_tensor* index_keys = store_index_keys(x, index);
         const auto indexer = [&] {
             ggml_tensor* queries = by_head(build_lora_mm(weights.index_q_proj, x), hparams.indexer_head_size);
-            return ChoiceOperands{nullptr, normed_and_rotated(queries, weights.index_q_norm, positions), index_keys, nullptr};
+            return ChoiceOperands{nullptr, normed_and_rotated(queries, weights.index_q_norm, positions), index_keys,
+                                  nullptr};
         };
         const float scale = hparams.f_attention_scale ? hparams.f_attention_scale : 1 / std::sqrt(float(size));
-        ggml_tensor* result = attend_sparsely(*this, *listing, {q, k, v, nullptr, scale, rows.tensor(index, BLOCK_KEYS), indexer});
+        ggml_tensor* result =
+            attend_sparsely(*this, *listing, {q, k, v, nullptr, scale, rows.tensor(index, BLOCK_KEYS), indexer});
         result = spread(ggml_reshape_2d(ctx0, result, size * n_head, n_tokens), value_rotation);
         result = ggml_mul(ctx0, result, ggml_sigmoid(ctx0, ggml_cont_2d(ctx0, half(1), size * n_head, n_tokens)));
         return build_lora_mm(weights.wo, result, weights.wo_s);
@@ -257,11 +278,13 @@ class Graph : public llama_model_qwen4exp::graph {
             cache.get_prev_tokens(batch, before, earlier);
             for (uint32_t i = 0; i < batch.n_tokens; ++i) {
                 const bool is_image = !batch.token || (batch.is_mixed() && batch.type[i]);
-                add_ngram_rows(own.hparams, &earlier[i * before], is_image ? own.hparams.ple_embd_token : batch.token[i], out);
+                add_ngram_rows(own.hparams, &earlier[i * before],
+                               is_image ? own.hparams.ple_embd_token : batch.token[i], out);
             }
             prefetch_ngram_rows(own, out);
         };
-        ggml_tensor* found = ggml_get_rows(ctx0, model.per_layer_tok_embd, input.indices(hparams.ple_n_heads * n_tokens, fill));
+        ggml_tensor* found =
+            ggml_get_rows(ctx0, model.per_layer_tok_embd, input.indices(hparams.ple_n_heads * n_tokens, fill));
         found = ggml_reshape_2d(ctx0, found, hparams.ple_n_heads * hparams.ple_head_dim, n_tokens);
         // The table is in the host's memory, as the embeddings are. Reading both first keeps the rest on one device.
         ggml_build_forward_expand(gf, found);
@@ -285,7 +308,8 @@ class Graph : public llama_model_qwen4exp::graph {
     ggml_tensor* convolution(ggml_tensor* x, int index) {
         const RecentRows& history = rows.recent[0];
         ggml_tensor* stored = rows.tensor(index, NGRAM_HISTORY);
-        ggml_tensor* earlier = ggml_get_rows(ctx0, stored, input.indices(input.shape.chunks * history.window, history.earlier));
+        ggml_tensor* earlier =
+            ggml_get_rows(ctx0, stored, input.indices(input.shape.chunks * history.window, history.earlier));
         ggml_tensor* all = ggml_concat(ctx0, earlier, x, 1);
         ggml_build_forward_expand(gf, ggml_set_rows(ctx0, stored, x, input.indices(n_tokens, history.written)));
 
@@ -296,7 +320,8 @@ class Graph : public llama_model_qwen4exp::graph {
             const int32_t back = history.window - tap * hparams.ple_ngram_size;
             const auto fill = [&history, &chunks = rows.chunks, back](const llama_ubatch&, RowList& out) {
                 for (size_t chunk = 0; chunk < chunks.size(); ++chunk) {
-                    for (uint32_t i = 0; i < chunks[chunk].tokens; ++i) out.push_back(history.place_of(chunks, chunk, i, back));
+                    for (uint32_t i = 0; i < chunks[chunk].tokens; ++i)
+                        out.push_back(history.place_of(chunks, chunk, i, back));
                 }
             };
             ggml_tensor* term = back == 0 ? x : ggml_get_rows(ctx0, all, input.indices(n_tokens, fill));

@@ -11,8 +11,9 @@ namespace engine {
 namespace {
 
 /**
- * The KV pool, with what each sequence has only for its end: delta-net states, and rows for its last tokens. llama.cpp's
- * hybrid memory needs a pass over the weights for each length of chunk in a batch. This takes any lengths in one.
+ * The KV pool, with what each sequence has only for its end: delta-net states, and rows for its last tokens.
+ * llama.cpp's hybrid memory needs a pass over the weights for each length of chunk in a batch. This takes any lengths
+ * in one.
  */
 class DeltaMemory : public PooledCache {
   public:
@@ -122,8 +123,8 @@ bool has_known_delta_nets(const llama_model& model) {
     const llama_hparams& hparams = model.hparams;
     const DeltaSizes sizes = DeltaStates::sizes_of(model);
     return (model.arch == LLM_ARCH_QWEN35 || model.arch == LLM_ARCH_QWEN35MOE || model.arch == LLM_ARCH_QWEN4EXP) &&
-           sizes.is_supported() && hparams.ssm_d_conv == DELTA_HISTORY + 1 && hparams.n_embd_s() == sizes.state_size() &&
-           hparams.swa_type == LLAMA_SWA_TYPE_NONE;
+           sizes.is_supported() && hparams.ssm_d_conv == DELTA_HISTORY + 1 &&
+           hparams.n_embd_s() == sizes.state_size() && hparams.swa_type == LLAMA_SWA_TYPE_NONE;
 }
 
 bool has_sparse_kernels(const llama_model& model, llama_memory_params params, const llama_cparams& cparams) {
@@ -136,11 +137,14 @@ bool has_sparse_kernels(const llama_model& model, llama_memory_params params, co
 llama_memory_i* new_delta_memory(const llama_model& model, const llama_memory_params& params,
                                  const llama_cparams& cparams) {
     const bool is_sparse = sparse_architecture_of(model);
-    const bool suited = cparams.kv_unified && cparams.offload_kqv && !cparams.embeddings && cparams.n_ubatch <= INT16_MAX;
+    const bool suited =
+        cparams.kv_unified && cparams.offload_kqv && !cparams.embeddings && cparams.n_ubatch <= INT16_MAX;
     if (!suited || (is_sparse && !has_sparse_kernels(model, params, cparams))) return nullptr;
     // An MTP head has no recurrent layer, so it needs a memory of ours only for sparse attention.
-    if (params.ctx_type != LLAMA_CONTEXT_TYPE_DEFAULT) return is_sparse ? new PooledCache(model, params, cparams) : nullptr;
-    const bool runs = model.arch == LLM_ARCH_DEEPSEEK4 || (has_known_delta_nets(model) && DeltaStates(model, cparams, true).has_kernels());
+    if (params.ctx_type != LLAMA_CONTEXT_TYPE_DEFAULT)
+        return is_sparse ? new PooledCache(model, params, cparams) : nullptr;
+    const bool runs = model.arch == LLM_ARCH_DEEPSEEK4 ||
+                      (has_known_delta_nets(model) && DeltaStates(model, cparams, true).has_kernels());
     return runs ? new DeltaMemory(model, params, cparams) : nullptr;
 }
 
@@ -164,7 +168,8 @@ ggml_tensor* delta_layer(const llm_graph_context& graph, const llama_model& mode
         products.gates = graph.build_lora_mm(weights.wqkv_gate, input, weights.wqkv_gate_s);
     }
     if (weights.ssm_beta_alpha_cat) {
-        std::tie(products.betas, products.alphas) = split_product(graph, weights.ssm_beta_alpha_cat, sizes.value_heads, input);
+        std::tie(products.betas, products.alphas) =
+            split_product(graph, weights.ssm_beta_alpha_cat, sizes.value_heads, input);
     } else {
         products.alphas = graph.build_lora_mm(weights.ssm_alpha, input, weights.ssm_alpha_s);
         products.betas = graph.build_lora_mm(weights.ssm_beta, input, weights.ssm_beta_s);

@@ -18,7 +18,8 @@ ggml_context_ptr context_for(size_t tensors) {
 
 DeltaSizes DeltaStates::sizes_of(const llama_model& model) {
     const llama_hparams& hparams = model.hparams;
-    return {uint16_t(hparams.ssm_d_state), uint16_t(hparams.ssm_n_group), uint16_t(hparams.ssm_dt_rank), model.arch == LLM_ARCH_QWEN4EXP};
+    return {uint16_t(hparams.ssm_d_state), uint16_t(hparams.ssm_n_group), uint16_t(hparams.ssm_dt_rank),
+            model.arch == LLM_ARCH_QWEN4EXP};
 }
 
 DeltaStates::DeltaStates(const llama_model& model, const llama_cparams& cparams, bool no_alloc)

@@ -30,7 +30,9 @@ float float_parameter(const ggml_tensor* node, int index) {
     return value;
 }
 
-bool is_unary(const ggml_tensor* node, ggml_unary_op op) { return node->op == GGML_OP_UNARY && ggml_get_unary_op(node) == op; }
+bool is_unary(const ggml_tensor* node, ggml_unary_op op) {
+    return node->op == GGML_OP_UNARY && ggml_get_unary_op(node) == op;
+}
 
 std::optional<Gating> gating_of(const ggml_tensor* node) {
     if (node->op != GGML_OP_GLU || !node->src[1]) return {};
@@ -263,7 +265,8 @@ std::optional<ConversionPattern> conversion_ending_at(const Graph& graph, ggml_t
     if (values->view_src || !is_plain(values)) return {};
     ggml_tensor *first = values->src[0], *second = values->src[1];
     if (const auto gating = gating_of(values)) return ConversionPattern{{{}, false, 0, *gating}, {second, first}};
-    if (is_unary(values, GGML_UNARY_OP_SILU) && graph.is_inner(first, GGML_OP_SCALE) && float_parameter(first, 1) == 0) {
+    if (is_unary(values, GGML_UNARY_OP_SILU) && graph.is_inner(first, GGML_OP_SCALE) &&
+        float_parameter(first, 1) == 0) {
         return ConversionPattern{{{}, false, 0, {Activation::SILU, float_parameter(first, 0), 0}}, {first->src[0]}};
     }
     if (values->op != GGML_OP_MUL) return {};

@@ -106,7 +106,8 @@ enum class Activation : uint8_t { NONE, SWIGLU, GEGLU, SWIGLU_OAI, SIGMOID, SWIG
 
 struct Gating {
     Activation activation;
-    /** `SWIGLU_OAI` has both. `SWIGLU_CLAMP` has a limit, and `SILU` scales its input by `alpha` and ignores the gate. */
+    /** `SWIGLU_OAI` has both. `SWIGLU_CLAMP` has a limit, and `SILU` scales its input by `alpha` and ignores the gate.
+     */
     float alpha, limit;
 };
 

@@ -45,8 +45,8 @@ struct PagedAttention {
 
 /**
  * `q` is [head size, heads, tokens], `k` and `v` are [head size, KV heads, the pool's cells], and `sinks` is [heads] or
- * null. The result is [V's head size, heads, tokens]. With `lists`, as in sparse-attention.h, the extents are of places in
- * those, which hold the cells.
+ * null. The result is [V's head size, heads, tokens]. With `lists`, as in sparse-attention.h, the extents are of places
+ * in those, which hold the cells.
  */
 inline ggml_tensor* paged_attention(ggml_context* context, ggml_tensor* q, ggml_tensor* k, ggml_tensor* v,
                                     ggml_tensor* sinks, const PagedAttention& attention, ggml_tensor* lists = nullptr,

@@ -1,4 +1,5 @@
-// Which of our kernels a device uses. The CPU has the delta net, both kinds of attention, and products for any number of tokens.
+// Which of our kernels a device uses. The CPU has the delta net, both kinds of attention, and products for any number
+// of tokens.
 #pragma once
 
 #include <algorithm>

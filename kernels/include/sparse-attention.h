@@ -58,7 +58,9 @@ struct ChoiceOperands {
     /** [heads, tokens], or null if all are 1. */
     ggml_tensor* weights;
 
-    static ChoiceOperands of(const ggml_tensor* node) { return {node->src[0], node->src[1], node->src[2], node->src[3]}; }
+    static ChoiceOperands of(const ggml_tensor* node) {
+        return {node->src[0], node->src[1], node->src[2], node->src[3]};
+    }
     OperandList list() const { return {table, queries, keys, weights}; }
 };
 
@@ -68,7 +70,8 @@ struct ChoiceOperands {
  */
 inline BatchLayout listed_layout(const Choice& choice, const Sight* sights) {
     const auto reads_all = [&](const Sight& sight) {
-        return uint32_t(sight.blocks) <= choice.budget && sight.recent == sight.members + sight.blocks * int(choice.block);
+        return uint32_t(sight.blocks) <= choice.budget &&
+               sight.recent == sight.members + sight.blocks * int(choice.block);
     };
     BatchLayout layout;
     for (uint32_t token = 0; token < choice.tokens; ++token) {

@@ -1,5 +1,5 @@
-// A step is a group of many small operations, whose dispatches would take most of a GPU's time for a token. Each is built
-// as one custom operation where a kernel takes that, and otherwise from ggml's own.
+// A step is a group of many small operations, whose dispatches would take most of a GPU's time for a token. Each is
+// built as one custom operation where a kernel takes that, and otherwise from ggml's own.
 #pragma once
 
 #include <functional>

@@ -1,6 +1,6 @@
 // Hyper-connections: a model keeps four residual streams, reads each block's input from them, and joins the block's
-// result to them. Flash-Next gates the streams, and DeepSeek V4 mixes them. Each step includes the norm that follows it,
-// and can write its result as a product's columns.
+// result to them. Flash-Next gates the streams, and DeepSeek V4 mixes them. Each step includes the norm that follows
+// it, and can write its result as a product's columns.
 #pragma once
 
 #include "columns.h"
@@ -28,7 +28,8 @@ struct StreamStep {
     /** A join's result is the normed streams. The streams themselves follow, after room for a copy in any layout. */
     size_t streams_offset() const {
         size_t copy = 0;
-        for (const Layout layout : LAYOUTS) copy = std::max(copy, Columns::of(result.width, result.count, layout).copy_size());
+        for (const Layout layout : LAYOUTS)
+            copy = std::max(copy, Columns::of(result.width, result.count, layout).copy_size());
         return result.values_size() + copy;
     }
 };
@@ -39,7 +40,8 @@ struct StreamOperands {
     ggml_tensor* streams;
     /** The block's result that a join adds, or the gates of a gated read. */
     ggml_tensor* other;
-    /** A few numbers for each token, from which the streams' weights follow, and for a mixing their scales and bases. */
+    /** A few numbers for each token, from which the streams' weights follow, and for a mixing their scales and bases.
+     */
     ggml_tensor *mixes, *scales, *bases;
     ggml_tensor* norm;
 
@@ -52,8 +54,8 @@ struct Streams {
 };
 
 /**
- * DeepSeek V4's weights for one block. A token has 4 mixes for reading, 4 for the block's result, and a matrix of 16 that
- * is made doubly stochastic by Sinkhorn's `iterations`. No weight falls below `floor`.
+ * DeepSeek V4's weights for one block. A token has 4 mixes for reading, 4 for the block's result, and a matrix of 16
+ * that is made doubly stochastic by Sinkhorn's `iterations`. No weight falls below `floor`.
  */
 struct Mixing {
     ggml_tensor *mixes, *scales, *bases;
@@ -74,7 +76,8 @@ class StreamBuilder {
   public:
     explicit StreamBuilder(StepBuilder builder) : builder(std::move(builder)), context(this->builder.context) {}
 
-    /** With `weights`, which are [width, 4], each stream has a norm of its own. Without, a token's streams share one. */
+    /** With `weights`, which are [width, 4], each stream has a norm of its own. Without, a token's streams share one.
+     */
     Streams normed(ggml_tensor* streams, ggml_tensor* weights) const {
         if (weights) return {streams, flat(builder.normed(streams, weights))};
         return {streams, ggml_rms_norm(context, flat(streams), builder.epsilon)};
@@ -136,11 +139,13 @@ class StreamBuilder {
         return tokens > 0 && builder.takes(node, weight) ? node : nullptr;
     }
 
-    std::optional<Streams> joined(const StreamStep& step, const StreamOperands& operands, const ggml_tensor* weight) const {
+    std::optional<Streams> joined(const StreamStep& step, const StreamOperands& operands,
+                                  const ggml_tensor* weight) const {
         const int64_t width = operands.streams->ne[0], tokens = operands.streams->ne[2];
         ggml_tensor* node = take(step, STREAMS * width, tokens, operands, weight);
         if (!node) return {};
-        const size_t row = width * sizeof(float), offset = parameters_of<StreamStep>(node)->streams_offset() * sizeof(float);
+        const size_t row = width * sizeof(float),
+                     offset = parameters_of<StreamStep>(node)->streams_offset() * sizeof(float);
         return Streams{ggml_view_3d(context, node, width, STREAMS, tokens, row, STREAMS * row, offset),
                        ggml_view_2d(context, node, STREAMS * width, tokens, STREAMS * row, 0)};
     }

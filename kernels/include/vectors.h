@@ -23,8 +23,8 @@ float sum_of(const typename Vector<float, LANES>::Type& lanes) {
 }
 
 /**
- * `Kernel<LANES>::compute(node, thread, threads)` with the widest vectors that this processor has. The variant is chosen
- * by hand, since the compiler's own choice among clones needs a loader that Windows lacks.
+ * `Kernel<LANES>::compute(node, thread, threads)` with the widest vectors that this processor has. The variant is
+ * chosen by hand, since the compiler's own choice among clones needs a loader that Windows lacks.
  */
 template <template <int> class Kernel>
 class Variants {
@@ -43,7 +43,8 @@ class Variants {
         Kernel<8>::compute(node, thread, threads);
     }
 
-    __attribute__((target("avx512f,fma"), flatten)) static void avx512(ggml_tensor* node, int thread, int threads, void*) {
+    __attribute__((target("avx512f,fma"), flatten)) static void avx512(ggml_tensor* node, int thread, int threads,
+                                                                       void*) {
         Kernel<16>::compute(node, thread, threads);
     }
 };

@@ -6,8 +6,8 @@
 namespace engine {
 
 /**
- * A row for each block of `ratio` consecutive cells of a sequence. It belongs to the block's last cell, and depends on no
- * later one. So sequences that share cells share their rows, and a row is free again once its cell is.
+ * A row for each block of `ratio` consecutive cells of a sequence. It belongs to the block's last cell, and depends on
+ * no later one. So sequences that share cells share their rows, and a row is free again once its cell is.
  */
 class BlockRows {
   public:

@@ -25,7 +25,8 @@ struct Rows {
         } else if (cache->type != GGML_TYPE_F16) {
             ggml_get_type_traits(cache->type)->to_float(from, to, cache->ne[0]);
         } else {
-            // Once an f16's bits are in an f32's places, only the exponent's bias differs. ggml's function has no vectors.
+            // Once an f16's bits are in an f32's places, only the exponent's bias differs. ggml's function has no
+            // vectors.
             for (int64_t i = 0; i < cache->ne[0]; i += LANES) {
                 const Words bits = __builtin_convertvector(*reinterpret_cast<const Halves*>(from + 2 * i), Words);
                 at(to + i) = Floats((bits & 0x7fff) << 13 | (bits & 0x8000) << 16) * 0x1p112f;
@@ -89,14 +90,15 @@ struct Chooser {
             std::iota(blocks.begin(), blocks.end(), 0);
             if (blocks.size() > choice.budget) {
                 const std::vector<float> scores = scores_of(operands, token, sight);
-                std::nth_element(blocks.begin(), blocks.begin() + choice.budget, blocks.end(), [&](int32_t a, int32_t b) {
-                    return scores[a] != scores[b] ? scores[a] > scores[b] : a < b;
-                });
+                std::nth_element(
+                    blocks.begin(), blocks.begin() + choice.budget, blocks.end(),
+                    [&](int32_t a, int32_t b) { return scores[a] != scores[b] ? scores[a] > scores[b] : a < b; });
                 blocks.resize(choice.budget);
                 std::sort(blocks.begin(), blocks.end());
             }
             int32_t* list = data_of<int32_t>(node) + size_t(token) * choice.width();
-            for (const int32_t block : blocks) list = std::copy_n(table + sight.members + block * choice.block, choice.block, list);
+            for (const int32_t block : blocks)
+                list = std::copy_n(table + sight.members + block * choice.block, choice.block, list);
             std::copy_n(table + sight.recent, sight.recent_count, list);
         }
     }
@@ -136,7 +138,8 @@ struct ListReader {
                 for (uint32_t i = 0; i < cells; ++i) peak = std::max(peak, scale * scores[i]);
                 for (uint32_t i = 0; i < cells; ++i) weights[i] = std::exp(scale * scores[i] - peak);
                 const float kept = peak == peaks[head] ? 1 : std::exp(peaks[head] - peak);
-                Rows<LANES>::add_four(sums + head * value_size, kept, (k == v ? keys : values).data(), value_size, weights);
+                Rows<LANES>::add_four(sums + head * value_size, kept, (k == v ? keys : values).data(), value_size,
+                                      weights);
                 totals[head] = kept * totals[head] + (weights[0] + weights[1]) + (weights[2] + weights[3]);
                 peaks[head] = peak;
             }
@@ -158,7 +161,8 @@ struct ListReader {
             for (uint32_t token = chunk.first_token; token < chunk.first_token + chunk.tokens; ++token) {
                 const Window window = layout.windows[token];
                 for (uint32_t first = 0; first < all_heads; first += heads) {
-                    if (turn++ % threads == thread) attend(node, {token, first, heads, list + window.begin, window.end - window.begin});
+                    if (turn++ % threads == thread)
+                        attend(node, {token, first, heads, list + window.begin, window.end - window.begin});
                 }
             }
         }
@@ -168,7 +172,8 @@ struct ListReader {
 }  // namespace
 
 ggml_tensor* choose_cells(ggml_context* context, const Choice& choice, const ChoiceOperands& operands) {
-    return custom_operation(context, choice, {int64_t(choice.size()), 1, 1}, operands.list(), Variants<Chooser>::widest());
+    return custom_operation(context, choice, {int64_t(choice.size()), 1, 1}, operands.list(),
+                            Variants<Chooser>::widest());
 }
 
 ggml_tensor* listed_attention(ggml_context* context, ggml_tensor* q, ggml_tensor* k, ggml_tensor* v, ggml_tensor* sinks,

@@ -23,7 +23,8 @@ PooledCache::PooledCache(const llama_model& model, const llama_memory_params& pa
     : llama_kv_cache(
           model, params.no_alloc, model.hparams, params.type_k, params.type_v,
           !cparams.flash_attn && !sparse_architecture_of(model), true, true, cparams.n_ctx_seq, cparams.n_seq_max, 0,
-          LLAMA_SWA_TYPE_NONE, nullptr, [&](uint32_t layer) { return keeps_cells(model, params, layer); }, nullptr, nullptr) {
+          LLAMA_SWA_TYPE_NONE, nullptr, [&](uint32_t layer) { return keeps_cells(model, params, layer); }, nullptr,
+          nullptr) {
     const SparseArchitecture* architecture = sparse_architecture_of(model);
     if (!architecture) return;
     const RecentRows::Limits limits{cparams.n_seq_max, cparams.n_ubatch, most_batch_drafts(cparams)};

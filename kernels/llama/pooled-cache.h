@@ -51,7 +51,9 @@ class PooledContext : public llama_kv_cache_context {
         : llama_kv_cache_context(&cache, std::move(cells), std::move(ubatches)), cache(cache), reserving(false) {}
 
     /** Null if the graph is built for a memory of llama.cpp's. */
-    static const PooledContext* of(const llama_memory_context_i* context) { return dynamic_cast<const PooledContext*>(context); }
+    static const PooledContext* of(const llama_memory_context_i* context) {
+        return dynamic_cast<const PooledContext*>(context);
+    }
 
     bool apply() override {
         if (!llama_kv_cache_context::apply()) return false;
@@ -59,7 +61,9 @@ class PooledContext : public llama_kv_cache_context {
         return true;
     }
 
-    SparseInput& add_input_to(const llm_graph_context& graph) const { return SparseInput::add_to(graph, *cache.sparse, reserving); }
+    SparseInput& add_input_to(const llm_graph_context& graph) const {
+        return SparseInput::add_to(graph, *cache.sparse, reserving);
+    }
 
     PooledCache& cache;
 
@@ -67,7 +71,8 @@ class PooledContext : public llama_kv_cache_context {
     const bool reserving;
 };
 
-/** The most tokens of one batch that can be taken back: the longest draft of each sequence, or one for each row of logits. */
+/** The most tokens of one batch that can be taken back: the longest draft of each sequence, or one for each row of
+ * logits. */
 inline uint32_t most_batch_drafts(const llama_cparams& cparams) {
     return std::min({cparams.n_rs_seq * cparams.n_seq_max, cparams.n_outputs_max, uint32_t(INT16_MAX)});
 }

@@ -30,14 +30,16 @@ int32_t RowPool::take() {
 void RowPool::write(llama_io_write_i& io, const RowList& rows) const {
     for (const Part& part : parts) {
         put<uint64_t>(io, part.tensor->nb[1]);
-        for_each_run(part.tensor, part.first, rows, [&](size_t at, size_t bytes) { io.write_tensor(part.tensor, at, bytes); });
+        for_each_run(part.tensor, part.first, rows,
+                     [&](size_t at, size_t bytes) { io.write_tensor(part.tensor, at, bytes); });
     }
 }
 
 void RowPool::read(llama_io_read_i& io, const RowList& rows) const {
     for (const Part& part : parts) {
         expect<uint64_t>(io, part.tensor->nb[1]);
-        for_each_run(part.tensor, part.first, rows, [&](size_t at, size_t bytes) { io.read_tensor(part.tensor, at, bytes); });
+        for_each_run(part.tensor, part.first, rows,
+                     [&](size_t at, size_t bytes) { io.read_tensor(part.tensor, at, bytes); });
     }
 }
 

@@ -25,7 +25,8 @@ inline ggml_type unquantized(ggml_type cache_type) { return cache_type == GGML_T
 
 /** Each stream starts as the token's embedding. */
 inline ggml_tensor* as_streams(ggml_context* context, ggml_tensor* rows) {
-    return ggml_repeat_4d(context, ggml_reshape_3d(context, rows, rows->ne[0], 1, rows->ne[1]), rows->ne[0], STREAMS, rows->ne[1], 1);
+    return ggml_repeat_4d(context, ggml_reshape_3d(context, rows, rows->ne[0], 1, rows->ne[1]), rows->ne[0], STREAMS,
+                          rows->ne[1], 1);
 }
 
 /** The streams of only the tokens that `ids` lists. */
@@ -41,7 +42,8 @@ inline void offer_layer_input(const llm_graph_context& graph, ggml_tensor* strea
     ggml_context* context = graph.ctx0;
     ggml_tensor* sum = nullptr;
     for (int64_t stream = 0; stream < STREAMS; ++stream) {
-        ggml_tensor* own = ggml_view_2d(context, streams, streams->ne[0], streams->ne[2], streams->nb[2], stream * streams->nb[1]);
+        ggml_tensor* own =
+            ggml_view_2d(context, streams, streams->ne[0], streams->ne[2], streams->nb[2], stream * streams->nb[1]);
         sum = sum ? ggml_add(context, sum, own) : own;
     }
     ggml_build_forward_expand(graph.gf, graph.res->t_layer_inp[layer] = ggml_scale(context, sum, 1.0f / STREAMS));

@@ -33,7 +33,8 @@ uint32_t SparseInput::block_count(size_t kind) const {
     return shape.ends_blocks >> kind & 1 ? std::min(tokens, tokens / rows.blocks[kind].ratio + shape.chunks) : 0;
 }
 
-ggml_tensor* SparseInput::block_indices(size_t kind, uint32_t each, std::function<int32_t(const BlockEnd&, uint32_t)> fill) {
+ggml_tensor* SparseInput::block_indices(size_t kind, uint32_t each,
+                                        std::function<int32_t(const BlockEnd&, uint32_t)> fill) {
     return indices(block_count(kind) * each, [this, kind, each, fill](const llama_ubatch&, RowList& out) {
         std::vector<BlockEnd> ends = rows.ends_of(rows.blocks[kind]);
         ends.resize(block_count(kind), BlockEnd(ends.back()));
@@ -89,7 +90,8 @@ ggml_tensor* attend_sparsely(const llm_graph_context& graph, Listing& listing, c
         lists = at_home(choose_cells(graph.ctx0, listing.choice, operands));
         if (!listing.choice.needs_scores()) listing.common = lists;
     }
-    return at_home(listed_attention(graph.ctx0, layer.q, layer.k, layer.v, layer.sinks, {&listing.layout, layer.scale, 0}, lists));
+    return at_home(
+        listed_attention(graph.ctx0, layer.q, layer.k, layer.v, layer.sinks, {&listing.layout, layer.scale, 0}, lists));
 }
 
 bool can_attend_sparsely(const llama_hparams& hparams, ggml_tensor* keys, const ggml_tensor* k, ggml_type value_type) {
@@ -103,13 +105,15 @@ bool can_attend_sparsely(const llama_hparams& hparams, ggml_tensor* keys, const 
         return ggml_new_tensor_3d(context, type, size, count, rows);
     };
     const auto by_head = [&](ggml_type type) { return heads(type, head, k->ne[0] / head, k->ne[1]); };
-    const ChoiceOperands indexer{heads(GGML_TYPE_I32, Sight::WORDS, 1), heads(GGML_TYPE_F32, index_head, hparams.indexer_n_head),
+    const ChoiceOperands indexer{heads(GGML_TYPE_I32, Sight::WORDS, 1),
+                                 heads(GGML_TYPE_F32, index_head, hparams.indexer_n_head),
                                  heads(keys->type, index_head, 1), nullptr};
     ggml_tensor* lists = choose_cells(context, {1, 1, 1, 2, 1}, indexer);
     const BatchLayout layout;
     ggml_tensor* q = heads(GGML_TYPE_F32, head, hparams.n_head());
-    return has_kernel(lists, keys) &&
-           has_kernel(listed_attention(context, q, by_head(k->type), by_head(value_type), nullptr, {&layout, 1, 0}, lists), keys);
+    return has_kernel(lists, keys) && has_kernel(listed_attention(context, q, by_head(k->type), by_head(value_type),
+                                                                  nullptr, {&layout, 1, 0}, lists),
+                                                 keys);
 }
 
 }  // namespace engine

@@ -25,7 +25,8 @@ SparseRows::SparseRows(const llama_model& model, const llama_kv_cells& cells, co
 void SparseRows::add_tensor(int layer, int kind, ggml_type type, int64_t width, std::initializer_list<RowPool*> pools) {
     ggml_context_ptr& context = contexts[ggml_backend_dev_buffer_type(model.dev_layer(layer))];
     if (!context) {
-        context.reset(ggml_init({MOST_TENSORS_A_LAYER * model.hparams.n_layer_all * ggml_tensor_overhead(), nullptr, true}));
+        context.reset(
+            ggml_init({MOST_TENSORS_A_LAYER * model.hparams.n_layer_all * ggml_tensor_overhead(), nullptr, true}));
     }
     int32_t rows = 0;
     for (const RowPool* pool : pools) rows += pool->size();
@@ -38,7 +39,8 @@ void SparseRows::add_tensor(int layer, int kind, ggml_type type, int64_t width, 
 
 void SparseRows::allocate() {
     for (auto& [type, context] : contexts) {
-        ggml_backend_buffer_ptr buffer = llama_memory_bufs::alloc_buf(context.get(), type, buffers.no_alloc, "sparse rows");
+        ggml_backend_buffer_ptr buffer =
+            llama_memory_bufs::alloc_buf(context.get(), type, buffers.no_alloc, "sparse rows");
         if (!buffers.no_alloc) ggml_backend_buffer_clear(buffer.get(), 0);
         buffers.bufs.emplace_back(std::move(context), std::move(buffer));
     }
@@ -60,7 +62,8 @@ void SparseRows::advance(const llama_ubatch& ubatch, const std::function<uint32_
 
     for (size_t kind = 0; kind < blocks.size(); ++kind) {
         for (const SequenceChunk& chunk : chunks) {
-            std::for_each(chunk.cells->end() - chunk.tokens, chunk.cells->end(), [&](int32_t cell) { blocks[kind].release(cell); });
+            std::for_each(chunk.cells->end() - chunk.tokens, chunk.cells->end(),
+                          [&](int32_t cell) { blocks[kind].release(cell); });
         }
         for (const auto [chunk, index] : ends_of(blocks[kind])) {
             blocks[kind].give_row((*chunks[chunk].cells)[chunks[chunk].depth_at(index) - 1]);

@@ -19,7 +19,8 @@ struct StepShape {
     uint32_t ends_blocks;
 
     bool operator==(const StepShape& other) const {
-        return chunks == other.chunks && depth == other.depth && total == other.total && ends_blocks == other.ends_blocks;
+        return chunks == other.chunks && depth == other.depth && total == other.total &&
+               ends_blocks == other.ends_blocks;
     }
 };
 
@@ -28,7 +29,8 @@ struct BlockEnd {
     uint32_t chunk, index;
 };
 
-/** What a model with sparse attention keeps beside the cells of a KV pool. Its architecture says which rows those are. */
+/** What a model with sparse attention keeps beside the cells of a KV pool. Its architecture says which rows those are.
+ */
 class SparseRows {
   public:
     SparseRows(const llama_model& model, const llama_kv_cells& cells, const RecentRows::Limits& limits, bool no_alloc);

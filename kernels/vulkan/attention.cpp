@@ -74,7 +74,7 @@ Attention::Batch& Attention::batch_for(Recorder& recorder, const ggml_tensor* no
     const PlanOptions options{uint32_t(q->ne[1] / k->ne[1]),
                               {batch.tiles[NARROW].shape, batch.tiles[WIDE].shape, batch.tiles[PROMPT].shape},
                               GatheredAttention::supports(device, node) ? gather_from(node, prompts) : UINT32_MAX,
- lists_of(node) != nullptr};
+                              lists_of(node) != nullptr};
     batch.plan = plan_attention(*attention.layout, options);
     batch.copied_layouts.clear();
     for (const GatheredChunk& each : batch.plan.gathered)
@@ -141,10 +141,9 @@ void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor
                      totals_offset,
                      scale,
                      attention.softcap * LOG2_E};
-        recorder.dispatch(
-            *batch.tiles[tile].shader, batch.tiles[tile].constants,
-            {recorder.buffer(q), recorder.buffer(k), recorder.buffer(v), batch.table, cells, partials},
-            parameters, {kv_heads, plan.items[tile].count / 2, 1});
+        recorder.dispatch(*batch.tiles[tile].shader, batch.tiles[tile].constants,
+                          {recorder.buffer(q), recorder.buffer(k), recorder.buffer(v), batch.table, cells, partials},
+                          parameters, {kv_heads, plan.items[tile].count / 2, 1});
     }
     recorder.barrier();
 

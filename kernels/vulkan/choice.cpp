@@ -32,8 +32,13 @@ void record(Recorder& recorder, const ggml_tensor* node, const Choice& choice) {
         const uint32_t tokens = std::min(slice, choice.tokens - first);
         const struct {
             uint32_t first_token, end_token, budget, block, most_blocks, width, scores;
-        } parameters{first,          first + tokens, choice.budget, choice.block, choice.most_blocks,
-                     choice.width(), uint32_t(choice.lists_size())};
+        } parameters{first,
+                     first + tokens,
+                     choice.budget,
+                     choice.block,
+                     choice.most_blocks,
+                     choice.width(),
+                     uint32_t(choice.lists_size())};
         // Every slice has its scores in the same place.
         if (first > 0) recorder.barrier();
         if (choice.needs_scores()) {

@@ -62,10 +62,9 @@ void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conve
                  gating.alpha,
                  gating.limit};
     const ColumnWork work = work_for(recorder.backend->device, result);
-    recorder.dispatch(shaders::conversion,
-                      {work.threads, uint32_t(result.layout), conversion.norm, uint32_t(gating.activation)},
-                      {recorder.buffer(node), recorder.buffer(values), recorder.buffer(factors)}, parameters,
-                      work.workgroups);
+    recorder.dispatch(
+        shaders::conversion, {work.threads, uint32_t(result.layout), conversion.norm, uint32_t(gating.activation)},
+        {recorder.buffer(node), recorder.buffer(values), recorder.buffer(factors)}, parameters, work.workgroups);
 }
 
 }  // namespace engine

@@ -25,7 +25,8 @@ const Shader block_scores{"block_scores", block_scores_words, sizeof(block_score
 static const uint32_t block_scores_coopmat_words[] = {
 #include "block_scores_coopmat.spv.inc"
 };
-const Shader block_scores_coopmat{"block_scores_coopmat", block_scores_coopmat_words, sizeof(block_scores_coopmat_words), true};
+const Shader block_scores_coopmat{"block_scores_coopmat", block_scores_coopmat_words,
+                                  sizeof(block_scores_coopmat_words), true};
 
 static const uint32_t choose_cells_words[] = {
 #include "choose_cells.spv.inc"
