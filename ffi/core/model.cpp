@@ -8,6 +8,7 @@
 #include "log.h"
 #include "options.h"
 #include "parameters.h"
+#include "shared/system.h"
 
 using namespace engine;
 
@@ -101,6 +102,15 @@ JsonObject added_tokens(const llama_vocab* vocab) {
         .flag("sep", word_piece ? !llama_vocab_get_add_eos(vocab) : llama_vocab_get_add_sep(vocab));
 }
 
+// Zeros unless the model has an expert cache, which only a llama.cpp with our patch can give it.
+JsonObject expert_cache_size(const llama_model* model) {
+    using Ask = bool (*)(const llama_model*, int64_t*, int64_t*);
+    const auto ask = reinterpret_cast<Ask>(find_in_llama("engine_expert_cache_size"));
+    int64_t slots = 0, bytes = 0;
+    if (ask != nullptr) ask(model, &slots, &bytes);
+    return JsonObject().number("slots", slots).number("bytes", bytes);
+}
+
 }  // namespace
 
 int32_t engine_model_load(const char* records) {
@@ -155,6 +165,7 @@ int32_t engine_model_facts(Model* model) {
                   .number("slidingWindow", llama_model_n_swa(llama))
                   .flag("recurrent", recurrent)
                   .flag("autoregressive", !llama_model_has_encoder(llama) && !llama_model_is_diffusion(llama))
+                  .object("expertCache", expert_cache_size(llama))
                   .object("templates", templates)
                   .object("special", special_tokens(model->vocab()))
                   .object("adds", added_tokens(model->vocab()))

@@ -9,13 +9,6 @@ namespace {
 
 bool cpu_delta_net = selection_by_environment().delta_net;
 
-ggml_backend_dev_t gpu_of(const ggml_tensor* operand) {
-    // A layer on the CPU may lie in host memory that a GPU's backend has pinned.
-    if (!operand->buffer || ggml_backend_buffer_is_host(operand->buffer)) return nullptr;
-    ggml_backend_dev_t device = ggml_backend_buft_get_device(ggml_backend_buffer_get_type(operand->buffer));
-    return device && ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_CPU ? device : nullptr;
-}
-
 /** A drafter can borrow weights from a device that its own context does not use. */
 bool can_run(ggml_backend_sched_t scheduler, const ggml_tensor* node, const ggml_tensor* operand) {
     return has_kernel(node, operand) && ggml_backend_get_device(backend_of(scheduler, operand)) == gpu_of(operand);
@@ -26,6 +19,13 @@ bool can_run(ggml_backend_sched_t scheduler, const ggml_tensor* node, const ggml
 void select_cpu_delta_net(bool selected) { cpu_delta_net = selected; }
 
 bool has_cpu_delta_net() { return cpu_delta_net; }
+
+ggml_backend_dev_t gpu_of(const ggml_tensor* operand) {
+    // A layer on the CPU may lie in host memory that a GPU's backend has pinned.
+    if (!operand->buffer || ggml_backend_buffer_is_host(operand->buffer)) return nullptr;
+    ggml_backend_dev_t device = ggml_backend_buft_get_device(ggml_backend_buffer_get_type(operand->buffer));
+    return device && ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_CPU ? device : nullptr;
+}
 
 bool is_on_our_gpu(const ggml_tensor* tensor) { return gpu_of(tensor) && kernel_selector(gpu_of(tensor)); }
 

@@ -5,6 +5,9 @@
 
 namespace engine {
 
+/** Null if the tensor lies in the host's memory. */
+ggml_backend_dev_t gpu_of(const ggml_tensor* operand);
+
 /** Whether a tensor lies on a GPU whose backend we build. */
 bool is_on_our_gpu(const ggml_tensor* tensor);
 

@@ -31,7 +31,7 @@ export async function buildLlama(platform = LINUX): Promise<string> {
     ...platform.options,
   };
   const additions = await readAdditions("kernels.cmake", `${platform.name}.cmake`, `${platform.name}-variants.cmake`);
-  const kernels = await readFiles(projectPath("kernels"), "{architectures,delta-net,graph,include,llama}/**");
+  const kernels = await readFiles(projectPath("kernels"), "{architectures,delta-net,experts,graph,include,llama}/**");
   const keys = {
     setUp: contentKey(JSON.stringify([pins, options]), filesKey(additions)),
     sources: contentKey(JSON.stringify(changes), filesKey(kernels)),

@@ -8,7 +8,7 @@ import { DEVICE, MEMORY, MODEL_SOURCE, SOURCE } from "./flags/model-flags.ts";
 
 const { embed, rerank } = SOURCE;
 const { gpuLayers, cpuMoe, cpuMoeLayers } = DEVICE;
-const { contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cacheTypeV } = MEMORY;
+const { contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cacheTypeV, expertCache } = MEMORY;
 
 export const inspect = flagCommand({
   name: "inspect",
@@ -19,7 +19,7 @@ export const inspect = flagCommand({
     Options: { JSON_OUTPUT },
     "For the memory estimate": {
       ...{ contextSize, parallel, microBatchSize, flashAttention, cacheTypeK, cacheTypeV },
-      ...{ gpuLayers, cpuMoe, cpuMoeLayers, embed, rerank },
+      ...{ gpuLayers, cpuMoe, cpuMoeLayers, expertCache, embed, rerank },
     },
   },
   async run(flags) {
@@ -34,10 +34,11 @@ export const inspect = flagCommand({
       if (listing) return printResult(flags, listing, describeListing(listing));
     }
     const { settings } = await findModel(source, flags, { outlineFolder: outline.path });
+    const isOutline = settings.path.startsWith(outline.path);
     // A safetensors folder is inspected through a temporary GGUF header, whose path would mean nothing to the user.
-    const folder = "path" in source && settings.path.startsWith(outline.path) && userPath(source.path);
+    const folder = "path" in source && isOutline && userPath(source.path);
     const outlined = folder && { path: folder, files: [folder] };
-    const report = { ...(await inspectModel(settings)), ...outlined };
+    const report = { ...(await inspectModel(settings, isOutline)), ...outlined };
     printResult(flags, report, describeInspection(report));
   },
 });

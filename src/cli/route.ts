@@ -1,4 +1,5 @@
 import { formatBytes } from "../common/support/units.ts";
+import { describeExpertCache } from "../models/experts.ts";
 import type { Classification } from "../server/routing/classes.ts";
 import { columns } from "./devices/columns.ts";
 import { chosenModel } from "./flags/chosen-model.ts";
@@ -31,7 +32,7 @@ export const route = flagCommand({
     const variables = Object.entries(decision.environment).map(([name, value]) =>
       value === null ? `${name} unset` : `${name}=${value}`,
     );
-    const { contextSize, parallel, layout, microBatchSize, flashAttention, drafter } = decision.settings;
+    const { contextSize, parallel, layout, microBatchSize, flashAttention, expertCache, drafter } = decision.settings;
     const rows = [
       ...(request ? [["class", `${request.requestClass} (confidence ${request.confidence.toFixed(2)})`]] : []),
       ["device", decision.device],
@@ -41,6 +42,7 @@ export const route = flagCommand({
       ["micro-batch", `${microBatchSize} tokens`],
       ["flash attention", flashAttention],
       ["drafter", drafter],
+      ...(expertCache ? [["experts", `from disk: ${describeExpertCache(expertCache, facts.experts)}`]] : []),
       ...decision.memory.map(({ pool, bytes }) => ["memory", `${formatBytes(bytes)} of ${pool}`]),
       ...variables.map((variable) => ["environment", variable]),
       ...decision.passedOver.map(({ device, why }) => ["passed over", `${device}: ${why}`]),

@@ -19,6 +19,11 @@ const OPTIONS = {
   ),
   headType: flag("--head-type", weightType, "The type of the output matrix, or of a tied embedding"),
   hadamard: flag("--hadamard", read.toggle, "Stamp the Q4_0 weights as Hadamard-rotated"),
+  skew: flag(
+    "--skew",
+    read.decimal(1),
+    "Make routers favour some experts: 1 is even (default), 2.5 is strongly skewed",
+  ),
   seed: flag("--seed", read.seed, "The same seed gives the same file (default: 1)"),
 };
 
@@ -51,6 +56,7 @@ export const synth = flagCommand({
       type: flags.get(OPTIONS.type),
       headType: flags.get(OPTIONS.headType),
       hadamard: flags.get(OPTIONS.hadamard) ?? false,
+      skew: flags.get(OPTIONS.skew),
       seed: flags.get(OPTIONS.seed) ?? 1,
     };
     await writeSynthetic(path, shape, options).catch((error) => {

@@ -47,6 +47,9 @@ const CONTEXT_STEP = 256;
 /** A context of our own choosing leaves this much of each pool to the driver and to other programs. */
 const HEADROOM = 768 * MiB;
 
+/** The refusal of a model that no shorter context and no other use of this machine's memory would make fit. */
+export class WeightsDoNotFit extends DoesNotFit {}
+
 /** The largest context from `least` to `wanted` that fits. Throws `DoesNotFit` if there is none. */
 export function fitContext(question: FitQuestion): MemoryPlan {
   const largest = planAt(question, question.wanted);
@@ -60,6 +63,11 @@ export function fitContext(question: FitQuestion): MemoryPlan {
 /** Whether a plan leaves enough to the driver and to other programs for something optional to be in it. */
 export function isComfortable(plan: MemoryPlan): boolean {
   return leaves(plan, HEADROOM);
+}
+
+/** How much more a plan could take of a pool and still be comfortable. */
+export function comfortableRoom({ bytes, free }: Need): number {
+  return free - bytes - HEADROOM;
 }
 
 /** The memory that a model can have on a device. For the CPU, ggml reports all of the RAM as free. */
@@ -165,17 +173,19 @@ function refusal(question: FitQuestion, plan: MemoryPlan, short: Need): DoesNotF
   const device = devices.find(({ name }) => name === short.pool);
   const gtt = host.amd?.gtt;
   const ramSuffices = plan.needs.every(({ pool, bytes, free }) => pool !== RAM || bytes <= free);
+  const limitedByGtt = device?.kind === "integrated" && gtt !== undefined && ramSuffices;
   const ways = [
     fitting ? `lower --ctx-size to ${fitting} or use --cache-type-k q8_0` : "use a smaller quantization",
     !device && reservedRam > 0 && "lower --cache-ram",
     device?.kind === "gpu" && "keep some layers on the CPU with --n-gpu-layers",
-    device?.kind === "integrated" &&
-      gtt !== undefined &&
-      ramSuffices &&
+    limitedByGtt &&
       `raise the GTT limit of ${formatBytes(gtt.total)}, which caps the RAM that the GPU may use, with the kernel parameter ${gtt.parameter}`,
   ];
   const need = `needs ${formatBytes(short.bytes)} of ${short.pool} at --ctx-size ${plan.contextSize}`;
-  return new DoesNotFit(
+  const spareRam = plan.needs.reduce((sum, { pool, bytes, free }) => sum + (pool === RAM ? free - bytes : 0), 0);
+  const obtainable = device ? (device.kind === "gpu" ? spareRam : 0) : reservedRam;
+  const hasOtherWay = fitting || limitedByGtt || short.bytes <= short.free + obtainable;
+  return new (hasOtherWay ? DoesNotFit : WeightsDoNotFit)(
     `${basename(path)} ${need} and ${formatBytes(short.free)} is free: ${ways.filter(Boolean).join(", or ")}`,
     short.bytes > (device?.totalBytes ?? host.total),
   );

@@ -1,6 +1,7 @@
 import type { DeviceProfile } from "../common/inference/profile.ts";
 import type { ModelSettings } from "../common/inference/settings.ts";
 import type { LoadSpec, Target } from "../common/protocol/load.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
 
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
 const OWN_POOLS = ["minimax-m3"];
@@ -37,6 +38,12 @@ export function hasPagedAttention({ runtime, profile }: Target): boolean {
 export function lacksSplitMode({ registry }: DeviceProfile, { split, rpc }: ModelSettings): boolean {
   const hasRows = /^(rocm|cuda)$/i.test(registry) && rpc.length === 0;
   return split?.mode === "tensor" || (split?.mode === "row" && !hasRows);
+}
+
+/** Why a spec's experts cannot be left in the file, if they cannot. */
+export function whyNoExpertCache({ target, settings }: LoadSpec): string | undefined {
+  if (settings.rpc.length > 0) return "--expert-cache cannot be combined with --rpc";
+  return target.runtime.manifest.name === BUILT_IN ? undefined : `only the ${BUILT_IN} runtime has --expert-cache`;
 }
 
 /** The most tokens of one step. */

@@ -1,10 +1,6 @@
 import { describe, expect, test } from "bun:test";
-import { join } from "node:path";
-import { Random } from "../../src/common/support/random.ts";
-import { typed } from "../../src/models/gguf/metadata.ts";
-import { readGguf } from "../../src/models/gguf/read.ts";
-import { writeGguf } from "../../src/models/gguf/write.ts";
-import { runEngine, type Server, scratchFolder, startServer } from "../support/engine.ts";
+import { randomAdapter } from "../support/adapters.ts";
+import { runEngine, type Server, startServer } from "../support/engine.ts";
 import { expectAgreement, stepsOf } from "../support/greedy.ts";
 import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
@@ -88,27 +84,7 @@ test.each(["dense", "hybrid"] as const)(
 );
 
 /** A LoRA adapter of random numbers for the first layer's values, so that it changes what the cache holds. */
-async function adapter(seed: string): Promise<string> {
-  const { metadata, tensors } = await readGguf(MODEL);
-  const name = "blk.0.attn_v.weight";
-  const [inputs, outputs] = tensors.find((tensor) => tensor.name === name)?.shape ?? [];
-  const random = new Random(seed);
-  const factor = (suffix: string, shape: number[]) => ({
-    name: `${name}.lora_${suffix}`,
-    type: "F32" as const,
-    shape,
-    chunks: () => [Float32Array.from({ length: shape[0] * shape[1] }, () => random.around(0.3))],
-  });
-  const text = {
-    "general.architecture": metadata.string("general.architecture"),
-    "general.type": "adapter",
-    "adapter.type": "lora",
-  };
-  const path = join(scratchFolder(), `${seed}.gguf`);
-  const entries = Object.entries(text).map(([key, value]) => [key, typed.string(value)] as const);
-  await writeGguf(path, entries, [factor("a", [inputs, 4]), factor("b", [4, outputs])]);
-  return path;
-}
+const adapter = (seed: string) => randomAdapter(MODEL, "blk.0.attn_v.weight", seed);
 
 describe("with two LoRA adapters", async () => {
   const [first, second] = [await adapter("first"), await adapter("second")];

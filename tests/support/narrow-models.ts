@@ -1,12 +1,10 @@
-import { readFileSync } from "node:fs";
-import { contentKey } from "../../src/common/support/hash.ts";
 import { qwen35 } from "../../src/models/synthetic/qwen35.ts";
 import { mamba2 } from "../../src/models/synthetic/recurrent.ts";
-import { SHAPES, type Shape, type ShapeName } from "../../src/models/synthetic/shapes.ts";
+import type { Shape } from "../../src/models/synthetic/shapes.ts";
 import { gemma3, qwen3 } from "../../src/models/synthetic/transformer.ts";
 import { qwen3vl } from "../../src/models/synthetic/vision.ts";
 import { zamba2, zaya } from "../../src/models/synthetic/zyphra.ts";
-import { syntheticModel, type TestModelOptions } from "./synthetic-models.ts";
+import { modelOfShape, type TestModelOptions } from "./synthetic-models.ts";
 
 /** The layers and heads of the generated models, at a quarter of their width. */
 const NARROW = { layers: 2, width: 64, feedForward: 64, heads: 4, kvHeads: 2, headSize: 64, focus: 2.5, confidence: 3 };
@@ -30,8 +28,5 @@ export type NarrowShape = keyof typeof BLUEPRINTS;
  * compute many long prompts on the CPU. Its rows are too short for most quantizations.
  */
 export function narrowModel(shape: NarrowShape, options?: TestModelOptions): Promise<string> {
-  // The generator knows shapes only by name, and models are cached under it, so the name changes with this file.
-  const name = `narrow-${shape}-${contentKey(readFileSync(import.meta.path)).slice(0, 8)}`;
-  Object.assign(SHAPES, { [name]: { blueprint: BLUEPRINTS[shape] } });
-  return syntheticModel(name as ShapeName, options);
+  return modelOfShape(import.meta.path, `narrow-${shape}`, { blueprint: BLUEPRINTS[shape] }, options);
 }

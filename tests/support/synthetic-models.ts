@@ -8,7 +8,7 @@ import { run } from "../../scripts/build/shell.ts";
 import { ensureFolder } from "../../src/common/support/atomic.ts";
 import { contentKey } from "../../src/common/support/hash.ts";
 import { readGguf } from "../../src/models/gguf/read.ts";
-import type { ShapeName } from "../../src/models/synthetic/shapes.ts";
+import { SHAPES, type Shape, type ShapeName } from "../../src/models/synthetic/shapes.ts";
 import { type SyntheticOptions, writeSynthetic } from "../../src/models/synthetic/write.ts";
 import { TEST_CACHE } from "./engine.ts";
 
@@ -48,6 +48,14 @@ export async function syntheticModel(shape: ShapeName, options: TestModelOptions
     if (options.shards && options.shards > 1) await split(path, options.shards);
   });
   return join(folder, (await readdir(folder)).filter((name) => name.endsWith(".gguf")).sort()[0]);
+}
+
+/** The same for a shape that only tests have. `source` is the file that defines it. */
+export function modelOfShape(source: string, label: string, shape: Shape, options?: TestModelOptions): Promise<string> {
+  // The generator knows shapes only by name, and models are cached under it, so the name changes with that file.
+  const name = `${label}-${contentKey(readFileSync(source)).slice(0, 8)}`;
+  Object.assign(SHAPES, { [name]: shape });
+  return syntheticModel(name as ShapeName, options);
 }
 
 async function vocabularyPath(name?: string): Promise<string | undefined> {

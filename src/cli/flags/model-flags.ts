@@ -193,10 +193,15 @@ export const MEMORY = {
     read.onOffAuto,
     "Leave per-layer embeddings on disk (default: auto, if the model fits no other way)",
   ),
+  expertCache: flag(
+    "--expert-cache",
+    read.orAuto(read.mebibytes),
+    "Memory for a mixture's experts, with the rest read from disk; 0 turns it off (default: auto, if the model fits no other way)",
+  ),
   loadMode: flag(
     "-lm --load-mode $LOAD_MODE",
     read.choice(["auto", "none", "mmap", "mlock", "mmap+mlock", "dio"], "MODE"),
-    "Sets both of the above: auto, none, mmap, mlock or mmap+mlock",
+    "Sets --mmap and --mlock: auto, none, mmap, mlock or mmap+mlock",
   ),
 };
 

@@ -46,6 +46,7 @@ export function flagSettings(flags: Flags): Omit<ModelSettings, "path" | "projec
     mmap: flags.get(MEMORY.mmap) ?? (loadMode === "auto" ? DEFAULTS.mmap : loadMode.includes("mmap")),
     mlock: flags.get(MEMORY.mlock) ?? loadMode.includes("mlock"),
     lazy: { on: true, off: false, auto: undefined }[flags.get(MEMORY.lazy) ?? "auto"],
+    expertCache: flags.get(MEMORY.expertCache),
     split: splitSettings(flags),
 
     draft: draftSettings(flags),

@@ -55,7 +55,8 @@ export async function listModelsOf(text: string, flags: Flags, folder: string): 
   const { path: smallest = selection.model, bytes: smallestBytes = 0 } = sized[0] ?? {};
   for (const shard of filesAt(shardPaths(smallest))) await fetchOutline(hub, shard, folder);
   const { facts, settings } = await findModel({ path: join(folder, smallest) }, flags, { detectTask: true });
-  const plan = await planMemory(settings).catch((error) => {
+  // The list says which files fit whole, so none may count as fitting by leaving its experts on disk.
+  const plan = await planMemory({ ...settings, expertCache: 0 }).catch((error) => {
     if (!(error instanceof DoesNotFit)) throw error;
   });
   const models = sized.map(({ path, bytes }) => {

@@ -1,5 +1,7 @@
 import { formatBytes } from "../../common/support/units.ts";
+import { describeExpertCache } from "../../models/experts.ts";
 import { HADAMARD_STAMP } from "../../models/hadamard/stamp.ts";
+import type { ExpertReads } from "./expert-reads.ts";
 import type { Inspection, Placement } from "./report.ts";
 
 type Row = [label: string, value: string];
@@ -20,7 +22,10 @@ export function describeInspection(report: Inspection): string {
       return [index === 0 ? "Types" : "", type.padEnd(8) + size];
     }),
     ["Stamp", hadamardStamp === null ? "none" : `Hadamard-rotated (${HADAMARD_STAMP} = ${hadamardStamp})`],
-    ...report.devices.map((placement): Row => [`On ${placement.device}`, describePlacement(placement)]),
+    ...report.devices.flatMap((placement): Row[] => [
+      [`On ${placement.device}`, describePlacement(placement)],
+      ...describeReads(placement.runs ? placement.expertCache : undefined, experts).map((line): Row => ["", line]),
+    ]),
   ];
   // Some of this text comes from the file, so control characters are removed: they could fake a line or control the
   // terminal.
@@ -33,4 +38,17 @@ function describePlacement(placement: Placement): string {
     ({ pool, bytes, free }) => `${formatBytes(bytes)} of ${pool} (${formatBytes(free)} free)`,
   );
   return `runs in ${needs.join(" and ")} at --ctx-size ${placement.contextSize}`;
+}
+
+function describeReads(reads: ExpertReads | undefined, experts: number): string[] {
+  if (!reads) return [];
+  const lines = [
+    `experts are read from disk: ${describeExpertCache(reads, experts)}`,
+    `a reply reads about ${formatBytes(reads.tokenBytes)} a token, and a prompt up to ${formatBytes(reads.chunkBytes)} a chunk`,
+  ];
+  if (!reads.speed) return lines;
+  const { bytesPerSecond, replyTokensPerSecond, promptTokensPerSecond } = reads.speed;
+  const [reply, prompt] = [replyTokensPerSecond, promptTokensPerSecond].map((rate) => Number(rate.toPrecision(2)));
+  const allowed = `about ${reply} tok/s in a reply and ${prompt} tok/s in a long prompt`;
+  return [...lines, `the disk reads ${formatBytes(bytesPerSecond)}/s, which allows ${allowed}`];
 }

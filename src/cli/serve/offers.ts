@@ -115,7 +115,7 @@ async function loading(
       }
       const { openNative } = await import("../../server/serving/native-model.ts");
       const chat = chatSettings(flags, facts.sampling);
-      return ({ signal, inTurn }) => openNative(settings, chat, { metrics, signal, inTurn });
+      return ({ signal, inTurn, canMakeRoom }) => openNative(settings, chat, { metrics, signal, inTurn, canMakeRoom });
     },
   };
 }

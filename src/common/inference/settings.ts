@@ -85,6 +85,11 @@ export interface ModelSettings {
   mlock: boolean;
   /** Whether tables that are only looked up stay in the file. Unless set, they do if the model fits no other way. */
   lazy?: boolean;
+  /**
+   * The most bytes of a mixture's experts to keep in memory. The others are read from the file when they are needed, and 0
+   * keeps them all. Unless set, all are kept if the model fits in any way.
+   */
+  expertCache?: number;
   /** How several devices divide the model: the fraction of each or, in the mode `none`, which one takes it all. */
   split?: { mode?: (typeof SPLIT_MODES)[number]; shares?: number[]; main?: number };
 

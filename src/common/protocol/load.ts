@@ -1,3 +1,4 @@
+import type { ExpertCacheSize } from "../../models/experts.ts";
 import type { ModelFacts } from "../../models/facts.ts";
 import type { MemoryPlan } from "../../models/fit.ts";
 import type { Runtime } from "../../runtime/manifest.ts";
@@ -29,6 +30,8 @@ export interface LoadLimits {
   microBatchSize?: number;
   /** The context for which requests have been accepted already. */
   contextSize?: number;
+  /** Another worker holds memory that this one could have, so a mixture that does not fit gets no expert cache unasked. */
+  sharesMemory?: true;
 }
 
 /** What a worker is asked to load. The settings are the user's, and may leave choices open. */
@@ -51,4 +54,6 @@ export interface LoadPlan extends Omit<LoadSpec, "limits"> {
   layout: "shared" | "divided";
   /** Set if engine divided the context unasked. A request of more tokens than this makes it join the pools. */
   joinAbove?: number;
+  /** Set if a mixture's experts are read from the file as they are needed. */
+  expertCache?: ExpertCacheSize;
 }

@@ -8,6 +8,7 @@ import type { Setting, Weight } from "./blueprint.ts";
 import { fitted, uniform } from "./mixes.ts";
 import { Noise, type WeightType } from "./noise.ts";
 import { SHAPES, type Shape, type ShapeName } from "./shapes.ts";
+import { skewed } from "./skew.ts";
 import { CHATML, MARKERS, Vocabulary } from "./vocabulary.ts";
 
 export interface SyntheticOptions {
@@ -25,6 +26,8 @@ export interface SyntheticOptions {
   headType?: WeightType;
   /** Stamps Q4_0 weights as Hadamard-rotated. They need no actual rotation, since rotated noise is still noise. */
   hadamard?: boolean;
+  /** How many times larger a router's largest row is than its smallest. Above 1, some experts are chosen more often. */
+  skew?: number;
   seed?: number;
 }
 
@@ -66,7 +69,7 @@ export async function syntheticContents(name: ShapeName, options: SyntheticOptio
     const layer = Number(weight.name.split(".")[1]);
     const layerType = mix.typeOf(weightKind(weight.name), layer, Number(settings.block_count));
     // A mix of types uses small pools: it needs one for each type and row length, and large ones would total gigabytes.
-    return sourceOf(weight, layerType, noise, mix === type);
+    return skewed(sourceOf(weight, layerType, noise, mix === type), options.skew ?? 1);
   });
 
   const own = vocabulary.entries.find(([key]) => key === "tokenizer.chat_template")?.[1];

@@ -3,6 +3,7 @@ import type { Grammar } from "../../common/inference/generation.ts";
 import type { LoadedFacts } from "../../common/inference/inference.ts";
 import type { ModelSettings } from "../../common/inference/settings.ts";
 import type { VocabularyTable } from "../../common/inference/vocabulary.ts";
+import type { ExpertCacheSize } from "../../models/experts.ts";
 import { cString } from "../library.ts";
 import type { Core } from "./core.ts";
 import { encodeOptions, grammarOptions } from "./options.ts";
@@ -21,6 +22,8 @@ export interface ModelOptions
   only?: "sizes" | "vocabulary";
   /** Also load the multi-token prediction layers. */
   mtp?: boolean;
+  /** Leaves a mixture's experts in the file. `streams` is how many whole layers of them the cache has room for. */
+  cachedExperts?: { bytes: number; streams: number };
 }
 
 export interface NativeModelFacts extends Pick<VocabularyTable, "special" | "adds">, Pick<LoadedFacts, "templates"> {
@@ -33,6 +36,8 @@ export interface NativeModelFacts extends Pick<VocabularyTable, "special" | "add
   recurrent: boolean;
   /** False for encoder-decoder and diffusion models. */
   autoregressive: boolean;
+  /** Zeros if all of its experts are in memory. */
+  expertCache: ExpertCacheSize;
 }
 
 const ALL_LAYERS = 9999;
@@ -94,8 +99,18 @@ export class Model {
 }
 
 function nativeOptions(options: ModelOptions) {
-  const { only, tensorOverrides = [], metadataOverrides = [], mlock = false } = options;
-  const mmap = only !== "sizes" && options.mmap !== false;
+  const { only, tensorOverrides = [], cachedExperts, mlock = false } = options;
+  // llama.cpp would read all of a mapped file ahead, and lock its experts with the rest.
+  const mmap = only !== "sizes" && options.mmap !== false && !cachedExperts;
+  // Our patch takes its settings as overrides, since llama.cpp's parameters have no place for them.
+  const metadataOverrides = [
+    ...Object.entries(cachedExperts ?? {}).map(([name, value]) => ({
+      key: `engine.expert_cache.${name}`,
+      type: "int",
+      value: `${value}`,
+    })),
+    ...(options.metadataOverrides ?? []),
+  ];
   const adapters = only ? [] : (options.adapters ?? []);
   return {
     path: options.path,

@@ -17,7 +17,7 @@ export interface Explanation {
   /** The worker's environment variables that differ from this process's. Null removes one. */
   environment: Record<string, string | null>;
   settings: Pick<LoadPlan["settings"], "flashAttention" | "microBatchSize" | "contextSize" | "parallel"> &
-    Pick<LoadPlan, "layout"> & { drafter: string };
+    Pick<LoadPlan, "layout" | "expertCache"> & { drafter: string };
   memory: Need[];
   passedOver: { device: string; runtime?: string; why: string }[];
 }
@@ -45,7 +45,7 @@ export class Explainer {
       const finding = option.kind === "open" ? await this.find(option) : option;
       if ("why" in finding) passedOver.push({ device, runtime: option.runtime?.manifest.name, why: finding.why });
       else if (option.kind === "open") {
-        const { target, settings, layout, memory } = finding.plan;
+        const { target, settings, layout, expertCache, memory } = finding.plan;
         const { flashAttention, microBatchSize, contextSize, parallel, draft } = settings;
         return {
           device,
@@ -54,7 +54,7 @@ export class Explainer {
           environment: Object.fromEntries(
             Object.entries(target.environment).map(([name, value]) => [name, value ?? null]),
           ),
-          settings: { flashAttention, microBatchSize, contextSize, parallel, layout, drafter: draft.kind },
+          settings: { flashAttention, microBatchSize, contextSize, parallel, layout, expertCache, drafter: draft.kind },
           memory: memory.needs,
           passedOver,
         };

@@ -17,6 +17,8 @@ import { type SuperviseLater, supervise } from "./supervise.ts";
 export interface OpenOptions {
   metrics: Metrics;
   signal?: AbortSignal;
+  /** Whether another model would be unloaded if this one did not fit. */
+  canMakeRoom?: boolean;
   /** Runs a later load for this model, such as that of a second device's worker, when no other load is running. */
   inTurn?<T>(load: () => Promise<T>, signal: AbortSignal): Promise<T>;
 }
@@ -44,11 +46,16 @@ async function place(settings: ModelSettings, options: OpenOptions & { files: Op
   // It is opened before the model, whose load is long, so that a wrong file is refused at once.
   const classifier = usesLaya ? await (await import("./laya.ts")).openLaya(layaModel) : undefined;
   try {
-    const first = await supervise({ settings, model }, targets, options);
+    const limits = options.canMakeRoom ? ({ sharesMemory: true } as const) : undefined;
+    const first = await supervise({ settings, model, limits }, targets, options);
     const { inTurn = (load) => load() } = options;
     const later: SuperviseLater = (settings, targets, { signal, metrics = options.metrics }) => {
       // Requests are admitted for the first worker's context, so each other worker must hold as much.
-      const spec = { settings, model, limits: { contextSize: first.plan.settings.contextSize } };
+      const spec = {
+        settings,
+        model,
+        limits: { contextSize: first.plan.settings.contextSize, sharesMemory: true },
+      } as const;
       return inTurn(() => supervise(spec, targets, { metrics, files: options.files, signal }), signal);
     };
     const split = prefill && new SplitRoute({ ...settings, prefill }, first, later, options.metrics);

@@ -2,7 +2,7 @@ import { DeviceAbsent } from "../../common/ipc/calls.ts";
 import type { LoadSpec } from "../../common/protocol/load.ts";
 import { log } from "../../common/support/log.ts";
 import type { MemoryPlan } from "../../models/fit.ts";
-import { lacksSplitMode, requiredSettings } from "../../models/load-settings.ts";
+import { lacksSplitMode, requiredSettings, whyNoExpertCache } from "../../models/load-settings.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
 import { chooseTargets } from "../routing/targets.ts";
 import { requireNodes } from "../supervisor/nodes.ts";
@@ -10,11 +10,14 @@ import { askWorker, UnknownArchitecture } from "../supervisor/process.ts";
 
 /**
  * Checks that a target can run a spec, and estimates its memory if its runtime cannot. Throws `DeviceAbsent` if an added
- * runtime would run a rotated file unrotated. On the built-in runtime it starts no process.
+ * runtime would run a rotated file unrotated, or if the target cannot have the expert cache that is asked for. On the
+ * built-in runtime it starts no process.
  */
 export async function prepareSpec(spec: LoadSpec): Promise<LoadSpec> {
   const { target, settings, model } = spec;
   const { manifest, traits } = target.runtime;
+  const refusal = settings.expertCache && model.experts > 0 && whyNoExpertCache(spec);
+  if (refusal) throw new DeviceAbsent(refusal);
   await requireNodes(settings.rpc);
   if (lacksSplitMode(target.profile, settings)) {
     log.warn(`--split-mode ${settings.split?.mode} is not available on ${target.profile.name}: splitting by layers`);
@@ -34,11 +37,12 @@ async function builtInEstimate(spec: LoadSpec): Promise<MemoryPlan | undefined> 
   const { target, model } = spec;
   const given = requiredSettings(spec);
   const devices = target.profile.library ? ["vulkan", "cpu"] : ["cpu"];
+  const resident = { lazy: false, expertCache: 0 };
   for (const device of devices) {
     // The built-in runtime knows none of the added one's devices by name.
     const buffer = device === "cpu" ? "=CPU" : "=Vulkan0";
     const tensorOverrides = given.tensorOverrides.map((each) => each.replace(/=(?!CPU$)[^=]*$/, buffer));
-    const settings = { ...given, device, runtime: BUILT_IN, rpc: [], lazy: false, split: undefined, tensorOverrides };
+    const settings = { ...given, device, runtime: BUILT_IN, rpc: [], split: undefined, tensorOverrides, ...resident };
     try {
       const [standIn] = await chooseTargets(settings);
       if (!standIn) continue;

@@ -6,6 +6,7 @@ import type { Loaded } from "../../common/protocol/worker.ts";
 import { UserError } from "../../common/support/errors.ts";
 import { log } from "../../common/support/log.ts";
 import { formatBytes } from "../../common/support/units.ts";
+import { describeExpertCache } from "../../models/experts.ts";
 import type { OpenedFiles } from "../../models/opened-files.ts";
 import { trialLimits } from "../probes/first-trial.ts";
 import { Launcher } from "../supervisor/launcher.ts";
@@ -41,10 +42,11 @@ export async function supervise(
 }
 
 function announce({ path, contextSize }: ModelSettings, { facts, plan, deviceDescription }: Loaded): void {
-  const { memory, joinAbove } = plan;
+  const { memory, joinAbove, expertCache, model } = plan;
   const taken = memory.needs.map(({ pool, bytes }) => `${formatBytes(bytes)} of ${pool}`).join(" and ");
   const context = `${plan.settings.contextSize} tokens of context for ${facts.parallel} requests at once`;
   log.info(`loaded ${basename(path)} on ${facts.device} (${deviceDescription.trim()}): ${context}, ${taken}`);
+  if (expertCache) log.info(`experts are read from disk: ${describeExpertCache(expertCache, model.experts)}`);
   if (joinAbove) log.info(`each slot has a KV pool of ${joinAbove} tokens, until a request needs more`);
   if (contextSize !== undefined && contextSize > facts.trainedContextSize && contextSize > facts.contextSize) {
     const trained = `the model was trained on ${facts.trainedContextSize} tokens`;

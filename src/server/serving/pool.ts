@@ -251,7 +251,8 @@ export class ModelPool implements Service {
     };
     const timer = model.offer.unsized ? setTimeout(letOthersPass, TURN_MS) : undefined;
     try {
-      return await loader({ signal, claimedPorts: this.claimedPorts, inTurn });
+      const canMakeRoom = this.unloadable.some((other) => other !== model);
+      return await loader({ signal, claimedPorts: this.claimedPorts, canMakeRoom, inTurn });
     } finally {
       clearTimeout(timer);
       leave?.();
@@ -270,7 +271,7 @@ export class ModelPool implements Service {
   /** Returns once a model has left or nobody needs the room. Throws `refusal` when no model may leave. */
   private async makeRoom(newcomer: PoolEntry, refusal: Error): Promise<void> {
     const before = this.resident;
-    const mayLeave = before.filter(({ offer, departure }) => departure || (!offer.pinned && !offer.group?.persistent));
+    const mayLeave = this.unloadable;
     // A model that is already being unloaded comes first, and then the least recently used.
     mayLeave.sort((a, b) => Number(!a.departure) - Number(!b.departure) || a.lastUsed - b.lastUsed);
     if (mayLeave.length === 0) throw refusal;
@@ -281,6 +282,11 @@ export class ModelPool implements Service {
       if (next) return await next.leave(`to make room for ${newcomer.offer.name}`);
       await this.change.promise;
     }
+  }
+
+  /** The models that may leave to make room for another. */
+  private get unloadable(): PoolEntry[] {
+    return this.resident.filter(({ offer, departure }) => departure || (!offer.pinned && !offer.group?.persistent));
   }
 
   /** Holds back the new requests of these models until it is disposed of. */

@@ -53,6 +53,8 @@ export interface LoadOptions {
   signal: AbortSignal;
   /** The ports of the commands that are starting and may not listen yet, so that no two get the same port. */
   claimedPorts: Set<number>;
+  /** Whether the pool has a model to unload if this one does not fit. */
+  canMakeRoom?: boolean;
   /**
    * Runs a later load of this model, such as a worker on a second device, when no other load is running. The loader has
    * the turn itself until it returns, so it may call this but must not wait for the result.

@@ -8,8 +8,12 @@ import { NativeError } from "../../runtime/library.ts";
 import { withOwnHead } from "../drafters/choice.ts";
 import { withCpuKernels } from "../drafters/costs.ts";
 import { type Estimate, estimate, leftOnDisk } from "./estimate.ts";
+import { fitWithExperts, withLargerCaches } from "./expert-cache.ts";
 import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
 import { contextOptions, copiesBetweenPools, savableBytes } from "./sizing.ts";
+
+/** The long chunks of a mixture with an expert cache, on a device that has no use for any otherwise. */
+const STREAMED_CHUNKS = [2048, 1024];
 
 /** A plan with the details that only the worker needs. */
 export interface WorkerPlan extends LoadPlan, Pick<Estimate, "options" | "companions" | "checkpointBytes"> {}
@@ -31,16 +35,19 @@ export interface Planned {
 export async function planLoad({ limits, ...given }: LoadSpec, kernels: "stored" | "probed"): Promise<Planned> {
   const required = { ...given, settings: requiredSettings({ ...given, limits }) };
   const devices = await openWithKernels(required, kernels);
-  const plain = await fit(devices.cpuKernels ? withCpuKernels(required) : required, devices);
+  const costed = devices.cpuKernels ? withCpuKernels(required) : required;
+  const { grows, ...plain } = await fitWithExperts(costed, limits, (spec) => fit(spec, devices));
   const headed = await firstRoomy(plain, [await withOwnHead(plain.spec)], devices);
+  const chunked = await firstRoomy(headed, withLongChunks(headed.spec, devices), devices);
   const { spec, memory, modelFacts, ...details } = await firstRoomy(
-    headed,
-    withLongChunks(headed.spec, devices),
+    chunked,
+    grows ? withLargerCaches(chunked) : [],
     devices,
   );
+  const expertCache = spec.settings.expertCache ? modelFacts.expertCache : undefined;
   const settings = { ...spec.settings, contextSize: memory.contextSize, microBatchSize: microBatchOf(spec) };
   const layout = details.options.unifiedKv === false ? "divided" : "shared";
-  const asSet: WorkerPlan = { ...spec, ...details, settings, layout, memory: spec.memory ?? memory };
+  const asSet: WorkerPlan = { ...spec, ...details, settings, layout, expertCache, memory: spec.memory ?? memory };
 
   const slotCells = slotCellsOf({ ...given, limits }, asSet.memory, savableBytes(asSet.memory));
   const { companions, options } = details;
@@ -91,8 +98,10 @@ export function withLongChunks(spec: LoadSpec, devices: SelectedDevices): LoadSp
   const { settings, target } = spec;
   if (settings.microBatchSize !== undefined || settings.task !== "generate") return [];
   if (settings.prefill || settings.rpc.length > 0 || !hasPagedAttention(target)) return [];
-  const longest = Math.min(devices.chunk ?? likelyChunk(spec, devices), settings.batchSize ?? Infinity);
-  return (target.profile.longBatchSizes ?? [])
+  // Each chunk reads the experts that are not cached from disk, which outweighs all that is known of the device.
+  const best = settings.expertCache ? Infinity : (devices.chunk ?? likelyChunk(spec, devices));
+  const longest = Math.min(best, settings.batchSize ?? Infinity);
+  return (target.profile.longBatchSizes ?? (settings.expertCache ? STREAMED_CHUNKS : []))
     .filter((size) => size <= longest)
     .map((size) => ({ ...spec, settings: { ...settings, microBatchSize: size, batchSize: size } }));
 }

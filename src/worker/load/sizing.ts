@@ -45,6 +45,9 @@ const COPYABLE_HYBRIDS = ["qwen3next", "qwen35", "qwen35moe"];
 /** An optional use may take this fraction of the free memory, and at most what one buffer can hold. */
 const SPARE = { share: 0.25, most: 4 * GiB };
 
+/** Reading a prompt's experts ahead takes the room of a whole layer, which an expert cache of fewer layers cannot spare. */
+const READ_AHEAD_LAYERS = 8;
+
 /** What runs beside a spec's own model. */
 export interface Companions {
   drafter?: DrafterChoice;
@@ -56,11 +59,18 @@ export interface Companions {
 }
 
 export function modelOptions(
-  { settings }: LoadSpec,
+  { settings, model }: LoadSpec,
   { offload }: OpenDevices,
   { drafter }: Companions = {},
 ): ModelOptions {
-  return { ...settings, devices: offload.map(({ name }) => name), mtp: drafter !== undefined && !drafter.path };
+  const { expertCache: bytes } = settings;
+  const readsAhead = (bytes ?? 0) >= (READ_AHEAD_LAYERS * model.weightBytes) / model.layers;
+  return {
+    ...settings,
+    devices: offload.map(({ name }) => name),
+    mtp: drafter !== undefined && !drafter.path,
+    cachedExperts: bytes ? { bytes, streams: readsAhead ? 2 : 1 } : undefined,
+  };
 }
 
 /** The context for a spec, given its cells. The estimate and the real load both come from here. */

@@ -1,0 +1,68 @@
+// Decides whether a mixture's experts stay in the file, and how much memory caches them.
+import { basename } from "node:path";
+import type { LoadLimits, LoadSpec } from "../../common/protocol/load.ts";
+import { DoesNotFit, UserError } from "../../common/support/errors.ts";
+import { MiB } from "../../common/support/units.ts";
+import { expertBytes } from "../../models/experts.ts";
+import { comfortableRoom, WeightsDoNotFit } from "../../models/fit.ts";
+import { readGguf } from "../../models/gguf/read.ts";
+import { whyNoExpertCache } from "../../models/load-settings.ts";
+import type { Estimate } from "./estimate.ts";
+
+/** A bound below what a model needs gives the smallest cache that runs it. */
+const SMALLEST = 1;
+
+/** The parts of the free memory that are tried for the cache. The rest is for cached prompts and checkpoints. */
+const SHARES = [0.9, 0.7, 0.5];
+
+/**
+ * The estimate by `fit`, with the expert cache that the flag asks for. Without the flag, a mixture that fits in no other
+ * way gets the smallest cache, which `withLargerCaches` enlarges once all else has its memory.
+ */
+export async function fitWithExperts(
+  spec: LoadSpec,
+  limits: LoadLimits | undefined,
+  fit: (spec: LoadSpec) => Promise<Estimate>,
+): Promise<Estimate & { grows?: true }> {
+  const { expertCache: bound, path, draft } = spec.settings;
+  const all = spec.model.experts > 0 ? expertBytes(await readGguf(path, { vocabulary: false })) : 0;
+  if (bound && bound < all) {
+    const fitted = await fit(spec).catch((error) => Promise.reject(advising(error, "lower --expert-cache")));
+    const { bytes } = fitted.modelFacts.expertCache;
+    if (bytes <= bound) return fitted;
+    throw new UserError(
+      `--expert-cache is ${bound / MiB} and ${basename(path)} needs at least ${Math.ceil(bytes / MiB)}`,
+    );
+  }
+  return fit(withCache(spec, 0)).catch(async (error) => {
+    if (bound !== undefined || all === 0 || whyNoExpertCache(spec)) throw error;
+    // A drafter that the user did not ask for is the first thing to go: the front then loads the model without it.
+    if (!(error instanceof WeightsDoNotFit) || ("optional" in draft && draft.optional)) {
+      throw advising(error, "read the experts from disk with --expert-cache");
+    }
+    // However large the model is, unloading others is of use to it.
+    if (limits?.sharesMemory) throw new DoesNotFit(error.message);
+    return { ...(await fit(withCache(spec, SMALLEST))), grows: true };
+  });
+}
+
+/**
+ * The spec of an estimate with caches that fill more of the free memory, the largest first. Only an estimate shows which
+ * pools of memory hold the experts, so the room in each pool is tried.
+ */
+export function withLargerCaches({ spec, memory, modelFacts }: Estimate): LoadSpec[] {
+  return memory.needs
+    .flatMap((need) => SHARES.map((share) => Math.floor(share * comfortableRoom(need))))
+    .filter((room) => room > 0)
+    .sort((a, b) => b - a)
+    .map((room) => withCache(spec, modelFacts.expertCache.bytes + room));
+}
+
+function withCache(spec: LoadSpec, expertCache: number): LoadSpec {
+  return { ...spec, settings: { ...spec.settings, expertCache } };
+}
+
+/** A refusal for lack of memory with one more way out. Any other error stays as it is. */
+function advising(error: unknown, way: string): unknown {
+  return error instanceof DoesNotFit ? new DoesNotFit(`${error.message}, or ${way}`, error.hopeless) : error;
+}
