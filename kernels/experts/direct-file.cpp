@@ -1,5 +1,6 @@
 #include "direct-file.h"
 
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <system_error>
@@ -9,10 +10,21 @@
 #include <windows.h>
 #else
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #endif
 
 namespace engine {
+
+ReadMemory::ReadMemory(size_t bytes)
+    : start(static_cast<char*>(operator new(size_for(bytes), std::align_val_t(HUGE_PAGE)))) {
+    // Windows gives huge pages only to programs with a special right.
+#ifndef _WIN32
+    madvise(start, size_for(bytes), MADV_HUGEPAGE);
+#endif
+}
+
+ReadMemory::~ReadMemory() { operator delete(start, std::align_val_t(HUGE_PAGE)); }
 
 const char* DirectFile::read(uint64_t offset, size_t bytes, char* room) const {
     const size_t lead = offset % BLOCK, wanted = lead + bytes, blocks = (wanted + BLOCK - 1) / BLOCK * BLOCK;

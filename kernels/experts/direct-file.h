@@ -20,7 +20,7 @@ class DirectFile {
     DirectFile(const DirectFile&) = delete;
     ~DirectFile();
 
-    /** Reads into `room`, which starts at a whole block, and says where in it the bytes are. Throws if any is missing. */
+    /** Reads into `room`, which starts at a whole block, and says where the bytes are. Throws if any is missing. */
     const char* read(uint64_t offset, size_t bytes, char* room) const;
 
   private:
@@ -29,6 +29,26 @@ class DirectFile {
 
     /** One call of the system. It gives fewer bytes than were asked for if the file ends first. */
     size_t read_some(uint64_t offset, size_t bytes, char* to) const;
+};
+
+/**
+ * Memory to read into. The system hands a disk each separate page of a read's memory as a piece of its own, so reads
+ * into huge pages can be several times faster.
+ */
+class ReadMemory {
+  public:
+    static constexpr size_t HUGE_PAGE = 2 << 20;
+
+    /** What it takes to hold so many bytes. */
+    static constexpr size_t size_for(size_t bytes) {
+        return bytes < HUGE_PAGE ? bytes : (bytes + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    }
+
+    explicit ReadMemory(size_t bytes);
+    ReadMemory(const ReadMemory&) = delete;
+    ~ReadMemory();
+
+    char* const start;
 };
 
 }  // namespace engine

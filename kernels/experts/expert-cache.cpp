@@ -41,7 +41,7 @@ int32_t ExpertCache::slots_within(const Settings& settings) const {
 void ExpertCache::count_into(BytesByBufferType& bytes) const {
     for (const ExpertLayer& layer : all_layers) layer.memory.count_into(bytes);
     for (const ExpertStream& stream : streams) stream.memory.count_into(bytes);
-    bytes[ggml_backend_cpu_buffer_type()] += Transfers::bytes_for(largest_part);
+    bytes[ggml_backend_cpu_buffer_type()] += Readers::bytes_for(largest_part);
 }
 
 size_t ExpertCache::bytes() const {

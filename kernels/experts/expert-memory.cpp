@@ -55,7 +55,7 @@ void ExpertMemory::allocate(bool is_dry_run) {
         }
         // The scheduler runs a product on the device that holds its weights.
         ggml_backend_buffer_set_usage(memory, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
-        // The system lends a page only once it is written. Until then, the next model's estimate would count it as free.
+        // A page that has never been written would still count as free in the next model's estimate.
         ggml_backend_buffer_clear(memory, 0);
         for (const auto& [tensor, offset] : buffer.tensors) {
             if (is_dry_run) {

@@ -57,7 +57,7 @@ void insert_before(ggml_cgraph* graph, int index, ggml_tensor* node) {
     std::rotate(nodes + index, end - 1, end);
 }
 
-/** llama.cpp may mark a choice as skipped. Any other that is no expert comes from a broken router, and is skipped too. */
+/** llama.cpp may mark a choice as skipped. Any other choice that names no expert is skipped too. */
 std::vector<int32_t> choices_in(const ggml_tensor* tensor, int32_t experts) {
     std::vector<int32_t> choices;
     for (int64_t token = 0; token < tensor->ne[1]; ++token) {
@@ -119,7 +119,10 @@ void ExpertSteps::add_to(ggml_cgraph* graph, ggml_context* context, ggml_backend
 
 std::string ExpertSteps::take_failure() { return std::exchange(failure, ""); }
 
-/** ggml calls this on each of its threads. At its own barrier the idle ones would spin, on cores that the readers need. */
+/**
+ * ggml calls this on each of its threads. The idle ones sleep here, since at ggml's own barrier they would spin on the
+ * cores that the readers need.
+ */
 void ExpertSteps::compute(ggml_tensor* node, int thread, int threads, void* steps) {
     ExpertSteps& self = *static_cast<ExpertSteps*>(steps);
     if (thread != 0) return self.await_pass();

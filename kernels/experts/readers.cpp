@@ -1,14 +1,22 @@
 #include "readers.h"
 
-#include <memory>
 #include <utility>
 
-#include "direct-file.h"
-
 namespace engine {
+namespace {
 
-Readers::Readers(size_t room_bytes) {
-    while (threads.size() < THREADS) threads.emplace_back(&Readers::work, this, room_bytes);
+constexpr size_t THREADS = 8;
+
+}  // namespace
+
+size_t Readers::bytes_for(size_t largest_read) {
+    return ReadMemory::size_for(THREADS * DirectFile::room_for(largest_read));
+}
+
+Readers::Readers(size_t largest_read) : rooms(bytes_for(largest_read)) {
+    for (size_t i = 0; i < THREADS; ++i) {
+        threads.emplace_back(&Readers::work, this, rooms.start + i * DirectFile::room_for(largest_read));
+    }
 }
 
 Readers::~Readers() {
@@ -42,11 +50,7 @@ void Readers::cancel() {
     error = nullptr;
 }
 
-void Readers::work(size_t room_bytes) {
-    struct alignas(DirectFile::BLOCK) Block {
-        char bytes[DirectFile::BLOCK];
-    };
-    const std::unique_ptr<Block[]> room(new Block[room_bytes / sizeof(Block)]);
+void Readers::work(char* room) {
     for (std::unique_lock lock(mutex);;) {
         has_work.wait(lock, [&] { return stopping || !waiting.empty(); });
         if (stopping) return;
@@ -56,7 +60,7 @@ void Readers::work(size_t room_bytes) {
         lock.unlock();
         std::exception_ptr failure;
         try {
-            job(reinterpret_cast<char*>(room.get()));
+            job(room);
         } catch (...) {
             failure = std::current_exception();
         }

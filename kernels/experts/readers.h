@@ -1,24 +1,26 @@
-// The threads that bring experts into memory. A disk is fastest with several reads waiting, whatever the number of cores.
+// The threads that bring experts into memory. A disk is fastest with several reads waiting, even on one core.
 #pragma once
 
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
-#include <string>
 #include <thread>
 #include <vector>
+
+#include "direct-file.h"
 
 namespace engine {
 
 class Readers {
   public:
-    static constexpr size_t THREADS = 8;
-
     /** `room` is its thread's own memory, which suits a direct read. */
     using Job = std::function<void(char* room)>;
 
-    explicit Readers(size_t room_bytes);
+    /** The RAM that they take for reads of up to so many bytes. */
+    static size_t bytes_for(size_t largest_read);
+
+    explicit Readers(size_t largest_read);
     ~Readers();
 
     /** Jobs start in the order in which they are added. */
@@ -31,6 +33,7 @@ class Readers {
     void cancel();
 
   private:
+    ReadMemory rooms;
     std::mutex mutex;
     std::condition_variable has_work, is_idle;
     std::deque<Job> waiting;
@@ -39,7 +42,7 @@ class Readers {
     std::exception_ptr error;
     std::vector<std::thread> threads;
 
-    void work(size_t room_bytes);
+    void work(char* room);
 };
 
 }  // namespace engine

@@ -6,7 +6,7 @@
 namespace engine {
 namespace {
 
-/** A choice counts half after this many tokens. With fewer, chance would decide between experts that are seldom used. */
+/** A choice counts half after this many tokens. With fewer, chance would decide between seldom used experts. */
 constexpr float HALF_LIFE = 256;
 
 /** Worths stop fading here, before they become denormal numbers, which are slow to multiply. */

@@ -30,7 +30,7 @@ void Transfers::copy(const ExpertPart& part, const ggml_tensor* from, int32_t so
         ggml_backend_tensor_copy_async(backend.get(), backend.get(), &origin, &target);
     } else {
         // ggml cannot copy weights that the CPU has repacked, but an expert's bytes are the same in any place.
-        readers.add([from = origin.data, to = target.data, &part](char*) { std::memcpy(to, from, part.expert_bytes()); });
+        readers.add([origin, target](char*) { std::memcpy(target.data, origin.data, ggml_nbytes(&origin)); });
     }
 }
 

@@ -9,10 +9,8 @@ namespace engine {
 /** Each transfer starts at once, and is sure to be complete only after `finish`. */
 class Transfers {
   public:
-    /** The RAM that it takes, given the bytes of the largest part of an expert. */
-    static size_t bytes_for(size_t largest_part) { return Readers::THREADS * DirectFile::room_for(largest_part); }
-
-    explicit Transfers(size_t largest_part) : readers(DirectFile::room_for(largest_part)) {}
+    /** `largest_part` is the bytes of the largest part of any expert. */
+    explicit Transfers(size_t largest_part) : readers(largest_part) {}
 
     /** Reads one part of an expert to a place in `to`. Another thread calls `done` once it is there. */
     void read(const ExpertPart& part, int32_t expert, ggml_tensor* to, int32_t place, std::function<void()> done = {});
