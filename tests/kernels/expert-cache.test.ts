@@ -38,6 +38,8 @@ describe("with an expert cache, the CPU gives the very logits of the model in me
     ["biased", {}],
     ["scaled", {}],
     ["zaya", {}],
+    ["flash-next", {}],
+    ["deepseek4", {}],
   ] as const)("for the %s mixture with %j", async (shape, options) => {
     await expectSameLogits(cpu, await mixture(shape, options), { threads: shape === "plain" ? 2 : 1 });
   });

@@ -2,7 +2,9 @@ import { gemma4 } from "../../src/models/synthetic/gemma4.ts";
 import { gptOss } from "../../src/models/synthetic/gpt-oss.ts";
 import { Q4_K_M } from "../../src/models/synthetic/mixes.ts";
 import { qwen35 } from "../../src/models/synthetic/qwen35.ts";
-import type { Shape } from "../../src/models/synthetic/shapes.ts";
+import { deepseek4 } from "../../src/models/synthetic/deepseek4.ts";
+import { flashNext } from "../../src/models/synthetic/flash-next.ts";
+import { type Shape, TINY_DEEPSEEK4, TINY_FLASH_NEXT } from "../../src/models/synthetic/shapes.ts";
 import { qwen3 } from "../../src/models/synthetic/transformer.ts";
 import { zaya } from "../../src/models/synthetic/zyphra.ts";
 import { modelOfShape, type TestModelOptions } from "./synthetic-models.ts";
@@ -28,6 +30,8 @@ const MIXTURES = {
       ),
   },
   zaya: { type: "Q8_0", blueprint: (tokens) => zaya(NARROW, tokens, experts.count, 64) },
+  "flash-next": { type: "Q8_0", blueprint: (tokens) => flashNext({ ...TINY_FLASH_NEXT, layers: 4, experts }, tokens) },
+  deepseek4: { type: "Q8_0", blueprint: (tokens) => deepseek4({ ...TINY_DEEPSEEK4, experts }, tokens) },
   "hybrid-mtp": { type: "Q8_0", blueprint: (tokens) => qwen35({ ...WIDE, experts }, tokens, "inside") },
 } satisfies Record<string, Shape>;
 
