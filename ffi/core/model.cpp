@@ -106,9 +106,9 @@ JsonObject added_tokens(const llama_vocab* vocab) {
 JsonObject expert_cache_size(const llama_model* model) {
     using Ask = bool (*)(const llama_model*, int64_t*, int64_t*);
     const auto ask = reinterpret_cast<Ask>(find_in_llama("engine_expert_cache_size"));
-    int64_t slots = 0, bytes = 0;
-    if (ask != nullptr) ask(model, &slots, &bytes);
-    return JsonObject().number("slots", slots).number("bytes", bytes);
+    int64_t per_layer = 0, bytes = 0;
+    if (ask != nullptr) ask(model, &per_layer, &bytes);
+    return JsonObject().number("expertsPerLayer", per_layer).number("bytes", bytes);
 }
 
 }  // namespace

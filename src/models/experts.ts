@@ -4,8 +4,7 @@ import type { Gguf, GgufTensor } from "./gguf/read.ts";
 /** The memory for those of a mixture's experts that are not left in the file. */
 export interface ExpertCacheSize {
   bytes: number;
-  /** How many experts of each layer it holds. */
-  slots: number;
+  expertsPerLayer: number;
 }
 
 /** The tensors that an expert cache leaves in the file: those of a mixture's routed experts. */
@@ -17,6 +16,6 @@ export function expertBytes(gguf: Pick<Gguf, "tensors">): number {
   return expertTensors(gguf).reduce((sum, { bytes }) => sum + bytes, 0);
 }
 
-export function describeExpertCache({ bytes, slots }: ExpertCacheSize, experts: number): string {
-  return `${formatBytes(bytes)} of memory holds ${slots} of each layer's ${experts}`;
+export function describeExpertCache({ bytes, expertsPerLayer }: ExpertCacheSize, experts: number): string {
+  return `${formatBytes(bytes)} of memory holds ${expertsPerLayer} of each layer's ${experts}`;
 }

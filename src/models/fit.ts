@@ -42,7 +42,7 @@ export interface FitQuestion {
 export const RAM = "RAM";
 
 /** llama.cpp pads a context to a multiple of this. */
-const CONTEXT_STEP = 256;
+export const CONTEXT_STEP = 256;
 
 /** A context of our own choosing leaves this much of each pool to the driver and to other programs. */
 const HEADROOM = 768 * MiB;

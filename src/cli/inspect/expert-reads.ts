@@ -23,7 +23,7 @@ export function expertReadsOf(gguf: Gguf, plan: LoadPlan, bytesPerSecond?: numbe
   if (!cache) return undefined;
   const { architecture, experts } = plan.model;
   const used = gguf.metadata.number(`${architecture}.expert_used_count`) ?? 1;
-  const absent = 1 - cache.slots / experts;
+  const absent = 1 - cache.expertsPerLayer / experts;
   const tokenBytes = Math.round(((expertBytes(gguf) * used) / experts) * absent ** SKEW);
   const chunkBytes = Math.round(expertBytes(gguf) * absent);
   if (!bytesPerSecond || tokenBytes === 0) return { ...cache, tokenBytes, chunkBytes };

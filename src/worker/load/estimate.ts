@@ -30,7 +30,7 @@ import {
 import { measureState } from "./state-size.ts";
 
 /** A context that shrinks to fit goes no lower. */
-const LEAST_CONTEXT = 2048;
+export const LEAST_CONTEXT = 2048;
 
 export interface Estimate {
   spec: LoadSpec;

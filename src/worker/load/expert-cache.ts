@@ -4,10 +4,10 @@ import type { LoadLimits, LoadSpec } from "../../common/protocol/load.ts";
 import { DoesNotFit, UserError } from "../../common/support/errors.ts";
 import { MiB } from "../../common/support/units.ts";
 import { expertBytes } from "../../models/experts.ts";
-import { comfortableRoom, WeightsDoNotFit } from "../../models/fit.ts";
+import { CONTEXT_STEP, comfortableRoom, WeightsDoNotFit } from "../../models/fit.ts";
 import { readGguf } from "../../models/gguf/read.ts";
 import { whyNoExpertCache } from "../../models/load-settings.ts";
-import type { Estimate } from "./estimate.ts";
+import { type Estimate, LEAST_CONTEXT } from "./estimate.ts";
 
 /** A bound below what a model needs gives the smallest cache that runs it. */
 const SMALLEST = 1;
@@ -42,7 +42,9 @@ export async function fitWithExperts(
     }
     // However large the model is, unloading others is of use to it.
     if (limits?.sharesMemory) throw new DoesNotFit(error.message);
-    return { ...(await fit(withCache(spec, SMALLEST))), grows: true };
+    const smallest = await fit(withCache(spec, SMALLEST));
+    const shorter = withFairContext(smallest);
+    return { ...(shorter ? await fit(shorter) : smallest), grows: true };
   });
 }
 
@@ -56,6 +58,15 @@ export function withLargerCaches({ spec, memory, modelFacts }: Estimate): LoadSp
     .filter((room) => room > 0)
     .sort((a, b) => b - a)
     .map((room) => withCache(spec, modelFacts.expertCache.bytes + room));
+}
+
+/** An estimate's spec with a shorter context, if engine's own choice would take more memory than it leaves the cache. */
+function withFairContext({ spec, memory }: Estimate): LoadSpec | undefined {
+  if (spec.settings.contextSize !== undefined) return undefined;
+  const shares = memory.needs.filter(({ kv }) => kv > 0).map((need) => (1 + comfortableRoom(need) / need.kv) / 2);
+  const steps = Math.floor((Math.min(...shares) * memory.contextSize) / CONTEXT_STEP);
+  const contextSize = Math.max(LEAST_CONTEXT, steps * CONTEXT_STEP);
+  return contextSize < memory.contextSize ? { ...spec, settings: { ...spec.settings, contextSize } } : undefined;
 }
 
 function withCache(spec: LoadSpec, expertCache: number): LoadSpec {
