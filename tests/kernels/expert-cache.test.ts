@@ -41,7 +41,7 @@ describe("with an expert cache, the CPU gives the very logits of the model in me
     ["flash-next", {}],
     ["deepseek4", {}],
   ] as const)("for the %s mixture with %j", async (shape, options) => {
-    await expectSameLogits(cpu, await mixture(shape, options), { threads: shape === "plain" ? 2 : 1 });
+    await expectSameLogits(cpu, await mixture(shape, options));
   });
 });
 
@@ -49,6 +49,15 @@ test("so it does with a LoRA adapter for the experts", async () => {
   const path = await mixture("plain");
   const adapter = await randomAdapter(path, "blk.1.ffn_up_exps.weight", "experts");
   await expectSameLogits(cpu, path, { adapters: [{ path: adapter, scale: 1 }] });
+});
+
+test("so it does on two threads, one of which sleeps through each read", async () => {
+  const path = await mixture("plain");
+  await using cached = await open(cpu, { path, ...SMALL, threads: 2, expertCache: await mostExperts(path) });
+  await using resident = await open(cpu, { path, ...SMALL });
+  // ggml's threads are slow on busy cores, so this is a single batch.
+  const batch = [{ slot: 0, position: 0, tokens: prompt(20), rows: 1 }];
+  expect(await cached.compute(batch)).toEqual(await resident.compute(batch));
 });
 
 test("a read that fails gives its cause and no logits, and leaves no wrong expert behind", async () => {

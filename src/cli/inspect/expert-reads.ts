@@ -13,7 +13,7 @@ export interface ExpertReads extends ExpertCacheSize {
   /** The bytes that a token of a reply is expected to read, and those that a whole chunk of a prompt reads at most. */
   tokenBytes: number;
   chunkBytes: number;
-  /** Absent if the file is not on this machine. */
+  /** Absent if the weights cannot be read here, as when they have not been converted yet. */
   speed?: { bytesPerSecond: number; replyTokensPerSecond: number; promptTokensPerSecond: number };
 }
 

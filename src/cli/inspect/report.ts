@@ -35,7 +35,7 @@ export async function inspectModel(given: ModelSettings, isOutline = false): Pro
   const outcomes = await Promise.all((await surveyDevices()).map((route) => planOn(gguf, settings, route)));
   // The disk is timed once, and only after the workers that made the plans have ended.
   const readsDisk = !isOutline && outcomes.some((outcome) => "plan" in outcome && outcome.plan.expertCache);
-  const diskSpeed = readsDisk ? await measureExpertReads(gguf) : undefined;
+  const diskSpeed = readsDisk ? await measureExpertReads(gguf).catch(() => undefined) : undefined;
   const devices = outcomes.map((outcome) => placementOf(gguf, outcome, diskSpeed));
   return { ...facts, types: typesBySize(gguf), hadamardStamp, devices };
 }

@@ -9,6 +9,8 @@ import { readGguf } from "../../models/gguf/read.ts";
 import { whyNoExpertCache } from "../../models/load-settings.ts";
 import { type Estimate, LEAST_CONTEXT } from "./estimate.ts";
 
+type Fit = (spec: LoadSpec) => Promise<Estimate>;
+
 /** A bound below what a model needs gives the smallest cache that runs it. */
 const SMALLEST = 1;
 
@@ -22,9 +24,9 @@ const SHARES = [0.9, 0.7, 0.5];
 export async function fitWithExperts(
   spec: LoadSpec,
   limits: LoadLimits | undefined,
-  fit: (spec: LoadSpec) => Promise<Estimate>,
+  fit: Fit,
 ): Promise<Estimate & { grows?: true }> {
-  const { expertCache: bound, path, draft } = spec.settings;
+  const { expertCache: bound, path } = spec.settings;
   const all = spec.model.experts > 0 ? expertBytes(await readGguf(path, { vocabulary: false })) : 0;
   if (bound && bound < all) {
     const fitted = await fit(spec).catch((error) => Promise.reject(advising(error, "lower --expert-cache")));
@@ -36,8 +38,7 @@ export async function fitWithExperts(
   }
   return fit(withCache(spec, 0)).catch(async (error) => {
     if (bound !== undefined || all === 0 || whyNoExpertCache(spec)) throw error;
-    // A drafter that the user did not ask for is the first thing to go: the front then loads the model without it.
-    if (!(error instanceof WeightsDoNotFit) || ("optional" in draft && draft.optional)) {
+    if (!(error instanceof WeightsDoNotFit) || (await fitsWithoutDrafter(spec, fit))) {
       throw advising(error, "read the experts from disk with --expert-cache");
     }
     // However large the model is, unloading others is of use to it.
@@ -58,6 +59,13 @@ export function withLargerCaches({ spec, memory, modelFacts }: Estimate): LoadSp
     .filter((room) => room > 0)
     .sort((a, b) => b - a)
     .map((room) => withCache(spec, modelFacts.expertCache.bytes + room));
+}
+
+/** Whether a model fits whole without a drafter that the user did not ask for. The front then loads it in that way. */
+async function fitsWithoutDrafter(spec: LoadSpec, fit: Fit): Promise<boolean> {
+  const { draft } = spec.settings;
+  if (!("optional" in draft && draft.optional)) return false;
+  return fit({ ...spec, settings: { ...spec.settings, draft: { kind: "ngram" } } }).then(Boolean, () => false);
 }
 
 /** An estimate's spec with a shorter context, if engine's own choice would take more memory than it leaves the cache. */
