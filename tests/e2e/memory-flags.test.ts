@@ -1,5 +1,3 @@
-import { workerOf } from "../support/processes.ts";
-import { tokensOf } from "../support/requests.ts";
 import { expect, test } from "bun:test";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
@@ -10,6 +8,8 @@ import { readGguf } from "../../src/models/gguf/read.ts";
 import { writeGgufHeader } from "../../src/models/gguf/write.ts";
 import { imported, readReference } from "../models/reference/checkpoint.ts";
 import { runEngine, scratchFolder, startServer } from "../support/engine.ts";
+import { workerOf } from "../support/processes.ts";
+import { tokensOf } from "../support/requests.ts";
 import { syntheticModel } from "../support/synthetic-models.ts";
 
 const gemma = await imported(await readReference("gemma4-shared"));
@@ -83,7 +83,8 @@ test("Flash-Next's n-gram table stays in the file, and a prompt of several chunk
 
 test.each(["flash-next", "deepseek4"])("without our kernels, %s gets a pool for each slot", async (shape) => {
   const route = async (kernels: string) =>
-    (await runEngine(["route", "-m", await syntheticModel(shape), "-dev", "cpu", "-c", "512", "--kernels", kernels])).stdout;
+    (await runEngine(["route", "-m", await syntheticModel(shape), "-dev", "cpu", "-c", "512", "--kernels", kernels]))
+      .stdout;
   expect(await route("auto")).toContain("shared");
   expect(await route("off")).toContain("divided");
 });
