@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "exports.h"
+#include "portable.h"
 #include "vectors.h"
 
 namespace engine {
@@ -239,12 +240,14 @@ struct Scan {
 
 }  // namespace
 
+ggml_custom_op_t cpu_scan() { return Variants<Scan>::widest(); }
+
 ggml_tensor* delta_net(ggml_context* context, const DeltaOperands& operands, const DeltaSizes& sizes,
                        const DeltaBatch& batch, float epsilon) {
     GGML_ASSERT(sizes.is_supported());
     const Columns result = Columns::of(operands.gates->ne[0], operands.gates->ne[1]);
     return custom_operation(context, DeltaNet{result, &batch, sizes, epsilon}, {result.width, result.count, 1},
-                            operands.list(), Variants<Scan>::widest());
+                            operands.list(), cpu_scan());
 }
 
 }  // namespace engine

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "exports.h"
+#include "portable.h"
 #include "vectors.h"
 
 namespace engine {
@@ -171,14 +172,16 @@ struct ListReader {
 
 }  // namespace
 
+ggml_custom_op_t cpu_chooser() { return Variants<Chooser>::widest(); }
+ggml_custom_op_t cpu_list_reader() { return Variants<ListReader>::widest(); }
+
 ggml_tensor* choose_cells(ggml_context* context, const Choice& choice, const ChoiceOperands& operands) {
-    return custom_operation(context, choice, {int64_t(choice.size()), 1, 1}, operands.list(),
-                            Variants<Chooser>::widest());
+    return custom_operation(context, choice, {int64_t(choice.size()), 1, 1}, operands.list(), cpu_chooser());
 }
 
 ggml_tensor* listed_attention(ggml_context* context, ggml_tensor* q, ggml_tensor* k, ggml_tensor* v, ggml_tensor* sinks,
                               const PagedAttention& attention, ggml_tensor* lists) {
-    return paged_attention(context, q, k, v, sinks, attention, lists, Variants<ListReader>::widest());
+    return paged_attention(context, q, k, v, sinks, attention, lists, cpu_list_reader());
 }
 
 }  // namespace engine

@@ -34,12 +34,14 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanW
 
 /**
  * How many prompt tokens a batch may have while no request is decoding. It starts at `batchSize`, and halves as the
- * prompts get deeper, to keep within `MOST_PAIRS`. It never falls below `busyBatchSize`.
+ * prompts get deeper, to keep within `MOST_PAIRS`. It never falls below `busyBatchSize`. llama.cpp cuts a longer batch
+ * into full micro-batches, so there are several only while those keep within the limit.
  */
-function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize, sparse }: Limits): number {
+function idleBudget(prompting: Sequence[], { batchSize, busyBatchSize, microBatches = 1, sparse }: Limits): number {
   const depth = Math.max(1, ...prompting.map(({ computed }) => computed));
   const bearable = 2 ** Math.floor(Math.log2(((sparse ? SPARSE_GAIN : 1) * MOST_PAIRS) / depth));
-  return Math.min(batchSize, Math.max(busyBatchSize, bearable));
+  const tokens = Math.max(busyBatchSize, bearable);
+  return tokens < batchSize ? tokens : microBatches * batchSize;
 }
 
 /**
