@@ -30,7 +30,7 @@ std::set<std::string> markers_of(const common_peg_arena& arena) {
 
 // Whether `text` ends inside the free text of `field`, so that what follows belongs there too until a marker.
 bool ends_inside(const common_chat_parser_params& parser, const std::string& text, const common_chat_msg& message,
-                 std::string common_chat_msg::*field) {
+                 std::string common_chat_msg::* field) {
     const std::string& value = message.*field;
     const size_t tail = std::min({value.size(), text.size(), size_t{16}});
     if (tail == 0 || text.compare(text.size() - tail, tail, value, value.size() - tail, tail) != 0) return false;

@@ -24,7 +24,8 @@ class Matcher {
             const auto& [kind, skip, index] = regex_.program[step];
             const Outcome known = kind == Kind::loop ? outcome(step, position) : Outcome::unknown;
             if (kind == Kind::accept || known == Outcome::matches) {
-                for (size_t at = floor; looks_ahead && at < choices_.size(); ++at) record(choices_[at], Outcome::matches);
+                for (size_t at = floor; looks_ahead && at < choices_.size(); ++at)
+                    record(choices_[at], Outcome::matches);
                 choices_.resize(floor);
                 return position;
             }

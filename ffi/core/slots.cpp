@@ -22,7 +22,9 @@ int32_t engine_slot_trim(Context* context, int32_t slot, int32_t start) {
     });
 }
 
-int32_t engine_slot_end(Context* context, int32_t slot) { return llama_memory_seq_pos_max(context->memory(), slot) + 1; }
+int32_t engine_slot_end(Context* context, int32_t slot) {
+    return llama_memory_seq_pos_max(context->memory(), slot) + 1;
+}
 
 int64_t engine_state_size(Context* context, int32_t slot, int32_t partial) {
     return llama_state_seq_get_size_ext(context->llama.get(), slot, flags_for(partial));

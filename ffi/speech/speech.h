@@ -19,7 +19,8 @@ ENGINE_API void engine_speech_close(Recording* recording);
 // Replies with interleaved channels as one.
 ENGINE_API int32_t engine_speech_mix(const float* samples, int32_t frames, int32_t channels);
 
-// Replies with the English name of a language's code, or fails if the model does not know it. Without a code it is English.
+// Replies with the English name of a language's code, or fails if the model does not know it. Without a code it is
+// English.
 ENGINE_API int32_t engine_speech_language(whisper_context* context, const char* code);
 
 // Transcribes the first window of some samples.

@@ -127,8 +127,8 @@ class AudioFile {
         return std::all_of(&bytes_[at], &bytes_[at + 4], printable) && at + 8 + number_at(at + 4, 4) <= bytes_.size();
     }
 
-    // A recorder that was cut off, or that wrote to a pipe, leaves a wrong length in the header. This corrects it in the
-    // WAV file at `start`, and returns where that file ends.
+    // A recorder that was cut off, or that wrote to a pipe, leaves a wrong length in the header. This corrects it in
+    // the WAV file at `start`, and returns where that file ends.
     size_t finish_wav(size_t start) {
         for (size_t at = start + 12; at + 8 <= bytes_.size();) {
             if (!has(at, "data")) {
@@ -173,8 +173,10 @@ class AudioFile {
                 ma_dr_mp3dec_decode_frame(&mp3_, rest, bytes_.size() - at_, measuring_ ? nullptr : samples, &info);
             at_ = info.frame_bytes > 0 ? at_ + info.frame_bytes : bytes_.size();
             if (frames == 0) continue;
-            AudioBlock frame{std::vector<float>(frames * info.channels), uint32_t(info.channels), uint32_t(info.sample_rate)};
-            if (!measuring_) ma_pcm_s16_to_f32(frame.samples.data(), samples, frame.samples.size(), ma_dither_mode_none);
+            AudioBlock frame{std::vector<float>(frames * info.channels), uint32_t(info.channels),
+                             uint32_t(info.sample_rate)};
+            if (!measuring_)
+                ma_pcm_s16_to_f32(frame.samples.data(), samples, frame.samples.size(), ma_dither_mode_none);
             return frame;
         }
         return {};

@@ -25,7 +25,9 @@ int background_of(const stbi_uc* rgba, size_t width, size_t height) {
     double outline = 0;
     double light = 0;
     double dark = 0;
-    const auto clear = [&](size_t x, size_t y) { return x < width && y < height && rgba[4 * (y * width + x) + 3] < 255; };
+    const auto clear = [&](size_t x, size_t y) {
+        return x < width && y < height && rgba[4 * (y * width + x) + 3] < 255;
+    };
     for (size_t y = 0; y < height; ++y) {
         for (size_t x = 0; x < width; ++x) {
             if (!clear(x, y) && !clear(x - 1, y) && !clear(x + 1, y) && !clear(x, y - 1) && !clear(x, y + 1)) continue;
@@ -46,7 +48,8 @@ void flatten(stbi_uc* pixels, size_t width, size_t height) {
     for (size_t index = 0; index < width * height; ++index) {
         const int alpha = pixels[4 * index + 3];
         for (size_t channel = 0; channel < 3; ++channel) {
-            pixels[3 * index + channel] = (pixels[4 * index + channel] * alpha + background * (255 - alpha) + 127) / 255;
+            pixels[3 * index + channel] =
+                (pixels[4 * index + channel] * alpha + background * (255 - alpha) + 127) / 255;
         }
     }
 }

@@ -53,7 +53,8 @@ std::vector<std::vector<ExpertPart>> take_parts(llama_model_loader& loader, Cach
     std::map<int, std::multimap<bool, ExpertPart>> layers;
     for (auto entry = loader.ctx_map.begin(); entry != loader.ctx_map.end();) {
         ggml_context* context = entry->second.get();
-        // With --mlock the loader locks each tensor's buffer in the host's memory, and aborts at one without an address.
+        // With --mlock the loader locks each tensor's buffer in the host's memory, and aborts at one without an
+        // address.
         ggml_backend_buffer_type_t type = entry->first.buft;
         ggml_backend_buffer_t empty = ggml_backend_buft_alloc_buffer(type, ggml_backend_buft_is_host(type) ? 1 : 0);
         experts.buffers.emplace_back(empty);

@@ -75,7 +75,9 @@ void ChunkMasks::write(Recorder& recorder, const std::vector<GatheredChunk>& chu
     for (const GatheredChunk& gathered : chunks) {
         const Chunk& chunk = *gathered.chunk;
         constexpr uint32_t THREADS = 128;
-        const struct { uint32_t windows, octets; } parameters{gathered.windows, padded_cells(chunk) / 8};
+        const struct {
+            uint32_t windows, octets;
+        } parameters{gathered.windows, padded_cells(chunk) / 8};
         recorder.dispatch(shaders::window_mask, {THREADS}, {table, part_of(all, offset, mask_bytes(chunk))}, parameters,
                           {CEIL_DIV(parameters.octets, THREADS), chunk.tokens, 1});
         tensors.push_back(f16_tensor(memory, offset, padded_cells(chunk), chunk.tokens, 1));
