@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "core/context.h"
 #include "exports.h"
 #include "ggml-alloc.h"
 #include "operations.h"
@@ -38,8 +39,8 @@ Selection selection_of(const Json& chosen) {
                         chosen.at("hadamard"),
                         chosen.at("zaya"),
                         chosen.at("deltaNet"),
- chosen.at("sparseAttention"),
- chosen.at("streams"),
+                        chosen.at("sparseAttention"),
+                        chosen.at("streams"),
                         bits("denseProducts"),
                         bits("expertProducts"),
                         {},
@@ -65,7 +66,8 @@ class Computation {
           graph_(ggml_new_graph(operands_.context())) {
         if (!backend_) throw std::runtime_error(std::string(ggml_backend_dev_name(device)) + " does not start");
         const bool on_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
-        // On the CPU only the delta net and sparse attention change the graph. Its other kernels compute ggml's own operations.
+        // On the CPU only the delta net and sparse attention change the graph. Its other kernels compute ggml's own
+        // operations.
         Selection operations = on_cpu ? Selection{} : selection;
         operations.delta_net = selection.delta_net;
         operations.sparse_attention = selection.sparse_attention;
@@ -201,3 +203,7 @@ int32_t engine_kernels_run(const char* device, const char* description, const ch
 }
 
 void engine_kernels_limit_drafts(int32_t start, int32_t end) { limit_draft_vocabulary({start, end}); }
+
+int32_t engine_kernels_read_ahead(Context* context, const int32_t* tokens, int32_t count) {
+    return guarded([&] { read_ngrams_ahead(context->llama.get(), tokens, count); });
+}

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "llama-kv-cache.h"
 #include "sparse-input.h"
 
@@ -15,6 +17,9 @@ class PooledCache : public llama_kv_cache {
 
     /** Null unless the model has sparse attention. */
     std::unique_ptr<SparseRows> sparse;
+
+    /** The read of n-gram rows that is under way. Replacing it or destroying it waits for its end. */
+    std::future<void> reading_ahead;
 
     /** False if the model has sparse attention that we cannot run. */
     bool is_usable() const { return usable; }
@@ -46,7 +51,9 @@ class PooledContext : public llama_kv_cache_context {
         : llama_kv_cache_context(&cache, std::move(cells), std::move(ubatches)), cache(cache), reserving(false) {}
 
     /** Null if the graph is built for a memory of llama.cpp's. */
-    static const PooledContext* of(const llama_memory_context_i* context) { return dynamic_cast<const PooledContext*>(context); }
+    static const PooledContext* of(const llama_memory_context_i* context) {
+        return dynamic_cast<const PooledContext*>(context);
+    }
 
     bool apply() override {
         if (!llama_kv_cache_context::apply()) return false;
@@ -54,7 +61,9 @@ class PooledContext : public llama_kv_cache_context {
         return true;
     }
 
-    SparseInput& add_input_to(const llm_graph_context& graph) const { return SparseInput::add_to(graph, *cache.sparse, reserving); }
+    SparseInput& add_input_to(const llm_graph_context& graph) const {
+        return SparseInput::add_to(graph, *cache.sparse, reserving);
+    }
 
     PooledCache& cache;
 
@@ -62,7 +71,8 @@ class PooledContext : public llama_kv_cache_context {
     const bool reserving;
 };
 
-/** The most tokens of one batch that can be taken back: the longest draft of each sequence, or one for each row of logits. */
+/** The most tokens of one batch that can be taken back: the longest draft of each sequence, or one for each row of
+ * logits. */
 inline uint32_t most_batch_drafts(const llama_cparams& cparams) {
     return std::min({cparams.n_rs_seq * cparams.n_seq_max, cparams.n_outputs_max, uint32_t(INT16_MAX)});
 }

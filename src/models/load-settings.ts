@@ -1,12 +1,16 @@
 import type { DeviceProfile } from "../common/inference/profile.ts";
 import type { ModelSettings } from "../common/inference/settings.ts";
 import type { LoadSpec, Target } from "../common/protocol/load.ts";
+import { BUILT_IN } from "../runtime/embedded.ts";
 
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
 const OWN_POOLS = ["minimax-m3"];
 
 /** llama.cpp's own memories for these abort when a part of a sequence is copied, as sharing one pool does. */
 const WHOLE_COPIES = ["qwen4exp", "deepseek4", "deepseek41", "glm5-next"];
+
+/** Their lookup table is a quarter of the file, and a token reads 16 short rows of it. So it stays in the file. */
+const LARGE_TABLES = ["qwen4exp"];
 
 /** llama-server's default for `--batch-size`. */
 const USUAL_MOST_TOKENS = 2048;
@@ -26,6 +30,7 @@ export function requiredSettings({ target, settings, model, limits = {}, memory 
       limits.microBatchSize ??
       settings.microBatchSize ??
       (rotatedExperts ? profile.rotated?.expertBatchSize : undefined),
+    lazy: settings.lazy ?? (LARGE_TABLES.includes(model.architecture) || undefined),
     split: lacksSplitMode(profile, settings) ? { ...settings.split, mode: "layer" } : settings.split,
     warm: limits.noWarmUp ? "off" : settings.warm,
   };
@@ -45,6 +50,12 @@ export function hasPagedAttention({ runtime, profile }: Target): boolean {
 export function lacksSplitMode({ registry }: DeviceProfile, { split, rpc }: ModelSettings): boolean {
   const hasRows = /^(rocm|cuda)$/i.test(registry) && rpc.length === 0;
   return split?.mode === "tensor" || (split?.mode === "row" && !hasRows);
+}
+
+/** Why a spec's experts cannot be left in the file, if they cannot. */
+export function whyNoExpertCache({ target, settings }: LoadSpec): string | undefined {
+  if (settings.rpc.length > 0) return "--expert-cache cannot be combined with --rpc";
+  return target.runtime.manifest.name === BUILT_IN ? undefined : `only the ${BUILT_IN} runtime has --expert-cache`;
 }
 
 /** The most tokens that a device computes at once. */

@@ -58,6 +58,10 @@ const PAIRS: [target: ShapeName, flag: string, drafter: ShapeName | undefined][]
   ["hybrid", "--dflash", "dflash"],
   ["hybrid", "--mtp", "mtp-head"],
   ["hybrid-mtp", "--spec-type draft-mtp", undefined],
+  ["flash-next", "--mtp", "flash-next-mtp-head"],
+  ["flash-next", "--dflash", "dflash"],
+  ["deepseek4", "--dflash", "dflash"],
+  ["deepseek4-mtp", "--spec-type draft-mtp", undefined],
 ];
 
 describe.each(PAIRS)("%s with %s %p", (target, flag, drafter) => {

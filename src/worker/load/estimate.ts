@@ -30,7 +30,7 @@ import {
 import { measureState } from "./state-size.ts";
 
 /** A context that shrinks to fit goes no lower. */
-const LEAST_CONTEXT = 2048;
+export const LEAST_CONTEXT = 2048;
 
 /** An allowance for the hidden states that are kept of each token for a drafter, which may read those of several layers. */
 const HIDDEN_STATES = 8;

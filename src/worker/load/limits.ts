@@ -19,6 +19,7 @@ export function schedulerLimits({ plan, context, layout }: OpenContext, checkpoi
     batchSize,
     microBatches: options.microBatches,
     busyBatchSize: Math.min(batchSize, busyBatchSize(target.profile, settings.parallel)),
+    sparse: context.facts.attendsSparsely,
     draftTokens: (options.outputs ?? 0) - settings.parallel,
     sequencesPerBatch: sequencesPerBatch(target.profile),
     ladder: shapes?.kind === "exact" ? ladderOf(shapes, batchSize) : undefined,
