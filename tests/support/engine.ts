@@ -87,7 +87,7 @@ export async function startServer(args: string[], launch?: Launch) {
   await until(async () => {
     if (child.exitCode !== null || child.signalCode !== null) {
       await log.ended;
-      throw new Error(`engine serve ended early:\n${log()}`);
+      throw new Error(`engine serve ended early with ${child.signalCode ?? child.exitCode}:\n${log()}`);
     }
     return (await fetch(`${url}/health`).catch(() => undefined))?.ok;
   });
