@@ -44,12 +44,13 @@ describe.skipIf(!CAN_MAKE_NETWORKS).concurrent("over a cable with delay and loss
     await using node = await machines.startNode();
     await using server = await machines.startServer([...flagsOf(model, node), ...PATIENT]);
     const before = await greedy(server);
-    expect(hasConnection(node.holder)).toBe(true);
+    const holder = await node.holder();
+    expect(hasConnection(holder)).toBe(true);
 
     await machines.pullCable();
     await until(async () => (await server.ask("/health")).status === 503);
     expect(await (await server.ask("/health")).text()).toContain(`the node ${node.endpoint}`);
-    await until(() => !hasConnection(node.holder));
+    await until(() => !hasConnection(holder));
 
     await machines.plugCable();
     await until(async () => (await server.ask("/health")).ok);
@@ -73,10 +74,11 @@ describe.skipIf(!CAN_MAKE_NETWORKS).concurrent("over a cable with delay and loss
     const body = { prompt: tokensOf("slow", 512), n_predict: 1, cache_prompt: false };
     // After this the server has no question to ask, so it sends the same prompt without waiting for any answer.
     await server.json("/completion", body);
-    process.kill(node.holder, "SIGSTOP");
+    const holder = await node.holder();
+    process.kill(holder, "SIGSTOP");
     const reply = server.json("/completion", body);
     await Bun.sleep(LONG_PAUSE_MS);
-    process.kill(node.holder, "SIGCONT");
+    process.kill(holder, "SIGCONT");
     expect((await reply).tokens_predicted).toBe(1);
     expect(server.log()).not.toContain("was lost");
   });

@@ -23,8 +23,9 @@ describe("engine node", () => {
     await using node = await startNode();
     expect(node.endpoint).toStartWith("127.0.0.1:");
     expect(node.log()).toStartWith("warning: a node has no authentication");
+    const holder = await node.holder();
     expect(await node.stop()).toBe(0);
-    await until(() => !isRunning(node.holder));
+    await until(() => !isRunning(holder));
   });
 
   test("says what others can do with any other address", () => {
@@ -33,7 +34,7 @@ describe("engine node", () => {
 
   test("starts its devices' process again when that ends, and says why", async () => {
     await using node = await startNode();
-    process.kill(node.holder, "SIGKILL");
+    process.kill(await node.holder(), "SIGKILL");
     await until(() => node.log().match(/^offering/gm)?.length === 2);
     expect(node.log()).toContain("warning: the process that held the devices failed (it ended on SIGKILL)");
   });

@@ -23,7 +23,7 @@ export async function startNode(flags: string[] = [], { env, ...launch }: Launch
     port: endpoint.split(":")[1],
     child,
     /** The process that holds the devices. */
-    holder: await childOf({ child }, "__node"),
+    holder: () => childOf({ child }, "__node"),
     log,
     stop,
     [Symbol.asyncDispose]: async () => void (await stop()),

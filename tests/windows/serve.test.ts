@@ -10,6 +10,8 @@ import { run } from "../../scripts/build/shell.ts";
 import { mockHub } from "../models/hub/mock-hub.ts";
 import { PORT } from "../server/outside/rig.ts";
 import { freePort, runEngine, type Server, spawnEngine, startServer, until } from "../support/engine.ts";
+import { mixture } from "../support/mixtures.ts";
+import { startNode } from "../support/nodes.ts";
 import { pdf } from "../support/pdf.ts";
 import { disc } from "../support/pictures.ts";
 import { realModel } from "../support/real-models.ts";
@@ -249,6 +251,29 @@ describe.skipIf(NO_WINE)("engine.exe, under Wine", () => {
     // Windows 10 has all of these but Vulkan's. The names that start with `api-ms-win-` stand for parts of the others.
     const expected = ["advapi32", "bcryptprimitives", "kernel32", "msvcrt", "ntdll", "ucrtbase", "vulkan-1", "ws2_32"];
     expect(others.filter((name) => !name.startsWith("api-ms-win-"))).toEqual(expected.map((name) => `${name}.dll`));
+  });
+
+  test("reads a mixture's experts from its file, with the resident model's reply", async () => {
+    const { home, launch } = await account();
+    const flags = ["-m", place(home, await mixture("mixed-types"), "mélange.gguf"), "-c", "1024", "-ub", "32"];
+    await using resident = await startServer(flags, launch);
+    await using cached = await startServer([...flags, "--expert-cache", "8"], launch);
+    expect(cached.log()).toContain("experts are read from disk");
+    expect(await answer(cached, "Hi")).toBe(await answer(resident, "Hi"));
+  });
+
+  test("is a node for a server on Linux and one on Windows, and keeps their weights", async () => {
+    const { home, launch } = await account();
+    const path = await syntheticModel("dense");
+    await using node = await startNode([], launch);
+    for (const [model, how] of [[path], [onDrive(path), launch]]) {
+      await using server = await startServer(
+        ["-m", model, "-c", "1024", "--device", "cpu", "--rpc", node.endpoint],
+        how,
+      );
+      expect(await answer(server, "Hi")).toBe(await onLinux("Hi"));
+    }
+    expect(readdirSync(join(home, "cache/node"))).not.toBeEmpty();
   });
 
   test.skipIf(NO_VOICE)("turns speech into text", async () => {
