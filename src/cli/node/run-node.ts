@@ -64,6 +64,8 @@ function describe({ name, description, totalBytes }: NativeDevice): string {
 
 async function accepts(address: Address): Promise<boolean> {
   const socket = await Bun.connect({ ...address, socket: { data() {} } }).catch(() => undefined);
+  // Under Wine a refused connection gives a socket too, which has no peer.
+  const connected = Boolean(socket?.remotePort);
   socket?.end();
-  return socket !== undefined;
+  return connected;
 }
