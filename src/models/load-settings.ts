@@ -6,10 +6,16 @@ import { BUILT_IN } from "../runtime/embedded.ts";
 /** In one pool for all sequences, llama.cpp runs these with dense attention in place of the sparse one they learned. */
 const OWN_POOLS = ["minimax-m3"];
 
-/** llama.cpp's own memories for these abort when a part of a sequence is copied, as sharing one pool does. */
+/**
+ * The architectures whose KV cache in llama.cpp aborts when only a part of a sequence is copied. Requests that share one
+ * pool make such a copy whenever they share a prefix.
+ */
 const WHOLE_COPIES = ["qwen4exp", "deepseek4", "deepseek41", "glm5-next"];
 
-/** Their lookup table is a quarter of the file, and a token reads 16 short rows of it. So it stays in the file. */
+/**
+ * The architectures whose table of n-gram embeddings stays in the file by default. That table is a quarter of the file,
+ * and a token reads only 16 short rows of it.
+ */
 const LARGE_TABLES = ["qwen4exp"];
 
 /** llama-server's default for `--batch-size`. */
@@ -36,7 +42,10 @@ export function requiredSettings({ target, settings, model, limits = {}, memory 
   };
 }
 
-/** Whether a model needs a pool for each slot unless our kernels, which bring a memory of their own, can run it. */
+/**
+ * Whether a model's requests can share one KV pool only if our kernels run it, since those replace llama.cpp's KV cache
+ * with one of their own. Where they do not, each slot needs a pool of its own.
+ */
 export function needsOurMemoryToShare({ model, settings }: LoadSpec): boolean {
   return settings.task === "generate" && WHOLE_COPIES.includes(model.architecture);
 }

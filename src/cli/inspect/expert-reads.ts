@@ -24,8 +24,9 @@ export function expertReadsOf(gguf: Gguf, plan: LoadPlan, bytesPerSecond?: numbe
   const { architecture, experts } = plan.model;
   const used = gguf.metadata.number(`${architecture}.expert_used_count`) ?? 1;
   const absent = 1 - cache.expertsPerLayer / experts;
-  const tokenBytes = Math.round(((expertBytes(gguf) * used) / experts) * absent ** SKEW);
-  const chunkBytes = Math.round(expertBytes(gguf) * absent);
+  const allBytes = expertBytes(gguf);
+  const tokenBytes = Math.round(((allBytes * used) / experts) * absent ** SKEW);
+  const chunkBytes = Math.round(allBytes * absent);
   if (!bytesPerSecond || tokenBytes === 0) return { ...cache, tokenBytes, chunkBytes };
   const speed = {
     bytesPerSecond,

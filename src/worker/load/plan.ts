@@ -12,7 +12,7 @@ import { fitWithExperts, withLargerCaches } from "./expert-cache.ts";
 import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
 import { contextOptions, copiesBetweenPools, savableBytes } from "./sizing.ts";
 
-/** The long chunks of a mixture with an expert cache, on a device that has no use for any otherwise. */
+/** The micro-batches to try for a mixture with an expert cache, on a device whose profile has no `longBatchSizes`. */
 const STREAMED_CHUNKS = [2048, 1024];
 
 /** A plan with the details that only the worker needs. */

@@ -54,7 +54,8 @@ export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed
   const kernels = new Kernels(devices.core.folder);
   const cpu = devices.core.devices().find(({ kind }) => kind === "cpu") ?? devices.main;
   selected.cpuKernels = await selectCpuKernels(kernels, settings.kernels, siteOf(target, "", cpu), warn);
-  // This machine's devices come last and go first, since a node with the same GPU and driver shares their verdict.
+  // `offload` lists this machine's devices after the nodes'. They are probed first, so that a node with the same GPU and
+  // driver can reuse their verdict.
   for (const device of devices.offload.toReversed()) {
     const { selection, chunk } = await choiceFor(device, kernels, spec, devices, source);
     selected.chunk = chunk ?? selected.chunk;

@@ -10,7 +10,10 @@ const SIZE_RATIO = 4;
  */
 const MOST_PAIRS = 2 ** 26;
 
-/** With sparse attention only the indexer's time grows so, and it scores one block for every four cells. */
+/**
+ * How many times `MOST_PAIRS` a model with sparse attention may have. Its attention reads a fixed number of cells, so only
+ * its indexer takes longer with depth, and that scores one block for every four cells.
+ */
 const SPARSE_GAIN = 4;
 
 /** Cuts one batch from sequences whose next cell is a token. Decodes go first, and prompts fill the rest of the budget. */

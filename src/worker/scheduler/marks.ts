@@ -44,7 +44,8 @@ export function checkpointMarks(sequence: Sequence, branch: number, latest: numb
   const usable = (mark: number) => mark >= start + TAIL && mark <= sequence.reusable;
   const chosen = marks.map((mark) => outsideSpans(sequence.spans, mark)).filter(usable);
   if (chosen.length > 0 || sequence.blocks.length > 0) return new Set(chosen);
-  // A short turn that continues its slot still needs one, or a run of such turns would leave the latest far behind.
+  // A turn too short for any of those marks still gets a checkpoint, once the slot's latest one is `TAIL` tokens back.
+  // Otherwise a run of short turns would leave that one far behind, and a later request would compute them all again.
   const last = outsideSpans(sequence.spans, Math.max(start + 1, marks.at(-1) ?? 0));
   return new Set(last > start && last >= latest + TAIL && last <= sequence.reusable ? [last] : []);
 }
