@@ -25,8 +25,9 @@ struct Layer {
         const int64_t heads = sizes.value_heads;
         kept.taps = operands.random(GGML_TYPE_F32, {DELTA_HISTORY + 1, sizes.channels(), 1}, 1);
         kept.alpha_bias = operands.random(GGML_TYPE_F32, {heads, 1, 1}, 1);
-        kept.decay_rates = operands.computed(GGML_TYPE_F32, {heads, 1, 1},
-                                             [](int64_t head, int64_t) { return -0.02f * (1 + head % 7); });
+        // As in trained models, some heads forget within a few tokens.
+        const auto decay_rate = [](int64_t head, int64_t) { return head % 3 == 1 ? -4.0f : -0.02f * (1 + head % 7); };
+        kept.decay_rates = operands.computed(GGML_TYPE_F32, {heads, 1, 1}, decay_rate);
         kept.norm = operands.random(GGML_TYPE_F32, {sizes.head, 1, 1}, 2);
         ggml_tensor* states = operands.random(GGML_TYPE_F32, {sizes.head, sizes.head * heads, 2 * sequences}, 0.3f);
         kept.states = ggml_reshape_2d(context(), states, sizes.state_size(), 2 * sequences);

@@ -9,9 +9,26 @@ namespace {
 /** A dispatch gets its chunks in the 128 bytes of parameters that every device has. */
 constexpr size_t MAX_CHUNKS = 6;
 
+/** A chunk this long takes more time than the dispatch that must follow if heads are divided. */
+constexpr uint32_t LEAST_DIVIDED_TOKENS = 32;
+
+/** Every piece convolves the queries and keys again, so more pieces would gain little. */
+constexpr uint32_t MAX_PIECES = 4;
+
+/** A head takes its tokens in turn, so a large device is kept busy only by giving it several workgroups. */
+uint32_t pieces_for(const vk_device& device, const DeltaNet& layer) {
+    const auto& chunks = layer.batch->chunks;
+    const auto is_long = [](const DeltaChunk& chunk) { return chunk.tokens >= LEAST_DIVIDED_TOKENS; };
+    const uint32_t busy = std::count_if(chunks.begin(), chunks.end(), is_long) * layer.sizes.value_heads;
+    uint32_t pieces = 1;
+    while (busy > 0 && pieces < MAX_PIECES && 2 * pieces * busy <= compute_units(device)) pieces *= 2;
+    return pieces;
+}
+
 uint32_t threads_for(const DeltaSizes& sizes) { return 4 * sizes.head; }
 
-void record_chunks(Recorder& recorder, const ggml_tensor* node, const DeltaNet& layer, size_t first, size_t end) {
+void record_chunks(Recorder& recorder, const ggml_tensor* node, const DeltaNet& layer, uint32_t pieces, size_t first,
+                   size_t end) {
     struct {
         DeltaChunk chunks[MAX_CHUNKS];
         ShaderCopy copy;
@@ -26,10 +43,24 @@ void record_chunks(Recorder& recorder, const ggml_tensor* node, const DeltaNet& 
     for (; first < end; first += MAX_CHUNKS) {
         const uint32_t count = std::min(MAX_CHUNKS, end - first);
         std::copy_n(&layer.batch->chunks[first], count, parameters.chunks);
-        recorder.dispatch(shaders::delta_net, {threads_for(layer.sizes), layer.sizes.sigmoid_gates},
+        recorder.dispatch(shaders::delta_net, {threads_for(layer.sizes), layer.sizes.sigmoid_gates, pieces},
                           {recorder.buffer(node), at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7), at(8), at(9)},
-                          parameters, {layer.sizes.value_heads, count, 1});
+                          parameters, {layer.sizes.value_heads, count, pieces});
     }
+}
+
+void record_gates(Recorder& recorder, const ggml_tensor* node, const DeltaNet& layer) {
+    constexpr uint32_t THREADS = 128;
+    const DeltaSizes& sizes = layer.sizes;
+    const DeltaOperands operands = DeltaOperands::of(node);
+    const struct {
+        ShaderCopy copy;
+        uint32_t heads;
+        float epsilon;
+    } parameters{copy_of(layer.result, 0), sizes.value_heads, layer.epsilon};
+    recorder.dispatch(shaders::delta_gates, {THREADS, sizes.sigmoid_gates, sizes.head},
+                      {recorder.buffer(node), recorder.buffer(operands.gates), recorder.buffer(operands.norm)},
+                      parameters, {CEIL_DIV(sizes.value_heads * sizes.head / 8u, THREADS), layer.result.count, 1});
 }
 
 }  // namespace
@@ -41,9 +72,13 @@ bool supports(const vk_device& device, const ggml_tensor* node, const DeltaNet& 
 
 void record(Recorder& recorder, const ggml_tensor* node, const DeltaNet& layer) {
     const DeltaBatch& batch = *layer.batch;
-    record_chunks(recorder, node, layer, 0, batch.early);
+    const uint32_t pieces = pieces_for(recorder.backend->device, layer);
+    record_chunks(recorder, node, layer, pieces, 0, batch.early);
     if (batch.early > 0) recorder.barrier();
-    record_chunks(recorder, node, layer, batch.early, batch.chunks.size());
+    record_chunks(recorder, node, layer, pieces, batch.early, batch.chunks.size());
+    if (pieces == 1) return;
+    recorder.barrier();
+    record_gates(recorder, node, layer);
 }
 
 }  // namespace engine

@@ -43,6 +43,11 @@ static const uint32_t conversion_words[] = {
 };
 const Shader conversion{"conversion", conversion_words, sizeof(conversion_words), false};
 
+static const uint32_t delta_gates_words[] = {
+#include "delta_gates.spv.inc"
+};
+const Shader delta_gates{"delta_gates", delta_gates_words, sizeof(delta_gates_words), false};
+
 static const uint32_t delta_net_words[] = {
 #include "delta_net.spv.inc"
 };

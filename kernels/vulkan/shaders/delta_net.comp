@@ -1,17 +1,20 @@
 #version 450
-// The operation of include/delta-net.h. A workgroup takes one value head of one chunk, and holds its state in registers
-// from the first token to the last. Eight lanes share two of the state's rows, each of which belongs to one value.
-// Tokens pass through shared memory a tile at a time.
+// The operation of include/delta-net.h. A workgroup takes one value head of one chunk, or one of its PIECES, and holds
+// that state in registers from the first token to the last. Eight lanes share two of the state's rows, each of which
+// belongs to one value. Tokens pass through shared memory a tile at a time.
 #include "common.glsl"
 #include "activations.glsl"
 #include "columns.glsl"
 #include "sums.glsl"
 
 layout(constant_id = 1) const bool SIGMOID_GATES = false;
+// A piece sees only some of a head's values, so it leaves their norm and their gates to delta_gates.comp.
+layout(constant_id = 2) const uint PIECES = 1;
 
 const uint HEAD = THREADS / 4;
 const uint QUADS = HEAD / 4;
 const uint LANE_QUADS = HEAD / 32;
+const uint PIECE_ROWS = HEAD / PIECES;
 const uint TILE = 8;
 const uint NO_STATE = 0xffff;
 
@@ -40,14 +43,18 @@ layout(binding = 10) buffer Kept { float kept[]; };
 // A token's query, key and value after the convolution, and then its query and key with the length 1.
 shared float convolved[TILE][3 * HEAD];
 shared vec4 normalized[TILE][2 * QUADS];
-// A token's decay and its beta.
+// A token's decay and its beta, and the product of its query and its key.
 shared vec2 rates[TILE];
-shared vec2 scanned[TILE][HEAD / 2];
+shared float overlaps[TILE];
+shared float scanned[TILE][HEAD];
 
 uint thread = gl_LocalInvocationID.x;
 uint lane = thread % 8;
 uint head = gl_WorkGroupID.x;
 uint heads = gl_NumWorkGroups.x;
+uint piece = PIECES == 1 ? 0 : gl_WorkGroupID.z;
+bool scans = PIECES == 1 || thread < 4 * PIECE_ROWS;
+uint firstRow = piece * PIECE_ROWS + thread / 8 * 2;
 uint channelCount = (2 * p.keyHeads + heads) * HEAD;
 
 uvec4 lowHalves = p.chunks[gl_WorkGroupID.y] & 0xffff, highHalves = p.chunks[gl_WorkGroupID.y] >> 16;
@@ -57,10 +64,13 @@ uint firstToken = lowHalves.y, firstReplayed = lowHalves.z, replayed = highHalve
 uint steps = replayed + highHalves.y;
 uint certain = steps - highHalves.w;
 
+// The true state is `fade` times this, which saves a multiplication for each of its numbers at most tokens.
 vec4 state[2][LANE_QUADS];
+float fade = 1;
+const float LEAST_FADE = 1e-6;
 
 uint stateIndex(uint history, uint row, uint i) {
-    return ((history / 2 * heads + head) * HEAD + thread / 8 * 2 + row) * QUADS + 8 * i + lane;
+    return ((history / 2 * heads + head) * HEAD + firstRow + row) * QUADS + 8 * i + lane;
 }
 
 uint entryAt(uint entry) { return p.log + entry * (channelCount + 2 * heads); }
@@ -68,23 +78,42 @@ uint entryAt(uint entry) { return p.log + entry * (channelCount + 2 * heads); }
 // The first three quarters of the threads each follow one channel. Heads that share a key head all compute it.
 uint part = thread / HEAD;
 uint channel = (part * p.keyHeads + (part < 2 ? head % p.keyHeads : head)) * HEAD + thread % HEAD;
+bool convolves = part < 2 || (part == 2 && thread % HEAD / PIECE_ROWS == piece);
 vec3 history;
 
-void convolveTile(uint first) {
-    const bool isOwner = part == 2 || head < p.keyHeads;
-    const vec4 weights = taps[channel];
-    float raw[TILE];
-    [[unroll]] for (uint i = 0; i < TILE; ++i) {
-        const uint step = first + i;
+// A tile's inputs: one channel of each token or, in the last quarter of the threads, one token's alpha and beta.
+float raw[TILE];
+
+void fetchTile(uint first) {
+    if (convolves) {
+        [[unroll]] for (uint i = 0; i < TILE; ++i) {
+            const uint step = first + i;
+            if (step < replayed) {
+                raw[i] = kept[entryAt(firstReplayed + step) + channel];
+            } else if (step < steps) {
+                raw[i] = channels[(firstToken + step - replayed) * channelCount + channel];
+            }
+        }
+    } else if (part == 3 && thread % HEAD < TILE) {
+        const uint step = first + thread % HEAD;
         if (step < replayed) {
-            raw[i] = kept[entryAt(firstReplayed + step) + channel];
+            const uint at = entryAt(firstReplayed + step) + channelCount + head;
+            raw[0] = kept[at];
+            raw[1] = kept[at + heads];
         } else if (step < steps) {
-            raw[i] = channels[(firstToken + step - replayed) * channelCount + channel];
+            const uint at = (firstToken + step - replayed) * heads + head;
+            raw[0] = alphas[at];
+            raw[1] = betas[at];
         }
     }
+}
+
+// `plain` says that the tile is full and ends before the certain steps do, as nearly all of a prompt's tiles.
+void convolveTile(uint first, vec4 weights, bool plain) {
+    const bool isOwner = !plain && (part == 2 || (head < p.keyHeads && piece == 0));
     [[unroll]] for (uint i = 0; i < TILE; ++i) {
         const uint step = first + i;
-        if (step >= steps) break;
+        if (!plain && step >= steps) break;
         const float sum = dot(vec4(history, raw[i]), weights);
         convolved[i][thread] = sum * sigmoid(sum);
         history = vec3(history.yz, raw[i]);
@@ -95,110 +124,125 @@ void convolveTile(uint first) {
     }
 }
 
-void findRates(uint step) {
-    vec2 raw;
-    if (step < replayed) {
-        const uint at = entryAt(firstReplayed + step) + channelCount + head;
-        raw = vec2(kept[at], kept[at + heads]);
-    } else {
-        const uint at = (firstToken + step - replayed) * heads + head;
-        raw = vec2(alphas[at], betas[at]);
-    }
-    if (step >= certain) {
+// `weights` are the head's bias of alpha and its rate of decay.
+void findRates(uint step, vec2 weights) {
+    if (step >= certain && piece == 0) {
         const uint at = entryAt(firstLogged + step - certain) + channelCount + head;
-        kept[at] = raw.x;
-        kept[at + heads] = raw.y;
+        kept[at] = raw[0];
+        kept[at + heads] = raw[1];
     }
-    const float biased = raw.x + alphaBias[head];
+    const float biased = raw[0] + weights.x;
     const float softplus = biased > 20 ? biased : log(1 + exp(biased));
-    rates[step % TILE] = vec2(exp(softplus * decayRates[head]), sigmoid(raw.y));
+    rates[step % TILE] = vec2(exp(softplus * weights.y), sigmoid(raw[1]));
 }
 
-// Eight lanes give a query or a key the length 1.
-void normalizeVector(uint i, uint start) {
-    vec4 own[LANE_QUADS];
-    float squares = 0;
+vec4 convolvedQuad(uint i, uint quad) {
+    return vec4(convolved[i][4 * quad], convolved[i][4 * quad + 1], convolved[i][4 * quad + 2], convolved[i][4 * quad + 3]);
+}
+
+// Eight lanes give a token's query and key the length 1.
+void normalizeToken(uint i) {
+    vec4 query[LANE_QUADS], key[LANE_QUADS];
+    vec3 sums = vec3(0);
     [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) {
-        [[unroll]] for (uint k = 0; k < 4; ++k) own[j][k] = convolved[i][4 * (start + 8 * j + lane) + k];
-        squares += dot(own[j], own[j]);
+        query[j] = convolvedQuad(i, 8 * j + lane);
+        key[j] = convolvedQuad(i, QUADS + 8 * j + lane);
+        sums += vec3(dot(query[j], query[j]), dot(key[j], key[j]), dot(query[j], key[j]));
     }
-    const float factor = inversesqrt(sumOfEight(squares) + p.epsilon);
-    [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) normalized[i][start + 8 * j + lane] = factor * own[j];
+    [[unroll]] for (uint k = 0; k < 3; ++k) sums[k] = sumOfEight(sums[k]);
+    // The query also gets the scale of the result.
+    const vec2 factors = inversesqrt(vec2(HEAD, 1) * (sums.xy + p.epsilon));
+    [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) {
+        normalized[i][8 * j + lane] = factors.x * query[j];
+        normalized[i][QUADS + 8 * j + lane] = factors.y * key[j];
+    }
+    if (lane == 0) overlaps[i] = factors.x * factors.y * sums.z;
 }
 
+// The query reads the state before the token changes it, so that all sums across lanes are under way together.
 void scanToken(uint i) {
     vec4 key[LANE_QUADS];
-    vec2 recalled = vec2(0);
+    vec2 recalled = vec2(0), answered = vec2(0);
     [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) {
         key[j] = normalized[i][QUADS + 8 * j + lane];
-        recalled += vec2(dot(state[0][j], key[j]), dot(state[1][j], key[j]));
-    }
-    const vec2 value = vec2(convolved[i][2 * HEAD + thread / 8 * 2], convolved[i][2 * HEAD + thread / 8 * 2 + 1]);
-    const float decay = rates[i].x;
-    const vec2 change = (value - decay * vec2(sumOfEight(recalled.x), sumOfEight(recalled.y))) * rates[i].y;
-    vec2 sums = vec2(0);
-    [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) {
         const vec4 query = normalized[i][8 * j + lane];
-        [[unroll]] for (uint row = 0; row < 2; ++row) {
-            state[row][j] = decay * state[row][j] + change[row] * key[j];
-            sums[row] += dot(state[row][j], query);
+        [[unroll]] for (uint k = 0; k < 4; ++k) {
+            const vec2 rows = vec2(state[0][j][k], state[1][j][k]);
+            recalled = fma(rows, vec2(key[j][k]), recalled);
+            answered = fma(rows, vec2(query[k]), answered);
         }
     }
-    sums = vec2(sumOfEight(sums.x), sumOfEight(sums.y));
-    if (lane == 0) scanned[i][thread / 8] = sums * inversesqrt(float(HEAD));
+    // Even lanes end with the first row's answer, and odd ones with the second's.
+    const bool odd = lane % 2 != 0;
+    vec3 sums = vec3(recalled, odd ? answered.y : answered.x);
+    sums += subgroupShuffleXor(vec3(recalled, odd ? answered.x : answered.y), 1);
+    sums += subgroupShuffleXor(sums, 2);
+    sums += subgroupShuffleXor(sums, 4);
+
+    const vec2 value = vec2(convolved[i][2 * HEAD + firstRow], convolved[i][2 * HEAD + firstRow + 1]);
+    fade *= rates[i].x;
+    vec2 change = (value - fade * sums.xy) * rates[i].y;
+    if (lane < 2) scanned[i][firstRow + lane] = fade * sums.z + (odd ? change.y : change.x) * overlaps[i];
+    if (fade < LEAST_FADE) {
+        [[unroll]] for (uint j = 0; j < 2 * LANE_QUADS; ++j) state[j % 2][j / 2] *= fade;
+        fade = 1;
+    }
+    change /= fade;
+    [[unroll]] for (uint j = 0; j < 2 * LANE_QUADS; ++j) state[j % 2][j / 2] += change[j % 2] * key[j / 2];
 }
 
-vec4 scannedQuad(uint i, uint quad) { return vec4(scanned[i][2 * quad], scanned[i][2 * quad + 1]); }
-
-vec4 opened(vec4 gate) { return (SIGMOID_GATES ? vec4(1) : gate) / (1 + exp(-gate)); }
-
-// A thread finishes one octet of a token. `place` is that octet's in the converted copy.
-void storeOctet(uint i, uint token, uint place, uint octet, Octet gate) {
-    float squares = 0;
-    [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) squares += dot(scannedQuad(i, 8 * j + lane), scannedQuad(i, 8 * j + lane));
-    const float factor = inversesqrt(sumOfEight(squares) / HEAD + p.epsilon);
-    const Octet own = Octet(factor * scannedQuad(i, 2 * octet) * norm[2 * octet] * opened(gate.low),
-                            factor * scannedQuad(i, 2 * octet + 1) * norm[2 * octet + 1] * opened(gate.high));
-    const uint at = (token * heads + head) * QUADS + 2 * octet;
-    resultQuads[at] = own.low;
-    resultQuads[at + 1] = own.high;
-    if (p.copy.units != 0) storeUnit(p.copy, token, head * HEAD / 32 + place / 4, place % 4, own);
+void scanTile(uint first, uint count) {
+    [[dont_unroll]] for (uint i = 0; i < count; ++i) {
+        scanToken(i);
+        if (first + i + 1 != certain) continue;
+        [[unroll]] for (uint j = 0; j < 2 * LANE_QUADS; ++j) states[stateIndex(target, j % 2, j / 2)] = fade * state[j % 2][j / 2];
+    }
 }
+
+vec4 scannedQuad(uint i, uint quad) {
+    return vec4(scanned[i][4 * quad], scanned[i][4 * quad + 1], scanned[i][4 * quad + 2], scanned[i][4 * quad + 3]);
+}
+
+#include "delta-gates.glsl"
 
 void main() {
-    [[unroll]] for (uint row = 0; row < 2; ++row) {
-        [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) state[row][j] = source == NO_STATE ? vec4(0) : states[stateIndex(source, row, j)];
+    [[unroll]] for (uint j = 0; j < 2 * LANE_QUADS; ++j) {
+        state[j % 2][j / 2] = source == NO_STATE || !scans ? vec4(0) : states[stateIndex(source, j % 2, j / 2)];
     }
     history = vec3(0);
-    if (part < 3 && source != NO_STATE) {
+    if (convolves && source != NO_STATE) {
         [[unroll]] for (uint j = 0; j < 3; ++j) history[j] = kept[3 * (source * channelCount + channel) + j];
     }
+    const vec4 weights = part < 3 ? taps[channel] : vec4(alphaBias[head], decayRates[head], 0, 0);
 
-    // The last quarter of the threads finish the results, so that the others can begin the next tile meanwhile.
+    // The last quarter of the threads finish the results, so that the others can begin the next tile meanwhile. Each
+    // has one octet of a token, and `place` is that octet's in the converted copy.
     const uint ownToken = thread % HEAD / (HEAD / 8), place = thread % (HEAD / 8);
     const uint octet = octetIndex(p.copy.order, place / 4, place % 4);
+    fetchTile(0);
     [[dont_unroll]] for (uint first = 0; first < steps; first += TILE) {
         const uint count = min(steps - first, TILE);
         const bool finishes = part == 3 && ownToken < count && first + ownToken >= replayed;
         const uint token = firstToken + first + ownToken - replayed;
+        if (convolves && first + TILE < certain) {
+            convolveTile(first, weights, true);
+        } else if (convolves) {
+            convolveTile(first, weights, false);
+        } else if (part == 3 && thread % HEAD < count) {
+            findRates(first + thread % HEAD, weights.xy);
+        }
         Octet gate;
-        if (finishes) gate = Octet(gates[(token * heads + head) * QUADS + 2 * octet], gates[(token * heads + head) * QUADS + 2 * octet + 1]);
-        if (part < 3) {
-            convolveTile(first);
-        } else if (thread % HEAD < count) {
-            findRates(first + thread % HEAD);
+        if (finishes && PIECES == 1) gate = gateAt(token * heads + head, octet);
+        fetchTile(first + TILE);
+        barrier();
+        if (thread < 8 * count) normalizeToken(thread / 8);
+        barrier();
+        if (scans) scanTile(first, count);
+        barrier();
+        if (finishes && PIECES == 1) {
+            storeOctet(token, heads, head, place, gatedOctet(ownToken, octet, gate));
+        } else if (finishes && 8 * octet / PIECE_ROWS == piece) {
+            storeValues(token * heads + head, octet, Octet(scannedQuad(ownToken, 2 * octet), scannedQuad(ownToken, 2 * octet + 1)));
         }
-        barrier();
-        if (thread < 16 * count) normalizeVector(thread / 16, thread / 8 % 2 * QUADS);
-        barrier();
-        [[dont_unroll]] for (uint i = 0; i < count; ++i) {
-            scanToken(i);
-            if (first + i + 1 != certain) continue;
-            [[unroll]] for (uint row = 0; row < 2; ++row) {
-                [[unroll]] for (uint j = 0; j < LANE_QUADS; ++j) states[stateIndex(target, row, j)] = state[row][j];
-            }
-        }
-        barrier();
-        if (finishes) storeOctet(ownToken, token, place, octet, gate);
     }
 }

@@ -47,6 +47,8 @@ function deltaNetProbes(shapes: DeltaHeads[]): Probe[] {
   const checks = shapes.flatMap((heads): Operation[] => [
     { kind: "deltaNet", ...heads, sequences: 2, tokens: 1 },
     { kind: "deltaNet", ...heads, sequences: 1, tokens: 12, drafts: 10, accepted: 5 },
+    // On a large GPU, a prompt's heads are divided among workgroups.
+    { kind: "deltaNet", ...heads, sequences: 1, tokens: 40 },
   ]);
   const timed = [1, 64].map((tokens): Operation => ({ kind: "deltaNet", ...main, sequences: 1, tokens, copies: 8 }));
   return [{ kernel: "deltaNet", ours: { ...NO_KERNELS, deltaNet: true }, theirs: NO_KERNELS, checks, timed }];
