@@ -30,7 +30,7 @@ struct Sight {
 struct Choice {
     static constexpr uint64_t TAG = 0x656369686f636565;
     /** A GPU scores so many tokens together. */
-    static constexpr uint32_t TILE = 16;
+    static constexpr uint32_t TILE = 64;
 
     uint32_t tokens;
     /** The most blocks that a token reads, and the cells of a block. */
@@ -46,8 +46,10 @@ struct Choice {
 
     /** The tokens that are scored at a time, which keeps the scores of a deep prompt within 64 MiB. */
     uint32_t slice() const { return std::min(tokens, std::max((1u << 24) / most_blocks / TILE, 1u) * TILE); }
-    size_t lists_size() const { return size_t(tokens) * width(); }
-    size_t size() const { return lists_size() + (needs_scores() ? size_t(slice()) * most_blocks : 0); }
+    /** A GPU reads scores in fours, so each token's start at a multiple of four. */
+    uint32_t scores_width() const { return GGML_PAD(most_blocks, 4); }
+    size_t scores_offset() const { return GGML_PAD(size_t(tokens) * width(), 4); }
+    size_t size() const { return scores_offset() + (needs_scores() ? size_t(slice()) * scores_width() : 0); }
 };
 
 /** A choice that needs no scores has only the table. */

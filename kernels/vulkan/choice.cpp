@@ -6,10 +6,10 @@ namespace engine {
 namespace {
 
 /** As `shaders/block-scores.glsl` and `shaders/choose_cells.comp` have them. */
-constexpr uint32_t BLOCKS = 128, CHOOSING_THREADS = 256;
+constexpr uint32_t BLOCKS = 256, SUBGROUPS = 8, CHOOSING_THREADS = 256;
 
 /** A thread holds a whole key in its registers. */
-constexpr int64_t MAX_HEAD_SIZE = 256;
+constexpr int64_t MAX_HEAD_SIZE = 128;
 
 }  // namespace
 
@@ -31,19 +31,19 @@ void record(Recorder& recorder, const ggml_tensor* node, const Choice& choice) {
     for (uint32_t first = 0; first < choice.tokens; first += slice) {
         const uint32_t tokens = std::min(slice, choice.tokens - first);
         const struct {
-            uint32_t first_token, end_token, budget, block, most_blocks, width, scores;
+            uint32_t first_token, end_token, budget, block, scores_width, width, scores;
         } parameters{first,
                      first + tokens,
                      choice.budget,
                      choice.block,
-                     choice.most_blocks,
+                     choice.scores_width(),
                      choice.width(),
-                     uint32_t(choice.lists_size())};
+                     uint32_t(choice.scores_offset())};
         // Every slice has its scores in the same place.
         if (first > 0) recorder.barrier();
         if (choice.needs_scores()) {
             recorder.dispatch(lanes ? shaders::block_scores_coopmat : shaders::block_scores,
-                              {lanes ? BLOCKS / 16 * lanes : BLOCKS, lanes, uint32_t(keys->ne[0]),
+                              {lanes ? SUBGROUPS * lanes : BLOCKS, lanes, uint32_t(keys->ne[0]),
                                uint32_t(queries->ne[1]), weights != nullptr},
                               {recorder.buffer(node), recorder.buffer(table), recorder.buffer(queries),
                                recorder.buffer(keys), recorder.buffer(weights ? weights : queries)},

@@ -1,5 +1,6 @@
 // The scores of a `Choice`. A workgroup holds the keys of BLOCKS blocks in registers, and multiplies them by the queries
-// of a tile of tokens, ROWS at a time. A row is one head of one token.
+// of up to 16 tokens at a time. A row is one head of one token. Rows that lie 16 apart are of the same token, so their
+// weighted products are added up where they are computed.
 #include "common.glsl"
 #include "sight.glsl"
 
@@ -13,14 +14,15 @@ layout(binding = 2) readonly buffer Queries { vec4 queries[]; };
 layout(binding = 3) readonly buffer Keys { uvec4 keys[]; };
 layout(binding = 4) readonly buffer Weights { float weights[]; };
 
-const uint BLOCKS = 128, TILE = 16, ROWS = 16;
+const uint BLOCKS = 256, WORKGROUP_TOKENS = 64, ROWS = 32;
 const uint OCTETS = HEAD_SIZE / 8;
+const uint PASSES = (ROWS * OCTETS + THREADS - 1) / THREADS;
 // An odd stride spreads a column over the banks of shared memory.
 const uint QUERY_STRIDE = OCTETS + 1;
 
 shared uvec4 stagedQueries[ROWS * QUERY_STRIDE];
 shared float stagedWeights[ROWS];
-shared float products[ROWS * BLOCKS];
+shared float rowSums[16 * BLOCKS];
 
 uint thread = gl_LocalInvocationID.x;
 uint firstBlock = gl_WorkGroupID.x * BLOCKS;
@@ -29,31 +31,47 @@ uint firstBlock = gl_WorkGroupID.x * BLOCKS;
 uint keyAt(Sight sight, uint block) { return table[sight.keys + min(firstBlock + block, sight.blocks - 1)] * OCTETS; }
 
 #ifdef COOPMAT
-// Each subgroup has 16 blocks.
-RightMatrix heldKeys[OCTETS / 2];
-shared uvec4 passingKeys[2 * BLOCKS];
+// Each of eight subgroups has two matrices of 16 blocks.
+RightMatrix heldKeys[OCTETS];
+SumMatrix sums[2];
+shared uvec4 passingKeys[BLOCKS];
 
 void takeKeys(Sight sight) {
-    const uint block = 16 * gl_SubgroupID + gl_SubgroupInvocationID % 16, side = gl_SubgroupInvocationID / 16 % 2;
-    const uint at = keyAt(sight, block) + side;
-    uvec4 own[OCTETS / 2];
-    [[unroll]] for (uint i = 0; i < OCTETS / 2; ++i) own[i] = keys[at + 2 * i];
-    [[unroll]] for (uint i = 0; i < OCTETS / 2; ++i) {
-        passingKeys[2 * block + side] = own[i];
-        subgroupBarrier();
-        coopMatLoad(heldKeys[i], passingKeys, 32 * gl_SubgroupID, 2, BY_COLUMNS);
-        subgroupBarrier();
+    const uint lane = gl_SubgroupInvocationID % 32;
+    [[unroll]] for (uint k = 0; k < 2; ++k) {
+        const uint at = keyAt(sight, 32 * gl_SubgroupID + 16 * k + lane / 2) + lane % 2;
+        uvec4 own[OCTETS / 2];
+        [[unroll]] for (uint i = 0; i < OCTETS / 2; ++i) own[i] = keys[at + 2 * i];
+        [[unroll]] for (uint i = 0; i < OCTETS / 2; ++i) {
+            passingKeys[32 * gl_SubgroupID + lane] = own[i];
+            subgroupBarrier();
+            coopMatLoad(heldKeys[2 * i + k], passingKeys, 32 * gl_SubgroupID, 2, BY_COLUMNS);
+            subgroupBarrier();
+        }
     }
 }
 
-void multiply() {
-    SumMatrix sums = SumMatrix(0);
-    [[unroll]] for (uint i = 0; i < OCTETS / 2; ++i) {
-        LeftMatrix rows;
-        coopMatLoad(rows, stagedQueries, 2 * i, QUERY_STRIDE, BY_ROWS);
-        sums = coopMatMulAdd(rows, heldKeys[i], sums);
+void clearSums() { sums[0] = sums[1] = SumMatrix(0); }
+
+void addRows() {
+    [[unroll]] for (uint row = 0; row < ROWS; row += 16) {
+        SumMatrix products[2] = {SumMatrix(0), SumMatrix(0)};
+        [[unroll]] for (uint i = 0; i < OCTETS; i += 2) {
+            LeftMatrix rows;
+            coopMatLoad(rows, stagedQueries, row * QUERY_STRIDE + i, QUERY_STRIDE, BY_ROWS);
+            [[unroll]] for (uint k = 0; k < 2; ++k) products[k] = coopMatMulAdd(rows, heldKeys[i + k], products[k]);
+        }
+        // A stride of zero gives every column the same weights.
+        SumMatrix factors;
+        coopMatLoad(factors, stagedWeights, row, 0, BY_COLUMNS);
+        [[unroll]] for (uint k = 0; k < 2; ++k) {
+            [[unroll]] for (uint i = 0; i < factors.length(); ++i) sums[k][i] += factors[i] * max(products[k][i], 0);
+        }
     }
-    coopMatStore(sums, products, 16 * gl_SubgroupID, BLOCKS, BY_ROWS);
+}
+
+void shareSums() {
+    [[unroll]] for (uint k = 0; k < 2; ++k) coopMatStore(sums[k], rowSums, 32 * gl_SubgroupID + 16 * k, BLOCKS, BY_ROWS);
     barrier();
 }
 #else
@@ -65,24 +83,69 @@ void takeKeys(Sight sight) {
     [[unroll]] for (uint i = 0; i < OCTETS; ++i) heldKey[i] = keys[at + i];
 }
 
-void multiply() {
+void clearSums() {
+    [[unroll]] for (uint row = 0; row < 16; ++row) rowSums[row * BLOCKS + thread] = 0;
+}
+
+void addRows() {
     [[dont_unroll]] for (uint row = 0; row < ROWS; ++row) {
+        if (stagedWeights[row] == 0) continue;
         float sum = 0;
         [[unroll]] for (uint i = 0; i < OCTETS; ++i) sum += dotOctets(stagedQueries[row * QUERY_STRIDE + i], heldKey[i]);
-        products[row * BLOCKS + thread] = sum;
+        rowSums[row % 16 * BLOCKS + thread] += stagedWeights[row] * max(sum, 0);
     }
 }
+
+void shareSums() {}
 #endif
 
-// Rows from `end` on repeat the one before it.
-void stageRows(uint first, uint end) {
-    barrier();
-    for (uint i = thread; i < ROWS * OCTETS; i += THREADS) {
-        const uint at = 2 * (min(first + i / OCTETS, end - 1) * OCTETS + i % OCTETS);
-        stagedQueries[i / OCTETS * QUERY_STRIDE + i % OCTETS] = uvec4(toHalves(queries[at]), toHalves(queries[at + 1]));
+// The tokens that are being scored. The rows take them in turns, as if there were 2^`shift`.
+uint firstToken, tokens, shift;
+vec4 nextQueries[2 * PASSES];
+float nextWeight;
+
+// A row's place among the batch's heads. Tokens and heads past the last repeat it.
+uint headAt(uint row) { return (firstToken + min(row & (1 << shift) - 1, tokens - 1)) * HEADS + min(row >> shift, HEADS - 1); }
+
+uint loadOf(uint pass) { return (thread + pass * THREADS) % (ROWS * OCTETS); }
+
+void fetchRows(uint first) {
+    [[unroll]] for (uint pass = 0; pass < PASSES; ++pass) {
+        const uint at = 2 * (headAt(first + loadOf(pass) / OCTETS) * OCTETS + loadOf(pass) % OCTETS);
+        nextQueries[2 * pass] = queries[at];
+        nextQueries[2 * pass + 1] = queries[at + 1];
     }
-    if (thread < ROWS) stagedWeights[thread] = WEIGHTED ? weights[min(first + thread, end - 1)] : 1;
+    nextWeight = WEIGHTED ? weights[headAt(first + thread % ROWS)] : 1;
+}
+
+void stageRows(uint first) {
     barrier();
+    [[unroll]] for (uint pass = 0; pass < PASSES; ++pass) {
+        const uvec4 octet = uvec4(toHalves(nextQueries[2 * pass]), toHalves(nextQueries[2 * pass + 1]));
+        stagedQueries[loadOf(pass) / OCTETS * QUERY_STRIDE + loadOf(pass) % OCTETS] = octet;
+    }
+    stagedWeights[thread % ROWS] = first + thread % ROWS >> shift < HEADS ? nextWeight : 0;
+    barrier();
+}
+
+void scoreTokens(uint blocks) {
+    shift = findMSB(2 * tokens - 1);
+    fetchRows(0);
+    stageRows(0);
+    clearSums();
+    [[dont_unroll]] for (uint next = ROWS; next < HEADS << shift; next += ROWS) {
+        fetchRows(next);
+        addRows();
+        stageRows(next);
+    }
+    addRows();
+    shareSums();
+    if (thread >= BLOCKS || firstBlock + thread >= blocks) return;
+    for (uint token = 0; token < tokens; ++token) {
+        float score = 0;
+        for (uint row = token; row < 16; row += 1 << shift) score += rowSums[row * BLOCKS + thread];
+        result[scoresOf(firstToken + token) + firstBlock + thread] = score;
+    }
 }
 
 // Scores the tokens from `first` up to `end`, which are of one sequence. The last of them sees the most.
@@ -90,25 +153,17 @@ void scoreRun(uint first, uint end) {
     const Sight sight = sightOf(end - 1);
     if (sight.blocks <= max(p.budget, firstBlock)) return;
     takeKeys(sight);
-    const bool sums = thread < BLOCKS && firstBlock + thread < sight.blocks;
-    float score = 0;
-    [[dont_unroll]] for (uint row = first * HEADS; row < end * HEADS; row += ROWS) {
-        stageRows(row, end * HEADS);
-        multiply();
-        if (!sums) continue;
-        [[unroll]] for (uint i = 0; i < ROWS; ++i) {
-            score += stagedWeights[i] * max(products[i * BLOCKS + thread], 0);
-            if ((row + i + 1) % HEADS != 0) continue;
-            if (row + i < end * HEADS) result[scoresOf((row + i) / HEADS) + firstBlock + thread] = score;
-            score = 0;
-        }
+    [[dont_unroll]] for (firstToken = first; firstToken < end; firstToken += 16) {
+        tokens = min(end - firstToken, 16);
+        scoreTokens(sight.blocks);
     }
 }
 
 void main() {
-    const uint start = p.firstToken + gl_WorkGroupID.y * TILE, end = min(start + TILE, p.endToken);
+    const uint start = p.firstToken + gl_WorkGroupID.y * WORKGROUP_TOKENS, end = min(start + WORKGROUP_TOKENS, p.endToken);
+    // A sequence's tokens are consecutive, so most workgroups need not look for the ends of runs.
     uint first = start;
-    for (uint next = start + 1; next <= end; ++next) {
+    for (uint next = sightOf(start).keys == sightOf(end - 1).keys ? end : start + 1; next <= end; ++next) {
         if (next < end && sightOf(next).keys == sightOf(first).keys) continue;
         scoreRun(first, next);
         first = next;

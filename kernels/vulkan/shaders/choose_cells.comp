@@ -5,6 +5,7 @@
 #include "sight.glsl"
 
 layout(binding = 0) buffer Result { uint result[]; };
+layout(binding = 0) readonly buffer ScoreQuads { uvec4 scoreQuads[]; };
 
 shared uint histogram[THREADS];
 shared uvec2 counts[THREADS];
@@ -15,10 +16,18 @@ uint thread = gl_LocalInvocationID.x;
 uint token = p.firstToken + gl_WorkGroupID.x;
 Sight sight = sightOf(token);
 
-// A block's score as an integer that sorts in the same way.
-uint rankOf(uint block) {
-    const uint bits = result[scoresOf(token) + block];
-    return bits ^ (uint(int(bits) >> 31) | 0x80000000);
+// The scores of 16 blocks, as integers that sort in the same way. They are loaded together, so their waits overlap.
+uint ranks[16];
+
+// Takes four quads of blocks that lie `apart`. A block past the last gets the lowest rank.
+void fetchRanks(uint first, uint apart) {
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
+        const uint quad = first + i * apart;
+        const uvec4 bits = scoreQuads[scoresOf(token) / 4 + min(quad, (sight.blocks - 1) / 4)];
+        [[unroll]] for (uint j = 0; j < 4; ++j) {
+            ranks[4 * i + j] = 4 * quad + j < sight.blocks ? bits[j] ^ (uint(int(bits[j]) >> 31) | 0x80000000) : 0;
+        }
+    }
 }
 
 // The sum of the counts of all earlier threads.
@@ -36,12 +45,15 @@ uvec2 countsBefore(uvec2 own) {
 // Counts the ranks that start with `prefix` by their next byte. Most share their first, so equal ones are added at once.
 void countBytes(uint prefix, uint shift) {
     uint last = 0, run = 0;
-    for (uint block = thread; block < sight.blocks; block += THREADS) {
-        const uint start = rankOf(block) >> shift;
-        if (start >> 8 != prefix) continue;
-        if (start % 256 != last && run > 0) atomicAdd(histogram[last], run);
-        run = start % 256 == last ? run + 1 : 1;
-        last = start % 256;
+    for (uint quad = thread; 4 * quad < sight.blocks; quad += 4 * THREADS) {
+        fetchRanks(quad, THREADS);
+        [[unroll]] for (uint i = 0; i < 16; ++i) {
+            const uint start = ranks[i] >> shift;
+            if (start >> 8 != prefix) continue;
+            if (start % 256 != last && run > 0) atomicAdd(histogram[last], run);
+            run = start % 256 == last ? run + 1 : 1;
+            last = start % 256;
+        }
     }
     if (run > 0) atomicAdd(histogram[last], run);
 }
@@ -62,21 +74,33 @@ uvec2 threshold() {
     return lowest;
 }
 
+// For the 16 blocks from `first` on, a bit for each that is above `lowest`, and one for each that is of that rank.
+uvec2 compareRanks(uint first, uint lowest) {
+    fetchRanks(first / 4, 1);
+    uvec2 bits = uvec2(0);
+    [[unroll]] for (uint i = 0; i < 16; ++i) bits |= uvec2(ranks[i] > lowest, ranks[i] == lowest) << i;
+    return bits;
+}
+
 void listBest() {
     const uvec2 lowest = threshold();
-    const uint share = (sight.blocks + THREADS - 1) / THREADS;
-    const uint first = thread * share, end = min(first + share, sight.blocks);
+    const uint share = 16 * ((sight.blocks + 16 * THREADS - 1) / (16 * THREADS));
+    const uint start = thread * share, end = min(start + share, sight.blocks);
     // Both count the blocks above the lowest rank, and those of that rank.
     uvec2 own = uvec2(0);
-    for (uint block = first; block < end; ++block) own += uvec2(rankOf(block) > lowest.x, rankOf(block) == lowest.x);
+    for (uint first = start; first < end; first += 16) own += bitCount(compareRanks(first, lowest.x));
     uvec2 before = countsBefore(own);
-    for (uint block = first; block < end; ++block) {
-        const uint rank = rankOf(block);
-        if (rank > lowest.x || (rank == lowest.x && before.y < lowest.y)) {
-            const uint at = token * p.width + (before.x + min(before.y, lowest.y)) * p.block;
-            for (uint i = 0; i < p.block; ++i) result[at + i] = table[sight.members + block * p.block + i];
+    for (uint first = start; first < end; first += 16) {
+        const uvec2 bits = compareRanks(first, lowest.x);
+        for (uint left = bits.x | bits.y; left != 0; left &= left - 1) {
+            const uint offset = findLSB(left);
+            const uvec2 counted = bits >> offset & 1;
+            if (counted.x != 0 || before.y < lowest.y) {
+                const uint at = token * p.width + (before.x + min(before.y, lowest.y)) * p.block;
+                for (uint i = 0; i < p.block; ++i) result[at + i] = table[sight.members + (first + offset) * p.block + i];
+            }
+            before += counted;
         }
-        before += uvec2(rank > lowest.x, rank == lowest.x);
     }
 }
 

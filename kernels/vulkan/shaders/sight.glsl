@@ -6,7 +6,7 @@ layout(push_constant) uniform Parameters {
     uint endToken;
     uint budget;
     uint block;
-    uint mostBlocks;
+    uint scoresWidth;
     uint width;
     // Where the slice's scores start in the result.
     uint scores;
@@ -27,4 +27,4 @@ Sight sightOf(uint token) {
     return Sight(table[at], table[at + 1], table[at + 2], table[at + 3], table[at + 4]);
 }
 
-uint scoresOf(uint token) { return p.scores + (token - p.firstToken) * p.mostBlocks; }
+uint scoresOf(uint token) { return p.scores + (token - p.firstToken) * p.scoresWidth; }
