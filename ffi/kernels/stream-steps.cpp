@@ -23,7 +23,11 @@ ggml_tensor* stream_steps(Operands& operands, const Json& operation, bool fused)
         ggml_tensor *strengths = operands.input({STREAMS, tokens, 1}, 8), *norm = weights(width, STREAMS);
         joined = builder.join(old, block, strengths, norm);
         ggml_tensor* inner = ggml_silu(context, ggml_scale(context, product(joined.normed, 64), 1.5f));
-        read = builder.read(joined, product(inner, STREAMS * width), norm);
+        const GatedRead gated =
+            builder.read(joined, product(inner, STREAMS * width), product(joined.normed, STREAMS), norm);
+        // The next join shows the strengths.
+        read = gated.input;
+        joined = builder.join(joined.plain, block, ggml_scale(context, gated.strengths, 4), norm);
     } else {
         constexpr int64_t MIXES = (2 + STREAMS) * STREAMS;
         Mixing mixing{operands.input({MIXES, tokens, 1}, 2), weights(3), weights(MIXES), 20, 1e-6f};

@@ -71,11 +71,6 @@ class Graph : public llama_model_qwen4exp::graph {
         ggml_tensor *down, *up, *inject, *merged;
     };
 
-    struct Read {
-        /** The block's input, and how strongly its result joins each stream. */
-        ggml_tensor *input, *strengths;
-    };
-
     void build_model() {
         ggml_tensor* ngrams = hparams.ple_n_heads > 0 ? ngram_embeddings() : nullptr;
         Streams now = streams.normed(as_streams(ctx0, build_inp_embd(model.tok_embd)), model.layers[0].hc_attn_norm);
@@ -114,7 +109,7 @@ class Graph : public llama_model_qwen4exp::graph {
     /** With `crops`, only the tokens that have outputs go on after attention. */
     Streams layer(Streams now, int index, ggml_tensor* next_norm, bool crops) {
         const llama_layer& weights = model.layers[index];
-        Read own =
+        GatedRead own =
             read(now, {weights.hc_attn_down, weights.hc_attn_up, weights.hc_attn_inject, weights.hc_attn_down_inject});
         ggml_tensor* result =
             hparams.is_recr(index) ? delta_layer(*this, model, own.input, index) : attention(own.input, index);
@@ -139,7 +134,7 @@ class Graph : public llama_model_qwen4exp::graph {
         return build_norm(x, weight, nullptr, LLM_NORM_RMS, -1);
     }
 
-    Read read(const Streams& now, const Connection& weights) const {
+    GatedRead read(const Streams& now, const Connection& weights) const {
         ggml_tensor *inner, *strengths = nullptr;
         if (weights.merged) {
             std::tie(inner, strengths) = split_product(*this, weights.merged, hparams.hc_low_rank, now.normed);
@@ -147,12 +142,12 @@ class Graph : public llama_model_qwen4exp::graph {
             inner = build_lora_mm(weights.down, now.normed);
             if (weights.inject) strengths = build_lora_mm(weights.inject, now.normed);
         }
-        // Side by side in the graph, the two products need no barrier between them.
-        for (ggml_tensor* product : {inner, strengths}) {
-            if (product) ggml_build_forward_expand(gf, product);
-        }
         ggml_tensor* gates = build_lora_mm(weights.up, ggml_silu(ctx0, ggml_scale(ctx0, inner, 1.0f / STREAMS)));
-        return {streams.read(now, gates, weights.up), strengths};
+        const GatedRead own = streams.read(now, gates, strengths, weights.up);
+        // Where the strengths are a product, it then lies beside the other and needs no barrier between them.
+        ggml_build_forward_expand(gf, inner);
+        if (own.strengths) ggml_build_forward_expand(gf, own.strengths);
+        return own;
     }
 
     void add_attention_inputs() {

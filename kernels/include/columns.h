@@ -72,7 +72,7 @@ struct Columns {
     /** Set if nothing reads the values in f32, which then need not be written. */
     uint32_t only_copies : 1;
 
-    static constexpr uint32_t MAX_COUNT = (1 << 23) - 1;
+    static constexpr uint32_t MAX_COUNT = (1 << 23) - 1, MAX_COPIES = 3;
 
     static Columns of(int64_t width, int64_t count, Layout layout = Layout::UNITS) {
         Columns columns{};

@@ -25,12 +25,15 @@ struct StreamStep {
     bool joins() const { return kind == JOIN_GATED || kind == JOIN_MIXED; }
     bool can_write_result() const { return !joins() || result.copies() <= 1; }
 
-    /** A join's result is the normed streams. The streams themselves follow, after room for a copy in any layout. */
-    size_t streams_offset() const {
+    /**
+     * Where a second result lies: a join's streams before their norm, or a gated read's strengths. It leaves room for
+     * as many copies as the step can write, in any layout.
+     */
+    size_t second_offset() const {
         size_t copy = 0;
         for (const Layout layout : LAYOUTS)
             copy = std::max(copy, Columns::of(result.width, result.count, layout).copy_size());
-        return result.values_size() + copy;
+        return result.values_size() + (joins() ? 1 : Columns::MAX_COPIES) * copy;
     }
 };
 
@@ -44,13 +47,20 @@ struct StreamOperands {
      */
     ggml_tensor *mixes, *scales, *bases;
     ggml_tensor* norm;
+    /** [4 * width, 4]. A gated read multiplies the streams by these, to give the strengths of the next join. */
+    ggml_tensor* strength_weights = nullptr;
 
-    OperandList list() const { return {streams, other, mixes, scales, bases, norm}; }
+    OperandList list() const { return {streams, other, mixes, scales, bases, norm, strength_weights}; }
 };
 
 struct Streams {
     /** [width, 4, tokens], and the same after a norm as [4 * width, tokens]. */
     ggml_tensor *plain, *normed;
+};
+
+struct GatedRead {
+    /** The block's input, and how strongly its result joins each stream. */
+    ggml_tensor *input, *strengths;
 };
 
 /**
@@ -100,14 +110,25 @@ class StreamBuilder {
         return normed(ggml_dsv4_hc_post(context, block, streams, weights, matrix), nullptr);
     }
 
-    /** The mean of the normed streams, each value times the sigmoid of its gate. It runs on the device of `weight`. */
-    ggml_tensor* read(const Streams& streams, ggml_tensor* gates, const ggml_tensor* weight) const {
+    /**
+     * The mean of the normed streams, each value times the sigmoid of its gate. It runs on the device of `weight`.
+     * `strengths` is a product of the normed streams, or null. The kernel computes that too if its weights are f32.
+     */
+    GatedRead read(const Streams& streams, ggml_tensor* gates, ggml_tensor* strengths,
+                   const ggml_tensor* weight) const {
         const int64_t width = streams.plain->ne[0], tokens = gates->ne[1];
-        if (ggml_tensor* node = take({{}, StreamStep::READ_GATED}, width, tokens, {streams.normed, gates}, weight)) {
-            return ggml_view_2d(context, node, width, tokens, width * sizeof(float), 0);
+        StreamOperands operands{streams.normed, gates, nullptr, nullptr, nullptr, nullptr};
+        if (strengths && strengths->op == GGML_OP_MUL_MAT && strengths->src[0]->type == GGML_TYPE_F32 &&
+            strengths->src[1] == streams.normed) {
+            operands.strength_weights = strengths->src[0];
+        }
+        if (ggml_tensor* node = take({{}, StreamStep::READ_GATED}, width, tokens, operands, weight)) {
+            if (operands.strength_weights)
+                strengths = ggml_view_2d(context, node, STREAMS, tokens, STREAMS * sizeof(float), second_bytes(node));
+            return {ggml_view_2d(context, node, width, tokens, width * sizeof(float), 0), strengths};
         }
         const auto apart = [&](ggml_tensor* all) { return ggml_reshape_3d(context, all, width, STREAMS, tokens); };
-        return ggml_dsv4_hc_pre_gated(context, apart(streams.normed), apart(gates), 1.0f / STREAMS);
+        return {ggml_dsv4_hc_pre_gated(context, apart(streams.normed), apart(gates), 1.0f / STREAMS), strengths};
     }
 
     /** The norm of the streams' weighted sum. */
@@ -129,12 +150,17 @@ class StreamBuilder {
     const StepBuilder builder;
     ggml_context* const context;
 
+    static size_t second_bytes(const ggml_tensor* node) {
+        return parameters_of<StreamStep>(node)->second_offset() * sizeof(float);
+    }
+
     /** The step's node, or null if no kernel on the device of `weight` takes it. */
     ggml_tensor* take(StreamStep step, int64_t width, int64_t tokens, const StreamOperands& operands,
                       const ggml_tensor* weight) const {
         step.result = Columns::of(width, tokens);
         step.epsilon = builder.epsilon;
-        const size_t size = step.result.size() + (step.joins() ? step.streams_offset() : 0);
+        const size_t second = step.joins() ? width * tokens : operands.strength_weights ? STREAMS * tokens : 0;
+        const size_t size = second ? step.second_offset() + second : step.result.size();
         ggml_tensor* node = custom_operation(context, step, {int64_t(size), 1, 1}, operands.list());
         return tokens > 0 && builder.takes(node, weight) ? node : nullptr;
     }
@@ -144,9 +170,8 @@ class StreamBuilder {
         const int64_t width = operands.streams->ne[0], tokens = operands.streams->ne[2];
         ggml_tensor* node = take(step, STREAMS * width, tokens, operands, weight);
         if (!node) return {};
-        const size_t row = width * sizeof(float),
-                     offset = parameters_of<StreamStep>(node)->streams_offset() * sizeof(float);
-        return Streams{ggml_view_3d(context, node, width, STREAMS, tokens, row, STREAMS * row, offset),
+        const size_t row = width * sizeof(float);
+        return Streams{ggml_view_3d(context, node, width, STREAMS, tokens, row, STREAMS * row, second_bytes(node)),
                        ggml_view_2d(context, node, STREAMS * width, tokens, STREAMS * row, 0)};
     }
 };

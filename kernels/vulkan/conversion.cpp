@@ -5,6 +5,9 @@
 namespace engine {
 namespace {
 
+/** A thread that holds no more than this leaves registers for several workgroups in a compute unit. */
+constexpr uint32_t FEW_OCTETS = 4;
+
 /** The `Rows` of the shader. */
 struct Rows {
     uint32_t size, per_plane, stride, plane_stride;
@@ -32,12 +35,15 @@ ShaderCopy copy_of(const Columns& columns, uint32_t index) {
     return copy_at(columns, columns.values_size() + index * columns.copy_size(), order);
 }
 
-ColumnWork work_for(const vk_device& device, const Columns& result) {
-    // With one scale for a column, each piece would have to compute the whole column to find it.
-    const bool whole = result.layout != Layout::UNITS || result.count > MAX_SHORT_TOKENS;
+ColumnWork work_for(const vk_device& device, const Columns& result, bool needs_whole_column) {
+    const uint32_t octets = result.width / 8, copies = std::max(result.copies(), 1u), most = most_threads(device);
+    // The other layouts have one scale for a column.
+    if (result.layout == Layout::UNITS && !needs_whole_column)
+        return {most, 1, {result.count, CEIL_DIV(octets, most), copies}};
     // A prompt has enough columns to fill the device, and they can be shorter than a large workgroup.
-    const uint32_t threads = result.layout == Layout::TILES ? 128 : most_threads(device);
-    return {threads, {result.count, whole ? 1 : CEIL_DIV(result.width / 8, threads), std::max(result.copies(), 1u)}};
+    uint32_t threads = result.layout == Layout::TILES ? 128 : most;
+    while (2 * threads <= most && octets > FEW_OCTETS * threads) threads *= 2;
+    return {threads, CEIL_DIV(octets, threads), {result.count, 1, copies}};
 }
 
 bool supports(const vk_device& device, const ggml_tensor* node, const Conversion&) {
@@ -61,10 +67,11 @@ void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conve
                  conversion.epsilon,
                  gating.alpha,
                  gating.limit};
-    const ColumnWork work = work_for(recorder.backend->device, result);
-    recorder.dispatch(
-        shaders::conversion, {work.threads, uint32_t(result.layout), conversion.norm, uint32_t(gating.activation)},
-        {recorder.buffer(node), recorder.buffer(values), recorder.buffer(factors)}, parameters, work.workgroups);
+    const ColumnWork work = work_for(recorder.backend->device, result, conversion.norm);
+    recorder.dispatch(shaders::conversion,
+                      {work.threads, uint32_t(result.layout), work.held, conversion.norm, uint32_t(gating.activation)},
+                      {recorder.buffer(node), recorder.buffer(values), recorder.buffer(factors)}, parameters,
+                      work.workgroups);
 }
 
 }  // namespace engine

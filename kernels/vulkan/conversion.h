@@ -19,11 +19,13 @@ ShaderCopy copy_of(const Columns& columns, uint32_t index);
 
 /** How a shader that includes shaders/conversion.glsl is dispatched. */
 struct ColumnWork {
-    uint32_t threads;
+    /** A workgroup's threads, and the octets that each holds. */
+    uint32_t threads, held;
     std::array<uint32_t, 3> workgroups;
 };
 
-ColumnWork work_for(const vk_device& device, const Columns& result);
+/** With `needs_whole_column`, as for a norm, no column is divided among workgroups. */
+ColumnWork work_for(const vk_device& device, const Columns& result, bool needs_whole_column);
 
 bool supports(const vk_device& device, const ggml_tensor* node, const Conversion& conversion);
 

@@ -24,7 +24,7 @@ void record(Recorder& recorder, const ggml_tensor* node, const StreamStep& step)
         ShaderCopy copies[3];
         uint32_t columns, writes_values;
         float epsilon;
-        uint32_t quads, mix_quads, streams_offset, iterations;
+        uint32_t quads, mix_quads, second_offset, iterations;
         float floor;
     } parameters{{copy_of(result, 0), copy_of(result, 1), copy_of(result, 2)},
                  result.count,
@@ -32,14 +32,15 @@ void record(Recorder& recorder, const ggml_tensor* node, const StreamStep& step)
                  step.epsilon,
                  stream_width(step) / 4,
                  mixes ? uint32_t(mixes->ne[0] / 4) : 0,
-                 uint32_t(step.streams_offset() / 4),
+                 uint32_t(step.second_offset() / 4),
                  step.iterations,
                  step.floor};
     // The streams stand in for the operands that a step lacks.
     const auto at = [&](int i) { return recorder.buffer(node->src[i] ? node->src[i] : node->src[0]); };
-    const ColumnWork work = work_for(recorder.backend->device, result);
-    recorder.dispatch(shaders::streams, {work.threads, uint32_t(result.layout), step.kind},
-                      {recorder.buffer(node), at(0), at(1), at(2), at(3), at(4), at(5)}, parameters, work.workgroups);
+    const ColumnWork work = work_for(recorder.backend->device, result, true);
+    recorder.dispatch(
+        shaders::streams, {work.threads, uint32_t(result.layout), work.held, step.kind, node->src[6] != nullptr},
+        {recorder.buffer(node), at(0), at(1), at(2), at(3), at(4), at(5), at(6)}, parameters, work.workgroups);
 }
 
 }  // namespace engine

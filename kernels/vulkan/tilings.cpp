@@ -84,10 +84,10 @@ bool gains_by_tiles(const vk_device& device, const Product& product, const Produ
 }
 
 bool fits_tiles(const Product& product, const ProductOperands& operands) {
-    const auto has_octets = [](const ggml_tensor* weights) { return !weights || weights->ne[1] % 8 == 0; };
+    const auto has_quads = [](const ggml_tensor* weights) { return !weights || weights->ne[1] % 4 == 0; };
     const bool converts = product.is_gated() || product.summed;
     return operands.weights[0]->ne[0] % 64 == 0 && (!converts || product.result.width % 64 == 0) &&
-           std::all_of(operands.weights.begin(), operands.weights.end(), has_octets);
+           std::all_of(operands.weights.begin(), operands.weights.end(), has_quads);
 }
 
 }  // namespace engine

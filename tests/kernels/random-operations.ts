@@ -78,7 +78,7 @@ export function randomSparseAttention(random: Random): SparseAttention {
   const [kvHeads, size, keyType] = [between(random, 1, 2), oneOf(random, [64, 128]), oneOf(random, CACHE_TYPES)];
   const chunks = Array.from({ length: between(random, 1, 3) }, (): [number, number] => {
     const tokens = oneOf(random, [1, between(random, 2, 9), between(random, 10, 90)]);
-    return [tokens + random.below(oneOf(random, [1, 100, 1500])), tokens];
+    return [tokens + random.below(oneOf(random, [1, 100, 1500, 6000])), tokens];
   });
   return {
     kind: "sparseAttention",
@@ -101,8 +101,8 @@ function widthFor(random: Random, types: string[], most: number): number {
 function randomProduct(random: Random, index: number, otherTypes: string[] = []) {
   const type = PRODUCT_TYPES[index % PRODUCT_TYPES.length];
   const tokens = between(random, 1, oneOf(random, [2, 32, MOST_TOKENS]));
-  // Tiles need rows in eights.
-  const rows = oneIn(random, 2) ? between(random, 1, 150) : 8 * between(random, 1, 40);
+  // Tiles need rows in fours.
+  const rows = oneIn(random, 2) ? between(random, 1, 150) : 4 * between(random, 1, 80);
   return { type, width: widthFor(random, [type, ...otherTypes], 2304), rows, tokens };
 }
 
@@ -133,7 +133,7 @@ function randomFeedForward(random: Random, index: number): FeedForward {
 
 export function randomDeltaLayer(random: Random): DeltaLayer {
   const keyHeads = between(random, 1, 2);
-  const tokens = oneOf(random, [1, 2, between(random, 3, 40)]);
+  const tokens = oneOf(random, [1, 2, between(random, 3, 31), between(random, 32, 70)]);
   const drafts = oneIn(random, 4) ? 0 : random.below(tokens);
   return {
     kind: "deltaNet",

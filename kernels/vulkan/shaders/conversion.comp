@@ -5,8 +5,9 @@
 #include "columns.glsl"
 
 layout(constant_id = 1) const uint LAYOUT = 0;
-layout(constant_id = 2) const bool NORM = false;
-layout(constant_id = 3) const uint ACTIVATION = 0;
+layout(constant_id = 2) const uint HELD = 1;
+layout(constant_id = 3) const bool NORM = false;
+layout(constant_id = 4) const uint ACTIVATION = 0;
 
 // Where a tensor's rows lie, in quads.
 struct Rows {
@@ -41,7 +42,7 @@ uint placeOf(Rows rows, uint octet) {
     return quad % rows.size + row % rows.perPlane * rows.stride + row / rows.perPlane * rows.planeStride;
 }
 
-Octet computed(uint octet, inout float squares, bool last) {
+Octet computed(uint octet, inout float squares) {
     const uint at = placeOf(p.values, octet);
     Octet own = Octet(values[at], values[at + 1]);
     if (NORM) {

@@ -77,17 +77,15 @@ void storeResult(uint matrix, uint row, uint column, float value) {
     result[p.results[matrix] + at] = value;
 }
 
-// The same for eight rows, where the matrix has a multiple of eight.
-void storeResults(uint matrix, uint row, uint column, Octet values) {
+// The same for four rows, where the matrix has a multiple of four.
+void storeQuad(uint matrix, uint row, uint column, vec4 values) {
     const uint at = (column * p.rows[matrix] + row) / 4;
-    if ((p.present & FIRST_ADDEND) != 0) {
-        values.low += firstAddendQuads[at] * firstAddendFactor(column);
-        values.high += firstAddendQuads[at + 1] * firstAddendFactor(column);
-    }
-    if ((p.present & SECOND_ADDEND) != 0) {
-        values.low += secondAddendQuads[at];
-        values.high += secondAddendQuads[at + 1];
-    }
-    resultQuads[p.results[matrix] / 4 + at] = values.low;
-    resultQuads[p.results[matrix] / 4 + at + 1] = values.high;
+    if ((p.present & FIRST_ADDEND) != 0) values += firstAddendQuads[at] * firstAddendFactor(column);
+    if ((p.present & SECOND_ADDEND) != 0) values += secondAddendQuads[at];
+    resultQuads[p.results[matrix] / 4 + at] = values;
+}
+
+void storeResults(uint matrix, uint row, uint column, Octet values) {
+    storeQuad(matrix, row, column, values.low);
+    if (row + 4 < p.rows[matrix]) storeQuad(matrix, row + 4, column, values.high);
 }

@@ -3,9 +3,12 @@
 #include "common.glsl"
 #include "activations.glsl"
 #include "columns.glsl"
+#include "sums.glsl"
 
 layout(constant_id = 1) const uint LAYOUT = 0;
-layout(constant_id = 2) const uint KIND = 0;
+layout(constant_id = 2) const uint HELD = 1;
+layout(constant_id = 3) const uint KIND = 0;
+layout(constant_id = 4) const bool FINDS_STRENGTHS = false;
 
 const uint JOIN_GATED = 0, JOIN_MIXED = 1, READ_GATED = 2, READ_MIXED = 3;
 const bool JOINS = KIND == JOIN_GATED || KIND == JOIN_MIXED;
@@ -16,10 +19,10 @@ layout(push_constant) uniform Parameters {
     uint columns;
     bool writesValues;
     float epsilon;
-    // These three count quads: a stream's, a token's mixes, and the start of the new streams in the result.
+    // These three count quads: a stream's, a token's mixes, and the start of the second result.
     uint quads;
     uint mixQuads;
-    uint streamsOffset;
+    uint secondOffset;
     uint iterations;
     float floor;
 } p;
@@ -30,6 +33,7 @@ layout(binding = 3) readonly buffer Mixes { vec4 mixes[]; };
 layout(binding = 4) readonly buffer Scales { float scales[]; };
 layout(binding = 5) readonly buffer Bases { vec4 bases[]; };
 layout(binding = 6) readonly buffer Norm { vec4 norm[]; };
+layout(binding = 7) readonly buffer StrengthWeights { vec4 strengthWeights[]; };
 
 uint column = gl_WorkGroupID.x;
 uint octets = (JOINS ? 4 : 1) * p.quads / 2;
@@ -38,6 +42,10 @@ uint octets = (JOINS ? 4 : 1) * p.quads / 2;
 vec4 weights;
 // How much of the old stream `i` goes into the new stream `j` is `transfers[i][j]`.
 mat4 transfers;
+shared mat4 sharedTransfers;
+// The thread's part of the strengths, and that of each eight threads.
+vec4 strengths = vec4(0);
+shared vec4 partialStrengths[THREADS / 8];
 
 vec4 sigmoids(vec4 x) { return 1 / (1 + exp(-x)); }
 float sumOf(vec4 x) { return (x.x + x.y) + (x.z + x.w); }
@@ -71,16 +79,18 @@ vec4 plainQuad(uint index) {
         if (KIND == JOIN_MIXED) sum += own * dot(transfers[i], only);
         if (KIND == READ_MIXED) sum += own * weights[i];
         if (KIND == READ_GATED) sum += own * sigmoids(other[placeOf(i, quad)]) / 4;
+        if (!FINDS_STRENGTHS) continue;
+        [[unroll]] for (uint j = 0; j < 4; ++j) strengths[j] += dot(own, strengthWeights[(4 * j + i) * p.quads + quad]);
     }
     return sum;
 }
 
-Octet computed(uint octet, inout float squares, bool last) {
+Octet computed(uint octet, inout float squares) {
     const Octet own = Octet(plainQuad(2 * octet), plainQuad(2 * octet + 1));
     squares += dot(own.low, own.low) + dot(own.high, own.high);
-    if (JOINS && last) {
-        resultQuads[p.streamsOffset + placeOf(0, 2 * octet)] = own.low;
-        resultQuads[p.streamsOffset + placeOf(0, 2 * octet + 1)] = own.high;
+    if (JOINS && gl_WorkGroupID.z == 0) {
+        resultQuads[p.secondOffset + placeOf(0, 2 * octet)] = own.low;
+        resultQuads[p.secondOffset + placeOf(0, 2 * octet + 1)] = own.high;
     }
     if (KIND != JOIN_GATED && KIND != READ_MIXED) return own;
     return Octet(own.low * norm[2 * octet], own.high * norm[2 * octet + 1]);
@@ -88,12 +98,28 @@ Octet computed(uint octet, inout float squares, bool last) {
 
 #include "conversion.glsl"
 
+void storeStrengths() {
+    const uint thread = gl_LocalInvocationID.x;
+    [[unroll]] for (uint j = 0; j < 4; ++j) strengths[j] = sumOfEight(strengths[j]);
+    if (thread % 8 == 0) partialStrengths[thread / 8] = strengths;
+    barrier();
+    if (thread != 0) return;
+    [[unroll]] for (uint i = 1; i < THREADS / 8; ++i) strengths += partialStrengths[i];
+    resultQuads[p.secondOffset + column] = strengths;
+}
+
 void main() {
     if (KIND == JOIN_GATED) weights = 2 * sigmoids(mixes[column] / 4);
     if (KIND == READ_MIXED) weights = sigmoids(affineMixes(0)) + p.floor;
     if (KIND == JOIN_MIXED) {
         weights = 2 * sigmoids(affineMixes(1));
-        balanceTransfers();
+        if (gl_LocalInvocationID.x == 0) {
+            balanceTransfers();
+            sharedTransfers = transfers;
+        }
+        barrier();
+        transfers = sharedTransfers;
     }
     convertColumn();
+    if (FINDS_STRENGTHS && gl_WorkGroupID.z == 0) storeStrengths();
 }

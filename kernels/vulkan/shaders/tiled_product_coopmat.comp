@@ -168,9 +168,9 @@ Octet valuesAt(uint at, uvec2 row, uint column) {
     const float scale = inputScales[column / p.sharing] * scaleOf(expert);
     Octet values = Octet(scale * uintBitsToFloat(staged[at]), scale * uintBitsToFloat(staged[at + 1]));
     if (p.biases[row.x] != NONE && expert != NONE) {
-        const uint bias = (p.biases[row.x] + expert * p.expertRows + min(row.y, p.rows[row.x] - 8)) / 4;
-        values.low += uintBitsToFloat(weightQuads[bias]);
-        values.high += uintBitsToFloat(weightQuads[bias + 1]);
+        const uvec2 biases = (p.biases[row.x] + expert * p.expertRows + min(row.y + uvec2(0, 4), p.rows[row.x] - 4)) / 4;
+        values.low += uintBitsToFloat(weightQuads[biases.x]);
+        values.high += uintBitsToFloat(weightQuads[biases.y]);
     }
     return Octet(values.low * routerWeightOf(column), values.high * routerWeightOf(column));
 }
