@@ -1,5 +1,5 @@
 import { Worker, workerData } from "node:worker_threads";
-import type { Grammar, Prompt, PromptPart } from "../common/inference/generation.ts";
+import type { Grammar, Prompt } from "../common/inference/generation.ts";
 import { Vocabulary } from "../common/inference/vocabulary.ts";
 import type { Handlers } from "../common/ipc/calls.ts";
 import { answerParent } from "../common/ipc/parent.ts";
@@ -13,7 +13,7 @@ import { Projector } from "../runtime/vision/projector.ts";
 import { Normalizer } from "./normalizer.ts";
 import { ImageTokenizer } from "./vision/image-tokenizer.ts";
 
-interface Tokenizing {
+interface TokenizerSetup {
   model: Model;
   normalization: Normalization;
   projector?: Projector;
@@ -22,7 +22,7 @@ interface Tokenizing {
 
 /** Starts the thread that tokenizes with `model`, so that a long text never holds up a step, nor a step a text. */
 export function startTokenizerThread(
-  { model, projector, ...settings }: Tokenizing,
+  { model, projector, ...settings }: TokenizerSetup,
   onFailure: (error: unknown) => void,
 ): void {
   const shared = { folder: model.core.folder, pointer: model.pointer, projector: projector?.pointer, ...settings };
@@ -37,7 +37,7 @@ export async function runTokenizerThread(): Promise<void> {
   const normalizer = new Normalizer(normalization, () => new Vocabulary(model.vocabulary()));
   const images = projector ? new ImageTokenizer(new Projector(folder, projector), batchSize) : undefined;
   const handlers: Handlers<TokenizerCalls> = {
-    tokenize: ({ parts, addSpecial }) => tokenize(model, normalizer.apply(parts), addSpecial, images),
+    tokenize: (request) => tokenize(model, { ...request, parts: normalizer.apply(request.parts) }, images),
     checkGrammar: (grammar) => model.checkGrammar(grammar).catch((error) => refuse(grammar, messageOf(error))),
   };
   await answerParent(handlers, TOKENIZER_DESCRIPTOR);
@@ -51,9 +51,10 @@ function refuse({ guidance }: Grammar, message: string): never {
   throw new RequestError("invalid", `${what} cannot be enforced: ${cause}`, field);
 }
 
-function tokenize(model: Model, parts: PromptPart[], addSpecial: boolean, images?: ImageTokenizer): Prompt {
+function tokenize(model: Model, request: Parameters<TokenizerCalls["tokenize"]>[0], images?: ImageTokenizer): Prompt {
+  const { parts, addSpecial, start } = request;
   const { before, after } = addSpecial ? model.frame() : { before: [], after: [] };
-  if (images && parts.some(({ kind }) => kind === "image")) return images.tokenize(parts, { before, after });
+  if (images && parts.some(({ kind }) => kind === "image")) return images.tokenize(parts, { before, after }, start);
   const runs = parts.map((part) => {
     if (part.kind === "image") throw new RequestError("invalid", "this model sees no images: add --mmproj", "messages");
     return model.tokenize(part.text, part.special);

@@ -3,6 +3,15 @@ import type { SamplerName } from "./sampler-names.ts";
 /** A piece of a prompt before tokenizing. With `special`, the spelling of a control token becomes that token. */
 export type PromptPart = { kind: "text"; text: string; special: boolean } | { kind: "image"; bytes: Uint8Array };
 
+/** Whether a request uses the caches, and with which others it shares them. */
+export type Caching = Pick<Generation, "cachePrompt" | "cacheSalt">;
+
+/** With `cachePrompt`, the tokens of a conversation's turns are reused and kept, by the rules for its prompt. */
+export interface Tokenizing extends Partial<Caching> {
+  /** How many tokens will come before these. Some models lay an image out by its position. */
+  start?: number;
+}
+
 /** One entry of `tokens` for each KV cell. An image's cells hold negative numbers derived from its content. */
 export interface Prompt {
   tokens: number[];

@@ -1,4 +1,4 @@
-import type { AheadWork, Generation, Prompt, PromptPart, Run } from "./generation.ts";
+import type { AheadWork, Generation, Prompt, PromptPart, Run, Tokenizing } from "./generation.ts";
 import type { Pooling } from "./settings.ts";
 import type { Vocabulary } from "./vocabulary.ts";
 
@@ -46,7 +46,7 @@ export interface Inference {
   /** Why the model has to be loaded anew, if its files are no longer the ones that were loaded. */
   outdated?(): string | undefined;
   /** Each part is tokenized by itself. `addSpecial` adds the model's start and end tokens around the whole. */
-  tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt>;
+  tokenize(parts: PromptPart[], addSpecial: boolean, how?: Tokenizing): Promise<Prompt>;
   /** Holds places in the queue until it is disposed of. It throws only if the queue is full already. */
   reserve(places: number): Disposable;
   /** Resolves once the request is queued. Rejects on an overlong prompt, a bad token or grammar. */

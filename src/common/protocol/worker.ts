@@ -91,7 +91,7 @@ export interface Calls {
 
 /** Calls to its tokenizer thread, which has a channel of its own so that neither waits for the other. */
 export interface TokenizerCalls {
-  tokenize(request: { parts: PromptPart[]; addSpecial: boolean }): Prompt;
+  tokenize(request: { parts: PromptPart[]; addSpecial: boolean; start: number }): Prompt;
   checkGrammar(grammar: Grammar): void;
 }
 

@@ -123,7 +123,8 @@ class ModelChat implements Chat {
     const prediction = await this.predictionOf(request);
     // The server's default format does not apply to a request with tools, since it would leave no way to call one.
     const format = request.format ?? (input.kind === "chat" && input.tools?.length ? undefined : settings.format);
-    const { prompt, grammar, reasoning, tags, ...plan } = await this.planner.plan(input, format);
+    const caching = { ...adapted, cachePrompt: request.cachePrompt ?? settings.cachePrompt ?? true };
+    const { prompt, grammar, reasoning, tags, ...plan } = await this.planner.plan(input, caching, format);
     const warnings = [...plan.warnings, ...leftOut];
     for (const warning of warnings) void this.warned.get(warning, async () => log.warn(warning));
     const fits = prompt.tokens.length < inference.facts.contextSize;
@@ -132,13 +133,12 @@ class ModelChat implements Chat {
       prompt,
       grammar,
       reasoning,
-      ...adapted,
+      ...caching,
       maxTokens: request.maxTokens ?? settings.maxTokens ?? Number.POSITIVE_INFINITY,
       logprobs: request.logprobs,
       logprobsAfterSampling: request.logprobsAfterSampling,
       reportsProgress: request.reportsProgress,
       prediction,
-      cachePrompt: request.cachePrompt ?? settings.cachePrompt ?? true,
       priority: request.priority,
       owner: request.owner,
       arrivedAt: request.arrivedAt,

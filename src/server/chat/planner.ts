@@ -1,5 +1,6 @@
-import type { Generation, Grammar, Prompt } from "../../common/inference/generation.ts";
+import type { Caching, Generation, Grammar, Prompt } from "../../common/inference/generation.ts";
 import type { Inference } from "../../common/inference/inference.ts";
+import { precededBy } from "../../common/inference/prompt.ts";
 import { Guide } from "./format/guide.ts";
 import { unheldInputs } from "./format/tool-input.ts";
 import type { Expectation } from "./format/validator.ts";
@@ -47,8 +48,8 @@ export class Planner {
     this.guide = new Guide(llguidance, this.renderer);
   }
 
-  async plan(input: Input, format?: OutputFormat): Promise<PlannedGeneration> {
-    if (input.kind === "chat") return this.planConversation(input, format);
+  async plan(input: Input, caching: Caching, format?: OutputFormat): Promise<PlannedGeneration> {
+    if (input.kind === "chat") return this.planConversation(input, caching, format);
     const constraints = constraintsOf(format, [], this.llguidance !== undefined);
     const { standard: schema, warnings } = constraints;
     const [prompt, grammar] = await Promise.all([this.prompt(input), this.bareGrammar(format, constraints)]);
@@ -63,11 +64,11 @@ export class Planner {
   }
 
   /** A conversation's prompt up to the place where `text` first stands in it, if it does. */
-  async promptBefore(conversation: Conversation, text: string): Promise<Prompt | undefined> {
+  async promptBefore(conversation: Conversation, text: string, caching: Caching): Promise<Prompt | undefined> {
     const draft = await this.renderer.draft(conversation);
     const { prompt } = await this.renderer.prompt(draft);
     const end = prompt.indexOf(text);
-    return end < 0 ? undefined : this.tokenize(draft, prompt.slice(0, end), conversation.history);
+    return end < 0 ? undefined : this.tokenize(draft, prompt.slice(0, end), conversation.history, caching);
   }
 
   async render(conversation: Conversation): Promise<string> {
@@ -75,7 +76,11 @@ export class Planner {
     return draft.placeholders.restore(this.trimmed((await this.renderer.prompt(draft)).prompt));
   }
 
-  private async planConversation(conversation: Conversation, wanted?: OutputFormat): Promise<PlannedGeneration> {
+  private async planConversation(
+    conversation: Conversation,
+    caching: Caching,
+    wanted?: OutputFormat,
+  ): Promise<PlannedGeneration> {
     const constraints = constraintsOf(wanted, callableTools(conversation), this.llguidance !== undefined);
     const { toolChoice = "auto" } = conversation;
     const [draft, bare] = await Promise.all([this.renderer.draft(conversation), this.bareGrammar(wanted, constraints)]);
@@ -98,7 +103,7 @@ export class Planner {
       const { standard: schema } = constraints;
       const preserved = [...rendered.prompt.preserved, ...format.preserved];
       return {
-        prompt: await this.tokenize(draft, rendered.prompt.prompt, conversation.history),
+        prompt: await this.tokenize(draft, rendered.prompt.prompt, conversation.history, caching),
         grammar: await this.guide.withInputs(grammar, conversation, constraints),
         reasoning: watchesReasoning && tags ? withBudget(tags, budget) : undefined,
         stops: rendered.prompt.stops,
@@ -131,11 +136,15 @@ export class Planner {
     return { gbnf: numbers.restore(gbnf) };
   }
 
-  private async tokenize({ placeholders }: Draft, text: string, history: number[] = []): Promise<Prompt> {
-    const prompt = await this.inference.tokenize(placeholders.parts(this.trimmed(text)), history.length === 0);
-    if (history.length === 0) return prompt;
-    const images = prompt.images.map((image) => ({ ...image, start: image.start + history.length }));
-    return { tokens: history.concat(prompt.tokens), images };
+  private async tokenize(
+    { placeholders }: Draft,
+    text: string,
+    history: number[] = [],
+    caching?: Caching,
+  ): Promise<Prompt> {
+    const parts = placeholders.parts(this.trimmed(text));
+    const how = { cachePrompt: caching?.cachePrompt, cacheSalt: caching?.cacheSalt, start: history.length };
+    return precededBy(history, await this.inference.tokenize(parts, history.length === 0, how));
   }
 
   /** Takes off the start and end tokens that the tokenizer will add again. */

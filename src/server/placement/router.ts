@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import type { AheadWork, Generation, Prompt, PromptPart, Run } from "../../common/inference/generation.ts";
+import type { AheadWork, Generation, Prompt, PromptPart, Run, Tokenizing } from "../../common/inference/generation.ts";
 import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
 import type { Vocabulary } from "../../common/inference/vocabulary.ts";
 import { type Classifier, classify, LONG_DOC_BYTES, type RequestClass } from "../routing/classes.ts";
@@ -39,8 +39,8 @@ export class Router implements Inference {
     return files.outdated;
   }
 
-  tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
-    return this.lanes.first.tokenize(parts, addSpecial);
+  tokenize(parts: PromptPart[], addSpecial: boolean, how?: Tokenizing): Promise<Prompt> {
+    return this.lanes.first.tokenize(parts, addSpecial, how);
   }
 
   reserve(places: number): Disposable {

@@ -1,6 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pRetry from "p-retry";
-import type { AheadWork, Generation, Prompt, PromptPart, Route, Run } from "../../common/inference/generation.ts";
+import type {
+  AheadWork,
+  Generation,
+  Prompt,
+  PromptPart,
+  Route,
+  Run,
+  Tokenizing,
+} from "../../common/inference/generation.ts";
 import type { EraseScope, Health, Inference, LoadedFacts, SlotStatus } from "../../common/inference/inference.ts";
 import { Metrics } from "../../common/inference/metrics.ts";
 import type { WarmProgress } from "../../common/inference/shapes.ts";
@@ -19,6 +27,7 @@ import type { Ending, WorkerProcess } from "./process.ts";
 import { RequestTable } from "./request-table.ts";
 import { SlotLimit } from "./slot-limit.ts";
 import { StepMetrics } from "./step-metrics.ts";
+import { TurnCache } from "./turn-cache.ts";
 import { requireEmbeddable, settle } from "./validate.ts";
 import { WorkerWatch } from "./worker-watch.ts";
 
@@ -46,6 +55,7 @@ export class Supervisor implements Inference {
   private warmShare = 1;
   private warmUpFaults = 0;
   private readonly requests: RequestTable;
+  private readonly turns: TurnCache;
   private readonly stepMetrics: StepMetrics;
   private readonly calls = new RetriedCalls({
     usual: () => this.readyWorker(),
@@ -67,6 +77,9 @@ export class Supervisor implements Inference {
     readonly files = new OpenedFiles(),
   ) {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
+    this.turns = new TurnCache(this.vocabulary, (parts, addSpecial, start) =>
+      this.tokenize(parts, addSpecial, { start }),
+    );
     this.requests = new RequestTable();
     this.stepMetrics = new StepMetrics(metrics);
     this.adopt(worker);
@@ -96,8 +109,9 @@ export class Supervisor implements Inference {
     return { status: "warming", detail: "kernels are being compiled", progress: this.warmShare };
   }
 
-  tokenize(parts: PromptPart[], addSpecial: boolean): Promise<Prompt> {
-    return this.calls.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial }));
+  tokenize(parts: PromptPart[], addSpecial: boolean, how: Tokenizing = {}): Promise<Prompt> {
+    if (how.cachePrompt) return this.turns.tokenize(parts, addSpecial, how);
+    return this.calls.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial, start: how.start ?? 0 }));
   }
 
   reserve(places: number): Disposable {
@@ -187,6 +201,7 @@ export class Supervisor implements Inference {
 
   eraseCache(scope: EraseScope): Promise<number> {
     this.ahead.clear();
+    this.turns.clear();
     return this.calls.ask((worker) => worker.main.call("eraseCache", scope));
   }
 

@@ -16,8 +16,8 @@ export class ImageTokenizer {
     private readonly batchSize: number,
   ) {}
 
-  /** `before` and `after` are the tokens to put around the parts. */
-  tokenize(parts: PromptPart[], { before, after }: { before: number[]; after: number[] }): Prompt {
+  /** `before` and `after` are the tokens to put around the parts. The caller will put `offset` more before those. */
+  tokenize(parts: PromptPart[], { before, after }: { before: number[]; after: number[] }, offset: number): Prompt {
     const hashes = parts.map((part) => (part.kind === "image" ? Bun.SHA256.hash(part.bytes, "hex") : ""));
     let number = 0;
     const outlines = parts.map((part, index) =>
@@ -28,7 +28,9 @@ export class ImageTokenizer {
     const images: ImageSpan[] = [];
     let start = before.length;
     let previous = { part: -1, tile: 0 };
-    for (const run of refusing("an image cannot be used", () => this.projector.layOut(outlines, before.length))) {
+    for (const run of refusing("an image cannot be used", () =>
+      this.projector.layOut(outlines, offset + before.length),
+    )) {
       const part = run.kind === "tile" ? parts[run.part] : undefined;
       if (run.kind === "text") runs.push(run.tokens);
       else if (part?.kind === "image") {

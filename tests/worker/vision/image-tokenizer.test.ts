@@ -18,7 +18,11 @@ const image = (content: number): PromptPart => ({ kind: "image", bytes: Uint8Arr
 const FRAME = { before: [1], after: [2] };
 
 test("a tile's cells are negative, and equal only for the same tile of the same file", () => {
-  const { tokens, images } = new ImageTokenizer(projectorDouble(), 512).tokenize([image(1), image(2), image(1)], FRAME);
+  const { tokens, images } = new ImageTokenizer(projectorDouble(), 512).tokenize(
+    [image(1), image(2), image(1)],
+    FRAME,
+    0,
+  );
   expect(images.map(({ start }) => start)).toEqual([1, 12, 22, 33, 43, 54]);
   expect(images.map(({ tile }) => tile)).toEqual([0, 1, 0, 1, 0, 1]);
   expect(tokens.filter((token) => token >= 0)).toEqual([1, 7, 7, 7, 2]);
@@ -29,13 +33,13 @@ test("a tile's cells are negative, and equal only for the same tile of the same 
 test("a file that comes again is not decoded again", () => {
   const projector = projectorDouble();
   const tokenizer = new ImageTokenizer(projector, 512);
-  tokenizer.tokenize([image(1)], FRAME);
-  tokenizer.tokenize([image(1), image(2)], FRAME);
+  tokenizer.tokenize([image(1)], FRAME, 0);
+  tokenizer.tokenize([image(1), image(2)], FRAME, 0);
   expect(projector.measure).toHaveBeenCalledTimes(2);
 });
 
 test("only a tile that must be computed whole is refused for exceeding the batch", () => {
-  const tokenize = (whole: boolean) => new ImageTokenizer(projectorDouble(whole), 8).tokenize([image(1)], FRAME);
+  const tokenize = (whole: boolean) => new ImageTokenizer(projectorDouble(whole), 8).tokenize([image(1)], FRAME, 0);
   expect(tokenize(false).images).toHaveLength(2);
   expect(() => tokenize(true)).toThrow("raise --ubatch-size");
 });

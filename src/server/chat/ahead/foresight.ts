@@ -105,7 +105,7 @@ export class Foresight {
     const { prompt: asked, cacheSalt, adapterScales } = source.generation;
     const unknown = crypto.randomUUID();
     const next = nextConversation(source.conversation, answer, unknown);
-    const headed = await this.planner.promptBefore(next, unknown);
+    const headed = await this.planner.promptBefore(next, unknown, source.generation);
     if (!headed) return undefined;
     const prompt = withoutHeading(headed, vocabulary);
     // A reply's last token is never computed.
