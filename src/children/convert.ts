@@ -19,8 +19,7 @@ export function runConvertChild(): Promise<void> {
 }
 
 async function textOf(file: Uint8Array): Promise<Uint8Array> {
-  // PDF.js refuses a Buffer, which is what arrives if one was sent.
-  return new TextEncoder().encode(await (await import("./pdf.ts")).pdfText(new Uint8Array(file)));
+  return new TextEncoder().encode(await (await import("./pdf.ts")).pdfText(file));
 }
 
 function redraw(file: Uint8Array, format: string): Promise<Uint8Array> {

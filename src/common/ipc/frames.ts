@@ -1,4 +1,4 @@
-import { deserialize, serialize } from "node:v8";
+import { deserialize, serialize } from "bun:jsc";
 
 const HEADER = 4;
 
@@ -8,8 +8,14 @@ export interface Encoding {
   decode(body: Buffer): unknown;
 }
 
-/** Keeps typed arrays and infinities. */
-export const STRUCTURED: Encoding = { encode: serialize, decode: deserialize };
+/**
+ * Keeps typed arrays and infinities. A `Buffer` arrives as a plain `Uint8Array`: `node:v8` would keep its class, but it
+ * does so by visiting every token of a prompt.
+ */
+export const STRUCTURED: Encoding = {
+  encode: (message) => serialize(message, { binaryType: "nodebuffer" }),
+  decode: deserialize,
+};
 
 /** Half a surrogate pair as `JSON.stringify` writes it, or an escaped backslash that must not be taken for its start. */
 const ESCAPE = /\\(?:\\|ud[89a-f]..)/g;
