@@ -106,6 +106,7 @@ int32_t engine_context_facts(Context* context) {
                   .text("warnings", logged_warnings().c_str())
                   .flag("replaysDrafts", has_trait(llama, "engine_replays_drafts"))
                   .flag("sharesCheckpoints", has_trait(llama, "engine_shares_checkpoints"))
+                  .flag("foreseesCheckpoints", has_trait(llama, "engine_foresees_checkpoints"))
                   .flag("attendsSparsely", has_trait(llama, "engine_attends_sparsely"))
                   .flag("remembers", context->memory() != nullptr)
                   .str());

@@ -52,6 +52,8 @@ ENGINE_API int32_t engine_embed(engine::Context* context, const int32_t* lengths
 
 // Positions run from `start` up to `end`; -1 is no bound.
 ENGINE_API int32_t engine_slot_copy(engine::Context* context, int32_t from, int32_t to, int32_t start, int32_t end);
+// Has the next batch give `to` the recurrent state that `from` has at `position`. It needs `foreseesCheckpoints`.
+ENGINE_API int32_t engine_slot_foresee(engine::Context* context, int32_t from, int32_t to, int32_t position);
 ENGINE_API int32_t engine_slot_trim(engine::Context* context, int32_t slot, int32_t start);
 // The position after the slot's last, or 0 if it is empty. For a model with a sliding window or a recurrent state,
 // llama.cpp looks at that state, so a slot that has cells without it gives 0 too.

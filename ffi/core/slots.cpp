@@ -1,6 +1,7 @@
 #include "context.h"
 #include "core.h"
 #include "log.h"
+#include "shared/system.h"
 
 using namespace engine;
 
@@ -12,6 +13,15 @@ llama_state_seq_flags flags_for(int32_t partial) { return partial ? LLAMA_STATE_
 
 int32_t engine_slot_copy(Context* context, int32_t from, int32_t to, int32_t start, int32_t end) {
     return guarded([&] { llama_memory_seq_cp(context->memory(), from, to, start, end); });
+}
+
+int32_t engine_slot_foresee(Context* context, int32_t from, int32_t to, int32_t position) {
+    using Foresee = void (*)(llama_context*, llama_seq_id, llama_seq_id, llama_pos);
+    return guarded([&] {
+        static const auto foresee = reinterpret_cast<Foresee>(find_in_llama("engine_foresee_checkpoint"));
+        if (foresee == nullptr) throw std::runtime_error("this runtime takes checkpoints only between batches");
+        foresee(context->llama.get(), from, to, position);
+    });
 }
 
 int32_t engine_slot_trim(Context* context, int32_t slot, int32_t start) {

@@ -45,6 +45,10 @@ int32_t engine_draft_slot_copy(Drafter* drafter, int32_t from, int32_t to, int32
     return guarded([&] { drafter->copy(from, to, start, end); });
 }
 
+int32_t engine_draft_slot_foresee(Drafter* drafter, int32_t from, int32_t to, int32_t position) {
+    return guarded([&] { drafter->foresee(from, to, position); });
+}
+
 int32_t engine_draft_slot_trim(Drafter* drafter, int32_t slot, int32_t start) {
     return guarded([&] { drafter->trim(slot, start); });
 }

@@ -27,6 +27,7 @@ ENGINE_API int32_t engine_draft_next(engine::Drafter* drafter, const int32_t* st
 // These do what the core's functions of the same names do, for the target and the drafter together.
 ENGINE_API int32_t engine_draft_slot_copy(engine::Drafter* drafter, int32_t from, int32_t to, int32_t start,
                                           int32_t end);
+ENGINE_API int32_t engine_draft_slot_foresee(engine::Drafter* drafter, int32_t from, int32_t to, int32_t position);
 ENGINE_API int32_t engine_draft_slot_trim(engine::Drafter* drafter, int32_t slot, int32_t start);
 ENGINE_API int64_t engine_draft_state_size(engine::Drafter* drafter, int32_t slot, int32_t partial);
 ENGINE_API int32_t engine_draft_state_save(engine::Drafter* drafter, int32_t slot, int32_t partial, uint8_t* out,

@@ -39,6 +39,18 @@ void Drafter::follow_tokens() {
     if (!common_speculative_process(speculative_.get(), batch_)) {
         throw std::runtime_error("the drafter failed to compute a batch");
     }
+    carry_to_checkpoints(computed);
+}
+
+void Drafter::carry_to_checkpoints(const llama_batch& computed) {
+    for (int32_t row = 0; row < computed.n_tokens && !foreseen_.empty(); ++row) {
+        const int32_t slot = computed.seq_id[row][0];
+        const auto found = foreseen_.extract({slot, computed.pos[row] + 1});
+        if (!found) continue;
+        const auto* state = reinterpret_cast<const uint8_t*>(llama_get_embeddings_nextn_ith(target_.llama.get(), row));
+        common_speculative_set_state(speculative_.get(), found.mapped(), {state, state + carried(slot).size()});
+        carried_to_[found.mapped()] = computed.pos[row] + 1;
+    }
 }
 
 // A reply's tokens are only noted, and computed with the next draft. A prompt's are computed at once, since a whole

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -35,6 +36,8 @@ class Drafter final : public Follower {
     std::vector<Lookahead::Next> next(std::vector<Lookahead::Start> starts);
 
     void copy(int32_t from, int32_t to, llama_pos start, llama_pos end);
+    // Only for an MTP head: `to` is to get what `from` carries at `position`, which the next batch reaches.
+    void foresee(int32_t from, int32_t to, llama_pos position) { foreseen_[{from, position}] = to; }
     void trim(int32_t slot, llama_pos start);
     size_t state_size(int32_t slot, bool partial);
     void save(int32_t slot, bool partial, uint8_t* out, size_t size);
@@ -48,6 +51,7 @@ class Drafter final : public Follower {
     void line_up(int32_t slot, llama_pos position);
     void follow_lazily(const llama_batch& computed);
     void follow_later(const llama_batch& computed);
+    void carry_to_checkpoints(const llama_batch& computed);
     void settle(int32_t slot);
     void trim_own(int32_t slot, llama_pos start);
     llama_token known(llama_token token) const;
@@ -55,6 +59,8 @@ class Drafter final : public Follower {
     StateHeader header_of(int32_t slot, bool partial);
 
     Context& target_;
+    // The slots that are to hold checkpoints, by the slot and the position that each is of.
+    std::map<std::pair<int32_t, llama_pos>, int32_t> foreseen_;
     Context own_;
     common_speculative_ptr speculative_;
     common_batch batch_;

@@ -15,7 +15,7 @@ struct Step {
 struct Layer {
     Operands& operands;
     DeltaSizes sizes;
-    int64_t sequences, tokens, drafts, accepted;
+    int64_t sequences, tokens, drafts, accepted, checkpoint;
     // The weights and what the layer keeps. The sequences start from the first states, and leave those as they are.
     DeltaOperands kept{};
 
@@ -40,6 +40,20 @@ struct Layer {
         return {rows(sizes.channels(), 1), rows(sizes.value_heads, 2), rows(sizes.value_heads, 2)};
     }
 
+    // Each chunk ends after `checkpoint` tokens, and one that waits for it has the rest.
+    void divide_chunks(DeltaBatch& batch) const {
+        batch.barriers.push_back(sequences);
+        for (int64_t i = 0; i < sequences; ++i) {
+            DeltaChunk &first = batch.chunks[i], rest = first;
+            rest.source = first.target ^= 1;
+            rest.first_token += checkpoint;
+            rest.tokens -= checkpoint;
+            first.tokens = checkpoint;
+            first.drafts = 0;
+            batch.chunks.push_back(rest);
+        }
+    }
+
     ggml_tensor* fused(const Step& step, ggml_tensor* gates, bool is_second) const {
         DeltaBatch& batch = operands.delta_batches.emplace_back();
         for (int64_t i = 0; i < sequences; ++i) {
@@ -48,6 +62,7 @@ struct Layer {
                                        ? DeltaChunk{own, uint16_t(own + 1), first, count, log, uint16_t(accepted), 0, 0}
                                        : DeltaChunk{uint16_t(2 * i), own, first, count, 0, 0, log, uint16_t(drafts)});
         }
+        if (!is_second && checkpoint > 0) divide_chunks(batch);
         DeltaOperands all = kept;
         std::tie(all.channels, all.alphas, all.betas, all.gates) =
             std::tuple(step.channels, step.alphas, step.betas, gates);
@@ -117,7 +132,8 @@ ggml_tensor* delta_layer(Operands& operands, const Json& operation, bool fused) 
                 operation.at("sequences"),
                 operation.at("tokens"),
                 operation.value("drafts", 0),
-                operation.value("accepted", 0)};
+                operation.value("accepted", 0),
+                operation.value("checkpoint", 0)};
     layer.make_operands();
     const int64_t inner = sizes.value_heads * sizes.head;
     ggml_tensor* gates = operands.input({inner, layer.tokens * layer.sequences, 1}, 2);

@@ -104,7 +104,7 @@ class HeadScan {
         return (part * sizes.key_heads + (part == VALUE ? head : head % sizes.key_heads)) * sizes.head;
     }
 
-    /** Of the heads that share a key head, the first writes its channels. */
+    /** Of the heads that share a key head, the first logs its channels. */
     int first_own_part() const { return head < sizes.key_heads ? QUERY : VALUE; }
 
     Step step_at(uint32_t step) const {
@@ -131,8 +131,12 @@ class HeadScan {
         }
     }
 
+    /**
+     * Heads that share a key head all write its channels, with the same values. After a checkpoint the next chunk reads
+     * them, and no thread waits for another.
+     */
     void store_history() const {
-        for (int part = first_own_part(); part < PARTS; ++part) {
+        for (int part = 0; part < PARTS; ++part) {
             float* to = kept + size_t(chunk.target) * sizes.history_size() + DELTA_HISTORY * first_channel(part);
             for (uint32_t i = 0; i < sizes.head; ++i) {
                 for (uint32_t tap = 0; tap < DELTA_HISTORY; ++tap) *to++ = history[part][tap][i];

@@ -23,9 +23,18 @@ class DeltaMemory : public PooledCache {
     /** Saving a sequence may have to replay its tokens first. A model with no delta net has only the ledger. */
     mutable DeltaStates states;
 
+    /** The sequence `to` is to keep the state that `from` will have once its tokens before `position` are computed. */
+    struct Foreseen {
+        llama_seq_id from, to;
+        llama_pos position;
+    };
+    std::vector<Foreseen> foreseen;
+
     void advance(const llama_ubatch& ubatch) override {
-        states.batch = states.ledger.plan(ubatch);
-        if (sparse) sparse->advance(ubatch, [&](llama_seq_id sequence) { return states.ledger.logged(sequence); });
+        const BatchCheckpoints checkpoints = checkpoints_in(ubatch);
+        states.batch = states.ledger.plan(ubatch, checkpoints);
+        const auto drafts_of = [&](llama_seq_id sequence) { return states.ledger.logged(sequence); };
+        if (sparse) sparse->advance(ubatch, drafts_of, checkpoints);
     }
 
     /** llama.cpp calls this before each batch, so the context is known by the time that a token has been logged. */
@@ -102,6 +111,19 @@ class DeltaMemory : public PooledCache {
   private:
     llama_context* context = nullptr;
 
+    BatchCheckpoints checkpoints_in(const llama_ubatch& ubatch) {
+        BatchCheckpoints checkpoints;
+        for (uint32_t token = 0; token < ubatch.n_tokens && !foreseen.empty(); ++token) {
+            const auto found = std::find_if(foreseen.begin(), foreseen.end(), [&](const Foreseen& each) {
+                return each.from == ubatch.seq_id[token][0] && each.position == ubatch.pos[token] + 1;
+            });
+            if (found == foreseen.end()) continue;
+            checkpoints.push_back({token, found->to});
+            foreseen.erase(found);
+        }
+        return checkpoints;
+    }
+
     template <class Use>
     void for_recent(const Use& use) const {
         if (sparse) std::for_each(sparse->recent.begin(), sparse->recent.end(), use);
@@ -149,6 +171,10 @@ llama_memory_i* new_delta_memory(const llama_model& model, const llama_memory_pa
 }
 
 bool is_delta_memory(const llama_memory_i* memory) { return dynamic_cast<const DeltaMemory*>(memory) != nullptr; }
+
+void foresee_checkpoint(llama_memory_i* memory, llama_seq_id from, llama_seq_id to, llama_pos position) {
+    dynamic_cast<DeltaMemory&>(*memory).foreseen.push_back({from, to, position});
+}
 
 std::unique_ptr<llm_graph_context> build_sparse_graph(const llama_model& model, const llm_graph_params& params) {
     const PooledContext* context = PooledContext::of(params.mctx);

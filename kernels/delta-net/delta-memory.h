@@ -12,6 +12,9 @@ llama_memory_i* new_delta_memory(const llama_model& model, const llama_memory_pa
 
 bool is_delta_memory(const llama_memory_i* memory);
 
+/** For a memory of ours: `to` will get the state that `from` has at `position`, which the next batch reaches. */
+void foresee_checkpoint(llama_memory_i* memory, llama_seq_id from, llama_seq_id to, llama_pos position);
+
 /** Our graph for a memory of ours that has sparse attention. Null for any other memory. */
 std::unique_ptr<llm_graph_context> build_sparse_graph(const llama_model& model, const llm_graph_params& params);
 

@@ -3,6 +3,21 @@
 #include <utility>
 
 namespace engine {
+namespace {
+
+/** A chunk that reads a state which another changes in place must come before that one. */
+void put_readers_first(DeltaBatch& batch) {
+    const std::vector<DeltaChunk> all = batch.chunks;
+    const auto reads_changing_state = [&](const DeltaChunk& reader) {
+        return std::any_of(all.begin(), all.end(), [&](const DeltaChunk& writer) {
+            return writer.target != reader.target && writer.target / 2 == reader.source / 2;
+        });
+    };
+    const auto others = std::partition(batch.chunks.begin(), batch.chunks.end(), reads_changing_state);
+    if (others != batch.chunks.begin()) batch.barriers.push_back(others - batch.chunks.begin());
+}
+
+}  // namespace
 
 Ledger::Ledger(uint32_t sequences, uint32_t most_drafts, uint32_t log_size)
     : most_drafts(most_drafts), log_size(log_size), state_of(sequences) {
@@ -59,41 +74,56 @@ DeltaChunk Ledger::continue_sequence(llama_seq_id sequence) {
     return {from.history, history(sequence), 0, 0, from.first_logged, from.logged, 0, 0};
 }
 
-DeltaBatch Ledger::plan(const llama_ubatch& ubatch) {
+DeltaChunk Ledger::chunk_of(const llama_ubatch& ubatch, uint32_t first, uint32_t end, uint32_t& logged) {
+    // A draft is the tokens at the end that follow a token with logits.
+    uint32_t drafts = 0;
+    while (drafts + 1 < end - first && ubatch.output[end - drafts - 2]) ++drafts;
+
+    DeltaChunk chunk = continue_sequence(ubatch.seq_id[first][0]);
+    chunk.first_token = first;
+    chunk.tokens = end - first;
+    chunk.first_logged = writes_second_half * log_size + logged;
+    chunk.drafts = std::min({drafts, most_drafts, log_size - logged});
+    logged += chunk.drafts;
+    states[chunk.target / 2].position = ubatch.pos[end - 1];
+    return chunk;
+}
+
+void Ledger::note_log(const DeltaChunk& chunk) {
+    states[chunk.target / 2].first_logged = chunk.first_logged;
+    states[chunk.target / 2].logged = chunk.drafts;
+}
+
+DeltaBatch Ledger::plan(const llama_ubatch& ubatch, const BatchCheckpoints& checkpoints) {
+    const auto continues_sequence = [&](uint32_t token) {
+        return token > 0 && token < ubatch.n_tokens && ubatch.seq_id[token][0] == ubatch.seq_id[token - 1][0];
+    };
+    const auto chunk_end = [&](uint32_t first) {
+        const auto is_ahead = [&](const BatchCheckpoint& each) { return each.token >= first; };
+        const auto next = std::find_if(checkpoints.begin(), checkpoints.end(), is_ahead);
+        uint32_t end = first + 1;
+        while (continues_sequence(end) && (next == checkpoints.end() || end <= next->token)) ++end;
+        return end;
+    };
+
     DeltaBatch batch;
     uint32_t logged = 0;
     writes_second_half = !writes_second_half;
-    for (uint32_t first = 0, end = 0; first < ubatch.n_tokens; first = end) {
-        const llama_seq_id sequence = ubatch.seq_id[first][0];
-        while (end < ubatch.n_tokens && ubatch.seq_id[end][0] == sequence) ++end;
-        // A draft is the tokens at the end that follow a token with logits.
-        uint32_t drafts = 0;
-        while (drafts + 1 < end - first && ubatch.output[end - drafts - 2]) ++drafts;
-
-        DeltaChunk chunk = continue_sequence(sequence);
-        chunk.first_token = first;
-        chunk.tokens = end - first;
-        chunk.first_logged = writes_second_half * log_size + logged;
-        chunk.drafts = std::min({drafts, most_drafts, log_size - logged});
-        logged += chunk.drafts;
-        states[chunk.target / 2].position = ubatch.pos[end - 1];
-        batch.chunks.push_back(chunk);
+    for (uint32_t first = 0; first < ubatch.n_tokens; ++first) {
+        if (!continues_sequence(first)) batch.chunks.push_back(chunk_of(ubatch, first, chunk_end(first), logged));
     }
     for (State& state : states) {
         if (state.logged > 0) batch.chunks.push_back(continue_state(state));
     }
-    for (const DeltaChunk& chunk : batch.chunks) {
-        states[chunk.target / 2].first_logged = chunk.first_logged;
-        states[chunk.target / 2].logged = chunk.drafts;
-    }
+    for (const DeltaChunk& chunk : batch.chunks) note_log(chunk);
+    put_readers_first(batch);
 
-    const std::vector<DeltaChunk> all = batch.chunks;
-    const auto reads_changing_state = [&](const DeltaChunk& reader) {
-        return std::any_of(all.begin(), all.end(), [&](const DeltaChunk& writer) {
-            return writer.target != reader.target && writer.target / 2 == reader.source / 2;
-        });
-    };
-    batch.early = std::partition(batch.chunks.begin(), batch.chunks.end(), reads_changing_state) - batch.chunks.begin();
+    for (const auto [token, holder] : checkpoints) {
+        share(ubatch.seq_id[token][0], holder);
+        if (!continues_sequence(token + 1)) continue;
+        batch.barriers.push_back(batch.chunks.size());
+        note_log(batch.chunks.emplace_back(chunk_of(ubatch, token + 1, chunk_end(token + 1), logged)));
+    }
     return batch;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "batch-checkpoint.h"
 #include "delta-net.h"
 #include "llama-batch.h"
 
@@ -40,9 +41,10 @@ class Ledger {
 
     /**
      * The chunks that compute `ubatch`. They also replay every logged token, of any sequence, since the next batch
-     * overwrites those. So an empty batch brings all states up to date.
+     * overwrites those. So an empty batch brings all states up to date. A checkpoint ends a chunk, and the sequence's
+     * further tokens are a chunk that waits for that one.
      */
-    DeltaBatch plan(const llama_ubatch& ubatch);
+    DeltaBatch plan(const llama_ubatch& ubatch, const BatchCheckpoints& checkpoints = {});
 
   private:
     struct State {
@@ -61,6 +63,10 @@ class Ledger {
 
     DeltaChunk continue_state(State& state);
     DeltaChunk continue_sequence(llama_seq_id sequence);
+
+    /** The chunk for the tokens from `first` up to `end`. `logged` counts the batch's entries in the log. */
+    DeltaChunk chunk_of(const llama_ubatch& ubatch, uint32_t first, uint32_t end, uint32_t& logged);
+    void note_log(const DeltaChunk& chunk);
 };
 
 }  // namespace engine

@@ -33,8 +33,8 @@ struct DeltaChunk {
 
 struct DeltaBatch {
     std::vector<DeltaChunk> chunks;
-    /** The first so many chunks read a state that a later one changes. */
-    size_t early = 0;
+    /** The rising indices of the chunks that must wait for all before them. */
+    std::vector<uint32_t> barriers;
 };
 
 struct DeltaSizes {

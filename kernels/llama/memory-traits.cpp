@@ -25,4 +25,14 @@ LLAMA_API bool engine_shares_checkpoints(const llama_context* context) {
     if (!memory || !context->get_cparams().kv_unified) return false;
     return engine::is_delta_memory(memory) || typeid(*memory) == typeid(llama_kv_cache_iswa);
 }
+
+/** Whether `engine_foresee_checkpoint` works. */
+LLAMA_API bool engine_foresees_checkpoints(const llama_context* context) {
+    return engine::is_delta_memory(context->get_memory());
+}
+
+LLAMA_API void engine_foresee_checkpoint(llama_context* context, llama_seq_id from, llama_seq_id to,
+                                         llama_pos position) {
+    engine::foresee_checkpoint(context->get_memory(), from, to, position);
+}
 }

@@ -51,8 +51,8 @@ void fields(Archive& archive, BatchLayout& layout) {
 
 template <class Archive>
 void fields(Archive& archive, DeltaBatch& batch) {
-    auto& [chunks, early] = batch;
-    archive(chunks, early);
+    auto& [chunks, barriers] = batch;
+    archive(chunks, barriers);
 }
 
 class Writer {

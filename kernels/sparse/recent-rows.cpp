@@ -39,7 +39,7 @@ void RecentRows::drop_oldest(llama_seq_id sequence, size_t kept) {
     rows.erase(rows.begin(), first_kept);
 }
 
-void RecentRows::advance(const std::vector<SequenceChunk>& chunks) {
+void RecentRows::advance(const std::vector<SequenceChunk>& chunks, const BatchCheckpoints& checkpoints) {
     // Drafts can be taken back only until the next batch.
     for (size_t sequence = 0; sequence < held.size(); ++sequence) drop_oldest(sequence, window);
     written.clear();
@@ -48,9 +48,18 @@ void RecentRows::advance(const std::vector<SequenceChunk>& chunks) {
         const RowList& rows = held[chunk.sequence];
         earlier.insert(earlier.end(), window - rows.size(), ZEROS);
         earlier.insert(earlier.end(), rows.begin(), rows.end());
-        for (uint32_t left = chunk.tokens; left > 0; --left) {
-            written.push_back(keeps_batch || left <= window + chunk.drafts ? append(chunk.sequence) : DISCARDED);
+        const auto write_up_to = [&](size_t end, uint32_t kept) {
+            while (written.size() < end)
+                written.push_back(keeps_batch || end - written.size() <= kept ? append(chunk.sequence) : DISCARDED);
+        };
+        const uint32_t end = chunk.first_token + chunk.tokens;
+        for (const auto [token, holder] : checkpoints) {
+            if (token < chunk.first_token || token >= end) continue;
+            write_up_to(token + 1, window);
+            share(chunk.sequence, holder);
+            drop_oldest(holder, window);
         }
+        write_up_to(end, window + chunk.drafts);
     }
     for (const SequenceChunk& chunk : chunks) drop_oldest(chunk.sequence, window + chunk.drafts);
 }

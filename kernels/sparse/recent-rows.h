@@ -1,6 +1,6 @@
 #pragma once
 
-#include "llama.h"
+#include "batch-checkpoint.h"
 #include "row-pool.h"
 
 namespace engine {
@@ -42,7 +42,7 @@ class RecentRows {
      */
     RowList earlier;
 
-    void advance(const std::vector<SequenceChunk>& chunks);
+    void advance(const std::vector<SequenceChunk>& chunks, const BatchCheckpoints& checkpoints);
 
     /**
      * Where the row lies of the token that is `back` before the `index`th of a chunk, among `earlier` followed by the

@@ -46,7 +46,8 @@ void SparseRows::allocate() {
     }
 }
 
-void SparseRows::advance(const llama_ubatch& ubatch, const std::function<uint32_t(llama_seq_id)>& drafts_of) {
+void SparseRows::advance(const llama_ubatch& ubatch, const std::function<uint32_t(llama_seq_id)>& drafts_of,
+                         const BatchCheckpoints& checkpoints) {
     chunks.clear();
     shape = {};
     for (uint32_t first = 0, end = 0; first < ubatch.n_tokens; first = end) {
@@ -70,7 +71,7 @@ void SparseRows::advance(const llama_ubatch& ubatch, const std::function<uint32_
             shape.ends_blocks |= 1 << kind;
         }
     }
-    for (RecentRows& rows : recent) rows.advance(chunks);
+    for (RecentRows& rows : recent) rows.advance(chunks, checkpoints);
 }
 
 std::vector<BlockEnd> SparseRows::ends_of(const BlockRows& kind) const {

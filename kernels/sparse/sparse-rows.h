@@ -49,7 +49,8 @@ class SparseRows {
     ggml_tensor* tensor(int layer, int kind) const { return tensors.at({layer, kind}); }
 
     /** Gives rows to a batch whose tokens have their cells. `drafts_of` gives how many a sequence can take back. */
-    void advance(const llama_ubatch& ubatch, const std::function<uint32_t(llama_seq_id)>& drafts_of);
+    void advance(const llama_ubatch& ubatch, const std::function<uint32_t(llama_seq_id)>& drafts_of,
+                 const BatchCheckpoints& checkpoints = {});
 
     /** These describe the latest batch. */
     std::vector<SequenceChunk> chunks;

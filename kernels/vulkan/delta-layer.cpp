@@ -15,11 +15,22 @@ constexpr uint32_t LEAST_DIVIDED_TOKENS = 32;
 /** Every piece convolves the queries and keys again, so more pieces would gain little. */
 constexpr uint32_t MAX_PIECES = 4;
 
+/** The bounds of the runs of chunks that are computed side by side. */
+std::vector<uint32_t> run_bounds(const DeltaBatch& batch) {
+    std::vector<uint32_t> bounds{0};
+    bounds.insert(bounds.end(), batch.barriers.begin(), batch.barriers.end());
+    bounds.push_back(batch.chunks.size());
+    return bounds;
+}
+
 /** A head takes its tokens in turn, so a large device is kept busy only by giving it several workgroups. */
-uint32_t pieces_for(const vk_device& device, const DeltaNet& layer) {
-    const auto& chunks = layer.batch->chunks;
+uint32_t pieces_for(const vk_device& device, const DeltaNet& layer, const std::vector<uint32_t>& bounds) {
+    const auto first = layer.batch->chunks.begin();
     const auto is_long = [](const DeltaChunk& chunk) { return chunk.tokens >= LEAST_DIVIDED_TOKENS; };
-    const uint32_t busy = std::count_if(chunks.begin(), chunks.end(), is_long) * layer.sizes.value_heads;
+    uint32_t most_long = 0;
+    for (size_t run = 1; run < bounds.size(); ++run)
+        most_long = std::max<uint32_t>(most_long, std::count_if(first + bounds[run - 1], first + bounds[run], is_long));
+    const uint32_t busy = most_long * layer.sizes.value_heads;
     uint32_t pieces = 1;
     while (busy > 0 && pieces < MAX_PIECES && 2 * pieces * busy <= compute_units(device)) pieces *= 2;
     return pieces;
@@ -71,11 +82,12 @@ bool supports(const vk_device& device, const ggml_tensor* node, const DeltaNet& 
 }
 
 void record(Recorder& recorder, const ggml_tensor* node, const DeltaNet& layer) {
-    const DeltaBatch& batch = *layer.batch;
-    const uint32_t pieces = pieces_for(recorder.backend->device, layer);
-    record_chunks(recorder, node, layer, pieces, 0, batch.early);
-    if (batch.early > 0) recorder.barrier();
-    record_chunks(recorder, node, layer, pieces, batch.early, batch.chunks.size());
+    const std::vector<uint32_t> bounds = run_bounds(*layer.batch);
+    const uint32_t pieces = pieces_for(recorder.backend->device, layer, bounds);
+    for (size_t run = 1; run < bounds.size(); ++run) {
+        if (run > 1) recorder.barrier();
+        record_chunks(recorder, node, layer, pieces, bounds[run - 1], bounds[run]);
+    }
     if (pieces == 1) return;
     recorder.barrier();
     record_gates(recorder, node, layer);

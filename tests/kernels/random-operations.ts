@@ -140,6 +140,7 @@ export function randomDeltaLayer(random: Random): DeltaLayer {
     ...{ headSize: oneOf(random, DELTA_HEAD_SIZES), keyHeads, valueHeads: keyHeads * between(random, 1, 3) },
     ...{ sequences: oneOf(random, [1, 2, 8]), tokens, drafts, accepted: random.below(drafts + 1) },
     sigmoidGates: oneIn(random, 2),
+    checkpoint: oneIn(random, 2) ? 0 : random.below(tokens - drafts),
   };
 }
 

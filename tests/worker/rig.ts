@@ -63,7 +63,7 @@ export async function openRig(
   const splicer = options.unifiedKv || drafted ? undefined : SplicingCopier.open(context, options.slots);
   const layout = layoutOf(spec, context, options, splicer);
   const plan = { ...spec, options, settings: { ...spec.settings, microBatchSize: microBatchOf(spec) } };
-  const limits = schedulerLimits({ plan, context, layout }, checkpointSlots || 8);
+  const limits = schedulerLimits({ plan, context, layout }, checkpointSlots || 8, drafted?.options);
   const store = new PromptStore(limits.checkpoints !== undefined, new RamTier(GiB));
   const { slidingWindow } = model.facts;
   const slots = layout.split ? new SplitSlots(drafted ?? context, layout.split) : (drafted ?? context);
@@ -106,6 +106,7 @@ export async function openRig(
     drafted,
     archive,
     scheduler,
+    limits,
     add,
     cancel,
     step,

@@ -38,6 +38,8 @@ export interface ContextFacts {
   replaysDrafts?: boolean;
   /** Whether a slot can keep another's recurrent state or window, at no cost in time. */
   sharesCheckpoints?: boolean;
+  /** Whether `foresee` works. */
+  foreseesCheckpoints?: boolean;
   /** Whether a token reads only a chosen part of its sequence, by our kernels. */
   attendsSparsely?: boolean;
   pooling?: Pooling;
@@ -129,6 +131,11 @@ export class Context {
   /** Lets `to` share the positions of `from` that lie in the range; -1 is no bound. */
   copy(from: number, to: number, start: number, end: number): void {
     this.core.bytes(this.core.call.engine_slot_copy(this.pointer, from, to, start, end));
+  }
+
+  /** Has the next batch give `to` the recurrent state that `from` has at `position`, in the middle of its chunk. */
+  foresee(from: number, to: number, position: number): void {
+    this.core.bytes(this.core.call.engine_slot_foresee(this.pointer, from, to, position));
   }
 
   /** Drops a slot's positions from `position` on. */

@@ -21,6 +21,7 @@ export const CORE_SIGNATURES = {
   engine_embed: { args: ["ptr", "buffer", "i32", "buffer"], returns: "i32" },
 
   engine_slot_copy: { args: ["ptr", "i32", "i32", "i32", "i32"], returns: "i32" },
+  engine_slot_foresee: { args: ["ptr", "i32", "i32", "i32"], returns: "i32" },
   engine_slot_trim: { args: ["ptr", "i32", "i32"], returns: "i32" },
   engine_slot_end: { args: ["ptr", "i32"], returns: "i32" },
   engine_state_size: { args: ["ptr", "i32", "i32"], returns: "i64" },

@@ -112,6 +112,11 @@ export class DraftedContext {
     this.library.bytes(this.library.call.engine_draft_slot_copy(this.pointer, from, to, start, end));
   }
 
+  foresee(from: number, to: number, position: number): void {
+    this.target.foresee(from, to, position);
+    this.library.bytes(this.library.call.engine_draft_slot_foresee(this.pointer, from, to, position));
+  }
+
   trim(slot: number, position: number): void {
     if (!this.canDraft(slot, position)) this.sampledAt.delete(slot);
     this.library.bytes(this.library.call.engine_draft_slot_trim(this.pointer, slot, position));

@@ -76,6 +76,8 @@ export interface DeltaLayer extends DeltaHeads {
   tokens: number;
   drafts?: number;
   accepted?: number;
+  /** The state is also stored after so many of the first step's tokens, all of them before its drafts. */
+  checkpoint?: number;
   /** The type of a matrix that multiplies the result. */
   outputType?: string;
 }

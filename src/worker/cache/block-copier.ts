@@ -2,7 +2,7 @@ import type { Context } from "../../runtime/core/context.ts";
 import type { Block } from "../scheduler/types.ts";
 
 /** A context, alone or with its drafter's. */
-export type Slots = Pick<Context, "step" | "copy" | "trim" | "save" | "load">;
+export type Slots = Pick<Context, "step" | "copy" | "foresee" | "trim" | "save" | "load">;
 
 /** What a model keeps beside its cells. `scratch` is a slot that the scheduler does not know of. */
 interface StateLayout {

@@ -49,7 +49,7 @@ export async function assembleGenerationLoop(open: OpenContext, parts: Parts) {
   const { weightFiles, drafted, projector, vocabulary, warmUp, outbox } = parts;
   const spare = spareRam(plan.memory);
   const needs = { conversations: layout.limits.slots, bytes: plan.checkpointBytes };
-  const limits = schedulerLimits(open, options.checkpointSlots ?? copiedCheckpoints(needs, spare));
+  const limits = schedulerLimits(open, options.checkpointSlots ?? copiedCheckpoints(needs, spare), drafted?.options);
   const warn = (message: string) => outbox.send({ type: "warning", message });
 
   const openStore = () =>

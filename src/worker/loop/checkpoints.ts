@@ -1,9 +1,12 @@
 import type { ContextOptions } from "../../runtime/core/context.ts";
 import type { Slots } from "../cache/block-copier.ts";
+import type { Chunk } from "../scheduler/types.ts";
 
 /** Keeps the recurrent or window state that a slot had at some position. The scheduler gives each one an `id`. */
 export interface Checkpoints {
-  /** Keeps the state at the slot's end, which lies at `position`. */
+  /** Is told of a step's chunks before they are computed, since the states within them may be asked for afterwards. */
+  foresee?(chunks: readonly Chunk[]): void;
+  /** Keeps the state at `position`, which is the slot's end or one of its latest chunk's `checkpoints`. */
   take(id: number, slot: number, position: number): void;
   /** Gives a slot the checkpoint's state. The slot must already hold the cells up to `position`. */
   restore(id: number, slot: number, position: number): void;
@@ -48,6 +51,8 @@ export class CopiedCheckpoints implements Checkpoints {
 /** Gives each checkpoint a slot of its own, which shares the state on the device. Nothing is copied, so no stream waits. */
 class SharedCheckpoints implements Checkpoints {
   private readonly holders = new Map<number, number>();
+  /** The holders of the states within the latest step's chunks, by slot and position, until they are taken. */
+  private readonly foreseen = new Map<string, number>();
   private readonly free: number[];
 
   constructor(
@@ -59,11 +64,25 @@ class SharedCheckpoints implements Checkpoints {
     this.free = Array.from({ length: count }, (_, index) => firstSlot + index);
   }
 
+  /** A window's cells outlast the batch that passes them, but a recurrent state must be kept on the way. */
+  foresee(chunks: readonly Chunk[]): void {
+    for (const holder of this.foreseen.values()) this.release(holder);
+    this.foreseen.clear();
+    for (const { slot, checkpoints = [] } of this.window > 0 ? [] : chunks) {
+      for (const position of checkpoints) {
+        const holder = this.freeHolder();
+        this.foreseen.set(`${slot} ${position}`, holder);
+        this.context.foresee(slot, holder, position);
+      }
+    }
+  }
+
   take(id: number, slot: number, position: number): void {
-    const holder = this.free.pop();
-    if (holder === undefined) throw new Error(`there is no slot for checkpoint ${id}`);
+    const foreseen = this.foreseen.get(`${slot} ${position}`);
+    this.foreseen.delete(`${slot} ${position}`);
+    const holder = foreseen ?? this.freeHolder();
     this.holders.set(id, holder);
-    this.context.copy(slot, holder, this.windowStart(position), position);
+    if (foreseen === undefined) this.context.copy(slot, holder, this.windowStart(position), position);
   }
 
   restore(id: number, slot: number, position: number): void {
@@ -74,14 +93,23 @@ class SharedCheckpoints implements Checkpoints {
   }
 
   forget(id: number): void {
-    const holder = known(this.holders, id);
-    this.context.trim(holder, 0);
+    this.release(known(this.holders, id));
     this.holders.delete(id);
-    this.free.push(holder);
   }
 
   state(id: number): Uint8Array {
     return this.context.save(known(this.holders, id), "partial");
+  }
+
+  private freeHolder(): number {
+    const holder = this.free.pop();
+    if (holder === undefined) throw new Error("there is no slot for a checkpoint");
+    return holder;
+  }
+
+  private release(holder: number): void {
+    this.context.trim(holder, 0);
+    this.free.push(holder);
   }
 
   /** llama.cpp copies a recurrent state whatever the range, so for a model with no window the range is empty. */

@@ -29,6 +29,7 @@ export class Executor {
   run(plan: StepPlan, requests: RequestState): Transferred & { picked: Picked[] } {
     const batchIsNext = plan.chunks.length > 0 && plan.transfer?.kind !== "restore";
     this.apply(plan.operations, batchIsNext);
+    this.checkpoints.foresee?.(plan.chunks);
     for (const { slot } of plan.transfer ? [plan.transfer, ...plan.chunks] : plan.chunks) this.copier.release?.(slot);
     const computing = plan.transfer?.kind === "span" ? plan.transfer : plan.chunks[0];
     if (computing) this.adapters?.scale(requests.scalesOf(computing.id));

@@ -29,6 +29,10 @@ export class SplitSlots implements Slots {
     this.slots.copy(from, to, start, end);
   }
 
+  foresee(from: number, to: number, position: number): void {
+    this.slots.foresee(from, to, position);
+  }
+
   trim(slot: number, position: number): void {
     this.slots.trim(slot, position);
   }

@@ -25,10 +25,14 @@ export function cutBatch(ready: readonly Sequence[], limits: Limits, repliesCanW
   let budget = (decoding.length > 0 ? limits.busyBatchSize : idleBudget(prompting, limits)) - decoding.length;
   const chunks = decoding.map((sequence) => chunkOf(sequence, 1));
 
+  let passable = limits.checkpointsPerStep ?? 0;
   for (const sequence of shortFirst(prompting)) {
-    const length = onLadder(promptChunkLength(sequence, budget, limits.minChunk), limits);
+    const length = onLadder(promptChunkLength(sequence, budget, limits.minChunk, passable), limits);
     if (length < Math.min(limits.minChunk, sequence.gap) && length === budget && chunks.length > decoding.length) break;
-    if (length > 0) chunks.push(chunkOf(sequence, length));
+    if (length === 0) continue;
+    const chunk = withCheckpoints(chunkOf(sequence, length), sequence);
+    chunks.push(chunk);
+    passable -= chunk.checkpoints?.length ?? 0;
     budget -= length;
   }
   // llama.cpp batches recurrent and per-slot state together only in the order of the slots.
@@ -67,8 +71,14 @@ function takingTurns(ready: readonly Sequence[], most: number): readonly Sequenc
   return ready.length <= most ? ready : ready.toSorted((a, b) => a.servedAt - b.servedAt).slice(0, most);
 }
 
-function promptChunkLength(sequence: Sequence, budget: number, minChunk: number): number {
-  const stops = [...sequence.marks, ...sequence.spans.map(({ start }) => start)];
+function marksAhead({ marks, computed }: Sequence): number[] {
+  return [...marks].filter((mark) => mark > computed).sort((a, b) => a - b);
+}
+
+/** A chunk passes no more than `passable` marks, and none that another request waits for. */
+function promptChunkLength(sequence: Sequence, budget: number, minChunk: number, passable: number): number {
+  const marks = marksAhead(sequence).filter((mark, index) => index >= passable || sequence.awaited.has(mark));
+  const stops = [...marks, ...sequence.spans.map(({ start }) => start)];
   const run = Math.min(sequence.tokens.length, ...stops.filter((stop) => stop > sequence.computed)) - sequence.computed;
   if (run <= budget) return run;
   const leavingEnough = run - minChunk;
@@ -84,4 +94,10 @@ function chunkOf(sequence: Sequence, length: number): Chunk {
   const { id, slot, position, computed } = sequence;
   const tokens = sequence.tokens.slice(computed, computed + length);
   return { id, slot, position, tokens, draftCount: 0, samples: length === sequence.gap };
+}
+
+function withCheckpoints(chunk: Chunk, sequence: Sequence): Chunk {
+  const offsets = marksAhead(sequence).map((mark) => mark - sequence.computed);
+  const checkpoints = offsets.filter((offset) => offset < chunk.tokens.length).map((offset) => chunk.position + offset);
+  return checkpoints.length > 0 ? { ...chunk, checkpoints } : chunk;
 }

@@ -19,7 +19,7 @@ const NEAR = 64;
 
 /**
  * Where to take checkpoints while a prompt is computed: the places at which a later prompt is likely to diverge.
- * `branch` is where this prompt differs from the cached ones. Each checkpoint costs a step and memory, so there are
+ * `branch` is where this prompt differs from the cached ones. Each checkpoint costs memory and often a step, so there are
  * few, and the shared start gets no more than the `capacity` that can be kept. `latest` is the slot's latest checkpoint.
  */
 export function checkpointMarks(sequence: Sequence, branch: number, latest: number, capacity: number): Set<number> {

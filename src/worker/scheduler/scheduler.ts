@@ -136,7 +136,9 @@ export class Scheduler {
       const kept = chunk.tokens.length - chunk.draftCount + accepted;
       // The rejected tokens are dropped first, or a checkpoint at the new length would include them.
       if (accepted < chunk.draftCount) this.pool.dropFrom(chunk.slot, chunk.position + kept);
-      this.advance(sequence, kept);
+      const end = sequence.computed + kept;
+      for (const position of chunk.checkpoints ?? []) this.advance(sequence, position - sequence.position);
+      this.advance(sequence, end - sequence.computed);
       if (!chunk.samples) return [];
 
       const finished = ended || sequence.room <= 0;

@@ -15,7 +15,7 @@ export class Sequence implements Content {
   /** Saved state still to be restored, in order. */
   blocks: Block[] = [];
   restoredFrom = 0;
-  /** Lengths at which a chunk must end and a checkpoint be taken. */
+  /** Lengths at which a checkpoint is to be taken. */
   marks = new Set<number>();
   /** Lengths up to which other requests wait for its prompt. */
   readonly awaited = new Set<number>();

@@ -67,6 +67,8 @@ export interface Limits {
    * `StateManager`.
    */
   checkpoints?: number;
+  /** How many checkpoints a step can take within its chunks. At any further one, a chunk has to end. */
+  checkpointsPerStep?: number;
   /** The micro-batch. */
   batchSize: number;
   /** How many micro-batches a step may have while no request is decoding; by default, one. */
@@ -154,6 +156,8 @@ export interface Chunk {
   /** The last `draftCount` are a draft. */
   tokens: number[];
   draftCount: number;
+  /** The positions before its end at which checkpoints are taken, rising. */
+  checkpoints?: number[];
   /** How much of the draft is the request's prediction. */
   predicted?: number;
   /** Whether the chunk reaches the end of what is known, so that a token is sampled after it. */

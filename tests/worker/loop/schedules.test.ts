@@ -42,6 +42,8 @@ function scoreAlone(model: Model, text: number[], replyLength: number): number[]
 /** As few checkpoints as a context can have, in spare slots. Our delta net also takes longer drafts back. */
 const SHARED = { checkpointSlots: 7 };
 const IN_PLACE = { ...SHARED, deltaNet: true, rollback: 10 };
+/** With more, some are taken within chunks. A window needs none to spare for that. */
+const WITHIN = { ...IN_PLACE, checkpointSlots: 13 };
 const IN_RAM = { ...IN_PLACE, checkpointSlots: 0 };
 const LONG_MTP = { draft: { kind: "mtp", maxTokens: IN_PLACE.rollback } } as const;
 
@@ -55,7 +57,7 @@ const CASES: [string, NarrowShape, Partial<ModelSettings>, Partial<typeof IN_PLA
   ["a hybrid", "hybrid", {}],
   ["our delta net", "hybrid", {}, IN_PLACE],
   ["our delta net with checkpoints in RAM", "hybrid", { flashAttention: "on" }, IN_RAM],
-  ["our delta net with an MTP head", "hybrid-mtp", LONG_MTP, IN_PLACE],
+  ["our delta net with an MTP head", "hybrid-mtp", LONG_MTP, WITHIN],
   ["a hybrid with a pool for each slot", "hybrid", { unifiedKv: false }],
   ["the same with flash attention", "hybrid", { flashAttention: "on", unifiedKv: false }],
   ["a hybrid with an MTP head", "hybrid-mtp", { draft: { kind: "mtp", maxTokens: LONGEST_DRAFT } }],
@@ -66,10 +68,10 @@ const CASES: [string, NarrowShape, Partial<ModelSettings>, Partial<typeof IN_PLA
   ],
   ["ZAYA", "zaya", {}],
   ["Zamba2", "zamba2", {}],
-  ["Flash-Next", "flash-next", {}, IN_PLACE],
+  ["Flash-Next", "flash-next", {}, WITHIN],
   ["Flash-Next with an MTP head and checkpoints in RAM", "flash-next-mtp", LONG_MTP, IN_RAM],
   ["llama.cpp's Flash-Next", "flash-next", { unifiedKv: false }],
-  ["DeepSeek V4", "deepseek4", {}, IN_PLACE],
+  ["DeepSeek V4", "deepseek4", {}, WITHIN],
   ["DeepSeek V4 with an MTP head and checkpoints in RAM", "deepseek4-mtp", LONG_MTP, IN_RAM],
   ["llama.cpp's DeepSeek V4", "deepseek4", { unifiedKv: false }],
 ];
@@ -86,6 +88,7 @@ test.each(named)("any schedule and any drafts give the numbers of a request alon
     const all = { parallel: 6, microBatchSize, ...EXACT, ...settings };
     using rig = await openRig(path, all, { cells, rollback: longest, ...layout });
     expect(rig.context.facts.replaysDrafts).toBe(layout.deltaNet ?? false);
+    if (layout === WITHIN || layout === SHARED) expect(rig.limits.checkpointsPerStep).toBeGreaterThan(1);
     if (settings.flashAttention) expect(rig.archive).toBeDefined();
     const random = new Random(arrivals.length);
     const letters = (count: number) => range(count).map(() => 97 + random.below(26));

@@ -72,6 +72,8 @@ export class Rig {
   /** `state` is the recurrent one: the cells that have gone into it. */
   private readonly slots: { cells: Cell[]; state: Cell[] }[];
   private readonly checkpoints = new Map<number, Cell[]>();
+  /** The slots and positions within the latest step at which the state was kept. */
+  private foreseen = new Set<string>();
   private usedCells = 0;
 
   constructor(
@@ -125,6 +127,10 @@ export class Rig {
     const plan = drafts ? this.scheduler.withDrafts(planned, drafts) : planned;
     this.plans.push(plan);
     this.applyAll(plan.operations);
+    this.foreseen = new Set(
+      plan.chunks.flatMap(({ slot, checkpoints = [] }) => checkpoints.map((at) => `${slot} ${at}`)),
+    );
+    check(this.foreseen.size <= (this.limits.checkpointsPerStep ?? 0), "too many checkpoints within a step");
     const moved = plan.transfer ? this.transfer(plan.transfer) : { transferred: false };
     const picks = plan.chunks.map((chunk) => ({ tokens: this.compute(chunk), ended: false }));
     this.checkLimits(plan);
@@ -163,8 +169,12 @@ export class Rig {
       slot.cells = slot.cells.filter(({ position }) => position < operation.position);
       if (operation.position === 0) slot.state = [];
       check(slot.state.length <= slot.cells.length, "recurrent state cannot be trimmed");
-    } else if (operation.kind === "checkpoint") this.checkpoints.set(operation.checkpoint, [...slot.state]);
-    else if (operation.kind === "rewind") slot.state = this.checkpoint(operation.checkpoint);
+    } else if (operation.kind === "checkpoint") {
+      const within = this.foreseen.has(`${operation.slot} ${operation.position}`);
+      const state = slot.state.filter(({ position }) => position < operation.position);
+      check(within || state.length === slot.state.length, "a checkpoint of a state that is gone");
+      this.checkpoints.set(operation.checkpoint, state);
+    } else if (operation.kind === "rewind") slot.state = this.checkpoint(operation.checkpoint);
     else if (operation.kind === "strip") slot.state = [];
     else this.save(operation);
   }

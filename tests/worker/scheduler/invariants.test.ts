@@ -53,6 +53,7 @@ const DEVICES: Record<string, Partial<Limits> & { saves?: true }> = {
   "recurrent state": { checkpoints: 3 },
   "a unified pool with an archive": { draftTokens: 6, saves: true },
   "recurrent state with an archive": { checkpoints: 3, saves: true },
+  "checkpoints within chunks, with an archive": { checkpoints: 3, checkpointsPerStep: 2, saves: true },
   "a pool for each slot": { shares: false, cells: Infinity, draftTokens: 6 },
   "a pool for each slot, with copies": { shares: false, cells: Infinity, leastCopy: 15, draftTokens: 6 },
   "a pool for each slot, with copies, padding and an archive": {

@@ -204,3 +204,13 @@ describe("the cache", () => {
     expect(rig.generated.get(0)).toEqual(expectedTokens(long));
   });
 });
+
+test("a chunk passes as many checkpoints as a step can take, and ends at the next", () => {
+  const landmarks = { shared: 0, beginnings: [20, 40, 60, 80] };
+  const rig = new Rig({ batchSize: 512, checkpoints: 8, checkpointsPerStep: 2 });
+  rig.add({ ...request(0, range(150), 1), landmarks }).drain();
+  expect(rig.plans.flatMap(({ chunks }) => chunks)).toMatchObject([
+    { position: 0, checkpoints: [20, 40] },
+    { position: 60, checkpoints: [80, 134], samples: true },
+  ]);
+});

@@ -48,7 +48,7 @@ function deltaNetProbes(shapes: DeltaHeads[]): Probe[] {
     { kind: "deltaNet", ...heads, sequences: 2, tokens: 1 },
     { kind: "deltaNet", ...heads, sequences: 1, tokens: 12, drafts: 10, accepted: 5 },
     // On a large GPU, a prompt's heads are divided among workgroups.
-    { kind: "deltaNet", ...heads, sequences: 1, tokens: 40 },
+    { kind: "deltaNet", ...heads, sequences: 1, tokens: 40, checkpoint: 35 },
   ]);
   const timed = [1, 64].map((tokens): Operation => ({ kind: "deltaNet", ...main, sequences: 1, tokens, copies: 8 }));
   return [{ kernel: "deltaNet", ours: { ...NO_KERNELS, deltaNet: true }, theirs: NO_KERNELS, checks, timed }];
