@@ -24,7 +24,10 @@ export class Archiver implements StepObserver {
   constructor(
     private readonly scheduler: Pick<Scheduler, "saving" | "saveNext" | "load">,
     private readonly executor: Pick<Executor, "apply">,
-    private readonly store: Pick<PromptStore, "congested" | "opening" | "outlivesProcess" | "settled" | "erase">,
+    private readonly store: Pick<
+      PromptStore,
+      "congested" | "opening" | "outlivesProcess" | "settled" | "catchUp" | "erase"
+    >,
     private readonly copier: Pick<Copier, "movesWholeSlots" | "release">,
   ) {}
 
@@ -83,6 +86,6 @@ export class Archiver implements StepObserver {
     const operations = this.scheduler.saveNext(which);
     if (operations) this.executor.apply(operations);
     else this.copier.release?.();
-    return operations !== undefined;
+    return operations !== undefined || (which === "any" && this.store.catchUp());
   }
 }

@@ -18,6 +18,8 @@ const REFILL_FRACTION = 0.9;
 export class PromptStore {
   readonly beginnings?: Beginnings;
   private readonly tiers: Tier[];
+  /** The blocks that the disk was too far behind to take, with their times of use. */
+  private readonly refused = new Map<string, number>();
   private lastWrite = { end: -1, usedAt: 0 };
 
   constructor(
@@ -82,7 +84,20 @@ export class PromptStore {
     // The block after a tail starts where the tail does.
     this.lastWrite = { end: this.isTail(block.end) ? block.start : block.end, usedAt };
     for (const tier of this.tiers) tier.write(this.nameOf(block), state, usedAt);
+    if (this.outlivesProcess && !this.disk?.has(this.nameOf(block))) this.refused.set(this.nameOf(block), usedAt);
     return this.has(block);
+  }
+
+  /** Gives the disk one block that it has refused and that RAM still holds. Returns whether there was one. */
+  catchUp(): boolean {
+    for (const [name, usedAt] of this.refused) {
+      this.refused.delete(name);
+      const state = this.ram.read(name);
+      if (!state || this.disk?.has(name)) continue;
+      this.disk?.write(name, state, usedAt);
+      return true;
+    }
+    return false;
   }
 
   discard(block: Block): void {

@@ -25,6 +25,7 @@ function open(saving: "due" | "awaited" | undefined, { running = 1, blocks = 100
     opening: false,
     outlivesProcess: true,
     settled: async () => {},
+    catchUp: () => false,
     erase: async () => {},
     ...disk,
   };
@@ -71,4 +72,10 @@ test("saving before an erasure ends in its time, though the disk has yet to open
   expect(await open(undefined, { ...never, opening: true, blocks: 3 }).saveForDisk(60_000)).toBe(3);
   expect(await open(undefined, { ...never, opening: true, congested: true }).saveForDisk(35)).toBe(1);
   expect(await open(undefined, never).saveForDisk(35)).toBe(1);
+});
+
+test("a stop also gives the disk what it has refused", async () => {
+  let refused = 3;
+  await open(undefined, { blocks: 1, catchUp: () => refused > 0 && refused-- > 0 }).flush(1000);
+  expect(refused).toBe(0);
 });

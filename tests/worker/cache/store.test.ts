@@ -29,6 +29,8 @@ function open(blocks: { ram: number; disk: number }, root = scratchFolder(), nam
   const finish = () => store.settled().then(() => Bun.sleep(2));
   return {
     root,
+    disk,
+    store,
     async save(name: string) {
       for (const block of divide(contentOf(name), LENGTH)) store.write(block, stateOf(block.key));
       await finish();
@@ -146,4 +148,15 @@ describe("the names of blocks", () => {
   test("must say their kind for a model with checkpoints, or they are a miss", () => {
     expect(found([nameAt(128), nameAt(284)], true)).toEqual([]);
   });
+});
+
+test("blocks that came while the disk was far behind reach it later, from RAM", async () => {
+  const { root, disk, store, save } = open({ ram: 10, disk: 10 });
+  Object.defineProperty(disk, "unwrittenBytes", { value: 2 ** 31, configurable: true });
+  await save("a");
+  expect(await storedFiles(root)).toHaveLength(0);
+  delete disk.unwrittenBytes;
+  while (store.catchUp());
+  await store.settled();
+  expect(await open({ ram: 0, disk: 10 }, root).restore("a")).toBe(4);
 });
