@@ -13,27 +13,27 @@ ExpertCache::ExpertCache(std::vector<std::vector<ExpertPart>> parts, const Setti
         layer.streamed = layer.stream->memory.add(layer.parts, layer.experts());
         for (const ExpertPart& part : layer.parts) largest_part = std::max(largest_part, part.expert_bytes());
     }
-    slot_count = slots_within(settings);
+    place_count = places_within(settings);
     for (ExpertLayer& layer : all_layers) {
-        layer.kept = layer.memory.add(layer.parts, slot_count);
+        layer.kept = layer.memory.add(layer.parts, place_count);
         layer.memory.allocate(settings.is_dry_run);
-        layer.residents.emplace(layer.experts(), slot_count);
+        layer.residents.emplace(layer.experts(), place_count);
     }
     for (ExpertStream& stream : streams) stream.memory.allocate(settings.is_dry_run);
     if (!settings.is_dry_run) transfers.emplace(largest_part);
 }
 
-int32_t ExpertCache::slots_within(const Settings& settings) const {
-    size_t fixed = bytes(), a_slot = 0;
+int32_t ExpertCache::places_within(const Settings& settings) const {
+    size_t fixed = bytes(), a_place = 0;
     int32_t most = 0;
     for (const ExpertLayer& layer : all_layers) {
         most = std::max(most, layer.experts());
         for (const ExpertPart& part : layer.parts) {
             fixed += ggml_backend_buft_get_alignment(part.buffer_type());
-            a_slot += part.expert_bytes();
+            a_place += part.expert_bytes();
         }
     }
-    const size_t fitting = settings.bytes > fixed ? (settings.bytes - fixed) / a_slot : 0;
+    const size_t fitting = settings.bytes > fixed ? (settings.bytes - fixed) / a_place : 0;
     // The CPU's repacked products take a tensor with a single expert for a dense matrix.
     return std::max<int32_t>({int32_t(std::min<size_t>(fitting, most)), settings.experts_a_token, 2});
 }
@@ -57,11 +57,11 @@ void ExpertCache::keep(ExpertLayer& layer, std::vector<int32_t>& choices, int64_
     Residents& residents = *layer.residents;
     std::vector<int32_t> admitted;
     for (const int32_t expert : residents.count(choices, tokens)) {
-        if (residents.slot_of(expert) != Residents::NONE) continue;
+        if (residents.place_of(expert) != Residents::NONE) continue;
         residents.admit(expert);
         admitted.push_back(expert);
         for (size_t i = 0; i < layer.parts.size(); ++i) {
-            transfers->read(layer.parts[i], expert, layer.kept[i], residents.slot_of(expert));
+            transfers->read(layer.parts[i], expert, layer.kept[i], residents.place_of(expert));
         }
     }
     try {
@@ -71,7 +71,7 @@ void ExpertCache::keep(ExpertLayer& layer, std::vector<int32_t>& choices, int64_
         throw;
     }
     for (int32_t& choice : choices) {
-        if (choice != Residents::NONE) choice = residents.slot_of(choice);
+        if (choice != Residents::NONE) choice = residents.place_of(choice);
     }
 }
 
@@ -81,13 +81,13 @@ void ExpertCache::stream(ExpertLayer& layer, const std::vector<int32_t>& choices
     Residents& residents = *layer.residents;
     std::vector<int32_t> missing, present;
     for (const int32_t expert : residents.count(choices, tokens)) {
-        (residents.slot_of(expert) == Residents::NONE ? missing : present).push_back(expert);
+        (residents.place_of(expert) == Residents::NONE ? missing : present).push_back(expert);
     }
     const bool needs_most = 2 * missing.size() >= residents.absent().size();
     read_into_stream(layer, missing);
     for (const int32_t expert : present) {
         for (size_t i = 0; i < layer.parts.size(); ++i) {
-            transfers->copy(layer.parts[i], layer.kept[i], residents.slot_of(expert), layer.streamed[i], expert);
+            transfers->copy(layer.parts[i], layer.kept[i], residents.place_of(expert), layer.streamed[i], expert);
         }
     }
     transfers->finish();
@@ -96,7 +96,7 @@ void ExpertCache::stream(ExpertLayer& layer, const std::vector<int32_t>& choices
     for (const int32_t expert : missing) {
         if (!residents.admit_if_worthier(expert)) break;
         for (size_t i = 0; i < layer.parts.size(); ++i) {
-            transfers->copy(layer.parts[i], layer.streamed[i], expert, layer.kept[i], residents.slot_of(expert));
+            transfers->copy(layer.parts[i], layer.streamed[i], expert, layer.kept[i], residents.place_of(expert));
         }
     }
     transfers->finish();

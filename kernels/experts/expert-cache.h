@@ -20,7 +20,7 @@ struct ExpertStream {
 
 struct ExpertLayer {
     std::vector<ExpertPart> parts;
-    /** The tensors of its own slots, and those that it has in the stream. */
+    /** The tensors of its own places, and those that it has in the stream. */
     ExpertTensors kept, streamed;
     ExpertMemory memory;
     ExpertStream* stream = nullptr;
@@ -30,7 +30,7 @@ struct ExpertLayer {
 };
 
 /**
- * Each layer has the same number of slots, each for one expert. A batch that could need more experts than that has its
+ * Each layer has the same number of places, each for one expert. A batch that could need more experts than that has its
  * layers streamed: their experts are gathered in memory that the layers share. Only one graph may use it at a time.
  */
 class ExpertCache {
@@ -48,12 +48,12 @@ class ExpertCache {
     ExpertCache(std::vector<std::vector<ExpertPart>> parts, const Settings& settings);
 
     std::deque<ExpertLayer>& layers() { return all_layers; }
-    int32_t slots() const { return slot_count; }
+    int32_t places() const { return place_count; }
 
     void count_into(BytesByBufferType& bytes) const;
     size_t bytes() const;
 
-    /** Brings the chosen experts into the layer's slots, and replaces each choice by its slot. */
+    /** Brings the chosen experts into the layer's places, and replaces each choice by its place. */
     void keep(ExpertLayer& layer, std::vector<int32_t>& choices, int64_t tokens);
 
     /** Brings the chosen experts into the layer's stream. `next` is the layer to be streamed after it, if any. */
@@ -62,12 +62,12 @@ class ExpertCache {
   private:
     std::deque<ExpertLayer> all_layers;
     std::deque<ExpertStream> streams;
-    int32_t slot_count = 0;
+    int32_t place_count = 0;
     size_t largest_part = 0;
     /** It comes last, so that its threads stop before the memory that they write is freed. */
     std::optional<Transfers> transfers;
 
-    int32_t slots_within(const Settings& settings) const;
+    int32_t places_within(const Settings& settings) const;
     void read_into_stream(ExpertLayer& layer, const std::vector<int32_t>& experts);
 };
 

@@ -126,11 +126,11 @@ ggml_status finish_expert_steps(const llama_model& model, ggml_backend_sched_t s
     return GGML_STATUS_FAILED;
 }
 
-/** For the bridge: the slots of each layer, and the bytes of the whole cache. False if the model has none. */
-extern "C" LLAMA_API bool engine_expert_cache_size(const llama_model* model, int64_t* slots, int64_t* bytes) {
+/** For the bridge: the places of each layer, and the bytes of the whole cache. False if the model has none. */
+extern "C" LLAMA_API bool engine_expert_cache_size(const llama_model* model, int64_t* places, int64_t* bytes) {
     const CachedExperts* experts = experts_of(*model);
     if (!experts) return false;
-    *slots = experts->cache->slots();
+    *places = experts->cache->places();
     *bytes = experts->cache->bytes();
     return true;
 }

@@ -93,7 +93,7 @@ void ExpertSteps::add_to(ggml_cgraph* graph, ggml_context* context, ggml_backend
 
         // A step serves the nodes that follow it, up to the first for another layer or for other choices.
         if (step.layer != layer || node->src[0] != choices) {
-            const bool is_streamed = std::min<int64_t>(ggml_nelements(choices), layer->experts()) > cache.slots();
+            const bool is_streamed = std::min<int64_t>(ggml_nelements(choices), layer->experts()) > cache.places();
             if (step.is_streamed && is_streamed) set_parameters(node, ExpertStep{step.layer, true, layer});
             step = {layer, is_streamed, nullptr};
             node = ggml_custom_4d(context, GGML_TYPE_I32, choices->ne[0], choices->ne[1], 1, 1, &choices, 1, compute, 1,

@@ -14,8 +14,8 @@ constexpr float LEAST_WORTH = 1e-20f;
 
 }  // namespace
 
-Residents::Residents(int32_t experts, int32_t slots)
-    : slots(experts, NONE), worths(experts), needed(experts), holders(slots, NONE) {}
+Residents::Residents(int32_t experts, int32_t places)
+    : places(experts, NONE), worths(experts), needed(experts), holders(places, NONE) {}
 
 std::vector<int32_t> Residents::count(const std::vector<int32_t>& choices, int64_t tokens) {
     const float fading = std::exp2(-tokens / HALF_LIFE);
@@ -35,39 +35,39 @@ std::vector<int32_t> Residents::count(const std::vector<int32_t>& choices, int64
 
 std::vector<int32_t> Residents::absent() const {
     std::vector<int32_t> experts;
-    for (size_t expert = 0; expert < slots.size(); ++expert) {
-        if (slots[expert] == NONE) experts.push_back(expert);
+    for (size_t expert = 0; expert < places.size(); ++expert) {
+        if (places[expert] == NONE) experts.push_back(expert);
     }
     return by_worth(std::move(experts));
 }
 
-void Residents::admit(int32_t expert) { put(expert, cheapest_slot(true)); }
+void Residents::admit(int32_t expert) { put(expert, cheapest_place(true)); }
 
 bool Residents::admit_if_worthier(int32_t expert) {
-    const int32_t slot = cheapest_slot(false);
-    if (worth_in(slot) >= worths[expert]) return false;
-    put(expert, slot);
+    const int32_t place = cheapest_place(false);
+    if (worth_in(place) >= worths[expert]) return false;
+    put(expert, place);
     return true;
 }
 
 void Residents::evict(int32_t expert) {
-    holders[slots[expert]] = NONE;
-    slots[expert] = NONE;
+    holders[places[expert]] = NONE;
+    places[expert] = NONE;
 }
 
-int32_t Residents::cheapest_slot(bool spares_needed) const {
+int32_t Residents::cheapest_place(bool spares_needed) const {
     int32_t cheapest = NONE;
-    for (size_t slot = 0; slot < holders.size(); ++slot) {
-        if (spares_needed && holders[slot] != NONE && needed[holders[slot]]) continue;
-        if (cheapest == NONE || worth_in(slot) < worth_in(cheapest)) cheapest = slot;
+    for (size_t place = 0; place < holders.size(); ++place) {
+        if (spares_needed && holders[place] != NONE && needed[holders[place]]) continue;
+        if (cheapest == NONE || worth_in(place) < worth_in(cheapest)) cheapest = place;
     }
     return cheapest;
 }
 
-void Residents::put(int32_t expert, int32_t slot) {
-    if (holders[slot] != NONE) evict(holders[slot]);
-    holders[slot] = expert;
-    slots[expert] = slot;
+void Residents::put(int32_t expert, int32_t place) {
+    if (holders[place] != NONE) evict(holders[place]);
+    holders[place] = expert;
+    places[expert] = place;
 }
 
 std::vector<int32_t> Residents::by_worth(std::vector<int32_t> experts) const {

@@ -13,12 +13,12 @@ import { scratchFolder } from "../support/scratch.ts";
 import { canRunKernels } from "../support/vulkan.ts";
 import { open, predict, prompt } from "./trials.ts";
 
-/** Their chunks need more experts than a layer has slots, and their decodes fewer. */
+/** Their chunks need more experts than a layer has places, and their decodes fewer. */
 const PROMPTS = [35, 40].map(prompt);
 
 const SMALL = { contextSize: 512, parallel: 2, microBatchSize: 64 };
 
-/** A size that leaves between a quarter and two thirds of a layer's experts in its slots. */
+/** A size that leaves between a quarter and two thirds of a layer's experts in its places. */
 async function mostExperts(path: string): Promise<number> {
   return Math.floor(0.75 * expertBytes(await readGguf(path)));
 }
