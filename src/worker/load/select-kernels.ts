@@ -8,6 +8,7 @@ import { readGguf } from "../../models/gguf/read.ts";
 import type { NativeDevice } from "../../runtime/core/core.ts";
 import { Kernels } from "../../runtime/kernels/kernels.ts";
 import { ALL_KERNELS, NO_KERNELS, type Selection } from "../../runtime/kernels/selection.ts";
+import type { NodeDevice } from "../../runtime/node/description.ts";
 import { requireNodes } from "../../runtime/node/reach.ts";
 import { type OpenDevices, openDevices } from "../../runtime/open-devices.ts";
 import { selectCpuKernels } from "../../runtime/probes/cpu-kernels.ts";
@@ -27,6 +28,21 @@ import { siteOf } from "../../runtime/probes/site.ts";
 import { recall, verdictOn } from "../../runtime/probes/store.ts";
 import type { Key, Site } from "../../runtime/probes/verdict.ts";
 
+/** Whether only stored verdicts count, or a missing one is probed for. */
+type Source = "stored" | "probed";
+
+interface Subject {
+  device: NativeDevice;
+  site: Site;
+  isOnNode: boolean;
+}
+
+/** It has no selection while the device has yet to be probed. */
+interface Choice {
+  selection?: Selection;
+  chunk?: number;
+}
+
 /** Each prober takes a few hundred megabytes of RAM and of the device's memory. */
 const MOST_PROBERS = 8;
 
@@ -45,7 +61,7 @@ export interface SelectedDevices extends OpenDevices {
  * Opens a spec's devices, and has each use those of our kernels that suit it. With `stored`, a GPU's kernels are not
  * probed: only a verdict from an earlier start is used.
  */
-export async function openWithKernels(spec: LoadSpec, source: "stored" | "probed"): Promise<SelectedDevices> {
+export async function openWithKernels(spec: LoadSpec, source: Source): Promise<SelectedDevices> {
   const { target, settings } = spec;
   const devices = openDevices(target, settings.rpc, settings.split);
   const selected: SelectedDevices = { ...devices, kernels: [], cpuKernels: false };
@@ -70,26 +86,41 @@ async function choiceFor(
   kernels: Kernels,
   spec: LoadSpec,
   { onNodes, driver }: OpenDevices,
-  source: "stored" | "probed",
-): Promise<{ selection?: Selection; chunk?: number }> {
+  source: Source,
+): Promise<Choice> {
+  const choice = onNodes.has(device.name)
+    ? await choiceOnNode(device, onNodes.get(device.name), spec, source)
+    : kernels.select(device.name, NO_KERNELS) &&
+      (await choiceByMode({ device, site: siteOf(spec.target, driver, device), isOnNode: false }, spec, source));
+  if (!choice) return { selection: NO_KERNELS };
+  kernels.select(device.name, choice.selection ?? NO_KERNELS);
+  return choice;
+}
+
+/** Nothing if the node cannot run our kernels. It may already know how they do on its device. */
+async function choiceOnNode(
+  device: NativeDevice,
+  node: NodeDevice | undefined,
+  spec: LoadSpec,
+  source: Source,
+): Promise<Choice | undefined> {
   const mode = spec.settings.kernels;
-  const node = onNodes.get(device.name);
-  if (onNodes.has(device.name) && !node && mode !== "off" && source === "probed") {
+  if (!node && mode !== "off" && source === "probed") {
     warn(
       `${device.name} uses none of engine's kernels, since the node ${device.description} runs another version or runtime`,
     );
   }
-  const canRun = onNodes.has(device.name) ? node && node.kernels !== "none" : kernels.select(device.name, NO_KERNELS);
-  if (!canRun) return { selection: NO_KERNELS };
+  if (!node || node.kernels === "none") return undefined;
+  if (mode === "auto" && node.kernels !== "unprobed")
+    return { selection: node.kernels === "pass" ? ALL_KERNELS : NO_KERNELS };
+  return choiceByMode({ device, site: node.site, isOnNode: true }, spec, source);
+}
 
-  const isProbedHere = mode === "auto" && (!node || node.kernels === "unprobed");
-  const subject = { device, site: node?.site ?? siteOf(spec.target, driver, device), isOnNode: node !== undefined };
-  const measurements = isProbedHere ? await measurementsOn(subject, spec, source) : undefined;
-  const byNode = node?.kernels === "pass" ? ALL_KERNELS : NO_KERNELS;
-  const auto = isProbedHere ? measurements && selectionOf(measurements) : byNode;
-  const selection = { auto, on: ALL_KERNELS, off: NO_KERNELS }[mode];
-  kernels.select(device.name, selection ?? NO_KERNELS);
-  return { selection, chunk: measurements && cheapestChunk(measurements) };
+async function choiceByMode(subject: Subject, spec: LoadSpec, source: Source): Promise<Choice> {
+  const mode = spec.settings.kernels;
+  if (mode !== "auto") return { selection: mode === "on" ? ALL_KERNELS : NO_KERNELS };
+  const measurements = await measurementsOn(subject, spec, source);
+  return measurements ? { selection: selectionOf(measurements), chunk: cheapestChunk(measurements) } : {};
 }
 
 /**
@@ -98,9 +129,9 @@ async function choiceFor(
  * timed, since the network's delay would be counted with them.
  */
 async function measurementsOn(
-  { device, site, isOnNode }: { device: NativeDevice; site: Site; isOnNode: boolean },
+  { device, site, isOnNode }: Subject,
   { target, settings, model, warmUp }: LoadSpec,
-  source: "stored" | "probed",
+  source: Source,
 ): Promise<Measurement[] | undefined> {
   const gguf = await readGguf(settings.path);
   const drafters = "path" in settings.draft && settings.draft.path ? [await readGguf(settings.draft.path)] : [];
