@@ -94,8 +94,10 @@ export function defaultCases(): Case[] {
       }),
     ),
   ]);
-  const deltaNets = DELTA_HEAD_SIZES.map(
-    (headSize): Operation => ({ kind: "deltaNet", headSize, keyHeads: 1, valueHeads: 2, sequences: 1, tokens: 1 }),
+  const deltaNets = DELTA_HEAD_SIZES.flatMap((headSize) =>
+    [1, 64].map(
+      (tokens): Operation => ({ kind: "deltaNet", headSize, keyHeads: 1, valueHeads: 2, sequences: 1, tokens }),
+    ),
   );
   const rotations = (["none", "norm", "swiglu"] as const).map(
     (before): Operation => ({ kind: "rotation", before, width: 4096, tokens: 4 }),
@@ -114,7 +116,17 @@ export function defaultCases(): Case[] {
     }),
   );
   const streams = (["gated", "mixed"] as const).flatMap((connection) =>
-    [1, 16, 256].map((tokens): Operation => ({ kind: "streams", connection, type: "f16", width: 256, tokens })),
+    ["f16", "f32"].flatMap((type) =>
+      [1, 16, 256].map(
+        (tokens): Operation => ({
+          kind: "streams",
+          connection,
+          type,
+          width: connection === "gated" ? 2560 : 4096,
+          tokens,
+        }),
+      ),
+    ),
   );
   const all = [...attentions, ...products, ...conversions, ...deltaNets, ...sparse, ...streams, ...rotations, ...zaya];
   return [

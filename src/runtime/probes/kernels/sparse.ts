@@ -40,9 +40,10 @@ export function sparseProbes({ metadata }: Gguf, { cacheTypeK, cacheTypeV }: Cac
     ...BATCH,
   };
   const connection = isDeepSeek ? "mixed" : "gated";
-  const steps = STREAM_TOKENS.map(
-    (tokens): StreamSteps => ({ kind: "streams", connection, type: "f16", width: 256, tokens }),
-  );
+  const base: StreamSteps = { kind: "streams", connection, type: "f16", width: 256, tokens: 1 };
+  const steps = STREAM_TOKENS.map((tokens) => ({ ...base, tokens }));
+  // A gated read also computes the strengths, if their weights are f32.
+  if (!isDeepSeek) steps.push({ ...base, type: "f32" });
   const withProducts = { ...NO_KERNELS, streams: true, denseProducts: ALL_KERNELS.denseProducts };
   const untimed = { theirs: NO_KERNELS, timed: [] };
   return [
