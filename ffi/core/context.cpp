@@ -54,8 +54,9 @@ void attach_cpu_threads(Context& context) {
     const auto destroy = reinterpret_cast<Destroy>(ggml_backend_reg_get_proc_address(cpu, "ggml_threadpool_free"));
     if (create == nullptr || destroy == nullptr) return;
     auto params = ggml_threadpool_params_default(context.params.n_threads);
-    // The threads then spin for a few milliseconds after a step, which covers the gap before the next. By default they
-    // would take the cores from an image's encoder or from the front for a tenth of a second.
+    // `poll` sets how long idle threads spin before they sleep. At 1 that is a few milliseconds, which covers the gap
+    // between two steps. The default is a tenth of a second, during which they would take the cores from an image's
+    // encoder or from the process that serves the API.
     params.poll = 1;
     context.cpu_threads = {create(&params), destroy};
     llama_attach_threadpool(context.llama.get(), context.cpu_threads.get(), nullptr);

@@ -36,7 +36,8 @@ class Drafter final : public Follower {
     std::vector<Lookahead::Next> next(std::vector<Lookahead::Start> starts);
 
     void copy(int32_t from, int32_t to, llama_pos start, llama_pos end);
-    // Only for an MTP head: `to` is to get what `from` carries at `position`, which the next batch reaches.
+    // For a checkpoint within the next batch: the slot `to` will get the target's hidden state that an MTP head needs
+    // to continue the slot `from` at `position`. Other drafters do not support it.
     void foresee(int32_t from, int32_t to, llama_pos position) { foreseen_[{from, position}] = to; }
     void trim(int32_t slot, llama_pos start);
     size_t state_size(int32_t slot, bool partial);
@@ -59,7 +60,7 @@ class Drafter final : public Follower {
     StateHeader header_of(int32_t slot, bool partial);
 
     Context& target_;
-    // The slots that are to hold checkpoints, by the slot and the position that each is of.
+    // The calls of `foresee` that no batch has reached yet: `to`, by `from` and `position`.
     std::map<std::pair<int32_t, llama_pos>, int32_t> foreseen_;
     Context own_;
     common_speculative_ptr speculative_;

@@ -40,7 +40,8 @@ struct Layer {
         return {rows(sizes.channels(), 1), rows(sizes.value_heads, 2), rows(sizes.value_heads, 2)};
     }
 
-    // Each chunk ends after `checkpoint` tokens, and one that waits for it has the rest.
+    // Cuts each sequence's chunk in two after `checkpoint` tokens, as a checkpoint within a batch does. The second
+    // chunk waits for the first, and starts from the state that it wrote.
     void divide_chunks(DeltaBatch& batch) const {
         batch.barriers.push_back(sequences);
         for (int64_t i = 0; i < sequences; ++i) {

@@ -90,7 +90,8 @@ class Graph : public llm_graph_context {
     }
 
   private:
-    /** The row numbers that the compressors of one kind share. All but `written` are null if the batch ends no block.
+    /**
+     * The row numbers that the compressors of one kind share. All but `written` are null if the batch ends no block.
      */
     struct CompressorInputs {
         ggml_tensor *written, *earlier;

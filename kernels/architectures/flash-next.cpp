@@ -65,7 +65,8 @@ class Graph : public llama_model_qwen4exp::graph {
     ggml_tensor *cells, *cell_rows, *member_rows = nullptr, *block_rows = nullptr, *block_positions = nullptr;
     Listing* listing;
 
-    /** The weights that make a block's input from the streams. `merged` holds `down` and `inject` where the file does.
+    /**
+     * The weights that make a block's input from the streams. `merged` holds `down` and `inject` where the file does.
      */
     struct Connection {
         ggml_tensor *down, *up, *inject, *merged;

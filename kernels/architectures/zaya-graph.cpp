@@ -72,7 +72,8 @@ class Graph : public llm_graph_context {
                                ggml_reshape_3d(ctx0, earlier, kPair, hparams.n_embd_r() / kPair, ubatch.n_seqs));
     }
 
-    /** A state is the history's last pair of tokens. Copy N of it, for undoing a draft, is the pair N tokens earlier.
+    /**
+     * A state is the history's last pair of tokens. Copy N of it, for undoing a draft, is the pair N tokens earlier.
      */
     void keep_state(llm_graph_input_rs* states, ggml_tensor* history, int layer) {
         const int64_t pairs = std::min<int64_t>(ubatch.n_seq_tokens, cparams.n_rs_seq) + 1;

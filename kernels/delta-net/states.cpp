@@ -56,7 +56,8 @@ ggml_tensor* DeltaStates::node(ggml_context* context, int layer, DeltaOperands o
     return delta_net(context, operands, sizes, batch, model.hparams.f_norm_rms_eps);
 }
 
-/** A node for a batch with no tokens. It neither reads products nor writes a result, so any tensor can stand for those.
+/**
+ * A node for a batch with no tokens. It neither reads products nor writes a result, so any tensor can stand for those.
  */
 ggml_tensor* DeltaStates::replaying_node(ggml_context* context, int layer) const {
     ggml_tensor* unused = ggml_view_1d(context, layers.at(layer).inputs, 1, 0);

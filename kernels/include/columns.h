@@ -43,7 +43,8 @@ inline std::optional<UnitOrder> unit_order(ggml_type type) {
 /** A size in floats, padded so that a shader can bind what follows it. */
 inline size_t bindable(size_t floats) { return GGML_PAD(floats, 64); }
 
-/** How a converted copy is arranged. Each of the three shaders for products reads one. `shaders/columns.glsl` agrees.
+/**
+ * How a converted copy is arranged. Each of the three shaders for products reads one. `shaders/columns.glsl` agrees.
  */
 enum class Layout : uint32_t {
     /** For `product.comp`: [column][octet of a unit][unit], with a scale for each unit. */
@@ -106,7 +107,8 @@ enum class Activation : uint8_t { NONE, SWIGLU, GEGLU, SWIGLU_OAI, SIGMOID, SWIG
 
 struct Gating {
     Activation activation;
-    /** `SWIGLU_OAI` has both. `SWIGLU_CLAMP` has a limit, and `SILU` scales its input by `alpha` and ignores the gate.
+    /**
+     * `SWIGLU_OAI` has both. `SWIGLU_CLAMP` has a limit, and `SILU` scales its input by `alpha` and ignores the gate.
      */
     float alpha, limit;
 };

@@ -46,7 +46,7 @@ struct Choice {
 
     /** The tokens that are scored at a time, which keeps the scores of a deep prompt within 64 MiB. */
     uint32_t slice() const { return std::min(tokens, std::max((1u << 24) / most_blocks / TILE, 1u) * TILE); }
-    /** A GPU reads scores in fours, so each token's start at a multiple of four. */
+    /** The room for one token's scores. It is a multiple of four, since a GPU loads four scores at a time. */
     uint32_t scores_width() const { return GGML_PAD(most_blocks, 4); }
     size_t scores_offset() const { return GGML_PAD(size_t(tokens) * width(), 4); }
     size_t size() const { return scores_offset() + (needs_scores() ? size_t(slice()) * scores_width() : 0); }

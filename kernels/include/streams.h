@@ -43,7 +43,8 @@ struct StreamOperands {
     ggml_tensor* streams;
     /** The block's result that a join adds, or the gates of a gated read. */
     ggml_tensor* other;
-    /** A few numbers for each token, from which the streams' weights follow, and for a mixing their scales and bases.
+    /**
+     * A few numbers for each token, from which the streams' weights follow, and for a mixing their scales and bases.
      */
     ggml_tensor *mixes, *scales, *bases;
     ggml_tensor* norm;
@@ -86,7 +87,8 @@ class StreamBuilder {
   public:
     explicit StreamBuilder(StepBuilder builder) : builder(std::move(builder)), context(this->builder.context) {}
 
-    /** With `weights`, which are [width, 4], each stream has a norm of its own. Without, a token's streams share one.
+    /**
+     * With `weights`, which are [width, 4], each stream has a norm of its own. Without, a token's streams share one.
      */
     Streams normed(ggml_tensor* streams, ggml_tensor* weights) const {
         if (weights) return {streams, flat(builder.normed(streams, weights))};

@@ -24,7 +24,8 @@ struct HostData {
 
     static HostData of(const ggml_cgraph* graph);
 
-    /** Replaces the server's pointers, to batches and to functions, in a node's graph. Throws if it is another graph.
+    /**
+     * Replaces the server's pointers, to batches and to functions, in a node's graph. Throws if it is another graph.
      */
     void bind(ggml_cgraph* graph, const FunctionOf& function_of) const;
 };

@@ -38,7 +38,8 @@ class RecentRows {
     RowPool pool;
     /** For each token of the latest batch, the row that it writes. */
     RowList written;
-    /** For each of its chunks, the rows of the `window` tokens before it. Before a sequence's start they are `ZEROS`.
+    /**
+     * For each of its chunks, the rows of the `window` tokens before it. Before a sequence's start they are `ZEROS`.
      */
     RowList earlier;
 

@@ -52,7 +52,8 @@ class SparseInput : public llm_graph_input_i {
     /** How many blocks of one kind the graph computes. It repeats the last real one if the batch ends fewer. */
     uint32_t block_count(size_t kind) const;
 
-    /** `each` numbers for each of those blocks. `fill` gets a block's last token, and which of its numbers is wanted.
+    /**
+     * `each` numbers for each of those blocks. `fill` gets a block's last token, and which of its numbers is wanted.
      */
     ggml_tensor* block_indices(size_t kind, uint32_t each, std::function<int32_t(const BlockEnd&, uint32_t)> fill);
 

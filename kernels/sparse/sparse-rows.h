@@ -29,7 +29,8 @@ struct BlockEnd {
     uint32_t chunk, index;
 };
 
-/** What a model with sparse attention keeps beside the cells of a KV pool. Its architecture says which rows those are.
+/**
+ * What a model with sparse attention keeps beside the cells of a KV pool. Its architecture says which rows those are.
  */
 class SparseRows {
   public:

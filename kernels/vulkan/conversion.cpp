@@ -5,7 +5,10 @@
 namespace engine {
 namespace {
 
-/** A thread that holds no more than this leaves registers for several workgroups in a compute unit. */
+/**
+ * An octet is eight values of a column, which a thread holds in registers. With no more than this many in each thread,
+ * several workgroups fit in a compute unit at once.
+ */
 constexpr uint32_t FEW_OCTETS = 4;
 
 /** The `Rows` of the shader. */
@@ -37,7 +40,7 @@ ShaderCopy copy_of(const Columns& columns, uint32_t index) {
 
 ColumnWork work_for(const vk_device& device, const Columns& result, bool needs_whole_column) {
     const uint32_t octets = result.width / 8, copies = std::max(result.copies(), 1u), most = most_threads(device);
-    // The other layouts have one scale for a column.
+    // Only `UNITS` lets workgroups share a column. The other layouts' one scale depends on all of the column's values.
     if (result.layout == Layout::UNITS && !needs_whole_column)
         return {most, 1, {result.count, CEIL_DIV(octets, most), copies}};
     // A prompt has enough columns to fill the device, and they can be shorter than a large workgroup.
@@ -55,7 +58,7 @@ void record(Recorder& recorder, const ggml_tensor* node, const Conversion& conve
     const Gating& gating = conversion.gating;
     const ggml_tensor *values = node->src[0], *factors = node->src[1] ? node->src[1] : values;
     const struct {
-        ShaderCopy copies[3];
+        ShaderCopy copies[Columns::MAX_COPIES];
         Rows values, gates;
         uint32_t columns, writes_values;
         float epsilon, alpha, limit;

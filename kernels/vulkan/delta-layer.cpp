@@ -9,13 +9,19 @@ namespace {
 /** A dispatch gets its chunks in the 128 bytes of parameters that every device has. */
 constexpr size_t MAX_CHUNKS = 6;
 
-/** A chunk this long takes more time than the dispatch that must follow if heads are divided. */
+/**
+ * Dividing a head among workgroups costs a second dispatch, for the norm and the gates. From this many tokens on, a
+ * chunk saves more time than that takes.
+ */
 constexpr uint32_t LEAST_DIVIDED_TOKENS = 32;
 
 /** Every piece convolves the queries and keys again, so more pieces would gain little. */
 constexpr uint32_t MAX_PIECES = 4;
 
-/** The bounds of the runs of chunks that are computed side by side. */
+/**
+ * A batch's barriers cut its chunks into runs, and the chunks of one run are computed side by side. This gives the
+ * index of each run's first chunk, and then the number of chunks.
+ */
 std::vector<uint32_t> run_bounds(const DeltaBatch& batch) {
     std::vector<uint32_t> bounds{0};
     bounds.insert(bounds.end(), batch.barriers.begin(), batch.barriers.end());
@@ -23,7 +29,10 @@ std::vector<uint32_t> run_bounds(const DeltaBatch& batch) {
     return bounds;
 }
 
-/** A head takes its tokens in turn, so a large device is kept busy only by giving it several workgroups. */
+/**
+ * Among how many workgroups each head's rows are divided. A head must take its tokens one after another, so with one
+ * workgroup for each, a device that has more compute units than heads would leave some idle.
+ */
 uint32_t pieces_for(const vk_device& device, const DeltaNet& layer, const std::vector<uint32_t>& bounds) {
     const auto first = layer.batch->chunks.begin();
     const auto is_long = [](const DeltaChunk& chunk) { return chunk.tokens >= LEAST_DIVIDED_TOKENS; };

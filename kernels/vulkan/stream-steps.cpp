@@ -21,7 +21,7 @@ void record(Recorder& recorder, const ggml_tensor* node, const StreamStep& step)
     const Columns& result = step.result;
     const ggml_tensor* mixes = node->src[2];
     const struct {
-        ShaderCopy copies[3];
+        ShaderCopy copies[Columns::MAX_COPIES];
         uint32_t columns, writes_values;
         float epsilon;
         uint32_t quads, mix_quads, second_offset, iterations;

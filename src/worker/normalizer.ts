@@ -63,13 +63,11 @@ type AddedTokens = ReturnType<typeof addedTokens>;
 function addedTokens(vocabulary: Vocabulary, { strips }: Normalization) {
   const spellings = (tokens: number[]) => tokens.map((token) => vocabulary.text([token])).filter(Boolean);
   function pattern(wanted: (token: number) => boolean): RegExp {
-    const longestFirst = spellings([...vocabulary.table.flags.keys()].filter(wanted)).sort(
-      (a, b) => b.length - a.length,
-    );
+    const longestFirst = spellings(vocabulary.tokensWhere(wanted)).sort((a, b) => b.length - a.length);
     return new RegExp(`(${longestFirst.map(RegExp.escape).join("|") || "(?!)"})`);
   }
   return {
-    all: pattern((token) => vocabulary.isControl(token) || vocabulary.isUserDefined(token)),
+    all: pattern((token) => vocabulary.isAdded(token)),
     ordinary: pattern((token) => vocabulary.isUserDefined(token)),
     stripBefore: new Set<string | undefined>(spellings(strips.before)),
     stripAfter: new Set<string | undefined>(spellings(strips.after)),

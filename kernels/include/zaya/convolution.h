@@ -21,7 +21,8 @@ struct Projections {
 struct Heads {
     /** Each is [head size, heads, tokens]. */
     ggml_tensor *query, *key, *value;
-    /** [2 + length, channels, sequences]: the queries, keys and delayed values of two earlier tokens and the batch's.
+    /**
+     * [2 + length, channels, sequences]: the queries, keys and delayed values of two earlier tokens and the batch's.
      */
     ggml_tensor* history;
 };

@@ -14,6 +14,7 @@ layout(binding = 2) readonly buffer Queries { vec4 queries[]; };
 layout(binding = 3) readonly buffer Keys { uvec4 keys[]; };
 layout(binding = 4) readonly buffer Weights { float weights[]; };
 
+// WORKGROUP_TOKENS must equal `Choice::TILE`, by which the host counts workgroups.
 const uint BLOCKS = 256, WORKGROUP_TOKENS = 64, ROWS = 32;
 const uint OCTETS = HEAD_SIZE / 8;
 const uint PASSES = (ROWS * OCTETS + THREADS - 1) / THREADS;
@@ -99,7 +100,8 @@ void addRows() {
 void shareSums() {}
 #endif
 
-// The tokens that are being scored. The rows take them in turns, as if there were 2^`shift`.
+// The tokens that are being scored, whose number is rounded up to 2^`shift`. The low `shift` bits of a row's number give
+// its token, and the other bits its head.
 uint firstToken, tokens, shift;
 vec4 nextQueries[2 * PASSES];
 float nextWeight;

@@ -43,7 +43,8 @@ vec4 weights;
 // How much of the old stream `i` goes into the new stream `j` is `transfers[i][j]`.
 mat4 transfers;
 shared mat4 sharedTransfers;
-// The thread's part of the strengths, and that of each eight threads.
+// A token's four strengths say how strongly the block's result joins each stream. Each is a dot product over the whole
+// column: these are one thread's partial sums, and those of each group of eight threads.
 vec4 strengths = vec4(0);
 shared vec4 partialStrengths[THREADS / 8];
 
@@ -52,6 +53,8 @@ float sumOf(vec4 x) { return (x.x + x.y) + (x.z + x.w); }
 
 vec4 affineMixes(uint quad) { return mixes[column * p.mixQuads + quad] * scales[min(quad, 2)] + bases[quad]; }
 
+// A softmax, and then Sinkhorn's iterations, which make the matrix's rows and columns each sum to one. The whole workgroup
+// needs the same matrix, so one thread computes it.
 void balanceTransfers() {
     [[unroll]] for (uint i = 0; i < 4; ++i) {
         const vec4 scores = affineMixes(2 + i);

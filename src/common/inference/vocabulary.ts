@@ -38,6 +38,13 @@ export class Vocabulary {
     return Buffer.concat(tokens.map((token) => this.bytes(token))).toString();
   }
 
+  /** The tokens that pass a test, in rising order. */
+  tokensWhere(passes: (token: number) => boolean): number[] {
+    const tokens: number[] = [];
+    for (let token = 0; token < this.size; token++) if (passes(token)) tokens.push(token);
+    return tokens;
+  }
+
   isControl(token: number): boolean {
     return ((this.table.flags[token] ?? 0) & TokenFlag.control) !== 0;
   }
@@ -45,6 +52,11 @@ export class Vocabulary {
   /** Whether the token is ordinary text that the tokenizer always matches whole, such as Qwen's `<think>`. */
   isUserDefined(token: number): boolean {
     return ((this.table.flags[token] ?? 0) & TokenFlag.userDefined) !== 0;
+  }
+
+  /** Whether the tokenizer finds the token by its spelling, before it merges the text around it. */
+  isAdded(token: number): boolean {
+    return this.isControl(token) || this.isUserDefined(token);
   }
 
   /** Whether the token ends a generation. */

@@ -77,9 +77,7 @@ export class Supervisor implements Inference {
     readonly files = new OpenedFiles(),
   ) {
     this.vocabulary = new Vocabulary(worker.loaded.vocabulary);
-    this.turns = new TurnCache(this.vocabulary, (parts, addSpecial, start) =>
-      this.tokenize(parts, addSpecial, { start }),
-    );
+    this.turns = new TurnCache(this.vocabulary, this.tokenizeInWorker.bind(this));
     this.requests = new RequestTable();
     this.stepMetrics = new StepMetrics(metrics);
     this.adopt(worker);
@@ -111,7 +109,11 @@ export class Supervisor implements Inference {
 
   tokenize(parts: PromptPart[], addSpecial: boolean, how: Tokenizing = {}): Promise<Prompt> {
     if (how.cachePrompt) return this.turns.tokenize(parts, addSpecial, how);
-    return this.calls.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial, start: how.start ?? 0 }));
+    return this.tokenizeInWorker(parts, addSpecial, how.start);
+  }
+
+  private tokenizeInWorker(parts: PromptPart[], addSpecial: boolean, start = 0): Promise<Prompt> {
+    return this.calls.ask((worker) => worker.tokenizer.call("tokenize", { parts, addSpecial, start }));
   }
 
   reserve(places: number): Disposable {

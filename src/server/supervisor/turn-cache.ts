@@ -10,9 +10,10 @@ type Tokenize = (parts: PromptPart[], addSpecial: boolean, start?: number) => Pr
 const CAPACITY = 16 * MiB;
 const BYTES_PER_ENTRY = 256;
 
-/** The tokens that end a turn and before which a text can be cut, and a pattern for the places of those cuts. */
 interface Ends {
+  /** The end-of-turn tokens, such as `<|im_end|>`, before which a text can be cut without changing its tokens. */
   tokens: Set<number>;
+  /** Finds the spellings of those tokens in a text. */
   places: RegExp;
 }
 
@@ -34,6 +35,7 @@ export class TurnCache {
     sizeCalculation: (tokens) => tokens.byteLength + BYTES_PER_ENTRY,
   });
   private ends?: Ends;
+  /** Counts the calls of `clear`, so that a text that was being tokenized during one is not kept after it. */
   private clearings = 0;
 
   constructor(
@@ -64,14 +66,16 @@ export class TurnCache {
     this.clearings++;
   }
 
+  /** Cuts a newly tokenized text before each end-of-turn token, and stores each piece under its turn's key. */
   private keep(turns: Turn[], { tokens, images }: Prompt, ends: Ends, isFramed: boolean): void {
-    // No turn ends at the text's first token, nor at the start token before that.
+    // An end-of-turn token that opens the text ends no turn of it. So the search starts after the text's first token,
+    // which is the second if the tokenizer has put the model's start token before it.
     const first = isFramed && this.vocabulary.table.adds.bos ? 2 : 1;
     const cuts: number[] = [];
     for (let index = first; index < (images[0]?.start ?? tokens.length); index++) {
       if (ends.tokens.has(tokens[index] ?? -1)) cuts.push(index);
     }
-    // A few vocabularies can also arrive at such a token by merging ordinary text.
+    // A few vocabularies can also make an end-of-turn token by merging ordinary text. The cuts then do not match the turns.
     if (cuts.length !== turns.length) return;
     for (const [index, { key }] of turns.entries()) {
       this.tokensByKey.set(key, Int32Array.from(tokens.slice(cuts[index - 1] ?? 0, cuts[index])));
@@ -80,11 +84,11 @@ export class TurnCache {
 
   private async findEnds(): Promise<Ends> {
     const { vocabulary } = this;
-    const { flags, adds } = vocabulary.table;
-    const added = [...flags.keys()].filter((token) => vocabulary.isControl(token) || vocabulary.isUserDefined(token));
+    const { adds } = vocabulary.table;
+    const added = vocabulary.tokensWhere((token) => vocabulary.isAdded(token));
     const spellings = added.map((token) => vocabulary.text([token]));
     const tokens = new Set<number>();
-    // A token that is added after the text would come between the turns.
+    // Some tokenizers append a token to every text. It would land between the turns, so their texts are never cut.
     for (const token of adds.eos || adds.sep ? [] : added) {
       if (!vocabulary.isEnd(token) || !vocabulary.isControl(token)) continue;
       if (standsAlone(vocabulary.text([token]), spellings) && (await this.cutsCleanly(token))) tokens.add(token);
@@ -93,7 +97,10 @@ export class TurnCache {
     return { tokens, places: new RegExp(pattern || "(?!)", "g") };
   }
 
-  /** Some tokens swallow the white space before them, and some tokenizers begin every text with a space. */
+  /**
+   * Whether a sample text that is cut before `token` gives the same tokens as the whole. It may not: some tokens swallow
+   * the white space before them, and some tokenizers begin every text with a space.
+   */
   private async cutsCleanly(token: number): Promise<boolean> {
     const tokensOf = async (text: string) =>
       (await this.tokenizeAnew([{ kind: "text", text, special: true }], false)).tokens;

@@ -83,8 +83,9 @@ export class PromptStore {
     const usedAt = block.start === this.lastWrite.end ? this.lastWrite.usedAt : Date.now();
     // The block after a tail starts where the tail does.
     this.lastWrite = { end: this.isTail(block.end) ? block.start : block.end, usedAt };
-    for (const tier of this.tiers) tier.write(this.nameOf(block), state, usedAt);
-    if (this.outlivesProcess && !this.disk?.has(this.nameOf(block))) this.refused.set(this.nameOf(block), usedAt);
+    const name = this.nameOf(block);
+    for (const tier of this.tiers) tier.write(name, state, usedAt);
+    if (this.outlivesProcess && !this.disk?.has(name)) this.refused.set(name, usedAt);
     return this.has(block);
   }
 

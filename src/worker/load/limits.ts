@@ -8,10 +8,13 @@ import { busyBatchSize, needsCheckpoints, sequencesPerBatch } from "./sizing.ts"
 /** With fewer tokens than this in a batch, Vulkan dequantizes K and V again in every workgroup. */
 const DEQUANTIZE_ONCE_TOKENS = 64;
 
-/** Enough for the longest micro-batch of an agent's instructions. */
+/** The most checkpoints that a step takes within its chunks. A long micro-batch of an agent's instructions needs this many. */
 const CHECKPOINTS_PER_STEP = 8;
 
-/** Of the checkpoints beyond one for each conversation, at most one in so many is set aside for a step's own. */
+/**
+ * The checkpoints beyond one for each conversation are spare. A recurrent model reserves at most one in this many of
+ * them for the checkpoints that a step takes within its chunks.
+ */
 const SPARE_PER_ASIDE = 3;
 
 /** The scheduler's view of a context. `checkpoints` is how many fit in memory. */
@@ -35,7 +38,10 @@ export function schedulerLimits(open: OpenContext, checkpoints: number, drafter?
   };
 }
 
-/** A checkpoint that ends a chunk costs a further pass over the weights. Those on the device need not end one. */
+/**
+ * How many checkpoints the scheduler may keep, and how many a step may take within its chunks. Ending a chunk at a
+ * checkpoint costs a further pass over the weights, which only checkpoints that stay on the device can avoid.
+ */
 function checkpointLimits(
   { plan: { options }, context, layout }: OpenContext,
   checkpoints: number,
@@ -43,12 +49,14 @@ function checkpointLimits(
 ): Pick<Limits, "checkpoints" | "checkpointsPerStep"> {
   if (!options.checkpointSlots) return { checkpoints };
   if (context.model.facts.slidingWindow > 0) {
-    // A later micro-batch would overwrite the window, and so might a drafter's, which can be shorter.
+    // The window's cells are shared only after the step. By then a second micro-batch would have overwritten them. A
+    // drafter's micro-batches can be shorter than the model's, so it may compute several in one step.
     const keepsWindow = !drafter && (options.microBatches ?? 1) === 1;
     return { checkpoints, checkpointsPerStep: keepsWindow ? CHECKPOINTS_PER_STEP : 0 };
   }
   if (!context.facts.foreseesCheckpoints || (drafter && drafter.type !== "draft-mtp")) return { checkpoints };
-  // These states are kept before the scheduler has made room for them, so they need slots that it does not count.
+  // A recurrent state within a chunk is stored during the step, before the scheduler has dropped an older checkpoint
+  // for it. So some slots are kept out of the scheduler's count.
   const aside = Math.min(CHECKPOINTS_PER_STEP, Math.floor((checkpoints - layout.limits.slots) / SPARE_PER_ASIDE));
   return aside > 0 ? { checkpoints: checkpoints - aside, checkpointsPerStep: aside } : { checkpoints };
 }

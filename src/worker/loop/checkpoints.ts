@@ -64,22 +64,25 @@ class SharedCheckpoints implements Checkpoints {
     this.free = Array.from({ length: count }, (_, index) => firstSlot + index);
   }
 
-  /** A window's cells outlast the batch that passes them, but a recurrent state must be kept on the way. */
+  /**
+   * A recurrent state is overwritten as the batch goes on, so the context must know beforehand which slot is to keep it.
+   * A sliding window's cells are still there after the batch, and `take` shares them then.
+   */
   foresee(chunks: readonly Chunk[]): void {
     for (const holder of this.foreseen.values()) this.release(holder);
     this.foreseen.clear();
     for (const { slot, checkpoints = [] } of this.window > 0 ? [] : chunks) {
       for (const position of checkpoints) {
         const holder = this.freeHolder();
-        this.foreseen.set(`${slot} ${position}`, holder);
+        this.foreseen.set(placeKey(slot, position), holder);
         this.context.foresee(slot, holder, position);
       }
     }
   }
 
   take(id: number, slot: number, position: number): void {
-    const foreseen = this.foreseen.get(`${slot} ${position}`);
-    this.foreseen.delete(`${slot} ${position}`);
+    const foreseen = this.foreseen.get(placeKey(slot, position));
+    this.foreseen.delete(placeKey(slot, position));
     const holder = foreseen ?? this.freeHolder();
     this.holders.set(id, holder);
     if (foreseen === undefined) this.context.copy(slot, holder, this.windowStart(position), position);
@@ -116,6 +119,10 @@ class SharedCheckpoints implements Checkpoints {
   private windowStart(position: number): number {
     return Math.max(0, position - this.window);
   }
+}
+
+function placeKey(slot: number, position: number): string {
+  return `${slot} ${position}`;
 }
 
 function known<Kept>(checkpoints: Map<number, Kept>, id: number): Kept {

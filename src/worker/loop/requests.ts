@@ -18,7 +18,7 @@ interface Entry {
 /** The native side of each generation. It is made when first needed, so that waiting requests take no native memory. */
 export class Requests implements RequestState {
   private readonly entries = new Map<number, Entry>();
-  private readonly endBans: [number, number][] = [];
+  private readonly endBans: [number, number][];
 
   constructor(
     private readonly model: Model,
@@ -26,8 +26,7 @@ export class Requests implements RequestState {
     private readonly vision?: VisionModel,
     private readonly forcedTokens?: ForcedTokens,
   ) {
-    for (let token = 0; token < vocabulary.size; token++)
-      if (vocabulary.isEnd(token)) this.endBans.push([token, -Infinity]);
+    this.endBans = vocabulary.tokensWhere((token) => vocabulary.isEnd(token)).map((token) => [token, -Infinity]);
   }
 
   /** Returns the scheduler's view of the generation. */

@@ -71,11 +71,15 @@ function takingTurns(ready: readonly Sequence[], most: number): readonly Sequenc
   return ready.length <= most ? ready : ready.toSorted((a, b) => a.servedAt - b.servedAt).slice(0, most);
 }
 
+/** The lengths, rising, at which a sequence has yet to take a checkpoint. */
 function marksAhead({ marks, computed }: Sequence): number[] {
   return [...marks].filter((mark) => mark > computed).sort((a, b) => a - b);
 }
 
-/** A chunk passes no more than `passable` marks, and none that another request waits for. */
+/**
+ * How many of a prompt's tokens its next chunk takes. The chunk can run past `passable` of the places where a checkpoint
+ * is due, and ends at the next. It also ends at an image, and at a checkpoint that another request waits for.
+ */
 function promptChunkLength(sequence: Sequence, budget: number, minChunk: number, passable: number): number {
   const marks = marksAhead(sequence).filter((mark, index) => index >= passable || sequence.awaited.has(mark));
   const stops = [...marks, ...sequence.spans.map(({ start }) => start)];
@@ -96,6 +100,7 @@ function chunkOf(sequence: Sequence, length: number): Chunk {
   return { id, slot, position, tokens, draftCount: 0, samples: length === sequence.gap };
 }
 
+/** Lists in a chunk the positions before its end at which a checkpoint is due. */
 function withCheckpoints(chunk: Chunk, sequence: Sequence): Chunk {
   const offsets = marksAhead(sequence).map((mark) => mark - sequence.computed);
   const checkpoints = offsets.filter((offset) => offset < chunk.tokens.length).map((offset) => chunk.position + offset);

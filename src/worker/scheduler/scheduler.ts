@@ -136,6 +136,7 @@ export class Scheduler {
       const kept = chunk.tokens.length - chunk.draftCount + accepted;
       // The rejected tokens are dropped first, or a checkpoint at the new length would include them.
       if (accepted < chunk.draftCount) this.pool.dropFrom(chunk.slot, chunk.position + kept);
+      // The sequence advances to each checkpoint within the chunk in turn, as if a chunk had ended there.
       const end = sequence.computed + kept;
       for (const position of chunk.checkpoints ?? []) this.advance(sequence, position - sequence.position);
       this.advance(sequence, end - sequence.computed);

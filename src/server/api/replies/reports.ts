@@ -26,7 +26,7 @@ export function progressFields({ processedTokens, usage }: Extract<ReplyEvent, {
 /** The prompt as the model read it, and the settings that the reply was made with. */
 export function provenance({ prompt, settings }: Reply, vocabulary: Vocabulary) {
   const { sampling, maxTokens = Infinity } = settings ?? {};
-  const ends = sampling?.ignoreEos ? [...vocabulary.table.flags.keys()].filter((token) => vocabulary.isEnd(token)) : [];
+  const ends = sampling?.ignoreEos ? vocabulary.tokensWhere((token) => vocabulary.isEnd(token)) : [];
   const limit = Number.isFinite(maxTokens) ? maxTokens : -1;
   return {
     prompt: vocabulary.text(prompt.tokens.filter((token) => token >= 0)),

@@ -12,8 +12,8 @@ export class ControlTokens {
   private readonly shapes: RegExp;
 
   constructor(vocabulary: Vocabulary) {
-    for (let token = 0; token < vocabulary.size; token++) {
-      if (vocabulary.isControl(token)) this.bySpelling.set(vocabulary.text([token]), token);
+    for (const token of vocabulary.tokensWhere((each) => vocabulary.isControl(each))) {
+      this.bySpelling.set(vocabulary.text([token]), token);
     }
     this.bySpelling.delete("");
     // Some models have thousands of control tokens that differ only in a number. To keep the search quick, the pattern
