@@ -39,10 +39,12 @@ uvec4 lookUp(uvec2 bytes) {
     return uvec4(table[codes.x], table[codes.y], table[codes.z], table[codes.w]);
 }
 
-// Twice the four-bit floats in the low half of each byte. Their bits make an f16 that is 2^14 times too small.
+// Twice the four-bit floats in the low half of each byte. With a code's size in bits 1 to 3 of an f16's high byte, and its
+// sign in bit 7, that f16 is 2^14 times too small. One product puts the code in both places. The two copies overlap in
+// bit 4, so 1 is taken from the higher one, which keeps their sum from changing the sign of any code but zero.
 uvec4 fromFourBitFloats(uvec2 bytes) {
-    const uvec4 codes = uvec4(bytes.x, bytes.x >> 8, bytes.y, bytes.y >> 8);
-    return timesHalf((codes << 9 & 0x0e000e00) | (codes << 12 & 0x80008000), 32768.0hf);
+    const uvec2 high = (bytes & 0x0f0f0f0f) * 0x12 + 0xf0f0f0f0;
+    return timesHalf(uvec4(high.x << 8, high.x, high.y << 8, high.y) & 0x8e008e00, 32768.0hf);
 }
 
 // The bytes of two words of the grid, each negated if its bit of `signs` is set.
