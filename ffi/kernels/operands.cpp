@@ -13,6 +13,12 @@ constexpr int64_t DISTINCT_ROWS = 251;
 
 constexpr size_t TENSORS_A_COPY = 256;
 
+template <class Integer>
+std::vector<char> bytes_of(const std::vector<Integer>& values) {
+    const char* bytes = reinterpret_cast<const char*>(values.data());
+    return {bytes, bytes + values.size() * sizeof(Integer)};
+}
+
 std::vector<char> encode(ggml_type type, int64_t width, int64_t rows,
                          const std::function<float(int64_t, int64_t)>& value) {
     std::vector<float> values(width * rows);
@@ -77,9 +83,11 @@ ggml_tensor* Operands::computed(ggml_type type, Shape shape, const std::function
 }
 
 ggml_tensor* Operands::integers(const std::vector<int32_t>& values) {
-    const char* bytes = reinterpret_cast<const char*>(values.data());
-    return add(GGML_TYPE_I32, {int64_t(values.size()), 1, 1},
-               [&] { return Bytes(bytes, bytes + values.size() * sizeof(int32_t)); });
+    return add(GGML_TYPE_I32, {int64_t(values.size()), 1, 1}, [&] { return bytes_of(values); });
+}
+
+ggml_tensor* Operands::cells(const std::vector<int64_t>& values) {
+    return add(GGML_TYPE_I64, {int64_t(values.size()), 1, 1}, [&] { return bytes_of(values); });
 }
 
 ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips) {
@@ -91,8 +99,7 @@ ggml_tensor* Operands::expert_ids(int64_t experts, int64_t choices, int64_t toke
             std::shuffle(ranking, ranking + experts, generator_);
         }
         if (skips) std::replace(ids.begin(), ids.end(), 0, -1);
-        const char* bytes = reinterpret_cast<const char*>(ids.data());
-        return Bytes(bytes, bytes + ids.size() * sizeof(int32_t));
+        return bytes_of(ids);
     });
     return ggml_view_2d(context(), rankings, choices, tokens, rankings->nb[1], 0);
 }

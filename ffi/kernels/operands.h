@@ -33,6 +33,9 @@ class Operands {
 
     ggml_tensor* integers(const std::vector<int32_t>& values);
 
+    // The cells of a cache that a batch writes.
+    ggml_tensor* cells(const std::vector<int64_t>& values);
+
     // `choices` different experts for each token. With `skips`, the first expert's id is -1.
     ggml_tensor* expert_ids(int64_t experts, int64_t choices, int64_t tokens, bool skips);
 

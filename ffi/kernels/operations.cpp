@@ -12,15 +12,15 @@
 namespace engine {
 namespace {
 
-// As the Hadamard patch builds it.
-ggml_tensor* rotated(Operands& operands, ggml_tensor* values) {
-    ggml_tensor* matrix = operands.computed(GGML_TYPE_F16, {32, 32, 1}, [](int64_t column, int64_t row) {
-        return (std::bitset<5>(column & row).count() % 2 ? -1 : 1) / std::sqrt(32.0f);
+// As the Hadamard patch builds it, and llama.cpp around a quantized cache.
+ggml_tensor* rotated(Operands& operands, ggml_tensor* values, int64_t block = 32) {
+    ggml_tensor* matrix = operands.computed(GGML_TYPE_F16, {block, block, 1}, [=](int64_t column, int64_t row) {
+        return (std::bitset<16>(column & row).count() % 2 ? -1 : 1) / std::sqrt(float(block));
     });
-    const int64_t blocks = ggml_nelements(values) / 32, columns = blocks <= 512 ? 1 : blocks;
+    const int64_t blocks = ggml_nelements(values) / block, columns = blocks <= 512 ? 1 : blocks;
     ggml_context* context = operands.context();
     ggml_tensor* result =
-        ggml_mul_mat(context, matrix, ggml_reshape_3d(context, values, 32, columns, blocks / columns));
+        ggml_mul_mat(context, matrix, ggml_reshape_3d(context, values, block, columns, blocks / columns));
     ggml_mul_mat_set_hint(result, GGML_HINT_SRC0_IS_HADAMARD);
     ggml_prec_set_acc(result, GGML_PREC_F32);
     return result;
@@ -37,6 +37,18 @@ ggml_tensor* rotation(Operands& operands, const Json& operation) {
         values = ggml_swiglu_split(context, values, operands.random(GGML_TYPE_F32, shape, 1));
     }
     return rotated(operands, values);
+}
+
+// The result is the whole cache, of which every other cell is written, from the last down.
+ggml_tensor* rotated_store(Operands& operands, const Json& operation) {
+    const int64_t width = operation.at("width"), tokens = operation.at("tokens");
+    ggml_context* context = operands.context();
+    ggml_tensor* rows = rotated(operands, operands.input({width, tokens, 1}, 3), operation.at("block"));
+    std::vector<int64_t> cells;
+    for (int64_t token = 0; token < tokens; ++token) cells.push_back(2 * (tokens - token) - 1);
+    ggml_tensor* cache = operands.random(type_named(operation.at("type")), {width, 2 * tokens, 1}, 1);
+    cache = ggml_set_rows(context, cache, ggml_reshape_2d(context, rows, width, tokens), operands.cells(cells));
+    return ggml_cast(context, cache, GGML_TYPE_F32);
 }
 
 ggml_tensor* dense_product(Operands& operands, const Json& operation) {
@@ -132,7 +144,8 @@ ggml_tensor* attention(Operands& operands, const Json& operation, bool paged) {
     ggml_tensor* result = paged ? paged_attention(operands.context(), heads.q, heads.k, heads.v, heads.sinks,
                                                   {&layout, heads.scale, softcap})
                                 : masked_attention(operands, heads, visible_cells(layout, cells), softcap);
-    return operation.value("rotate", false) ? rotated(operands, result) : result;
+    const int64_t block = operation.value("rotationBlock", 0);
+    return block ? rotated(operands, result, block) : result;
 }
 
 }  // namespace
@@ -188,6 +201,7 @@ ggml_tensor* build_operation(Operands& operands, const Json& operation, const Se
                                 {256, operation.at("subgroups"), 1}, {});
     }
     if (kind == "rotation") return rotation(operands, operation);
+    if (kind == "rotatedStore") return rotated_store(operands, operation);
     if (kind == "zaya") return zaya_step(operands, operation, selection.zaya);
     throw std::runtime_error("there is no operation " + kind);
 }

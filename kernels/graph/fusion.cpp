@@ -3,6 +3,7 @@
 
 #include "exports.h"
 #include "patterns.h"
+#include "rotated-store.h"
 #include "streams.h"
 
 namespace engine {
@@ -32,8 +33,9 @@ class Fusion {
         : context(context), graph(graph), placement(placement) {}
 
     bool run() {
+        const bool stores = fuse_stores();
         find_products();
-        if (products.empty()) return false;
+        if (products.empty() && !stores) return false;
         merge_products();
         for (const Planned& planned : products) add_product(planned);
         graph.finish();
@@ -76,6 +78,24 @@ class Fusion {
     bool can_convert(const ProductPattern& found) const {
         const ggml_tensor node = question(Conversion{}, {found.input});
         return placement.has_kernel(&node, found.operands.weights[0]);
+    }
+
+    /** Has each write to a quantized cache do the rotation before it. False if none does. */
+    bool fuse_stores() {
+        bool fused = false;
+        for (ggml_tensor* node : graph.nodes()) {
+            const ggml_tensor* rotation = rotation_stored_by(node);
+            if (!rotation) continue;
+            const RotatedStore store{uint32_t(rotation->ne[0])};
+            const ggml_tensor asked = question(store, {rotation->src[1], node->src[1], node->src[2]});
+            if (!placement.has_kernel(&asked, node->view_src)) continue;
+            node->op = GGML_OP_CUSTOM;
+            node->src[0] = rotation->src[1];
+            set_parameters(node, store);
+            placement.assign(node, node->view_src);
+            fused = true;
+        }
+        return fused;
     }
 
     /** From the end, so that each product gets the longest pattern that a kernel takes. */

@@ -17,7 +17,8 @@ Graph::Graph(ggml_cgraph* graph)
     reader_counts.reserve(2 * original.size());
     for (const ggml_tensor* node : original) {
         for (const ggml_tensor* source : node->src) {
-            if (source) ++reader_counts[source];
+            // A cast names itself as its destination.
+            if (source && source != node) ++reader_counts[source];
         }
     }
 }

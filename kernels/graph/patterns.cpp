@@ -130,7 +130,7 @@ class Matcher {
     Found bare(ggml_tensor* node) const {
         ggml_tensor *weights = node->src[0], *input = node->src[1], *ids = node->src[2];
         if (node->op == GGML_OP_MUL_MAT) {
-            if (weights->ne[2] != 1 || node->op_params[1] == GGML_HINT_SRC0_IS_HADAMARD) return {};
+            if (weights->ne[2] != 1 || is_hadamard_product(node)) return {};
             // llama.cpp's recurrent layers keep a dimension for the sequences.
             return product_of(node, input, ggml_nrows(input), 0);
         }
@@ -278,6 +278,14 @@ std::optional<ConversionPattern> conversion_ending_at(const Graph& graph, ggml_t
     // The gate of Qwen3.5's attention lies among its queries, from where the shader can read it with no copy.
     ggml_tensor* gate = graph.is_inner(second->src[0], GGML_OP_CONT) ? second->src[0]->src[0] : second->src[0];
     return ConversionPattern{{{}, false, 0, {Activation::SIGMOID, 0, 0}}, {first, gate}};
+}
+
+ggml_tensor* rotation_stored_by(const ggml_tensor* node) {
+    if (node->op != GGML_OP_SET_ROWS) return nullptr;
+    const ggml_tensor* rows = node->src[0];
+    ggml_tensor* rotation = rows->view_src;
+    const bool is_whole = rotation && is_plain(rows) && ggml_nelements(rows) == ggml_nelements(rotation);
+    return is_whole && is_hadamard_product(rotation) ? rotation : nullptr;
 }
 
 }  // namespace engine

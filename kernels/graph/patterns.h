@@ -27,4 +27,7 @@ struct ConversionPattern {
 /** The norm or the gating whose result is `values`, if a conversion can compute it. Its `result` is left empty. */
 std::optional<ConversionPattern> conversion_ending_at(const Graph& graph, ggml_tensor* values);
 
+/** The Hadamard rotation whose whole result `node` writes to a cache, or null. */
+ggml_tensor* rotation_stored_by(const ggml_tensor* node);
+
 }  // namespace engine

@@ -37,6 +37,11 @@ std::optional<Parameters> parameters_of(const ggml_tensor* node) {
     return tagged.tag == Parameters::TAG ? std::optional(tagged.parameters) : std::nullopt;
 }
 
+/** llama.cpp builds a Hadamard rotation as a product with its matrix, and marks it. Its block is the node's width. */
+inline bool is_hadamard_product(const ggml_tensor* node) {
+    return node->op == GGML_OP_MUL_MAT && node->op_params[1] == GGML_HINT_SRC0_IS_HADAMARD;
+}
+
 using OperandList = std::array<ggml_tensor*, GGML_MAX_SRC>;
 
 inline void no_cpu_kernel(ggml_tensor*, int, int, void*) { GGML_ABORT("a Vulkan kernel was sent to the CPU"); }

@@ -154,7 +154,7 @@ void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor
         } parameters{plan.merges[many].first, value_size / 4, totals_offset};
         const uint32_t threads =
             many ? std::min(256u, backend->device->properties.limits.maxComputeWorkGroupInvocations) : 32;
-        recorder.dispatch(shaders::attention_merge, {threads, sinks != nullptr, rotated != nullptr},
+        recorder.dispatch(shaders::attention_merge, {threads, sinks != nullptr, rotated ? uint32_t(rotated->ne[0]) : 0},
                           {batch.table, partials, sinks ? recorder.buffer(sinks) : batch.table,
                            recorder.buffer(rotated ? rotated : node)},
                           parameters, {heads, plan.merges[many].count, CEIL_DIV(value_size, 128)});

@@ -10,6 +10,9 @@ enum Before : uint32_t { NOTHING, RMS_NORM, SWIGLU };
 /** The backend's tables for fused nodes have room for no more. */
 constexpr int MAX_FUSED = 8;
 
+/** Each has four values, so a workgroup can rotate a head of 512. */
+constexpr uint32_t STORE_THREADS = 128;
+
 bool is_plain(const vk_device& device, const ggml_tensor* tensor) {
     return tensor && tensor->type == GGML_TYPE_F32 && ggml_is_contiguous(tensor) && tensor->ne[0] % 32 == 0 &&
            is_bindable(device, tensor);
@@ -24,16 +27,16 @@ void skip_partial_squares(ggml_backend_vk_context* backend, const ggml_tensor* s
 
 }  // namespace
 
-bool is_rotation(const vk_device& device, const ggml_tensor* node) {
-    return node->op == GGML_OP_MUL_MAT && ggml_get_op_params_i32(node, 1) == GGML_HINT_SRC0_IS_HADAMARD &&
-           node->ne[0] == 32 && is_plain(device, node->src[1]) && is_plain(device, node);
+bool is_rotation(const vk_device& device, const ggml_tensor* node, int64_t block) {
+    return is_hadamard_product(node) && node->ne[0] == block && is_plain(device, node->src[1]) &&
+           is_plain(device, node);
 }
 
-int nodes_to_rotation(const vk_device& device, const ggml_cgraph* graph, int index) {
+int nodes_to_rotation(const vk_device& device, const ggml_cgraph* graph, int index, int64_t block) {
     for (int next = index + 1; next < graph->n_nodes && next - index < MAX_FUSED; ++next) {
         const ggml_tensor *last = graph->nodes[next - 1], *node = graph->nodes[next];
         if (ggml_node_get_use_count(graph, next - 1) != 1 || last->flags & GGML_TENSOR_FLAG_OUTPUT) return 0;
-        if (is_rotation(device, node) && node->src[1] == last) return next - index;
+        if (is_rotation(device, node, block) && node->src[1] == last) return next - index;
         if (node->op != GGML_OP_RESHAPE || node->src[0] != last) return 0;
     }
     return 0;
@@ -72,6 +75,26 @@ void record_rotation(Recorder& recorder, const ggml_cgraph* graph, int index, in
                       {recorder.buffer(source), recorder.buffer(factors), recorder.buffer(result)}, parameters,
                       {workgroups, 1, 1});
     if (by_row) skip_partial_squares(recorder.backend, source);
+}
+
+bool supports(const vk_device& device, const ggml_tensor* node, const RotatedStore& store) {
+    const ggml_tensor *values = node->src[0], *cells = node->src[1], *cache = node->src[2];
+    const bool whole_blocks =
+        store.block >= 32 && 4 * STORE_THREADS % store.block == 0 && cache->ne[0] % store.block == 0;
+    const bool is_list = cells->type == GGML_TYPE_I64 && ggml_is_vector(cells) && is_bindable(device, cells) &&
+                         cells->ne[0] <= device->properties.limits.maxComputeWorkGroupCount[0];
+    return (cache->type == GGML_TYPE_Q8_0 || cache->type == GGML_TYPE_Q4_0) && ggml_is_matrix(cache) &&
+           is_bindable(device, cache) && whole_blocks && is_list && is_plain(device, values);
+}
+
+void record(Recorder& recorder, const ggml_tensor* node, const RotatedStore& store) {
+    const ggml_tensor *values = node->src[0], *cells = node->src[1];
+    const struct {
+        uint32_t row_quads, row_pairs;
+    } parameters{uint32_t(node->ne[0] / 4), uint32_t(node->nb[1] / 2)};
+    recorder.dispatch(shaders::rotated_store, {STORE_THREADS, uint32_t(node->type), store.block},
+                      {recorder.buffer(values), recorder.buffer(cells), recorder.buffer(node)}, parameters,
+                      {uint32_t(cells->ne[0]), CEIL_DIV(parameters.row_quads, STORE_THREADS), 1});
 }
 
 }  // namespace engine

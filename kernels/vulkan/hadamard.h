@@ -1,19 +1,27 @@
-// The rotation in blocks of 32 that H32 files need before each product.
+// Hadamard rotations: those that H32 files need before each product, and those around a quantized KV cache.
 #pragma once
 
 #include "recorder.h"
+#include "rotated-store.h"
 
 namespace engine {
 
-bool is_rotation(const vk_device& device, const ggml_tensor* node);
+/** How many values are rotated together in an H32 file, and by llama.cpp in the values of a quantized cache. */
+constexpr int64_t H32_BLOCK = 32, VALUES_BLOCK = 64;
+
+bool is_rotation(const vk_device& device, const ggml_tensor* node, int64_t block = H32_BLOCK);
 
 /** How many nodes after `index` lead to a rotation of its result, if nothing else reads that result. Or else 0. */
-int nodes_to_rotation(const vk_device& device, const ggml_cgraph* graph, int index);
+int nodes_to_rotation(const vk_device& device, const ggml_cgraph* graph, int index, int64_t block = H32_BLOCK);
 
 /** The same, for a node that hadamard.comp can compute too: a weighted RMS norm, or SwiGLU. */
 int nodes_in_fused_rotation(const vk_device& device, const ggml_cgraph* graph, int index);
 
 /** Records the nodes from `index` to the rotation `fused` places later. */
 void record_rotation(Recorder& recorder, const ggml_cgraph* graph, int index, int fused);
+
+bool supports(const vk_device& device, const ggml_tensor* node, const RotatedStore& store);
+
+void record(Recorder& recorder, const ggml_tensor* node, const RotatedStore& store);
 
 }  // namespace engine

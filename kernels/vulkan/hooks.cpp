@@ -73,8 +73,9 @@ bool is_selected(const Selection& selection, const ggml_tensor* node, const Prod
 int fused_nodes(const vk_device& device, const Selection& selection, const ggml_cgraph* graph, int index) {
     const ggml_tensor* node = graph->nodes[index];
     if (as_paged_attention(node).layout) {
-        const bool rotates = selection.hadamard && Attention::writes_all(node, selection.prompt_attention);
-        return rotates ? nodes_to_rotation(device, graph, index) : 0;
+        if (!Attention::writes_all(node, selection.prompt_attention)) return 0;
+        const int undone = node->ne[0] % VALUES_BLOCK == 0 ? nodes_to_rotation(device, graph, index, VALUES_BLOCK) : 0;
+        return undone || !selection.hadamard ? undone : nodes_to_rotation(device, graph, index);
     }
     // A view needs no kernel, and saying so spares the backend its search for fusions.
     if (node->op == GGML_OP_CUSTOM || ggml_op_is_empty(node->op) || is_small_product(device, selection, node)) return 0;
@@ -99,6 +100,7 @@ const char* label_of(const ggml_tensor* node) {
     if (parameters_of<DeltaNet>(node)) return "delta net";
     if (parameters_of<Conversion>(node)) return "conversion";
     if (parameters_of<Routes>(node)) return "routes";
+    if (parameters_of<RotatedStore>(node)) return "rotated store";
     if (parameters_of<Choice>(node)) return "choice";
     if (parameters_of<StreamStep>(node)) return "streams";
     if (as_paged_attention(node).layout) return "attention";
@@ -121,6 +123,8 @@ bool supports(const vk_device& device, const ggml_tensor* node) {
     }
     if (const auto conversion = parameters_of<Conversion>(node)) return supports(device, node, *conversion);
     if (parameters_of<Routes>(node)) return true;
+    if (const auto store = parameters_of<RotatedStore>(node))
+        return selection_for(device)->attention && supports(device, node, *store);
     if (const auto loop = parameters_of<MatrixLoop>(node)) return supports(device, node, *loop);
     if (const auto layer = parameters_of<DeltaNet>(node))
         return selection_for(device)->delta_net && supports(device, node, *layer);
@@ -181,7 +185,8 @@ bool record(ggml_backend_vk_context* backend, vk_context& commands, const ggml_c
     const int fused = backend->num_additional_fused_ops;
     const ggml_tensor* last = fused ? graph->nodes[index + fused] : nullptr;
     Recorder recorder{backend, commands, current->pipelines, current->grids, selection};
-    if (record_any<Product, Conversion, DeltaNet, Routes, MatrixLoop, Choice, StreamStep>(recorder, node)) return true;
+    if (record_any<Product, Conversion, DeltaNet, Routes, RotatedStore, MatrixLoop, Choice, StreamStep>(recorder, node))
+        return true;
     if (as_paged_attention(node).layout) {
         current->attention.record(recorder, node, selection.prompt_attention, last);
     } else if (is_small_product(backend->device, selection, node)) {

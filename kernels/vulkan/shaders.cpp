@@ -89,6 +89,11 @@ static const uint32_t product_coopmat_words[] = {
 };
 const Shader product_coopmat{"product_coopmat", product_coopmat_words, sizeof(product_coopmat_words), true};
 
+static const uint32_t rotated_store_words[] = {
+#include "rotated_store.spv.inc"
+};
+const Shader rotated_store{"rotated_store", rotated_store_words, sizeof(rotated_store_words), false};
+
 static const uint32_t routes_words[] = {
 #include "routes.spv.inc"
 };

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "custom-operation.h"
+
 namespace engine {
 namespace {
 
@@ -20,7 +22,7 @@ ggml_tensor as_batch(ggml_tensor tensor) {
 }  // namespace
 
 bool is_small_product(const vk_device& device, const Selection& selection, const ggml_tensor* node) {
-    if (node->op != GGML_OP_MUL_MAT || ggml_get_op_params_i32(node, 1) == GGML_HINT_SRC0_IS_HADAMARD) return false;
+    if (node->op != GGML_OP_MUL_MAT || is_hadamard_product(node)) return false;
     const ggml_tensor *weights = node->src[0], *inputs = node->src[1];
     const auto is_plain = [&](const ggml_tensor* tensor) {
         return tensor->type == GGML_TYPE_F32 && ggml_is_matrix(tensor) && ggml_is_contiguous(tensor) &&

@@ -99,9 +99,12 @@ export function defaultCases(): Case[] {
       (tokens): Operation => ({ kind: "deltaNet", headSize, keyHeads: 1, valueHeads: 2, sequences: 1, tokens }),
     ),
   );
-  const rotations = (["none", "norm", "swiglu"] as const).map(
-    (before): Operation => ({ kind: "rotation", before, width: 4096, tokens: 4 }),
-  );
+  const rotations: Operation[] = [
+    ...(["none", "norm", "swiglu"] as const).map(
+      (before) => ({ kind: "rotation", before, width: 4096, tokens: 4 }) as const,
+    ),
+    { kind: "rotatedStore", type: "q8_0", block: 256, width: 1024, tokens: 4 },
+  ];
   const zaya = ZAYA_MATRIX_TYPES.flatMap((type): Operation[] => [
     { kind: "zaya", tokens: 1, step: "merge", width: 2048 },
     { kind: "zaya", tokens: 1, step: "convolution", type, heads: 8, kvHeads: 2, headSize: 128, sequences: 1 },

@@ -69,7 +69,7 @@ export function randomAttention(random: Random): Attention {
     chunks,
     sinks: oneIn(random, 4),
     softcap: oneIn(random, 4) ? 20 : 0,
-    rotate: oneIn(random, 4),
+    rotationBlock: oneOf(random, [0, 0, 32, valueSize % 64 === 0 ? 64 : 0]),
   };
 }
 
@@ -191,6 +191,11 @@ export const RANDOM_OPERATIONS: Record<
     width: 32 * between(random, 1, 130),
     tokens: between(random, 1, 40),
   }),
+  rotatedStore: (random, index) => {
+    const block = [64, 128, 256, 512][index % 4];
+    const sizes = { block, width: block * between(random, 1, 9), tokens: between(random, 1, 40) };
+    return { kind: "rotatedStore", type: oneOf(random, ["q8_0", "q4_0"]), ...sizes };
+  },
   sparseAttention: randomSparseAttention,
   streams: (random, index) => ({
     kind: "streams",

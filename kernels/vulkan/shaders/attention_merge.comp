@@ -2,10 +2,11 @@
 // Finishes attention: merges a row's partial sums in a fixed order, and divides by their total weight.
 // A workgroup takes 128 values of one row, and WAYS of its partial sums at a time.
 #include "common.glsl"
-#include "rotate.glsl"
+#include "rotate-block.glsl"
 
 layout(constant_id = 1) const bool SINKS = false;
-layout(constant_id = 2) const bool ROTATE = false;
+// The block of the Hadamard rotation that follows, or 0.
+layout(constant_id = 2) const uint ROTATION = 0;
 
 layout(push_constant) uniform Parameters {
     uint merges;
@@ -60,11 +61,12 @@ void main() {
         waySums[gl_LocalInvocationID.x] = sum;
         if (lane == 0) wayTotals[way] = vec2(reference, total);
         barrier();
-        if (way != 0) return;
-        [[unroll]] for (uint i = 1; i < WAYS; ++i) merge(waySums[32 * i + lane], wayTotals[i]);
+        [[unroll]] for (uint i = 1; i < WAYS; ++i) {
+            if (way == 0) merge(waySums[32 * i + lane], wayTotals[i]);
+        }
     }
     if (SINKS) merge(vec4(0), vec2(sinks[head] / log(2.0), 1));
     sum = total == 0 ? vec4(0) : sum / total;
-    if (ROTATE) sum = rotate(sum);
-    if (quad < p.quads) result[(token * heads + head) * p.quads + quad] = sum;
+    if (ROTATION != 0) sum = rotateBlock(sum, ROTATION);
+    if (way == 0 && quad < p.quads) result[(token * heads + head) * p.quads + quad] = sum;
 }

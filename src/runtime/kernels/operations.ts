@@ -89,6 +89,15 @@ export interface Rotation {
   tokens: number;
 }
 
+/** Rotates each token's row in blocks of `block` values, and writes it to a cache of a quantized `type`. */
+export interface RotatedStore {
+  kind: "rotatedStore";
+  type: string;
+  block: number;
+  width: number;
+  tokens: number;
+}
+
 /** A step of `kernels/include/zaya`. `type` is that of its matrices. */
 export type ZayaStep = { kind: "zaya"; tokens: number } & (
   | { step: "merge"; width: number }
@@ -120,7 +129,8 @@ export interface Attention extends Heads {
   latent?: boolean;
   sinks?: boolean;
   softcap?: number;
-  rotate?: boolean;
+  /** The result gets a Hadamard rotation in blocks of this size. */
+  rotationBlock?: number;
 }
 
 /** Attention over the `budget` best blocks of each token's sequence, and over the cells after its last whole block. */
@@ -141,7 +151,7 @@ export interface StreamSteps {
   tokens: number;
 }
 
-type AnyAttention = Attention | SparseAttention;
+type AnyAttention = Attention | SparseAttention | RotatedStore;
 type AnyProduct = DenseProduct | ExpertProduct | HeadProduct | FeedForward;
 
 /** One operation of a model's graph, on random operands that follow from `seed`. */

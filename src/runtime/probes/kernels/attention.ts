@@ -2,7 +2,7 @@ import type { ModelSettings } from "../../../common/inference/settings.ts";
 import { MiB } from "../../../common/support/units.ts";
 import type { Gguf } from "../../../models/gguf/read.ts";
 import { attentionHeads } from "../../../models/heads.ts";
-import { type Attention, type AttentionChunk, causalChunk } from "../../kernels/operations.ts";
+import { type Attention, type AttentionChunk, causalChunk, type RotatedStore } from "../../kernels/operations.ts";
 import { NO_KERNELS, VARIANTS } from "../../kernels/selection.ts";
 import { type Effort, type Probe, repeated } from "./probe.ts";
 
@@ -17,6 +17,9 @@ const WITH_PROMPTS = { ...PAGED, promptAttention: true };
 /** A prompt reads each cell many times, so it is timed over more cells than a GPU's cache holds. */
 const TIMED_PROMPT = { tokens: 256, bytes: 64 * MiB, mostCells: 65536 };
 const DECODE_CELLS = 8192;
+
+/** llama.cpp rotates a quantized cache's values in blocks of this size, and its keys in the largest blocks that fit. */
+const VALUES_BLOCK = 64;
 
 /** The kinds of attention layers in a model, each with the features that the model uses. */
 export function attentionLayers({ metadata, tensors }: Gguf, { cacheTypeK, cacheTypeV }: CacheTypes): Layer[] {
@@ -41,7 +44,7 @@ export function attentionProbes(layers: Layer[], effort: Effort): Probe[] {
     kernel: "attention",
     ours: PAGED,
     theirs: NO_KERNELS,
-    checks: layers.map(shortBatch),
+    checks: [...layers.map(shortBatch), ...layers.flatMap(rotatedStores)],
     timed: [],
   };
   const prompts: Probe = { kernel: "promptAttention", ours: WITH_PROMPTS, theirs: PAGED, checks, timed: [] };
@@ -64,7 +67,23 @@ function shortBatch(layer: Layer): Attention {
     causalChunk([[550, 100]], 1),
     causalChunk(afterPrefix(150, 90), 9, 200),
   ];
-  return { ...layer, heads: Math.ceil(layer.heads / layer.kvHeads) * kvHeads, kvHeads, poolCells: 1024, chunks };
+  const heads = Math.ceil(layer.heads / layer.kvHeads) * kvHeads;
+  const rotationBlock = isRotated(layer.valueType, layer.valueSize) ? VALUES_BLOCK : 0;
+  return { ...layer, heads, kvHeads, poolCells: 1024, chunks, rotationBlock };
+}
+
+function isRotated(type: string, headSize: number): boolean {
+  return type.startsWith("q") && headSize % VALUES_BLOCK === 0;
+}
+
+function rotatedStores({ kvHeads, keyType, keySize, valueType, valueSize }: Layer): RotatedStore[] {
+  const caches = [
+    { type: keyType, size: keySize, block: keySize & -keySize },
+    { type: valueType, size: valueSize, block: VALUES_BLOCK },
+  ];
+  return caches
+    .filter(({ type, size }) => isRotated(type, size))
+    .map(({ type, size, block }) => ({ kind: "rotatedStore", type, block, width: kvHeads * size, tokens: 3 }));
 }
 
 function mixedBatch(layer: Layer): Attention {
