@@ -3,22 +3,11 @@
 
 #include "exports.h"
 #include "patterns.h"
-#include "rotated-store.h"
+#include "rotations.h"
 #include "streams.h"
 
 namespace engine {
 namespace {
-
-/** A node that only serves to ask a device whether it has a kernel, and takes no room in the graph's context. */
-template <class Parameters>
-ggml_tensor question(const Parameters& parameters, const OperandList& operands) {
-    ggml_tensor node{};
-    node.type = GGML_TYPE_F32;
-    node.op = GGML_OP_CUSTOM;
-    std::copy(operands.begin(), operands.end(), node.src);
-    set_parameters(&node, parameters);
-    return node;
-}
 
 void grow(ggml_tensor* node, size_t floats) {
     if (floats <= size_t(ggml_nelements(node))) return;
@@ -33,9 +22,9 @@ class Fusion {
         : context(context), graph(graph), placement(placement) {}
 
     bool run() {
-        const bool stores = fuse_stores();
+        const bool rotations = fuse_rotations(graph, placement);
         find_products();
-        if (products.empty() && !stores) return false;
+        if (products.empty() && !rotations) return false;
         merge_products();
         for (const Planned& planned : products) add_product(planned);
         graph.finish();
@@ -68,10 +57,18 @@ class Fusion {
     /** By the chosen experts, if there are any, and the sizes. */
     std::map<std::tuple<const ggml_tensor*, uint32_t, uint32_t>, ggml_tensor*> routes;
 
-    bool has_kernel(Product product, const ProductOperands& operands) const {
-        const OperandList list = product.pack(operands);
-        const ggml_tensor node = question(product, list);
-        return placement.has_kernel(&node, operands.weights[0]);
+    /** Gives the product the layout that the device's shader for it reads. It stays as it is if there is no shader. */
+    bool choose_layout(Product& product, const ProductOperands& operands) const {
+        for (const Layout layout : LAYOUTS) {
+            Product tried = product;
+            tried.input_layout = uint16_t(layout);
+            const OperandList list = tried.pack(operands);
+            const ggml_tensor node = question(tried, list);
+            if (!placement.has_kernel(&node, operands.weights[0])) continue;
+            product = tried;
+            return true;
+        }
+        return false;
     }
 
     /** Whether the product's input can at least be converted with nothing fused. */
@@ -80,35 +77,13 @@ class Fusion {
         return placement.has_kernel(&node, found.operands.weights[0]);
     }
 
-    /** Has each write to a quantized cache do the rotation before it. False if none does. */
-    bool fuse_stores() {
-        bool fused = false;
-        for (ggml_tensor* node : graph.nodes()) {
-            const ggml_tensor* rotation = rotation_stored_by(node);
-            if (!rotation) continue;
-            const RotatedStore store{uint32_t(rotation->ne[0])};
-            const ggml_tensor asked = question(store, {rotation->src[1], node->src[1], node->src[2]});
-            if (!placement.has_kernel(&asked, node->view_src)) continue;
-            node->op = GGML_OP_CUSTOM;
-            node->src[0] = rotation->src[1];
-            set_parameters(node, store);
-            placement.assign(node, node->view_src);
-            fused = true;
-        }
-        return fused;
-    }
-
     /** From the end, so that each product gets the longest pattern that a kernel takes. */
     void find_products() {
         std::unordered_set<const ggml_tensor*> replaced;
         for (auto last = graph.nodes().rbegin(); last != graph.nodes().rend(); ++last) {
             auto found = product_ending_at(graph, *last);
             if (!found || replaced.count(found->replaced[0]) || !can_convert(*found)) continue;
-            const auto is_taken = [&](Layout layout) {
-                found->product.input_layout = uint16_t(layout);
-                return has_kernel(found->product, found->operands);
-            };
-            if (std::none_of(LAYOUTS.begin(), LAYOUTS.end(), is_taken)) continue;
+            if (!choose_layout(found->product, found->operands)) continue;
             replaced.insert(found->replaced.begin(), found->replaced.end());
             products.push_back({*found, {*last}});
         }
@@ -118,12 +93,11 @@ class Fusion {
     /** Puts the products of one input together, such as queries, keys and values, where their types agree. */
     void merge_products() {
         std::vector<Planned> merged;
-        std::map<std::tuple<const ggml_tensor*, ggml_type, bool, Layout>, size_t> open;
+        std::map<std::tuple<const ggml_tensor*, ggml_type, bool>, size_t> open;
         for (Planned& planned : products) {
             const ProductOperands& own = planned.operands;
             if (!planned.product.choices && !planned.product.is_gated() && !own.addends[0]) {
-                const std::tuple key{planned.input, own.weights[0]->type, bool(planned.product.precise),
-                                     planned.product.layout()};
+                const std::tuple key{planned.input, own.weights[0]->type, bool(planned.product.precise)};
                 const auto earlier = open.find(key);
                 if (earlier != open.end() && join(merged[earlier->second], planned)) continue;
                 open[key] = merged.size();
@@ -139,7 +113,8 @@ class Fusion {
         ProductOperands operands = group.operands;
         operands.weights[index] = planned.operands.weights[0];
         operands.biases[index] = planned.operands.biases[0];
-        if (!has_kernel(group.product, operands)) return false;
+        // More rows can make another shader the best, and so another layout.
+        if (!choose_layout(group.product, operands)) return false;
         group.operands = operands;
         group.results.push_back(planned.results[0]);
         return true;

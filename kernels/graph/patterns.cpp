@@ -1,5 +1,7 @@
 #include "patterns.h"
 
+#include "paged-attention.h"
+
 namespace engine {
 namespace {
 
@@ -286,6 +288,14 @@ ggml_tensor* rotation_stored_by(const ggml_tensor* node) {
     ggml_tensor* rotation = rows->view_src;
     const bool is_whole = rotation && is_plain(rows) && ggml_nelements(rows) == ggml_nelements(rotation);
     return is_whole && is_hadamard_product(rotation) ? rotation : nullptr;
+}
+
+ggml_tensor* attention_rotated_by(const Graph& graph, const ggml_tensor* node) {
+    if (!is_hadamard_product(node)) return nullptr;
+    ggml_tensor* source = node->src[1];
+    while (graph.is_inner(source, GGML_OP_RESHAPE)) source = source->src[0];
+    const bool attends = graph.is_inner(source, GGML_OP_CUSTOM) && as_paged_attention(source).layout;
+    return attends && !lists_of(source) && source->ne[0] % node->ne[0] == 0 ? source : nullptr;
 }
 
 }  // namespace engine

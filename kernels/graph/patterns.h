@@ -6,6 +6,17 @@
 
 namespace engine {
 
+/** A node that only serves to ask a device whether it has a kernel, and takes no room in the graph's context. */
+template <class Parameters>
+ggml_tensor question(const Parameters& parameters, const OperandList& operands) {
+    ggml_tensor node{};
+    node.type = GGML_TYPE_F32;
+    node.op = GGML_OP_CUSTOM;
+    std::copy(operands.begin(), operands.end(), node.src);
+    set_parameters(&node, parameters);
+    return node;
+}
+
 struct ProductPattern {
     Product product;
     /** Without the columns. `routes` holds the chosen experts. */
@@ -29,5 +40,8 @@ std::optional<ConversionPattern> conversion_ending_at(const Graph& graph, ggml_t
 
 /** The Hadamard rotation whose whole result `node` writes to a cache, or null. */
 ggml_tensor* rotation_stored_by(const ggml_tensor* node);
+
+/** The paged attention whose result `node` rotates head by head, if nothing else reads that result. Or else null. */
+ggml_tensor* attention_rotated_by(const Graph& graph, const ggml_tensor* node);
 
 }  // namespace engine

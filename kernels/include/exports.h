@@ -17,8 +17,9 @@ struct Placement {
 };
 
 /**
- * Rewrites a graph to use our products wherever a device has them, each fused with the operations around it. Tensors
- * that the graph still computes keep their identity. The new ones are made in `context`. False if there are none.
+ * Rewrites a graph to use our products wherever a device has them, each fused with the operations around it, and fuses
+ * the rotations around attention. Tensors that the graph still computes keep their identity. The new ones are made in
+ * `context`. False if nothing changes.
  */
 LLAMA_API bool fuse_products(ggml_context* context, ggml_cgraph* graph, const Placement& placement);
 

@@ -41,6 +41,8 @@ struct PagedAttention {
     float scale;
     /** Zero for none. */
     float softcap;
+    /** The block of a Hadamard rotation of the result, or zero for none. Attention over lists has none. */
+    int64_t rotation = 0;
 };
 
 /**

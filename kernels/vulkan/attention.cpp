@@ -38,11 +38,11 @@ bool Attention::supports(const vk_device& device, const ggml_tensor* node) {
            attention_tiles(device, node, std::nullopt);
 }
 
-bool Attention::writes_all(const ggml_tensor* node, bool prompts) { return node->ne[2] < gather_from(node, prompts); }
+bool Attention::gathers_nothing(const ggml_tensor* node) { return node->src[0]->ne[2] < gather_from(node, false); }
 
-void Attention::record(Recorder& recorder, const ggml_tensor* node, bool prompts, const ggml_tensor* rotated) {
+void Attention::record(Recorder& recorder, const ggml_tensor* node, bool prompts) {
     const Batch& batch = batch_for(recorder, node, prompts);
-    attend(recorder, batch, node, rotated);
+    attend(recorder, batch, node);
     for (size_t i = 0; i < batch.plan.gathered.size(); ++i) {
         ChunkOperands own = gathered.gather(recorder, node, batch.plan.gathered[i], batch.cells);
         if (prompts) {
@@ -50,7 +50,7 @@ void Attention::record(Recorder& recorder, const ggml_tensor* node, bool prompts
             attention.layout = &batch.copied_layouts[i];
             set_parameters(&own.result, attention);
             std::tie(own.result.src[0], own.result.src[1], own.result.src[2]) = std::tuple(&own.q, &own.k, &own.v);
-            record(recorder, &own.result, prompts, nullptr);
+            record(recorder, &own.result, prompts);
         } else {
             attend_with_upstream(recorder, own, batch.masks.tensors[i]);
         }
@@ -107,7 +107,7 @@ void Attention::upload(Recorder& recorder, Batch& batch, bool with_masks) {
     recorder.barrier();
 }
 
-void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor* node, const ggml_tensor* rotated) {
+void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor* node) {
     const AttentionPlan& plan = batch.plan;
     if (plan.merges[0].count + plan.merges[1].count == 0) return;
     ggml_backend_vk_context* backend = recorder.backend;
@@ -154,9 +154,8 @@ void Attention::attend(Recorder& recorder, const Batch& batch, const ggml_tensor
         } parameters{plan.merges[many].first, value_size / 4, totals_offset};
         const uint32_t threads =
             many ? std::min(256u, backend->device->properties.limits.maxComputeWorkGroupInvocations) : 32;
-        recorder.dispatch(shaders::attention_merge, {threads, sinks != nullptr, rotated ? uint32_t(rotated->ne[0]) : 0},
-                          {batch.table, partials, sinks ? recorder.buffer(sinks) : batch.table,
-                           recorder.buffer(rotated ? rotated : node)},
+        recorder.dispatch(shaders::attention_merge, {threads, sinks != nullptr, uint32_t(attention.rotation)},
+                          {batch.table, partials, sinks ? recorder.buffer(sinks) : batch.table, recorder.buffer(node)},
                           parameters, {heads, plan.merges[many].count, CEIL_DIV(value_size, 128)});
     }
     backend->prealloc_split_k_need_sync = true;

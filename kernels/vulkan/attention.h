@@ -12,13 +12,12 @@ class Attention {
   public:
     static bool supports(const vk_device& device, const ggml_tensor* node);
 
-    /** Whether our shaders write all of the node's result, and so can rotate it on the way. */
-    static bool writes_all(const ggml_tensor* node, bool prompts);
+    /** Whether the batch is too short for any chunk to go to upstream's shader. */
+    static bool gathers_nothing(const ggml_tensor* node);
 
     void begin_graph() { batches_used = 0; }
 
-    /** With a `rotated` tensor, the result goes there, after the Hadamard rotation. */
-    void record(Recorder& recorder, const ggml_tensor* node, bool prompts, const ggml_tensor* rotated);
+    void record(Recorder& recorder, const ggml_tensor* node, bool prompts);
 
   private:
     /** All of a node that its plan and tiles depend on. */
@@ -38,7 +37,7 @@ class Attention {
 
     Batch& batch_for(Recorder& recorder, const ggml_tensor* node, bool prompts);
     static void upload(Recorder& recorder, Batch& batch, bool with_masks);
-    static void attend(Recorder& recorder, const Batch& batch, const ggml_tensor* node, const ggml_tensor* rotated);
+    static void attend(Recorder& recorder, const Batch& batch, const ggml_tensor* node);
 
     std::deque<Batch> batches;
     size_t batches_used = 0;

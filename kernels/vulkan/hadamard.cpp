@@ -25,21 +25,21 @@ void skip_partial_squares(ggml_backend_vk_context* backend, const ggml_tensor* s
     backend->do_add_rms_partials = backend->do_add_rms_partials_offset_calculation = false;
 }
 
-}  // namespace
-
-bool is_rotation(const vk_device& device, const ggml_tensor* node, int64_t block) {
-    return is_hadamard_product(node) && node->ne[0] == block && is_plain(device, node->src[1]) &&
-           is_plain(device, node);
-}
-
-int nodes_to_rotation(const vk_device& device, const ggml_cgraph* graph, int index, int64_t block) {
+int nodes_to_rotation(const vk_device& device, const ggml_cgraph* graph, int index) {
     for (int next = index + 1; next < graph->n_nodes && next - index < MAX_FUSED; ++next) {
         const ggml_tensor *last = graph->nodes[next - 1], *node = graph->nodes[next];
         if (ggml_node_get_use_count(graph, next - 1) != 1 || last->flags & GGML_TENSOR_FLAG_OUTPUT) return 0;
-        if (is_rotation(device, node, block) && node->src[1] == last) return next - index;
+        if (is_rotation(device, node) && node->src[1] == last) return next - index;
         if (node->op != GGML_OP_RESHAPE || node->src[0] != last) return 0;
     }
     return 0;
+}
+
+}  // namespace
+
+bool is_rotation(const vk_device& device, const ggml_tensor* node) {
+    return is_hadamard_product(node) && node->ne[0] == H32_BLOCK && is_plain(device, node->src[1]) &&
+           is_plain(device, node);
 }
 
 int nodes_in_fused_rotation(const vk_device& device, const ggml_cgraph* graph, int index) {

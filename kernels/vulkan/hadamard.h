@@ -7,14 +7,14 @@
 namespace engine {
 
 /** How many values are rotated together in an H32 file, and by llama.cpp in the values of a quantized cache. */
-constexpr int64_t H32_BLOCK = 32, VALUES_BLOCK = 64;
+constexpr uint32_t H32_BLOCK = 32, VALUES_BLOCK = 64;
 
-bool is_rotation(const vk_device& device, const ggml_tensor* node, int64_t block = H32_BLOCK);
+bool is_rotation(const vk_device& device, const ggml_tensor* node);
 
-/** How many nodes after `index` lead to a rotation of its result, if nothing else reads that result. Or else 0. */
-int nodes_to_rotation(const vk_device& device, const ggml_cgraph* graph, int index, int64_t block = H32_BLOCK);
-
-/** The same, for a node that hadamard.comp can compute too: a weighted RMS norm, or SwiGLU. */
+/**
+ * How many nodes after `index` lead to a rotation of its result, if it is a weighted RMS norm or SwiGLU and nothing
+ * else reads that result. Or else 0.
+ */
 int nodes_in_fused_rotation(const vk_device& device, const ggml_cgraph* graph, int index);
 
 /** Records the nodes from `index` to the rotation `fused` places later. */

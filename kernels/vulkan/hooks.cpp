@@ -69,14 +69,17 @@ bool is_selected(const Selection& selection, const ggml_tensor* node, const Prod
     return product.tokens <= MAX_SHORT_TOKENS || variant_in(selection.product_variants, shape) != UPSTREAM;
 }
 
+/** Only our own shader can rotate attention's result, so no chunk may be left to upstream's. */
+bool can_rotate(const Selection& selection, const ggml_tensor* attention) {
+    const int64_t block = as_paged_attention(attention).rotation;
+    if (block == 0) return true;
+    const bool is_checked = block == VALUES_BLOCK || (block == H32_BLOCK && selection.hadamard);
+    return is_checked && (selection.prompt_attention || Attention::gathers_nothing(attention));
+}
+
 /** How many of the next nodes run with this one, or -1 if it is not ours. */
 int fused_nodes(const vk_device& device, const Selection& selection, const ggml_cgraph* graph, int index) {
     const ggml_tensor* node = graph->nodes[index];
-    if (as_paged_attention(node).layout) {
-        if (!Attention::writes_all(node, selection.prompt_attention)) return 0;
-        const int undone = node->ne[0] % VALUES_BLOCK == 0 ? nodes_to_rotation(device, graph, index, VALUES_BLOCK) : 0;
-        return undone || !selection.hadamard ? undone : nodes_to_rotation(device, graph, index);
-    }
     // A view needs no kernel, and saying so spares the backend its search for fusions.
     if (node->op == GGML_OP_CUSTOM || ggml_op_is_empty(node->op) || is_small_product(device, selection, node)) return 0;
     if (!selection.hadamard) return -1;
@@ -135,7 +138,8 @@ bool supports(const vk_device& device, const ggml_tensor* node) {
         return selection_for(device)->sparse_attention && supports(device, node, *choice);
     if (!as_paged_attention(node).layout) return false;
     const auto selection = selection_for(device);
-    return (lists_of(node) ? selection->sparse_attention : selection->attention) && Attention::supports(device, node);
+    return (lists_of(node) ? selection->sparse_attention : selection->attention) && can_rotate(*selection, node) &&
+           Attention::supports(device, node);
 }
 
 uint64_t flops(const ggml_tensor* node) {
@@ -173,7 +177,7 @@ bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index,
     const int fused = fused_nodes(backend->device, *current->selection, graph, index);
     if (fused < 0) return false;
     backend->num_additional_fused_ops = fused;
-    // Attention has copied its inputs before it writes, and the others write what they have read.
+    // Each of these nodes writes only what it has read.
     std::fill_n(in_place, fused + 1, true);
     return true;
 }
@@ -183,17 +187,16 @@ bool record(ggml_backend_vk_context* backend, vk_context& commands, const ggml_c
     const ggml_tensor* node = graph->nodes[index];
     // The backend undoes a fusion whose result would overwrite a part of an operand.
     const int fused = backend->num_additional_fused_ops;
-    const ggml_tensor* last = fused ? graph->nodes[index + fused] : nullptr;
     Recorder recorder{backend, commands, current->pipelines, current->grids, selection};
     if (record_any<Product, Conversion, DeltaNet, Routes, RotatedStore, MatrixLoop, Choice, StreamStep>(recorder, node))
         return true;
     if (as_paged_attention(node).layout) {
-        current->attention.record(recorder, node, selection.prompt_attention, last);
+        current->attention.record(recorder, node, selection.prompt_attention);
     } else if (is_small_product(backend->device, selection, node)) {
         record_small_product(recorder, node);
     } else if (is_zaya_step(node)) {
         record_zaya_step(recorder, node);
-    } else if (selection.hadamard && is_rotation(backend->device, last ? last : node)) {
+    } else if (selection.hadamard && is_rotation(backend->device, graph->nodes[index + fused])) {
         record_rotation(recorder, graph, index, fused);
     } else {
         return false;
