@@ -2,6 +2,7 @@ import type { SlotStatus } from "../../common/inference/inference.ts";
 import { RequestError } from "../../common/support/errors.ts";
 import type { Context } from "../../runtime/core/context.ts";
 import type { Packing } from "../load/sizing.ts";
+import { LONG_PAUSE_MS, PAUSE_MS } from "./idle.ts";
 import { BrokenLogits, Loop, type LoopParts, runWarmUpStep } from "./loop.ts";
 
 interface Embedding {
@@ -13,6 +14,7 @@ interface Embedding {
 /** Embeds inputs, each whole in one batch. Requests take turns, so a large one does not hold up a query. */
 export class EmbeddingLoop extends Loop {
   private readonly pending = new Map<number, Embedding>();
+  private warmsFrom = performance.now() + PAUSE_MS;
 
   constructor(
     private readonly context: Context,
@@ -24,7 +26,9 @@ export class EmbeddingLoop extends Loop {
 
   async run(): Promise<never> {
     for (;;) {
+      const untilWarmUp = this.warmsFrom - performance.now();
       if (this.pending.size > 0) this.step();
+      else if (untilWarmUp > 0) await this.sleep(untilWarmUp);
       else if (!runWarmUpStep(this.parts)) await this.sleep();
       await this.yieldToMessages();
     }
@@ -58,6 +62,7 @@ export class EmbeddingLoop extends Loop {
       if (embedding.vectors.length < embedding.inputs.length) this.pending.set(id, embedding);
       else embedding.result.resolve(embedding.vectors);
     }
+    this.warmsFrom = performance.now() + LONG_PAUSE_MS;
     this.report({ running: this.pending.size, waiting: 0, usedCells: 0 }, performance.now() - began);
   }
 

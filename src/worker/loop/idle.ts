@@ -3,11 +3,11 @@ import type { Scheduler } from "../scheduler/scheduler.ts";
 import { type LoopParts, runWarmUpStep } from "./loop.ts";
 import type { StepObserver, StepRecord } from "./step-record.ts";
 
-/** Idle work waits for a pause this long, since one request often follows close on another. */
-const PAUSE_MS = 250;
+/** Idle work waits for a pause this long, since a request often follows close on another, or on the load. */
+export const PAUSE_MS = 250;
 
-/** Slow saves wait for a longer pause. So does warm-up, if cached prompts have to leave the pool for it. */
-const LONG_PAUSE_MS = 5000;
+/** Slow saves wait for a longer pause. So does warm-up, once requests have begun, since its step can take seconds. */
+export const LONG_PAUSE_MS = 5000;
 
 /** How often idle work looks whether the disk has caught up. */
 const DISK_POLL_MS = 25;
@@ -21,7 +21,7 @@ export interface IdleParts extends LoopParts {
 
 /** What a worker does while it has no step to run: it checks its slots, saves cached prompts, and then warms up. */
 export class IdleWork implements StepObserver {
-  private workedAt = -Infinity;
+  private workedAt = performance.now();
   private checked = true;
 
   constructor(private readonly parts: IdleParts) {}
