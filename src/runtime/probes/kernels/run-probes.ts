@@ -41,7 +41,8 @@ export async function runProbes(
   earlier?: KernelEvidence,
 ): Promise<Verdict<KernelEvidence>> {
   const trials = new Trials(probers, earlier?.lost ?? false);
-  const unchecked = [...probes];
+  // The longest go first, so that no prober is left with one of them when the others have finished.
+  const unchecked = probes.toSorted((a, b) => b.checks.length - a.checks.length);
   await Promise.all(Array.from({ length: probers.count }, () => trials.run(unchecked, "check")));
   const timed = probes.filter((probe) => probe.timed.length > 0 && trials.results.has(probe));
   const limits = timed.length > 0 ? await limitsIfMeasurable(probers) : undefined;
