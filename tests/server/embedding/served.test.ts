@@ -52,6 +52,14 @@ describe("an embedder", () => {
       expect(dot(batch[index], (await embed([input[index]]))[0])).toBeGreaterThan(0.999);
   });
 
+  test("gives the same vectors when a batch of the same size is divided differently, which reuses its graph", async () => {
+    const [first, second] = await embed([TEXTS[0], TEXTS[2]]);
+    const swapped = await embed([TEXTS[2], TEXTS[0]]);
+    expect(dot(first, second)).toBeLessThan(0.9);
+    expect(dot(swapped[0], second)).toBeGreaterThan(0.9999);
+    expect(dot(swapped[1], first)).toBeGreaterThan(0.9999);
+  });
+
   test("takes an input of the model's whole length, and names one that is longer", async () => {
     expect((await server.json("/v1/embeddings", { input: "word ".repeat(510) })).usage.prompt_tokens).toBe(512);
     await expect(embed(["short", "word ".repeat(511)])).rejects.toThrow(/400.*input\[1\] comes to 513 tokens/);
@@ -66,6 +74,15 @@ describe("a reranker", () => {
     const expected = [...REFERENCE.values()];
     for (const { index, relevance_score } of results)
       expect(Math.abs(relevance_score - expected[index])).toBeLessThan(0.15);
+    // These two batches have one size, so the second reuses the first's graph.
+    for (const order of [
+      [0, 2],
+      [2, 0],
+    ]) {
+      const pair = await server.json("/v1/rerank", { query: QUERY, documents: order.map((index) => TEXTS[index]) });
+      for (const { index, relevance_score } of pair.results)
+        expect(Math.abs(relevance_score - expected[order[index]])).toBeLessThan(0.15);
+    }
   });
 
   test("without its pooler, as llama.cpp's converter writes it, is refused at start-up", async () => {
