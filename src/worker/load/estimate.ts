@@ -9,7 +9,7 @@ import { attentionHeads } from "../../models/heads.ts";
 import { lazyBytes } from "../../models/lazy.ts";
 import { needsOurMemoryToShare } from "../../models/load-settings.ts";
 import { Context, type ContextOptions } from "../../runtime/core/context.ts";
-import { Model, type NativeModelFacts } from "../../runtime/core/model.ts";
+import type { NativeModelFacts } from "../../runtime/core/model.ts";
 import { BUILT_IN } from "../../runtime/embedded.ts";
 import { type MemoryUse, memoryUse } from "../../runtime/memory/memory.ts";
 import { chooseDrafter } from "../drafters/choice.ts";
@@ -18,6 +18,7 @@ import { withRollback } from "../drafters/rollback.ts";
 import { chooseProjector } from "../vision/choice.ts";
 import { copiedCheckpointsUse, withCheckpointSlots } from "./checkpoint-room.ts";
 import type { SelectedDevices } from "./select-kernels.ts";
+import type { SizedModels } from "./sized-models.ts";
 import {
   type Companions,
   contextOptions,
@@ -46,14 +47,14 @@ export interface Estimate {
 }
 
 /** Chooses the context for a spec as it is, and says what memory that takes. Throws `DoesNotFit`. */
-export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
+export async function estimate(spec: LoadSpec, devices: SelectedDevices, models: SizedModels): Promise<Estimate> {
   const { settings } = spec;
   const companions = { drafter: await chooseDrafter(spec), projector: await chooseProjector(spec, devices) };
   const sizes = { ...modelOptions(spec, devices, companions), only: "sizes" } as const;
   const { metadata } = await readGguf(settings.path);
   // A drafter in a file of its own is compared with the model token by token.
   const skipped = companions.drafter?.path ? [] : withoutTokenizer(spec, metadata);
-  using model = Model.load(devices.core, {
+  const model = models.get({
     ...sizes,
     metadataOverrides: [...(sizes.metadataOverrides ?? []), ...skipped],
   });
@@ -90,7 +91,7 @@ export async function estimate(spec: LoadSpec, devices: SelectedDevices): Promis
   const state =
     checkpointed && reportsMemory ? measureState(smallest, model.facts.slidingWindow, withoutRollback) : undefined;
   if (settings.unifiedKv !== false && !state?.replaysDrafts && needsOurMemoryToShare(spec)) {
-    return estimate({ ...spec, settings: { ...settings, unifiedKv: false } }, devices);
+    return estimate({ ...spec, settings: { ...settings, unifiedKv: false } }, devices, models);
   }
   const needs = { conversations: conversationSlots(smallest), bytes: state?.bytes };
 

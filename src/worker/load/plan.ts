@@ -10,10 +10,13 @@ import { withCpuKernels } from "../drafters/costs.ts";
 import { type Estimate, estimate, leftOnDisk } from "./estimate.ts";
 import { fitWithExperts, withLargerCaches } from "./expert-cache.ts";
 import { openWithKernels, type SelectedDevices } from "./select-kernels.ts";
+import { SizedModels } from "./sized-models.ts";
 import { contextOptions, copiesBetweenPools, savableBytes } from "./sizing.ts";
 
 /** The micro-batches to try for a mixture with an expert cache, on a device whose profile has no `longBatchSizes`. */
 const STREAMED_CHUNKS = [2048, 1024];
+
+type Estimator = (spec: LoadSpec) => Promise<Estimate>;
 
 /** A plan with the details that only the worker needs. */
 export interface WorkerPlan extends LoadPlan, Pick<Estimate, "options" | "companions" | "checkpointBytes"> {}
@@ -35,14 +38,16 @@ export interface Planned {
 export async function planLoad({ limits, ...given }: LoadSpec, kernels: "stored" | "probed"): Promise<Planned> {
   const required = { ...given, settings: requiredSettings({ ...given, limits }) };
   const devices = await openWithKernels(required, kernels);
+  using models = new SizedModels(devices.core);
+  const estimateOf = (spec: LoadSpec) => estimate(spec, devices, models);
   const costed = devices.cpuKernels ? withCpuKernels(required) : required;
-  const { grows, ...plain } = await fitWithExperts(costed, limits, (spec) => fit(spec, devices));
-  const headed = await firstRoomy(plain, [await withOwnHead(plain.spec)], devices);
-  const chunked = await firstRoomy(headed, withLongChunks(headed.spec, devices), devices);
+  const { grows, ...plain } = await fitWithExperts(costed, limits, (spec) => fit(spec, estimateOf));
+  const headed = await firstRoomy(plain, [await withOwnHead(plain.spec)], estimateOf);
+  const chunked = await firstRoomy(headed, withLongChunks(headed.spec, devices), estimateOf);
   const { spec, memory, modelFacts, ...details } = await firstRoomy(
     chunked,
     grows ? withLargerCaches(chunked) : [],
-    devices,
+    estimateOf,
   );
   const expertCache = spec.settings.expertCache ? modelFacts.expertCache : undefined;
   const settings = { ...spec.settings, contextSize: memory.contextSize, microBatchSize: microBatchOf(spec) };
@@ -63,11 +68,11 @@ export async function planLoad({ limits, ...given }: LoadSpec, kernels: "stored"
 }
 
 /** Leaves the model's lookup tables on disk if it fits in no other way, unless a flag has decided that. */
-async function fit(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> {
-  return estimate(spec, devices).catch(async (error) => {
+async function fit(spec: LoadSpec, estimateOf: Estimator): Promise<Estimate> {
+  return estimateOf(spec).catch(async (error) => {
     const lazy = { ...spec, settings: { ...spec.settings, lazy: true } };
     if (!(error instanceof DoesNotFit) || spec.settings.lazy !== undefined || !(await leftOnDisk(lazy))) throw error;
-    return estimate(lazy, devices);
+    return estimateOf(lazy);
   });
 }
 
@@ -76,14 +81,10 @@ async function fit(spec: LoadSpec, devices: SelectedDevices): Promise<Estimate> 
  * an optional speed-up. There is no room for one that would shorten the context, leave too little memory free, or move
  * the checkpoints from the device to RAM.
  */
-async function firstRoomy(
-  plain: Estimate,
-  faster: (LoadSpec | undefined)[],
-  devices: SelectedDevices,
-): Promise<Estimate> {
+async function firstRoomy(plain: Estimate, faster: (LoadSpec | undefined)[], estimateOf: Estimator): Promise<Estimate> {
   for (const spec of faster) {
     try {
-      const other = spec && (await estimate(spec, devices));
+      const other = spec && (await estimateOf(spec));
       if (!other || (plain.options.checkpointSlots && !other.options.checkpointSlots)) continue;
       if (isComfortable(other.memory) && other.memory.contextSize >= plain.memory.contextSize) return other;
     } catch (error) {
