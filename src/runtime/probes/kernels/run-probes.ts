@@ -30,6 +30,12 @@ export interface Probers {
   seconds: number;
 }
 
+/** A probe, and what replaces its operations in one call of a prober. */
+interface Task {
+  probe: Probe;
+  part: Partial<Pick<Probe, "checks" | "timed">>;
+}
+
 /**
  * Runs the probes' checks, and then times their operations one after another. A kernel that fails is not tried again,
  * and the rest get a new process. A crash or a hang may be due to the machine, so it is conclusive only if the
@@ -41,12 +47,11 @@ export async function runProbes(
   earlier?: KernelEvidence,
 ): Promise<Verdict<KernelEvidence>> {
   const trials = new Trials(probers, earlier?.lost ?? false);
-  // The longest go first, so that no prober is left with one of them when the others have finished.
-  const unchecked = probes.toSorted((a, b) => b.checks.length - a.checks.length);
-  await Promise.all(Array.from({ length: probers.count }, () => trials.run(unchecked, "check")));
+  const unchecked = probes.flatMap(checksOf);
+  await Promise.all(Array.from({ length: probers.count }, () => trials.run(unchecked)));
   const timed = probes.filter((probe) => probe.timed.length > 0 && trials.results.has(probe));
   const limits = timed.length > 0 ? await limitsIfMeasurable(probers) : undefined;
-  await trials.run(timed, "time");
+  await trials.run(timed.map((probe) => ({ probe, part: { checks: [] } })));
 
   const measurements = probes.flatMap((probe) => trials.results.get(probe) ?? []);
   const evidence = { measurements, lost: trials.lost, limits };
@@ -54,6 +59,12 @@ export async function runProbes(
   const faulty = new Set(measurements.filter(({ fault }) => fault).map(({ kernel }) => KERNEL_NAMES[kernel]));
   if (faulty.size === 0) return { result: "pass", evidence };
   return { result: "fail", why: `${[...faulty].join(" and ")} cannot be used`, evidence };
+}
+
+/** Each check is a task of its own, so that the probers finish together although one probe has many more than another. */
+function checksOf(probe: Probe): Task[] {
+  const groups = probe.checks.length > 0 ? probe.checks.map((check) => [check]) : [[]];
+  return groups.map((checks) => ({ probe, part: { checks, timed: [] } }));
 }
 
 /** The limits only go into reports, so a device that cannot measure them loses no kernel. */
@@ -75,17 +86,18 @@ class Trials {
     private readonly lostBefore: boolean,
   ) {}
 
-  /** Takes probes from `queue` until it is empty, and runs either the checks of each or its timed operations. */
-  async run(queue: Probe[], stage: "check" | "time"): Promise<void> {
-    const skipped = stage === "check" ? { timed: [] } : { checks: [] };
+  /** Takes tasks from `queue` until it is empty. */
+  async run(queue: Task[]): Promise<void> {
     let prober: Prober | undefined;
-    for (let probe = queue.shift(); probe; probe = queue.shift()) {
+    for (let task = queue.shift(); task; task = queue.shift()) {
+      const { probe, part } = task;
       const { ours, theirs, variants, needsMatrices, checks, timed, ...candidate } = probe;
       if (isFaulty(probe.kernel, [...this.results.values()])) continue;
       prober ??= this.probers.start();
       try {
-        const finding = await this.measure(prober, { ...probe, ...skipped }, this.doubt ? 1 : TIMINGS);
-        if (finding) this.results.set(probe, { ...candidate, ...finding });
+        const finding = await this.measure(prober, { ...probe, ...part }, this.doubt ? 1 : TIMINGS);
+        // Another prober may have found a fault in the same probe meanwhile.
+        if (finding && !this.results.get(probe)?.fault) this.results.set(probe, { ...candidate, ...finding });
         if (finding?.busy) this.doubt ??= "the device was busy";
       } catch (error) {
         this.results.set(probe, { ...candidate, fault: `its trial failed: ${messageOf(error)}` });

@@ -105,3 +105,20 @@ test("checks run side by side, and then timings run one at a time", async () => 
   expect(evidence.limits).toEqual({ memory: 7 });
   expect(evidence.measurements).toEqual(PROBES.map(({ kernel }) => ({ kernel, speedUp: 2 })));
 });
+
+test("a probe's checks are shared among the probers, and a fault stands although another check passes after it", async () => {
+  const seen = [];
+  const prober = {
+    async compare({ checks }) {
+      seen.push(checks);
+      if (checks[0] === "wrong") return { fault: "its result differs" };
+      await Bun.sleep(0);
+      return {};
+    },
+    kill: async () => {},
+  };
+  const probes = [{ ...probe("hadamard"), checks: ["right", "wrong", "needless"] }];
+  const { evidence } = await runProbes(probes, { start: () => prober, seconds: 60, count: 2 });
+  expect(seen).toEqual([["right"], ["wrong"]]);
+  expect(evidence.measurements).toEqual([{ kernel: "hadamard", fault: "its result differs" }]);
+});
