@@ -7,9 +7,6 @@ import { timeSteps } from "./step-costs.ts";
 import type { WarmPlan } from "./warm-plan.ts";
 import { Warmer } from "./warmer.ts";
 
-/** Before it reports ready, a worker loads warm kernels for this long, so that its first request finds them. */
-const PRELOAD_MS = 150;
-
 /** Runs a part's kernels once, on an empty pool that it leaves empty. */
 export type Rehearsals = Partial<Record<WarmPlan["parts"][number], () => void>> & {
   timeDrafter?(): { tokens: number; milliseconds: number };
@@ -43,8 +40,6 @@ export class WarmUp implements StepObserver {
     const timing = plan.costed.length > 0 ? [timeSteps(plan.costed, runner, plan.manifest)] : [];
     this.runner = runner;
     this.warmer = new Warmer(active ? [...shapes, ...parts, ...timing] : [], plan.manifest);
-    this.warmer.preload(PRELOAD_MS);
-    runner.clear();
   }
 
   get pending(): boolean {

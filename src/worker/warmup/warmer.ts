@@ -43,11 +43,6 @@ export class Warmer {
     }
   }
 
-  /** Loads the likeliest warm shapes, starting none after `milliseconds`. */
-  preload(milliseconds: number): void {
-    while (this.replaying && this.replayedMs < milliseconds) this.replay();
-  }
-
   private get replaying(): boolean {
     return this.replays.length > 0 && this.replayedMs < REPLAY_MS;
   }
