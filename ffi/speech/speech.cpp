@@ -1,6 +1,7 @@
 #include "speech.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <stdexcept>
 #include <utility>
@@ -16,6 +17,16 @@ namespace {
 
 // whisper.cpp counts time in hundredths of a second.
 constexpr int kMillisecondsPerTick = 10;
+
+// Tells the watchdog that work goes on. Each write wakes the server, so a quick device writes none for most passes.
+void show_progress() {
+    static std::chrono::steady_clock::time_point shown;
+    const auto now = std::chrono::steady_clock::now();
+    if (now - shown < std::chrono::milliseconds(100)) return;
+    shown = now;
+    std::fputc('.', stdout);
+    std::fflush(stdout);
+}
 
 std::string hexadecimal(const char* text) {
     std::string digits;
@@ -84,8 +95,7 @@ struct Window {
         // This is called after each pass of the encoder or the decoder.
         params.abort_callback = [](void* data) {
             auto& window = *static_cast<Window*>(data);
-            std::fputc('.', stdout);
-            std::fflush(stdout);
+            show_progress();
             if (std::exchange(window.encoding, false)) window.read_start();
             return window.guessed_wrong;
         };
