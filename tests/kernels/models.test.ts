@@ -34,11 +34,12 @@ describe.skipIf(!(await canRunKernels()))("with its graph rewritten for our Vulk
   });
 
   test.each([
-    ["hybrid", "q8_0"],
-    ["gemma4", "q8_0"],
-    ["dense", "q4_0"],
-  ])("%s with a cache in %s, which llama.cpp rotates, predicts as the CPU does", async (shape, type) => {
-    const settings = { path: await syntheticModel(shape), cacheTypeK: type, cacheTypeV: type };
+    ["hybrid", "q8_0", true],
+    ["gemma4", "q8_0", true],
+    ["dense", "q4_0", true],
+    ["dense", "q8_0", false],
+  ])("%s with a rotated cache in %s (one pool: %p) predicts as the CPU does", async (shape, type, unifiedKv) => {
+    const settings = { path: await syntheticModel(shape), cacheTypeK: type, cacheTypeV: type, unifiedKv };
     await using ours = await open(vulkan, settings);
     await using reference = await open(cpu, { ...settings, kernels: "off" });
     expect(divergence(await predict(ours, PROMPTS), await predict(reference, PROMPTS))).toBeLessThan(0.01);
