@@ -37,7 +37,7 @@ async function binariesIn(folder: string, place: (name: string) => string): Prom
 
 await script(async () => {
   process.env.ENGINE_REQUIRE_KERNELS = "1";
-  // No benchmark sends a JSON format, and llguidance would add 2 MB.
+  // llguidance would add 2 MB, and only the `schema` workload uses it.
   const build = { ...DEFAULT_BUILD, llguidance: false, outfile: projectPath("build/bench/engine") };
   const engine = await member("engine", await buildExecutable(build));
   const [peer, runtime, source] = [await buildPeer(), await buildRuntime(build), await pristineSource()];
