@@ -18,6 +18,9 @@ const WITH_PROMPTS = { ...PAGED, promptAttention: true };
 const TIMED_PROMPT = { tokens: 256, bytes: 64 * MiB, mostCells: 65536 };
 const DECODE_CELLS = 8192;
 
+/** The types of KV cache that paged attention reads. */
+const PAGED_CACHE_TYPES = ["f16", "q8_0", "q4_0"];
+
 /** llama.cpp rotates a quantized cache's values in blocks of this size, and its keys in the largest blocks that fit. */
 const VALUES_BLOCK = 64;
 
@@ -76,7 +79,12 @@ function isRotated(type: string, headSize: number): boolean {
   return type.startsWith("q") && headSize % VALUES_BLOCK === 0;
 }
 
+/**
+ * The writes of a layer's keys and values to a quantized cache. There are none for a cache that paged attention cannot
+ * read: one check that runs and passes is enough to select a kernel, and llama.cpp's own write would be such a check.
+ */
 function rotatedStores({ kvHeads, keyType, keySize, valueType, valueSize }: Layer): RotatedStore[] {
+  if (![keyType, valueType].every((type) => PAGED_CACHE_TYPES.includes(type))) return [];
   const caches = [
     { type: keyType, size: keySize, block: keySize & -keySize },
     { type: valueType, size: valueSize, block: VALUES_BLOCK },

@@ -36,3 +36,19 @@ test("tuning times the variants of dense and expert shapes, and a mixture's chun
   }
   expect(probes.filter(({ chunk }) => chunk).map(({ kernel }) => kernel)).toEqual(Array(4).fill("expertProducts"));
 });
+
+test.each([
+  ["q8_0", "q4_0", ["q8_0", "q4_0"]],
+  ["q8_0", "f16", ["q8_0"]],
+  // Paged attention cannot read these, and a write that passed would have it selected all the same.
+  ["q5_0", "q5_0", []],
+  ["q8_0", "q5_1", []],
+  ["q8_0", "bf16", []],
+])(
+  "with keys in %s and values in %s, attention's probe checks writes to a cache in %j",
+  async (keys, values, types) => {
+    const model = await readGguf(await syntheticModel("dense"));
+    const checks = checksOf(probesFor(model, [], { cacheTypeK: keys, cacheTypeV: values }, "check"), "attention");
+    expect(checks.filter(({ kind }) => kind === "rotatedStore").map(({ type }) => type)).toEqual(types);
+  },
+);
