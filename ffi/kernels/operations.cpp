@@ -12,7 +12,7 @@
 namespace engine {
 namespace {
 
-// As the Hadamard patch builds it, and llama.cpp around a quantized cache.
+// A Hadamard rotation in the form that graphs have it, both for an H32 file and around a quantized cache.
 ggml_tensor* rotated(Operands& operands, ggml_tensor* values, int64_t block = 32) {
     ggml_tensor* matrix = operands.computed(GGML_TYPE_F16, {block, block, 1}, [=](int64_t column, int64_t row) {
         return (std::bitset<16>(column & row).count() % 2 ? -1 : 1) / std::sqrt(float(block));

@@ -18,7 +18,8 @@ namespace {
 // whisper.cpp counts time in hundredths of a second.
 constexpr int kMillisecondsPerTick = 10;
 
-// Tells the watchdog that work goes on. Each write wakes the server, so a quick device writes none for most passes.
+// The server's watchdog counts any output of this process as progress. Each write wakes the server, and a GPU finishes
+// a pass every few milliseconds, so this writes at most ten times a second.
 void show_progress() {
     static std::chrono::steady_clock::time_point shown;
     const auto now = std::chrono::steady_clock::now();

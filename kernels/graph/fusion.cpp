@@ -113,7 +113,7 @@ class Fusion {
         ProductOperands operands = group.operands;
         operands.weights[index] = planned.operands.weights[0];
         operands.biases[index] = planned.operands.biases[0];
-        // More rows can make another shader the best, and so another layout.
+        // The group now has more rows, so the device may prefer another shader for it, which reads another layout.
         if (!choose_layout(group.product, operands)) return false;
         group.operands = operands;
         group.results.push_back(planned.results[0]);

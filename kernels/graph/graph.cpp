@@ -17,7 +17,8 @@ Graph::Graph(ggml_cgraph* graph)
     reader_counts.reserve(2 * original.size());
     for (const ggml_tensor* node : original) {
         for (const ggml_tensor* source : node->src) {
-            // A cast names itself as its destination.
+            // `ggml_cast` lists its own result among its sources. Counted as a reader, that would make `finish` drop a
+            // cast that ends the graph.
             if (source && source != node) ++reader_counts[source];
         }
     }

@@ -5,7 +5,10 @@
 
 namespace engine {
 
-/** Has attention, and the writes to a quantized cache, do the Hadamard rotations next to them. False if none does. */
+/**
+ * Merges Hadamard rotations into their neighbours: a rotation of keys or values into their write to a quantized cache,
+ * and a rotation of attention's result into the attention. Returns whether any was merged.
+ */
 bool fuse_rotations(Graph& graph, const Placement& placement);
 
 }  // namespace engine

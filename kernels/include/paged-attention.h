@@ -41,7 +41,10 @@ struct PagedAttention {
     float scale;
     /** Zero for none. */
     float softcap;
-    /** The block of a Hadamard rotation of the result, or zero for none. Attention over lists has none. */
+    /**
+     * The result gets a Hadamard rotation in blocks of this many values, or none if it is zero, as it always is for
+     * attention over lists. It has 64 bits so that the structure has no padding, since a node is sent its bytes.
+     */
     int64_t rotation = 0;
 };
 

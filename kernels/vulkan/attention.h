@@ -12,7 +12,10 @@ class Attention {
   public:
     static bool supports(const vk_device& device, const ggml_tensor* node);
 
-    /** Whether the batch is too short for any chunk to go to upstream's shader. */
+    /**
+     * Without prompt attention, a long chunk's cells are gathered into a copy, on which upstream's shader runs. This
+     * says whether the batch is too short to hold such a chunk.
+     */
     static bool gathers_nothing(const ggml_tensor* node);
 
     void begin_graph() { batches_used = 0; }

@@ -10,7 +10,8 @@ enum Before : uint32_t { NOTHING, RMS_NORM, SWIGLU };
 /** The backend's tables for fused nodes have room for no more. */
 constexpr int MAX_FUSED = 8;
 
-/** Each has four values, so a workgroup can rotate a head of 512. */
+/** The threads of a workgroup of rotated_store.comp. Each holds four values, so a workgroup can rotate a head of 512.
+ */
 constexpr uint32_t STORE_THREADS = 128;
 
 bool is_plain(const vk_device& device, const ggml_tensor* tensor) {

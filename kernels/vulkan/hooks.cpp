@@ -69,7 +69,11 @@ bool is_selected(const Selection& selection, const ggml_tensor* node, const Prod
     return product.tokens <= MAX_SHORT_TOKENS || variant_in(selection.product_variants, shape) != UPSTREAM;
 }
 
-/** Only our own shader can rotate attention's result, so no chunk may be left to upstream's. */
+/**
+ * Whether attention can apply the Hadamard rotation that its parameters ask for. It must be of a block size that a
+ * probe has checked. The rotation is done by our shader that merges the pieces, so no chunk of the batch may be left to
+ * upstream's attention.
+ */
 bool can_rotate(const Selection& selection, const ggml_tensor* attention) {
     const int64_t block = as_paged_attention(attention).rotation;
     if (block == 0) return true;
@@ -177,7 +181,7 @@ bool fuse(ggml_backend_vk_context* backend, const ggml_cgraph* graph, int index,
     const int fused = fused_nodes(backend->device, *current->selection, graph, index);
     if (fused < 0) return false;
     backend->num_additional_fused_ops = fused;
-    // Each of these nodes writes only what it has read.
+    // A thread of these kernels overwrites only values that it has read, so a result may share its operand's memory.
     std::fill_n(in_place, fused + 1, true);
     return true;
 }

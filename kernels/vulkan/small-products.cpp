@@ -28,9 +28,8 @@ bool is_small_product(const vk_device& device, const Selection& selection, const
         return tensor->type == GGML_TYPE_F32 && ggml_is_matrix(tensor) && ggml_is_contiguous(tensor) &&
                tensor->ne[0] % 8 == 0 && is_bindable(device, tensor);
     };
-    // Upstream's shader for a few columns has a workgroup for each row, which a small router has too few of.
-    const bool idles = node->ne[1] > 1 && node->ne[0] < compute_units(device);
-    return (idles || node->ne[1] > mul_mat_vec_max_cols) && node->ne[1] <= MAX_TOKENS &&
+    const bool has_few_rows = node->ne[1] > 1 && node->ne[0] < compute_units(device);
+    return (has_few_rows || node->ne[1] > mul_mat_vec_max_cols) && node->ne[1] <= MAX_TOKENS &&
            has_count(selection.dense_products, node->ne[1]) && is_plain(weights) && is_plain(inputs) &&
            is_plain(node) && ggml_nbytes(weights) <= MAX_WEIGHT_BYTES;
 }

@@ -1,5 +1,6 @@
-// Products with small unquantized weights, such as a router's. From nine tokens upstream gives them to its tiled
-// shader, where a few workgroups do all the work.
+// Products with small unquantized weights, such as a router's. Upstream leaves most of the device idle on them. From
+// nine tokens it uses its tiled shader, where a few workgroups do all the work. With fewer tokens it has one workgroup
+// for each row, and a router may have fewer rows than the device has compute units.
 #pragma once
 
 #include "recorder.h"

@@ -39,9 +39,11 @@ uvec4 lookUp(uvec2 bytes) {
     return uvec4(table[codes.x], table[codes.y], table[codes.z], table[codes.w]);
 }
 
-// Twice the four-bit floats in the low half of each byte. With a code's size in bits 1 to 3 of an f16's high byte, and its
-// sign in bit 7, that f16 is 2^14 times too small. One product puts the code in both places. The two copies overlap in
-// bit 4, so 1 is taken from the higher one, which keeps their sum from changing the sign of any code but zero.
+// Decodes the MXFP4 codes in the low half of each byte, to twice their values. A code is a sign and three bits of size.
+// An f16 whose high byte has those three in bits 1 to 3, and the sign in bit 7, is that result divided by 2^15.
+// Multiplying by 0x12 adds the code shifted by one to the code shifted by four, which fills both places at once. But the
+// first copy's sign lands in bit 4, and would carry into bit 7. Adding 0xf0 subtracts 1 from the second copy, which prevents
+// that. Only a zero can get the wrong sign.
 uvec4 fromFourBitFloats(uvec2 bytes) {
     const uvec2 high = (bytes & 0x0f0f0f0f) * 0x12 + 0xf0f0f0f0;
     return timesHalf(uvec4(high.x << 8, high.x, high.y << 8, high.y) & 0x8e008e00, 32768.0hf);

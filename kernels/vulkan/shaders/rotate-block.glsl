@@ -1,4 +1,5 @@
-// Carries the transform of rotate.glsl on to a larger block, whose further steps cross subgroups.
+// The Hadamard rotation of a block of 32 values or more, of which each thread holds four. rotate.glsl does the steps
+// within 32 values. The further steps pair threads that may be in different subgroups, so they go through shared memory.
 #include "rotate.glsl"
 
 shared vec4 exchanged[THREADS];

@@ -14,6 +14,7 @@ interface Embedding {
 /** Embeds inputs, each whole in one batch. Requests take turns, so a large one does not hold up a query. */
 export class EmbeddingLoop extends Loop {
   private readonly pending = new Map<number, Embedding>();
+  /** No step of warm-up starts before this time, since one can take seconds and a request would have to wait for it. */
   private warmsFrom = performance.now() + PAUSE_MS;
 
   constructor(

@@ -86,6 +86,7 @@ function isRotated(type: string, headSize: number): boolean {
 function rotatedStores({ kvHeads, keyType, keySize, valueType, valueSize }: Layer): RotatedStore[] {
   if (![keyType, valueType].every((type) => PAGED_CACHE_TYPES.includes(type))) return [];
   const caches = [
+    // The keys' block is the largest power of two that divides their size.
     { type: keyType, size: keySize, block: keySize & -keySize },
     { type: valueType, size: valueSize, block: VALUES_BLOCK },
   ];

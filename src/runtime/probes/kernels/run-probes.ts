@@ -30,7 +30,7 @@ export interface Probers {
   seconds: number;
 }
 
-/** A probe, and what replaces its operations in one call of a prober. */
+/** One call of a prober. `part` replaces the probe's lists of operations, to leave one check or only the timed ones. */
 interface Task {
   probe: Probe;
   part: Partial<Pick<Probe, "checks" | "timed">>;
